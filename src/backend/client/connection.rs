@@ -1,0 +1,174 @@
+//! One live worker: its process, its socket, and lines with deadlines.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+
+use crate::backend::Fault;
+use crate::error::Error;
+use crate::host::{Ending, Job, Supervisor, Waited};
+use crate::limits;
+use crate::model::{Failure, Status};
+use crate::protocol::{ADDRESS_VARIABLE, Hello, Numbered, Reply, Request, TOKEN_VARIABLE, VERSION};
+
+/// How long a worker whose socket has closed gets to exit by itself.
+const PARTING: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    process: Process,
+    socket: UnixStream,
+    unread: Vec<u8>,
+    requests: u64,
+}
+
+struct Process {
+    supervisor: Supervisor,
+    job: Job,
+    has_ended: bool,
+}
+
+impl Process {
+    /// Waits until `fd` is readable.
+    fn wait(
+        &mut self,
+        fd: Option<BorrowedFd<'_>>,
+        deadline: Instant,
+        late: impl FnOnce() -> Failure,
+    ) -> Result<(), Fault> {
+        match self.supervisor.wait(fd, Some(deadline))? {
+            Waited::Readable => Ok(()),
+            Waited::Deadline => Err(self.with_output(late()).into()),
+            Waited::Finished(finished) => {
+                self.has_ended = true;
+                let exited = || finished.blame(&self.job, 0, Failure::failed("it exited without answering"));
+                let failure = finished
+                    .failure(&self.job)
+                    .filter(|_| finished.report.ending != Ending::LeftChildren)
+                    .unwrap_or_else(exited);
+                Err(Failure { repeat: None, ..failure }.into())
+            }
+        }
+    }
+
+    fn with_output(&mut self, failure: Failure) -> Failure {
+        if self.has_ended {
+            return failure;
+        }
+        // Its last words may still be on their way.
+        self.has_ended = matches!(
+            self.supervisor.wait(None, Some(Instant::now() + Duration::from_millis(10))),
+            Ok(Waited::Finished(_))
+        );
+        failure.with_output(self.supervisor.take_output())
+    }
+}
+
+fn timed_out(what: &str, limit: Duration) -> Failure {
+    Failure::new(Status::Timeout, format!("{what} within the limit of {}", humantime::format_duration(limit)))
+}
+
+impl Connection {
+    /// Starts the worker and waits for its greeting.
+    pub fn open(mut job: Job, timeout: Duration) -> Result<Self, Fault> {
+        let no_socket = |error: io::Error| {
+            Error::machine(format!("can't make a socket for the worker: {error}"))
+                .help("set TMPDIR to a writable folder with a short path")
+        };
+        let folder = tempfile::Builder::new().prefix("runner-").tempdir().map_err(no_socket)?;
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path).map_err(no_socket)?;
+        let token = format!("{:032x}", rand::random::<u128>());
+        job.copies[0].env.extend([
+            (ADDRESS_VARIABLE.into(), format!("unix:{}", path.display())),
+            (TOKEN_VARIABLE.into(), token.clone()),
+        ]);
+        let mut process = Process { supervisor: Supervisor::start()?, job, has_ended: false };
+        process.supervisor.begin(&process.job)?;
+        let deadline = Instant::now() + timeout;
+        process.wait(Some(listener.as_fd()), deadline, || timed_out("the worker didn't connect", timeout))?;
+        let (socket, _) = listener.accept().map_err(no_socket)?;
+        let mut connection = Self { process, socket, unread: Vec::new(), requests: 0 };
+        let Hello::Hello { protocol, token: answer } = connection.receive(deadline, timeout)?;
+        if protocol != VERSION {
+            return Err(Failure::failed(format!(
+                "the worker speaks protocol {protocol}, and this runner speaks {VERSION}"
+            ))
+            .into());
+        }
+        if answer != token {
+            return Err(Failure::failed(format!("the worker's greeting doesn't hold ${TOKEN_VARIABLE}")).into());
+        }
+        Ok(connection)
+    }
+
+    /// After a fault the connection is of no more use.
+    pub fn ask(&mut self, body: Request, timeout: Duration) -> Result<Reply, Fault> {
+        self.requests += 1;
+        let deadline = Instant::now() + timeout;
+        self.process.supervisor.take_output();
+        let mut line = serde_json::to_vec(&Numbered { id: self.requests, body }).map_err(Error::machine)?;
+        line.push(b'\n');
+        // A worker that is gone fails the read that follows, which knows why.
+        drop(self.socket.set_write_timeout(Some(timeout)).and_then(|()| self.socket.write_all(&line)));
+        let reply: Numbered<Reply> = self.receive(deadline, timeout)?;
+        if reply.id != self.requests {
+            return Err(self
+                .explain(Failure::failed(format!(
+                    "the worker answered request {} when {} was asked",
+                    reply.id, self.requests
+                )))
+                .into());
+        }
+        Ok(reply.body)
+    }
+
+    /// Adds what the worker printed during the request.
+    pub fn explain(&mut self, failure: Failure) -> Failure {
+        self.process.with_output(failure)
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self, deadline: Instant, timeout: Duration) -> Result<T, Fault> {
+        let mut searched = 0;
+        let end = loop {
+            if let Some(offset) = self.unread[searched..].iter().position(|byte| *byte == b'\n') {
+                break searched + offset;
+            }
+            searched = self.unread.len();
+            if searched > limits::MESSAGE_BYTES {
+                return Err(Failure::failed(format!(
+                    "the worker sent a line of over {} MiB",
+                    limits::MESSAGE_BYTES >> 20
+                ))
+                .into());
+            }
+            self.process
+                .wait(Some(self.socket.as_fd()), deadline, || timed_out("the worker didn't answer", timeout))?;
+            let mut chunk = [0; 1 << 14];
+            match self.socket.read(&mut chunk) {
+                Ok(count @ 1..) => self.unread.extend(&chunk[..count]),
+                _ => self
+                    .process
+                    .wait(None, Instant::now() + PARTING, || Failure::failed("the worker closed its socket"))?,
+            }
+        };
+        let line: Vec<u8> = self.unread.drain(..=end).collect();
+        serde_json::from_slice(&line).map_err(|error| {
+            let shown: String =
+                String::from_utf8_lossy(&line).trim().chars().take(100).flat_map(char::escape_debug).collect();
+            self.explain(Failure::failed(format!(
+                "the worker broke the protocol ({error}) with: {}",
+                shown.replace("\\\"", "\"")
+            )))
+            .into()
+        })
+    }
+
+    /// Lets a sound worker finish by itself. Dropping the connection ends it at once.
+    pub fn close(mut self) {
+        drop(self.socket.shutdown(std::net::Shutdown::Both));
+        drop(self.process.supervisor.wait(None, Some(Instant::now() + PARTING)));
+    }
+}

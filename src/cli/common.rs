@@ -1,0 +1,76 @@
+//! Arguments that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use crate::backend::Registry;
+use crate::engine::{Filter, Subject};
+use crate::error::{Error, Result};
+use crate::experiment::{Layers, Request};
+use crate::results::{Run, locate};
+use crate::{journal, view};
+
+#[derive(clap::Args, Default)]
+pub struct LayerArguments {
+    /// Apply a profile of the file; later ones win
+    #[arg(long = "profile", value_name = "NAME")]
+    profiles: Vec<String>,
+    /// Set a key of the file, as in `params.n=[1,2]`
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    sets: Vec<String>,
+}
+
+impl LayerArguments {
+    pub fn request(&self, file: &Path) -> Request {
+        Request { file: file.into(), profiles: self.profiles.clone(), sets: self.sets.clone() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct WhereArgument {
+    /// Keep only the points for which this expression holds
+    #[arg(long = "where", value_name = "EXPR")]
+    pub condition: Option<String>,
+}
+
+impl WhereArgument {
+    pub fn over_grid(&self, subject: &Subject) -> Result<Option<Filter>> {
+        self.condition.as_ref().map(|text| Filter::parse(text, &subject.experiment.vocabulary())).transpose()
+    }
+}
+
+/// The folder that RUN stands for: itself, or an experiment file's newest run.
+pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
+    let help = "give a run's folder, or an experiment file that has been run";
+    if path.is_dir() {
+        let holds_run = !journal::files_in(path).is_empty();
+        return holds_run
+            .then(|| path.into())
+            .ok_or_else(|| Error::input(format!("{} holds no run", path.display())).help(help));
+    }
+    if !path.exists() {
+        return Err(Error::input(format!("{} doesn't exist", path.display())).help(help));
+    }
+    let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.schema())?;
+    let results = layers.site()?.results;
+    let none = || Error::input(format!("{} has no run under {}", path.display(), results.display()));
+    locate::newest_run(&results, layers.path())
+        .ok_or_else(|| none().help("run it first, or name the folder that was given to `--out`"))
+}
+
+/// Opens RUN, and warns if it is damaged or incomplete.
+pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
+    let run = Run::open(&find_run(path, registry)?)?;
+    run.damage.iter().for_each(|damage| view::warn(damage));
+    if !run.finished {
+        view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(&run.folder)));
+    }
+    Ok(run)
+}
+
+/// A path as it can be pasted, relative to the working folder if it lies within.
+pub fn shown(path: &Path) -> String {
+    let working = std::env::current_dir().unwrap_or_default();
+    crate::expr::quote(
+        &path.strip_prefix(working).ok().filter(|inner| *inner != Path::new("")).unwrap_or(path).to_string_lossy(),
+    )
+}

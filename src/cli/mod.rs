@@ -1,0 +1,101 @@
+//! The command line: a file for each command, holding only wiring and exit codes.
+
+mod common;
+mod init;
+mod output;
+mod plan;
+mod query;
+mod run;
+mod schema;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::backend::Registry;
+use crate::error::{Cause, Error, Result};
+use crate::view;
+
+/// Runs parameter sweeps and autotuning experiments from one TOML file.
+#[derive(Parser)]
+#[command(name = "runner", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure an experiment
+    Run(run::Arguments),
+    /// Check experiments and show what would run, without starting anything
+    Plan(plan::Arguments),
+    /// Print a run's points, winners or samples
+    Show(show::Arguments),
+    /// Answer SQL over the tables `points` and `samples`
+    Query(query::Arguments),
+    /// Write a starter experiment
+    Init(init::Arguments),
+    /// Print a JSON Schema
+    Schema(schema::Arguments),
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command that ran to its end came out.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Answer {
+    Positive,
+    Negative,
+}
+
+impl Answer {
+    fn negative_if(condition: bool) -> Self {
+        if condition { Self::Negative } else { Self::Positive }
+    }
+}
+
+/// The `runner` command, with the backends of `registry`. Call it first thing in `main`, since
+/// workers are started as the same executable.
+pub fn main(registry: &Registry) -> ExitCode {
+    // A fault in runner or Polars is still reported as an error, and unwinding ends the children.
+    std::panic::set_hook(Box::new(|panic| {
+        view::say(
+            Error::machine(format!("internal error: {panic}"))
+                .help("every finished sample is kept; please report this")
+                .report(false),
+        );
+    }));
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(Arguments::parse().command, registry))) {
+        Ok(Ok(Answer::Positive)) => ExitCode::SUCCESS,
+        Ok(Ok(Answer::Negative)) => ExitCode::from(1),
+        Ok(Err(error)) => {
+            view::say(error.report(view::is_colourful(&std::io::stderr())));
+            ExitCode::from(match error.cause() {
+                Cause::Negative => 1,
+                Cause::Input => 2,
+                Cause::Machine => 3,
+                Cause::Interrupted => 130,
+            })
+        }
+        Err(_) => ExitCode::from(3),
+    }
+}
+
+fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
+    match command {
+        Command::Run(arguments) => return run::run(&arguments, registry),
+        Command::Plan(arguments) => plan::run(&arguments, registry),
+        Command::Show(arguments) => show::run(&arguments, registry),
+        Command::Query(arguments) => query::run(&arguments, registry),
+        Command::Init(arguments) => init::run(&arguments),
+        Command::Schema(arguments) => schema::run(&arguments, registry),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "runner", &mut script);
+            output::print(|stdout| stdout.write_all(&script))
+        }
+    }
+    .map(|()| Answer::Positive)
+}

@@ -1,0 +1,83 @@
+//! Where tables go, and in what form.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+use crate::host::disk;
+use crate::table::{self, Table};
+use crate::view;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Markdown,
+    /// Needs `--out`
+    Parquet,
+}
+
+#[derive(clap::Args, Default)]
+pub struct OutputArguments {
+    /// By default what the ending of `--out` suggests, else `table`
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+    /// Write to a file, and not to stdout
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Give a `table` every column, as the other formats have
+    #[arg(long)]
+    pub wide: bool,
+}
+
+impl OutputArguments {
+    pub fn format(&self) -> Result<Format> {
+        let format = self.format.unwrap_or(match self.out.as_ref().and_then(|path| path.extension()?.to_str()) {
+            Some("csv") => Format::Csv,
+            Some("json") => Format::Json,
+            Some("md") => Format::Markdown,
+            Some("parquet") => Format::Parquet,
+            _ => Format::Table,
+        });
+        if format == Format::Parquet && self.out.is_none() {
+            return Err(Error::input("Parquet isn't written to stdout").help("name a file with `--out`"));
+        }
+        Ok(format)
+    }
+
+    pub fn table(&self, table: &Table) -> Result<()> {
+        let format = self.format()?;
+        let parquet = if format == Format::Parquet { table::to_parquet(table)? } else { Vec::new() };
+        self.emit(|output| match format {
+            Format::Table => output.write_all(view::text_table(table, self.wide).as_bytes()),
+            Format::Csv => view::write_csv(table, output),
+            Format::Json => view::write_json(table, output),
+            Format::Markdown => view::write_markdown(table, true, output),
+            Format::Parquet => output.write_all(&parquet),
+        })
+    }
+
+    pub fn emit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let Some(path) = &self.out else { return print(write) };
+        if path.parent().is_some_and(|folder| {
+            crate::journal::files_in(&folder.join(".")).iter().any(|journal| journal.file_name() == path.file_name())
+        }) {
+            return Err(Error::input(format!("{} is a run's journal", path.display())).help("choose another `--out`"));
+        }
+        let mut bytes = Vec::new();
+        write(&mut bytes).map_err(|error| Error::unwritable(path, error))?;
+        disk::write_atomically(path, &bytes)
+    }
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::machine(format!("can't write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

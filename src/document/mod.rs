@@ -1,0 +1,14 @@
+//! TOML as a tree that remembers where each key and value was written, through layering and
+//! rendering, so that every error can show its line.
+
+mod de;
+mod keys;
+mod node;
+mod parse;
+mod render;
+mod types;
+
+pub use keys::check_keys;
+pub use node::{Entry, Kind, Node};
+pub use parse::{parse_assignment, read_text, read_toml};
+pub use types::{FilePath, Fraction, OneOrMany, ShortOr, Span, Word};

@@ -1,0 +1,167 @@
+//! Kinds of value that many tables of the file share.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::model::Value;
+
+/// A path, relative to the file that names it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FilePath(pub PathBuf);
+
+impl Deref for FilePath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// A string, a number or a boolean, taken as text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(schema_with = "Word::schema", !try_from)]
+pub struct Word(pub String);
+
+impl Word {
+    fn schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "number", "boolean"] })
+    }
+}
+
+impl TryFrom<Value> for Word {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::List(_) | Value::Table(_) => Err(format!("expected a string, a number or a boolean, found {value}")),
+            Value::Text(text) if text.contains('\0') => Err("text for a program can't hold a NUL character".into()),
+            scalar => Ok(Self(scalar.to_string())),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a number")]
+enum Quantity {
+    Number(f64),
+    Text(String),
+}
+
+/// A length of time, such as "500ms", "3s" or "1h 30m". A number is in seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "Quantity")]
+pub struct Span(pub Duration);
+
+impl TryFrom<Quantity> for Span {
+    type Error = String;
+
+    fn try_from(quantity: Quantity) -> Result<Self, String> {
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+        let (duration, written) = match quantity {
+            Quantity::Number(seconds) => (Duration::try_from_secs_f64(seconds).ok(), seconds.to_string()),
+            Quantity::Text(text) => (humantime::parse_duration(&text).ok(), text),
+        };
+        match duration {
+            Some(duration) if !duration.is_zero() => Ok(Self(duration.min(CENTURY))),
+            _ => {
+                Err(format!("`{written}` is not a length of time above 0: write one like \"500ms\", \"3s\" or \"10m\""))
+            }
+        }
+    }
+}
+
+/// A share, such as "1%". A number is a fraction of 1.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "Quantity")]
+pub struct Fraction(pub f64);
+
+impl TryFrom<Quantity> for Fraction {
+    type Error = String;
+
+    fn try_from(quantity: Quantity) -> Result<Self, String> {
+        let (share, written) = match quantity {
+            Quantity::Number(share) => (Some(share).filter(|share| *share < 1.0), share.to_string()),
+            Quantity::Text(text) => {
+                let percent = text.trim().strip_suffix('%').and_then(|digits| digits.trim().parse::<f64>().ok());
+                (percent.map(|percent| percent / 100.0), text)
+            }
+        };
+        let share = share.filter(|share| share.is_finite() && *share >= 0.0);
+        share.map(Self).ok_or_else(|| format!("`{written}` is not a share: write one like \"1%\" or 0.01"))
+    }
+}
+
+/// A short form, or the whole table or list.
+// Serde's `untagged` would lose the place and the cause of an error inside the long form.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub enum ShortOr<S, L> {
+    Short(S),
+    Long(L),
+}
+
+impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for ShortOr<S, L> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<S, L>(PhantomData<(S, L)>);
+        impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> de::Visitor<'de> for Either<S, L> {
+            type Value = ShortOr<S, L>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string, a number, a list or a table")
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
+                S::deserialize(number.into_deserializer()).map(ShortOr::Short)
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+                S::deserialize(number.into_deserializer()).map(ShortOr::Short)
+            }
+
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+                S::deserialize(number.into_deserializer()).map(ShortOr::Short)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                S::deserialize(text.into_deserializer()).map(ShortOr::Short)
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                L::deserialize(SeqAccessDeserializer::new(items)).map(ShortOr::Long)
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
+                L::deserialize(MapAccessDeserializer::new(entries)).map(ShortOr::Long)
+            }
+        }
+        deserializer.deserialize_any(Either(PhantomData))
+    }
+}
+
+/// One string or number, or a list of them.
+pub type OneOrMany<T> = ShortOr<T, Vec<T>>;
+
+impl<T> OneOrMany<T> {
+    pub fn as_slice(&self) -> &[T] {
+        match self {
+            Self::Short(one) => std::slice::from_ref(one),
+            Self::Long(many) => many,
+        }
+    }
+}
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self::Long(Vec::new())
+    }
+}

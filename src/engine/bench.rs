@@ -1,0 +1,224 @@
+//! Takes single samples and records what becomes of them.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::assess::Assessor;
+use super::entrant::{Entrant, Stage, State};
+use super::event::{Event, Observer};
+use super::forecast::Forecast;
+use super::subject::{Planned, Subject};
+use crate::backend::{Fault, Readiness, Reading, Turn};
+use crate::error::{Error, Result};
+use crate::host::{disk, machine, signals};
+use crate::journal::{History, Journal};
+use crate::model::{End, Failure, Key, Phase, Record, Sample, Status, Stopped};
+
+pub struct Bench<'a> {
+    pub subject: &'a mut Subject,
+    pub journal: Journal,
+    pub history: History,
+    pub observer: &'a dyn Observer,
+    pub folder: PathBuf,
+    pub seed: u64,
+    pub fail_fast: bool,
+    pub retry_failed: bool,
+    pub forecast: Forecast,
+    pub assessor: Assessor,
+    /// By problem, the first reading of its baseline, which formulas use while measuring.
+    pub baselines: HashMap<Key, Vec<f64>>,
+    pub warned: HashSet<String>,
+}
+
+impl Bench<'_> {
+    /// A point for a stage, with what earlier sittings measured of it.
+    pub fn enter(&mut self, planned: Arc<Planned>, problem: Key, stage: Stage) -> Entrant {
+        let mut entrant = Entrant::new(planned, problem);
+        let Some(trace) = self.history.traces.get(&entrant.planned.key) else { return entrant };
+        let samples = &self.history.samples;
+        let case = entrant.planned.case.clone();
+        for row in trace.rows.iter().map(|row| *row as usize) {
+            let mut values = samples.row(row, &self.assessor.names);
+            if entrant.planned.baseline && !self.baselines.contains_key(&problem) {
+                self.baselines.insert(problem, self.assessor.baseline_row(&case, values.clone()));
+            }
+            if samples.heat[row] == stage.heat().unwrap_or_default()
+                && let Ok(figures) =
+                    self.assessor.assess(&case, &mut values, self.baselines.get(&problem).map(Vec::as_slice))
+            {
+                entrant.add(samples.phase[row], samples.round[row], figures, samples.elapsed[row]);
+            }
+        }
+        entrant.state = match &trace.end {
+            Some(end @ End { failure: Some(failure), .. }) if !self.deserves_retry(end, failure, case.timeout()) => {
+                State::Failed(end.phase)
+            }
+            Some(End { failure: None, stopped, .. }) if stage == Stage::Explore => State::Stopped(*stopped),
+            _ => State::Active,
+        };
+        entrant
+    }
+
+    fn deserves_retry(&self, end: &End, failure: &Failure, timeout: Duration) -> bool {
+        self.retry_failed
+            || failure.status == Status::Lost
+            || end.limit.is_some_and(|limit| timeout.as_secs_f64() > limit)
+    }
+
+    pub fn build<'e>(&mut self, entrants: impl IntoIterator<Item = &'e Entrant>) -> Result<()> {
+        let cases: Vec<_> =
+            entrants.into_iter().filter(|entrant| entrant.is_active()).map(|entrant| &entrant.planned.case).collect();
+        let observer = self.observer;
+        self.subject.backend.build(&cases, &self.folder.join("scratch"), &|done, total| {
+            observer.notice(Event::Building { done, total })
+        })?;
+        self.pass_on_warnings();
+        Ok(())
+    }
+
+    /// Prepares the points of a visit, and warms them up unless they still are.
+    pub fn make_ready(&mut self, entrants: &mut [Entrant], visit: &[usize], stage: Stage) -> Result<()> {
+        let mut warmups = 0;
+        for index in visit {
+            let entrant = &mut entrants[*index];
+            if !entrant.is_active() {
+                continue;
+            }
+            signals::check()?;
+            match self.subject.backend.prepare(&entrant.planned.case) {
+                Ok(readiness) if readiness == Readiness::Cold || !entrant.is_warm => {
+                    warmups = warmups.max(entrant.planned.case.measure.warmup)
+                }
+                Ok(_) => {}
+                Err(fault) => self.absorb(entrant, stage, fault)?,
+            }
+            entrant.is_warm = true;
+        }
+        (0..warmups).try_for_each(|_| self.sample(entrants, visit, stage, true, None))
+    }
+
+    /// One launch, which gives a sample for each point of the visit that is still active.
+    pub fn sample(
+        &mut self,
+        entrants: &mut [Entrant],
+        visit: &[usize],
+        stage: Stage,
+        warmup: bool,
+        cutoff: Option<Duration>,
+    ) -> Result<()> {
+        let visit: Vec<usize> = visit.iter().copied().filter(|index| entrants[*index].is_active()).collect();
+        let Some(first) = visit.first() else { return Ok(()) };
+        signals::check()?;
+        self.journal.make_room()?;
+        let index = entrants[*first].round + if let Stage::Final { first_index, .. } = stage { first_index } else { 0 };
+        let cases: Vec<_> = visit.iter().map(|index| &entrants[*index].planned.case).collect();
+        let started = Instant::now();
+        let readings = self.subject.backend.sample_together(&cases, &Turn { index, warmup, cutoff });
+        let elapsed = started.elapsed();
+        let phase = if warmup { Phase::Warmup } else { stage.phase() };
+        let (mut records, mut faults) = (Vec::new(), Vec::new());
+        for (index, reading) in visit.iter().zip(readings) {
+            match reading.and_then(|reading| Ok(self.accept(&mut entrants[*index], reading, stage, phase, elapsed)?)) {
+                Ok(sample) => records.push(Record::Sample(sample)),
+                Err(fault) => faults.push((*index, fault)),
+            }
+        }
+        self.journal.append_all(&records)?;
+        faults.into_iter().try_for_each(|(index, fault)| self.absorb(&mut entrants[index], stage, fault))?;
+        self.observer.notice(self.forecast.count(visit.len()));
+        Ok(())
+    }
+
+    fn accept(
+        &mut self,
+        entrant: &mut Entrant,
+        reading: Reading,
+        stage: Stage,
+        phase: Phase,
+        elapsed: Duration,
+    ) -> Result<Sample, Failure> {
+        let Planned { case, key, baseline, .. } = &*entrant.planned;
+        let mut row = self.assessor.row(&reading.metrics)?;
+        if *baseline && !self.baselines.contains_key(&entrant.problem) {
+            self.baselines.insert(entrant.problem, self.assessor.baseline_row(case, row.clone()));
+        }
+        let figures = self.assessor.assess(case, &mut row, self.baselines.get(&entrant.problem).map(Vec::as_slice))?;
+        let Reading { metrics, labels, iterations, .. } = reading;
+        let elapsed = reading.elapsed.unwrap_or(elapsed).as_secs_f64();
+        let sample = Sample {
+            key: *key,
+            phase,
+            heat: stage.heat(),
+            round: entrant.round,
+            iterations,
+            node: machine().name.clone(),
+            elapsed,
+            metrics,
+            labels,
+        };
+        entrant.add(phase, sample.round, figures, elapsed);
+        Ok(sample)
+    }
+
+    fn absorb(&mut self, entrant: &mut Entrant, stage: Stage, fault: Fault) -> Result<()> {
+        match fault {
+            Fault::Run(error) => Err(error),
+            Fault::Cut => self.stop(entrant, stage, Stopped::Raced),
+            Fault::Point(failure) => self.fail(entrant, stage, failure),
+        }
+    }
+
+    pub fn stop(&mut self, entrant: &mut Entrant, stage: Stage, stopped: Stopped) -> Result<()> {
+        // A heat's own record closes its finalists, and leaves what exploring said of them.
+        if stage == Stage::Explore {
+            self.journal.append(&Record::End(End {
+                key: entrant.planned.key,
+                phase: Phase::Explore,
+                stopped,
+                failure: None,
+                limit: None,
+            }))?;
+        }
+        entrant.state = State::Stopped(stopped);
+        self.subject.backend.release(&entrant.planned.case);
+        Ok(())
+    }
+
+    fn fail(&mut self, entrant: &mut Entrant, stage: Stage, failure: Failure) -> Result<()> {
+        // A signal to the whole job ends the program too, and that is no fault of the point's.
+        if failure.status == Status::Crashed {
+            signals::check()?;
+        }
+        let Planned { case, key, .. } = &*entrant.planned;
+        // On a full disk programs fail too. Stopping here keeps that from being blamed on them.
+        let output = (!failure.output.is_empty()).then(|| self.folder.join("failures").join(format!("{key}.txt")));
+        output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
+        let limit = (failure.status == Status::Timeout).then(|| case.timeout().as_secs_f64());
+        self.journal.append(&Record::End(End {
+            key: *key,
+            phase: stage.phase(),
+            stopped: Stopped::Done,
+            failure: Some(failure.clone()),
+            limit,
+        }))?;
+        self.observer.notice(Event::Failed { point: &case.label(), failure: &failure, output: output.as_deref() });
+        self.subject.backend.release(case);
+        entrant.state = State::Failed(stage.phase());
+        if self.fail_fast && failure.status.is_fault() {
+            Err(Error::negative("stopped at the first failure"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn pass_on_warnings(&mut self) {
+        for warning in self.subject.backend.take_warnings() {
+            if !self.warned.contains(&warning) {
+                self.observer.notice(Event::Warning(&warning));
+                self.warned.insert(warning);
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The one measuring loop, and resume. It emits events and never prints.
+
+mod assess;
+mod bench;
+mod entrant;
+mod event;
+mod finals;
+mod forecast;
+mod plan;
+mod race;
+mod rounds;
+mod sitting;
+mod subject;
+
+pub use event::{Event, Observer};
+pub use plan::{Filter, Plan};
+pub use sitting::{Options, run};
+pub use subject::Subject;

@@ -1,0 +1,84 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::backend::{Backend, Registry};
+use crate::error::Result;
+use crate::experiment::{Case, Experiment, Layers, Request};
+use crate::grid::{Grid, Point};
+use crate::host::machine;
+use crate::model::{Bindings, Key, Value};
+
+/// An experiment together with the backend that measures it.
+pub struct Subject {
+    pub experiment: Arc<Experiment>,
+    pub backend: Box<dyn Backend>,
+    /// The versions of the tools that identities have named so far.
+    pub tools: BTreeMap<String, String>,
+}
+
+/// A point with its identity.
+#[derive(Debug)]
+pub struct Planned {
+    pub case: Case,
+    pub key: Key,
+    pub context: Option<Key>,
+    pub launch: Option<Key>,
+    pub baseline: bool,
+}
+
+impl Subject {
+    /// Reads and checks a file. It starts nothing that the file names.
+    pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
+        let layers = Layers::read(request, &registry.schema())?;
+        let host = host_facts();
+        let mut document = layers.resolve(host)?;
+        let (backend, dialect) = registry.open(&document)?;
+        document.facts.extend(backend.facts());
+        let grid = Grid::read(&document.root, &document.facts)?;
+        let offer = backend.offer(grid.names());
+        Ok(Self { experiment: Experiment::new(document, grid, &offer, dialect)?, backend, tools: BTreeMap::new() })
+    }
+
+    /// Checks a point's settings, without asking tools for their versions.
+    pub fn check(&mut self, point: Point) -> Result<Case> {
+        let case = Case::new(&self.experiment, point)?;
+        self.backend.recipe(&case).map(|_| case)
+    }
+
+    pub fn identify(&mut self, point: Point, baseline: bool) -> Result<Planned> {
+        let case = Case::new(&self.experiment, point)?;
+        let recipe = self.backend.recipe(&case)?;
+        for tool in &recipe.tools {
+            if !self.tools.contains_key(tool) {
+                self.tools.insert(tool.clone(), self.backend.tool_version(tool)?);
+            }
+        }
+        let versions: Vec<&String> = recipe.tools.iter().map(|tool| &self.tools[tool]).collect();
+        let experiment = &self.experiment;
+        // Formulas are applied on reading and may change freely, unless a check has judged by them.
+        let formulas = experiment.formulas.expressions().filter(|_| !experiment.checks.is_empty());
+        let checks: Vec<&str> = experiment
+            .checks
+            .iter()
+            .map(|(_, check)| check)
+            .chain(formulas)
+            .map(|expression| expression.text())
+            .collect();
+        let way = (&experiment.document.backend, case.measure.warmup, checks);
+        let key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
+        Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline })
+    }
+}
+
+fn host_facts() -> Bindings {
+    let machine = machine();
+    let facts: [(&str, Value); 6] = [
+        ("name", machine.name.as_str().into()),
+        ("cpu", machine.cpu.as_str().into()),
+        ("arch", machine.arch.as_str().into()),
+        ("cores", machine.cores.into()),
+        ("memory", (machine.memory as usize).into()),
+        ("gpus", 0.into()),
+    ];
+    facts.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}

@@ -1,0 +1,153 @@
+//! The one error type: a cause, the place in a file where it lies, and a remedy.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Who has to act on an error. It decides the exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A bad file or argument.
+    Input,
+    /// The machine lacks something, or results could not be written.
+    Machine,
+    /// Nothing is broken, but the answer is no.
+    Negative,
+    /// A signal asked the run to stop.
+    Interrupted,
+}
+
+/// A text that settings were read from: a file, a flag or a variable.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    /// What relative paths in the text are relative to.
+    pub folder: PathBuf,
+}
+
+/// A stretch of a [`Source`].
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub source: Arc<Source>,
+    pub span: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    cause: Cause,
+    message: String,
+    help: Option<String>,
+    origin: Option<Origin>,
+}
+
+impl Error {
+    fn new(cause: Cause, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None }))
+    }
+
+    pub fn input(message: impl fmt::Display) -> Self {
+        Self::new(Cause::Input, message)
+    }
+
+    pub fn machine(message: impl fmt::Display) -> Self {
+        Self::new(Cause::Machine, message)
+    }
+
+    pub(crate) fn negative(message: impl fmt::Display) -> Self {
+        Self::new(Cause::Negative, message)
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(Cause::Interrupted, "interrupted")
+    }
+
+    pub(crate) fn unreadable(path: &Path, error: impl fmt::Display) -> Self {
+        Self::input(format!("can't read {}: {error}", path.display()))
+    }
+
+    pub(crate) fn unwritable(path: &Path, error: impl fmt::Display) -> Self {
+        Self::machine(format!("can't write {}: {error}", path.display()))
+    }
+
+    /// An unknown name, with the nearest known one as the remedy.
+    pub(crate) fn unknown<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known: Vec<S> = known.into_iter().collect();
+        let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+        let error = Self::input(format!("unknown {kind} `{name}`"));
+        match nearest(name, &known) {
+            Some(near) => error.help(format!("did you mean `{near}`?")),
+            None if known.is_empty() => error.help(format!("no {kind} is defined here")),
+            None => error.help(format!("use one of: {}", known.join(", "))),
+        }
+    }
+
+    /// Adds the remedy.
+    #[must_use]
+    pub fn help(mut self, help: impl fmt::Display) -> Self {
+        self.0.help = Some(help.to_string());
+        self
+    }
+
+    /// Places the error, unless a more exact place is already known.
+    #[must_use]
+    pub(crate) fn at(mut self, origin: &Origin) -> Self {
+        self.0.origin.get_or_insert_with(|| origin.clone());
+        self
+    }
+
+    /// Puts the circumstances in front of the message.
+    #[must_use]
+    pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.0.cause
+    }
+
+    /// The message, the line that it is about and the remedy, laid out as a compiler would.
+    pub fn report(&self, colour: bool) -> String {
+        let mut group = Group::with_title(Level::ERROR.primary_title(&self.0.message));
+        if let Some(Origin { source, span }) = &self.0.origin {
+            let span = source.text.floor_char_boundary(span.start)..source.text.floor_char_boundary(span.end);
+            let marked = AnnotationKind::Primary.span(span);
+            group = group.element(Snippet::source(&source.text).path(&source.name).annotation(marked));
+        }
+        if let Some(help) = &self.0.help {
+            group = group.element(Level::HELP.message(help));
+        }
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[group])
+    }
+}
+
+fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let allowed = (name.chars().count() / 3).max(1);
+    known
+        .iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), *candidate))
+        .filter(|(distance, candidate)| *distance <= allowed || (name.len() >= 3 && candidate.starts_with(&name)))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.help.as_ref().map_or(Ok(()), |help| write!(f, "; {help}"))
+    }
+}
+
+impl std::error::Error for Error {}

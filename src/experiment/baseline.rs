@@ -1,0 +1,51 @@
+//! The point of each problem that speed-ups are relative to.
+
+use super::{Experiment, Repeat};
+use crate::error::{Error, Result};
+use crate::grid::Point;
+use crate::model::{Bindings, describe_bindings};
+
+impl Experiment {
+    pub(super) fn check_baseline(&self) -> Result<()> {
+        Repeat::FINAL
+            .with(self.objective.repeat.as_ref())
+            .map_err(|error| error.at(&self.document.root.nearest("objective.repeat").origin))?;
+        for (name, entry) in self
+            .document
+            .root
+            .get("objective")
+            .and_then(|table| table.get("baseline"))
+            .into_iter()
+            .flat_map(|node| node.entries())
+        {
+            if !self.layout.params.iter().any(|known| known == name) {
+                return Err(Error::unknown("parameter", name, &self.layout.params).at(&entry.key));
+            }
+            if self.layout.per.iter().any(|known| known == name) {
+                let error = Error::input(format!("`{name}` names the problem, so the baseline can't fix it"));
+                return Err(error.help("remove it here or from `per`").at(&entry.key));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn baseline_of(&self, problem: &Bindings) -> Result<Option<Point>> {
+        let Some(baseline) = &self.objective.baseline else { return Ok(None) };
+        let pins = problem.iter().chain(baseline).map(|(name, value)| (name.clone(), value.clone())).collect();
+        let pinned = self.grid.pinned(&pins);
+        // Constraints don't bind a baseline, but they may be what singles it out.
+        for grid in [pinned.unconstrained(), pinned.clone()] {
+            if let Some(point) = grid.list_up_to(1)?.and_then(|mut points| points.pop()) {
+                return Ok(Some(point));
+            }
+        }
+        let open: Vec<&str> =
+            pinned.axis_lengths().into_iter().filter(|(_, length)| *length != Some(1)).map(|(name, _)| name).collect();
+        let error = self
+            .document
+            .root
+            .nearest("objective.baseline")
+            .error(format!("the baseline doesn't name exactly one point: {}", describe_bindings(&pins)));
+        Err(error.help(format!("give it a value for `{}`, or list that in `objective.per`", open.join("`, `"))))
+    }
+}

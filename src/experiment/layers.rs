@@ -1,0 +1,197 @@
+//! From weakest to strongest: site settings, extended files, the file, profiles and `--set`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+
+use super::MetricTable;
+use super::site::{self, Site};
+use crate::document::{FilePath, Node, check_keys, parse_assignment, read_toml};
+use crate::error::{Error, Result};
+use crate::expr::{Scope, Vocabulary};
+use crate::limits;
+use crate::model::{Bindings, Value};
+
+/// An experiment file, and what the command line adds to it.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub file: PathBuf,
+    pub profiles: Vec<String>,
+    /// `KEY=VALUE`.
+    pub sets: Vec<String>,
+}
+
+/// The layers, read and checked for unknown keys, but not yet chosen from.
+pub struct Layers {
+    path: PathBuf,
+    files: Node,
+    profiles: Vec<String>,
+    sets: Vec<Node>,
+    /// What `--set host.…` stands in for.
+    stand_ins: Vec<Node>,
+}
+
+/// The one tree that the layers make.
+#[derive(Debug, Clone)]
+pub struct Document {
+    /// Absolute.
+    pub path: PathBuf,
+    pub root: Node,
+    /// The name of the one backend table.
+    pub backend: String,
+    pub site: Site,
+    pub facts: Bindings,
+    /// The profiles that apply.
+    pub profiles: Vec<String>,
+}
+
+impl Layers {
+    pub fn read(request: &Request, schema: &serde_json::Value) -> Result<Self> {
+        let own = read_with_bases(&request.file, schema, &mut Vec::new())?;
+        let path = own.origin.source.folder.join(request.file.file_name().unwrap_or_default());
+        let mut files = Node::empty_table(&own.origin);
+        site::layers(&own.origin.source.folder)?.into_iter().chain([own]).for_each(|layer| files.merge(layer));
+        let (mut sets, mut stand_ins) = (Vec::new(), Vec::new());
+        for set in &request.sets {
+            let (key, value) = set.split_once('=').ok_or_else(|| {
+                Error::input(format!("`--set {set}` has no `=`")).help("write it like `--set params.n=[1,2]`")
+            })?;
+            let mut layer = parse_assignment("--set", key, value)?;
+            stand_ins.extend(layer.remove("host"));
+            if let Some(node) = layer.get("extends").or(layer.get("profile")) {
+                return Err(node
+                    .error("`--set` can't change `extends` or a profile")
+                    .help("set the key itself: `--set` is the strongest layer"));
+            }
+            check_keys(&layer, schema)?;
+            sets.push(layer);
+        }
+        Ok(Self { path, files, profiles: request.profiles.clone(), sets, stand_ins })
+    }
+
+    /// Whether some string holds `text`, so that facts which are slow to find can be left out.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.sets.iter().chain([&self.files]).any(|layer| layer.to_value().to_string().contains(text))
+    }
+
+    /// The site settings, without profiles that depend on the host.
+    pub fn site(&self) -> Result<Site> {
+        Site::resolve(&self.files, &self.files.origin.source.folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn resolve(self, mut host: Bindings) -> Result<Document> {
+        for table in &self.stand_ins {
+            for (name, entry) in table.expect_table("`host`")?.entries() {
+                let real =
+                    host.get(name).ok_or_else(|| Error::unknown("host fact", name, host.keys()).at(&entry.key))?;
+                let value = if real.as_str().is_some() {
+                    Value::from(entry.node.to_value().to_string().as_str())
+                } else {
+                    Value::from(entry.node.parse::<usize>()?)
+                };
+                host.insert(name.into(), value);
+            }
+        }
+        let facts = Bindings::from([("host".into(), Value::Table(Arc::new(host)))]);
+        let mut root = self.files;
+        let offered = root.remove("profile").unwrap_or_else(|| Node::empty_table(&root.origin));
+        let profiles = choose_profiles(offered.expect_table("`profile`")?, &self.profiles, &facts)?;
+        for name in &profiles {
+            let mut layer = offered.get(name).unwrap_or(&offered).expect_table("a profile")?.clone();
+            layer.remove("when");
+            root.merge(layer);
+        }
+        self.sets.into_iter().for_each(|layer| root.merge(layer));
+        let site = Site::resolve(&root, &root.origin.source.folder)?;
+        Ok(Document { path: self.path, backend: backend_name(&root)?, root, site, facts, profiles })
+    }
+}
+
+fn read_with_bases(path: &Path, schema: &serde_json::Value, chain: &mut Vec<PathBuf>) -> Result<Node> {
+    let mut file = read_toml(path)?;
+    check_keys(&file, schema)?;
+    let Some(extends) = file.remove("extends") else { return Ok(file) };
+    chain.push(path.canonicalize().map_err(|error| Error::unreadable(path, error))?);
+    let base_path: FilePath = extends.parse()?;
+    if base_path.canonicalize().is_ok_and(|base| chain.contains(&base)) || chain.len() > limits::NESTING {
+        return Err(extends.error("these files extend each other in a cycle").help("remove one `extends`"));
+    }
+    let mut base = read_with_bases(&base_path, schema, chain).map_err(|error| error.at(&extends.origin))?;
+    base.origin = file.origin.clone();
+    base.merge(file);
+    Ok(base)
+}
+
+/// Those whose `when` holds, in the file's order, then those asked for.
+fn choose_profiles(offered: &Node, asked: &[String], facts: &Bindings) -> Result<Vec<String>> {
+    if let Some(unknown) = asked.iter().find(|name| offered.get(name).is_none()) {
+        return Err(Error::unknown("profile", unknown, offered.entries().map(|(name, _)| name)));
+    }
+    let mut chosen = Vec::new();
+    for (name, entry) in offered.entries() {
+        let Some(when) = entry.node.get("when") else { continue };
+        let holds = when
+            .expression(&Vocabulary::of_facts(facts))?
+            .holds(&Scope::new(facts))
+            .map_err(|error| error.at(&when.origin))?;
+        if holds && !asked.iter().any(|wanted| wanted == name) {
+            chosen.push(name.to_owned());
+        }
+    }
+    chosen.extend_from_slice(asked);
+    Ok(chosen)
+}
+
+fn backend_name(root: &Node) -> Result<String> {
+    let mut tables = root.get("backend").into_iter().flat_map(Node::entries);
+    match (tables.next(), tables.next()) {
+        (Some((name, _)), None) => Ok(name.into()),
+        (Some((first, _)), Some((second, entry))) => {
+            Err(Error::input(format!("there are two backends, `{first}` and `{second}`"))
+                .help("keep exactly one [backend.*] table")
+                .at(&entry.key))
+        }
+        (None, _) => Err(root
+            .nearest("backend")
+            .error("there is no backend")
+            .help("add one, such as [backend.command] with `run = [\"./program\"]`")),
+    }
+}
+
+impl Document {
+    /// The experiment file's folder.
+    pub fn folder(&self) -> &Path {
+        &self.root.origin.source.folder
+    }
+
+    /// The backend's table, before templates and overrides.
+    pub fn backend_table(&self) -> &Node {
+        self.root.nearest("backend").nearest(&self.backend)
+    }
+
+    /// A backend setting, where it is given and is the same for every point.
+    pub fn fixed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let Some(mut node) = self.backend_table().get(key).cloned() else { return Ok(None) };
+        node.compile(&[])?;
+        let known = Vocabulary::of_facts(&self.facts);
+        if node.templates().iter().any(|(template, _)| known.check(template.paths()).is_err()) {
+            return Ok(None);
+        }
+        node.render(&Scope::new(&self.facts))?.parse().map(Some)
+    }
+
+    pub fn declared_metrics(&self) -> Result<IndexMap<String, MetricTable>> {
+        self.root.section("metrics")
+    }
+
+    /// The tree as it is recorded with a run.
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(self.root.to_value()).unwrap_or_default()
+    }
+}

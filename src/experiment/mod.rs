@@ -1,0 +1,152 @@
+//! An experiment: a file with all its layers applied, checked, and ready to give points.
+
+mod baseline;
+mod case;
+mod file;
+mod formulas;
+mod layers;
+mod measure;
+mod metrics;
+mod site;
+
+use std::sync::Arc;
+
+pub use self::case::Case;
+pub use self::file::{File, MetricTable, ObjectiveTable, Take};
+pub use self::formulas::Formulas;
+pub use self::layers::{Document, Layers, Request};
+pub use self::measure::{Measure, Repeat};
+pub use self::metrics::Offer;
+pub use self::site::{Site, SiteFile};
+use crate::document::{Kind, Node};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, Vocabulary};
+use crate::grid::Grid;
+use crate::model::{Better, Bindings, Goal, Layout, Value};
+
+#[derive(Debug)]
+pub struct Experiment {
+    pub document: Document,
+    pub grid: Grid,
+    pub layout: Layout,
+    pub formulas: Formulas,
+    pub checks: Vec<(String, Expr)>,
+    pub objective: ObjectiveTable,
+    pub search: file::SearchTable,
+    /// Where the problem's parameters sit in a point.
+    per: Vec<usize>,
+    /// The tables whose strings are templates.
+    settings: Node,
+    overrides: Vec<(Expr, Node)>,
+}
+
+/// The names in scope and the keys that are shell scripts, beyond the usual, in a backend's table.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Dialect {
+    pub variables: &'static [&'static str],
+    pub scripts: &'static [&'static str],
+}
+
+impl Experiment {
+    pub fn new(document: Document, grid: Grid, offer: &Offer, dialect: Dialect) -> Result<Arc<Self>> {
+        let root = &document.root;
+        let known = Vocabulary::of_facts(&document.facts).with(grid.names().iter());
+        let objective: ObjectiveTable = root.section("objective")?;
+        let mut per = Vec::new();
+        for name in objective.per.as_slice() {
+            per.extend(grid.expand(name).map_err(|error| error.at(&root.nearest("objective.per").origin))?);
+        }
+        let per_slots: Vec<usize> =
+            (0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect();
+        let goal = goal(&objective, root)?;
+        let metrics = metrics::read(root, offer, &grid, goal.as_ref())?;
+        let layout = Layout {
+            description: root.section("description")?,
+            params: grid.params().to_vec(),
+            derived: grid.names()[grid.params().len()..].to_vec(),
+            facts: document.facts.clone(),
+            watched: metrics::watched(root, &metrics, goal.as_ref())?,
+            metrics,
+            goal,
+            per: per_slots.iter().map(|slot| grid.params()[*slot].clone()).collect(),
+            has_baseline: objective.baseline.is_some(),
+        };
+        let (formulas, checks) = metrics::compile(root, &layout, &known)?;
+        let settings = compile_settings(root, &document.backend, &known, dialect)?;
+        let overrides = read_overrides(root, &document.backend, &known, dialect)?;
+        let search = root.section("search")?;
+        let experiment =
+            Self { document, grid, layout, formulas, checks, objective, search, per: per_slots, settings, overrides };
+        experiment.check_baseline()?;
+        Ok(Arc::new(experiment))
+    }
+
+    /// The parameters that name a point's problem.
+    pub fn problem_of(&self, point: &[Value]) -> Bindings {
+        self.per.iter().map(|slot| (self.grid.names()[*slot].clone(), point[*slot].clone())).collect()
+    }
+
+    /// The names that an expression over a point can use.
+    pub fn vocabulary(&self) -> Vocabulary {
+        Vocabulary::of_facts(&self.layout.facts).with(self.grid.names().iter())
+    }
+}
+
+fn goal(objective: &ObjectiveTable, root: &Node) -> Result<Option<Goal>> {
+    match (objective.minimize.clone(), objective.maximize.clone()) {
+        (Some(_), Some(_)) => Err(root
+            .nearest("objective.maximize")
+            .error("an objective has `minimize` or `maximize`, not both")
+            .help("keep one; `runner show --pareto` weighs two metrics")),
+        (Some(metric), None) => Ok(Some(Goal { metric, better: Better::Lower })),
+        (None, metric) => Ok(metric.map(|metric| Goal { metric, better: Better::Higher })),
+    }
+}
+
+/// The `backend` and `measure` tables of `layer`, with their templates compiled and checked.
+fn compile_settings(layer: &Node, backend: &str, known: &Vocabulary, dialect: Dialect) -> Result<Node> {
+    let mut settings = Node::empty_table(&layer.origin);
+    if let Some((other, entry)) =
+        layer.get("backend").and_then(|tables| tables.entries().find(|(name, _)| *name != backend))
+    {
+        return Err(Error::input(format!("this experiment's backend is `{backend}`, not `{other}`"))
+            .help(format!("write `backend.{backend}`"))
+            .at(&entry.key));
+    }
+    let backend_table = layer.get("backend").and_then(|tables| tables.get(backend));
+    for (key, table, dialect) in
+        [(backend, backend_table, dialect), ("measure", layer.get("measure"), Dialect::default())]
+    {
+        let Some(table) = table else { continue };
+        let mut table = table.expect_table(&format!("`{key}`"))?.clone();
+        table.compile(dialect.scripts)?;
+        let known = known.with(dialect.variables);
+        table
+            .templates()
+            .into_iter()
+            .try_for_each(|(template, node)| known.check(template.paths()).map_err(|error| error.at(&node.origin)))?;
+        settings.insert(key, table);
+    }
+    Ok(settings)
+}
+
+fn read_overrides(root: &Node, backend: &str, known: &Vocabulary, dialect: Dialect) -> Result<Vec<(Expr, Node)>> {
+    let Some(list) = root.get("override") else { return Ok(Vec::new()) };
+    let Kind::List(items) = &list.kind else {
+        return Err(list
+            .error("`override` must be a list of tables")
+            .help("write the heading with double brackets: [[override]]"));
+    };
+    let read = |item: &Node| {
+        let when = item.get("when").ok_or_else(|| {
+            item.error("this override has no `when`").help("say which points it is for, as in `when = \"n > 8\"`")
+        })?;
+        if let Some(metric) = item.get("measure").and_then(|measure| measure.get("metric")) {
+            return Err(metric.error("`measure.metric` can't differ between points").help("set it under [measure]"));
+        }
+        let mut settings = compile_settings(item, backend, known, dialect)?;
+        settings.origin = when.origin.clone();
+        Ok((when.expression(known)?, settings))
+    };
+    items.iter().map(read).collect()
+}

@@ -1,0 +1,58 @@
+use std::sync::Arc;
+
+use minijinja::value::Object;
+
+use super::to_engine;
+use crate::model::{Bindings, Value};
+
+/// A list of names that many scopes share.
+pub type Names = Arc<[String]>;
+
+/// The values that an expression can see. Inner names hide outer ones.
+#[derive(Debug, Clone, Default)]
+pub struct Scope(Arc<Frame>);
+
+#[derive(Debug, Clone, Default)]
+struct Frame {
+    names: Names,
+    values: Vec<minijinja::Value>,
+    outer: Option<Scope>,
+}
+
+impl Scope {
+    pub fn new(bindings: &Bindings) -> Self {
+        Self::default().with(&bindings.keys().cloned().collect(), bindings.values())
+    }
+
+    /// An inner scope. Names past the last value are undefined until they are [`set`](Self::set).
+    pub fn with<'a>(&self, names: &Names, values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut values: Vec<_> = values.into_iter().map(to_engine).collect();
+        values.resize(names.len(), minijinja::Value::UNDEFINED);
+        Self(Arc::new(Frame { names: Arc::clone(names), values, outer: Some(self.clone()) }))
+    }
+
+    pub fn set(&mut self, slot: usize, value: &Value) {
+        Arc::make_mut(&mut self.0).values[slot] = to_engine(value);
+    }
+
+    pub fn clear(&mut self, slot: usize) {
+        Arc::make_mut(&mut self.0).values[slot] = minijinja::Value::from(());
+    }
+
+    pub(super) fn root(&self) -> minijinja::Value {
+        minijinja::Value::from_dyn_object(Arc::clone(&self.0))
+    }
+}
+
+impl Object for Frame {
+    fn get_value(self: &Arc<Self>, key: &minijinja::Value) -> Option<minijinja::Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<minijinja::Value> {
+        match self.names.iter().position(|known| known == name) {
+            Some(slot) => Some(self.values[slot].clone()),
+            None => self.outer.as_ref()?.0.get_value_by_str(name),
+        }
+    }
+}

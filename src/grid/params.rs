@@ -1,0 +1,170 @@
+//! Reads the forms of `[params]` into axes.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::axis::{self, Axis, Choices};
+use super::range::Range;
+use super::{Formula, rows};
+use crate::document::{Entry, FilePath, Kind, Node, Word};
+use crate::error::{Error, Origin, Result};
+use crate::expr::{Scope, Vocabulary};
+use crate::limits;
+use crate::model::{Bindings, Value};
+
+/// A constant, a list of values or of rows, a range, an expression, or rows from a file.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it gives the schema; the forms are told apart by their keys, for better errors")]
+pub enum ParamForm {
+    Constant(Word),
+    List(Vec<Value>),
+    Range(Range),
+    Values(ValuesForm),
+    File(FileForm),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ValuesForm {
+    /// A list, or an expression that yields one from host facts and earlier parameters.
+    #[expect(dead_code, reason = "read from the tree, which knows its place")]
+    values: Value,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileForm {
+    /// A CSV, TOML or JSON file of rows.
+    file: FilePath,
+}
+
+enum Parsed<'a> {
+    Values(Vec<Value>),
+    Expression(&'a Node),
+    Rows(Vec<Bindings>),
+}
+
+/// The parameters' names in the file's order, and their axes.
+pub fn read(entries: &[(&str, &Entry)], facts: &Bindings) -> Result<(Vec<String>, Vec<Axis>)> {
+    let parsed = entries.iter().map(|(_, entry)| parse(&entry.node)).collect::<Result<Vec<_>>>()?;
+    let mut constants = IndexMap::new();
+    let mut in_rows = IndexMap::new();
+    for ((name, entry), form) in entries.iter().zip(&parsed) {
+        match form {
+            Parsed::Values(values) if values.len() == 1 => drop(constants.insert(*name, &values[0])),
+            Parsed::Rows(rows) => {
+                for key in rows.iter().flat_map(IndexMap::keys) {
+                    if let Some(other) = in_rows.insert(key.as_str(), *name).filter(|other| other != name) {
+                        return Err(Error::input(format!("`{key}` is in the rows of both `{other}` and `{name}`"))
+                            .help("keep it in one")
+                            .at(&entry.key));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut names: Vec<String> = Vec::new();
+    let mut axes = Vec::new();
+    for ((name, entry), form) in entries.iter().zip(&parsed) {
+        let keys: Vec<&str> = match form {
+            Parsed::Rows(_) => in_rows.iter().filter(|(_, group)| *group == name).map(|(key, _)| *key).collect(),
+            _ => vec![name],
+        };
+        let choices = match (form, in_rows.get(name)) {
+            (Parsed::Rows(rows), _) => Some(fixed(
+                rows::flatten(rows, &keys, &constants).map_err(|error| error.at(&entry.node.origin))?,
+                keys.len(),
+                entry,
+            )?),
+            (_, Some(_)) if constants.contains_key(name) => None,
+            (_, Some(group)) => {
+                let error = Error::input(format!("`{name}` is an axis, and also a key in the rows of `{group}`"));
+                return Err(error.help("only a constant can stand in for what a row leaves out").at(&entry.key));
+            }
+            (Parsed::Values(values), None) => Some(fixed(values.clone(), 1, entry)?),
+            (Parsed::Expression(node), None) => Some(computed(name, node, entry, &names, facts)?),
+        };
+        let mut slots = Vec::new();
+        for key in keys {
+            check_name(key, &entry.key, names.len())?;
+            slots.push(names.iter().position(|known| known == key).unwrap_or(names.len()));
+            if slots.last() == Some(&names.len()) {
+                names.push(key.into());
+            }
+        }
+        axes.extend(choices.map(|choices| Axis {
+            name: (*name).into(),
+            origin: entry.node.origin.clone(),
+            slots,
+            choices,
+        }));
+    }
+    Ok((names, axes))
+}
+
+pub fn check_name(name: &str, origin: &Origin, earlier: usize) -> Result<()> {
+    const KEYWORDS: [&str; 13] =
+        ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None"];
+    if earlier >= limits::NAMES {
+        return Err(
+            Error::input(format!("there are more than {} parameters and derived values", limits::NAMES)).at(origin)
+        );
+    }
+    let is_word =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_word && !KEYWORDS.contains(&name) {
+        return Ok(());
+    }
+    Err(Error::input(format!("`{name}` can't be a name, since expressions couldn't refer to it"))
+        .help("use letters, digits and `_`, and start with a letter")
+        .at(origin))
+}
+
+fn parse(node: &Node) -> Result<Parsed<'_>> {
+    match &node.kind {
+        Kind::List(items) if items.iter().any(Node::is_table) => rows::inline(items).map(Parsed::Rows),
+        Kind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
+        Kind::Table(_) => {
+            const KEYS: [&str; 6] = ["from", "to", "step", "factor", "values", "file"];
+            if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
+                return Err(Error::unknown("key", key, KEYS).at(&entry.key));
+            }
+            if let Some(values) = node.get("values") {
+                node.parse::<ValuesForm>()?;
+                return if matches!(values.kind, Kind::List(_)) {
+                    parse(values)
+                } else {
+                    Ok(Parsed::Expression(values))
+                };
+            }
+            let parsed = match node.get("file") {
+                Some(_) => rows::from_file(&node.parse::<FileForm>()?.file).map(Parsed::Rows),
+                None => node.parse::<Range>()?.values().map(Parsed::Values),
+            };
+            parsed.map_err(|error| error.at(&node.origin))
+        }
+        _ => Ok(Parsed::Values(vec![node.to_value()])),
+    }
+}
+
+fn fixed(values: Vec<Value>, width: usize, entry: &Entry) -> Result<Choices> {
+    if values.is_empty() {
+        return Err(entry.node.error("this axis is empty").help("give it at least one value"));
+    }
+    if values.len() / width > limits::AXIS_VALUES {
+        return Err(entry.node.error(format!("an axis is limited to {} values", limits::AXIS_VALUES)));
+    }
+    Ok(Choices::Fixed(axis::distinct(values, width).into()))
+}
+
+fn computed(name: &str, node: &Node, entry: &Entry, earlier: &[String], facts: &Bindings) -> Result<Choices> {
+    let formula = Formula::read(name, node, earlier, &Vocabulary::of_facts(facts).with(earlier))
+        .map_err(|error| error.within("`values` sees host facts and earlier parameters"))?;
+    if !formula.reads.is_empty() {
+        return Ok(Choices::Computed(formula));
+    }
+    fixed(axis::compute(&formula, &Scope::new(facts)).map_err(|error| error.at(&node.origin))?, 1, entry)
+}

@@ -1,0 +1,65 @@
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use crate::limits;
+
+/// A stream's output. Of a flood it keeps both ends, so memory stays flat.
+#[derive(Debug, Clone)]
+pub struct Capture {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: u64,
+    end_bytes: usize,
+}
+
+impl Capture {
+    /// One of `streams` that share the limit.
+    pub(super) fn among(streams: usize) -> Self {
+        Self {
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            dropped: 0,
+            end_bytes: (limits::OUTPUT_END_BYTES / streams.max(1)).max(1 << 16),
+        }
+    }
+
+    /// A file, within the same limit.
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let (mut file, mut capture) = (File::open(path)?, Self::among(1));
+        file.by_ref().take(capture.end_bytes as u64).read_to_end(&mut capture.head)?;
+        capture.dropped = file.metadata()?.len().saturating_sub(2 * capture.end_bytes as u64);
+        if capture.dropped > 0 {
+            file.seek_relative(capture.dropped as i64)?;
+        }
+        io::copy(&mut file.take(capture.end_bytes as u64), &mut capture.tail)?;
+        Ok(capture)
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(self.end_bytes - self.head.len()));
+        self.head.extend(head);
+        let excess = (self.tail.len() + tail.len()).saturating_sub(self.end_bytes).min(self.tail.len());
+        self.tail.drain(..excess);
+        self.tail.extend(tail);
+        self.dropped += excess as u64;
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.dropped == 0
+    }
+
+    /// The text, with a line in place of what was dropped. Lines that the cut broke are dropped too.
+    pub fn text(&self) -> String {
+        let mut bytes = self.head.clone();
+        let mut skip = 0;
+        if !self.is_whole() {
+            bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
+            bytes.extend(b"[output left out]\n");
+            skip = self.tail.iter().position(|byte| *byte == b'\n').map_or(0, |first| first + 1);
+        }
+        bytes.extend(self.tail.range(skip..));
+        String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    }
+}

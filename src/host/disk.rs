@@ -1,0 +1,60 @@
+//! Writing files so that a crash or a full disk can't leave half of one.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+use crate::error::{Error, Result};
+
+/// Sets aside `length` bytes from `offset` without changing the file's size. Fails only if the
+/// space is known to be lacking; many file systems can't reserve at all.
+pub fn reserve(file: &File, offset: u64, length: u64) -> io::Result<()> {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| offset + length > limit) {
+        return Err(Errno::FBIG.into());
+    }
+    match fallocate(file, FallocateFlags::KEEP_SIZE, offset, length) {
+        Err(error @ (Errno::NOSPC | Errno::DQUOT | Errno::ROFS)) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|error| Error::unwritable(path, error))
+}
+
+/// Writes a file, and makes the folders above it.
+pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    path.parent().map(create_folder).transpose()?;
+    fs::write(path, content).map_err(|error| Error::unwritable(path, error))
+}
+
+/// The way from the folder `from` to `path`. Both are absolute.
+pub fn relative(path: &Path, from: &Path) -> PathBuf {
+    let shared = path.components().zip(from.components()).take_while(|(a, b)| a == b).count();
+    from.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect()
+}
+
+/// Replaces `path` with `content` in one step.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    create_folder(folder)?;
+    let write = || -> io::Result<()> {
+        // A device or a pipe, such as /dev/stdout, can't be replaced.
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return fs::write(path, content);
+        }
+        let mut draft = tempfile::Builder::new()
+            .prefix(".draft-")
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        draft.write_all(content)?;
+        draft.as_file().sync_data()?;
+        draft.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| Error::unwritable(path, error))
+}

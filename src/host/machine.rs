@@ -1,0 +1,80 @@
+//! Facts about this machine.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::model::Machine;
+
+pub fn machine() -> &'static Machine {
+    static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
+        let system = rustix::system::uname();
+        let arch = system.machine().to_string_lossy().into_owned();
+        let total = memory_field("MemTotal").unwrap_or(0);
+        Machine {
+            name: system.nodename().to_string_lossy().into_owned(),
+            cpu: cpu_model().unwrap_or_else(|| arch.clone()),
+            arch,
+            // This respects both the affinity mask and the cgroup's quota.
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            memory: cgroup_memory().map_or(total, |limit| limit.min(total)),
+            os: field(&read("/etc/os-release"), "PRETTY_NAME", '=').unwrap_or("Linux").trim_matches('"').into(),
+            kernel: system.release().to_string_lossy().into_owned(),
+            governor: fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
+                .ok()
+                .map(|name| name.trim().into()),
+        }
+    });
+    &MACHINE
+}
+
+/// Bytes that can be allocated now without swapping.
+pub fn available_memory() -> u64 {
+    memory_field("MemAvailable").unwrap_or(u64::MAX).min(machine().memory)
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::getuid().as_raw()
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default()
+}
+
+fn field<'a>(text: &'a str, name: &str, separator: char) -> Option<&'a str> {
+    text.lines()
+        .filter_map(|line| line.split_once(separator))
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
+}
+
+/// The name with the numbers that tell generations apart, since virtual machines blur the name.
+fn cpu_model() -> Option<String> {
+    let info = read("/proc/cpuinfo");
+    let get = |name| field(&info, name, ':');
+    match get("model name").zip(get("cpu family")).zip(get("model")) {
+        Some(((name, family), model)) => Some(format!("{name} (family {family}, model {model})")),
+        None => get("CPU implementer")
+            .zip(get("CPU part"))
+            .map(|(maker, part)| format!("Arm (implementer {maker}, part {part})"))
+            .or(get("cpu").map(String::from)),
+    }
+}
+
+fn memory_field(name: &str) -> Option<u64> {
+    Some(field(&read("/proc/meminfo"), name, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1_024)
+}
+
+fn cgroup_memory() -> Option<u64> {
+    let limits = |line: &str| -> Option<u64> {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => ("/sys/fs/cgroup", "memory.max"),
+            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let limit = |group: &Path| fs::read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(path.trim_start_matches('/')).ancestors().filter_map(limit).min()
+    };
+    read("/proc/self/cgroup").lines().filter_map(limits).min()
+}

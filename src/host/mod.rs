@@ -1,0 +1,19 @@
+//! The machine: processes, signals, cores and facts. Only this module spawns, and what is
+//! particular to Linux stays here.
+
+mod capture;
+pub mod disk;
+pub mod git;
+mod machine;
+mod process;
+pub mod signals;
+pub mod tool;
+mod topology;
+#[path = "supervisor/wire.rs"]
+mod wire;
+
+pub use capture::Capture;
+pub use machine::{available_memory, machine, user_id};
+pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
+pub use topology::Topology;
+pub use wire::Ending;

@@ -1,0 +1,163 @@
+//! The system calls that the standard library lacks. This program is built without Cargo, so it
+//! declares them itself. The constants are those of 64-bit Linux on x86, Arm, POWER and RISC-V.
+
+use std::ffi::{CString, c_char, c_int, c_long, c_short, c_ulong};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{FromRawFd, RawFd};
+use std::time::Duration;
+
+use crate::wire::Process;
+
+pub const SIGKILL: c_int = 9;
+pub const SIGTERM: c_int = 15;
+pub const SIGCONT: c_int = 18;
+const SIGHUP: c_int = 1;
+const SIGINT: c_int = 2;
+const SIGPIPE: c_int = 13;
+const SIGCHLD: c_int = 17;
+const SIG_SETMASK: c_int = 2;
+const PR_SET_PDEATHSIG: c_int = 1;
+const PR_SET_NAME: c_int = 15;
+const PR_SET_CHILD_SUBREAPER: c_int = 36;
+const CLOEXEC_NONBLOCK: c_int = 0o2_000_000 | 0o4_000;
+const WNOHANG: c_int = 1;
+const POLLIN: c_short = 1;
+
+type SignalSet = [u64; 16];
+
+#[repr(C)]
+pub struct PollFd {
+    fd: c_int,
+    events: c_short,
+    revents: c_short,
+}
+
+/// `struct rusage`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Usage {
+    user: [c_long; 2],
+    system: [c_long; 2],
+    max_rss_kib: c_long,
+    rest: [c_long; 13],
+}
+
+unsafe extern "C" {
+    fn fork() -> c_int;
+    fn execvp(program: *const c_char, args: *const *const c_char) -> c_int;
+    fn putenv(entry: *mut c_char) -> c_int;
+    fn chdir(path: *const c_char) -> c_int;
+    fn sched_setaffinity(pid: c_int, size: usize, mask: *const u64) -> c_int;
+    fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut Usage) -> c_int;
+    fn poll(fds: *mut PollFd, count: c_ulong, milliseconds: c_int) -> c_int;
+    fn prctl(option: c_int, ...) -> c_int;
+    fn sigprocmask(how: c_int, set: *const SignalSet, old: *mut SignalSet) -> c_int;
+    fn signalfd(fd: c_int, set: *const SignalSet, flags: c_int) -> c_int;
+    fn signal(number: c_int, handler: usize) -> usize;
+    fn dup2(from: c_int, to: c_int) -> c_int;
+    safe fn setsid() -> c_int;
+    safe fn setpgid(pid: c_int, group: c_int) -> c_int;
+    pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    safe fn _exit(code: c_int) -> !;
+}
+
+fn checked(result: c_int) -> io::Result<c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Leaves the terminal's session, adopts orphans, and returns a file that is readable after SIGCHLD.
+pub fn become_supervisor() -> io::Result<File> {
+    let set = |signals: &[c_int]| -> SignalSet {
+        std::array::from_fn(|word| signals.iter().filter(|_| word == 0).map(|number| 1 << (number - 1)).sum())
+    };
+    setsid();
+    // SAFETY: the pointers are to live values of the right types, and the new descriptor has one owner.
+    unsafe {
+        prctl(PR_SET_NAME, c"supervisor".as_ptr());
+        checked(prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong))?;
+        signal(SIGCHLD, 0);
+        // A scheduler signals every process of a job. Runner decides what follows, by closing the pipe.
+        checked(sigprocmask(SIG_SETMASK, &set(&[SIGCHLD, SIGHUP, SIGINT, SIGTERM]), std::ptr::null_mut()))?;
+        Ok(File::from_raw_fd(checked(signalfd(-1, &set(&[SIGCHLD]), CLOEXEC_NONBLOCK))?))
+    }
+}
+
+impl PollFd {
+    pub fn readable(fd: RawFd) -> Self {
+        Self { fd, events: POLLIN, revents: 0 }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.revents != 0
+    }
+}
+
+pub fn wait_for(fds: &mut [PollFd], timeout: Option<Duration>) {
+    let milliseconds = timeout.map_or(-1, |left| left.as_micros().div_ceil(1_000).min(60_000) as c_int);
+    // SAFETY: the pointer and the count describe one slice.
+    unsafe { poll(fds.as_mut_ptr(), fds.len() as c_ulong, milliseconds) };
+}
+
+pub enum Reaped {
+    Child { pid: c_int, status: c_int, usage: Usage },
+    AllRunning,
+    NoChildren,
+}
+
+pub fn reap() -> Reaped {
+    let (mut status, mut usage) = (0, Usage::default());
+    // SAFETY: both pointers are to live values of the right types.
+    match unsafe { wait4(-1, &mut status, WNOHANG, &mut usage) } {
+        0 => Reaped::AllRunning,
+        pid if pid > 0 => Reaped::Child { pid, status, usage },
+        _ => Reaped::NoChildren,
+    }
+}
+
+impl Usage {
+    /// User time, system time, and peak resident bytes.
+    pub fn totals(&self) -> (Duration, Duration, u64) {
+        let duration = |[seconds, micros]: [c_long; 2]| Duration::new(seconds as u64, micros as u32 * 1_000);
+        (duration(self.user), duration(self.system), self.max_rss_kib as u64 * 1_024)
+    }
+}
+
+/// Starts a process on the given standard streams. With a `gate`, it first waits for a byte there.
+pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReader>) -> io::Result<c_int> {
+    let text = |bytes: &Vec<u8>| CString::new(bytes.clone()).map_err(io::Error::other);
+    let (program, cwd) = (text(&process.program)?, text(&process.cwd)?);
+    let args = process.args.iter().map(text).collect::<io::Result<Vec<_>>>()?;
+    let env = process.env.iter().map(text).collect::<io::Result<Vec<_>>>()?;
+    let pointers: Vec<_> = args.iter().map(|arg| arg.as_ptr()).chain([std::ptr::null()]).collect();
+    let mut mask = vec![0_u64; process.cpus.iter().max().map_or(0, |last| *last as usize / 64 + 1)];
+    process.cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
+    // SAFETY: this program has one thread, so the child may do anything; it never returns from here.
+    unsafe {
+        let pid = checked(fork())?;
+        if pid != 0 {
+            return Ok(pid);
+        }
+        setpgid(0, 0);
+        prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong);
+        signal(SIGPIPE, 0);
+        sigprocmask(SIG_SETMASK, &[0; 16], std::ptr::null_mut());
+        for (target, stream) in streams.into_iter().enumerate() {
+            dup2(stream, target as c_int);
+        }
+        for entry in &env {
+            putenv(entry.as_ptr().cast_mut());
+        }
+        let step = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
+            "pin"
+        } else if chdir(cwd.as_ptr()) < 0 {
+            "enter the folder for"
+        } else {
+            gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
+            execvp(program.as_ptr(), pointers.as_ptr());
+            "start"
+        };
+        eprintln!("can't {step} {}: {}", program.to_string_lossy(), io::Error::last_os_error());
+        _exit(127)
+    }
+}

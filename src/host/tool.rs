@@ -1,0 +1,21 @@
+//! Asking short questions of installed tools.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Ending, Job, Program, Supervisor};
+use crate::error::Result;
+
+/// What a tool prints, or `None` if it is missing or fails.
+pub fn ask<S: AsRef<str>>(args: impl IntoIterator<Item = S>, cwd: &Path) -> Result<Option<String>> {
+    let program = Program::new(args.into_iter().map(|arg| arg.as_ref().to_owned()).collect(), cwd);
+    let finished = Supervisor::start()?.run(&Job::new(vec![program], Some(Duration::from_secs(120))))?;
+    Ok(matches!(finished.report.ending, Ending::Success | Ending::LeftChildren)
+        .then(|| finished.outputs[0].stdout.text()))
+}
+
+/// The first line of `TOOL --version`.
+pub fn version(tool: &[String], cwd: &Path) -> Result<Option<String>> {
+    let answer = ask(tool.iter().map(String::as_str).chain(["--version"]), cwd)?;
+    Ok(answer.map(|text| text.lines().next().unwrap_or_default().trim().to_owned()))
+}

@@ -1,0 +1,95 @@
+//! Sharing out cores among processes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::LazyLock;
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cpu {
+    node: usize,
+    /// The first hardware thread of its physical core.
+    core: usize,
+    id: usize,
+}
+
+/// The hardware threads that this process may run on, by NUMA node and core.
+#[derive(Debug, Clone)]
+pub struct Topology(Vec<Cpu>);
+
+impl Topology {
+    pub fn get() -> &'static Self {
+        static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::detect);
+        &TOPOLOGY
+    }
+
+    fn detect() -> Self {
+        let allowed = sched_getaffinity(None).unwrap_or_default();
+        let describe = |id: usize| {
+            let folder = format!("/sys/devices/system/cpu/cpu{id}");
+            let node = fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
+            let siblings = fs::read_to_string(format!("{folder}/topology/thread_siblings_list")).unwrap_or_default();
+            let core = siblings.split([',', '-', '\n']).next().and_then(|first| first.parse().ok());
+            Cpu { node: node.unwrap_or(0), core: core.unwrap_or(id), id }
+        };
+        Self::new((0..CpuSet::MAX_CPU).filter(|id| allowed.is_set(*id)).map(describe).collect())
+    }
+
+    fn new(mut cpus: Vec<Cpu>) -> Self {
+        cpus.sort();
+        Self(cpus)
+    }
+
+    /// `threads` CPUs of its own for each of `procs` processes, or `None` if there are too few.
+    /// Second hardware threads are used only once every core is, and a process stays within one
+    /// NUMA node where it fits.
+    pub fn assign(&self, procs: usize, threads: usize) -> Option<Vec<Vec<usize>>> {
+        let wanted = procs.checked_mul(threads).filter(|wanted| *wanted <= self.0.len())?;
+        let sibling_rank =
+            |index: &usize| self.0[..*index].iter().rev().take_while(|cpu| cpu.core == self.0[*index].core).count();
+        let mut usable: Vec<usize> = (0..self.0.len()).collect();
+        usable.sort_by_key(sibling_rank);
+        usable.truncate(wanted.max(usable.iter().filter(|index| sibling_rank(index) == 0).count()));
+        usable.sort_unstable();
+        let mut nodes: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        usable.into_iter().for_each(|index| nodes.entry(self.0[index].node).or_default().push(self.0[index].id));
+        let mut take = || {
+            let mut cpus = Vec::new();
+            while cpus.len() < threads {
+                let missing = threads - cpus.len();
+                let free = nodes.values_mut().rev().max_by_key(|free| free.len().min(missing))?;
+                cpus.extend(free.drain(..missing.min(free.len())));
+            }
+            Some(cpus)
+        };
+        (0..procs).map(|_| take()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two nodes of three cores, whose second threads are numbered 6 to 11.
+    fn two_sockets() -> Topology {
+        Topology::new((0..12).map(|id| Cpu { node: id % 6 / 3, core: id % 6, id }).collect())
+    }
+
+    #[test]
+    fn physical_cores_come_first_and_a_process_keeps_to_a_node() {
+        assert_eq!(two_sockets().assign(2, 2), Some(vec![vec![0, 1], vec![3, 4]]));
+        assert_eq!(two_sockets().assign(3, 2), Some(vec![vec![0, 1], vec![3, 4], vec![2, 5]]));
+        assert_eq!(two_sockets().assign(1, 6), Some(vec![vec![0, 1, 2, 3, 4, 5]]));
+    }
+
+    #[test]
+    fn the_threads_of_a_core_go_to_one_process() {
+        assert_eq!(two_sockets().assign(2, 6), Some(vec![vec![0, 6, 1, 7, 2, 8], vec![3, 9, 4, 10, 5, 11]]));
+        assert_eq!(two_sockets().assign(13, 1), None);
+    }
+}

@@ -1,0 +1,40 @@
+//! Runs parameter sweeps and autotuning experiments from one TOML file.
+//!
+//! The library is for adding a backend: implement [`Backend`], add it to a [`Registry`], and hand
+//! that to [`main`]. `examples/custom_backend.rs` shows how.
+
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "much is reached only from the command line")
+)]
+
+mod backend;
+#[cfg(feature = "cli")]
+mod cli;
+mod document;
+mod engine;
+mod error;
+mod experiment;
+mod expr;
+mod grid;
+mod host;
+mod journal;
+mod limits;
+mod model;
+mod number;
+mod protocol;
+mod results;
+mod sheet;
+mod starter;
+mod stats;
+#[cfg(feature = "cli")]
+mod table;
+#[cfg(feature = "cli")]
+mod view;
+
+pub use backend::{Backend, Fault, Progress, Readiness, Reading, Recipe, Registry, Turn};
+#[cfg(feature = "cli")]
+pub use cli::main;
+pub use error::{Cause, Error, Result};
+pub use experiment::{Case, Offer};
+pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};

@@ -1,0 +1,145 @@
+//! The lines of a journal.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Better, Bindings, Failure, Key, Metric, Metrics, Phase, Stopped};
+
+/// One line of a journal.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Record {
+    /// The first line: the version of the format.
+    Format(u32),
+    Point(PointRecord),
+    Start(Box<Start>),
+    Sample(Sample),
+    End(End),
+    Heat(Heat),
+    Finish(Finish),
+}
+
+/// Opens a sitting: one `run` or `run --resume`. It follows the sitting's planned points, so that
+/// a sitting cut short while writing them leaves the one before in force.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Start {
+    pub sitting: u32,
+    /// The version of runner.
+    pub runner: String,
+    pub time: String,
+    /// The experiment file, relative to the run's folder.
+    pub file: String,
+    /// The experiment with all its layers applied.
+    pub experiment: serde_json::Value,
+    pub layout: Layout,
+    pub seed: u64,
+    pub git: Option<GitState>,
+    pub machine: Machine,
+    /// Versions of compilers, drivers and libraries.
+    pub tools: BTreeMap<String, String>,
+}
+
+/// What a reader needs to know of the experiment to make tables of its samples.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Layout {
+    pub description: Option<String>,
+    pub params: Vec<String>,
+    pub derived: Vec<String>,
+    /// `host`, and `device` where there is one, as expressions saw them.
+    pub facts: Bindings,
+    pub metrics: Vec<Metric>,
+    /// The metric that stopping and speed-ups go by.
+    pub watched: String,
+    pub goal: Option<Goal>,
+    /// The parameters that name a problem.
+    pub per: Vec<String>,
+    pub has_baseline: bool,
+}
+
+/// What tuning looks for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Goal {
+    pub metric: String,
+    pub better: Better,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GitState {
+    /// Absent before the first commit.
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    /// Whether tracked files had uncommitted changes.
+    pub dirty: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Machine {
+    pub name: String,
+    pub cpu: String,
+    pub arch: String,
+    /// The cores that this process may use.
+    pub cores: usize,
+    pub memory: u64,
+    pub os: String,
+    pub kernel: String,
+    pub governor: Option<String>,
+}
+
+/// Says that a point belongs to a sitting.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PointRecord {
+    pub sitting: u32,
+    pub key: Key,
+    /// Parameters, then derived values.
+    pub values: Bindings,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub baseline: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    pub key: Key,
+    pub phase: Phase,
+    /// For a final sample, the heat that it was taken in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heat: Option<Key>,
+    pub round: u32,
+    pub iterations: u64,
+    pub node: String,
+    /// Seconds that taking the sample cost.
+    pub elapsed: f64,
+    pub metrics: Metrics,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub labels: IndexMap<String, String>,
+}
+
+/// Says that sampling stopped at a point. A later sample of the same phase reopens it.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct End {
+    pub key: Key,
+    pub phase: Phase,
+    pub stopped: Stopped,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// For a timeout, the limit in seconds, so that a higher one tries the point again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<f64>,
+}
+
+/// The finalists of one problem, measured afresh in the same rounds. It is written when the heat
+/// opens, and again with `done` when it closes.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Heat {
+    pub id: Key,
+    pub finalists: Vec<Key>,
+    pub done: bool,
+}
+
+/// Closes a sitting that measured all that it planned.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Finish {
+    pub time: String,
+}

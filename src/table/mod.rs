@@ -1,0 +1,13 @@
+//! Runs as tables. Polars aggregates, answers SQL and writes Parquet; nothing else imports it.
+
+mod data;
+mod filter;
+mod frame;
+mod points;
+mod samples;
+
+pub use data::{Cell, Column, Role, Table};
+pub use filter::rows_where;
+pub use frame::{query, to_parquet};
+pub use points::{best, grid, param_column_name, points};
+pub use samples::samples;

@@ -1,0 +1,145 @@
+//! A row for each point.
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::frame::{AGGREGATES, aggregate};
+use super::{Column, Role, Table};
+use crate::error::Result;
+use crate::grid::Point;
+use crate::model::{Layout, Metric, Phase, Value};
+use crate::results::{Estimate, Run};
+use crate::stats;
+
+/// Columns that runner's own tables have.
+const RESERVED: [&str; 18] = [
+    "status",
+    "reason",
+    "stopped",
+    "samples",
+    "speedup",
+    "speedup_low",
+    "speedup_high",
+    "ties",
+    "phase",
+    "round",
+    "old",
+    "new",
+    "ratio",
+    "ratio_low",
+    "ratio_high",
+    "p_value",
+    "p_adjusted",
+    "verdict",
+];
+
+/// A parameter's column, which gives way to one of runner's own.
+pub fn param_column_name(name: &str, metrics: &[Metric]) -> String {
+    let is_statistic = name.rsplit_once('_').is_some_and(|(metric, suffix)| {
+        (AGGREGATES.contains(&suffix) || ["low", "high"].contains(&suffix))
+            && metrics.iter().any(|known| known.name == metric)
+    });
+    if RESERVED.contains(&name) || is_statistic { format!("param_{name}") } else { name.into() }
+}
+
+/// The first `width` of the parameters and derived values.
+pub(super) fn setting_columns<'p>(
+    layout: &Layout,
+    width: usize,
+    points: impl Iterator<Item = &'p Point> + Clone,
+) -> Vec<Column> {
+    let column = |(slot, name): (usize, &String)| {
+        Column::values(param_column_name(name, &layout.metrics), points.clone().map(|point| Some(point[slot].clone())))
+            .role(Role::Setting)
+    };
+    layout.params.iter().chain(&layout.derived).take(width).enumerate().map(column).collect()
+}
+
+/// Points that haven't been measured.
+pub fn grid(layout: &Layout, points: &[Point]) -> Table {
+    Table { height: points.len(), columns: setting_columns(layout, usize::MAX, points.iter()) }
+}
+
+pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
+    let outcomes = || members.iter().map(|member| &run.points[*member]);
+    let mut columns = setting_columns(run.layout(), usize::MAX, outcomes().map(|outcome| &outcome.point));
+    let labels: IndexSet<&String> = outcomes().flat_map(|outcome| &outcome.labels).map(|(name, _)| name).collect();
+    for label in labels.into_iter().filter(|label| run.names().all(|name| name != *label) && run.metric(label).is_err())
+    {
+        let texts = outcomes()
+            .map(|outcome| outcome.labels.iter().find(|(name, _)| name == label).map(|(_, text)| text.as_str()));
+        columns.push(Column::values(param_column_name(label, &run.metrics), texts));
+    }
+    let count = |outcome: &crate::results::Outcome| {
+        if phase == Phase::Final { outcome.finals.len() } else { outcome.explore.len() }
+    };
+    columns.extend([
+        Column::values("status", outcomes().map(|outcome| Some(outcome.status().name()))),
+        Column::values(
+            "reason",
+            outcomes().map(|outcome| outcome.failure.as_ref().map(|failure| failure.reason.as_str())),
+        ),
+        Column::values(
+            "stopped",
+            outcomes().map(|outcome| Some(if phase == Phase::Final { "done" } else { outcome.stopped.name() })),
+        ),
+        Column::values("samples", outcomes().map(|outcome| Some(count(outcome)))),
+    ]);
+    let group = outcomes()
+        .enumerate()
+        .flat_map(|(index, outcome)| outcome.rows(phase).iter().map(move |_| index as u32))
+        .collect();
+    let readings = |column: &Vec<f64>| {
+        outcomes().flat_map(|outcome| outcome.rows(phase)).map(|row| column[*row as usize]).collect()
+    };
+    let aggregates = aggregate(members.len(), group, run.samples.metrics.values().map(readings).collect())?;
+    for (slot, (metric, aggregates)) in run.metrics.iter().zip(aggregates).enumerate() {
+        let median = |member: &usize| {
+            let series = run.series(*member, phase, slot);
+            stats::median(&series).map(|value| Estimate { value, interval: stats::median_interval(&series) })
+        };
+        let unit = metric.unit.as_deref();
+        let is_gist = slot == run.watched() || !["wall", "user", "sys", "max_rss"].contains(&metric.name.as_str());
+        columns.extend(estimate_columns(
+            &metric.name,
+            unit,
+            if is_gist { Role::Estimate } else { Role::Detail },
+            &members.par_iter().map(median).collect::<Vec<_>>(),
+        ));
+        let detail = |(suffix, values)| {
+            Column::numbers(format!("{}_{suffix}", metric.name), values).unit(unit).role(Role::Detail)
+        };
+        columns.extend(AGGREGATES.into_iter().zip(aggregates).map(detail));
+    }
+    // A metric of that name says how the user wants it computed.
+    if run.layout().has_baseline && run.metric("speedup").is_err() {
+        columns.extend(estimate_columns(
+            "speedup",
+            Some("×"),
+            Role::Estimate,
+            &members.par_iter().map(|member| run.speedup(*member, phase)).collect::<Vec<_>>(),
+        ));
+    }
+    Ok(Table { height: members.len(), columns })
+}
+
+fn estimate_columns(name: &str, unit: Option<&str>, role: Role, estimates: &[Option<Estimate>]) -> [Column; 3] {
+    let column = |suffix: &str, part: fn(&Estimate) -> Option<f64>| {
+        Column::numbers(format!("{name}{suffix}"), estimates.iter().map(|estimate| part(estimate.as_ref()?))).unit(unit)
+    };
+    [
+        column("", |estimate| Some(estimate.value)).role(role),
+        column("_low", |estimate| Some(estimate.interval?.low)).role(Role::Detail),
+        column("_high", |estimate| Some(estimate.interval?.high)).role(Role::Detail),
+    ]
+}
+
+/// A row for each winner, from the finalists' fresh samples.
+pub fn best(run: &Run) -> Result<Table> {
+    let winners: Vec<_> = run.problems.iter().filter_map(|problem| run.winner(problem)).collect();
+    let mut table = points(run, &winners.iter().map(|winner| winner.point).collect::<Vec<_>>(), Phase::Final)?;
+    table.columns.push(Column::values("ties", winners.iter().map(|winner| Some(Value::from(winner.ties.len())))));
+    // A setting that was tuned is the answer, even where every problem has the same one.
+    run.varying().into_iter().for_each(|slot| table.columns[slot].role = Role::Plain);
+    Ok(table)
+}

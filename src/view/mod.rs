@@ -1,0 +1,37 @@
+//! What people see: progress, tables and plots.
+
+mod chart;
+mod formats;
+mod plan;
+mod plot;
+mod progress;
+mod summary;
+mod text;
+mod units;
+
+pub use formats::{write_csv, write_json, write_markdown};
+pub use plan::plan;
+pub use progress::Progress;
+pub use summary::summary;
+pub use text::{printable, text_table};
+pub use units::{count, duration};
+
+/// Whether a stream may carry colour.
+pub fn is_colourful(stream: &impl std::io::IsTerminal) -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    stream.is_terminal() && !is_set("NO_COLOR") && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Writes a line to stderr. A closed stderr is no reason to stop a run.
+pub fn say(text: impl std::fmt::Display) {
+    use std::io::Write;
+    drop(writeln!(std::io::stderr(), "{text}"));
+}
+
+pub fn warn(text: &str) {
+    say(format!(
+        "{} {}",
+        console::style("warning:").yellow().bold().force_styling(is_colourful(&std::io::stderr())),
+        printable(text)
+    ));
+}
