@@ -21,6 +21,7 @@ mod host;
 mod journal;
 mod limits;
 mod model;
+mod npy;
 mod number;
 mod protocol;
 mod results;
@@ -31,6 +32,7 @@ mod stats;
 mod table;
 #[cfg(feature = "cli")]
 mod view;
+mod worker;
 
 pub use backend::{Backend, Fault, Progress, Readiness, Reading, Recipe, Registry, Turn};
 #[cfg(feature = "cli")]

@@ -3,9 +3,13 @@
 
 mod client;
 mod command;
+mod compile;
+pub(crate) mod devices;
 mod inputs;
+mod kernel;
 mod plugin;
 mod registry;
+mod survey;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,6 +19,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 pub use self::registry::Registry;
+pub use self::survey::survey;
 use crate::error::{Error, Result};
 use crate::experiment::{Case, Offer};
 use crate::model::{Bindings, Failure, Key, Metrics};

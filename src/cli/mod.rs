@@ -1,6 +1,7 @@
 //! The command line: a file for each command, holding only wiring and exit codes.
 
 mod common;
+mod doctor;
 mod init;
 mod output;
 mod plan;
@@ -15,6 +16,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::backend::Registry;
 use crate::error::{Cause, Error, Result};
+use crate::protocol::WORKER_FLAG;
 use crate::view;
 
 /// Runs parameter sweeps and autotuning experiments from one TOML file.
@@ -37,6 +39,8 @@ enum Command {
     Query(query::Arguments),
     /// Write a starter experiment
     Init(init::Arguments),
+    /// List what this machine can run, and how to get the rest
+    Doctor(doctor::Arguments),
     /// Print a JSON Schema
     Schema(schema::Arguments),
     /// Print shell completions
@@ -59,6 +63,9 @@ impl Answer {
 /// The `runner` command, with the backends of `registry`. Call it first thing in `main`, since
 /// workers are started as the same executable.
 pub fn main(registry: &Registry) -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == WORKER_FLAG) {
+        return crate::worker::main(&std::env::args().skip(2).collect::<Vec<_>>());
+    }
     // A fault in runner or Polars is still reported as an error, and unwinding ends the children.
     std::panic::set_hook(Box::new(|panic| {
         view::say(
@@ -90,6 +97,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
         Command::Show(arguments) => show::run(&arguments, registry),
         Command::Query(arguments) => query::run(&arguments, registry),
         Command::Init(arguments) => init::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Schema(arguments) => schema::run(&arguments, registry),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::backend::{Backend, Registry};
+use crate::backend::{Backend, Registry, devices};
 use crate::error::Result;
 use crate::experiment::{Case, Experiment, Layers, Request};
 use crate::grid::{Grid, Point};
@@ -30,7 +30,7 @@ impl Subject {
     /// Reads and checks a file. It starts nothing that the file names.
     pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
         let layers = Layers::read(request, &registry.schema())?;
-        let host = host_facts();
+        let host = host_facts(layers.mentions("host.gpu"))?;
         let mut document = layers.resolve(host)?;
         let (backend, dialect) = registry.open(&document)?;
         document.facts.extend(backend.facts());
@@ -70,15 +70,18 @@ impl Subject {
     }
 }
 
-fn host_facts() -> Bindings {
+/// Looking for GPUs takes a while, so it is done only for a file that asks.
+fn host_facts(with_gpus: bool) -> Result<Bindings> {
     let machine = machine();
-    let facts: [(&str, Value); 6] = [
+    let gpus = if with_gpus { devices::gpus()? } else { Vec::new() };
+    let facts: [(&str, Value); 7] = [
         ("name", machine.name.as_str().into()),
         ("cpu", machine.cpu.as_str().into()),
         ("arch", machine.arch.as_str().into()),
         ("cores", machine.cores.into()),
         ("memory", (machine.memory as usize).into()),
-        ("gpus", 0.into()),
+        ("gpus", gpus.len().into()),
+        ("gpu_api", gpus.first().map_or("none", |gpu| gpu.api.name()).into()),
     ];
-    facts.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    Ok(facts.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }

@@ -50,6 +50,13 @@ pub struct Site {
 }
 
 impl Site {
+    /// The settings in force in a folder, apart from any experiment.
+    pub fn for_folder(folder: &Path) -> Result<Self> {
+        let mut root = parse_assignment("defaults", "site", "{}")?;
+        layers(folder)?.into_iter().for_each(|layer| root.merge(layer));
+        Self::resolve(&root, folder)
+    }
+
     pub(super) fn resolve(root: &Node, folder: &Path) -> Result<Self> {
         let table: SiteTable = root.section("site")?;
         let words = |setting: Option<OneOrMany<String>>| match setting {

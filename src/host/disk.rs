@@ -39,6 +39,14 @@ pub fn relative(path: &Path, from: &Path) -> PathBuf {
     from.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect()
 }
 
+/// Gives a file that another program wrote its real name, once it is safely on disk.
+pub fn publish_draft(draft: &Path, path: &Path) -> Result<()> {
+    File::open(draft)
+        .and_then(|file| file.sync_data())
+        .and_then(|()| fs::rename(draft, path))
+        .map_err(|error| Error::unwritable(path, error))
+}
+
 /// Replaces `path` with `content` in one step.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

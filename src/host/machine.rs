@@ -4,17 +4,19 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::model::Machine;
+use crate::model::{Key, Machine};
 
 pub fn machine() -> &'static Machine {
     static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
         let system = rustix::system::uname();
         let arch = system.machine().to_string_lossy().into_owned();
+        let info = read("/proc/cpuinfo");
         let total = memory_field("MemTotal").unwrap_or(0);
         Machine {
             name: system.nodename().to_string_lossy().into_owned(),
-            cpu: cpu_model().unwrap_or_else(|| arch.clone()),
+            cpu: cpu_model(&info).unwrap_or_else(|| arch.clone()),
             arch,
+            features: Key::of(&["flags", "Features"].map(|name| field(&info, name, ':'))),
             // This respects both the affinity mask and the cgroup's quota.
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             memory: cgroup_memory().map_or(total, |limit| limit.min(total)),
@@ -28,9 +30,26 @@ pub fn machine() -> &'static Machine {
     &MACHINE
 }
 
-/// Bytes that can be allocated now without swapping.
-pub fn available_memory() -> u64 {
-    memory_field("MemAvailable").unwrap_or(u64::MAX).min(machine().memory)
+/// The size of the largest cache.
+pub fn cache_bytes() -> u64 {
+    let size = |index| {
+        read(&format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size"))
+            .trim()
+            .strip_suffix('K')?
+            .parse::<u64>()
+            .ok()
+    };
+    (0..8).filter_map(size).max().map_or(32 << 20, |kibibytes| kibibytes << 10)
+}
+
+/// Whether the kernel shows any device that could be a GPU.
+pub fn may_have_gpu() -> bool {
+    ["/dev/dri", "/dev/kfd", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"].iter().any(|path| Path::new(path).exists())
+}
+
+/// A path to this very executable, which holds even if it is rebuilt or upgraded meanwhile.
+pub fn own_executable() -> String {
+    format!("/proc/{}/exe", std::process::id())
 }
 
 pub fn user_id() -> u32 {
@@ -49,9 +68,8 @@ fn field<'a>(text: &'a str, name: &str, separator: char) -> Option<&'a str> {
 }
 
 /// The name with the numbers that tell generations apart, since virtual machines blur the name.
-fn cpu_model() -> Option<String> {
-    let info = read("/proc/cpuinfo");
-    let get = |name| field(&info, name, ':');
+fn cpu_model(info: &str) -> Option<String> {
+    let get = |name| field(info, name, ':');
     match get("model name").zip(get("cpu family")).zip(get("model")) {
         Some(((name, family), model)) => Some(format!("{name} (family {family}, model {model})")),
         None => get("CPU implementer")

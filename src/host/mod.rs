@@ -4,6 +4,7 @@
 mod capture;
 pub mod disk;
 pub mod git;
+pub mod libraries;
 mod machine;
 mod process;
 pub mod signals;
@@ -13,7 +14,7 @@ mod topology;
 mod wire;
 
 pub use capture::Capture;
-pub use machine::{available_memory, machine, user_id};
+pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, user_id};
 pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
 pub use topology::Topology;
 pub use wire::Ending;

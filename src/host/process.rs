@@ -164,6 +164,16 @@ impl Finished {
         Some(self.blame(job, copy, Failure::new(status, reason)))
     }
 
+    /// As [`failure`](Self::failure), for a build. Daemons that build tools leave have been ended, and did no harm.
+    pub fn build_failure(&self, job: &Job) -> Option<Failure> {
+        let failure = self.failure(job).filter(|_| self.report.ending != Ending::LeftChildren)?;
+        Some(if failure.status == Status::Timeout {
+            failure
+        } else {
+            Failure { status: Status::BuildFailed, ..failure }
+        })
+    }
+
     /// Adds a copy's output and command to a failure.
     pub fn blame(&self, job: &Job, copy: usize, mut failure: Failure) -> Failure {
         if job.copies.len() > 1 && self.report.ending != Ending::TimedOut {

@@ -80,6 +80,8 @@ pub struct Machine {
     pub name: String,
     pub cpu: String,
     pub arch: String,
+    /// A hash of the processor's feature flags.
+    pub features: Key,
     /// The cores that this process may use.
     pub cores: usize,
     pub memory: u64,

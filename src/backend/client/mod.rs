@@ -3,14 +3,15 @@
 mod connection;
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use self::connection::Connection;
 use super::{Fault, Readiness, Reading, Turn};
 use crate::error::Result;
 use crate::experiment::Case;
-use crate::host::Job;
+use crate::host::{Job, Program};
 use crate::model::{Failure, Key, Status};
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Reply, Request, WORKER_FLAG};
 
 #[derive(Default)]
 pub struct Client {
@@ -32,13 +33,24 @@ pub struct Preparation {
     pub settings: serde_json::Value,
 }
 
+/// A job that starts this executable as one of runner's own workers.
+pub fn own_worker(args: &[&str], cwd: &Path) -> Job {
+    let args =
+        [crate::host::own_executable(), WORKER_FLAG.into()].into_iter().chain(args.iter().map(|arg| (*arg).into()));
+    Job::new(vec![Program::new(args.collect(), cwd)], None)
+}
+
 impl Client {
+    pub fn has_prepared(&self, case: &Case) -> bool {
+        self.worker.as_ref().is_some_and(|worker| worker.prepared.contains(&case.id()))
+    }
+
     pub fn prepare(
         &mut self,
         case: &Case,
         preparation: impl FnOnce() -> Result<Preparation, Fault>,
     ) -> Result<Readiness, Fault> {
-        if self.worker.as_ref().is_some_and(|worker| worker.prepared.contains(&case.id())) {
+        if self.has_prepared(case) {
             return Ok(Readiness::Warm);
         }
         let Preparation { context, job, settings } = preparation()?;

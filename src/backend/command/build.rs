@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::render::{BUILD_DIR, Rendered};
 use crate::error::Result;
 use crate::experiment::Case;
-use crate::host::{Ending, Job, Program, Supervisor, disk};
-use crate::model::{Failure, Key, Status};
+use crate::host::{Job, Program, Supervisor, disk};
+use crate::model::{Failure, Key};
 
 const COMPILER_VARIABLES: [&str; 7] = ["CC", "CXX", "FC", "NVCC", "LD", "LIBS", "PATH"];
 
@@ -51,15 +51,7 @@ impl Build {
         disk::create_folder(folder)?;
         self.files.iter().try_for_each(|(path, content)| disk::write(path, content.as_bytes()))?;
         let job = Job::new(vec![self.program], Some(case.timeout()));
-        let finished = Supervisor::start()?.run(&job)?;
-        // Build tools leave daemons behind. They have been ended, and did no harm.
-        let failure = finished.failure(&job).filter(|_| finished.report.ending != Ending::LeftChildren);
-        Ok(failure.map(|mut failure| {
-            failure.reason = format!("build: {}", failure.reason);
-            if failure.status != Status::Timeout {
-                failure.status = Status::BuildFailed;
-            }
-            failure
-        }))
+        let failure = Supervisor::start()?.run(&job)?.build_failure(&job);
+        Ok(failure.map(|failure| Failure { reason: format!("build: {}", failure.reason), ..failure }))
     }
 }

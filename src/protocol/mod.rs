@@ -1,6 +1,8 @@
 //! The worker protocol: JSON Lines over a socket that the worker connects back to.
 //! `docs/plugins.md` describes it, and `schemas/protocol.schema.json` is made from these types.
 
+pub mod kernel;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Bindings, Metrics, Status};
 
 pub const VERSION: u32 = 1;
+/// The first argument by which runner starts itself as a worker.
+pub const WORKER_FLAG: &str = "--worker";
 /// Holds `unix:PATH`, or `tcp:HOST:PORT` for a worker on another node.
 pub const ADDRESS_VARIABLE: &str = "RUNNER_WORKER_ADDRESS";
 /// Holds the secret that the worker sends back in its greeting.

@@ -1,0 +1,149 @@
+//! Resolves `[backend.kernel.args]`.
+
+use std::path::Path;
+
+use super::table::{ArgTable, Table};
+use crate::error::{Error, Result};
+use crate::experiment::Case;
+use crate::model::{Key, Value};
+use crate::npy::Npy;
+use crate::protocol::kernel::{Argument, Array, Binding, Demands, Fill, Role, Type};
+
+#[derive(Default)]
+pub struct Arguments {
+    pub all: Vec<Argument>,
+    pub arrays: Vec<Array>,
+    pub demands: Vec<Demands>,
+}
+
+impl Arguments {
+    pub fn resolve(table: &Table, case: &Case) -> Result<Self> {
+        let mut resolved = Self::default();
+        for (name, arg) in &table.args {
+            let is_set_up =
+                table.setup.as_ref().is_some_and(|setup| setup.args.as_ref().is_none_or(|names| names.contains(name)));
+            let added = resolved.add(name, arg, table, is_set_up);
+            added
+                .map_err(|error| case.error_at(&format!("args.{name}"), error.within(format!("argument `{name}`"))))?;
+        }
+        Ok(resolved)
+    }
+
+    /// The arguments with these names, or all.
+    pub fn select(&self, names: Option<&[String]>) -> Result<Vec<Argument>> {
+        names.map_or_else(|| Ok(self.all.clone()), |names| names.iter().map(|name| self.named(name).cloned()).collect())
+    }
+
+    fn named(&self, name: &str) -> Result<&Argument> {
+        self.all
+            .iter()
+            .find(|argument| argument.name == name)
+            .ok_or_else(|| Error::unknown("argument", name, self.all.iter().map(|argument| &argument.name)))
+    }
+
+    pub fn swap(&self, names: &[String]) -> Result<[usize; 2]> {
+        let bindings = names.iter().map(|name| Ok(self.named(name)?.binding)).collect::<Result<Vec<_>>>()?;
+        let is_alike = |a: &Array, b: &Array| a.kind == b.kind && a.bytes() == b.bytes();
+        match bindings[..] {
+            [Binding::Array(a), Binding::Array(b)] if is_alike(&self.arrays[a], &self.arrays[b]) => Ok([a, b]),
+            _ => Err(Error::input(format!("can't swap {}", names.join(" and ")))
+                .help("each item of `swap` names two arrays of one type and size")),
+        }
+    }
+
+    fn add(&mut self, name: &str, arg: &ArgTable, table: &Table, is_set_up: bool) -> Result<()> {
+        let file = arg.file.as_deref().map(Npy::open).transpose()?;
+        let kind = arg
+            .r#type
+            .or(file.as_ref().map(|file| file.kind))
+            .ok_or_else(|| Error::input("it has no `type`").help("add one, such as `type = \"f32\"`"))?;
+        let shape = arg
+            .shape
+            .as_ref()
+            .map(|shape| shape.as_slice().iter().map(|extent| extent.get()).collect())
+            .or(file.map(|file| file.shape));
+        let binding = match (kind, &arg.value, shape) {
+            (Type::Pass, None, None) => Binding::Pass,
+            (Type::Pass, ..) => {
+                return Err(Error::input("the index of the pass has no `value` or `shape`").help("remove it"));
+            }
+            (_, Some(value), None) => Binding::Bits(encode(kind, value)?),
+            (_, None, Some(shape)) => {
+                let fill = fill(name, kind, arg)?;
+                let role = arg.role.unwrap_or(if is_set_up || !matches!(fill, Fill::Poison) {
+                    Role::Inout
+                } else {
+                    Role::Out
+                });
+                if !is_set_up && matches!((role, &fill), (Role::In | Role::Inout, Fill::Poison)) {
+                    return Err(Error::input("it is read, but has no initial data")
+                        .help("give it a `fill`, a `file` or a `setup` kernel"));
+                }
+                let array = Array { name: name.into(), kind, shape, fill, role };
+                [&arg.file, &arg.expect].into_iter().flatten().try_for_each(|path| check_file(path, &array))?;
+                self.demands.push(demands(kind, arg, table));
+                self.arrays.push(array);
+                Binding::Array(self.arrays.len() - 1)
+            }
+            _ => {
+                return Err(Error::input("it is neither a scalar nor an array")
+                    .help("give a scalar a `value`, and an array a `shape` or a `file`"));
+            }
+        };
+        self.all.push(Argument { name: name.into(), kind, binding });
+        Ok(())
+    }
+}
+
+fn encode(kind: Type, value: &Value) -> Result<u64> {
+    kind.encode(value).ok_or_else(|| {
+        Error::input(format!("`{value}` is not a number that fits in {}", kind.name()))
+            .help("change the value or the `type`")
+    })
+}
+
+fn fill(name: &str, kind: Type, arg: &ArgTable) -> Result<Fill> {
+    match (&arg.file, &arg.fill) {
+        (Some(_), Some(_)) => Err(Error::input("it has both a `file` and a `fill`").help("keep one")),
+        (Some(path), None) => Ok(Fill::File(path.0.clone())),
+        (None, None) => Ok(Fill::Poison),
+        (None, Some(value)) if value.as_str() == Some("random") => {
+            let range = arg.range.unwrap_or([0.0, if kind.is_float() { 1.0 } else { 100.0 }]);
+            if range[0] >= range[1] || !(range[1] - range[0]).is_finite() {
+                return Err(Error::input("its `range` is empty or endless").help("write `range = [low, high]`"));
+            }
+            Ok(Fill::Random { seed: arg.seed.unwrap_or(Key::of(&name).0), range })
+        }
+        (None, Some(value)) => {
+            encode(kind, value).map(Fill::Constant).map_err(|error| error.help("`fill` is a number or \"random\""))
+        }
+    }
+}
+
+fn check_file(path: &Path, array: &Array) -> Result<()> {
+    let file = Npy::open(path)?;
+    let stored = Array { kind: file.kind, shape: file.shape, ..array.clone() };
+    if stored.kind == array.kind && stored.bytes() == array.bytes() && array.bytes() > 0 {
+        return Ok(());
+    }
+    let describe = |array: &Array| format!("{} of shape {:?}", array.kind.name(), array.shape);
+    Err(Error::input(format!("{} holds {}, but the array is {}", path.display(), describe(&stored), describe(array)))
+        .help("make them agree, and not empty"))
+}
+
+fn demands(kind: Type, arg: &ArgTable, table: &Table) -> Demands {
+    let (rtol, atol) = match kind {
+        Type::F32 => (table.rtol.unwrap_or(1e-5), table.atol.unwrap_or(1e-6)),
+        Type::F64 => (table.rtol.unwrap_or(1e-10), table.atol.unwrap_or(1e-12)),
+        _ => (0.0, 0.0),
+    };
+    let expect = arg.expect.as_ref().map(|path| path.0.clone());
+    Demands {
+        min: arg.min,
+        max: arg.max,
+        conserve: arg.conserve,
+        expect,
+        rtol: arg.rtol.unwrap_or(rtol),
+        atol: arg.atol.unwrap_or(atol),
+    }
+}

@@ -1,0 +1,32 @@
+//! Where users' copies of NVIDIA's libraries may be, beyond the loader's path.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// Toolkits that the environment names, then Python environments, then the usual toolkits.
+pub fn cuda_folders() -> Vec<PathBuf> {
+    let variables =
+        |names: &[&str]| -> Vec<PathBuf> { names.iter().filter_map(env::var_os).map(PathBuf::from).collect() };
+    let pythons = which::which_all("python3")
+        .into_iter()
+        .flatten()
+        .filter_map(|python| Some(python.parent()?.parent()?.to_owned()));
+    // A version manager's `python3` is only a script, with the real ones beside its folder.
+    let pythons = pythons.flat_map(|prefix| matching(&prefix, "versions/*").into_iter().chain([prefix]));
+    let environments = variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
+        .into_iter()
+        .chain(pythons)
+        .chain(env::home_dir().map(|home| home.join(".local")))
+        .chain(["/usr/local".into()]);
+    let wheels = environments.flat_map(|prefix| matching(&prefix, "lib/python3*/*-packages/nvidia/*/lib"));
+    let libraries = |toolkit: PathBuf| [toolkit.join("lib64"), toolkit.join("lib")];
+    let on_path: Vec<PathBuf> = env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
+    let named = variables(&["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]).into_iter().flat_map(libraries);
+    let usual = matching(Path::new("/usr/local"), "cuda*").into_iter().chain(["/opt/cuda".into()]).flat_map(libraries);
+    named.chain(on_path).chain(wheels).chain(usual).filter(|folder| folder.is_dir()).collect()
+}
+
+fn matching(base: &Path, pattern: &str) -> Vec<PathBuf> {
+    let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(pattern);
+    glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect()
+}

@@ -1,0 +1,38 @@
+//! What runs in a child process, so that a crash or a poisoned context costs one point.
+
+mod compile;
+mod device;
+mod kernel;
+mod memory;
+mod serve;
+
+use std::process::ExitCode;
+
+use self::device::{Cpu, Cuda, Opencl};
+use crate::model::Failure;
+use crate::protocol::WORKER_FLAG;
+
+/// `args` follow [`WORKER_FLAG`].
+pub fn main(args: &[String]) -> ExitCode {
+    let words: Vec<&str> = args.iter().map(String::as_str).collect();
+    let number = |text: &str| text.parse::<usize>().map_err(Failure::failed);
+    let outcome = (|| match words[..] {
+        ["probe", api] => {
+            let probe = if api == "cuda" { Cuda::probe() } else { Opencl::probe() };
+            serde_json::to_string(&probe).map(|line| println!("\n{line}")).map_err(Failure::failed)
+        }
+        ["compile", "cuda", index] => serve::serve(compile::Service(Cuda::compiler(number(index)?)?)),
+        ["compile", "opencl", index] => serve::serve(compile::Service(Opencl::open(number(index)?)?)),
+        ["kernel", "cpu", _, threads] => serve::serve(kernel::Service::new(Cpu::new(number(threads)?)?)),
+        ["kernel", "cuda", index, _] => serve::serve(kernel::Service::new(Cuda::open(number(index)?)?)),
+        ["kernel", "opencl", index, _] => serve::serve(kernel::Service::new(Opencl::open(number(index)?)?)),
+        _ => Err(Failure::failed(format!("{WORKER_FLAG} is for runner's own use"))),
+    })();
+    outcome.map_or_else(
+        |failure| {
+            eprintln!("error: {}", failure.reason);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
