@@ -1,0 +1,94 @@
+//! Generated spaces, and a loop that drives a strategy through one.
+
+use indexmap::IndexSet;
+use rand::RngExt;
+use rand_pcg::Pcg64;
+
+use super::{Coordinates, Dimension, Settings, Space, Strategy, is_on_grid};
+
+pub struct Grid {
+    dimensions: Vec<Dimension>,
+    allows: fn(&[u32]) -> bool,
+    listed: Option<Vec<Coordinates>>,
+}
+
+impl Grid {
+    pub fn unlisted(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
+        Self { dimensions, allows, listed: None }
+    }
+
+    pub fn listing(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
+        let points = dimensions.iter().fold(vec![Vec::new()], |starts: Vec<Vec<u32>>, dimension| {
+            let levels = 0..dimension.levels() as u32;
+            levels.flat_map(|level| starts.iter().map(move |start| [&start[..], &[level]].concat())).collect()
+        });
+        let listed = points.into_iter().filter(|point| allows(point)).map(Coordinates::from).collect();
+        Self { dimensions, allows, listed: Some(listed) }
+    }
+}
+
+impl Space for Grid {
+    fn dimensions(&self) -> &[Dimension] {
+        &self.dimensions
+    }
+
+    fn contains(&self, point: &[u32]) -> bool {
+        assert!(is_on_grid(&self.dimensions, point), "{point:?} is off the grid");
+        (self.allows)(point)
+    }
+
+    fn listed(&self) -> Option<&[Coordinates]> {
+        self.listed.as_deref()
+    }
+
+    fn draw(&self, random: &mut Pcg64) -> Option<Coordinates> {
+        let mut level = |dimension: &Dimension| random.random_range(0..dimension.levels() as u32);
+        (0..100).map(|_| self.dimensions.iter().map(&mut level).collect::<Coordinates>()).find(|it| self.contains(it))
+    }
+}
+
+pub fn counting(levels: u32) -> Dimension {
+    Dimension::Ordered((1..=levels).map(f64::from).collect())
+}
+
+pub fn seeded(seed: u64) -> Settings {
+    Settings { seed, maximize: false, earlier: Vec::new() }
+}
+
+/// About 15,000 points, for [`kernel_time`].
+pub fn kernel_grid() -> Grid {
+    let dimensions = vec![counting(16), counting(12), counting(8), Dimension::Categorical(6), counting(2), counting(1)];
+    Grid::listing(dimensions, |point| (point[0] + 1) * (point[1] + 1) <= 100)
+}
+
+/// At best 1. Two axes interact, and a corner fails.
+pub fn kernel_time(point: &[u32]) -> Option<f64> {
+    let [x, y, tile] = [0, 1, 2].map(|axis| f64::from(point[axis]));
+    let bowl = 1.0 + (x - 10.0).powi(2) / 30.0 + (y - tile - 1.0).abs() / 4.0 + (tile - 5.0).abs() / 6.0;
+    let layout = [1.5, 1.2, 2.0, 1.0, 1.7, 1.3][point[3] as usize];
+    (x + tile < 18.0).then_some(bowl * layout * (1.3 - 0.3 * f64::from(point[4])))
+}
+
+/// The points visited, in order. Checks that each is valid and new.
+pub fn visit(
+    mut strategy: Box<dyn Strategy>,
+    space: &Grid,
+    budget: usize,
+    batch: usize,
+    read: impl Fn(&[u32]) -> Option<f64>,
+) -> Vec<Coordinates> {
+    let mut visited = IndexSet::new();
+    while visited.len() < budget {
+        let points = strategy.ask(space, batch);
+        assert!(points.len() <= batch);
+        if points.is_empty() {
+            break;
+        }
+        for point in points {
+            assert!(space.contains(&point), "{point:?} breaks a constraint");
+            strategy.tell(&point, read(&point));
+            assert!(visited.insert(point), "a point was repeated");
+        }
+    }
+    visited.into_iter().collect()
+}
