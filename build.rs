@@ -8,7 +8,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/host/supervisor");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["src/host/supervisor/main.rs", "--edition=2024", "--target", &variable("TARGET")]);
+    rustc.args(["src/host/supervisor/mod.rs", "--edition=2024", "--target", &variable("TARGET")]);
     rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-o"]);
     rustc.arg(PathBuf::from(variable("OUT_DIR")).join("supervisor"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {

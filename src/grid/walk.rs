@@ -232,6 +232,14 @@ impl<'g> Walk<'g> {
             {
                 if holds { continue } else { return Some(*index) }
             }
+            let (Step::Check(_, Constraint { formula, .. }) | Step::Derive(Derived { formula, .. })) = step;
+            if formula.reads.iter().any(|slot| matches!(state.values[*slot], Value::Float(failed) if failed.is_nan())) {
+                // What rests on a value that couldn't be derived decides nothing.
+                if let Step::Derive(derived) = step {
+                    state.values[derived.slot] = Value::Float(f64::NAN);
+                }
+                continue;
+            }
             // The general evaluator is about ten times slower.
             state.steps += 10;
             let scope = self.grid.scope(&state.values);

@@ -8,13 +8,12 @@ pub mod libraries;
 mod machine;
 mod process;
 pub mod signals;
+pub mod supervisor;
 pub mod tool;
 mod topology;
-#[path = "supervisor/wire.rs"]
-mod wire;
 
 pub use capture::Capture;
 pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, user_id};
 pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
+pub use supervisor::wire::Ending;
 pub use topology::Topology;
-pub use wire::Ending;

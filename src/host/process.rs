@@ -13,12 +13,13 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::capture::Capture;
-use super::signals;
-use super::wire::{self, Ending, Event, Report};
+use super::supervisor::wire::{self, Ending, Event, Report};
+use super::{own_executable, signals};
 use crate::error::{Error, Result};
 use crate::expr::quote;
 use crate::model::{Failure, Status};
 use crate::number::without_colour;
+use crate::protocol::WORKER_FLAG;
 
 /// One process to start.
 #[derive(Debug, Clone, Default)]
@@ -195,24 +196,25 @@ static EXECUTABLE: LazyLock<io::Result<File>> = LazyLock::new(|| {
     let create = |flags| memfd_create("supervisor", MemfdFlags::CLOEXEC | flags);
     // Kernels before 6.3 refuse the flag, and some later ones need it.
     let mut file = File::from(create(MemfdFlags::EXEC).or_else(|_| create(MemfdFlags::empty()))?);
-    file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/supervisor")))?;
+    let program = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
+    super::disk::reserve(&file, 0, program.len() as u64)?;
+    file.write_all(program)?;
     File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 });
 
 impl Supervisor {
     pub fn start() -> Result<Self> {
-        let refuse = |error: &io::Error| {
-            Error::machine(format!("can't start the supervisor process: {error}"))
-                .help("runner needs /proc, and to execute a file in memory")
+        let spawn = |command: &mut Command| {
+            command.arg0("supervisor").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         };
-        let mut command = Command::new(format!("/proc/self/fd/{}", EXECUTABLE.as_ref().map_err(refuse)?.as_raw_fd()));
-        let mut child = command
-            .arg0("supervisor")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(|error| refuse(&error))?;
+        let small = EXECUTABLE
+            .as_ref()
+            .ok()
+            .and_then(|file| spawn(&mut Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()))).ok());
+        // Runner holds the same code, at the price of a few MiB under every `max_rss`.
+        let child = small.map_or_else(|| spawn(Command::new(own_executable()).args([WORKER_FLAG, "supervise"])), Ok);
+        let mut child =
+            child.map_err(|error| Error::machine(format!("can't start the supervisor process: {error}")))?;
         let events = child.stdout.take().map(|events| BufReader::with_capacity(1 << 16, events));
         Ok(Self { child, events, outputs: Vec::new() })
     }

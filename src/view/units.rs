@@ -35,7 +35,9 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
     let scale = Scale::for_value(value, unit);
     match scale.unit.as_str() {
         "×" => format!("{value:.2}×"),
+        "" if value.fract() == 0.0 && value.abs() < 1e15 => format!("{value:.0}"),
         "" => scale.digits(value),
+        "B" => format!("{value:.0} B"),
         unit => format!("{} {unit}", scale.digits(value)),
     }
 }
@@ -44,7 +46,7 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
 pub fn significant(value: f64) -> String {
     match value.abs() {
         size if size >= 1e15 || (size < 1e-4 && size > 0.0) => format!("{value:.2e}"),
-        size if size >= 99.95 || value.fract() == 0.0 => format!("{value:.0}"),
+        size if size >= 99.95 || size == 0.0 => format!("{value:.0}"),
         size => format!("{value:.*}", (2.0 - size.log10().floor()) as usize),
     }
 }

@@ -17,6 +17,7 @@ pub fn main(args: &[String]) -> ExitCode {
     let words: Vec<&str> = args.iter().map(String::as_str).collect();
     let number = |text: &str| text.parse::<usize>().map_err(Failure::failed);
     let outcome = (|| match words[..] {
+        ["supervise"] => crate::host::supervisor::main().map_err(Failure::failed),
         ["probe", api] => {
             let probe = if api == "cuda" { Cuda::probe() } else { Opencl::probe() };
             serde_json::to_string(&probe).map(|line| println!("\n{line}")).map_err(Failure::failed)

@@ -61,11 +61,16 @@ static void load(row to, row field, long y, long x0, long x1, int nx, int ny) {
         for (long x = x0 - HALO; x < x1 + HALO; x++) to.along[x] = -to.along[x];
 }
 
-/* At least `count` fluxes. Rows are padded, so the loop has no remainder. */
-static __attribute__((noinline)) void fluxes(row flux, row a, row l, row r, row d, long count, float ratio, float g) {
-    count = (count + LANES - 1) / LANES * LANES;
+/* At least `count` fluxes; rows are padded to whole vectors. The row `soon` is fetched meanwhile, so
+ * that memory works while the processor does. */
+static __attribute__((noinline)) void fluxes(row flux, row a, row l, row r, row d, long count, float ratio, float g, row soon) {
+    for (long first = 0; first < count; first += LANES) {
+        __builtin_prefetch(soon.h + first, 0, 2);
+        __builtin_prefetch(soon.across + first, 0, 2);
+        __builtin_prefetch(soon.along + first, 0, 2);
 #pragma omp simd
-    for (long i = 0; i < count; i++) put(flux, i, face_flux(get(a, i), get(l, i), get(r, i), get(d, i), ratio, g));
+        for (long i = first; i < first + LANES; i++) put(flux, i, face_flux(get(a, i), get(l, i), get(r, i), get(d, i), ratio, g));
+    }
 }
 
 INLINE void update(row to, row from, row inflow, row outflow, long count, float ratio) {
@@ -74,8 +79,8 @@ INLINE void update(row to, row from, row inflow, row outflow, long count, float 
 }
 
 /* to = from, less the divergence along x of the flux of `source`. */
-INLINE void sweep_x(row to, row from, row source, row flux, long width, float ratio, float g) {
-    fluxes(flux, shifted(source, -HALO), shifted(source, -1), source, shifted(source, HALO - 1), width + 1, ratio, g);
+INLINE void sweep_x(row to, row from, row source, row flux, long width, float ratio, float g, row soon) {
+    fluxes(flux, shifted(source, -HALO), shifted(source, -1), source, shifted(source, HALO - 1), width + 1, ratio, g, soon);
     update(to, from, flux, shifted(flux, 1), width, ratio);
 }
 
@@ -98,20 +103,20 @@ INLINE void advance(runner_block b, int nx, int ny, float rx, float ry, float g,
 #define FOR_Y(r) turned_row(shifted(r, -margin))
     for (long newest = b.y0 - HALO; newest < b.y1 + HALO; newest++) {
         load(x_first ? line : RING_ROW(newest), now, newest, b.x0, b.x1, nx, ny);
-        if (x_first) sweep_x(RING_ROW(newest), line, line, flux_x, width, rx, g);
         long y = newest - HALO;
+        row coming = shifted(now, (long)mirrored(newest + 1, ny) * nx + b.x0), out = shifted(next, (long)mirrored(y, ny) * nx + b.x0);
+        if (x_first) sweep_x(RING_ROW(newest), line, line, flux_x, width, rx, g, coming);
         if (y < b.y0 - 1) continue;
         row spare = below;
         below = above, above = spare;
         fluxes(FOR_Y(above), FOR_Y(RING_ROW(y + 1 - HALO)), FOR_Y(RING_ROW(y)), FOR_Y(RING_ROW(y + 1)),
-               FOR_Y(RING_ROW(newest)), width + 2 * margin, ry, g);
+               FOR_Y(RING_ROW(newest)), width + 2 * margin, ry, g, out);
         if (y < b.y0) continue;
-        row out = shifted(next, y * nx + b.x0);
         update(FOR_Y(x_first ? out : line), FOR_Y(RING_ROW(y)), FOR_Y(below), FOR_Y(above), width + 2 * margin, ry);
         if (x_first) continue;
         /* Runge-Kutta's second stage averages with the step's start, which the swap left in `next`. */
         const int averages = UNSPLIT && pass % 2;
-        sweep_x(averages ? line : out, line, UNSPLIT ? RING_ROW(y) : line, flux_x, width, rx, g);
+        sweep_x(averages ? line : out, line, UNSPLIT ? RING_ROW(y) : line, flux_x, width, rx, g, coming);
         if (averages) {
 #pragma omp simd
             for (long x = 0; x < width; x++) put(out, x, mean(get(out, x), get(line, x)));

@@ -5,9 +5,9 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, PollFd, Reaped};
-use crate::tree;
-use crate::wire::{Ending, Event, Launch, Report};
+use super::sys::{self, PollFd, Reaped};
+use super::tree;
+use super::wire::{Ending, Event, Launch, Report};
 
 /// Helpers such as Python's resource tracker end just after their parent, and aren't strays.
 const STRAY_AFTER: Duration = Duration::from_millis(100);

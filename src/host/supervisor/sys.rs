@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::fd::{FromRawFd, RawFd};
 use std::time::Duration;
 
-use crate::wire::Process;
+use super::wire::Process;
 
 pub const SIGKILL: c_int = 9;
 pub const SIGTERM: c_int = 15;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, Reaped};
+use super::sys::{self, Reaped};
 
 /// Terminates, waits, kills and reaps. `pause` passes a little time while output is kept flowing.
 pub fn end_all(grace: Duration, mut pause: impl FnMut(Duration)) {

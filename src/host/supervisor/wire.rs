@@ -1,7 +1,7 @@
 //! What runner and its supervisor say to each other. Both are built from this file, so the
 //! encoding needs no version. Closing the supervisor's input ends it and all that it started.
 
-#![allow(dead_code, reason = "each side uses one direction")]
+#![allow(dead_code, reason = "the supervisor uses only one direction")]
 
 use std::io::{self, Read, Write};
 use std::time::Duration;

@@ -7,13 +7,13 @@
 mod job;
 mod sys;
 mod tree;
-mod wire;
+pub mod wire;
 
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 
-fn main() -> io::Result<()> {
+pub fn main() -> io::Result<()> {
     let signals = sys::become_supervisor()?;
     let mut requests = BufReader::new(File::from(io::stdin().as_fd().try_clone_to_owned()?));
     let mut events = File::from(io::stdout().as_fd().try_clone_to_owned()?);

@@ -1,0 +1,31 @@
+"""Runs benchmarks, each in a scratch folder, and prints every figure beside its target."""
+
+import argparse
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+NAMES = ["kernels", "tables", "commands", "opencl"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("--data", type=Path, help="a folder with spaces/ and grids/, for the benchmarks that need them")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(NAMES):
+        parser.error(f"there is no benchmark {', '.join(unknown)}")
+    data = arguments.data.resolve() if arguments.data else None
+    os.environ["RUNNER"] = os.path.abspath(os.environ["RUNNER"])
+    for name in arguments.names or NAMES:
+        benchmark = importlib.import_module(name)
+        print(f"{name}: {benchmark.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.environ.update(RUNNER_RESULTS=f"{folder}/results", RUNNER_CACHE=f"{folder}/cache")
+            benchmark.run(data)
+            os.chdir("/")
+
+
+main()

@@ -1,0 +1,89 @@
+"""One OpenCL sweep under runner and under Kernel Tuner, with cold caches and the same timed launches."""
+
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import call, figure, in_turns, rows, runner, seconds, write
+
+N, LAUNCHES = 1024, 8
+SPACE = {"block_size_x": [8, 16, 32, 64], "block_size_y": [1, 2, 4, 8], "loop_unroll_factor_k": [1, 5]}
+SOURCE = """__kernel void blur(int n, __global const float *in, __global float *out) {
+    int x = get_group_id(0) * block_size_x + get_local_id(0), y = get_group_id(1) * block_size_y + get_local_id(1);
+    float sum = 0;
+    #pragma unroll loop_unroll_factor_k
+    for (int k = 0; k < 5; k++) sum += in[(y + k) * n + x];
+    out[y * n + x] = sum;
+}"""
+
+
+def tune_with_kernel_tuner() -> None:
+    import kernel_tuner
+    import numpy
+
+    data, answer = numpy.load("in.npy"), numpy.load("out.npy")
+    arguments = [numpy.int32(N), data, numpy.zeros_like(answer)]
+    options = {"answer": [None, None, answer], "atol": 1e-5, "iterations": LAUNCHES, "lang": "OpenCL", "quiet": True}
+    results, _ = kernel_tuner.tune_kernel("blur", SOURCE, (N, N), arguments, SPACE, **options)
+    medians = {str([int(row[name]) for name in SPACE]): statistics.median(row["times"]) / 1e3 for row in results}
+    write("theirs.json", json.dumps(medians))
+
+
+def run(_: Path | None) -> None:
+    import numpy
+
+    data = numpy.random.default_rng(1).random((N + 4, N), dtype="f4")
+    numpy.save("in.npy", data)
+    numpy.save("out.npy", numpy.sum([data[k : k + N] for k in range(5)], axis=0))
+    write("blur.cl", SOURCE)
+    experiment = write(
+        "blur.toml",
+        "\n".join(f"params.{name} = {values}" for name, values in SPACE.items())
+        + f"""
+measure = {{ warmup = 0, repeat = {LAUNCHES} }}
+[backend.kernel]
+source = "blur.cl"
+name = "blur"
+size = [{N}, {N}]
+block = ["{{{{ block_size_x }}}}", "{{{{ block_size_y }}}}"]
+passes = 1
+args.n = {{ type = "i32", value = {N} }}
+args.in = {{ file = "in.npy", role = "in" }}
+args.out = {{ type = "f32", shape = [{N}, {N}], expect = "out.npy" }}
+""",
+    )
+    ours: list[dict[str, float]] = []
+    theirs: list[dict[str, float]] = []
+
+    def cold() -> dict[str, str]:
+        return {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=Path.cwd()), "RUNNER_CACHE": tempfile.mkdtemp(dir=Path.cwd())}
+
+    def with_runner() -> float:
+        elapsed = seconds(lambda: runner("run", experiment, env=cold()))
+        ours.append({str([row[name] for name in SPACE]): row["time"] for row in rows("show", experiment)})
+        return elapsed
+
+    def with_kernel_tuner() -> float:
+        elapsed = seconds(lambda: call(sys.executable, __file__, env=cold()))
+        theirs.append(json.loads(Path("theirs.json").read_text()))
+        return elapsed
+
+    def ratios(top: dict[str, float], bottom: dict[str, float]) -> list[float]:
+        return [top[point] / bottom[point] for point in bottom]
+
+    def scatter(top: dict[str, float], bottom: dict[str, float]) -> float:
+        return statistics.median(abs(ratio - 1) for ratio in ratios(top, bottom))
+
+    fast, slow = in_turns(3, with_runner, with_kernel_tuner)
+    figure("Kernel Tuner's wall time ÷ runner's", slow / fast, low=1.5, detail=f"{slow:.1f} s and {fast:.1f} s")
+    pairs = list(zip(ours, theirs, strict=True))
+    figure("runner's median ÷ Kernel Tuner's, typical point", statistics.median(r for p in pairs for r in ratios(*p)))
+    noise = statistics.mean(scatter(theirs[index], theirs[index - 1]) for index in range(3))
+    detail = f"between two runs of Kernel Tuner: {noise:.3f}"
+    figure("typical relative difference at a point", statistics.mean(scatter(*pair) for pair in pairs), detail=detail)
+
+
+if __name__ == "__main__":
+    tune_with_kernel_tuner()

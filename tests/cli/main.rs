@@ -1,0 +1,16 @@
+//! Tests of the built binary, used as a user would use it. One test program, so that it links once.
+
+mod bad_input;
+mod commands;
+mod cuda;
+mod files;
+mod journal;
+mod kernels;
+mod lab;
+mod measuring;
+mod opencl;
+mod plugins;
+mod processes;
+mod shallow_water;
+mod shipped;
+mod tables;
