@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ["kernels", "tables", "commands", "opencl"]
+NAMES = ["kernels", "tables", "commands", "opencl", "mpi"]
 
 
 def main() -> None:

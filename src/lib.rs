@@ -40,3 +40,14 @@ pub use cli::main;
 pub use error::{Cause, Error, Result};
 pub use experiment::{Case, Offer};
 pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};
+
+/// What `runner-mpi` shares with runner. It is no part of the library's interface.
+#[cfg(feature = "mpi")]
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::host::available_memory;
+    pub use crate::protocol::mpi;
+    pub use crate::worker::device::{Cuda, CudaBuffer, Device};
+    pub use crate::worker::memory::Memory;
+    pub use crate::worker::serve::{Measured, Service, serve};
+}

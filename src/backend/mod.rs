@@ -7,6 +7,8 @@ mod compile;
 pub(crate) mod devices;
 mod inputs;
 mod kernel;
+mod launcher;
+mod mpi;
 mod plugin;
 mod registry;
 mod survey;

@@ -80,11 +80,11 @@ impl Backend for Plugin {
         self.client.prepare(case, || {
             let table: Table = case.settings()?;
             let program = table.program(case);
-            Ok(Preparation {
-                context: context(&program, case),
-                job: Job::new(vec![program], None),
-                settings: serde_json::json!(table.settings),
-            })
+            Ok(Preparation::new(
+                context(&program, case),
+                Job::new(vec![program], None),
+                serde_json::json!(table.settings),
+            ))
         })
     }
 

@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
-use super::{Backend, command, kernel, plugin};
+use super::{Backend, command, kernel, mpi, plugin};
 use crate::error::{Error, Result};
 use crate::experiment::{Dialect, Document, File};
 
@@ -27,6 +27,7 @@ impl Default for Registry {
         Self(Vec::new())
             .with_kind::<command::Table, _>("command", command::DIALECT, command::Command::open)
             .with_kind::<kernel::Table, _>("kernel", Dialect::default(), kernel::Kernel::open)
+            .with_kind::<mpi::Table, _>("mpi", Dialect::default(), mpi::Mpi::open)
             .with_kind::<plugin::Table, _>("plugin", Dialect::default(), |_| Ok(plugin::Plugin::default()))
     }
 }

@@ -6,6 +6,8 @@ use bytesize::ByteSize;
 
 use super::compile::c_compiler_version;
 use super::devices;
+use super::launcher::{Family, Launcher};
+use super::mpi::Installation;
 use crate::error::Result;
 use crate::experiment::Site;
 use crate::host::{machine, tool};
@@ -41,6 +43,11 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
             })),
         }
     }
+    let mpi = Installation::find(&site.launcher, anywhere)
+        .map(|found| format!("{}; {}", found.library, found.launcher.version));
+    findings.push(("MPI benchmarks".into(), mpi.map_err(|error| error.to_string())));
+    let launcher = Launcher::find(&site.launcher, Family::Unknown, anywhere).map(|launcher| launcher.version);
+    findings.push(("commands on ranks".into(), launcher.map_err(|error| error.to_string())));
     findings.push((
         "git".into(),
         tool::version(&["git".into()], anywhere)?

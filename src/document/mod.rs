@@ -11,4 +11,4 @@ mod types;
 pub use keys::check_keys;
 pub use node::{Entry, Kind, Node};
 pub use parse::{parse_assignment, read_text, read_toml};
-pub use types::{FilePath, Fraction, OneOrMany, ShortOr, Span, Word};
+pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, Span, Word, parse_size};

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer};
@@ -75,6 +76,33 @@ impl TryFrom<Quantity> for Span {
             _ => {
                 Err(format!("`{written}` is not a length of time above 0: write one like \"500ms\", \"3s\" or \"10m\""))
             }
+        }
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<i64, String> {
+    let unit =
+        text.trim().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ').to_ascii_uppercase();
+    if ["K", "M", "G", "T", "P", "E"].contains(&unit.as_str()) {
+        return Err(format!("`{text}` is ambiguous: write {unit}iB for powers of 1024, or {unit}B for powers of 1000"));
+    }
+    let size = text.trim().parse::<ByteSize>().ok().and_then(|size| i64::try_from(size.as_u64()).ok());
+    size.ok_or_else(|| format!("`{text}` is not a size: write a number, or a size such as \"4 KiB\""))
+}
+
+/// A number of bytes, or a size such as "4 KiB".
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "Quantity")]
+pub struct Bytes(pub u64);
+
+impl TryFrom<Quantity> for Bytes {
+    type Error = String;
+
+    fn try_from(quantity: Quantity) -> Result<Self, String> {
+        match quantity {
+            Quantity::Number(bytes) if bytes >= 0.0 && bytes.fract() == 0.0 => Ok(Self(bytes as u64)),
+            Quantity::Number(bytes) => Err(format!("{bytes} is not a whole number of bytes")),
+            Quantity::Text(text) => parse_size(&text).map(|bytes| Self(bytes as u64)),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::measure::{MeasureTable, RepeatForm};
 use super::site::SiteTable;
 use crate::document::{FilePath, OneOrMany};
 use crate::grid::ParamForm;
-use crate::model::{Better, Bindings};
+use crate::model::{Better, Bindings, ReportTable};
 
 /// An experiment for runner.
 #[derive(JsonSchema)]
@@ -55,6 +55,7 @@ struct Layer {
     measure: Option<MeasureTable>,
     objective: Option<ObjectiveTable>,
     search: Option<SearchTable>,
+    report: Option<ReportTable>,
     /// Other settings for some of the points. Later ones win.
     r#override: Option<Vec<Override>>,
     /// Settings that usually come from `runner.toml`.

@@ -70,7 +70,9 @@ impl Experiment {
             goal,
             per: per_slots.iter().map(|slot| grid.params()[*slot].clone()).collect(),
             has_baseline: objective.baseline.is_some(),
+            report: root.section("report")?,
         };
+        check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;
         let settings = compile_settings(root, &document.backend, &known, dialect)?;
         let overrides = read_overrides(root, &document.backend, &known, dialect)?;
@@ -101,6 +103,25 @@ fn goal(objective: &ObjectiveTable, root: &Node) -> Result<Option<Goal>> {
         (Some(metric), None) => Ok(Some(Goal { metric, better: Better::Lower })),
         (None, metric) => Ok(metric.map(|metric| Goal { metric, better: Better::Higher })),
     }
+}
+
+fn check_report(layout: &Layout, table: &Node) -> Result<()> {
+    let (report, metrics) = (&layout.report, layout.metrics.iter().map(|metric| metric.name.clone()).collect());
+    for (key, kind, name, known) in [
+        ("x", "parameter", &report.x, &layout.params),
+        ("y", "parameter", &report.y, &layout.params),
+        ("metric", "metric", &report.metric, &metrics),
+    ] {
+        if let Some(name) = name.as_ref().filter(|name| !known.contains(name)) {
+            return Err(Error::unknown(kind, name, known).at(&table.nearest(key).origin));
+        }
+    }
+    if report.x.is_none() && (report.y.is_some() || report.outliers.is_some()) {
+        return Err(table.error("`y` and `outliers` need an `x`").help("name the parameter that runs across the plot"));
+    }
+    // Text columns are known only once they are measured, so its names can't be checked yet.
+    let alike = report.outliers.as_ref().and_then(|rule| rule.alike.as_deref());
+    alike.map(Expr::parse).transpose().map(drop).map_err(|error| error.at(&table.nearest("outliers.alike").origin))
 }
 
 /// The `backend` and `measure` tables of `layer`, with their templates compiled and checked.

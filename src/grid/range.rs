@@ -1,10 +1,9 @@
 //! `{ from, to, step }` and `{ from, to, factor }`.
 
-use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::document::Word;
+use crate::document::{Word, parse_size};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::model::Value;
@@ -51,16 +50,6 @@ impl TryFrom<Value> for Bound {
             other => Err(format!("expected a number or a size such as \"4 KiB\", found {other}")),
         }
     }
-}
-
-fn parse_size(text: &str) -> Result<i64, String> {
-    let unit =
-        text.trim().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ').to_ascii_uppercase();
-    if ["K", "M", "G", "T", "P", "E"].contains(&unit.as_str()) {
-        return Err(format!("`{text}` is ambiguous: write {unit}iB for powers of 1024, or {unit}B for powers of 1000"));
-    }
-    let size = text.trim().parse::<ByteSize>().ok().and_then(|size| i64::try_from(size.as_u64()).ok());
-    size.ok_or_else(|| format!("`{text}` is not a size: write a number, or a size such as \"4 KiB\""))
 }
 
 impl Bound {

@@ -30,6 +30,12 @@ pub fn machine() -> &'static Machine {
     &MACHINE
 }
 
+/// Bytes that can be allocated now without swapping.
+#[cfg(feature = "mpi")]
+pub fn available_memory() -> u64 {
+    memory_field("MemAvailable").unwrap_or(u64::MAX).min(machine().memory)
+}
+
 /// The size of the largest cache.
 pub fn cache_bytes() -> u64 {
     let size = |index| {

@@ -6,6 +6,7 @@ pub mod disk;
 pub mod git;
 pub mod libraries;
 mod machine;
+mod network;
 mod process;
 pub mod signals;
 pub mod supervisor;
@@ -13,7 +14,10 @@ pub mod tool;
 mod topology;
 
 pub use capture::Capture;
+#[cfg(feature = "mpi")]
+pub use machine::available_memory;
 pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, user_id};
+pub use network::own_addresses;
 pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
 pub use supervisor::wire::Ending;
 pub use topology::Topology;

@@ -223,7 +223,7 @@ impl Supervisor {
     pub fn run(&mut self, job: &Job) -> Result<Finished> {
         self.begin(job)?;
         loop {
-            if let Waited::Finished(finished) = self.wait(None, None)? {
+            if let Waited::Finished(finished) = self.wait(&[], None)? {
                 return Ok(finished);
             }
         }
@@ -236,15 +236,15 @@ impl Supervisor {
         job.to_wire().write(requests).map_err(lost)
     }
 
-    /// Collects output until the job ends, `other` is readable or the deadline passes.
-    pub fn wait(&mut self, other: Option<BorrowedFd<'_>>, deadline: Option<Instant>) -> Result<Waited> {
+    /// Collects output until the job ends, one of `others` is readable or the deadline passes.
+    pub fn wait(&mut self, others: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<Waited> {
         let events = self.events.as_mut().ok_or_else(|| lost(io::ErrorKind::BrokenPipe.into()))?;
         loop {
             if events.buffer().is_empty() {
-                let fds: Vec<BorrowedFd<'_>> = other.into_iter().chain([events.get_ref().as_fd()]).collect();
+                let fds: Vec<BorrowedFd<'_>> = others.iter().copied().chain([events.get_ref().as_fd()]).collect();
                 match signals::wait(&fds, deadline)? {
                     None => return Ok(Waited::Deadline),
-                    Some(0) if other.is_some() => return Ok(Waited::Readable),
+                    Some(index) if index < others.len() => return Ok(Waited::Readable(index)),
                     Some(_) => {}
                 }
             }
@@ -272,7 +272,7 @@ impl Supervisor {
 
 pub enum Waited {
     Finished(Finished),
-    Readable,
+    Readable(usize),
     Deadline,
 }
 

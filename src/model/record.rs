@@ -57,6 +57,30 @@ pub struct Layout {
     /// The parameters that name a problem.
     pub per: Vec<String>,
     pub has_baseline: bool,
+    pub report: ReportTable,
+}
+
+/// What summaries and reports show.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReportTable {
+    /// The parameter that runs across each plot. With it, there is a plot for each value of those not named here.
+    pub x: Option<String>,
+    /// The parameter that runs down a heat map, or tells lines apart.
+    pub y: Option<String>,
+    /// By default the objective's metric, else `measure.metric`.
+    pub metric: Option<String>,
+    /// Names the points of a plot that are clearly worse than their like.
+    pub outliers: Option<OutlierRule>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutlierRule {
+    /// How many times worse than the better quartile a point's whole interval must be.
+    pub factor: f64,
+    /// An expression over parameters and text columns. Only points for which it is the same are compared.
+    pub alike: Option<String>,
 }
 
 /// What tuning looks for.

@@ -2,6 +2,7 @@
 //! `docs/plugins.md` describes it, and `schemas/protocol.schema.json` is made from these types.
 
 pub mod kernel;
+pub mod mpi;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -12,7 +13,7 @@ use crate::model::{Bindings, Metrics, Status};
 pub const VERSION: u32 = 1;
 /// The first argument by which runner starts itself as a worker.
 pub const WORKER_FLAG: &str = "--worker";
-/// Holds `unix:PATH`, or `tcp:HOST:PORT` for a worker on another node.
+/// Holds `unix:PATH`. For a worker that may be on another node, lines of `tcp:HOST:PORT` follow.
 pub const ADDRESS_VARIABLE: &str = "RUNNER_WORKER_ADDRESS";
 /// Holds the secret that the worker sends back in its greeting.
 pub const TOKEN_VARIABLE: &str = "RUNNER_WORKER_TOKEN";

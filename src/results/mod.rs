@@ -3,6 +3,7 @@
 mod computed;
 mod doubts;
 pub mod locate;
+mod outliers;
 mod standing;
 
 use std::collections::{HashMap, HashSet};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 pub use self::doubts::doubts;
+pub use self::outliers::Outlier;
 pub use self::standing::Estimate;
 use crate::error::{Error, Result};
 use crate::grid::Point;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::model::{Better, Metric, Phase, Value, describe_bindings};
+use crate::model::{Better, Bindings, Metric, Phase, Value, describe_bindings};
 use crate::results::Run;
 
 /// A metric over one or two parameters.
@@ -53,35 +53,28 @@ impl Axis {
 }
 
 impl Chart {
-    /// One for each problem when tuning, else one for the whole run.
+    /// Those that `[report]` asks for. Otherwise one for each problem when tuning, else one for the whole run.
     pub fn all(run: &Run) -> impl Iterator<Item = Self> {
-        let tuning = run.layout().goal.as_ref().and_then(|goal| run.metric(&goal.metric).ok());
-        let per_problem = tuning.into_iter().flat_map(move |metric| {
-            run.problems.iter().filter_map(move |problem| {
-                let chart = Self::new(run, &problem.members, metric)?;
-                Some(Self {
-                    title: describe_bindings(&problem.values),
-                    winner: run.winner(problem).map(|winner| winner.point),
-                    ..chart
-                })
-            })
-        });
-        per_problem.chain(
-            tuning
-                .is_none()
-                .then(|| Self::new(run, &(0..run.points.len()).collect::<Vec<_>>(), run.watched()))
-                .flatten(),
-        )
+        let groups = match run.layout() {
+            layout if layout.report.x.is_some() => run.facets(),
+            layout if layout.goal.is_some() => {
+                run.problems.iter().map(|problem| (problem.values.clone(), problem.members.clone())).collect()
+            }
+            _ => vec![(Bindings::new(), (0..run.points.len()).collect())],
+        };
+        let varying = run.varying();
+        groups.into_iter().filter_map(move |(values, members)| {
+            let chart = Self::new(run, &members, &varying, run.shown_metric())?;
+            let winner = run.winner(&run.problems[run.points[members[0]].problem]).map(|winner| winner.point);
+            Some(Self { title: describe_bindings(&values), winner, ..chart })
+        })
     }
 
-    fn new(run: &Run, members: &[usize], metric: usize) -> Option<Self> {
-        let mut axes: Vec<Axis> = run
-            .varying()
-            .into_iter()
-            .map(|slot| Axis::of(run, members, slot))
-            .filter(|axis| axis.values.len() > 1)
-            .collect();
-        axes.sort_by_key(|axis| std::cmp::Reverse(axis.values.len()));
+    fn new(run: &Run, members: &[usize], varying: &[usize], metric: usize) -> Option<Self> {
+        let mut axes: Vec<Axis> =
+            varying.iter().map(|slot| Axis::of(run, members, *slot)).filter(|axis| axis.values.len() > 1).collect();
+        let report = &run.layout().report;
+        axes.sort_by_key(|axis| (report.x.as_ref() != Some(&axis.name), std::cmp::Reverse(axis.values.len())));
         let x = (!axes.is_empty()).then(|| axes.remove(0))?;
         let with_axes = |y: Option<&Axis>| {
             let (across, down) = (x.places(), y.map(Axis::places));
@@ -101,7 +94,8 @@ impl Chart {
             cells
         };
         // A parameter that only follows `x`, as in a group of rows, adds no second dimension.
-        let y = axes.into_iter().find(|y| with_axes(Some(y)).len() > x.values.len());
+        let y =
+            axes.into_iter().find(|y| report.y.as_ref() == Some(&y.name) || with_axes(Some(y)).len() > x.values.len());
         let cells = with_axes(y.as_ref());
         let chart = Self {
             title: String::new(),

@@ -8,7 +8,7 @@ use super::chart::Chart;
 use super::{count, plot, printable, text_table};
 use crate::error::Result;
 use crate::model::{Phase, Status, describe_bindings};
-use crate::results::{Problem, Run};
+use crate::results::{Outlier, Problem, Run};
 use crate::table;
 
 /// Larger tables are left to `runner show`.
@@ -24,6 +24,9 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
         parts.push(text_table(&table::points(run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore)?, false));
     }
     parts.extend(Chart::all(run).take(MOST_PLOTS).map(|chart| plot::draw(&chart, run, colour)));
+    if run.layout().report.outliers.is_some() {
+        parts.push(outliers(run)?);
+    }
     // The answer comes last, where it stays on the screen.
     if is_tuning {
         let mut best = table::best(run)?;
@@ -64,6 +67,23 @@ fn note(run: &Run, problem: &Problem, varying: &[usize]) -> Option<String> {
     let more = if winner.ties.len() > MOST_TIES { ", …" } else { "" };
     (run.problems.len() == 1 && !labels.is_empty())
         .then(|| format!("Not told apart from it: {}{more}\n", printable(&labels.join(", "))))
+}
+
+fn outliers(run: &Run) -> Result<String> {
+    let (found, varying, params) = (run.outliers()?, run.varying(), &run.layout().params);
+    let line = |outlier: &Outlier| {
+        let outcome = &run.points[outlier.point];
+        let labels: String = outcome.labels.iter().map(|(name, text)| format!(" {name}={text}")).collect();
+        let point = describe_bindings(varying.iter().map(|slot| (&params[*slot], &outcome.point[*slot])));
+        format!("  {:.1}× worse: {}\n", outlier.factor, printable(&(point + &labels)))
+    };
+    Ok(match found.len() {
+        0 => "No point is clearly worse than its like.\n".into(),
+        number => format!(
+            "Clearly worse than their like ({number}):\n{}",
+            found.iter().take(MOST_ROWS).map(line).collect::<String>()
+        ),
+    })
 }
 
 fn tally(run: &Run) -> String {

@@ -27,7 +27,20 @@ impl Memory {
     pub fn zeroed(length: usize) -> Result<Self, Failure> {
         static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
         // Arrays that all start on a page compete for the same cache sets.
-        let offset = GUARD + 64 + ALLOCATIONS.fetch_add(1, Ordering::Relaxed) % 12 * (4_096 + 320);
+        Self::at(
+            GUARD + 64 + ALLOCATIONS.fetch_add(1, Ordering::Relaxed) % 12 * (4_096 + 320),
+            length,
+            libc::MADV_HUGEPAGE,
+        )
+    }
+
+    /// On ordinary pages, as the MPI benchmarks that users compare with have it.
+    #[cfg(feature = "mpi")]
+    pub fn page_aligned(length: usize) -> Result<Self, Failure> {
+        Self::at(GUARD, length, libc::MADV_NORMAL)
+    }
+
+    fn at(offset: usize, length: usize, advice: i32) -> Result<Self, Failure> {
         let mapped = (offset + length + 64).next_multiple_of(GUARD) + GUARD;
         // SAFETY: a fresh private mapping, of which only the inside is made accessible.
         unsafe {
@@ -46,7 +59,7 @@ impl Memory {
             if !memory.protect(libc::PROT_READ | libc::PROT_WRITE) {
                 return Err(refused());
             }
-            libc::madvise(start, mapped, libc::MADV_HUGEPAGE);
+            libc::madvise(start, mapped, advice);
             memory.mend_canaries();
             Ok(memory)
         }

@@ -1,10 +1,10 @@
 //! What runs in a child process, so that a crash or a poisoned context costs one point.
 
 mod compile;
-mod device;
+pub mod device;
 mod kernel;
-mod memory;
-mod serve;
+pub mod memory;
+pub mod serve;
 
 use std::process::ExitCode;
 

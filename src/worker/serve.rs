@@ -1,7 +1,10 @@
 //! The worker's side of the protocol.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -39,8 +42,14 @@ pub fn serve<S: Service>(mut service: S) -> Result<(), Failure> {
     let variable = |name| {
         std::env::var(name).map_err(|_| Failure::failed(format!("{name} is not set: workers are started by runner")))
     };
-    let address = variable(ADDRESS_VARIABLE)?;
-    let socket = UnixStream::connect(address.trim_start_matches("unix:")).map_err(Failure::failed)?;
+    let addresses = variable(ADDRESS_VARIABLE)?;
+    let unreachable = || {
+        Failure::failed(format!(
+            "can't reach runner at {}; name the hosts in `launcher_args`",
+            addresses.replace('\n', " or ")
+        ))
+    };
+    let socket = addresses.lines().find_map(connect).ok_or_else(unreachable)?;
     send(&socket, &Hello::Hello { protocol: VERSION, token: variable(TOKEN_VARIABLE)? })?;
     let mut points = HashMap::new();
     for line in BufReader::new(&socket).lines().map_while(Result::ok) {
@@ -57,6 +66,17 @@ pub fn serve<S: Service>(mut service: S) -> Result<(), Failure> {
         send(&socket, &Numbered { id, body })?;
     }
     Ok(())
+}
+
+fn connect(address: &str) -> Option<File> {
+    let socket: OwnedFd = match address.split_once(':')? {
+        ("unix", path) => UnixStream::connect(path).ok()?.into(),
+        (_, address) => {
+            let socket = TcpStream::connect_timeout(&address.parse().ok()?, Duration::from_secs(3)).ok()?;
+            socket.set_nodelay(true).ok().map(|()| socket.into())?
+        }
+    };
+    Some(socket.into())
 }
 
 fn answer<S: Service>(

@@ -3,7 +3,10 @@
 use crate::lab::{Lab, assert_fault, number, project};
 
 fn with_fake_driver(experiment: &str) -> Lab {
-    let lab = Lab::with(experiment);
+    add_fake_driver(Lab::with(experiment))
+}
+
+pub fn add_fake_driver(lab: Lab) -> Lab {
     let build = format!(
         "mkdir lib && cc -shared -fPIC -o lib/libcuda.so '{}' && cp lib/libcuda.so lib/libnvidia-ml.so.1",
         project("tests/fixtures/fake_cuda.c")

@@ -142,6 +142,6 @@ fn an_editor_accepts_the_shipped_files_and_rejects_a_typo() {
         let script = "import json, sys, tomllib, jsonschema\nfor path in sys.argv[2:]: jsonschema.validate(tomllib.load(open(path, 'rb')), json.load(open(sys.argv[1])))";
         lab.shell(&format!("python3 -c \"{script}\" '{}' {files}", project("schemas/experiment.schema.json")))
     };
-    check(&format!("'{}'/*.toml", project("experiments"))).exits(0);
+    check(&format!("'{0}'/*.toml '{0}'/mpi/*.toml", project("experiments"))).exits(0);
     check("e.toml").exits(1).says("repaet");
 }

@@ -8,6 +8,8 @@ mod journal;
 mod kernels;
 mod lab;
 mod measuring;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod opencl;
 mod plugins;
 mod processes;

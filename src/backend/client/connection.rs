@@ -1,12 +1,15 @@
 //! One live worker: its process, its socket, and lines with deadlines.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
+use rustix::net::{Shutdown, shutdown, sockopt};
+
+use super::door::Door;
 use crate::backend::Fault;
 use crate::error::Error;
 use crate::host::{Ending, Job, Supervisor, Waited};
@@ -15,11 +18,11 @@ use crate::model::{Failure, Status};
 use crate::protocol::{ADDRESS_VARIABLE, Hello, Numbered, Reply, Request, TOKEN_VARIABLE, VERSION};
 
 /// How long a worker whose socket has closed gets to exit by itself.
-const PARTING: Duration = Duration::from_secs(2);
+const PARTING: Duration = Duration::from_secs(5);
 
 pub struct Connection {
     process: Process,
-    socket: UnixStream,
+    socket: File,
     unread: Vec<u8>,
     requests: u64,
 }
@@ -31,15 +34,15 @@ struct Process {
 }
 
 impl Process {
-    /// Waits until `fd` is readable.
+    /// Waits until one of `fds` is readable, and returns its index.
     fn wait(
         &mut self,
-        fd: Option<BorrowedFd<'_>>,
+        fds: &[BorrowedFd<'_>],
         deadline: Instant,
         late: impl FnOnce() -> Failure,
-    ) -> Result<(), Fault> {
-        match self.supervisor.wait(fd, Some(deadline))? {
-            Waited::Readable => Ok(()),
+    ) -> Result<usize, Fault> {
+        match self.supervisor.wait(fds, Some(deadline))? {
+            Waited::Readable(index) => Ok(index),
             Waited::Deadline => Err(self.with_output(late()).into()),
             Waited::Finished(finished) => {
                 self.has_ended = true;
@@ -59,7 +62,7 @@ impl Process {
         }
         // Its last words may still be on their way.
         self.has_ended = matches!(
-            self.supervisor.wait(None, Some(Instant::now() + Duration::from_millis(10))),
+            self.supervisor.wait(&[], Some(Instant::now() + Duration::from_millis(10))),
             Ok(Waited::Finished(_))
         );
         failure.with_output(self.supervisor.take_output())
@@ -70,26 +73,42 @@ fn timed_out(what: &str, limit: Duration) -> Failure {
     Failure::new(Status::Timeout, format!("{what} within the limit of {}", humantime::format_duration(limit)))
 }
 
+/// Whether the first thing that a caller sends, and soon, holds the token. It is left to be read.
+fn presents(socket: &File, token: &str) -> bool {
+    let mut greeting = [0; 512];
+    let peeked = sockopt::set_socket_timeout(socket, sockopt::Timeout::Recv, Some(PARTING))
+        .and_then(|()| rustix::net::recv(socket, &mut greeting, rustix::net::RecvFlags::PEEK));
+    peeked.is_ok_and(|(length, _)| String::from_utf8_lossy(&greeting[..length]).contains(token))
+}
+
 impl Connection {
     /// Starts the worker and waits for its greeting.
-    pub fn open(mut job: Job, timeout: Duration) -> Result<Self, Fault> {
+    pub fn open(mut job: Job, may_be_remote: bool, timeout: Duration) -> Result<Self, Fault> {
         let no_socket = |error: io::Error| {
             Error::machine(format!("can't make a socket for the worker: {error}"))
                 .help("set TMPDIR to a writable folder with a short path")
         };
-        let folder = tempfile::Builder::new().prefix("runner-").tempdir().map_err(no_socket)?;
-        let path = folder.path().join("socket");
-        let listener = UnixListener::bind(&path).map_err(no_socket)?;
+        let door = Door::open(may_be_remote).map_err(no_socket)?;
         let token = format!("{:032x}", rand::random::<u128>());
         job.copies[0].env.extend([
-            (ADDRESS_VARIABLE.into(), format!("unix:{}", path.display())),
+            (ADDRESS_VARIABLE.into(), door.addresses().map_err(no_socket)?),
             (TOKEN_VARIABLE.into(), token.clone()),
         ]);
         let mut process = Process { supervisor: Supervisor::start()?, job, has_ended: false };
         process.supervisor.begin(&process.job)?;
         let deadline = Instant::now() + timeout;
-        process.wait(Some(listener.as_fd()), deadline, || timed_out("the worker didn't connect", timeout))?;
-        let (socket, _) = listener.accept().map_err(no_socket)?;
+        let socket = loop {
+            let listener =
+                process.wait(&door.listeners(), deadline, || timed_out("the worker didn't connect", timeout))?;
+            // Anyone can reach a TCP port, and a stranger must not cost the point.
+            match door.accept(listener) {
+                Ok(socket) if listener == 0 || presents(&socket, &token) => break socket,
+                Err(error) if listener == 0 => return Err(no_socket(error).into()),
+                _ => {}
+            }
+        };
+        sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(timeout))
+            .map_err(|error| no_socket(error.into()))?;
         let mut connection = Self { process, socket, unread: Vec::new(), requests: 0 };
         let Hello::Hello { protocol, token: answer } = connection.receive(deadline, timeout)?;
         if protocol != VERSION {
@@ -112,7 +131,7 @@ impl Connection {
         let mut line = serde_json::to_vec(&Numbered { id: self.requests, body }).map_err(Error::machine)?;
         line.push(b'\n');
         // A worker that is gone fails the read that follows, which knows why.
-        drop(self.socket.set_write_timeout(Some(timeout)).and_then(|()| self.socket.write_all(&line)));
+        drop(self.socket.write_all(&line));
         let reply: Numbered<Reply> = self.receive(deadline, timeout)?;
         if reply.id != self.requests {
             return Err(self
@@ -144,14 +163,15 @@ impl Connection {
                 ))
                 .into());
             }
-            self.process
-                .wait(Some(self.socket.as_fd()), deadline, || timed_out("the worker didn't answer", timeout))?;
+            self.process.wait(&[self.socket.as_fd()], deadline, || timed_out("the worker didn't answer", timeout))?;
             let mut chunk = [0; 1 << 14];
             match self.socket.read(&mut chunk) {
                 Ok(count @ 1..) => self.unread.extend(&chunk[..count]),
-                _ => self
-                    .process
-                    .wait(None, Instant::now() + PARTING, || Failure::failed("the worker closed its socket"))?,
+                _ => {
+                    _ = self
+                        .process
+                        .wait(&[], Instant::now() + PARTING, || Failure::failed("the worker closed its socket"))?
+                }
             }
         };
         let line: Vec<u8> = self.unread.drain(..=end).collect();
@@ -168,7 +188,7 @@ impl Connection {
 
     /// Lets a sound worker finish by itself. Dropping the connection ends it at once.
     pub fn close(mut self) {
-        drop(self.socket.shutdown(std::net::Shutdown::Both));
-        drop(self.process.supervisor.wait(None, Some(Instant::now() + PARTING)));
+        let _ = shutdown(&self.socket, Shutdown::Both);
+        drop(self.process.supervisor.wait(&[], Some(Instant::now() + PARTING)));
     }
 }

@@ -1,6 +1,7 @@
 //! Runner's side of the worker protocol. It keeps one worker alive, and replaces it after a fault.
 
 mod connection;
+mod door;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -31,6 +32,13 @@ pub struct Preparation {
     pub context: Key,
     pub job: Job,
     pub settings: serde_json::Value,
+    pub may_be_remote: bool,
+}
+
+impl Preparation {
+    pub fn new(context: Key, job: Job, settings: serde_json::Value) -> Self {
+        Self { context, job, settings, may_be_remote: false }
+    }
 }
 
 /// A job that starts this executable as one of runner's own workers.
@@ -53,11 +61,14 @@ impl Client {
         if self.has_prepared(case) {
             return Ok(Readiness::Warm);
         }
-        let Preparation { context, job, settings } = preparation()?;
+        let Preparation { context, job, settings, may_be_remote } = preparation()?;
         if self.worker.as_ref().is_none_or(|worker| worker.context != context) {
             self.close();
-            self.worker =
-                Some(Worker { connection: Connection::open(job, case.timeout())?, context, prepared: HashSet::new() });
+            self.worker = Some(Worker {
+                connection: Connection::open(job, may_be_remote, case.timeout())?,
+                context,
+                prepared: HashSet::new(),
+            });
         }
         match self.ask(case, Request::Prepare { point: case.id().to_string(), params: case.bindings(), settings })? {
             Reply::Ready => self.worker.iter_mut().for_each(|worker| worker.prepared.extend([case.id()])),

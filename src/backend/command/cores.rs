@@ -1,7 +1,10 @@
 //! Gives each copy of a command its cores and its thread count.
 
+use std::time::Duration;
+
 use super::table::Table;
-use crate::host::{Program, Topology, machine};
+use crate::backend::launcher::{Binding, Launcher};
+use crate::host::{Job, Program, Topology, machine};
 use crate::model::Failure;
 
 const THREAD_VARIABLES: [&str; 11] = [
@@ -17,6 +20,18 @@ const THREAD_VARIABLES: [&str; 11] = [
     "JULIA_NUM_THREADS",
     "GOMAXPROCS",
 ];
+
+/// The job that starts a program on ranks. The launcher does the pinning, since only it knows the nodes.
+pub fn on_ranks(table: &Table, mut program: Program, ranks: usize, launcher: &Launcher, timeout: Duration) -> Job {
+    let binding = match (table.pin, table.threads) {
+        (Some(false), _) => Binding::Unbound,
+        (None, None) => Binding::LaunchersOwn,
+        (_, threads) => Binding::CoresPerRank(threads.map_or(1, usize::from)),
+    };
+    table.threads.into_iter().for_each(|threads| set_threads(&mut program, threads.get()));
+    let arguments: Vec<String> = table.launcher_args.iter().map(|word| word.0.clone()).collect();
+    launcher.job(program, ranks, binding, &arguments, &[], Some(timeout))
+}
 
 /// Pins the copies and sets their variables. Returns a warning if they must share cores.
 pub fn share_out(table: &Table, copies: &mut [Program]) -> Result<Option<String>, Failure> {
@@ -43,7 +58,7 @@ pub fn share_out(table: &Table, copies: &mut [Program]) -> Result<Option<String>
 }
 
 /// What the file declares under `env` wins.
-pub fn set_threads(program: &mut Program, threads: usize) {
+fn set_threads(program: &mut Program, threads: usize) {
     let unset: Vec<&str> =
         THREAD_VARIABLES.into_iter().filter(|name| program.env.iter().all(|(declared, _)| declared != name)).collect();
     program.env.extend(unset.into_iter().map(|name| (name.to_owned(), threads.to_string())));

@@ -6,7 +6,7 @@ use super::extract::{Stamp, fold};
 use super::render::{Place, Rendered};
 use super::table::Script;
 use super::{Command, cores, rows};
-use crate::backend::{Fault, Reading, Turn};
+use crate::backend::{Fault, Reading, Turn, launcher};
 use crate::error::Error;
 use crate::experiment::Case;
 use crate::host::{Ending, Finished, Job, Supervisor, disk};
@@ -55,10 +55,17 @@ impl Command {
         let (case, first) = (cases[0], &copies[0]);
         let mut programs: Vec<_> =
             copies.iter().filter_map(|copy| Some(copy.program(&copy.table.main_script()?))).collect();
-        self.warnings.extend(cores::share_out(&first.table, &mut programs)?);
         let cutoff = turn.cutoff.filter(|cutoff| *cutoff < case.timeout());
-        let job =
-            Job { ready: first.table.ready.clone(), ..Job::new(programs, Some(cutoff.unwrap_or(case.timeout()))) };
+        let timeout = cutoff.unwrap_or(case.timeout());
+        let job = match first.table.ranks.zip(self.launcher.as_ref()) {
+            Some((ranks, launcher)) => {
+                cores::on_ranks(&first.table, programs.remove(0), ranks.get(), launcher, timeout)
+            }
+            None => {
+                self.warnings.extend(cores::share_out(&first.table, &mut programs)?);
+                Job { ready: first.table.ready.clone(), ..Job::new(programs, Some(timeout)) }
+            }
+        };
         let mut files = copies
             .iter()
             .flat_map(|copy| &copy.files)
@@ -75,6 +82,7 @@ impl Command {
             let finished = self.supervisor()?.run(&job)?;
             match finished.failure(&job) {
                 Some(_) if cutoff.is_some() && finished.report.ending == Ending::TimedOut => Err(Fault::Cut),
+                Some(failure) if first.table.ranks.is_some() => Err(launcher::explain(failure.into())),
                 Some(failure) => Err(failure.into()),
                 None => self.read(cases, &job, &finished, &sources, first),
             }

@@ -20,6 +20,7 @@ use self::extract::{Extractor, line_regex};
 use self::render::{BUILD_DIR, Place, Renderer};
 pub use self::table::Table;
 use super::inputs::Inputs;
+use super::launcher::{self, Family, Launcher};
 use super::{Backend, Fault, Progress, Readiness, Reading, Recipe, Turn, build_all};
 use crate::error::{Error, Result};
 use crate::experiment::{Case, Dialect, Document, Offer};
@@ -41,6 +42,9 @@ pub struct Command {
     renderer: Renderer,
     inputs: Inputs,
     supervisor: Option<Supervisor>,
+    /// The site's launcher and the experiment's folder, and what was found by them.
+    site_launcher: (Vec<String>, PathBuf),
+    launcher: Option<Launcher>,
     scratch: PathBuf,
     /// By point, for those that have a build.
     build_of: HashMap<Key, Key>,
@@ -64,7 +68,8 @@ impl Command {
             let named = line_regex(r"\(\?P?<(\w+)>")?;
             groups.extend(named.captures_iter(&pattern).map(|found| found[1].to_owned()));
         }
-        Ok(Self { extractors, groups, ..Self::default() })
+        let site_launcher = (document.site.launcher.clone(), document.folder().into());
+        Ok(Self { extractors, groups, site_launcher, ..Self::default() })
     }
 
     fn table_regex(&mut self, pattern: &str) -> Result<Regex> {
@@ -144,7 +149,13 @@ impl Backend for Command {
             self.extractors.iter().map(|extractor| (&extractor.name, extractor.table.source())).collect();
         let cwd = disk::relative(&rendered.cwd, case.folder());
         let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics));
-        Ok(Recipe { launch: rendered.table.table.is_some().then_some(content), ..Recipe::new(content) })
+        let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL.into()).collect();
+        Ok(Recipe { tools, launch: rendered.table.table.is_some().then_some(content), ..Recipe::new(content) })
+    }
+
+    fn tool_version(&mut self, _: &str) -> Result<String> {
+        let (command, folder) = &self.site_launcher;
+        Ok(self.launcher.insert(Launcher::find(command, Family::Unknown, folder)?).version.clone())
     }
 
     fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {

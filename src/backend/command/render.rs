@@ -154,6 +154,13 @@ impl Rendered {
                 "use `ranks` to span several nodes",
             );
         }
+        if table.ranks.is_some() && (table.procs.is_some() || table.ready.is_some()) {
+            return refuse(
+                "ranks",
+                "`ranks` goes with neither `procs` nor `ready`",
+                "the launcher starts the copies; remove the other key",
+            );
+        }
         if table.copies() > 1 && table.table.is_some() {
             return refuse("table", "`table` reads one process's output", "remove `procs`");
         }

@@ -29,6 +29,11 @@ pub struct Table {
     pub threads: Option<NonZeroUsize>,
     /// Whether each copy gets cores of its own. On by default where `procs` or `threads` is given.
     pub pin: Option<bool>,
+    /// Starts the program on this many ranks, through the site's MPI launcher.
+    pub ranks: Option<NonZeroUsize>,
+    /// Further arguments for the launcher.
+    #[serde(default)]
+    pub launcher_args: Vec<Word>,
     /// A line that the program prints once it has loaded. It then waits for a line on stdin, and is timed from there.
     pub ready: Option<String>,
     /// Runs once for each distinct rendering, ahead of measuring.

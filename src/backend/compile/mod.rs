@@ -163,8 +163,7 @@ fn compile_for_device(order: &Order<'_>, helpers: &Mutex<Vec<Client>>) -> Result
     let job = own_worker(&["compile", device.api.name(), &device.index.to_string()], &order.toolchain.folder);
     let settings = serde_json::to_value((&order.routine, &order.arrays)).map_err(Error::machine)?;
     let mut helper = idle().pop().unwrap_or_default();
-    let outcome =
-        helper.prepare(order.case, || Ok(Preparation { context: Key::of(&job.copies[0].args), job, settings }));
+    let outcome = helper.prepare(order.case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)));
     helper.release(order.case);
     idle().push(helper);
     match outcome {

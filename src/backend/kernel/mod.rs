@@ -185,7 +185,7 @@ impl Backend for Kernel {
             case.folder(),
         );
         let settings = serde_json::to_value(task).map_err(Error::machine)?;
-        self.client.prepare(case, || Ok(Preparation { context: Key::of(&job.copies[0].args), job, settings }))
+        self.client.prepare(case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)))
     }
 
     fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {

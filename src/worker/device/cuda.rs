@@ -204,6 +204,35 @@ impl Cuda {
     }
 }
 
+/// What messages in device memory need.
+#[cfg(feature = "mpi")]
+impl Cuda {
+    pub fn count() -> Result<usize, String> {
+        start().and_then(|_| cu::device::get_count().map(|count| count as usize).map_err(|error| failure(error).reason))
+    }
+
+    pub fn free_memory(&self) -> Result<u64, Failure> {
+        cu::mem_get_info().map(|(free, _)| free as u64).map_err(failure)
+    }
+
+    pub fn copy(&self, from: &Buffer, to: &mut Buffer, bytes: usize) -> Result<(), Failure> {
+        // SAFETY: the driver checks the ranges.
+        unsafe { cu::memcpy_dtod_sync(to.0, from.0, bytes) }.map_err(failure)
+    }
+
+    /// Copies to the device may return before they are over.
+    pub fn finish(&self) -> Result<(), Failure> {
+        cu::ctx::synchronize().map_err(failure)
+    }
+}
+
+#[cfg(feature = "mpi")]
+impl Buffer {
+    pub fn address(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.0 as usize)
+    }
+}
+
 impl Kernel {
     fn attribute(&self, attribute: FunctionAttribute) -> Result<u64, DriverError> {
         // SAFETY: the function is loaded.

@@ -1,0 +1,42 @@
+"""The MPI benchmarks beside plain C loops and mpi4py.bench."""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+from harness import EXPERIMENTS, ROOT, call, figure, in_turns, rows, runner, seconds, write
+
+
+def ours(metric: str, settings: str) -> float:
+    return float(rows("run", write("e.toml", f"measure.repeat = 50\n[backend.mpi]\n{settings}"))[0][metric])
+
+
+def plain(benchmark: str, size: int, iterations: int) -> float:
+    return float(call("mpirun", "-n", 2, "./plain_mpi", benchmark, size, iterations).stdout)
+
+
+def futures(executor: str, workers: int) -> float:
+    launcher = ["mpirun", "-n", 2, sys.executable, "-m", "mpi4py.futures"] if executor == "mpi" else [sys.executable]
+    options = ["-e", executor, "-w", workers, "-m", 1024, "-n", 1024, "--no-header", "--no-stats"]
+    return float(call(*launcher, "-m", "mpi4py.bench", "futures", *options).stdout.split()[-1])
+
+
+def run(_: Path | None) -> None:
+    os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+    call("mpicc", "-O2", "-o", "plain_mpi", ROOT / "benches/plain_mpi.c")
+    for benchmark, size, iterations in [("pingpong", 8, 4000), ("pingpong", 2**20, 20), ("bandwidth", 2**20, 1)]:
+        settings = f'benchmark = "{benchmark}"\nbytes = {size}'
+        mine, theirs = in_turns(9, partial(ours, "time", settings), partial(plain, benchmark, size, iterations))
+        detail = f"{mine * 1e6:.3g} µs and {theirs * 1e6:.3g} µs"
+        figure(f"{benchmark} at {size} B ÷ plain C", mine / theirs, low=0.9, high=1.1, detail=detail)
+    for pool, executor, workers, target in [
+        ("mpi", "mpi", 1, 10),
+        ("processes", "process", 2, 10),
+        ("threads", "thread", 2, 3),
+    ]:
+        settings = f'benchmark = "tasks"\nbytes = 1024\nmessage = "inband"\npool = "{pool}"\nworkers = {workers}'
+        mine, theirs = in_turns(3, partial(ours, "task_rate", settings), partial(futures, executor, workers))
+        detail = f"{mine:.0f} and {theirs:.0f} tasks/s, {workers} workers"
+        figure(f"tasks at 1 KiB on {pool} ÷ mpi4py.bench futures", mine / theirs, low=target, detail=detail)
+    figure("ping-pong from 1 B to 4 MiB, s", seconds(lambda: runner("run", EXPERIMENTS / "mpi/pingpong.toml")), high=10)

@@ -1,0 +1,175 @@
+//! The site's MPI launcher: finding it, speaking its dialect, and explaining its refusals.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::Fault;
+use crate::error::{Error, Result};
+use crate::host::{Job, Program, tool};
+use crate::model::{Failure, Status};
+
+/// The name under which its version is recorded.
+pub const TOOL: &str = "MPI launcher";
+pub const INSTALL: &str = "load your site's MPI module, or run `apt install openmpi-bin libopenmpi-dev`";
+/// A launcher needs this long to end the ranks on other nodes.
+const GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Family {
+    OpenMpi,
+    /// MPICH and its descendants, such as Intel MPI and MVAPICH.
+    Hydra,
+    Slurm,
+    Unknown,
+}
+
+impl Family {
+    /// From what a launcher or a library says of its version.
+    pub fn of(version: &str) -> Self {
+        let says = |words: &[&str]| words.iter().any(|word| version.contains(word));
+        match () {
+            () if says(&["Open MPI", "OpenRTE", "PRRTE", "Spectrum MPI"]) => Self::OpenMpi,
+            () if says(&["HYDRA", "MPICH", "Intel(R) MPI"]) => Self::Hydra,
+            () if version.starts_with("slurm") => Self::Slurm,
+            () => Self::Unknown,
+        }
+    }
+}
+
+/// Who decides which cores a rank gets.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Binding {
+    LaunchersOwn,
+    Unbound,
+    CoresPerRank(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct Launcher {
+    /// The program and the site's own arguments.
+    command: Vec<String>,
+    pub family: Family,
+    pub version: String,
+}
+
+impl Launcher {
+    /// The site's launcher, or else the first of the usual ones, one of the `wanted` family if possible.
+    pub fn find(site: &[String], wanted: Family, folder: &Path) -> Result<Self> {
+        let usual = ["mpirun", "mpiexec", "mpirun.openmpi", "mpirun.mpich", "srun"].map(|name| vec![name.to_owned()]);
+        let mut first = None;
+        for command in if site.is_empty() { usual.to_vec() } else { vec![site.to_vec()] } {
+            if Program::new(command.clone(), folder).executable().is_none() {
+                continue;
+            }
+            let answer = tool::ask([&command[0], "--version"], folder)?.unwrap_or_default();
+            let version = answer.lines().take(2).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+            let launcher = Self { command, family: Family::of(&version), version };
+            if launcher.suits(wanted) {
+                return Ok(launcher);
+            }
+            first.get_or_insert(launcher);
+        }
+        Err(match (first, site.first()) {
+            (Some(other), _) => Error::machine(format!(
+                "the launcher `{}` ({}) is from another MPI than runner-mpi was built with",
+                other.command[0], other.version
+            ))
+            .help("name the matching one in RUNNER_LAUNCHER, or build runner-mpi again with this MPI's `mpicc`"),
+            (None, Some(name)) => Error::machine(format!("the MPI launcher `{name}` is missing")).help(INSTALL),
+            (None, None) => Error::machine("there is no MPI launcher (mpirun, mpiexec or srun)").help(INSTALL),
+        })
+    }
+
+    fn suits(&self, library: Family) -> bool {
+        self.family == library || library == Family::Unknown || matches!(self.family, Family::Slurm | Family::Unknown)
+    }
+
+    /// The job that starts `program` on `ranks` ranks. `passed_on` names further variables that they need.
+    pub fn job(
+        &self,
+        program: Program,
+        ranks: usize,
+        binding: Binding,
+        arguments: &[String],
+        passed_on: &[&str],
+        timeout: Option<Duration>,
+    ) -> Job {
+        let user_binds = self.command[1..]
+            .iter()
+            .chain(arguments)
+            .any(|word| ["bind", "map-by", "rankfile", "cpus-per"].iter().any(|part| word.contains(part)));
+        let binding = match (self.family, if user_binds { Binding::LaunchersOwn } else { binding }) {
+            (Family::Unknown, _) | (_, Binding::LaunchersOwn) => String::new(),
+            (Family::OpenMpi | Family::Hydra, Binding::Unbound) => "--bind-to none".into(),
+            (Family::Slurm, Binding::Unbound) => "--cpu-bind=none".into(),
+            (Family::OpenMpi, Binding::CoresPerRank(cores)) => format!("--map-by slot:PE={cores} --bind-to core"),
+            (Family::Hydra, Binding::CoresPerRank(cores)) => format!("-bind-to core:{cores}"),
+            (Family::Slurm, Binding::CoresPerRank(cores)) => format!("-c {cores} --cpu-bind=cores"),
+        };
+        let mut args = self.command.clone();
+        args.extend(["-n".into(), ranks.to_string()].into_iter().chain(binding.split_whitespace().map(String::from)));
+        match self.family {
+            Family::Slurm => args.push("--kill-on-bad-exit=1".into()),
+            // The others pass the whole environment on to other nodes.
+            Family::OpenMpi => args.extend(
+                program
+                    .env
+                    .iter()
+                    .map(|(name, _)| name.as_str())
+                    .chain(passed_on.iter().copied())
+                    .flat_map(|name| ["-x".into(), name.into()]),
+            ),
+            _ => {}
+        }
+        args.extend(arguments.iter().cloned().chain(program.args));
+        Job { grace: GRACE, ..Job::new(vec![Program { args, ..program }], timeout) }
+    }
+
+    /// Whether the first rank may land on another node.
+    pub fn may_leave_this_node(&self, arguments: &[String]) -> bool {
+        let names_hosts = |word: &String| {
+            ["-H", "-f", "-w"].contains(&word.as_str())
+                || ["host", "machine", "rankfile", "nolocal"].iter().any(|part| word.contains(part))
+        };
+        let is_scheduled = ["SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "HYDRA_HOST_FILE"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some());
+        self.family == Family::Slurm || is_scheduled || self.command[1..].iter().chain(arguments).any(names_hosts)
+    }
+}
+
+/// Reads what a launcher printed, whose exit code says little.
+pub fn explain(fault: Fault) -> Fault {
+    let Fault::Point(failure @ Failure { status: Status::Failed, .. }) = &fault else { return fault };
+    let text = failure.output.split_whitespace().collect::<Vec<_>>().join(" ");
+    let says = |phrases: &[&str]| phrases.iter().find_map(|phrase| text.find(phrase));
+    if says(&["attempt to run as root"]).is_some() {
+        let help = "run as an ordinary user, or set OMPI_ALLOW_RUN_AS_ROOT=1 and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1";
+        return Error::machine("Open MPI refuses to run as root").help(help).into();
+    }
+    if says(&[
+        "not enough slots",
+        "more processes than cpus",
+        "less cpus than cpus-per-proc",
+        "ran out of",
+        "More processors requested",
+    ])
+    .is_some()
+    {
+        let reason =
+            "the launcher has too few cores for these ranks; add hosts, or `--oversubscribe` to `launcher_args`";
+        return Failure { status: Status::Unsupported, reason: reason.into(), ..failure.clone() }.into();
+    }
+    match says(&["exited on signal", "YOUR APPLICATION TERMINATED WITH THE EXIT STRING"]) {
+        Some(start) => Failure {
+            status: Status::Crashed,
+            reason: format!(
+                "a rank died: {}",
+                text[start..].split(['.', ')']).next().unwrap_or_default().to_owned() + ")"
+            ),
+            ..failure.clone()
+        }
+        .into(),
+        None => fault,
+    }
+}

@@ -1,0 +1,113 @@
+//! `tasks`: a coordinator maps the identity function over payloads, on ranks, processes or threads.
+
+use std::io::{self, BufReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::sync::mpsc;
+
+use runner::Failure;
+use runner::internal::mpi::{Pool, Spec};
+
+use crate::buffer::{check_pattern, mismatch, write_pattern};
+use crate::channel::{self, Channel, Idle, MpiChannel, SocketChannel, ThreadChannel};
+use crate::order::{Batch, Rank};
+
+pub const WORKER_FLAG: &str = "--pool-worker";
+
+/// Tasks in one map: rounded up to whole chunks.
+pub fn task_count(spec: &Spec) -> usize {
+    (spec.workers * spec.tasks).next_multiple_of(spec.chunk)
+}
+
+pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+    match spec.pool {
+        Pool::Mpi if rank.index > 0 => {
+            work(&mut MpiChannel(0), spec);
+            Ok(Vec::new())
+        }
+        Pool::Mpi => coordinate((1..=spec.workers).map(MpiChannel).collect(), spec, batch),
+        Pool::Threads => std::thread::scope(|scope| {
+            let start = |_| {
+                let (tasks, results) = (mpsc::channel(), mpsc::channel());
+                let worker = std::thread::Builder::new()
+                    .spawn_scoped(scope, move || work(&mut ThreadChannel(results.0, tasks.1), spec));
+                crate::order::or_quit(worker.map_err(Failure::failed));
+                ThreadChannel(tasks.0, results.1)
+            };
+            coordinate((0..spec.workers).map(start).collect(), spec, batch)
+        }),
+        Pool::Processes => {
+            let start = |_| {
+                let (ours, theirs) = UnixStream::pair()?;
+                let child = Command::new("/proc/self/exe")
+                    .args([WORKER_FLAG, &serde_json::json!(spec).to_string()])
+                    .stdin(OwnedFd::from(theirs))
+                    .spawn()?;
+                Ok((SocketChannel(BufReader::new(ours)), child))
+            };
+            let (channels, children): (_, Vec<_>) =
+                (0..spec.workers).map(start).collect::<io::Result<_>>().map_err(Failure::failed)?;
+            let times = coordinate(channels, spec, batch);
+            children.into_iter().try_for_each(|mut child| child.wait().map(drop)).map_err(Failure::failed).and(times)
+        }
+    }
+}
+
+pub fn work_as_process(spec: &Spec) -> Result<(), Failure> {
+    let socket = io::stdin().as_fd().try_clone_to_owned().map_err(Failure::failed)?;
+    let mut channel = SocketChannel(BufReader::new(socket.into()));
+    work(&mut channel, spec);
+    Ok(())
+}
+
+fn work(channel: &mut dyn Channel, spec: &Spec) {
+    // Says that it has started, so that starting isn't timed.
+    channel.send(Some(Vec::new()));
+    while let Some(first) = channel.receive(spec.backoff) {
+        let payloads = channel::receive(channel, first, spec);
+        channel::send(channel, payloads, spec);
+    }
+}
+
+fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+    let payload = |task: usize| {
+        let mut payload = vec![0; spec.bytes];
+        write_pattern(&mut payload, task);
+        payload
+    };
+    let mut chunks: Vec<Vec<Vec<u8>>> = (0..task_count(spec))
+        .step_by(spec.chunk)
+        .map(|first| (first..first + spec.chunk).map(payload).collect())
+        .collect();
+    workers.iter_mut().for_each(|worker| drop(worker.receive(spec.backoff)));
+    // Each map's results are the next one's payloads, so the last check covers them all.
+    let times = batch.time(|| map(&mut workers, &mut chunks, spec));
+    workers.iter_mut().for_each(|worker| worker.send(None));
+    if chunks.iter().flatten().map(Vec::len).ne(std::iter::repeat_n(spec.bytes, task_count(spec))) {
+        return Err(mismatch(0));
+    }
+    chunks.iter().flatten().enumerate().try_for_each(|(task, result)| check_pattern(result, task)).map(|()| times)
+}
+
+/// Hands each chunk to a worker that is free, and puts its result in its place.
+fn map<C: Channel>(workers: &mut [C], chunks: &mut [Vec<Vec<u8>>], spec: &Spec) {
+    let mut holding: Vec<Option<usize>> = vec![None; workers.len()];
+    let (mut sent, mut done, mut idle) = (0, 0, Idle::new(spec.backoff));
+    while done < chunks.len() {
+        let before = sent + done;
+        for (worker, held) in workers.iter_mut().zip(&mut holding) {
+            if let Some(chunk) = *held
+                && let Some(first) = worker.try_receive()
+            {
+                chunks[chunk] = channel::receive(worker, first.unwrap_or_default(), spec);
+                (*held, done) = (None, done + 1);
+            }
+            if held.is_none() && sent < chunks.len() {
+                channel::send(worker, std::mem::take(&mut chunks[sent]), spec);
+                (*held, sent) = (Some(sent), sent + 1);
+            }
+        }
+        if sent + done == before { idle.wait() } else { idle = Idle::new(spec.backoff) }
+    }
+}
