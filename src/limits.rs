@@ -2,6 +2,8 @@
 
 /// An experiment file, a file of rows, a kernel's source, or the output of a template.
 pub const FILE_BYTES: u64 = 16 << 20;
+/// A file of recorded results, once unpacked.
+pub const RECORDING_BYTES: u64 = 1 << 30;
 /// Values on one axis, or in any list that an expression yields.
 pub const AXIS_VALUES: usize = 1_000_000;
 /// Parameters and derived values together.

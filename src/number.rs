@@ -28,6 +28,17 @@ pub fn without_colour(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') { ESCAPE.replace_all(text, "") } else { text.into() }
 }
 
+/// Replaces the bare `NaN` and `Infinity` that Python writes, which aren't JSON, with `null`.
+pub fn without_bare_nan(text: &str) -> Cow<'_, str> {
+    static BARE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([:,\[]\s*)-?(?:NaN|nan|Infinity|inf)\b").expect("the pattern is valid"));
+    if ["NaN", "nan", "Infinity", "inf"].iter().any(|word| text.contains(word)) {
+        BARE.replace_all(text, "${1}null")
+    } else {
+        text.into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::parse;

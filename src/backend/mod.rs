@@ -11,6 +11,7 @@ mod launcher;
 mod mpi;
 mod plugin;
 mod registry;
+mod replay;
 mod survey;
 
 use std::path::Path;

@@ -33,7 +33,7 @@ pub struct Table {
     bytes: Option<Bytes>,
     /// Timed iterations in a sample. Calibrated by default.
     iterations: Option<NonZeroU64>,
-    /// Untimed iterations before them. A tenth as many by default.
+    /// Untimed iterations before them. By default as many, up to 10, or else a tenth.
     warmup_iterations: Option<u64>,
     /// Times each iteration alone, and reports their spread.
     #[serde(default)]

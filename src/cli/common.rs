@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
-use crate::engine::{Filter, Subject};
 use crate::error::{Error, Result};
 use crate::experiment::{Layers, Request};
 use crate::results::{Run, locate};
@@ -30,12 +29,6 @@ pub struct WhereArgument {
     /// Keep only the points for which this expression holds
     #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
-}
-
-impl WhereArgument {
-    pub fn over_grid(&self, subject: &Subject) -> Result<Option<Filter>> {
-        self.condition.as_ref().map(|text| Filter::parse(text, &subject.experiment.vocabulary())).transpose()
-    }
 }
 
 /// The folder that RUN stands for: itself, or an experiment file's newest run.

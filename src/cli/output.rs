@@ -16,6 +16,8 @@ pub enum Format {
     Markdown,
     /// Needs `--out`
     Parquet,
+    /// The autotuning community's JSON, for the points of `show`
+    T4,
 }
 
 #[derive(clap::Args, Default)]
@@ -48,13 +50,19 @@ impl OutputArguments {
 
     pub fn table(&self, table: &Table) -> Result<()> {
         let format = self.format()?;
-        let parquet = if format == Format::Parquet { table::to_parquet(table)? } else { Vec::new() };
+        let bytes = match format {
+            Format::T4 => {
+                return Err(Error::input("T4 holds a run's points").help("use it with `runner show RUN` alone"));
+            }
+            Format::Parquet => table::to_parquet(table)?,
+            _ => Vec::new(),
+        };
         self.emit(|output| match format {
             Format::Table => output.write_all(view::text_table(table, self.wide).as_bytes()),
             Format::Csv => view::write_csv(table, output),
             Format::Json => view::write_json(table, output),
             Format::Markdown => view::write_markdown(table, true, output),
-            Format::Parquet => output.write_all(&parquet),
+            Format::Parquet | Format::T4 => output.write_all(&bytes),
         })
     }
 

@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 use super::common::{LayerArguments, WhereArgument};
 use super::output::{Format, OutputArguments};
 use crate::backend::Registry;
-use crate::engine::{Filter, Plan, Subject};
+use crate::engine::{Plan, Subject};
 use crate::error::Result;
 use crate::experiment::Case;
+use crate::grid::Grid;
 use crate::table::{self, Column, Table};
 use crate::view;
 
@@ -30,14 +31,19 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let (mut texts, mut tables) = (Vec::new(), Vec::new());
     for file in &arguments.files {
         let mut subject = Subject::load(&arguments.layers.request(file), registry)?;
-        let filter = arguments.filter.over_grid(&subject)?;
+        let grid = subject.grid_where(arguments.filter.condition.as_deref())?;
         if arguments.count {
-            texts.push(format!("{}\n", count(&mut subject, filter.as_ref())?));
+            texts.push(format!("{}\n", count(&mut subject, &grid)?));
         } else if format == Format::Table {
-            let cases = check(&mut subject, filter.as_ref())?;
-            texts.push(view::plan(file, &subject.experiment, &cases, arguments.output.wide)?);
+            let cases = check(&mut subject, &grid)?;
+            texts.push(view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?);
         } else {
-            let points: Vec<_> = check(&mut subject, filter.as_ref())?.into_iter().map(|case| case.point).collect();
+            let cases = check(&mut subject, &grid)?;
+            let points = if subject.experiment.layout.is_search {
+                grid.list()?
+            } else {
+                cases.into_iter().map(|case| case.point).collect()
+            };
             tables.push(labelled(table::grid(&subject.experiment.layout, &points), file, arguments.files.len() > 1));
         }
         subject.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
@@ -50,17 +56,18 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
 }
 
-/// Checks the settings of every point that would be measured.
-fn check(subject: &mut Subject, filter: Option<&Filter>) -> Result<Vec<Case>> {
-    let plan = Plan::list(&subject.experiment, filter)?;
-    plan.problems.into_iter().flat_map(|problem| problem.points).map(|point| subject.check(point)).collect()
+/// Checks the settings of every point that is known to be measured, and of examples for a search.
+fn check(subject: &mut Subject, grid: &Grid) -> Result<Vec<Case>> {
+    let plan = Plan::new(&subject.experiment, grid)?;
+    plan.problems
+        .into_iter()
+        .flat_map(|problem| problem.points)
+        .chain(plan.examples)
+        .map(|point| subject.check(point))
+        .collect()
 }
 
-fn count(subject: &mut Subject, filter: Option<&Filter>) -> Result<u128> {
-    if filter.is_some() {
-        return Ok(Plan::filtered(&subject.experiment, filter)?.len() as u128);
-    }
-    let grid = &subject.experiment.grid;
+fn count(subject: &mut Subject, grid: &Grid) -> Result<u128> {
     let census = grid.census()?;
     let first = grid.first()?.ok_or_else(|| grid.explain_emptiness(&census))?;
     subject.check(first).map(|_| census.points)

@@ -39,13 +39,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     let started = Instant::now();
-    if arguments.format == Some(Format::Parquet) {
-        return Err(Error::input("`run` doesn't write Parquet")
+    if matches!(arguments.format, Some(Format::Parquet | Format::T4)) {
+        return Err(Error::input("`run` prints only text tables")
             .help("afterwards, use `runner show RUN --format parquet --out FILE`"));
     }
     let mut subject = Subject::load(&arguments.layers.request(&arguments.file), registry)?;
     let options = Options {
-        filter: arguments.filter.over_grid(&subject)?,
+        grid: subject.grid_where(arguments.filter.condition.as_deref())?,
         resume: arguments.resume,
         fail_fast: arguments.fail_fast,
         retry_failed: arguments.retry_failed,

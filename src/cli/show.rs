@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::common::{WhereArgument, open_run};
-use super::output::OutputArguments;
+use super::output::{Format, OutputArguments};
 use crate::backend::Registry;
 use crate::error::{Error, Result};
 use crate::model::Phase;
@@ -46,6 +46,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         .as_ref()
         .map(|condition| table::rows_where(&table, condition, run.layout()))
         .transpose()?;
+    if arguments.output.format()? == Format::T4 && !arguments.best && !arguments.samples && arguments.pareto.is_empty()
+    {
+        let points = kept.unwrap_or_else(|| (0..table.height as u32).collect());
+        return arguments
+            .output
+            .emit(|output| writeln!(output, "{}", crate::view::t4(&run, points.iter().map(|point| *point as usize))));
+    }
     let table = match kept {
         _ if !arguments.pareto.is_empty() => front(&run, table, kept, &arguments.pareto)?,
         Some(rows) if arguments.samples => table::samples(&run, false).keep_rows(&rows),

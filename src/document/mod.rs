@@ -10,5 +10,5 @@ mod types;
 
 pub use keys::check_keys;
 pub use node::{Entry, Kind, Node};
-pub use parse::{parse_assignment, read_text, read_toml};
+pub use parse::{decode_text, parse_assignment, read_text, read_toml};
 pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, Span, Word, parse_size};

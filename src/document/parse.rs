@@ -17,6 +17,10 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::unreadable(path, error))?;
+    decode_text(path, bytes, limit)
+}
+
+pub fn decode_text(path: &Path, bytes: Vec<u8>, limit: u64) -> Result<String> {
     if bytes.len() as u64 > limit {
         return Err(Error::input(format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20)));
     }

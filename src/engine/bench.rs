@@ -9,12 +9,13 @@ use super::assess::Assessor;
 use super::entrant::{Entrant, Stage, State};
 use super::event::{Event, Observer};
 use super::forecast::Forecast;
+use super::race::Explorer;
 use super::subject::{Planned, Subject};
 use crate::backend::{Fault, Readiness, Reading, Turn};
 use crate::error::{Error, Result};
 use crate::host::{disk, machine, signals};
 use crate::journal::{History, Journal};
-use crate::model::{End, Failure, Key, Phase, Record, Sample, Status, Stopped};
+use crate::model::{End, Failure, Key, Phase, PointRecord, Record, Sample, Start, Status, Stopped};
 
 pub struct Bench<'a> {
     pub subject: &'a mut Subject,
@@ -30,6 +31,8 @@ pub struct Bench<'a> {
     /// By problem, the first reading of its baseline, which formulas use while measuring.
     pub baselines: HashMap<Key, Vec<f64>>,
     pub warned: HashSet<String>,
+    /// The points that this sitting has recorded as its own.
+    pub declared: HashSet<Key>,
 }
 
 impl Bench<'_> {
@@ -59,6 +62,36 @@ impl Bench<'_> {
             _ => State::Active,
         };
         entrant
+    }
+
+    /// As [`enter`](Self::enter). A point that had stopped goes on if today's rules ask more of it.
+    pub fn enter_exploring(&mut self, planned: Arc<Planned>, problem: Key, explorer: &Explorer) -> Entrant {
+        let entrant = self.enter(planned, problem, Stage::Explore);
+        let is_still_over = match entrant.state {
+            State::Stopped(Stopped::Raced) => explorer.races(),
+            State::Stopped(_) => entrant.has_enough(&entrant.planned.case.measure.repeat),
+            _ => true,
+        };
+        if is_still_over { entrant } else { Entrant { state: State::Active, ..entrant } }
+    }
+
+    /// Records points as this sitting's, and after them its `start`.
+    pub fn declare<'p>(
+        &mut self,
+        points: impl IntoIterator<Item = &'p Arc<Planned>>,
+        start: Option<Start>,
+    ) -> Result<()> {
+        let sitting = self.history.sittings + 1;
+        let record = |planned: &Arc<Planned>| {
+            Record::Point(PointRecord {
+                sitting,
+                key: planned.key,
+                values: planned.case.bindings(),
+                baseline: planned.baseline,
+            })
+        };
+        let new = points.into_iter().filter(|planned| self.declared.insert(planned.key));
+        self.journal.append_all(new.map(record).chain(start.map(|start| Record::Start(Box::new(start)))))
     }
 
     fn deserves_retry(&self, end: &End, failure: &Failure, timeout: Duration) -> bool {
@@ -92,7 +125,7 @@ impl Bench<'_> {
                     warmups = warmups.max(entrant.planned.case.measure.warmup)
                 }
                 Ok(_) => {}
-                Err(fault) => self.absorb(entrant, stage, fault)?,
+                Err(fault) => self.absorb(entrant, stage, fault, None)?,
             }
             entrant.is_warm = true;
         }
@@ -126,7 +159,7 @@ impl Bench<'_> {
             }
         }
         self.journal.append_all(&records)?;
-        faults.into_iter().try_for_each(|(index, fault)| self.absorb(&mut entrants[index], stage, fault))?;
+        faults.into_iter().try_for_each(|(index, fault)| self.absorb(&mut entrants[index], stage, fault, cutoff))?;
         self.observer.notice(self.forecast.count(visit.len()));
         Ok(())
     }
@@ -162,15 +195,21 @@ impl Bench<'_> {
         Ok(sample)
     }
 
-    fn absorb(&mut self, entrant: &mut Entrant, stage: Stage, fault: Fault) -> Result<()> {
+    fn absorb(&mut self, entrant: &mut Entrant, stage: Stage, fault: Fault, cutoff: Option<Duration>) -> Result<()> {
         match fault {
             Fault::Run(error) => Err(error),
-            Fault::Cut => self.stop(entrant, stage, Stopped::Raced),
+            Fault::Cut => self.stop(entrant, stage, Stopped::Raced, cutoff),
             Fault::Point(failure) => self.fail(entrant, stage, failure),
         }
     }
 
-    pub fn stop(&mut self, entrant: &mut Entrant, stage: Stage, stopped: Stopped) -> Result<()> {
+    pub fn stop(
+        &mut self,
+        entrant: &mut Entrant,
+        stage: Stage,
+        stopped: Stopped,
+        cutoff: Option<Duration>,
+    ) -> Result<()> {
         // A heat's own record closes its finalists, and leaves what exploring said of them.
         if stage == Stage::Explore {
             self.journal.append(&Record::End(End {
@@ -178,7 +217,7 @@ impl Bench<'_> {
                 phase: Phase::Explore,
                 stopped,
                 failure: None,
-                limit: None,
+                limit: cutoff.map(|cutoff| cutoff.as_secs_f64()),
             }))?;
         }
         entrant.state = State::Stopped(stopped);

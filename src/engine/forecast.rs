@@ -20,6 +20,10 @@ impl Forecast {
         self.waiting += points as f64;
     }
 
+    pub fn expect_only(&mut self, points: usize) {
+        self.waiting = points as f64;
+    }
+
     /// Takes `expected` points off the waiting list, of which `active` turn out to need samples.
     pub fn enter(&mut self, expected: usize, active: usize) {
         self.first_sample.get_or_insert_with(Instant::now);

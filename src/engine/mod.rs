@@ -6,13 +6,15 @@ mod entrant;
 mod event;
 mod finals;
 mod forecast;
+mod hints;
 mod plan;
 mod race;
 mod rounds;
+mod searching;
 mod sitting;
 mod subject;
 
 pub use event::{Event, Observer};
-pub use plan::{Filter, Plan};
+pub use plan::{Plan, condition};
 pub use sitting::{Options, run};
 pub use subject::Subject;

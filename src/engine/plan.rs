@@ -2,37 +2,22 @@
 
 use indexmap::IndexMap;
 
-use crate::document::parse_assignment;
+use crate::document::{Node, parse_assignment};
 use crate::error::{Error, Result};
-use crate::experiment::Experiment;
-use crate::expr::{Expr, Scope, Vocabulary};
-use crate::grid::Point;
+use crate::experiment::{Experiment, StrategyName};
+use crate::grid::{Grid, Lattice, Point};
 use crate::model::{Bindings, Key, Value};
+use crate::search::Space;
 
-/// `--where`.
-#[derive(Debug, Clone)]
-pub struct Filter(Expr);
-
-impl Filter {
-    pub fn parse(text: &str, known: &Vocabulary) -> Result<Self> {
-        parse_assignment("--where", "where", &toml::Value::from(text).to_string())?
-            .nearest("where")
-            .expression(known)
-            .map(Self)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.names()
-    }
-
-    pub fn keeps(&self, scope: &Scope) -> Result<bool> {
-        self.0.holds(scope).map_err(|error| error.within("--where"))
-    }
+/// `--where`, as a node that errors can point into.
+pub fn condition(text: &str) -> Result<Node> {
+    Ok(parse_assignment("--where", "where", &toml::Value::from(text).to_string())?.nearest("where").clone())
 }
 
 #[derive(Debug)]
 pub struct Problem {
     pub values: Bindings,
+    /// For a search, only the baseline.
     pub points: Vec<Point>,
     /// The index of the baseline among `points`.
     pub baseline: Option<usize>,
@@ -41,13 +26,31 @@ pub struct Problem {
 #[derive(Debug)]
 pub struct Plan {
     pub problems: Vec<Problem>,
+    /// For a search, one point of each problem, by which settings and tools can be checked ahead.
+    pub examples: Vec<Point>,
 }
 
 impl Plan {
-    /// The grid's points that `filter` keeps, and the baseline of each of their problems.
-    pub fn list(experiment: &Experiment, filter: Option<&Filter>) -> Result<Self> {
+    /// `grid` is the experiment's, narrowed by any `--where`.
+    pub fn new(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+        let mut plan = if experiment.layout.is_search {
+            Self::to_search(experiment, grid)?
+        } else {
+            Self::listed(experiment, grid)?
+        };
+        for problem in &mut plan.problems {
+            let Some(baseline) = experiment.baseline_of(&problem.values)? else { continue };
+            let index =
+                problem.points.iter().position(|point| point.iter().zip(&baseline).all(|(a, b)| Value::matches(a, b)));
+            problem.baseline = Some(index.unwrap_or(problem.points.len()));
+            problem.points.extend(index.is_none().then_some(baseline));
+        }
+        Ok(plan)
+    }
+
+    fn listed(experiment: &Experiment, grid: &Grid) -> Result<Self> {
         let mut problems: IndexMap<Key, Problem> = IndexMap::new();
-        for point in Self::filtered(experiment, filter)? {
+        for point in grid.list()? {
             let values = experiment.problem_of(&point);
             problems
                 .entry(Key::of(&values))
@@ -55,30 +58,29 @@ impl Plan {
                 .points
                 .push(point);
         }
-        for problem in problems.values_mut() {
-            let Some(baseline) = experiment.baseline_of(&problem.values)? else { continue };
-            let index =
-                problem.points.iter().position(|point| point.iter().zip(&baseline).all(|(a, b)| Value::matches(a, b)));
-            problem.baseline = Some(index.unwrap_or(problem.points.len()));
-            problem.points.extend(index.is_none().then_some(baseline));
-        }
-        Ok(Self { problems: problems.into_values().collect() })
+        Ok(Self { problems: problems.into_values().collect(), examples: Vec::new() })
     }
 
-    /// The grid's points that `filter` keeps. Never empty.
-    pub fn filtered(experiment: &Experiment, filter: Option<&Filter>) -> Result<Vec<Point>> {
-        let points = experiment.grid.list()?;
-        let Some(filter) = filter else { return Ok(points) };
-        let mut kept = Vec::new();
-        for point in points {
-            if filter.keeps(&experiment.grid.scope(&point))? {
-                kept.push(point);
+    fn to_search(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+        let mut plan = Self { problems: Vec::new(), examples: Vec::new() };
+        let table = experiment.document.root.nearest("search");
+        for values in grid.combinations_of(&experiment.layout.per)? {
+            let pinned = grid.pinned(&values);
+            let Some(lattice) = Lattice::new(&pinned)? else { continue };
+            if experiment.search.strategy == StrategyName::Grid && lattice.listed().is_none() {
+                return Err(table
+                    .error("this grid is too large to go through in order")
+                    .help("set `strategy` to \"auto\" or \"random\""));
             }
+            plan.examples.push(lattice.example().clone());
+            plan.problems.push(Problem { values, points: Vec::new(), baseline: None });
         }
-        if kept.is_empty() {
-            return Err(Error::input(format!("`--where {}` keeps no points", filter.0.text()))
-                .help("see the grid's values with `runner plan`"));
+        match plan.problems.is_empty() {
+            true if grid.is_cheap_to_count() => Err(grid.explain_emptiness(&grid.census()?)),
+            true => Err(Error::input("no point that meets the constraints could be found by random tries")
+                .help("loosen a constraint, or compute tightly bound parameters with `values` or under [derived]")
+                .at(&experiment.document.root.nearest("constraints").origin)),
+            false => Ok(plan),
         }
-        Ok(kept)
     }
 }

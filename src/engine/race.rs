@@ -14,8 +14,6 @@ use crate::stats;
 const CONFIDENCE: f64 = 3.0;
 /// A sample is cut at this multiple of the leader's.
 const CUT_AT: f64 = 3.0;
-/// A sample is never cut sooner than this after the leader's would have ended.
-const CUT_SLACK: f64 = 0.002;
 /// The fewest differences between readings that noise is estimated from.
 const NOISE_NEEDS: usize = 5;
 const NOISE_KEEPS: usize = 1_000;
@@ -155,6 +153,6 @@ impl Referee for Explorer {
     fn cutoff(&self, entrant: &Entrant) -> Option<Duration> {
         // An earlier reading must agree, so that neither a hiccup nor more work in a sample cuts it.
         let (_, field, _) = self.standing(entrant).filter(|(gap, ..)| self.is_timed && *gap > 2_f64.ln())?;
-        field.leader.map(|leader| Duration::from_secs_f64((leader.cost * CUT_AT).max(leader.cost + CUT_SLACK)))
+        field.leader.map(|leader| Duration::from_secs_f64(leader.cost * CUT_AT))
     }
 }

@@ -99,7 +99,7 @@ impl Bench<'_> {
 
     fn apply_verdict(&mut self, entrant: &mut Entrant, stage: Stage, referee: &dyn Referee) -> Result<()> {
         match entrant.is_active().then(|| referee.verdict(entrant)).flatten() {
-            Some(stopped) => self.stop(entrant, stage, stopped),
+            Some(stopped) => self.stop(entrant, stage, stopped, None),
             None => Ok(()),
         }
     }

@@ -8,21 +8,24 @@ use indexmap::IndexMap;
 
 use super::assess::Assessor;
 use super::bench::Bench;
-use super::entrant::{Entrant, Stage, State};
+use super::entrant::{Entrant, Stage};
 use super::event::{Event, Observer};
 use super::finals::USUAL_FINALISTS;
-use super::plan::{Filter, Plan};
+use super::hints::Hints;
+use super::plan::Plan;
 use super::race::Explorer;
-use super::rounds::Referee;
+use super::searching::Quest;
 use super::subject::{Planned, Subject};
 use crate::error::{Error, Result};
+use crate::grid::Grid;
 use crate::host::{disk, git, machine, signals};
 use crate::journal::{self, History, Journal};
-use crate::model::{Bindings, Finish, Key, PointRecord, Record, Start, Stopped, describe_bindings};
+use crate::model::{Bindings, Finish, Key, Record, Start, describe_bindings};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Options {
-    pub filter: Option<Filter>,
+    /// The experiment's grid, or a part of it.
+    pub grid: Grid,
     pub resume: bool,
     pub fail_fast: bool,
     pub retry_failed: bool,
@@ -42,16 +45,20 @@ pub fn run(
     observer: &dyn Observer,
 ) -> Result<()> {
     let problems = identify(subject, options)?;
+    let hints = Hints::read(&subject.experiment)?;
     let folder = folder()?;
     signals::catch()?;
     let mut bench = open(subject, options, &folder, observer)?;
     let carried = carry_over(&mut bench, &problems)?;
     begin(&mut bench, problems.values().flat_map(|problem| &problem.points).chain(&carried))?;
-    observer.notice(Event::Started {
-        points: Some(problems.values().map(|problem| problem.points.len()).sum()),
-        kept_samples: bench.history.samples.len(),
-    });
-    let measured = measure(&mut bench, problems, carried);
+    let is_search = bench.subject.experiment.layout.is_search;
+    let points = (!is_search).then(|| problems.values().map(|problem| problem.points.len()).sum());
+    observer.notice(Event::Started { points, kept_samples: bench.history.samples.len() });
+    let measured = if is_search {
+        search(&mut bench, &problems, &carried, &options.grid, &hints)
+    } else {
+        measure(&mut bench, problems, &carried)
+    };
     bench.pass_on_warnings();
     measured?;
     bench.journal.append(&Record::Finish(Finish { time: now() }))?;
@@ -64,7 +71,9 @@ fn now() -> String {
 
 fn identify(subject: &mut Subject, options: &Options) -> Result<IndexMap<Key, Problem>> {
     let mut problems = IndexMap::new();
-    for problem in Plan::list(&subject.experiment, options.filter.as_ref())?.problems {
+    let plan = Plan::new(&subject.experiment, &options.grid)?;
+    plan.examples.into_iter().try_for_each(|point| subject.identify(point, false).map(drop))?;
+    for problem in plan.problems {
         let points = problem
             .points
             .into_iter()
@@ -115,6 +124,7 @@ fn open<'a>(
         forecast: Default::default(),
         baselines: HashMap::new(),
         warned: HashSet::new(),
+        declared: HashSet::new(),
     })
 }
 
@@ -132,9 +142,9 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
     let planned: HashSet<Key> =
         problems.values().flat_map(|problem| &problem.points).map(|planned| planned.key).collect();
     let (mut carried, mut dropped) = (Vec::new(), 0);
-    for old in
-        earlier.into_iter().filter(|old| !planned.contains(&old.key) && bench.history.traces.contains_key(&old.key))
-    {
+    // A search's order is kept too, so its points count even before they are measured.
+    let counts = |key: &Key| experiment.layout.is_search || bench.history.traces.contains_key(key);
+    for old in earlier.into_iter().filter(|old| !planned.contains(&old.key) && counts(&old.key)) {
         let mut renew = || {
             let params: Option<Vec<_>> = slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
             let point = experiment.grid.complete(&params?).ok()?;
@@ -158,10 +168,9 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
 }
 
 fn begin<'p>(bench: &mut Bench<'_>, points: impl Iterator<Item = &'p Arc<Planned>>) -> Result<()> {
-    let sitting = bench.history.sittings + 1;
     let experiment = &bench.subject.experiment;
     let start = Start {
-        sitting,
+        sitting: bench.history.sittings + 1,
         runner: env!("CARGO_PKG_VERSION").into(),
         time: now(),
         file: disk::relative(&experiment.document.path, &bench.folder).to_string_lossy().into(),
@@ -172,27 +181,17 @@ fn begin<'p>(bench: &mut Bench<'_>, points: impl Iterator<Item = &'p Arc<Planned
         machine: machine().clone(),
         tools: bench.subject.tools.clone(),
     };
-    let declare = |planned: &Arc<Planned>| {
-        Record::Point(PointRecord {
-            sitting,
-            key: planned.key,
-            values: planned.case.bindings(),
-            baseline: planned.baseline,
-        })
-    };
-    bench.journal.append_all(points.map(declare).chain([Record::Start(Box::new(start))]))?;
+    bench.declare(points, Some(start))?;
     bench.journal.sync()
 }
 
-fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: Vec<Arc<Planned>>) -> Result<()> {
-    let experiment = Arc::clone(&bench.subject.experiment);
-    let mut explorer = Explorer::new(&experiment);
+fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: &[Arc<Planned>]) -> Result<()> {
+    let mut explorer = Explorer::new(&bench.subject.experiment);
     let names: IndexMap<Key, String> =
         problems.iter().map(|(key, problem)| (*key, describe_bindings(&problem.values))).collect();
     let mut groups = form_groups(bench, problems, &explorer);
-    let carried: Vec<Entrant> = carried.into_iter().map(|planned| enter_carried(bench, planned)).collect();
     let active = |entrants: &[Entrant]| entrants.iter().filter(|entrant| entrant.is_active()).count();
-    let finalists = if experiment.layout.goal.is_some() { names.len() * USUAL_FINALISTS } else { 0 };
+    let finalists = if bench.subject.experiment.layout.goal.is_some() { names.len() * USUAL_FINALISTS } else { 0 };
     bench.forecast.expect(groups.iter().map(|group| active(group)).sum::<usize>() + finalists);
     bench.build(groups.iter().flatten())?;
     for group in &mut groups {
@@ -201,22 +200,63 @@ fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: Vec
         bench.observer.notice(Event::Stage(if let [only] = members.as_slice() { &names[only] } else { "" }));
         bench.forecast.enter(active(group), active(group));
         bench.rounds(group, Stage::Explore, &mut explorer)?;
-        for (problem, goal) in
-            members.into_iter().filter_map(|problem| Some((problem, experiment.layout.goal.as_ref()?)))
-        {
-            bench.observer.notice(Event::Stage(format!("{} finalists", names[&problem]).trim()));
-            bench.finals(
-                &group.iter().chain(&carried).filter(|entrant| entrant.problem == problem).collect::<Vec<_>>(),
-                goal.better,
-            )?;
-        }
+        members.into_iter().try_for_each(|problem| decide(bench, problem, &names[&problem], group, carried))?;
     }
     Ok(())
 }
 
-fn enter_carried(bench: &mut Bench<'_>, planned: Arc<Planned>) -> Entrant {
-    let problem = Key::of(&planned.case.experiment.problem_of(&planned.case.point));
-    bench.enter(planned, problem, Stage::Explore)
+fn search(
+    bench: &mut Bench<'_>,
+    problems: &IndexMap<Key, Problem>,
+    carried: &[Arc<Planned>],
+    grid: &Grid,
+    hints: &Hints,
+) -> Result<()> {
+    let mut explorer = Explorer::new(&bench.subject.experiment);
+    let each = (bench.subject.experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX))
+        as usize
+        + USUAL_FINALISTS;
+    for (index, (key, problem)) in problems.iter().enumerate() {
+        let name = describe_bindings(&problem.values);
+        bench.observer.notice(Event::Stage(&name));
+        bench.forecast.expect_only((problems.len() - index) * each);
+        let quest = Quest {
+            problem: &problem.values,
+            grid: &grid.pinned(&problem.values),
+            baseline: problem.points.first().cloned(),
+            hints,
+        };
+        let visited = bench.search(&quest, &mut explorer)?;
+        decide(bench, *key, &name, &visited, carried)?;
+    }
+    Ok(())
+}
+
+/// Holds a problem's final, among the points just explored and those carried over.
+fn decide(
+    bench: &mut Bench<'_>,
+    problem: Key,
+    name: &str,
+    explored: &[Entrant],
+    carried: &[Arc<Planned>],
+) -> Result<()> {
+    let experiment = Arc::clone(&bench.subject.experiment);
+    let Some(goal) = &experiment.layout.goal else { return Ok(()) };
+    bench.observer.notice(Event::Stage(format!("{name} finalists").trim()));
+    let own: IndexMap<Key, &Entrant> = explored
+        .iter()
+        .filter(|entrant| entrant.problem == problem)
+        .map(|entrant| (entrant.planned.key, entrant))
+        .collect();
+    let is_further = |planned: &&Arc<Planned>| {
+        !own.contains_key(&planned.key) && Key::of(&experiment.problem_of(&planned.case.point)) == problem
+    };
+    let further: Vec<Entrant> = carried
+        .iter()
+        .filter(is_further)
+        .map(|planned| bench.enter(Arc::clone(planned), problem, Stage::Explore))
+        .collect();
+    bench.finals(&own.into_values().chain(&further).collect::<Vec<_>>(), goal.better)
 }
 
 /// A group for each problem, except that problems which share a launch are measured as one.
@@ -227,19 +267,7 @@ fn form_groups(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, explorer
         // The baseline's readings must be known before the others' formulas are applied.
         let baseline = problem.points.iter().find(|planned| planned.baseline);
         baseline.into_iter().for_each(|planned| drop(bench.enter(Arc::clone(planned), key, Stage::Explore)));
-        group.reserve_exact(problem.points.len());
-        for planned in problem.points {
-            let mut entrant = bench.enter(planned, key, Stage::Explore);
-            let is_still_over = match entrant.state {
-                State::Stopped(Stopped::Raced) => explorer.races(),
-                State::Stopped(_) => entrant.has_enough(&explorer.repeat(&entrant)),
-                _ => true,
-            };
-            if !is_still_over {
-                entrant.state = State::Active;
-            }
-            group.push(entrant);
-        }
+        group.extend(problem.points.into_iter().map(|planned| bench.enter_exploring(planned, key, explorer)));
     }
     groups.into_values().collect()
 }

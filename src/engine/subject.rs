@@ -12,6 +12,7 @@ use crate::model::{Bindings, Key, Value};
 pub struct Subject {
     pub experiment: Arc<Experiment>,
     pub backend: Box<dyn Backend>,
+    pub builds_in_parallel: bool,
     /// The versions of the tools that identities have named so far.
     pub tools: BTreeMap<String, String>,
 }
@@ -36,7 +37,19 @@ impl Subject {
         document.facts.extend(backend.facts());
         let grid = Grid::read(&document.root, &document.facts)?;
         let offer = backend.offer(grid.names());
-        Ok(Self { experiment: Experiment::new(document, grid, &offer, dialect)?, backend, tools: BTreeMap::new() })
+        Ok(Self {
+            experiment: Experiment::new(document, grid, &offer, dialect)?,
+            backend,
+            builds_in_parallel: offer.builds_in_parallel,
+            tools: BTreeMap::new(),
+        })
+    }
+
+    /// The grid, without the points that a `--where` leaves out.
+    pub fn grid_where(&self, condition: Option<&str>) -> Result<Grid> {
+        let Experiment { grid, layout, .. } = &*self.experiment;
+        condition
+            .map_or_else(|| Ok(grid.clone()), |text| grid.narrowed("--where", &super::condition(text)?, &layout.facts))
     }
 
     /// Checks a point's settings, without asking tools for their versions.

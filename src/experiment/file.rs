@@ -149,8 +149,8 @@ pub struct ObjectiveTable {
 #[serde(deny_unknown_fields)]
 pub struct SearchTable {
     #[serde(default)]
-    pub strategy: Strategy,
-    /// Distinct points to visit in each problem, failed ones included.
+    pub strategy: StrategyName,
+    /// Distinct points to visit in each problem, failed ones and the baseline included. 200 by default, unless there is a `time`.
     pub budget: Option<NonZeroU32>,
     /// Wall time for each problem's search, such as "10m".
     pub time: Option<crate::document::Span>,
@@ -158,17 +158,34 @@ pub struct SearchTable {
     pub race: Option<bool>,
     /// Fixes the search and the shuffle.
     pub seed: Option<u64>,
+    /// Runs, or files that can be replayed, whose readings guide `auto`.
+    #[serde(default)]
+    pub warm_start: Vec<FilePath>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Strategy {
+pub enum StrategyName {
+    /// Every point.
     #[default]
     Grid,
+    Random,
+    /// Learns from each reading where to look next.
+    Auto,
 }
 
 impl SearchTable {
     pub fn races(&self) -> bool {
-        self.race.unwrap_or(self.strategy != Strategy::Grid)
+        self.race.unwrap_or(self.strategy != StrategyName::Grid)
+    }
+
+    /// Whether the points to visit are chosen along the way.
+    pub fn is_search(&self) -> bool {
+        self.strategy != StrategyName::Grid || self.budget.is_some() || self.time.is_some()
+    }
+
+    pub fn budget(&self) -> usize {
+        self.budget
+            .map_or(if self.time.is_some() { crate::limits::POINTS } else { 200 }, |budget| budget.get() as usize)
     }
 }

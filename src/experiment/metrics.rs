@@ -18,6 +18,8 @@ pub struct Offer {
     pub extracts: bool,
     /// Whether it may report metrics that it can't name in advance.
     pub open_ended: bool,
+    /// Whether it builds several points at once, so that a search should propose several.
+    pub builds_in_parallel: bool,
 }
 
 impl Offer {

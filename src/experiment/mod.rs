@@ -12,7 +12,7 @@ mod site;
 use std::sync::Arc;
 
 pub use self::case::Case;
-pub use self::file::{File, MetricTable, ObjectiveTable, Take};
+pub use self::file::{File, MetricTable, ObjectiveTable, StrategyName, Take};
 pub use self::formulas::Formulas;
 pub use self::layers::{Document, Layers, Request};
 pub use self::measure::{Measure, Repeat};
@@ -59,6 +59,13 @@ impl Experiment {
         let per_slots: Vec<usize> =
             (0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect();
         let goal = goal(&objective, root)?;
+        let search: file::SearchTable = root.section("search")?;
+        if search.strategy == StrategyName::Auto && goal.is_none() {
+            return Err(root
+                .nearest("search.strategy")
+                .error("`auto` needs something to look for")
+                .help("set `objective.minimize` or `objective.maximize`"));
+        }
         let metrics = metrics::read(root, offer, &grid, goal.as_ref())?;
         let layout = Layout {
             description: root.section("description")?,
@@ -70,13 +77,13 @@ impl Experiment {
             goal,
             per: per_slots.iter().map(|slot| grid.params()[*slot].clone()).collect(),
             has_baseline: objective.baseline.is_some(),
+            is_search: search.is_search(),
             report: root.section("report")?,
         };
         check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;
         let settings = compile_settings(root, &document.backend, &known, dialect)?;
         let overrides = read_overrides(root, &document.backend, &known, dialect)?;
-        let search = root.section("search")?;
         let experiment =
             Self { document, grid, layout, formulas, checks, objective, search, per: per_slots, settings, overrides };
         experiment.check_baseline()?;

@@ -56,6 +56,14 @@ impl Grid {
         Ok(Some(self.count(limit)?).filter(|census| census.points <= limit))
     }
 
+    /// Whether counting is sure to take no more than a few seconds.
+    pub fn is_cheap_to_count(&self) -> bool {
+        // A computed axis is taken to be of modest length.
+        self.families().iter().all(|family| {
+            family.iter().map(|axis| axis.len().unwrap_or(16)).fold(1, usize::saturating_mul) <= 100_000_000
+        })
+    }
+
     fn count(&self, limit: u128) -> Result<Census> {
         let mut points = 1_u128;
         let mut rejected = vec![0_u128; self.constraints.len()];

@@ -2,6 +2,7 @@
 
 mod axis;
 mod count;
+mod lattice;
 mod params;
 mod range;
 mod rows;
@@ -13,13 +14,14 @@ use indexmap::IndexMap;
 
 use self::axis::{Axis, Choices};
 pub use self::count::Census;
+pub use self::lattice::Lattice;
 pub use self::params::ParamForm;
 use self::walk::Walk;
 use crate::document::Node;
 use crate::error::{Error, Origin, Result};
 use crate::expr::{Arithmetic, Expr, Names, Scope, Vocabulary, evaluation_order};
 use crate::limits;
-use crate::model::{Bindings, Value, describe_bindings};
+use crate::model::{Bindings, Key, Value, describe_bindings};
 
 /// A value for every parameter, then every derived value.
 pub type Point = Box<[Value]>;
@@ -51,7 +53,7 @@ struct Derived {
     slot: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Constraint {
     formula: Formula,
     fast: Option<Arithmetic>,
@@ -213,6 +215,47 @@ impl Grid {
         Self { axes: self.axes.iter().map(|axis| axis.pinned(pins, &self.names)).collect(), ..self.clone() }
     }
 
+    /// The grid with one more constraint.
+    pub fn narrowed(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Self> {
+        let formula =
+            Formula::read(name, condition, &self.names, &Vocabulary::of_facts(facts).with(self.names.iter()))?;
+        let added = Constraint { fast: Arithmetic::compile(&formula.expression, &self.names, facts), formula };
+        Ok(Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() })
+    }
+
+    /// The values that some parameters take together, as far as constraints on them alone can tell.
+    pub fn combinations_of(&self, params: &[String]) -> Result<Vec<Bindings>> {
+        let slots: Vec<usize> = (0..self.params).filter(|slot| params.contains(&self.names[*slot])).collect();
+        let mut needed = slots.clone();
+        for axis in self.axes.iter().rev() {
+            if let Choices::Computed(formula) = &axis.choices
+                && needed.contains(&axis.slots[0])
+            {
+                needed.extend(&formula.reads);
+            }
+        }
+        let axes: Vec<&Axis> = self
+            .axes
+            .iter()
+            .filter(|axis| axis.len() != Some(1) && axis.slots.iter().any(|slot| needed.contains(slot)))
+            .collect();
+        if axes.iter().filter_map(|axis| axis.len()).fold(1_usize, usize::saturating_mul) > limits::POINTS {
+            return Err(Error::input(format!("there are more than {} problems", limits::POINTS))
+                .help("name fewer parameters in `objective.per`")
+                .at(&axes[0].origin));
+        }
+        let values = |point: &Point| {
+            slots.iter().map(|slot| (self.names[*slot].clone(), point[*slot].clone())).collect::<Bindings>()
+        };
+        let distinct: IndexMap<Key, Bindings> = Walk::over(self, axes.into_iter(), true)
+            .list()?
+            .iter()
+            .map(values)
+            .map(|values| (Key::of(&values), values))
+            .collect();
+        Ok(distinct.into_values().collect())
+    }
+
     #[must_use]
     pub fn unconstrained(&self) -> Self {
         Self { constraints: Arc::new([]), ..self.clone() }
@@ -220,6 +263,10 @@ impl Grid {
 
     /// Whether the axes offer these values and the constraints keep them.
     pub fn contains(&self, point: &[Value]) -> bool {
+        self.admits(point, |_| true)
+    }
+
+    fn admits(&self, point: &[Value], is_in_doubt: impl Fn(&Axis) -> bool) -> bool {
         let scope = self.scope(point);
         let offers = |axis: &Axis| match &axis.choices {
             Choices::Fixed(values) => {
@@ -229,7 +276,7 @@ impl Grid {
                 axis::compute(formula, &scope).is_ok_and(|values| values.contains(&point[axis.slots[0]]))
             }
         };
-        self.axes.iter().all(offers)
+        self.axes.iter().filter(|axis| is_in_doubt(axis)).all(offers)
             && self.constraints.iter().all(|rule| rule.formula.expression.holds(&scope).unwrap_or(false))
     }
 

@@ -38,6 +38,8 @@ pub struct ValuesForm {
 pub struct FileForm {
     /// A CSV, TOML or JSON file of rows.
     file: FilePath,
+    /// The columns to take. By default all.
+    columns: Option<Vec<String>>,
 }
 
 enum Parsed<'a> {
@@ -128,7 +130,7 @@ fn parse(node: &Node) -> Result<Parsed<'_>> {
         Kind::List(items) if items.iter().any(Node::is_table) => rows::inline(items).map(Parsed::Rows),
         Kind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
         Kind::Table(_) => {
-            const KEYS: [&str; 6] = ["from", "to", "step", "factor", "values", "file"];
+            const KEYS: [&str; 7] = ["from", "to", "step", "factor", "values", "file", "columns"];
             if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
                 return Err(Error::unknown("key", key, KEYS).at(&entry.key));
             }
@@ -141,7 +143,10 @@ fn parse(node: &Node) -> Result<Parsed<'_>> {
                 };
             }
             let parsed = match node.get("file") {
-                Some(_) => rows::from_file(&node.parse::<FileForm>()?.file).map(Parsed::Rows),
+                Some(_) => node
+                    .parse::<FileForm>()
+                    .and_then(|form| rows::select(rows::from_file(&form.file)?, form.columns.as_deref()))
+                    .map(Parsed::Rows),
                 None => node.parse::<Range>()?.values().map(Parsed::Values),
             };
             parsed.map_err(|error| error.at(&node.origin))

@@ -48,6 +48,15 @@ pub fn from_file(path: &Path) -> Result<Vec<Bindings>> {
     }
 }
 
+pub fn select(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec<Bindings>> {
+    let Some(columns) = columns else { return Ok(rows) };
+    if let Some(unknown) = columns.iter().find(|name| rows.iter().all(|row| !row.contains_key(*name))) {
+        return Err(Error::unknown("column", unknown, rows.first().into_iter().flat_map(IndexMap::keys)));
+    }
+    rows.iter_mut().for_each(|row| row.retain(|name, _| columns.contains(name)));
+    Ok(rows)
+}
+
 /// The rows end to end, with constants filling in what a row leaves out.
 pub fn flatten(rows: &[Bindings], keys: &[&str], constants: &IndexMap<&str, &Value>) -> Result<Vec<Value>> {
     let mut values = Vec::with_capacity(rows.len() * keys.len());

@@ -1,7 +1,10 @@
 //! Depth-first enumeration that applies each constraint as soon as its parameters are known.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rand::RngExt;
+use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use super::axis::{self, Axis, Choices};
@@ -136,6 +139,44 @@ impl<'g> Walk<'g> {
         self.descend(&mut self.start.clone(), 0, &mut first).map(|_| first)
     }
 
+    /// A random point. The first tries start over at a rejection, which is uniform. Later ones try
+    /// other values at the level that was rejected, which finds points in a sparse grid too.
+    pub fn draw(&self, random: &mut Pcg64) -> Result<Option<Point>> {
+        'attempts: for attempt in 0..5_000 {
+            let mut state = self.start.clone();
+            for level in &self.levels {
+                let rows = level.axis.map(|axis| self.rows(axis, &state.values)).transpose()?.unwrap_or_default();
+                let slots = level.axis.map_or(&[][..], |axis| &axis.slots);
+                if rows.is_empty() && !slots.is_empty() {
+                    continue 'attempts;
+                }
+                let count = rows.len() / slots.len().max(1);
+                let inherited = state.pending.clone();
+                let mut try_one = || {
+                    let row = &rows[random.random_range(0..count.max(1)) * slots.len()..];
+                    slots.iter().zip(row).for_each(|(slot, value)| state.values[*slot] = value.clone());
+                    state.pending.clone_from(&inherited);
+                    self.rejecting(&mut state, &level.steps).is_none()
+                };
+                if !(0..if attempt < 200 { 1 } else { (2 * count).clamp(1, 1_000) }).any(|_| try_one()) {
+                    continue 'attempts;
+                }
+            }
+            return state.pending.map_or(Ok(Some(state.values.into())), Err);
+        }
+        Ok(None)
+    }
+
+    /// The rows that an axis offers, given the earlier values.
+    fn rows<'a>(&self, axis: &'a Axis, values: &[Value]) -> Result<Cow<'a, [Value]>> {
+        match &axis.choices {
+            Choices::Fixed(rows) => Ok(Cow::Borrowed(rows)),
+            Choices::Computed(formula) => axis::compute(formula, &self.grid.scope(values))
+                .map(Cow::Owned)
+                .map_err(|error| formula.blame(error, &self.grid.names, values)),
+        }
+    }
+
     pub fn run<S: Sink>(&self, new_sink: impl Fn() -> S + Sync) -> Result<S> {
         let mut sink = new_sink();
         if self.levels[0].below.is_some_and(|combinations| combinations < PARALLEL_FROM) {
@@ -193,15 +234,7 @@ impl<'g> Walk<'g> {
             Ok(go_on)
         };
         let Some(axis) = level.axis else { return visit(state) };
-        let computed;
-        let rows: &[Value] = match &axis.choices {
-            Choices::Fixed(rows) => rows,
-            Choices::Computed(formula) => {
-                let values = axis::compute(formula, &self.grid.scope(&state.values));
-                computed = values.map_err(|error| formula.blame(error, &self.grid.names, &state.values))?;
-                &computed
-            }
-        };
+        let rows = self.rows(axis, &state.values)?;
         self.spend(state, rows.len(), axis)?;
         for row in rows.chunks(axis.slots.len()) {
             axis.slots.iter().zip(row).for_each(|(slot, value)| state.values[*slot] = value.clone());
@@ -271,10 +304,7 @@ impl<'g> Walk<'g> {
             return count;
         }
         let Some(axis) = self.levels[depth + 1].axis else { return 1 };
-        let rows = match &axis.choices {
-            Choices::Fixed(rows) => rows.to_vec(),
-            Choices::Computed(formula) => axis::compute(formula, &self.grid.scope(values)).unwrap_or_default(),
-        };
+        let rows = self.rows(axis, values).unwrap_or_default();
         rows.chunks(axis.slots.len()).fold(0, |count: u128, row| {
             axis.slots.iter().zip(row).for_each(|(slot, value)| values[*slot] = value.clone());
             count.saturating_add(self.count_below(values, depth + 1))

@@ -21,6 +21,8 @@ pub struct History {
     pub samples: Samples,
     /// The latest state of each heat, the latest heat last.
     pub heats: IndexMap<Key, Heat>,
+    /// Seconds, by batch.
+    pub batches: HashMap<Key, f64>,
     /// Whether the latest sitting of every journal measured all that it planned.
     pub finished: bool,
     /// The highest number of any sitting, even one that never started.
@@ -101,6 +103,7 @@ impl History {
                 let trace = self.traces.entry(end.key).or_default();
                 trace.end = Some(end);
             }
+            Record::Batch(batch) => _ = self.batches.insert(batch.id, batch.seconds),
             Record::Heat(heat) => {
                 self.heats.shift_remove(&heat.id);
                 self.heats.insert(heat.id, heat);

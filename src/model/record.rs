@@ -18,6 +18,7 @@ pub enum Record {
     Start(Box<Start>),
     Sample(Sample),
     End(End),
+    Batch(Batch),
     Heat(Heat),
     Finish(Finish),
 }
@@ -57,6 +58,8 @@ pub struct Layout {
     /// The parameters that name a problem.
     pub per: Vec<String>,
     pub has_baseline: bool,
+    /// Whether points were chosen along the way, so that their order means something.
+    pub is_search: bool,
     pub report: ReportTable,
 }
 
@@ -150,9 +153,16 @@ pub struct End {
     pub stopped: Stopped,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// For a timeout, the limit in seconds, so that a higher one tries the point again.
+    /// The seconds at which its last sample was timed out or cut. A higher timeout tries the point again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<f64>,
+}
+
+/// What one batch of a search took, so that `search.time` holds across sittings.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Batch {
+    pub id: Key,
+    pub seconds: f64,
 }
 
 /// The finalists of one problem, measured afresh in the same rounds. It is written when the heat

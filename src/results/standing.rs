@@ -1,7 +1,7 @@
 //! How the points of a run stand to one another.
 
 use super::{Problem, Run};
-use crate::model::{Better, Phase};
+use crate::model::{Better, Metric, Phase};
 use crate::stats::{self, Interval};
 
 /// A figure with its 95% interval, where there are samples enough for one.
@@ -70,6 +70,18 @@ impl Run {
         let ties =
             rivals.iter().zip(stats::holm(&p_values)).filter(|(_, p)| *p > stats::ALPHA).map(|((_, rival), _)| *rival);
         Some(Winner { point: *point, ties: ties.collect() })
+    }
+
+    /// The objective, and each new best of it with the number of points visited by then.
+    pub fn best_so_far(&self, problem: &Problem) -> Option<(&Metric, Vec<(usize, f64)>)> {
+        let goal = self.layout().goal.as_ref()?;
+        let (metric, mut steps) = (self.metric(&goal.metric).ok()?, Vec::new());
+        for (index, point) in problem.members.iter().enumerate() {
+            let is_best =
+                |median: &f64| steps.last().is_none_or(|(_, best)| goal.better.loss(*median) < goal.better.loss(*best));
+            steps.extend(self.median(*point, Phase::Explore, metric).filter(is_best).map(|median| (index + 1, median)));
+        }
+        Some((&self.metrics[metric], steps))
     }
 
     /// Of `points`, those that no other of their problem beats on all of `metrics`.

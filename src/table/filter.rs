@@ -1,16 +1,14 @@
 use std::sync::Arc;
 
 use super::{Cell, Column, Table, param_column_name};
-use crate::engine::Filter;
 use crate::error::Result;
-use crate::expr::{Names, Scope, Vocabulary};
+use crate::expr::{Expr, Names, Scope, Vocabulary};
 use crate::model::{Layout, Value};
 
 /// The rows for which a `--where` holds. It sees columns, and parameters by their own names.
 pub fn rows_where(table: &Table, condition: &str, layout: &Layout) -> Result<Arc<[u32]>> {
     let settings = || layout.params.iter().chain(&layout.derived);
-    let filter = Filter::parse(
-        condition,
+    let filter = crate::engine::condition(condition)?.expression(
         &Vocabulary::of_facts(&layout.facts).with(settings()).with(table.columns.iter().map(|column| &column.name)),
     )?;
     let column = |name: &str| {
@@ -37,7 +35,7 @@ pub fn rows_where(table: &Table, condition: &str, layout: &Layout) -> Result<Arc
         let holds = if columns.iter().any(is_missing) {
             holds_whatever(&filter, &mut scope, &columns, is_missing)
         } else {
-            filter.keeps(&scope)?
+            filter.holds(&scope).map_err(|error| error.within("--where"))?
         };
         kept.extend(holds.then_some(row as u32));
     }
@@ -46,7 +44,7 @@ pub fn rows_where(table: &Table, condition: &str, layout: &Layout) -> Result<Arc
 
 /// Whether the filter holds with the missing figures at either extreme.
 fn holds_whatever(
-    filter: &Filter,
+    filter: &Expr,
     scope: &mut Scope,
     columns: &[&Column],
     is_missing: impl Fn(&&Column) -> bool,
@@ -57,6 +55,6 @@ fn holds_whatever(
             .enumerate()
             .filter(|(_, column)| is_missing(column))
             .for_each(|(slot, _)| scope.set(slot, &Value::Float(extreme)));
-        filter.keeps(scope).unwrap_or(false)
+        filter.holds(scope).unwrap_or(false)
     })
 }

@@ -6,6 +6,7 @@ mod plan;
 mod plot;
 mod progress;
 mod summary;
+mod t4;
 mod text;
 mod units;
 
@@ -13,6 +14,7 @@ pub use formats::{write_csv, write_json, write_markdown};
 pub use plan::plan;
 pub use progress::Progress;
 pub use summary::summary;
+pub use t4::t4;
 pub use text::{printable, text_table};
 pub use units::{count, duration};
 

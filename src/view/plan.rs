@@ -7,15 +7,16 @@ use super::text::aligned;
 use super::{count, duration, printable, text_table};
 use crate::error::Result;
 use crate::experiment::{Case, Experiment};
+use crate::grid::Grid;
 use crate::model::Better;
 use crate::table;
 
 /// Without `--wide`, the points beyond these are left out.
 const MOST_ROWS: usize = 20;
 
-pub fn plan(file: &Path, experiment: &Experiment, cases: &[Case], wide: bool) -> Result<String> {
+pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
     let layout = &experiment.layout;
-    let census = experiment.grid.census()?;
+    let census = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.census()).transpose()?;
     let mut facts =
         vec![vec![printable(&file.to_string_lossy()), printable(layout.description.as_deref().unwrap_or_default())]];
     let mut fact = |name: &str, text: String| {
@@ -31,15 +32,39 @@ pub fn plan(file: &Path, experiment: &Experiment, cases: &[Case], wide: bool) ->
             .collect::<Vec<_>>()
             .join(" × "),
     );
-    for (name, rejected) in &census.rejected {
+    for (name, rejected) in census.iter().flat_map(|census| &census.rejected) {
         fact("constraint", format!("{name} rejects {}", count(*rejected, "point")));
     }
-    let planned = if census.points == cases.len() as u128 {
-        String::new()
-    } else {
-        format!(" ({} on the grid)", count(census.points, "point"))
-    };
-    fact("points", format!("{}{planned}", count(cases.len() as u64, "point")));
+    match census.map(|census| census.points) {
+        Some(points) if layout.is_search || points == cases.len() as u128 => fact("points", count(points, "point")),
+        Some(points) => fact(
+            "points",
+            format!("{}, and {} off the grid", count(points, "point"), count(cases.len() as u128 - points, "baseline")),
+        ),
+        None => fact(
+            "points",
+            format!(
+                "too many to count{}",
+                grid.combinations().map(|all| format!(", of {}", count(all, "combination"))).unwrap_or_default()
+            ),
+        ),
+    }
+    let search = &experiment.search;
+    let limits = [
+        (search.budget.is_some() || search.time.is_none()).then(|| count(search.budget() as u64, "point")),
+        search.time.map(|span| duration(span.0)),
+    ];
+    if layout.is_search {
+        fact(
+            "search",
+            format!(
+                "{:?}, within {} for each problem",
+                search.strategy,
+                limits.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+            )
+            .to_lowercase(),
+        );
+    }
     if let Some(goal) = &layout.goal {
         let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
         fact(
@@ -50,6 +75,9 @@ pub fn plan(file: &Path, experiment: &Experiment, cases: &[Case], wide: bool) ->
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
     fact("samples", samples(cases));
     let mut text = aligned(&facts, &[false, false], false);
+    if layout.is_search {
+        return Ok(text);
+    }
     let shown: Vec<_> =
         cases.iter().take(if wide { usize::MAX } else { MOST_ROWS }).map(|case| case.point.clone()).collect();
     if !layout.params.is_empty() {

@@ -5,7 +5,8 @@ use console::Style;
 use super::chart::{Axis, Chart, Span, axis_span};
 use super::text::{aligned, printable};
 use super::units::{Scale, quantity};
-use crate::results::Run;
+use crate::model::describe_bindings;
+use crate::results::{Problem, Run};
 
 const SHADES: [char; 5] = [' ', '░', '▒', '▓', '█'];
 /// From dark blue through green to yellow, in the terminal's 256 colours.
@@ -38,6 +39,21 @@ pub fn draw(chart: &Chart, run: &Run, colour: bool) -> String {
             .force_styling(colour)
             .apply_to(printable(&format!("{title}{}{unit}{reduced}", chart.metric.name)))
     )
+}
+
+/// The best median so far, against the points visited.
+pub fn best_so_far(run: &Run, problem: &Problem, colour: bool) -> Option<String> {
+    let (metric, steps) = run.best_so_far(problem)?;
+    let (visited, first, last) = (problem.members.len() as f64, steps.first()?.1, steps.last()?.1);
+    let at = |column: usize| 1.0 + (visited - 1.0) * column as f64 / (LINE_COLUMNS - 1) as f64;
+    let marks = (0..LINE_COLUMNS)
+        .map(at)
+        .filter_map(|x| Some((x, steps.iter().rfind(|(place, _)| *place as f64 <= x.round())?.1, 0)));
+    let (across, down) = (Span { low: 1.0, high: visited, is_log: false }, Span::new(first.min(last), first.max(last)));
+    let title = format!("{} best so far: {}", describe_bindings(&problem.values), metric.name);
+    let body =
+        scatter(marks, across, down, "points visited", &["1".into(), visited.to_string()], metric.unit.as_deref());
+    Some(format!("{}\n{body}", Style::new().bold().force_styling(colour).apply_to(printable(title.trim()))))
 }
 
 /// At most `most` places of an axis, evenly spread.
@@ -122,7 +138,7 @@ fn lines(chart: &Chart, numbers: &[f64], (low, high): (f64, f64)) -> String {
 }
 
 /// Marks at (x, y), one kind for each series.
-pub fn scatter(
+fn scatter(
     points: impl Iterator<Item = (f64, f64, usize)>,
     across: Span,
     down: Span,

@@ -23,7 +23,12 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     if run.points.len() <= MOST_ROWS && (!is_tuning || run.problems.len() == 1) {
         parts.push(text_table(&table::points(run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore)?, false));
     }
-    parts.extend(Chart::all(run).take(MOST_PLOTS).map(|chart| plot::draw(&chart, run, colour)));
+    if run.layout().is_search && is_tuning {
+        parts
+            .extend(run.problems.iter().take(MOST_PLOTS).filter_map(|problem| plot::best_so_far(run, problem, colour)));
+    } else {
+        parts.extend(Chart::all(run).take(MOST_PLOTS).map(|chart| plot::draw(&chart, run, colour)));
+    }
     if run.layout().report.outliers.is_some() {
         parts.push(outliers(run)?);
     }

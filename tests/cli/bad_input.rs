@@ -86,7 +86,7 @@ fn bad_arguments_and_odd_files_exit_2() {
         ("run e.toml --profile quik", "did you mean `quick`"),
         ("run e.toml --set measure", "has no `=`"),
         ("run e.toml --set measure.warmpu=1", "`warmup`"),
-        ("run e.toml --where false", "keeps no points"),
+        ("run e.toml --where false", "`--where` rejects 1"),
         ("show e.toml", "has no run"),
         ("show .", "holds no run"),
     ] {

@@ -13,6 +13,8 @@ mod mpi;
 mod opencl;
 mod plugins;
 mod processes;
+mod replay;
+mod search;
 mod shallow_water;
 mod shipped;
 mod tables;

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use regex::{Regex, RegexBuilder};
@@ -148,19 +147,8 @@ pub fn fold(how: Option<Take>, values: &[f64]) -> f64 {
     }
 }
 
-/// Replaces the bare `NaN` and `Infinity` that Python writes, which aren't JSON, with `null`.
-pub fn without_bare_nan(text: &str) -> Cow<'_, str> {
-    static BARE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([:,\[]\s*)-?(?:NaN|nan|Infinity|inf)\b").expect("the pattern is valid"));
-    if ["NaN", "nan", "Infinity", "inf"].iter().any(|word| text.contains(word)) {
-        BARE.replace_all(text, "${1}null")
-    } else {
-        text.into()
-    }
-}
-
 fn read_json(text: &str, path: &str, source: &str) -> Result<f64, String> {
-    let text = without_bare_nan(text);
+    let text = number::without_bare_nan(text);
     let (mut last, mut rest) = (None, &*text);
     while let Some(start) = rest.find('{') {
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Json>();

@@ -45,6 +45,7 @@ pub struct Command {
     /// The site's launcher and the experiment's folder, and what was found by them.
     site_launcher: (Vec<String>, PathBuf),
     launcher: Option<Launcher>,
+    builds_in_parallel: bool,
     scratch: PathBuf,
     /// By point, for those that have a build.
     build_of: HashMap<Key, Key>,
@@ -69,7 +70,13 @@ impl Command {
             groups.extend(named.captures_iter(&pattern).map(|found| found[1].to_owned()));
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
-        Ok(Self { extractors, groups, site_launcher, ..Self::default() })
+        Ok(Self {
+            extractors,
+            groups,
+            site_launcher,
+            builds_in_parallel: document.fixed("parallel_builds")?.unwrap_or(false),
+            ..Self::default()
+        })
     }
 
     fn table_regex(&mut self, pattern: &str) -> Result<Regex> {
@@ -109,6 +116,7 @@ impl Backend for Command {
             metrics: [Metric::time()].into_iter().chain(usage).chain(groups).collect(),
             extracts: true,
             open_ended: false,
+            builds_in_parallel: self.builds_in_parallel,
         }
     }
 

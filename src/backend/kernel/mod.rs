@@ -113,7 +113,7 @@ impl Backend for Kernel {
             .iter()
             .filter(|(name, ..)| names.iter().all(|known| known != name))
             .map(|(name, unit, better)| Metric::new(name, unit, *better));
-        Offer::new([Metric::time()].into_iter().chain(usage).collect())
+        Offer { builds_in_parallel: true, ..Offer::new([Metric::time()].into_iter().chain(usage).collect()) }
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Recipe> {

@@ -11,7 +11,9 @@ use crate::order::{Batch, Order, Rank, Report};
 use crate::pool;
 
 /// What a calibrated batch lasts, in seconds.
-const BATCH: f64 = 0.002;
+const BATCH: f64 = 0.001;
+/// Large messages get this many iterations all the same, since fresh buffers take a few to settle in the caches.
+const FOR_CACHES: u64 = 10;
 /// Enough messages for a 99th percentile, where they are quick enough.
 const FOR_PERCENTILES: u64 = 200;
 
@@ -54,7 +56,7 @@ impl Service for Coordinator<'_> {
         let iterations = spec.iterations.map_or_else(|| self.calibrate(&spec), Ok)?;
         let batch = Batch {
             iterations,
-            warmups: spec.warmup_iterations.unwrap_or(iterations.div_ceil(10)),
+            warmups: spec.warmup_iterations.unwrap_or((iterations / 10).max(iterations.min(FOR_CACHES))),
             each_alone: spec.each_message,
         };
         Ok(Point { spec, batch, surveys })
@@ -111,9 +113,8 @@ impl Coordinator<'_> {
             let took: f64 = reports[0].times.iter().sum();
             if took >= BATCH / 4.0 || iterations >= 1 << 16 {
                 let fitting = |seconds: f64| (seconds / took.max(1e-9) * iterations as f64).ceil() as u64;
-                return Ok(fitting(BATCH)
-                    .max(if spec.each_message { FOR_PERCENTILES.min(fitting(50.0 * BATCH)) } else { 1 })
-                    .min(1 << 18));
+                let (wanted, patience) = if spec.each_message { (FOR_PERCENTILES, 100.0) } else { (FOR_CACHES, 5.0) };
+                return Ok(fitting(BATCH).max(wanted.min(fitting(patience * BATCH))).min(1 << 18));
             }
             iterations *= 4;
         }

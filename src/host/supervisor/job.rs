@@ -14,6 +14,8 @@ const STRAY_AFTER: Duration = Duration::from_millis(100);
 
 struct Stream {
     pipe: PipeReader,
+    /// Held open, so that a program's end wakes the supervisor once and not for each pipe too.
+    _writer: PipeWriter,
     copy: usize,
     is_stderr: bool,
 }
@@ -82,8 +84,8 @@ impl Job<'_> {
                 gate.as_ref().map(|(reader, _)| reader),
             )?;
             self.streams.extend([
-                Stream { pipe: stdout.0, copy, is_stderr: false },
-                Stream { pipe: stderr.0, copy, is_stderr: true },
+                Stream { pipe: stdout.0, _writer: stdout.1, copy, is_stderr: false },
+                Stream { pipe: stderr.0, _writer: stderr.1, copy, is_stderr: true },
             ]);
             self.copies.push(Copy {
                 pid: Some(pid),
@@ -146,7 +148,7 @@ impl Job<'_> {
     /// Passes on what is still in the pipes. A process that lingers may never stop filling them.
     fn drain(&mut self) {
         for _ in 0..64 {
-            if self.streams.is_empty() || !self.pump(Some(Duration::ZERO), true) {
+            if !self.pump(Some(Duration::ZERO), true) {
                 break;
             }
         }
@@ -163,12 +165,9 @@ impl Job<'_> {
         if fds[1].is_ready() {
             drop(self.signals.read(&mut self.buffer[..128]));
         }
-        for index in (0..self.streams.len()).rev().filter(|index| fds[index + 2].is_ready()) {
-            let Stream { pipe, copy, is_stderr } = &mut self.streams[index];
-            let Ok(count @ 1..) = pipe.read(self.buffer) else {
-                self.streams.remove(index);
-                continue;
-            };
+        for index in (0..self.streams.len()).filter(|index| fds[index + 2].is_ready()) {
+            let Stream { pipe, copy, is_stderr, .. } = &mut self.streams[index];
+            let Ok(count @ 1..) = pipe.read(self.buffer) else { continue };
             let bytes = self.buffer[..count].to_vec();
             if !*is_stderr {
                 self.copies[*copy].look_for_ready(&bytes, &self.launch.ready);

@@ -1,7 +1,7 @@
 //! The system calls that the standard library lacks. This program is built without Cargo, so it
 //! declares them itself. The constants are those of 64-bit Linux on x86, Arm, POWER and RISC-V.
 
-use std::ffi::{CString, c_char, c_int, c_long, c_short, c_ulong};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_short, c_ulong, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, RawFd};
@@ -21,6 +21,7 @@ const PR_SET_PDEATHSIG: c_int = 1;
 const PR_SET_NAME: c_int = 15;
 const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const CLOEXEC_NONBLOCK: c_int = 0o2_000_000 | 0o4_000;
+const CLONE_VM_VFORK: c_int = 0x100 | 0x4000;
 const WNOHANG: c_int = 1;
 const POLLIN: c_short = 1;
 
@@ -44,9 +45,15 @@ pub struct Usage {
 }
 
 unsafe extern "C" {
-    fn fork() -> c_int;
+    static mut environ: *const *const c_char;
+    fn clone(
+        entry: extern "C" fn(*mut c_void) -> c_int,
+        stack: *mut c_void,
+        flags: c_int,
+        argument: *mut c_void,
+        ...
+    ) -> c_int;
     fn execvp(program: *const c_char, args: *const *const c_char) -> c_int;
-    fn putenv(entry: *mut c_char) -> c_int;
     fn chdir(path: *const c_char) -> c_int;
     fn sched_setaffinity(pid: c_int, size: usize, mask: *const u64) -> c_int;
     fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut Usage) -> c_int;
@@ -128,36 +135,62 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
     let text = |bytes: &Vec<u8>| CString::new(bytes.clone()).map_err(io::Error::other);
     let (program, cwd) = (text(&process.program)?, text(&process.cwd)?);
     let args = process.args.iter().map(text).collect::<io::Result<Vec<_>>>()?;
-    let env = process.env.iter().map(text).collect::<io::Result<Vec<_>>>()?;
-    let pointers: Vec<_> = args.iter().map(|arg| arg.as_ptr()).chain([std::ptr::null()]).collect();
+    let declared = process.env.iter().map(text).collect::<io::Result<Vec<_>>>()?;
+    let args: Vec<_> = args.iter().map(|arg| arg.as_ptr()).chain([std::ptr::null()]).collect();
     let mut mask = vec![0_u64; process.cpus.iter().max().map_or(0, |last| *last as usize / 64 + 1)];
     process.cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
-    // SAFETY: this program has one thread, so the child may do anything; it never returns from here.
+    // SAFETY: this program has one thread, which waits for as long as a child shares its memory.
     unsafe {
-        let pid = checked(fork())?;
-        if pid != 0 {
-            return Ok(pid);
-        }
-        setpgid(0, 0);
-        prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong);
-        signal(SIGPIPE, 0);
-        sigprocmask(SIG_SETMASK, &[0; 16], std::ptr::null_mut());
-        for (target, stream) in streams.into_iter().enumerate() {
-            dup2(stream, target as c_int);
-        }
-        for entry in &env {
-            putenv(entry.as_ptr().cast_mut());
-        }
-        let step = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
-            "pin"
-        } else if chdir(cwd.as_ptr()) < 0 {
-            "enter the folder for"
-        } else {
-            gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
-            execvp(program.as_ptr(), pointers.as_ptr());
-            "start"
+        let mut child = || {
+            setpgid(0, 0);
+            prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong);
+            signal(SIGPIPE, 0);
+            sigprocmask(SIG_SETMASK, &[0; 16], std::ptr::null_mut());
+            for (target, stream) in streams.into_iter().enumerate() {
+                dup2(stream, target as c_int);
+            }
+            let step = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
+                "pin"
+            } else if chdir(cwd.as_ptr()) < 0 {
+                "enter the folder for"
+            } else {
+                gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
+                execvp(program.as_ptr(), args.as_ptr());
+                "start"
+            };
+            eprintln!("can't {step} {}: {}", program.to_string_lossy(), io::Error::last_os_error());
         };
-        eprintln!("can't {step} {}: {}", program.to_string_lossy(), io::Error::last_os_error());
+        // `execvp` takes both the environment and the PATH to search from `environ`.
+        let (inherited, combined) = (environ, environment(&declared));
+        environ = combined.as_ptr();
+        // Sharing memory until the `exec` spares copying it, but a child that waits needs its own.
+        let pid = in_child(&mut child, if gate.is_some() { 0 } else { CLONE_VM_VFORK });
+        environ = inherited;
+        pid
+    }
+}
+
+/// The inherited variables that aren't declared anew, the declared ones, and a null.
+unsafe fn environment(declared: &[CString]) -> Vec<*const c_char> {
+    fn name(entry: &CStr) -> Option<&[u8]> {
+        entry.to_bytes().split(|byte| *byte == b'=').next()
+    }
+    // SAFETY: `environ` is a list of strings that ends in a null.
+    unsafe {
+        let inherited = (0..).map(|index| *environ.add(index)).take_while(|entry| !entry.is_null());
+        let kept = inherited.filter(|entry| declared.iter().all(|new| name(new) != name(CStr::from_ptr(*entry))));
+        kept.chain(declared.iter().map(|entry| entry.as_ptr())).chain([std::ptr::null()]).collect()
+    }
+}
+
+/// Runs `work` in a new process, which exits with 127 if it returns.
+unsafe fn in_child(mut work: &mut dyn FnMut(), flags: c_int) -> io::Result<c_int> {
+    extern "C" fn enter(work: *mut c_void) -> c_int {
+        // SAFETY: it is the pointer passed below.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
         _exit(127)
     }
+    let mut stack = Box::<[u128]>::new_uninit_slice(7_000);
+    // SAFETY: the child has the stack to itself, in a copy of this memory or while this process waits.
+    checked(unsafe { clone(enter, stack.as_mut_ptr_range().end.cast(), flags | SIGCHLD, (&raw mut work).cast()) })
 }

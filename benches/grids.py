@@ -1,0 +1,28 @@
+"""`plan --count`, the whole command, beside the construction of Kernel Tuner's search space alone."""
+
+import tomllib
+from functools import partial
+from pathlib import Path
+
+from harness import figure, in_turns, runner, seconds
+
+
+def construct(path: Path) -> int:
+    from kernel_tuner.searchspace import Searchspace
+
+    grid = tomllib.loads(path.read_text())
+    params = {name: values if isinstance(values, list) else [values] for name, values in grid["params"].items()}
+    return int(Searchspace(params, list(grid["constraints"].values()), 1024).size)
+
+
+def run(data: Path | None) -> None:
+    if data is None:
+        print("  skipped: it needs --data")
+        return
+    for path in sorted((data / "grids").glob("*.toml")):
+        count = partial(runner, "plan", "--count", path)
+        if int(count()) != construct(path):
+            raise SystemExit(f"{path.name}: runner counts {count().strip()}, and Kernel Tuner {construct(path)}")
+        ours, theirs = in_turns(7, partial(seconds, count), partial(seconds, partial(construct, path)))
+        detail = f"{theirs * 1e3:.0f} ms and {ours * 1e3:.0f} ms for {count().strip()} points"
+        figure(f"Kernel Tuner ÷ runner on {path.stem}", theirs / ours, low=5, detail=detail)
