@@ -9,10 +9,18 @@ use statrs::function::erf::erfc;
 
 use super::guide::Guides;
 use super::model::Model;
-use super::moves::{any_point, mutant, neighbours};
+use super::moves::{any_point, diagonal, mutant, neighbours};
 use super::{Coordinates, Space};
 
-const MOST_NEIGHBOURS: usize = 160;
+/// How many of the best points have their neighbours tried.
+const EXPANDED_PARENTS: usize = 2;
+const MOST_NEIGHBOURS: usize = 128;
+const DIAGONALS: usize = 48;
+const MUTANTS: usize = 128;
+const LISTED_DRAWS: usize = 128;
+/// Fewer, since each may take many tries to meet the constraints.
+const UNLISTED_DRAWS: usize = 48;
+const MOST_CLIMBS: usize = 3;
 
 pub struct Acquisition<'a> {
     pub space: &'a dyn Space,
@@ -31,24 +39,27 @@ struct Contest {
 
 impl Acquisition<'_> {
     /// The best point found around `parents`, among random draws, and by climbing from there.
-    pub fn best_anywhere(&self, parents: &[&[u32]], random: &mut Pcg64) -> Option<Coordinates> {
+    pub fn best_point(&self, parents: &[&[u32]], random: &mut Pcg64) -> Option<Coordinates> {
         let mut contest = Contest::default();
-        for parent in parents.iter().take(3) {
+        for parent in parents.iter().take(EXPANDED_PARENTS) {
             self.enter_neighbours(&mut contest, parent, random);
+            for _ in 0..DIAGONALS {
+                self.enter(&mut contest, diagonal(self.space.dimensions(), parent, random));
+            }
         }
         for favourite in &self.guides.favourites {
             self.enter(&mut contest, favourite.clone());
         }
-        for _ in 0..if parents.is_empty() { 0 } else { 200 } {
+        for _ in 0..if parents.is_empty() { 0 } else { MUTANTS } {
             let [parent, mate] = [(); 2].map(|()| parents[random.random_range(0..parents.len())]);
             self.enter(&mut contest, mutant(self.space.dimensions(), parent, mate, random));
         }
-        let draws = if self.space.listed().is_some() { 200 } else { 48 };
+        let draws = if self.space.listed().is_some() { LISTED_DRAWS } else { UNLISTED_DRAWS };
         for point in (0..draws).map_while(|_| any_point(self.space, random)) {
             self.enter(&mut contest, point);
         }
         let mut climbed = None;
-        for _ in 0..3 {
+        for _ in 0..MOST_CLIMBS {
             let Some((point, _)) = contest.leader.clone() else { break };
             if climbed.as_ref() == Some(&point) {
                 break;

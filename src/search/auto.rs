@@ -16,6 +16,12 @@ use super::{Coordinates, Settings, Space, Strategy, is_on_grid};
 /// The model's cost is cubic in its samples, so these bound the time of a step.
 const MOST_SAMPLES: usize = 256;
 const MOST_AWAITED: usize = 64;
+const MOST_FITTING_STEPS: usize = 4;
+/// Readings to gather before the model takes over.
+const OPENING: usize = 10;
+const GUIDED_OPENING: usize = 4;
+const OPENING_DRAWS: usize = 3;
+const LEADERS: usize = 8;
 
 pub struct Auto {
     maximize: bool,
@@ -55,19 +61,20 @@ impl Auto {
         let (points, readings): (Vec<&Coordinates>, Vec<Option<f64>>) =
             self.readings.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point)).unzip();
         let scores = scores(&readings, self.maximize);
-        let opening = if guides.winners.is_empty() { 10.0 } else { 4.0 } as usize;
+        let opening = if guides.winners.is_empty() { OPENING } else { GUIDED_OPENING };
         if scores.len() < opening || scores.iter().all(|&score| score == 0.0) {
             return None;
         }
         let chosen = most_telling(&scores, MOST_SAMPLES);
         let samples: Vec<_> = chosen.iter().map(|&index| (guides.site(points[index]), scores[index])).collect();
-        fit.improve(&samples, (count * if samples.len() < 50 { 2 } else { 1 }).min(4));
+        // A reading moves the fit most while there are few, which is also when fitting is cheap.
+        fit.improve(&samples, count.max(MOST_SAMPLES / samples.len()).min(MOST_FITTING_STEPS));
         let mut model = Model::new(&fit.kernel(), &samples);
         for point in self.awaited.iter().rev().take(MOST_AWAITED) {
             model.await_reading(&guides.site(point));
         }
-        let leaders = chosen.iter().take(8).map(|&index| points[index].clone()).collect();
-        let target = samples.first()?.1 + 0.0;
+        let leaders = chosen.iter().take(LEADERS).map(|&index| points[index].clone()).collect();
+        let target = samples.first()?.1;
         Some(Outlook { model, leaders, target })
     }
 
@@ -78,7 +85,7 @@ impl Auto {
             return Some(winner.clone());
         }
         let roundness = |point: &Coordinates| guides.features.roundness(point);
-        (0..3)
+        (0..OPENING_DRAWS)
             .map_while(|_| any_point(space, &mut self.random))
             .filter(is_new)
             .max_by(|left, right| roundness(left).total_cmp(&roundness(right)))
@@ -88,7 +95,7 @@ impl Auto {
         let visited = self.sampler.visited();
         let acquisition = Acquisition { space, guides, model: &outlook.model, visited, target: outlook.target };
         let leaders: Vec<&[u32]> = outlook.leaders.iter().map(|leader| &**leader).collect();
-        acquisition.best_anywhere(&leaders, &mut self.random)
+        acquisition.best_point(&leaders, &mut self.random)
     }
 }
 
@@ -99,7 +106,7 @@ impl Strategy for Auto {
             let fit = Fit::new(&guides.features);
             (guides, fit)
         });
-        let mut outlook = self.outlook(space, &guides, &mut fit, count.min(4));
+        let mut outlook = self.outlook(space, &guides, &mut fit, count);
         let mut batch = Vec::new();
         while batch.len() < count {
             let chosen = match &outlook {
@@ -109,6 +116,7 @@ impl Strategy for Auto {
             let Some(point) = chosen.or_else(|| self.sampler.next(space)) else { break };
             if let Some(outlook) = outlook.as_mut().filter(|_| batch.len() < MOST_AWAITED) {
                 let site = guides.site(&point);
+                // Pretending that it read as predicted sends the rest of the batch elsewhere.
                 outlook.target = outlook.target.max(outlook.model.mean(&site));
                 outlook.model.await_reading(&site);
             }

@@ -2,6 +2,9 @@
 
 use super::Dimension;
 
+/// Every two of 8 sizes. Beyond that, axes declared close together are paired first.
+const MOST_PAIRED: usize = 28;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum Aspect {
     /// Whether the level is the same.
@@ -19,50 +22,68 @@ struct Feature {
     aspect: Aspect,
     /// The position of each level, as [`gap`] compares them.
     positions: Vec<f32>,
-    usual_weight: f64,
 }
 
-pub struct Features(Vec<Feature>);
+/// The product or ratio of two sizes, which may matter more than either: threads in a block, or work for each thread.
+struct Pair {
+    axes: [usize; 2],
+    /// On the logarithm of each size. They keep the sum within a span of 1.
+    factors: [f32; 2],
+}
+
+pub struct Features {
+    singles: Vec<Feature>,
+    pairs: Vec<Pair>,
+    /// By axis and level, the logarithm of the value over the smallest. Empty where an axis doesn't hold sizes.
+    log_sizes: Vec<Vec<f32>>,
+    usual_weights: Vec<f64>,
+}
 
 /// The distance along one feature. The cap makes all distinct whole numbers equally far apart.
 pub fn gap(left: f32, right: f32) -> f32 {
     let difference = (left - right).abs();
+    // Unlike `min`, this is one vector instruction.
     if difference < 1.0 { difference } else { 1.0 }
 }
 
 impl Features {
     pub fn new(dimensions: &[Dimension]) -> Self {
         let varying = dimensions.iter().filter(|dimension| dimension.levels() > 1).count();
-        let axis_weight = 1.2 / varying as f64;
-        let mut features = Vec::new();
+        // Two random points start out loosely related, however many axes there are.
+        let axis_weight = (varying as f64).recip();
+        let (mut singles, mut usual_weights) = (Vec::new(), Vec::new());
         for (axis, dimension) in dimensions.iter().enumerate() {
             for (aspect, positions) in aspects(dimension) {
-                let share = match aspect {
-                    Aspect::Identity if dimension.levels() == 2 => 0.7,
-                    Aspect::Identity => 0.35,
-                    Aspect::Rank => 1.0,
-                    Aspect::PowerOfTwo => 0.35,
-                    Aspect::Alignment => 0.35,
-                };
-                features.push(Feature { axis, aspect, positions, usual_weight: axis_weight * share });
+                let is_main = aspect == Aspect::Rank || dimension.levels() == 2;
+                singles.push(Feature { axis, aspect, positions });
+                usual_weights.push(if is_main { axis_weight } else { axis_weight / 3.0 });
             }
         }
-        Self(features)
+        let log_sizes: Vec<_> = dimensions.iter().map(log_sizes).collect();
+        let pairs = pairs(&log_sizes);
+        let sized = log_sizes.iter().filter(|sizes| !sizes.is_empty()).count();
+        usual_weights.extend(pairs.iter().map(|_| 1.5 * axis_weight * sized as f64 / pairs.len() as f64));
+        Self { singles, pairs, log_sizes, usual_weights }
     }
 
-    pub fn usual_weights(&self) -> impl Iterator<Item = f64> {
-        self.0.iter().map(|feature| feature.usual_weight)
+    /// The weight of each feature before any reading.
+    pub fn usual_weights(&self) -> &[f64] {
+        &self.usual_weights
     }
 
     /// Where a point of the grid lies along each feature.
     pub fn positions(&self, point: &[u32]) -> Vec<f32> {
-        self.0.iter().map(|feature| feature.positions[point[feature.axis] as usize]).collect()
+        let log_size = |axis: usize| self.log_sizes[axis][point[axis] as usize];
+        let singles = self.singles.iter().map(|feature| feature.positions[point[feature.axis] as usize]);
+        let pairs = (self.pairs.iter())
+            .map(|Pair { axes, factors }| log_size(axes[0]) * factors[0] + log_size(axes[1]) * factors[1]);
+        singles.chain(pairs).collect()
     }
 
     /// The share of a point's values that are powers of two, over the axes that offer both kinds.
     pub fn roundness(&self, point: &[u32]) -> f64 {
         let (mut round, mut axes) = (0.0, 0.0_f64);
-        for feature in self.0.iter().filter(|feature| feature.aspect == Aspect::PowerOfTwo) {
+        for feature in self.singles.iter().filter(|feature| feature.aspect == Aspect::PowerOfTwo) {
             round += f64::from(feature.positions[point[feature.axis] as usize]);
             axes += 1.0;
         }
@@ -91,6 +112,27 @@ fn aspects(dimension: &Dimension) -> Vec<(Aspect, Vec<f32>)> {
     aspects
 }
 
+fn log_sizes(dimension: &Dimension) -> Vec<f32> {
+    match dimension {
+        Dimension::Ordered(values) if values.len() > 2 && values.iter().all(|&it| it > 0.0 && it.is_finite()) => {
+            values.iter().map(|value| (value.ln() - values[0].ln()) as f32).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn pairs(log_sizes: &[Vec<f32>]) -> Vec<Pair> {
+    let spans: Vec<(usize, f32)> =
+        log_sizes.iter().enumerate().filter_map(|(axis, sizes)| Some((axis, *sizes.last()?))).collect();
+    let pairs = |sign: f32| {
+        (1..spans.len()).flat_map(|apart| spans.iter().zip(&spans[apart..])).map(move |(left, right)| {
+            let scale = (left.1 + right.1).max(1e-6).recip();
+            Pair { axes: [left.0, right.0], factors: [scale, sign * scale] }
+        })
+    };
+    pairs(1.0).zip(pairs(-1.0)).take(MOST_PAIRED).flat_map(<[Pair; 2]>::from).collect()
+}
+
 fn spanning_one(positions: Vec<f32>) -> Vec<f32> {
     let lowest = positions.iter().copied().fold(f32::INFINITY, f32::min);
     let span = positions.iter().map(|position| position - lowest).fold(1.0, f32::max);
@@ -111,5 +153,13 @@ mod tests {
         assert_eq!(found(Dimension::Ordered(vec![0.1, 0.2, 0.3])), [Identity, Rank]);
         assert_eq!(found(Dimension::Ordered(vec![1.0, 2.0, 4.0])), [Identity, Rank]);
         assert_eq!(found(Dimension::Ordered(vec![16.0, 32.0, 48.0])), [Identity, Rank, PowerOfTwo, Alignment]);
+    }
+
+    #[test]
+    fn equal_ratios_share_a_position() {
+        let sizes = Dimension::Ordered(vec![1.0, 2.0, 4.0]);
+        let features = Features::new(&[sizes.clone(), Dimension::Categorical(3), sizes]);
+        let ratio = |point: [u32; 3]| *features.positions(&point).last().unwrap();
+        assert_eq!([ratio([0, 0, 0]), ratio([2, 1, 2]), ratio([2, 2, 0])], [0.0, 0.0, 0.5]);
     }
 }

@@ -11,7 +11,12 @@ use super::{Coordinates, Dimension, is_on_grid};
 
 /// Each guide is consulted for every candidate, so further runs are pooled.
 const MOST_GUIDES: usize = 4;
-const MOST_SAMPLES: usize = 128;
+/// Shared among the guides.
+const MOST_SAMPLES: usize = 256;
+const FAVOURITES: usize = 32;
+/// The prior mean and deviation of the factor on an earlier run's scores, and on roundness.
+const TRUST_IN_EARLIER: (f64, f64) = (0.5, 0.2);
+const TRUST_IN_ROUNDNESS: (f64, f64) = (0.5, 0.5);
 const FITTING_STEPS: usize = 15;
 
 /// The scores of an earlier run, extended to the points that it didn't visit.
@@ -23,7 +28,7 @@ struct Guide {
 pub struct Guides {
     pub features: Features,
     guides: Vec<Guide>,
-    /// The best point of each earlier run.
+    /// The best point of each guide.
     pub winners: Vec<Coordinates>,
     /// The best few points of each guide.
     pub favourites: Vec<Coordinates>,
@@ -46,11 +51,13 @@ impl Guides {
             }
         }
         let (mut guides, mut winners, mut favourites) = (Vec::new(), Vec::new(), Vec::new());
-        for pool in pools.into_iter().filter(|pool| !pool.is_empty()) {
+        pools.retain(|pool| !pool.is_empty());
+        let most_samples = MOST_SAMPLES / pools.len().max(2);
+        for pool in pools {
             let (points, scores): (Vec<_>, Vec<_>) = pool.into_iter().map(|(point, (mean, _))| (point, mean)).unzip();
-            let chosen = most_telling(&scores, MOST_SAMPLES);
+            let chosen = most_telling(&scores, most_samples);
             winners.extend(chosen.first().map(|&index| points[index].clone()));
-            favourites.extend(chosen.iter().take(32).map(|&index| points[index].clone()));
+            favourites.extend(chosen.iter().take(FAVOURITES).map(|&index| points[index].clone()));
             let samples: Vec<_> =
                 chosen.iter().map(|&index| (unguided_site(&features, &points[index]), scores[index])).collect();
             let mut fit = Fit::new(&features);
@@ -68,8 +75,8 @@ impl Guides {
             .map(|guide| guide.known.get(point).copied().unwrap_or_else(|| guide.model.mean(&site)))
             .collect();
         for opinion in opinions {
-            site.expected += 0.5 * opinion / count;
-            site.trends.push(0.3 * opinion / count.sqrt());
+            site.expected += TRUST_IN_EARLIER.0 * opinion / count;
+            site.trends.push(TRUST_IN_EARLIER.1 * opinion / count.sqrt());
         }
         site
     }
@@ -77,5 +84,9 @@ impl Guides {
 
 fn unguided_site(features: &Features, point: &[u32]) -> Site {
     let roundness = features.roundness(point) - 0.5;
-    Site { positions: features.positions(point), trends: vec![1.0, 0.5 * roundness], expected: 0.5 * roundness }
+    Site {
+        positions: features.positions(point),
+        trends: vec![1.0, TRUST_IN_ROUNDNESS.1 * roundness],
+        expected: TRUST_IN_ROUNDNESS.0 * roundness,
+    }
 }

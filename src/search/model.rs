@@ -95,6 +95,7 @@ impl Model {
         let mut doubt = 1.0 + dot(&site.trends, &site.trends);
         for index in 0..covariances.len() {
             doubt -= self.factor.forward_step(&mut covariances, index).powi(2);
+            // Asking costs about as much as a few steps.
             if index % 24 == 7 {
                 worth(doubt)?;
             }

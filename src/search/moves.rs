@@ -38,10 +38,21 @@ pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, random:
     changes.into_iter().map(changed).collect()
 }
 
+/// One step along each of two axes, which follows a ridge where one size trades against another.
+pub fn diagonal(dimensions: &[Dimension], point: &[u32], random: &mut Pcg64) -> Coordinates {
+    let mut moved = Coordinates::from(point);
+    let mut varying = varying_axes(dimensions);
+    for _ in 0..varying.len().min(2) {
+        let axis = varying.swap_remove(random.random_range(0..varying.len()));
+        moved[axis] = stepped(&dimensions[axis], point[axis], 1, random);
+    }
+    moved
+}
+
 /// Changes a few axes at once, some to the levels of `mate`. That crosses gaps where constraints tie axes together.
 pub fn mutant(dimensions: &[Dimension], point: &[u32], mate: &[u32], random: &mut Pcg64) -> Coordinates {
     let mut mutant = Coordinates::from(point);
-    let varying: Vec<usize> = (0..dimensions.len()).filter(|&axis| dimensions[axis].levels() > 1).collect();
+    let varying = varying_axes(dimensions);
     for _ in 0..random.random_range(2..=4).min(varying.len()) {
         let axis = varying[random.random_range(0..varying.len())];
         let inherits = mate[axis] != point[axis] && random.random_bool(0.5);
@@ -50,13 +61,22 @@ pub fn mutant(dimensions: &[Dimension], point: &[u32], mate: &[u32], random: &mu
     mutant
 }
 
-/// On an ordered axis every scale of step is as likely as any other, so a long one gets both leaps and fine steps.
+fn varying_axes(dimensions: &[Dimension]) -> Vec<usize> {
+    (0..dimensions.len()).filter(|&axis| dimensions[axis].levels() > 1).collect()
+}
+
+/// Every scale of step is as likely as any other, so a long axis gets both leaps and fine steps.
 fn other_level(dimension: &Dimension, level: u32, random: &mut Pcg64) -> u32 {
+    let step = (dimension.levels() as f64).powf(random.random());
+    stepped(dimension, level, step as i64, random)
+}
+
+/// Up or down an ordered axis, or to any other choice of a categorical one. The axis has two levels or more.
+fn stepped(dimension: &Dimension, level: u32, step: i64, random: &mut Pcg64) -> u32 {
     let (levels, level) = (dimension.levels() as i64, i64::from(level));
     let moved = match dimension {
         Dimension::Categorical(_) => (level + random.random_range(1..levels)) % levels,
         Dimension::Ordered(_) => {
-            let step = (levels as f64).powf(random.random()) as i64;
             let upwards = level == 0 || (level < levels - 1 && random.random_bool(0.5));
             (if upwards { level + step } else { level - step }).clamp(0, levels - 1)
         }

@@ -1,6 +1,9 @@
 //! Turns readings into the scores that the model fits, where higher is better.
 
-/// Scores with mean 0 and variance 1, or all 0 if nothing tells them apart. A failure scores as the worst reading.
+/// Rank counts logarithmically, except within this share of the top, where noise may decide it.
+const LEADING_SHARE: f64 = 0.1;
+
+/// Scores with mean 0 and variance 1, or all 0 if nothing tells them apart. A failure scores lowest.
 ///
 /// Each blends speed, which keeps the size of a gain, with rank, which separates the leaders when they are close.
 /// Both flatten the slow end, where the differences are large and of no interest.
@@ -17,12 +20,12 @@ pub fn scores(readings: &[Option<f64>], maximize: bool) -> Vec<f64> {
     };
     let standing = |merit: f64| {
         let ahead = sorted.len() - sorted.partition_point(|&other| other <= merit);
-        -(ahead as f64 / sorted.len() as f64 + 0.1).ln()
+        -(ahead as f64 / sorted.len() as f64 + LEADING_SHARE).ln()
     };
     let speeds = standardised(readings.iter().map(|reading| speed(reading.map_or(worst, merit))).collect());
     let standings =
         standardised(readings.iter().map(|reading| standing(reading.map_or(f64::NEG_INFINITY, merit))).collect());
-    standardised(speeds.iter().zip(standings).map(|(speed, standing)| speed + 1.0 * standing).collect())
+    standardised(speeds.iter().zip(standings).map(|(speed, standing)| speed + standing).collect())
 }
 
 fn standardised(values: Vec<f64>) -> Vec<f64> {
@@ -42,4 +45,26 @@ pub fn most_telling(scores: &[f64], limit: usize) -> Vec<usize> {
         order.extend((0..wanted).map(|step| rest[step * rest.len() / wanted]));
     }
     order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scores_keep_the_order_and_ignore_the_unit() {
+        let times = [Some(2.0), None, Some(1.0), Some(8.0)];
+        let found = scores(&times, false);
+        assert_eq!(most_telling(&found, 4), [2, 0, 3, 1]);
+        assert_eq!(found, scores(&times.map(|time| time.map(|time| time * 1024.0)), false));
+        assert_eq!(found, scores(&times.map(|time| time.map(f64::recip)), true));
+        assert_eq!(most_telling(&scores(&[Some(0.0), Some(-1.0), Some(1.0)], true), 3), [2, 0, 1]);
+        assert_eq!(scores(&[Some(0.3); 7], false), [0.0; 7]);
+    }
+
+    #[test]
+    fn a_long_history_keeps_its_best_and_a_spread_of_the_rest() {
+        let scores: Vec<f64> = (0..12).map(f64::from).collect();
+        assert_eq!(most_telling(&scores, 6), [11, 10, 9, 8, 5, 2]);
+    }
 }
