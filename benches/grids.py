@@ -1,10 +1,11 @@
 """`plan --count`, the whole command, beside the construction of Kernel Tuner's search space alone."""
 
 import tomllib
+import warnings
 from functools import partial
 from pathlib import Path
 
-from harness import figure, in_turns, runner, seconds
+from harness import figure, in_turns, runner, seconds, write
 
 
 def construct(path: Path) -> int:
@@ -19,6 +20,9 @@ def run(data: Path | None) -> None:
     if data is None:
         print("  skipped: it needs --data")
         return
+    warnings.simplefilter("ignore", SyntaxWarning)
+    empty = partial(runner, "plan", "--count", write("empty.toml", "backend.command.run = ['true']"))
+    figure("starting runner and reading a file, ms", in_turns(21, partial(seconds, empty))[0] * 1e3)
     for path in sorted((data / "grids").glob("*.toml")):
         count = partial(runner, "plan", "--count", path)
         if int(count()) != construct(path):

@@ -35,7 +35,7 @@ nx = 2048
 ny = 2048
 [constraints]
 copy_once = "scheme == 'lxf' or code in ['tuned', 'plain']"
-{tail.replace('name = "shallow_water"', 'launch = [{ name = "shallow_water" }]')}
+{tail}
 [objective]
 per = "scheme"
 [[override]]

@@ -5,7 +5,7 @@ import shutil
 import statistics
 from pathlib import Path
 
-from harness import figure, rows, runner
+from harness import figure, rows
 from spaces import Space, load
 
 SEEDS = range(1, 4)
@@ -20,9 +20,8 @@ def tune(space: Space, seed: int, race: bool) -> tuple[float, float]:
     samples = [record["sample"] for record in records if "sample" in record]
     cut = sum(record["end"].get("limit", 0) for record in records if "end" in record)
     if not race:
-        # The peer has no final: it takes the least median.
+        # The peer gets its final for nothing.
         samples = [sample for sample in samples if "heat" not in sample]
-        winners = rows("query", f"select * from points where status = 'ok' order by {space.metric} limit 1", "run")
     shutil.rmtree("run")
     return sum(sample["elapsed"] for sample in samples) + cut, 1 / space.score(winners) - 1
 

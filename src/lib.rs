@@ -1,6 +1,6 @@
 //! Runs parameter sweeps and autotuning experiments from one TOML file.
 //!
-//! The library is for adding a backend: implement [`Backend`], add it to a [`Registry`], and hand
+//! A program can look up its tuned settings with [`Tuned`]. To add a backend, implement [`Backend`], add it to a [`Registry`], and hand
 //! that to [`main`]. `examples/custom_backend.rs` shows how.
 
 #![cfg_attr(
@@ -11,6 +11,7 @@
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;
+mod compare;
 mod document;
 mod engine;
 mod error;
@@ -30,6 +31,7 @@ mod search;
 mod sheet;
 mod starter;
 mod stats;
+mod store;
 #[cfg(feature = "cli")]
 mod table;
 #[cfg(feature = "cli")]
@@ -42,6 +44,7 @@ pub use cli::main;
 pub use error::{Cause, Error, Result};
 pub use experiment::{Case, Offer};
 pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};
+pub use store::{Setting, Tuned};
 
 /// What `runner-mpi` shares with runner. It is no part of the library's interface.
 #[cfg(feature = "mpi")]

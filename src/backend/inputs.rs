@@ -1,9 +1,10 @@
 //! The files whose content is part of a measurement's identity.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use super::Recipe;
 use crate::error::{Error, Result};
 use crate::experiment::Case;
 use crate::host::{Program, git};
@@ -22,10 +23,26 @@ pub struct Inputs {
     hashes: HashMap<PathBuf, Key>,
     listed: HashMap<PathBuf, Key>,
     tracked: HashMap<PathBuf, bool>,
+    /// What has been met for the first time since the last recipe.
+    met: Recipe,
+    seen: HashSet<PathBuf>,
     executables: HashMap<(String, PathBuf, Option<String>), Option<PathBuf>>,
 }
 
 impl Inputs {
+    /// Notes a file that a point's settings name.
+    pub fn name(&mut self, path: &Path) {
+        if !self.seen.contains(path) {
+            self.seen.insert(path.into());
+            self.met.named.push(path.into());
+        }
+    }
+
+    /// A recipe with the files that no earlier one had.
+    pub fn recipe(&mut self, content: Key) -> Recipe {
+        Recipe { content, ..std::mem::take(&mut self.met) }
+    }
+
     pub fn hash(&mut self, path: &Path) -> Result<Key> {
         if let Some(hash) = self.hashes.get(path) {
             return Ok(*hash);
@@ -67,6 +84,7 @@ impl Inputs {
         let mut files = Vec::new();
         while let Some(path) = pending.pop() {
             if path.is_file() {
+                self.met.listed.push(path.clone());
                 files.push((path.strip_prefix(folder).unwrap_or(&path).to_owned(), self.hash(&path)?));
             } else if path.is_dir() && !is_generated(&path, results) {
                 let entries = path.read_dir().map_err(|error| Error::unreadable(&path, error))?.flatten();
@@ -111,9 +129,13 @@ impl Inputs {
                     && (std::mem::take(&mut awaits_script) || is_source || self.is_tracked(&path)?)
                 {
                     files.push(path);
+                } else if !built && path.is_file() {
+                    // It may be data or an output, so it is needed, but its content doesn't count.
+                    self.name(&path);
                 }
             }
         }
+        files.iter().for_each(|path| self.name(path));
         // A program may be executable and not readable.
         Ok(files.iter().filter_map(|path| self.hash(path).ok()).collect())
     }

@@ -14,7 +14,7 @@ mod registry;
 mod replay;
 mod survey;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -110,6 +110,10 @@ pub struct Recipe {
     pub context: Option<Key>,
     /// Points of one launch are sampled together.
     pub launch: Option<Key>,
+    /// The files that its settings name one by one. Those of an earlier recipe may be left out.
+    pub named: Vec<PathBuf>,
+    /// The files that its `inputs` take in.
+    pub listed: Vec<PathBuf>,
 }
 
 impl Recipe {

@@ -73,7 +73,10 @@ impl Backend for Plugin {
         let inputs = (self.inputs.listed(case, table.inputs.as_slice())?, self.inputs.implied(&program, false)?);
         let values: std::collections::BTreeMap<_, _> = case.values().collect();
         let context = context(&program, case);
-        Ok(Recipe { context: Some(context), ..Recipe::new(Key::of(&(context, inputs, &table.settings, values))) })
+        Ok(Recipe {
+            context: Some(context),
+            ..self.inputs.recipe(Key::of(&(context, inputs, &table.settings, values)))
+        })
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, Fault> {

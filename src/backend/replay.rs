@@ -22,7 +22,6 @@ use crate::recording::{Entry, Recording, Stored, seconds_in, spelling};
 #[schemars(rename = "ReplayTable")]
 pub struct Table {
     /// A CSV with a column for each parameter, a Kernel Tuner cache, or T4 results. It may be gzipped.
-    #[expect(dead_code, reason = "read once for the whole experiment")]
     file: FilePath,
     /// Simulates measuring: readings scatter by this share, such as "2%", and a sample costs its recorded time.
     noise: Option<Fraction>,
@@ -99,7 +98,10 @@ impl Backend for Replay {
         let table: Table = case.settings()?;
         let outcomes: Vec<_> =
             self.entries(case).iter().map(|entry| entry.outcome.as_ref().map_err(|failure| failure.status)).collect();
-        Ok(Recipe::new(Key::of(&(outcomes, table.noise.map(|noise| (noise.0, table.seed))))))
+        Ok(Recipe {
+            named: vec![table.file.0],
+            ..Recipe::new(Key::of(&(outcomes, table.noise.map(|noise| (noise.0, table.seed)))))
+        })
     }
 
     fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {

@@ -1,14 +1,19 @@
 //! The command line: a file for each command, holding only wiring and exit codes.
 
+mod against;
+mod best;
 mod common;
+mod compare;
 mod doctor;
 mod init;
 mod output;
 mod plan;
+mod promote;
 mod query;
 mod run;
 mod schema;
 mod show;
+mod verdicts;
 
 use std::process::ExitCode;
 
@@ -37,6 +42,12 @@ enum Command {
     Show(show::Arguments),
     /// Answer SQL over the tables `points` and `samples`
     Query(query::Arguments),
+    /// Give a verdict on each point of two finished runs
+    Compare(compare::Arguments),
+    /// Move a run's winners into the tuning store, if they prove better
+    Promote(promote::Arguments),
+    /// Print this machine's tuned settings, tuning first where there are none
+    Best(best::Arguments),
     /// Write a starter experiment
     Init(init::Arguments),
     /// List what this machine can run, and how to get the rest
@@ -63,6 +74,7 @@ impl Answer {
 /// The `runner` command, with the backends of `registry`. Call it first thing in `main`, since
 /// workers are started as the same executable.
 pub fn main(registry: &Registry) -> ExitCode {
+    crate::host::serve_as_worker();
     if std::env::args_os().nth(1).is_some_and(|first| first == WORKER_FLAG) {
         return crate::worker::main(&std::env::args().skip(2).collect::<Vec<_>>());
     }
@@ -93,6 +105,9 @@ pub fn main(registry: &Registry) -> ExitCode {
 fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
     match command {
         Command::Run(arguments) => return run::run(&arguments, registry),
+        Command::Compare(arguments) => return compare::run(&arguments, registry),
+        Command::Promote(arguments) => return promote::run(&arguments, registry),
+        Command::Best(arguments) => best::run(&arguments, registry),
         Command::Plan(arguments) => plan::run(&arguments, registry),
         Command::Show(arguments) => show::run(&arguments, registry),
         Command::Query(arguments) => query::run(&arguments, registry),

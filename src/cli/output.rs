@@ -18,6 +18,12 @@ pub enum Format {
     Parquet,
     /// The autotuning community's JSON, for the points of `show`
     T4,
+    /// Variables to `eval`, for `best`
+    #[value(alias = "sh", alias = "env")]
+    Shell,
+    /// A C header, for `best`
+    #[value(alias = "header", alias = "c-header")]
+    C,
 }
 
 #[derive(clap::Args, Default)]
@@ -38,6 +44,8 @@ impl OutputArguments {
         let format = self.format.unwrap_or(match self.out.as_ref().and_then(|path| path.extension()?.to_str()) {
             Some("csv") => Format::Csv,
             Some("json") => Format::Json,
+            Some("h") => Format::C,
+            Some("sh") => Format::Shell,
             Some("md") => Format::Markdown,
             Some("parquet") => Format::Parquet,
             _ => Format::Table,
@@ -54,6 +62,9 @@ impl OutputArguments {
             Format::T4 => {
                 return Err(Error::input("T4 holds a run's points").help("use it with `runner show RUN` alone"));
             }
+            Format::Shell | Format::C => {
+                return Err(Error::input("this format holds tuned settings").help("use it with `runner best`"));
+            }
             Format::Parquet => table::to_parquet(table)?,
             _ => Vec::new(),
         };
@@ -62,7 +73,7 @@ impl OutputArguments {
             Format::Csv => view::write_csv(table, output),
             Format::Json => view::write_json(table, output),
             Format::Markdown => view::write_markdown(table, true, output),
-            Format::Parquet | Format::T4 => output.write_all(&bytes),
+            _ => output.write_all(&bytes),
         })
     }
 

@@ -3,12 +3,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::Answer;
+use super::against::Against;
 use super::common::{LayerArguments, WhereArgument, shown};
 use super::output::{self, Format, OutputArguments};
+use super::verdicts::DuelArguments;
 use crate::backend::Registry;
 use crate::engine::{self, Options, Subject};
 use crate::error::{Cause, Error, Result};
-use crate::model::{Phase, Value};
+use crate::model::Phase;
 use crate::results::{self, Run, locate};
 use crate::{table, view};
 
@@ -35,11 +37,16 @@ pub struct Arguments {
     /// Print the winners, or a study's points, in place of the summary
     #[arg(long, value_enum)]
     format: Option<Format>,
+    /// Measure this git revision and the working tree in the same rounds, and print the comparison
+    #[arg(long, value_name = "REV")]
+    against: Option<String>,
+    #[command(flatten)]
+    duel: DuelArguments,
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     let started = Instant::now();
-    if matches!(arguments.format, Some(Format::Parquet | Format::T4)) {
+    if matches!(arguments.format, Some(Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`run` prints only text tables")
             .help("afterwards, use `runner show RUN --format parquet --out FILE`"));
     }
@@ -49,6 +56,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         resume: arguments.resume,
         fail_fast: arguments.fail_fast,
         retry_failed: arguments.retry_failed,
+        only: None,
     };
     announce(&subject);
     let (file, results) = (subject.experiment.document.path.clone(), subject.experiment.document.site.results.clone());
@@ -59,22 +67,30 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         let chosen = existing.map_or_else(|| locate::new_run(&results, &file), Ok)?;
         Ok(folder.get_or_init(|| chosen).clone())
     };
-    let measured = engine::run(&mut subject, &options, choose_folder, &view::Progress::default());
+    let measured = match &arguments.against {
+        Some(revision) => {
+            let against = Against {
+                revision,
+                duel: &arguments.duel,
+                output: OutputArguments { format: arguments.format, ..OutputArguments::default() },
+            };
+            against.run(&mut subject, &options, choose_folder, registry).map(Some)
+        }
+        None => engine::run(&mut subject, &options, choose_folder, &view::Progress::default()).map(|()| None),
+    };
     drop(subject);
-    let Some(folder) = folder.get() else { return measured.map(|()| Answer::Positive) };
-    if let Err(error) = measured {
-        let is_early_stop = matches!(error.cause(), Cause::Interrupted | Cause::Negative);
-        return Err(if is_early_stop {
-            error.help(format!("all that was measured is in {}; go on with `--resume`", shown(folder)))
-        } else {
-            error
-        });
-    }
-    let answer = conclude(folder, arguments.format)?;
+    let folder = folder.into_inner().unwrap_or_default();
+    let answer = measured.map_err(|error| match error.cause() {
+        Cause::Interrupted | Cause::Negative => {
+            error.help(format!("all that was measured is in {}; go on with `--resume`", shown(&folder)))
+        }
+        _ => error,
+    })?;
+    let answer = answer.map_or_else(|| conclude(&folder, arguments.format), Ok)?;
     view::say(format!(
         "Done in {}. For every column: runner show {} --wide",
         view::duration(started.elapsed()),
-        shown(folder)
+        shown(&folder)
     ));
     Ok(answer)
 }
@@ -85,9 +101,8 @@ fn announce(subject: &Subject) {
     if !document.profiles.is_empty() {
         view::say(format!("Profile: {}", view::printable(&document.profiles.join(", "))));
     }
-    if let Some(Value::Table(device)) = document.facts.get("device")
-        && let Some((kind, name)) = device.get("kind").zip(device.get("name"))
-    {
+    let layout = &subject.experiment.layout;
+    if let Some((kind, name)) = layout.device("kind").zip(layout.device("name")) {
         view::say(format!("Device: {kind}, {name}"));
     }
 }

@@ -30,6 +30,8 @@ enum Name {
     Protocol,
     /// A line of a journal, without its `crc`
     Journal,
+    /// A line of the tuning store
+    Store,
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
@@ -51,6 +53,7 @@ fn text(name: Name, registry: &Registry) -> String {
         Name::Experiment => registry.schema(),
         Name::Site => generator.into_root_schema_for::<SiteFile>().to_value(),
         Name::Protocol => generator.into_root_schema_for::<Message>().to_value(),
+        Name::Store => generator.into_root_schema_for::<crate::store::Line>().to_value(),
         Name::Journal => generator.into_root_schema_for::<Record>().to_value(),
     };
     format!("{schema:#}\n")

@@ -1,9 +1,10 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Origin, Result};
+use crate::error::{Error, Origin, Result, Source};
 use crate::expr::{Expr, Template, Vocabulary};
 use crate::model::Value;
 
@@ -29,7 +30,8 @@ pub struct Entry {
 }
 
 /// Keys of one table that exclude each other, so that a layer that sets one clears the other.
-const RIVALS: [[&str; 2]; 2] = [["run", "shell"], ["minimize", "maximize"]];
+const RIVALS: [(&str, [&str; 2]); 3] =
+    [("command", ["run", "shell"]), ("kernel", ["name", "launch"]), ("objective", ["minimize", "maximize"])];
 
 impl Node {
     pub fn empty_table(origin: &Origin) -> Self {
@@ -115,6 +117,28 @@ impl Node {
         }
     }
 
+    /// Makes paths that lay under the folder `from` lie under `to`.
+    pub fn move_folder(&mut self, from: &Path, to: &Path, moved: &mut Vec<(Arc<Source>, Arc<Source>)>) {
+        let source = &self.origin.source;
+        if let Ok(inner) = source.folder.strip_prefix(from) {
+            if moved.iter().all(|(old, _)| !Arc::ptr_eq(old, source)) {
+                moved.push((
+                    Arc::clone(source),
+                    Arc::new(Source { name: source.name.clone(), text: source.text.clone(), folder: to.join(inner) }),
+                ));
+            }
+            self.origin.source = moved
+                .iter()
+                .find(|(old, _)| Arc::ptr_eq(old, source))
+                .map_or_else(|| Arc::clone(source), |(_, new)| Arc::clone(new));
+        }
+        match &mut self.kind {
+            Kind::List(items) => items.iter_mut().for_each(|item| item.move_folder(from, to, moved)),
+            Kind::Table(table) => table.values_mut().for_each(|entry| entry.node.move_folder(from, to, moved)),
+            _ => {}
+        }
+    }
+
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         Error::input(message).at(&self.origin)
     }
@@ -147,10 +171,11 @@ impl Node {
     pub fn merge_as(&mut self, name: &str, stronger: Self) {
         match (&mut self.kind, stronger.kind) {
             (Kind::Table(table), Kind::Table(entries)) => {
-                if matches!(name, "command" | "objective") {
-                    for pair in RIVALS.iter().filter(|pair| pair.iter().any(|key| entries.contains_key(*key))) {
-                        table.retain(|key, _| !pair.contains(&&**key));
-                    }
+                for (_, pair) in RIVALS
+                    .iter()
+                    .filter(|(table, pair)| *table == name && pair.iter().any(|key| entries.contains_key(*key)))
+                {
+                    table.retain(|key, _| !pair.contains(&&**key));
                 }
                 for (key, entry) in entries {
                     match table.get_mut(&key) {

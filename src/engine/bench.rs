@@ -11,14 +11,16 @@ use super::event::{Event, Observer};
 use super::forecast::Forecast;
 use super::race::Explorer;
 use super::subject::{Planned, Subject};
-use crate::backend::{Fault, Readiness, Reading, Turn};
+use crate::backend::{Backend, Fault, Readiness, Reading, Turn};
 use crate::error::{Error, Result};
 use crate::host::{disk, machine, signals};
 use crate::journal::{History, Journal};
-use crate::model::{End, Failure, Key, Phase, PointRecord, Record, Sample, Start, Status, Stopped};
+use crate::model::{End, Failure, Key, Phase, PointRecord, Record, Sample, Side, Start, Status, Stopped};
 
 pub struct Bench<'a> {
     pub subject: &'a mut Subject,
+    /// What measures the old side, where that is other code.
+    pub old: Option<&'a mut Subject>,
     pub journal: Journal,
     pub history: History,
     pub observer: &'a dyn Observer,
@@ -72,7 +74,7 @@ impl Bench<'_> {
             State::Stopped(_) => entrant.has_enough(&entrant.planned.case.measure.repeat),
             _ => true,
         };
-        if is_still_over { entrant } else { Entrant { state: State::Active, ..entrant } }
+        if is_still_over { entrant } else { entrant.reopened() }
     }
 
     /// Records points as this sitting's, and after them its `start`.
@@ -88,6 +90,7 @@ impl Bench<'_> {
                 key: planned.key,
                 values: planned.case.bindings(),
                 baseline: planned.baseline,
+                side: planned.side,
             })
         };
         let new = points.into_iter().filter(|planned| self.declared.insert(planned.key));
@@ -100,13 +103,22 @@ impl Bench<'_> {
             || end.limit.is_some_and(|limit| timeout.as_secs_f64() > limit)
     }
 
+    pub fn backend(&mut self, planned: &Planned) -> &mut dyn Backend {
+        &mut *self.old.as_deref_mut().filter(|_| planned.side == Some(Side::Old)).unwrap_or(self.subject).backend
+    }
+
     pub fn build<'e>(&mut self, entrants: impl IntoIterator<Item = &'e Entrant>) -> Result<()> {
-        let cases: Vec<_> =
-            entrants.into_iter().filter(|entrant| entrant.is_active()).map(|entrant| &entrant.planned.case).collect();
-        let observer = self.observer;
-        self.subject.backend.build(&cases, &self.folder.join("scratch"), &|done, total| {
-            observer.notice(Event::Building { done, total })
-        })?;
+        let active = entrants.into_iter().filter(|entrant| entrant.is_active()).map(|entrant| &*entrant.planned);
+        let (old, new): (Vec<_>, Vec<_>) =
+            active.partition(|planned| planned.side == Some(Side::Old) && self.old.is_some());
+        for (points, scratch) in
+            [(old, "scratch/old"), (new, "scratch")].into_iter().filter(|(points, _)| !points.is_empty())
+        {
+            let (cases, scratch, observer): (Vec<_>, _, _) =
+                (points.iter().map(|planned| &planned.case).collect(), self.folder.join(scratch), self.observer);
+            self.backend(points[0])
+                .build(&cases, &scratch, &|done, total| observer.notice(Event::Building { done, total }))?;
+        }
         self.pass_on_warnings();
         Ok(())
     }
@@ -120,7 +132,7 @@ impl Bench<'_> {
                 continue;
             }
             signals::check()?;
-            match self.subject.backend.prepare(&entrant.planned.case) {
+            match self.backend(&entrant.planned).prepare(&entrant.planned.case) {
                 Ok(readiness) if readiness == Readiness::Cold || !entrant.is_warm => {
                     warmups = warmups.max(entrant.planned.case.measure.warmup)
                 }
@@ -148,7 +160,7 @@ impl Bench<'_> {
         let index = entrants[*first].round + if let Stage::Final { first_index, .. } = stage { first_index } else { 0 };
         let cases: Vec<_> = visit.iter().map(|index| &entrants[*index].planned.case).collect();
         let started = Instant::now();
-        let readings = self.subject.backend.sample_together(&cases, &Turn { index, warmup, cutoff });
+        let readings = self.backend(&entrants[*first].planned).sample_together(&cases, &Turn { index, warmup, cutoff });
         let elapsed = started.elapsed();
         let phase = if warmup { Phase::Warmup } else { stage.phase() };
         let (mut records, mut faults) = (Vec::new(), Vec::new());
@@ -172,7 +184,7 @@ impl Bench<'_> {
         phase: Phase,
         elapsed: Duration,
     ) -> Result<Sample, Failure> {
-        let Planned { case, key, baseline, .. } = &*entrant.planned;
+        let Planned { case, key, baseline, side, .. } = &*entrant.planned;
         let mut row = self.assessor.row(&reading.metrics)?;
         if *baseline && !self.baselines.contains_key(&entrant.problem) {
             self.baselines.insert(entrant.problem, self.assessor.baseline_row(case, row.clone()));
@@ -184,6 +196,7 @@ impl Bench<'_> {
             key: *key,
             phase,
             heat: stage.heat(),
+            side: *side,
             round: entrant.round,
             iterations,
             node: machine().name.clone(),
@@ -221,7 +234,7 @@ impl Bench<'_> {
             }))?;
         }
         entrant.state = State::Stopped(stopped);
-        self.subject.backend.release(&entrant.planned.case);
+        self.backend(&entrant.planned).release(&entrant.planned.case);
         Ok(())
     }
 
@@ -242,8 +255,13 @@ impl Bench<'_> {
             failure: Some(failure.clone()),
             limit,
         }))?;
-        self.observer.notice(Event::Failed { point: &case.label(), failure: &failure, output: output.as_deref() });
-        self.subject.backend.release(case);
+        let side = entrant.planned.side.map(|side| format!(" ({})", side.name())).unwrap_or_default();
+        self.observer.notice(Event::Failed {
+            point: &(case.label() + &side),
+            failure: &failure,
+            output: output.as_deref(),
+        });
+        self.backend(&entrant.planned).release(case);
         entrant.state = State::Failed(stage.phase());
         if self.fail_fast && failure.status.is_fault() {
             Err(Error::negative("stopped at the first failure"))

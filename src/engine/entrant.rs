@@ -44,6 +44,8 @@ pub struct Entrant {
     pub state: State,
     /// Readings of the watched metric, sorted.
     pub watched: Vec<f64>,
+    /// The same, in the order taken.
+    pub readings: Vec<f64>,
     /// Readings of the objective, in the order taken.
     pub scores: Vec<f64>,
     /// The objective in its latest warm-up, and the seconds that took.
@@ -69,12 +71,18 @@ impl Entrant {
             problem,
             state: State::Active,
             watched: Vec::new(),
+            readings: Vec::new(),
             scores: Vec::new(),
             warmup: None,
             spent: 0.0,
             round: 0,
             is_warm: false,
         }
+    }
+
+    /// Active again, unless it has failed.
+    pub fn reopened(self) -> Self {
+        if self.has_failed() { self } else { Self { state: State::Active, ..self } }
     }
 
     pub fn is_active(&self) -> bool {
@@ -94,6 +102,7 @@ impl Entrant {
             return;
         }
         self.watched.insert(self.watched.partition_point(|known| *known < figures.watched), figures.watched);
+        self.readings.push(figures.watched);
         self.scores.extend(figures.score);
         self.spent += elapsed;
         self.round = self.round.max(round + 1);

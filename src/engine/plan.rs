@@ -33,22 +33,26 @@ pub struct Plan {
 impl Plan {
     /// `grid` is the experiment's, narrowed by any `--where`.
     pub fn new(experiment: &Experiment, grid: &Grid) -> Result<Self> {
-        let mut plan = if experiment.layout.is_search {
-            Self::to_search(experiment, grid)?
+        if experiment.layout.is_search {
+            Self::to_search(experiment, grid)?.with_baselines(experiment)
         } else {
-            Self::listed(experiment, grid)?
-        };
-        for problem in &mut plan.problems {
+            Self::whole(experiment, grid)
+        }
+    }
+
+    fn with_baselines(mut self, experiment: &Experiment) -> Result<Self> {
+        for problem in &mut self.problems {
             let Some(baseline) = experiment.baseline_of(&problem.values)? else { continue };
             let index =
                 problem.points.iter().position(|point| point.iter().zip(&baseline).all(|(a, b)| Value::matches(a, b)));
             problem.baseline = Some(index.unwrap_or(problem.points.len()));
             problem.points.extend(index.is_none().then_some(baseline));
         }
-        Ok(plan)
+        Ok(self)
     }
 
-    fn listed(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+    /// Every point, whatever the strategy.
+    pub fn whole(experiment: &Experiment, grid: &Grid) -> Result<Self> {
         let mut problems: IndexMap<Key, Problem> = IndexMap::new();
         for point in grid.list()? {
             let values = experiment.problem_of(&point);
@@ -58,7 +62,7 @@ impl Plan {
                 .points
                 .push(point);
         }
-        Ok(Self { problems: problems.into_values().collect(), examples: Vec::new() })
+        Self { problems: problems.into_values().collect(), examples: Vec::new() }.with_baselines(experiment)
     }
 
     fn to_search(experiment: &Experiment, grid: &Grid) -> Result<Self> {

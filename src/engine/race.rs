@@ -98,7 +98,7 @@ impl Explorer {
         let Some(goal) = experiment.layout.goal.as_ref().filter(|_| experiment.search.races()) else {
             return Self::default();
         };
-        let metric = experiment.layout.metrics.iter().find(|metric| metric.name == goal.metric);
+        let metric = experiment.layout.goal_metric();
         let is_rate = metric.is_some_and(|metric| {
             metric.unit.as_ref().is_some_and(|unit| unit.ends_with("/s"))
                 || metric.expr.as_ref().is_some_and(|text| text.contains("time") || text.contains("wall"))

@@ -56,7 +56,7 @@ impl Bench<'_> {
                 }
                 for index in members.into_iter().filter(|_| switches) {
                     entrants[index].is_warm = false;
-                    self.subject.backend.release(&entrants[index].planned.case);
+                    self.backend(&entrants[index].planned).release(&entrants[index].planned.case);
                 }
             }
             self.pass_on_warnings();

@@ -1,12 +1,11 @@
 //! One `run` or `run --resume`, from the plan to the last final.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::assess::Assessor;
 use super::bench::Bench;
 use super::entrant::{Entrant, Stage};
 use super::event::{Event, Observer};
@@ -16,11 +15,9 @@ use super::plan::Plan;
 use super::race::Explorer;
 use super::searching::Quest;
 use super::subject::{Planned, Subject};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::grid::Grid;
-use crate::host::{disk, git, machine, signals};
-use crate::journal::{self, History, Journal};
-use crate::model::{Bindings, Finish, Key, Record, Start, describe_bindings};
+use crate::model::{Bindings, Key, describe_bindings};
 
 #[derive(Debug)]
 pub struct Options {
@@ -29,6 +26,14 @@ pub struct Options {
     pub resume: bool,
     pub fail_fast: bool,
     pub retry_failed: bool,
+    /// The keys of the only problems to measure.
+    pub only: Option<HashSet<Key>>,
+}
+
+impl Options {
+    pub fn fresh(grid: Grid) -> Self {
+        Self { grid, resume: false, fail_fast: false, retry_failed: false, only: None }
+    }
 }
 
 /// A problem and its identified points.
@@ -46,11 +51,9 @@ pub fn run(
 ) -> Result<()> {
     let problems = identify(subject, options)?;
     let hints = Hints::read(&subject.experiment)?;
-    let folder = folder()?;
-    signals::catch()?;
-    let mut bench = open(subject, options, &folder, observer)?;
+    let mut bench = Bench::open(subject, options, &folder()?, observer)?;
     let carried = carry_over(&mut bench, &problems)?;
-    begin(&mut bench, problems.values().flat_map(|problem| &problem.points).chain(&carried))?;
+    bench.begin(problems.values().flat_map(|problem| &problem.points).chain(&carried))?;
     let is_search = bench.subject.experiment.layout.is_search;
     let points = (!is_search).then(|| problems.values().map(|problem| problem.points.len()).sum());
     observer.notice(Event::Started { points, kept_samples: bench.history.samples.len() });
@@ -59,21 +62,18 @@ pub fn run(
     } else {
         measure(&mut bench, problems, &carried)
     };
-    bench.pass_on_warnings();
-    measured?;
-    bench.journal.append(&Record::Finish(Finish { time: now() }))?;
-    bench.journal.sync()
-}
-
-fn now() -> String {
-    format!("{:.6}", jiff::Timestamp::now())
+    bench.finish(measured)
 }
 
 fn identify(subject: &mut Subject, options: &Options) -> Result<IndexMap<Key, Problem>> {
     let mut problems = IndexMap::new();
     let plan = Plan::new(&subject.experiment, &options.grid)?;
     plan.examples.into_iter().try_for_each(|point| subject.identify(point, false).map(drop))?;
-    for problem in plan.problems {
+    for problem in plan
+        .problems
+        .into_iter()
+        .filter(|problem| options.only.as_ref().is_none_or(|only| only.contains(&Key::of(&problem.values))))
+    {
         let points = problem
             .points
             .into_iter()
@@ -85,47 +85,6 @@ fn identify(subject: &mut Subject, options: &Options) -> Result<IndexMap<Key, Pr
         );
     }
     Ok(problems)
-}
-
-fn open<'a>(
-    subject: &'a mut Subject,
-    options: &Options,
-    folder: &Path,
-    observer: &'a dyn Observer,
-) -> Result<Bench<'a>> {
-    disk::create_folder(folder)?;
-    let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
-    let path = folder.join(journal::FILE_NAME);
-    let mut journal = Journal::lock(&path)?;
-    if !journal.is_empty() && !options.resume {
-        return Err(Error::input(format!("{} already holds a run", folder.display()))
-            .help("continue it with `--resume`, or choose another `--out`"));
-    }
-    let history = History::read(&[path])?;
-    history.damage.iter().for_each(|damage| observer.notice(Event::Warning(damage)));
-    journal.begin()?;
-    // TOML holds 63 bits, and many readers of JSON fewer, so a chosen seed is kept short.
-    let seed = subject
-        .experiment
-        .search
-        .seed
-        .or(history.start.as_ref().map(|start| start.seed))
-        .unwrap_or_else(|| rand::random::<u32>().into());
-    Ok(Bench {
-        assessor: Assessor::new(&subject.experiment),
-        subject,
-        journal,
-        history,
-        observer,
-        folder,
-        seed,
-        fail_fast: options.fail_fast,
-        retry_failed: options.retry_failed,
-        forecast: Default::default(),
-        baselines: HashMap::new(),
-        warned: HashSet::new(),
-        declared: HashSet::new(),
-    })
 }
 
 /// Measured points that this sitting doesn't plan, but which are still on the grid and unchanged.
@@ -165,24 +124,6 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
         bench.observer.notice(Event::Warning(&text));
     }
     Ok(carried)
-}
-
-fn begin<'p>(bench: &mut Bench<'_>, points: impl Iterator<Item = &'p Arc<Planned>>) -> Result<()> {
-    let experiment = &bench.subject.experiment;
-    let start = Start {
-        sitting: bench.history.sittings + 1,
-        runner: env!("CARGO_PKG_VERSION").into(),
-        time: now(),
-        file: disk::relative(&experiment.document.path, &bench.folder).to_string_lossy().into(),
-        experiment: experiment.document.to_json(),
-        layout: experiment.layout.clone(),
-        seed: bench.seed,
-        git: git::state(experiment.document.folder())?,
-        machine: machine().clone(),
-        tools: bench.subject.tools.clone(),
-    };
-    bench.declare(points, Some(start))?;
-    bench.journal.sync()
 }
 
 fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: &[Arc<Planned>]) -> Result<()> {

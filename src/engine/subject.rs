@@ -1,18 +1,21 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::{Backend, Registry, devices};
 use crate::error::Result;
-use crate::experiment::{Case, Experiment, Layers, Request};
+use crate::experiment::{Case, Document, Experiment, Layers, Request};
 use crate::grid::{Grid, Point};
 use crate::host::machine;
-use crate::model::{Bindings, Key, Value};
+use crate::model::{Bindings, Key, Side, Value};
 
 /// An experiment together with the backend that measures it.
 pub struct Subject {
     pub experiment: Arc<Experiment>,
     pub backend: Box<dyn Backend>,
     pub builds_in_parallel: bool,
+    /// The commit that its files are from, unless they are the working tree's.
+    pub revision: Option<String>,
     /// The versions of the tools that identities have named so far.
     pub tools: BTreeMap<String, String>,
 }
@@ -25,6 +28,7 @@ pub struct Planned {
     pub context: Option<Key>,
     pub launch: Option<Key>,
     pub baseline: bool,
+    pub side: Option<Side>,
 }
 
 impl Subject {
@@ -32,15 +36,26 @@ impl Subject {
     pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
         let layers = Layers::read(request, &registry.schema())?;
         let host = host_facts(layers.mentions("host.gpu"))?;
-        let mut document = layers.resolve(host)?;
+        Self::open(layers.resolve(host)?, None, registry)
+    }
+
+    /// The same experiment and grid, with the files under `from` taken from under `to`.
+    pub fn moved(&self, from: &Path, to: &Path, registry: &Registry) -> Result<Self> {
+        let mut document = self.experiment.document.clone();
+        document.root.move_folder(from, to, &mut Vec::new());
+        Self::open(document, Some(self.experiment.grid.clone()), registry)
+    }
+
+    fn open(mut document: Document, grid: Option<Grid>, registry: &Registry) -> Result<Self> {
         let (backend, dialect) = registry.open(&document)?;
         document.facts.extend(backend.facts());
-        let grid = Grid::read(&document.root, &document.facts)?;
+        let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts), Ok)?;
         let offer = backend.offer(grid.names());
         Ok(Self {
             experiment: Experiment::new(document, grid, &offer, dialect)?,
             backend,
             builds_in_parallel: offer.builds_in_parallel,
+            revision: None,
             tools: BTreeMap::new(),
         })
     }
@@ -79,7 +94,7 @@ impl Subject {
             .collect();
         let way = (&experiment.document.backend, case.measure.warmup, checks);
         let key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
-        Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline })
+        Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline, side: None })
     }
 }
 

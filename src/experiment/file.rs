@@ -138,6 +138,9 @@ pub struct ObjectiveTable {
     pub per: OneOrMany<String>,
     /// The point in each problem that speed-ups are relative to. It need not be on the grid.
     pub baseline: Option<Bindings>,
+    /// Those of `per` that a lookup may ignore, where the store has no entry for the very problem.
+    #[serde(default)]
+    pub ignore: OneOrMany<String>,
     /// At most how many leaders of a problem are measured afresh. 10 by default.
     pub finalists: Option<NonZeroUsize>,
     /// How often they are: a count, or by default `{ min = 8, max = 20, time = "3s" }`.

@@ -27,7 +27,7 @@ pub struct Request {
 pub struct Layers {
     path: PathBuf,
     files: Node,
-    profiles: Vec<String>,
+    request: Request,
     sets: Vec<Node>,
     /// What `--set host.…` stands in for.
     stand_ins: Vec<Node>,
@@ -43,6 +43,7 @@ pub struct Document {
     pub backend: String,
     pub site: Site,
     pub facts: Bindings,
+    pub request: Request,
     /// The profiles that apply.
     pub profiles: Vec<String>,
 }
@@ -68,7 +69,7 @@ impl Layers {
             check_keys(&layer, schema)?;
             sets.push(layer);
         }
-        Ok(Self { path, files, profiles: request.profiles.clone(), sets, stand_ins })
+        Ok(Self { path, files, request: request.clone(), sets, stand_ins })
     }
 
     /// Whether some string holds `text`, so that facts which are slow to find can be left out.
@@ -101,7 +102,7 @@ impl Layers {
         let facts = Bindings::from([("host".into(), Value::Table(Arc::new(host)))]);
         let mut root = self.files;
         let offered = root.remove("profile").unwrap_or_else(|| Node::empty_table(&root.origin));
-        let profiles = choose_profiles(offered.expect_table("`profile`")?, &self.profiles, &facts)?;
+        let profiles = choose_profiles(offered.expect_table("`profile`")?, &self.request.profiles, &facts)?;
         for name in &profiles {
             let mut layer = offered.get(name).unwrap_or(&offered).expect_table("a profile")?.clone();
             layer.remove("when");
@@ -109,7 +110,15 @@ impl Layers {
         }
         self.sets.into_iter().for_each(|layer| root.merge(layer));
         let site = Site::resolve(&root, &root.origin.source.folder)?;
-        Ok(Document { path: self.path, backend: backend_name(&root)?, root, site, facts, profiles })
+        Ok(Document {
+            path: self.path,
+            backend: backend_name(&root)?,
+            root,
+            site,
+            facts,
+            profiles,
+            request: self.request,
+        })
     }
 }
 
@@ -168,6 +177,12 @@ impl Document {
     /// The experiment file's folder.
     pub fn folder(&self) -> &Path {
         &self.root.origin.source.folder
+    }
+
+    /// The file's path within its project, without its ending.
+    pub fn name(&self) -> PathBuf {
+        let project = site::marked_folder(self.folder()).unwrap_or(self.folder());
+        self.path.strip_prefix(project).unwrap_or(&self.path).with_extension("")
     }
 
     /// The backend's table, before templates and overrides.

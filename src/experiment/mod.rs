@@ -58,6 +58,9 @@ impl Experiment {
         }
         let per_slots: Vec<usize> =
             (0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect();
+        if let Some(name) = objective.ignore.as_slice().iter().find(|name| !per.contains(name)) {
+            return Err(Error::unknown("problem parameter", name, &per).at(&root.nearest("objective.ignore").origin));
+        }
         let goal = goal(&objective, root)?;
         let search: file::SearchTable = root.section("search")?;
         if search.strategy == StrategyName::Auto && goal.is_none() {
@@ -93,6 +96,13 @@ impl Experiment {
     /// The parameters that name a point's problem.
     pub fn problem_of(&self, point: &[Value]) -> Bindings {
         self.per.iter().map(|slot| (self.grid.names()[*slot].clone(), point[*slot].clone())).collect()
+    }
+
+    /// Whether tuning chooses a parameter's value.
+    pub fn is_tuned(&self, name: &str) -> bool {
+        self.layout.params.iter().any(|known| known == name)
+            && !self.grid.is_constant(name)
+            && self.layout.per.iter().all(|known| known != name)
     }
 
     /// The names that an expression over a point can use.

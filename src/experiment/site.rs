@@ -50,6 +50,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// Where tuned settings are kept.
+    pub fn store(&self) -> PathBuf {
+        self.results.join("tuned")
+    }
+
     /// The settings in force in a folder, apart from any experiment.
     pub fn for_folder(folder: &Path) -> Result<Self> {
         let mut root = parse_assignment("defaults", "site", "{}")?;
@@ -123,7 +128,10 @@ fn user_folder(variable: &str, default: &str) -> Option<PathBuf> {
 /// The nearest folder above with a `runner.toml` or a git repository. Failing that, the working
 /// folder if the experiment lies within it, else the experiment's own.
 fn project_folder(folder: &Path) -> PathBuf {
-    let marked = folder.ancestors().find(|above| above.join(FILE_NAME).is_file() || above.join(".git").exists());
     let working = env::current_dir().ok().filter(|working| folder.starts_with(working) && working.parent().is_some());
-    marked.map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
+    marked_folder(folder).map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
+}
+
+pub(super) fn marked_folder(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(FILE_NAME).is_file() || above.join(".git").exists())
 }

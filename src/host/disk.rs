@@ -33,6 +33,19 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     fs::write(path, content).map_err(|error| Error::unwritable(path, error))
 }
 
+/// The path without its `.` and `..`, going by its text alone.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidied.file_name().is_some() => _ = tidied.pop(),
+            other => tidied.push(other),
+        }
+    }
+    tidied
+}
+
 /// The way from the folder `from` to `path`. Both are absolute.
 pub fn relative(path: &Path, from: &Path) -> PathBuf {
     let shared = path.components().zip(from.components()).take_while(|(a, b)| a == b).count();

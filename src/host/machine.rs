@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::model::{Key, Machine};
 
@@ -53,9 +54,17 @@ pub fn may_have_gpu() -> bool {
     ["/dev/dri", "/dev/kfd", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"].iter().any(|path| Path::new(path).exists())
 }
 
-/// A path to this very executable, which holds even if it is rebuilt or upgraded meanwhile.
+static SERVES_AS_WORKER: AtomicBool = AtomicBool::new(false);
+
+/// Says that this executable starts runner's workers when it is asked to.
+pub fn serve_as_worker() {
+    SERVES_AS_WORKER.store(true, Ordering::Relaxed);
+}
+
+/// What to start workers with: this very executable, by a path that holds even if it is rebuilt
+/// meanwhile. A program that only looks up settings must not start itself, and uses the installed runner.
 pub fn own_executable() -> String {
-    format!("/proc/{}/exe", std::process::id())
+    if SERVES_AS_WORKER.load(Ordering::Relaxed) { format!("/proc/{}/exe", std::process::id()) } else { "runner".into() }
 }
 
 pub fn user_id() -> u32 {

@@ -16,7 +16,7 @@ mod topology;
 pub use capture::Capture;
 #[cfg(feature = "mpi")]
 pub use machine::available_memory;
-pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, user_id};
+pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, serve_as_worker, user_id};
 pub use network::own_addresses;
 pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
 pub use supervisor::wire::Ending;

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::{Samples, reader};
 use crate::error::Result;
 use crate::grid::Point;
-use crate::model::{End, Heat, Key, Phase, PointRecord, Record, Start};
+use crate::model::{End, Heat, Key, Phase, PointRecord, Record, Side, Start};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -35,6 +35,7 @@ pub struct Declared {
     pub key: Key,
     pub point: Point,
     pub baseline: bool,
+    pub side: Option<Side>,
 }
 
 /// All that is recorded under one key.
@@ -73,9 +74,9 @@ impl History {
     fn take(&mut self, record: Record, sitting: &mut Sitting) {
         match record {
             Record::Format(_) => {}
-            Record::Point(PointRecord { sitting: number, key, values, baseline }) => {
+            Record::Point(PointRecord { sitting: number, key, values, baseline, side }) => {
                 self.sittings = self.sittings.max(number);
-                let declared = Declared { key, point: values.into_values().collect(), baseline };
+                let declared = Declared { key, point: values.into_values().collect(), baseline, side };
                 match &sitting.start {
                     Some(start) if start.sitting == number => sitting.points.push(declared),
                     _ if sitting.next.0 == number => sitting.next.1.push(declared),

@@ -8,6 +8,6 @@ mod value;
 
 pub use key::Key;
 pub use metric::{Better, Metric, Metrics};
-pub use outcome::{Failure, Phase, Status, Stopped};
+pub use outcome::{Failure, Phase, Side, Status, Stopped};
 pub use record::*;
 pub use value::{Bindings, Value, describe_bindings};

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Bindings, Failure, Key, Metric, Metrics, Phase, Stopped};
+use super::{Better, Bindings, Failure, Key, Metric, Metrics, Phase, Side, Stopped, Value};
 
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,11 @@ pub struct Start {
     pub time: String,
     /// The experiment file, relative to the run's folder.
     pub file: String,
+    /// What the command line added to it.
+    pub profiles: Vec<String>,
+    pub sets: Vec<String>,
+    /// The commit that the old side was taken from.
+    pub against: Option<String>,
     /// The experiment with all its layers applied.
     pub experiment: serde_json::Value,
     pub layout: Layout,
@@ -61,6 +66,17 @@ pub struct Layout {
     /// Whether points were chosen along the way, so that their order means something.
     pub is_search: bool,
     pub report: ReportTable,
+}
+
+impl Layout {
+    /// A fact about the device, where the backend has one.
+    pub fn device(&self, fact: &str) -> Option<&str> {
+        if let Value::Table(facts) = self.facts.get("device")? { facts.get(fact)?.as_str() } else { None }
+    }
+
+    pub fn goal_metric(&self) -> Option<&Metric> {
+        self.metrics.iter().find(|metric| self.goal.as_ref().is_some_and(|goal| goal.metric == metric.name))
+    }
 }
 
 /// What summaries and reports show.
@@ -126,6 +142,8 @@ pub struct PointRecord {
     pub values: Bindings,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub baseline: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side: Option<Side>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -135,6 +153,8 @@ pub struct Sample {
     /// For a final sample, the heat that it was taken in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heat: Option<Key>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side: Option<Side>,
     pub round: u32,
     pub iterations: u64,
     pub node: String,

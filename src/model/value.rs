@@ -63,6 +63,18 @@ impl From<&str> for Value {
     }
 }
 
+macro_rules! value_from {
+    ($($type:ty => $variant:ident),*) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, String => Text);
+
 impl From<usize> for Value {
     fn from(count: usize) -> Self {
         Self::Int(i64::try_from(count).unwrap_or(i64::MAX))

@@ -16,15 +16,20 @@ fn stem(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Makes a folder for a new run of `file`. Its name sorts by time.
+/// Makes a folder for a new run of `file`.
 pub fn new_run(results: &Path, file: &Path) -> Result<PathBuf> {
     let runs = runs_folder(results);
-    disk::create_folder(&runs)?;
     if !runs.join(".gitignore").exists() {
         disk::write(&runs.join(".gitignore"), b"*\n")?;
     }
+    new_folder(&runs, &stem(file))
+}
+
+/// Makes a folder inside `parent`, named by `stem` and the time.
+pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
+    disk::create_folder(parent)?;
     loop {
-        let folder = runs.join(format!("{}-{}", stem(file), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f")));
+        let folder = parent.join(format!("{stem}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f")));
         match fs::create_dir(&folder) {
             Ok(()) => return Ok(folder),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}

@@ -17,7 +17,7 @@ pub use self::standing::Estimate;
 use crate::error::{Error, Result};
 use crate::grid::Point;
 use crate::journal::{self, Declared, History, Samples, Trace};
-use crate::model::{Bindings, Failure, Heat, Key, Layout, Metric, Phase, Start, Status, Stopped};
+use crate::model::{Bindings, Failure, Heat, Key, Layout, Metric, Phase, Side, Start, Status, Stopped};
 
 #[derive(Debug)]
 pub struct Run {
@@ -41,6 +41,7 @@ pub struct Outcome {
     pub key: Key,
     pub point: Point,
     pub problem: usize,
+    pub side: Option<Side>,
     pub failure: Option<Failure>,
     pub stopped: Stopped,
     pub labels: Vec<(String, String)>,
@@ -112,7 +113,7 @@ impl Run {
                 .filter(|(name, _)| layout.per.contains(name))
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect();
-            let entry = problems.entry(Key::of(&values));
+            let entry = problems.entry(Key::of(&(&values, declared.side)));
             let index = entry.index();
             let problem = entry.or_insert_with(|| Problem { values, ..Problem::default() });
             match traces.remove(&declared.key) {
@@ -177,6 +178,7 @@ impl Run {
             key: declared.key,
             point: declared.point,
             problem: index,
+            side: declared.side,
             failure,
             stopped,
             labels: trace.labels,

@@ -6,7 +6,7 @@ use super::ALPHA;
 use super::interval::{Interval, count_while, median};
 
 /// The logarithm of the evidence against a fair coin, after `successes` in `trials`.
-fn log_evidence(successes: usize, trials: usize) -> f64 {
+pub fn log_evidence(successes: usize, trials: usize) -> f64 {
     trials as f64 * 2_f64.ln() - (trials as f64 + 1.0).ln() - ln_binomial(trials as u64, successes as u64)
 }
 

@@ -8,7 +8,7 @@ use super::{Column, Role, Table};
 use crate::error::Result;
 use crate::grid::Point;
 use crate::model::{Layout, Metric, Phase, Value};
-use crate::results::{Estimate, Run};
+use crate::results::{Estimate, Outcome, Run};
 use crate::stats;
 
 /// Columns that runner's own tables have.
@@ -55,6 +55,12 @@ pub(super) fn setting_columns<'p>(
     layout.params.iter().chain(&layout.derived).take(width).enumerate().map(column).collect()
 }
 
+/// Only for a run of two sides.
+pub(super) fn side_column<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> Option<Column> {
+    let sides: Vec<_> = outcomes.map(|outcome| Some(outcome.side?.name())).collect();
+    sides.iter().any(Option::is_some).then(|| Column::values("side", sides))
+}
+
 /// Points that haven't been measured.
 pub fn grid(layout: &Layout, points: &[Point]) -> Table {
     Table { height: points.len(), columns: setting_columns(layout, usize::MAX, points.iter()) }
@@ -63,6 +69,7 @@ pub fn grid(layout: &Layout, points: &[Point]) -> Table {
 pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
     let outcomes = || members.iter().map(|member| &run.points[*member]);
     let mut columns = setting_columns(run.layout(), usize::MAX, outcomes().map(|outcome| &outcome.point));
+    columns.extend(side_column(outcomes()));
     let labels: IndexSet<&String> = outcomes().flat_map(|outcome| &outcome.labels).map(|(name, _)| name).collect();
     for label in labels.into_iter().filter(|label| run.names().all(|name| name != *label) && run.metric(label).is_err())
     {
@@ -70,7 +77,7 @@ pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
             .map(|outcome| outcome.labels.iter().find(|(name, _)| name == label).map(|(_, text)| text.as_str()));
         columns.push(Column::values(param_column_name(label, &run.metrics), texts));
     }
-    let count = |outcome: &crate::results::Outcome| {
+    let count = |outcome: &Outcome| {
         if phase == Phase::Final { outcome.finals.len() } else { outcome.explore.len() }
     };
     columns.extend([

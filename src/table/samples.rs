@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::points::setting_columns;
+use super::points::{setting_columns, side_column};
 use super::{Column, Table};
 use crate::model::{Phase, Value};
 use crate::results::Run;
@@ -18,7 +18,8 @@ pub fn samples(run: &Run, for_sql: bool) -> Table {
     let points = places(&|row| owners[row]);
     let width = if for_sql { usize::MAX } else { run.layout().params.len() };
     let settings = setting_columns(run.layout(), width, run.points.iter().map(|outcome| &outcome.point));
-    let mut columns: Vec<Column> = settings.into_iter().map(|column| column.via(&points)).collect();
+    let mut columns: Vec<Column> =
+        settings.into_iter().chain(side_column(run.points.iter())).map(|column| column.via(&points)).collect();
     let phases = Column::values("phase", [Phase::Explore, Phase::Final].map(|phase| Some(phase.name())));
     columns.push(phases.via(&places(&|row| (run.samples.phase[row] == Phase::Final).into())));
     columns.push(Column::values("round", rows.iter().map(|row| Some(Value::Int(run.samples.round[*row].into())))));

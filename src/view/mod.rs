@@ -1,6 +1,7 @@
 //! What people see: progress, tables and plots.
 
 mod chart;
+mod definitions;
 mod formats;
 mod plan;
 mod plot;
@@ -10,6 +11,7 @@ mod t4;
 mod text;
 mod units;
 
+pub use definitions::{c_header, shell_variables};
 pub use formats::{write_csv, write_json, write_markdown};
 pub use plan::plan;
 pub use progress::Progress;

@@ -35,6 +35,7 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
     let scale = Scale::for_value(value, unit);
     match scale.unit.as_str() {
         "×" => format!("{value:.2}×"),
+        crate::table::RATIO => format!("{value:.3}"),
         "" if value.fract() == 0.0 && value.abs() < 1e15 => format!("{value:.0}"),
         "" => scale.digits(value),
         "B" => format!("{value:.0} B"),

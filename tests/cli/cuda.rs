@@ -1,6 +1,8 @@
 //! `device = "cuda"` without a GPU: the real NVRTC compiles, and a fake driver takes the calls.
 
-use crate::lab::{Lab, assert_fault, number, project};
+use serde_json::json;
+
+use crate::lab::{Lab, assert_fault, column, number, project};
 
 fn with_fake_driver(experiment: &str) -> Lab {
     add_fake_driver(Lab::with(experiment))
@@ -77,6 +79,17 @@ fn a_poisoned_context_or_a_hang_costs_one_point() {
         "a fresh worker after the fault and after the hang only"
     );
     lab.assert_no_survivors();
+}
+
+#[test]
+fn the_kernels_of_the_hardware_check_compile() {
+    let lab = with_fake_driver("");
+    lab.runner(&format!("run '{}' --out faults", project("tests/gpu/faults.toml"))).exits(1);
+    let statuses = column(&lab.rows("show faults"), "status");
+    assert_eq!(statuses, json!(["wrong", "wrong", "wrong", "build_failed", "wrong", "unsupported", "wrong", "wrong"]));
+    let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 --set objective.baseline.code=copy";
+    lab.runner(&format!("run '{}' {settings} --out ceiling", project("tests/gpu/ceiling.toml"))).exits(0);
+    assert_eq!(column(&lab.rows("show ceiling"), "status"), json!(["ok", "wrong"]));
 }
 
 #[test]

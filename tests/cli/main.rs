@@ -1,7 +1,9 @@
 //! Tests of the built binary, used as a user would use it. One test program, so that it links once.
 
+mod against;
 mod bad_input;
 mod commands;
+mod compare;
 mod cuda;
 mod files;
 mod journal;
@@ -17,4 +19,5 @@ mod replay;
 mod search;
 mod shallow_water;
 mod shipped;
+mod store;
 mod tables;

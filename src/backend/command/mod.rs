@@ -152,13 +152,14 @@ impl Backend for Command {
                 self.warnings.insert("different builds lead to the same command, so the last one built may be what every point measures; build into `{{ build_dir }}`".into());
             }
         }
+        self.renderer.template_files().for_each(|path| self.inputs.name(path));
         rendered.table.env.sort_keys();
         let metrics: Vec<_> =
             self.extractors.iter().map(|extractor| (&extractor.name, extractor.table.source())).collect();
         let cwd = disk::relative(&rendered.cwd, case.folder());
         let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics));
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL.into()).collect();
-        Ok(Recipe { tools, launch: rendered.table.table.is_some().then_some(content), ..Recipe::new(content) })
+        Ok(Recipe { tools, launch: rendered.table.table.is_some().then_some(content), ..self.inputs.recipe(content) })
     }
 
     fn tool_version(&mut self, _: &str) -> Result<String> {

@@ -52,6 +52,10 @@ pub struct Renderer {
 }
 
 impl Renderer {
+    pub fn template_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.from_files.keys()
+    }
+
     pub fn render(&mut self, case: &Case, place: Place<'_>) -> Result<Rendered> {
         static NAMES: LazyLock<Names> = LazyLock::new(|| VARIABLES.map(String::from).into());
         let folder = |path: &Path| Value::from(&*path.to_string_lossy());

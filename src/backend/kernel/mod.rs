@@ -136,15 +136,17 @@ impl Backend for Kernel {
             .iter_mut()
             .filter_map(|array| if let Fill::File(path) = &mut array.fill { Some(path) } else { None });
         for path in fills.chain(task.demands.iter_mut().filter_map(|demands| demands.expect.as_mut())) {
+            self.inputs.name(path);
             *path = self.inputs.hash(path)?.to_string().into();
         }
+        self.sources.paths().for_each(|path| self.inputs.name(path));
         let routines: Vec<Key> = task.routines().map(Routine::key).collect();
         let tools: IndexSet<String> =
             task.routines().map(|routine| self.compiler.tool(routine.unit.api, &toolchain)).collect();
         let way = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
         let hardware = (&toolchain.device.name, (toolchain.device.api == Api::Cpu).then_some(threads));
         let content = Key::of(&(routines, &task.arrays, &task.demands, way, hardware));
-        Ok(Recipe { tools: tools.into_iter().collect(), context: Some(context), ..Recipe::new(content) })
+        Ok(Recipe { tools: tools.into_iter().collect(), context: Some(context), ..self.inputs.recipe(content) })
     }
 
     fn tool_version(&mut self, tool: &str) -> Result<String> {

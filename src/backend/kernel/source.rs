@@ -54,6 +54,11 @@ pub struct Request<'a> {
 }
 
 impl Sources {
+    /// Every source and header that has been read.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys()
+    }
+
     pub fn prepare(&mut self, case: &Case, request: Request<'_>) -> Result<String> {
         let name = request.path.file_name().unwrap_or_default().to_string_lossy();
         let file = self.read(request.path)?;

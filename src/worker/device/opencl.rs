@@ -127,7 +127,7 @@ impl Opencl {
         }
     }
 
-    fn from_source(&self, routine: &Routine) -> Result<Program, Failure> {
+    fn build_source(&self, routine: &Routine) -> Result<Program, Failure> {
         self.build(Program::create_from_source(&self.context, &routine.unit.source).map_err(failure)?, routine)
     }
 
@@ -188,7 +188,7 @@ impl Opencl {
 
 impl Compile for Opencl {
     fn compile(&self, routine: &Routine, arrays: &[Array]) -> Result<(), Failure> {
-        let program = self.from_source(routine)?;
+        let program = self.build_source(routine)?;
         let kernels = self
             .kernels(&program, routine)
             .or_else(|failure| if failure.status.is_fault() { Err(failure) } else { Ok(Vec::new()) })?;
@@ -241,7 +241,7 @@ impl Device for Opencl {
         });
         let program = cached
             .and_then(|program| self.build(program, routine).ok())
-            .map_or_else(|| self.from_source(routine), Ok)?;
+            .map_or_else(|| self.build_source(routine), Ok)?;
         self.kernels(&program, routine)
     }
 

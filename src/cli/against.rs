@@ -1,0 +1,66 @@
+//! `run --against REV`.
+
+use std::path::PathBuf;
+
+use super::Answer;
+use super::output::OutputArguments;
+use super::verdicts::{DuelArguments, print_comparison};
+use crate::backend::Registry;
+use crate::compare::{Checkout, Comparison};
+use crate::engine::{Duel, Options, Pair, Plan, Subject};
+use crate::error::{Error, Result};
+use crate::model::{Metric, Value};
+use crate::stats::Test;
+use crate::view;
+
+pub struct Against<'a> {
+    pub revision: &'a str,
+    pub duel: &'a DuelArguments,
+    pub output: OutputArguments,
+}
+
+impl Against<'_> {
+    pub fn run(
+        &self,
+        subject: &mut Subject,
+        options: &Options,
+        folder: impl FnOnce() -> Result<PathBuf>,
+        registry: &Registry,
+    ) -> Result<Answer> {
+        let experiment = subject.experiment.clone();
+        let layout = &experiment.layout;
+        if layout.is_search && options.grid.list_up_to(experiment.search.budget())?.is_none() {
+            return Err(Error::input(
+                "`--against` measures every point, and this grid has more than the search's budget",
+            )
+            .help("choose the points with `--where`"));
+        }
+        let points: Vec<_> =
+            Plan::whole(&experiment, &options.grid)?.problems.into_iter().flat_map(|problem| problem.points).collect();
+        let mut checkout = Checkout::new(subject, &points, self.revision, registry)?;
+        if checkout.is_identical {
+            view::warn(&format!(
+                "both sides run identical files, as far as the command and `inputs` name them; is `{}` the revision that you meant?",
+                self.revision
+            ));
+        }
+        let metric =
+            layout.metrics.iter().find(|metric| metric.name == layout.watched).cloned().unwrap_or_else(Metric::time);
+        let terms = self.duel.terms(Test::Sequential, metric.better.unwrap_or_default(), false);
+        let pairs = points.iter().map(|point| Pair { old: Some(point.clone()), new: point.clone() }).collect();
+        let bouts = Duel { subject, old: Some(&mut checkout.subject), pairs, terms }.fight(
+            options,
+            folder,
+            &view::Progress::default(),
+        )?;
+        let has_broken = bouts.iter().any(|bout| bout.new.is_empty() && !bout.old.is_empty())
+            || bouts.iter().all(|bout| bout.new.is_empty() || bout.old.is_empty());
+        let row = |point: &[Value]| layout.params.iter().cloned().zip(point.iter().cloned()).collect();
+        let rows = points.iter().zip(bouts).map(|(point, bout)| (row(point), bout.judgement)).collect();
+        let answer = print_comparison(
+            &Comparison { metric, params: layout.params.clone(), rows, notes: Vec::new() },
+            &self.output,
+        )?;
+        Ok(if has_broken { Answer::Negative } else { answer })
+    }
+}

@@ -1,0 +1,119 @@
+use std::path::PathBuf;
+
+use super::common::LayerArguments;
+use super::output::{Format, OutputArguments};
+use super::promote::into_store;
+use super::verdicts::DuelArguments;
+use crate::backend::Registry;
+use crate::document::parse_assignment;
+use crate::engine::{self, Options, Subject};
+use crate::error::{Error, Result};
+use crate::model::{Bindings, Key, describe_bindings};
+use crate::results::{Run, locate};
+use crate::stats::Test;
+use crate::store::{Answer, Lookup, Shelf};
+use crate::{table, view};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The experiment file
+    file: PathBuf,
+    /// A parameter that names the problem. Its value need not be on the axis
+    #[arg(long = "for", value_name = "KEY=VALUE")]
+    values: Vec<String>,
+    /// The store; results/tuned by default
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Never tune: exit 1 if a problem has no entry, or a stale one
+    #[arg(long)]
+    no_tune: bool,
+    /// Tune again, whatever is stored
+    #[arg(long, conflicts_with = "no_tune")]
+    force: bool,
+    #[command(flatten)]
+    layers: LayerArguments,
+    #[command(flatten)]
+    duel: DuelArguments,
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    let format = arguments.output.format()?;
+    let mut subject = Subject::load(&arguments.layers.request(&arguments.file), registry)?;
+    let shelf = Shelf::new(&subject.experiment, arguments.store.as_deref());
+    let values = arguments.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
+    let (mut answers, mut lacking) = look_up(&mut subject, &shelf, &values, arguments.force)?;
+    if !lacking.is_empty() && !arguments.no_tune {
+        tune(&mut subject, &shelf, &values, &lacking, &arguments.duel)?;
+        (answers, lacking) = look_up(&mut subject, &shelf, &values, false)?;
+    }
+    let experiment = &subject.experiment;
+    // A script that reads only some of its settings would go on with the wrong ones.
+    match format {
+        Format::Shell | Format::C if !lacking.is_empty() => {}
+        Format::Shell => {
+            arguments.output.emit(|output| output.write_all(view::shell_variables(experiment, &answers).as_bytes()))?
+        }
+        Format::C => {
+            arguments.output.emit(|output| output.write_all(view::c_header(experiment, &answers).as_bytes()))?
+        }
+        _ if answers.is_empty() => {}
+        _ => arguments.output.table(&table::stored(experiment, &answers))?,
+    }
+    let Some(first) = lacking.first() else { return Ok(()) };
+    let which = if first.is_empty() { "this experiment".into() } else { describe_bindings(first) };
+    let others = if lacking.len() > 1 { format!(" and {} more", lacking.len() - 1) } else { String::new() };
+    let error = Error::negative(format!("this machine has no tuned setting, or only a stale one, for {which}{others}"));
+    Err(if arguments.no_tune {
+        error.help("leave out `--no-tune` to tune it")
+    } else {
+        error.help("no point of it could be measured")
+    })
+}
+
+fn assignment(text: &str) -> Result<(String, crate::Value)> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or_else(|| Error::input(format!("`--for {text}` has no `=`")).help("write it like `--for n=1024`"))?;
+    Ok((name.trim().into(), parse_assignment("--for", "value", value)?.nearest("value").to_value()))
+}
+
+/// The answers, and the problems that have none.
+fn look_up(
+    subject: &mut Subject,
+    shelf: &Shelf,
+    values: &Bindings,
+    distrust: bool,
+) -> Result<(Vec<Answer>, Vec<Bindings>)> {
+    let mut lookup = Lookup::new(subject, shelf)?;
+    let (mut answers, mut lacking) = (Vec::new(), Vec::new());
+    for problem in lookup.problems(values)? {
+        match lookup.find(&problem)?.filter(|_| !distrust) {
+            Some(answer) => answers.push(answer),
+            None => lacking.push(problem),
+        }
+    }
+    Ok((answers, lacking))
+}
+
+fn tune(
+    subject: &mut Subject,
+    shelf: &Shelf,
+    values: &Bindings,
+    problems: &[Bindings],
+    duel: &DuelArguments,
+) -> Result<()> {
+    view::say(format!("Tuning {} first", view::count(problems.len() as u64, "problem")));
+    let options = Options {
+        only: Some(problems.iter().map(Key::of).collect()),
+        ..Options::fresh(subject.experiment.grid.pinned(values))
+    };
+    let document = subject.experiment.document.clone();
+    let mut folder = PathBuf::new();
+    let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
+    engine::run(subject, &options, new_folder, &view::Progress::default())?;
+    let promotions = into_store(&Run::open(&folder)?, subject, shelf, Test::Sequential, duel)?;
+    view::say(view::text_table(&table::promotions(&subject.experiment, &promotions), false));
+    Ok(())
+}

@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+
+use super::Answer;
+use super::common::{open_run, shown};
+use super::output::{Format, OutputArguments};
+use super::verdicts::{DuelArguments, TestName};
+use crate::backend::Registry;
+use crate::engine::Subject;
+use crate::error::{Error, Result};
+use crate::experiment::Request;
+use crate::results::{Run, locate};
+use crate::stats::Test;
+use crate::store::{self, Decision, Promotion, Shelf};
+use crate::{table, view};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run's folder, or an experiment file for its newest run
+    run: PathBuf,
+    /// The store; results/tuned by default
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Leave the store as it is, and write a merged copy here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The other two judge 20 rounds
+    #[arg(long, value_enum, default_value = "sequential")]
+    test: TestName,
+    #[command(flatten)]
+    duel: DuelArguments,
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
+    let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+    output.format()?;
+    let run = open_run(&arguments.run, registry)?;
+    let request = Request {
+        file: run.folder.join(&run.start.file),
+        profiles: run.start.profiles.clone(),
+        sets: run.start.sets.clone(),
+    };
+    let mut subject = Subject::load(&request, registry).map_err(|error| error.within("the run's experiment"))?;
+    let mut shelf = Shelf::new(&subject.experiment, arguments.store.as_deref());
+    if let Some(out) = &arguments.out {
+        shelf.read()?;
+        store::copy_store(&arguments.store.clone().unwrap_or_else(|| subject.experiment.document.site.store()), out)?;
+        shelf = Shelf::new(&subject.experiment, Some(out));
+    }
+    let promotions = into_store(&run, &mut subject, &shelf, arguments.test.into(), &arguments.duel)?;
+    output.table(&table::promotions(&subject.experiment, &promotions))?;
+    let has_failed = |promotion: &Promotion| {
+        promotion.decision == Decision::Failed || promotion.judgement.is_some_and(|judgement| judgement.new.is_none())
+    };
+    Ok(Answer::negative_if(promotions.iter().any(has_failed)))
+}
+
+pub fn into_store(
+    run: &Run,
+    subject: &mut Subject,
+    shelf: &Shelf,
+    test: Test,
+    duel: &DuelArguments,
+) -> Result<Vec<Promotion>> {
+    let goal = run.layout().goal.as_ref().filter(|goal| {
+        subject.experiment.layout.goal.as_ref() == Some(goal) && subject.experiment.layout.per == run.layout().per
+    });
+    let goal = goal.ok_or_else(|| {
+        Error::input("this run has no winners for the experiment's objective")
+            .help("set `objective.minimize` or `objective.maximize`, and run it again")
+    })?;
+    let folder = || locate::new_folder(&run.folder.join("promotions"), "promotion");
+    let promotions =
+        store::promote(run, subject, shelf, duel.terms(test, goal.better, true), folder, &view::Progress::default())?;
+    if shelf.path.exists() {
+        view::say(format!("The tuned settings are in {}", shown(&shelf.path)));
+    }
+    Ok(promotions)
+}

@@ -1,0 +1,20 @@
+/* Fills y with ones through dynamic shared memory, or fails as its fault says. */
+extern __shared__ float tile[];
+
+__global__ void fill(int n, float *y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    tile[threadIdx.x] = 1;
+    __syncthreads();
+{% if fault == "illegal" %}
+    y[(1LL << 44) + i] = 1;
+{% elif fault == "traps" %}
+    __trap();
+{% elif fault == "hangs" %}
+    while (((volatile float *)tile)[0] > 0) {}
+{% elif fault == "broken" %}
+    not C++
+{% elif fault == "skips" %}
+    if (i == 5) return;
+{% endif %}
+    if (i < n) y[i] = tile[blockDim.x - 1 - threadIdx.x];
+}
