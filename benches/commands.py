@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from harness import call, figure, in_turns, rows, runner, seconds, usage, write
+from harness import ROOT, call, figure, in_turns, rows, runner, seconds, usage, write
 
 SPIN = """#include <time.h>
 static double now(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return t.tv_sec + t.tv_nsec * 1e-9; }
@@ -24,7 +24,7 @@ def hyperfine(command: str, runs: int) -> float:
 
 def run(_: Path | None) -> None:
     if not shutil.which("hyperfine"):
-        raise SystemExit("this benchmark needs hyperfine on the PATH")
+        call(ROOT / "scripts/install-packages", "hyperfine")
     launches = experiment('["/bin/true"]', 2000)
     ours, theirs = in_turns(
         10, lambda: seconds(lambda: runner("run", launches)), lambda: seconds(lambda: hyperfine("/bin/true", 2000))

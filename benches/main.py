@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ["kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
+NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
 
 
 def main() -> None:
