@@ -1,6 +1,7 @@
 //! CSV as people and spreadsheets save it: any common separator, decimal commas, a byte-order mark,
 //! lines of title above the header, and empty rows.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::document::read_text;
@@ -150,8 +151,26 @@ impl Sheet {
         }))
     }
 
+    /// Refuses a column of settings in which, say, 1.1 and 1.10 would silently become one.
+    pub fn check_spellings(&self, column: usize) -> Result<()> {
+        let mut seen = HashMap::new();
+        for row in &self.rows {
+            let cell = &row.cells[column];
+            if let Some(Value::Float(number)) =
+                self.value(row, column)?.filter(|value| value.as_f64().is_some_and(|number| number.fract() != 0.0))
+                && let Some(other) = seen.insert(number.to_bits(), cell).filter(|other| *other != cell)
+            {
+                let error = self
+                    .error(row, format!("in column `{}`, `{other}` and `{cell}` are one number", self.header[column]));
+                return Err(error.help("spell them alike or, if they are names, start them with a letter"));
+            }
+        }
+        Ok(())
+    }
+
     /// Every row by column name, without its empty cells.
     pub fn bindings(&self) -> Result<Vec<Bindings>> {
+        (0..self.header.len()).try_for_each(|column| self.check_spellings(column))?;
         let cell = |row, column: usize| Ok(self.value(row, column)?.map(|value| (self.header[column].clone(), value)));
         self.rows
             .iter()
@@ -232,6 +251,7 @@ mod tests {
             ("n;m\n0,5;1.234\n", "ambiguous"),
             ("n,m\n1,2,5\n", "no name"),
             ("n,n\n1,2\n", "two columns"),
+            ("v\n1.1\n1.10\n", "one number"),
         ] {
             assert!(read(text).unwrap_err().to_string().contains(cause), "{text}");
         }

@@ -35,6 +35,14 @@ impl Against<'_> {
             )
             .help("choose the points with `--where`"));
         }
+        // Each side would be scaled by the noise of its own baseline's reading, in every round alike.
+        if experiment.formulas.rests_on_baseline(&layout.watched, layout) {
+            let error = Error::input(format!(
+                "`{}` is relative to a baseline, so two revisions can't be compared by it",
+                layout.watched
+            ));
+            return Err(error.help("compare what it is computed from, as with `--set measure.metric=time`"));
+        }
         let points: Vec<_> =
             Plan::whole(&experiment, &options.grid)?.problems.into_iter().flat_map(|problem| problem.points).collect();
         let mut checkout = Checkout::new(subject, &points, self.revision, registry)?;

@@ -43,6 +43,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut subject = Subject::load(&arguments.layers.request(&arguments.file), registry)?;
     let shelf = Shelf::new(&subject.experiment, arguments.store.as_deref());
     let values = arguments.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
+    if values.len() < arguments.values.len() {
+        return Err(
+            Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
+        );
+    }
     let (mut answers, mut lacking) = look_up(&mut subject, &shelf, &values, arguments.force)?;
     if !lacking.is_empty() && !arguments.no_tune {
         tune(&mut subject, &shelf, &values, &lacking, &arguments.duel)?;
@@ -113,7 +118,7 @@ fn tune(
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
     engine::run(subject, &options, new_folder, &view::Progress::default())?;
-    let promotions = into_store(&Run::open(&folder)?, subject, shelf, Test::Sequential, duel)?;
+    let promotions = into_store(&Run::open(&folder)?, subject, shelf, Test::Sequential, duel, false)?;
     view::say(view::text_table(&table::promotions(&subject.experiment, &promotions), false));
     Ok(())
 }

@@ -49,6 +49,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     let metric = arguments.metric.as_deref().or(layout.map(|layout| layout.watched.as_str())).unwrap_or("time");
     let wanted = Wanted {
         metric,
+        may_guess: arguments.by.is_empty(),
         params: Some(&arguments.by[..]).filter(|by| !by.is_empty()).or(layout.map(|layout| &layout.params[..])),
     };
     let side = |run: &Option<Run>, path| {

@@ -48,7 +48,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         store::copy_store(&arguments.store.clone().unwrap_or_else(|| subject.experiment.document.site.store()), out)?;
         shelf = Shelf::new(&subject.experiment, Some(out));
     }
-    let promotions = into_store(&run, &mut subject, &shelf, arguments.test.into(), &arguments.duel)?;
+    // The command line may have narrowed the axes for this run alone.
+    let is_narrowed = !request.sets.is_empty() || !request.profiles.is_empty();
+    let promotions = into_store(&run, &mut subject, &shelf, arguments.test.into(), &arguments.duel, is_narrowed)?;
     output.table(&table::promotions(&subject.experiment, &promotions))?;
     let has_failed = |promotion: &Promotion| {
         promotion.decision == Decision::Failed || promotion.judgement.is_some_and(|judgement| judgement.new.is_none())
@@ -62,6 +64,7 @@ pub fn into_store(
     shelf: &Shelf,
     test: Test,
     duel: &DuelArguments,
+    defends_off_the_axes: bool,
 ) -> Result<Vec<Promotion>> {
     let goal = run.layout().goal.as_ref().filter(|goal| {
         subject.experiment.layout.goal.as_ref() == Some(goal) && subject.experiment.layout.per == run.layout().per
@@ -71,8 +74,15 @@ pub fn into_store(
             .help("set `objective.minimize` or `objective.maximize`, and run it again")
     })?;
     let folder = || locate::new_folder(&run.folder.join("promotions"), "promotion");
-    let promotions =
-        store::promote(run, subject, shelf, duel.terms(test, goal.better, true), folder, &view::Progress::default())?;
+    let promotions = store::promote(
+        run,
+        subject,
+        shelf,
+        duel.terms(test, goal.better, true),
+        defends_off_the_axes,
+        folder,
+        &view::Progress::default(),
+    )?;
     if shelf.path.exists() {
         view::say(format!("The tuned settings are in {}", shown(&shelf.path)));
     }

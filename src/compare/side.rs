@@ -45,6 +45,8 @@ pub struct Wanted<'a> {
     pub metric: &'a str,
     /// The parameters, from the other side or from `--by`.
     pub params: Option<&'a [String]>,
+    /// Whether further columns may be taken for parameters.
+    pub may_guess: bool,
 }
 
 impl Side {
@@ -96,7 +98,8 @@ impl Side {
                     .map_err(|error| error.within(path.display()))?
             }
         };
-        let params = samples.first().map(|(point, _)| point.keys().cloned().collect()).unwrap_or_default();
+        let empty = || Error::input(format!("{} has no samples", path.display()));
+        let params = samples.first().ok_or_else(empty)?.0.keys().cloned().collect();
         let mut points: IndexMap<Vec<String>, (Bindings, Vec<f64>)> = IndexMap::new();
         samples.into_iter().for_each(|(point, sample)| {
             points.entry(point.values().map(spelling).collect()).or_insert((point, Vec::new())).1.extend(sample)
@@ -174,10 +177,14 @@ fn from_sheet(sheet: &Sheet, wanted: &Wanted<'_>) -> Result<(Metric, Samples)> {
         guess_params(sheet, column)
             .into_iter()
             .map(|column| (sheet.header[column].trim_start_matches("param_").to_owned(), column))
-            .collect()
+            .collect::<Vec<_>>()
     };
-    let params: IndexMap<String, usize> =
-        wanted.params.map_or_else(guessed, |names| names.iter().filter_map(own).collect());
+    let mut params: IndexMap<String, usize> = wanted.params.into_iter().flatten().filter_map(own).collect();
+    // Settings that the other side lacks must not be pooled unasked.
+    params.extend(wanted.may_guess.then(guessed).into_iter().flatten());
+    params.values().try_for_each(|column| sheet.check_spellings(*column))?;
+    // What `show --samples` wrote is in the run's own unit.
+    let usual = (wanted.metric == "time" && find("phase").is_none()).then(|| "s".into());
     let rows = sheet
         .rows
         .iter()
@@ -190,7 +197,7 @@ fn from_sheet(sheet: &Sheet, wanted: &Wanted<'_>) -> Result<(Metric, Samples)> {
         Ok((point, sheet.number(row, column)?))
     };
     Ok((
-        Metric::new(wanted.metric, &unit_of(&sheet.header[column]).unwrap_or_default(), None),
+        Metric::new(wanted.metric, &unit_of(&sheet.header[column]).or(usual).unwrap_or_default(), None),
         rows.map(sample).collect::<Result<_>>()?,
     ))
 }

@@ -186,10 +186,11 @@ impl Bench<'_> {
     ) -> Result<Sample, Failure> {
         let Planned { case, key, baseline, side, .. } = &*entrant.planned;
         let mut row = self.assessor.row(&reading.metrics)?;
-        if *baseline && !self.baselines.contains_key(&entrant.problem) {
-            self.baselines.insert(entrant.problem, self.assessor.baseline_row(case, row.clone()));
-        }
-        let figures = self.assessor.assess(case, &mut row, self.baselines.get(&entrant.problem).map(Vec::as_slice))?;
+        let known = self.baselines.get(&entrant.problem);
+        let first = (*baseline && known.is_none()).then(|| self.assessor.baseline_row(case, row.clone()));
+        let figures = self.assessor.assess(case, &mut row, known.or(first.as_ref()).map(Vec::as_slice))?;
+        // Only a reading that has passed the checks may judge others.
+        self.baselines.extend(first.map(|row| (entrant.problem, row)));
         let Reading { metrics, labels, iterations, .. } = reading;
         let elapsed = reading.elapsed.unwrap_or(elapsed).as_secs_f64();
         let sample = Sample {
@@ -238,7 +239,9 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn fail(&mut self, entrant: &mut Entrant, stage: Stage, failure: Failure) -> Result<()> {
+    fn fail(&mut self, entrant: &mut Entrant, stage: Stage, mut failure: Failure) -> Result<()> {
+        // The old side's checkout is gone once the run is over.
+        failure.repeat.take_if(|_| self.old.is_some() && entrant.planned.side == Some(Side::Old));
         // A signal to the whole job ends the program too, and that is no fault of the point's.
         if failure.status == Status::Crashed {
             signals::check()?;

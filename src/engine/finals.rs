@@ -61,7 +61,14 @@ impl Bench<'_> {
 
     fn heat(&mut self, finalists: &[&Entrant], repeat: Repeat) -> Result<Vec<Entrant>> {
         let keys: Vec<Key> = finalists.iter().map(|entrant| entrant.planned.key).collect();
-        let id = Key::of(&keys);
+        // A finalist that is tried again must share its rounds too, so that makes another heat.
+        let retries = |entrant: &&Entrant| {
+            self.history
+                .traces
+                .get(&entrant.planned.key)
+                .map_or(0, |trace| trace.falls.saturating_sub(entrant.has_failed().into()))
+        };
+        let id = Key::of(&(&keys, finalists.iter().map(retries).sum::<u32>()));
         let stage =
             Stage::Final { heat: id, first_index: finalists.iter().map(|entrant| entrant.round).max().unwrap_or(0) };
         let mut entrants: Vec<Entrant> =

@@ -46,7 +46,13 @@ impl Field {
         }
         let step = |a: f64, b: f64| Some((a / b).ln().abs()).filter(|step| step.is_finite());
         self.steps[0].extend(entrant.scores.windows(2).take(8).filter_map(|pair| step(pair[0], pair[1])));
-        self.steps[1].extend(warmup.zip(entrant.scores.first()).and_then(|(warmup, first)| step(warmup, *first)));
+        // A warm-up shares its seed with the first sample, so their being equal says nothing of the noise.
+        self.steps[1].extend(
+            warmup
+                .zip(entrant.scores.first())
+                .and_then(|(warmup, first)| step(warmup, *first))
+                .filter(|step| *step > 0.0),
+        );
         self.steps.iter_mut().for_each(|steps| steps.truncate(NOISE_KEEPS));
     }
 

@@ -21,6 +21,16 @@ impl Experiment {
             if !self.layout.params.iter().any(|known| known == name) {
                 return Err(Error::unknown("parameter", name, &self.layout.params).at(&entry.key));
             }
+            let is_quoted_number = entry.node.to_value().as_str().is_some_and(|text| text.parse::<f64>().is_ok());
+            let slot = self.layout.params.iter().position(|known| known == name).unwrap_or_default();
+            if is_quoted_number
+                && self.grid.unconstrained().first()?.is_some_and(|point| point[slot].as_f64().is_some())
+            {
+                return Err(entry
+                    .node
+                    .error(format!("`{name}` is a number, and this is a string"))
+                    .help("leave out the quotes"));
+            }
             if self.layout.per.iter().any(|known| known == name) {
                 let error = Error::input(format!("`{name}` names the problem, so the baseline can't fix it"));
                 return Err(error.help("remove it here or from `per`").at(&entry.key));

@@ -34,6 +34,15 @@ impl Formulas {
             && !layout.params.iter().chain(&layout.derived).any(|name| name == "baseline")
     }
 
+    /// Whether a metric reads the baseline, itself or through others.
+    pub fn rests_on_baseline(&self, metric: &str, layout: &Layout) -> bool {
+        let mut formula = self.ordered.iter().filter(|(slot, _)| self.names[*slot] == metric);
+        formula.any(|(_, expression)| {
+            Self::reads_baseline(expression, layout)
+                || expression.names().any(|name| self.rests_on_baseline(name, layout))
+        })
+    }
+
     pub fn expressions(&self) -> impl ExactSizeIterator<Item = &Expr> {
         self.ordered.iter().map(|(_, expression)| expression)
     }

@@ -23,12 +23,13 @@ pub(super) fn mark(words: &[String]) -> String {
 pub(super) fn quote_marked(script: &str) -> Result<String> {
     let mut reader = Reader::default();
     let mut quoted = String::new();
-    for (index, piece) in script.split(MARK).enumerate() {
+    let pieces: Vec<&str> = script.split(MARK).collect();
+    for (index, piece) in pieces.iter().enumerate() {
         if index % 2 == 0 {
             piece.chars().for_each(|c| reader.read(c));
             quoted.push_str(piece);
         } else {
-            quoted.push_str(&reader.quote(piece)?);
+            quoted.push_str(&reader.quote(piece, pieces.get(index + 1).unwrap_or(&""))?);
         }
     }
     Ok(quoted)
@@ -39,6 +40,7 @@ enum Inside {
     Single,
     Double,
     Parentheses,
+    Braces,
     Backticks,
     Comment,
 }
@@ -49,12 +51,15 @@ struct Reader {
     open: Vec<Inside>,
     previous: Option<char>,
     escaped: bool,
+    /// Whether the text so far ends in `$name`, which a value would lengthen.
+    in_variable: bool,
     saw_here_document: bool,
 }
 
 impl Reader {
     fn read(&mut self, c: char) {
         let previous = self.previous.replace(c);
+        self.in_variable = (c.is_ascii_alphanumeric() || c == '_') && (self.in_variable || previous == Some('$'));
         if std::mem::take(&mut self.escaped) {
             self.previous = Some('_');
             return;
@@ -64,10 +69,12 @@ impl Reader {
             | (Some(Inside::Comment), '\n')
             | (Some(Inside::Double), '"')
             | (Some(Inside::Backticks), '`')
+            | (Some(Inside::Braces), '}')
             | (Some(Inside::Parentheses), ')') => drop(self.open.pop()),
             (Some(Inside::Single | Inside::Comment), _) => {}
             (_, '\\') => self.escaped = true,
             (_, '`') => self.open.push(Inside::Backticks),
+            (_, '{') if previous == Some('$') => self.open.push(Inside::Braces),
             (_, '(') if previous == Some('$') => self.open.push(Inside::Parentheses),
             (Some(Inside::Double), _) => {}
             (_, '(') => self.open.push(Inside::Parentheses),
@@ -79,15 +86,24 @@ impl Reader {
         }
     }
 
-    fn quote(&mut self, value: &str) -> Result<String> {
+    fn quote(&mut self, value: &str, after: &str) -> Result<String> {
         self.previous = Some('_');
         let escaped = std::mem::take(&mut self.escaped);
-        if is_plain(value) {
+        let would_lengthen = std::mem::take(&mut self.in_variable) && self.open.last() != Some(&Inside::Single);
+        // A number before `>` or `<` would name a file descriptor.
+        let would_redirect = self.open.is_empty() && after.starts_with(['<', '>']);
+        if is_plain(value) && (self.saw_here_document || !(would_lengthen || would_redirect)) {
             return Ok(value.into());
         }
-        if escaped || self.saw_here_document || self.open.contains(&Inside::Backticks) {
+        if is_plain(value) {
+            return Ok(format!("\"\"{value}"));
+        }
+        if escaped
+            || self.saw_here_document
+            || self.open.iter().any(|inside| matches!(inside, Inside::Backticks | Inside::Braces))
+        {
             return Err(Error::input(format!(
-                "`{value}` can't be quoted after a backslash or a here-document, or between backticks"
+                "`{value}` can't be quoted after a backslash or a here-document, or inside backticks or `${{ }}`"
             ))
             .help("use `$( )` for backticks and `files` for here-documents, or mark the value `| raw`"));
         }
@@ -124,6 +140,13 @@ mod tests {
                 assert_eq!(String::from_utf8(output.stdout).unwrap(), value, "{script}");
             }
         }
+    }
+
+    #[test]
+    fn a_plain_value_does_not_merge_with_its_neighbours() {
+        let script = render("a=out; printf %s \"$a{{ x }}\" $a{{ x }} $(({{ x }}>1)) {{ x }}>&1", "2").unwrap();
+        assert_eq!(Command::new("sh").arg("-c").arg(script).output().unwrap().stdout, b"out2out212");
+        assert!(render("echo \"${a:-{{ x }}}\"", "$(id)").is_err());
     }
 
     #[test]

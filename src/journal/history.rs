@@ -45,6 +45,8 @@ pub struct Trace {
     pub rows: Vec<u32>,
     pub end: Option<End>,
     pub labels: Vec<(String, String)>,
+    /// How often it has failed in a final.
+    pub falls: u32,
 }
 
 /// The part of reading that is particular to one journal file.
@@ -102,6 +104,7 @@ impl History {
             }
             Record::End(end) => {
                 let trace = self.traces.entry(end.key).or_default();
+                trace.falls += u32::from(end.phase == Phase::Final);
                 trace.end = Some(end);
             }
             Record::Batch(batch) => _ = self.batches.insert(batch.id, batch.seconds),

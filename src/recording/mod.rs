@@ -127,6 +127,7 @@ fn from_sheet(sheet: &Sheet, params: &[String]) -> Result<Recording> {
         cells.peek().is_some() && cells.all(|cell| cell.starts_with(char::is_alphabetic))
     };
     let columns: Vec<usize> = others.into_iter().filter(|column| !is_remark(column)).collect();
+    keys.iter().try_for_each(|column| sheet.check_spellings(*column))?;
     let mut recording = Recording::default();
     for name in columns.iter().map(|column| &sheet.header[*column]) {
         let unit = if name == "time" {

@@ -40,7 +40,8 @@ impl Run {
         let (baseline, metric) = (self.problems[self.points[point].problem].baseline?, self.watched());
         let (own, base) = (self.series(point, phase, metric), self.series(baseline, phase, metric));
         let (top, bottom) = if self.better(metric) == Better::Higher { (own, base) } else { (base, own) };
-        let value = Some(stats::median(&top)? / stats::median(&bottom)?).filter(|ratio| ratio.is_finite())?;
+        let positive = |series: &[f64]| stats::median(series).filter(|median| *median > 0.0);
+        let value = positive(&top)? / positive(&bottom)?;
         let interval = if point == baseline {
             Some(Interval { low: 1.0, high: 1.0 })
         } else {

@@ -70,11 +70,20 @@ impl<'a> Lookup<'a> {
 
     /// A setting as a point of a problem, if today's file still allows it there.
     pub fn point(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
+        self.point_with(problem, setting, problem)
+    }
+
+    /// As [`point`](Self::point), where the setting need only meet the constraints.
+    pub fn point_off_the_axes(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
+        self.point_with(problem, setting, &setting.clone().into_iter().chain(problem.clone()).collect())
+    }
+
+    fn point_with(&self, problem: &Bindings, setting: &Bindings, pins: &Bindings) -> Result<Option<Point>> {
         let experiment = &self.subject.experiment;
         let params: Option<Vec<Value>> =
             experiment.layout.params.iter().map(|name| problem.get(name).or(setting.get(name)).cloned()).collect();
         let Some(point) = params.and_then(|params| experiment.grid.complete(&params).ok()) else { return Ok(None) };
-        let is_allowed = experiment.grid.pinned(problem).contains(&point)
+        let is_allowed = experiment.grid.pinned(pins).contains(&point)
             || experiment.baseline_of(problem)?.is_some_and(|baseline| baseline == point);
         Ok(is_allowed.then_some(point))
     }

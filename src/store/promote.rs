@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::entry::{Entry, Evidence, Victory};
 use super::lookup::Lookup;
 use super::shelf::Shelf;
-use crate::engine::{Bout, Duel, Observer, Options, Pair, Subject, Terms};
+use crate::engine::{Bout, Duel, Event, Observer, Options, Pair, Subject, Terms};
 use crate::error::Result;
 use crate::grid::Point;
 use crate::model::{Bindings, Key};
@@ -32,6 +32,8 @@ pub struct Promotion {
     pub judgement: Option<Judgement>,
 }
 
+const STORED: &str = "stored setting";
+
 struct Contest {
     problem: Bindings,
     winner: Point,
@@ -41,17 +43,20 @@ struct Contest {
     stored: Option<Entry>,
 }
 
+/// With `defends_off_the_axes`, a stored setting must be beaten even if this run's grid leaves it out.
 /// `folder` is asked for a place for the contests' journal.
 pub fn promote(
     run: &Run,
     subject: &mut Subject,
     shelf: &Shelf,
     terms: Terms,
+    defends_off_the_axes: bool,
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<Vec<Promotion>> {
     let mut lookup = Lookup::new(subject, shelf)?;
     let (mut contests, mut promotions) = (Vec::new(), Vec::new());
+    let mut is_outdated = false;
     for problem in &run.problems {
         let setting = run
             .winner(problem)
@@ -73,10 +78,21 @@ pub fn promote(
         };
         let stored = lookup.entries.get(&problem.values).cloned();
         // A stale entry's setting may well be good still, and is measured with today's code.
-        let held = stored.as_ref().map(|entry| lookup.point(&problem.values, &entry.setting)).transpose()?.flatten();
+        let as_point = if defends_off_the_axes { Lookup::point_off_the_axes } else { Lookup::point };
+        let held =
+            stored.as_ref().map(|entry| as_point(&lookup, &problem.values, &entry.setting)).transpose()?.flatten();
+        // A stale setting that won only under the old code has yet to beat anything.
+        let is_fresh =
+            held.as_ref().map(|point| lookup.code(point)).transpose()? == stored.as_ref().map(|entry| entry.code);
+        let held = held.filter(|point| is_fresh || *point != winner);
+        let won_as = run.winner(problem).map(|winner| run.points[winner.point].key);
+        is_outdated |= Some(lookup.subject.identify(winner.clone(), false)?.key) != won_as;
         let baseline = lookup.subject.experiment.baseline_of(&problem.values)?;
-        let incumbent = held.map(|point| (point, "stored setting")).or(baseline.map(|point| (point, "baseline")));
+        let incumbent = held.map(|point| (point, STORED)).or(baseline.map(|point| (point, "baseline")));
         contests.push(Contest { problem: problem.values.clone(), winner, incumbent, stored });
+    }
+    if is_outdated {
+        observer.notice(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
     }
     if contests.is_empty() {
         return Ok(promotions);
@@ -95,10 +111,17 @@ pub fn promote(
         promotions.push(promotion);
     }
     shelf.update(|entries| {
-        for (index, contest, entry) in
-            changes.into_iter().filter_map(|(index, contest, entry)| Some((index, contest, entry?)))
-        {
-            if entries.get(&contest.problem) == contest.stored.as_ref() {
+        for (index, contest, entry) in changes {
+            let is_untouched = entries.get(&contest.problem) == contest.stored.as_ref();
+            // The stored setting was measured too, so it has failed as well, and must not be served.
+            if is_untouched
+                && promotions[index].decision == Decision::Failed
+                && contest.incumbent.as_ref().is_some_and(|(_, name)| *name == STORED)
+            {
+                entries.remove(&contest.problem);
+            }
+            let Some(entry) = entry else { continue };
+            if is_untouched {
                 entries.put(entry);
             } else {
                 let Promotion { decision, picked, discarded, reason, .. } = &mut promotions[index];

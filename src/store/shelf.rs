@@ -1,17 +1,18 @@
-//! The store's file for one experiment on one kind of hardware.
+//! The store's file for one experiment, with one set of constants, on one kind of hardware.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, FORMAT, Hardware, Header, problem_id};
-use crate::document::read_text;
+use crate::document::{Kind, Node, read_text};
 use crate::error::{Error, Result};
 use crate::experiment::Experiment;
 use crate::host::{disk, machine};
 use crate::limits;
 use crate::model::{Bindings, Key};
+use crate::recording::spelling;
 
 pub struct Shelf {
     pub path: PathBuf,
@@ -28,6 +29,10 @@ impl Entries {
 
     pub fn put(&mut self, entry: Entry) -> Option<Entry> {
         self.0.insert(problem_id(&entry.problem), entry)
+    }
+
+    pub fn remove(&mut self, problem: &Bindings) {
+        self.0.remove(&problem_id(problem));
     }
 
     /// By problem, with numbers in their own order.
@@ -55,7 +60,18 @@ impl Shelf {
         let name = format!("{} {}", hardware.model, hardware.arch).to_lowercase();
         let words: Vec<&str> =
             name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(12).collect();
-        let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&hardware).to_string());
+        // Other constants make other problems, so a quick run can't displace what a full one found.
+        let written = document
+            .root
+            .get("params")
+            .into_iter()
+            .flat_map(Node::entries)
+            .filter(|(_, entry)| matches!(entry.node.kind, Kind::Scalar(_)));
+        let constants: BTreeMap<&str, String> = written
+            .filter(|(name, _)| layout.per.iter().all(|per| per != name))
+            .map(|(name, entry)| (name, spelling(&entry.node.to_value())))
+            .collect();
+        let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&(&hardware, constants)).to_string());
         Self {
             path: store.map_or_else(|| document.site.store(), Path::to_owned).join(document.name()).join(file),
             hardware,

@@ -130,6 +130,17 @@ impl Table {
         Table { height: parts.iter().map(|table| table.height).sum(), columns: names.into_iter().map(column).collect() }
     }
 
+    /// Numbers the columns whose name an earlier one has.
+    pub fn new(height: usize, mut columns: Vec<Column>) -> Self {
+        let mut taken = IndexSet::new();
+        for column in &mut columns {
+            let mut names =
+                std::iter::once(column.name.clone()).chain((2..).map(|number| format!("{}_{number}", column.name)));
+            column.name = names.find(|name| taken.insert(name.clone())).unwrap_or_default();
+        }
+        Self { height, columns }
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }

@@ -63,7 +63,7 @@ pub(super) fn side_column<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> Op
 
 /// Points that haven't been measured.
 pub fn grid(layout: &Layout, points: &[Point]) -> Table {
-    Table { height: points.len(), columns: setting_columns(layout, usize::MAX, points.iter()) }
+    Table::new(points.len(), setting_columns(layout, usize::MAX, points.iter()))
 }
 
 pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
@@ -127,7 +127,7 @@ pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
             &members.par_iter().map(|member| run.speedup(*member, phase)).collect::<Vec<_>>(),
         ));
     }
-    Ok(Table { height: members.len(), columns })
+    Ok(Table::new(members.len(), columns))
 }
 
 fn estimate_columns(name: &str, unit: Option<&str>, role: Role, estimates: &[Option<Estimate>]) -> [Column; 3] {

@@ -39,5 +39,5 @@ pub fn samples(run: &Run, for_sql: bool) -> Table {
             );
         }
     }
-    Table { height: rows.len(), columns }
+    Table::new(rows.len(), columns)
 }

@@ -44,7 +44,7 @@ pub fn comparison(Comparison { metric, params, rows, .. }: &Comparison) -> Table
         metric.unit.as_deref(),
     ));
     columns.push(Column::values("verdict", rows.iter().map(|(_, judgement)| Some(judgement.verdict.name()))));
-    Table { height: rows.len(), columns }
+    Table::new(rows.len(), columns)
 }
 
 pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> Table {
@@ -77,7 +77,7 @@ pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> Table {
             .map(|column| column.role(Role::Detail)),
     );
     columns.push(Column::values("reason", promotions.iter().map(|promotion| Some(promotion.reason.as_str()))));
-    Table { height: promotions.len(), columns }
+    Table::new(promotions.len(), columns)
 }
 
 /// An entry that was borrowed from another problem has no figures, since they aren't this problem's.
@@ -111,5 +111,5 @@ pub fn stored(experiment: &Experiment, answers: &[Answer]) -> Table {
             (!answer.is_exact).then(|| crate::Value::from(describe_bindings(&answer.entry.problem).as_str()))
         }),
     ));
-    Table { height: answers.len(), columns }
+    Table::new(answers.len(), columns)
 }

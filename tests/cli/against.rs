@@ -102,3 +102,12 @@ fn an_unknown_revision_or_no_repository_exits_2() {
     repository("").runner("run repo/bench/e.toml --against=--help").exits(2).says("no revision");
     Lab::with(EXPERIMENT).runner("run e.toml --against HEAD").exits(2).says("not in a git repository");
 }
+
+#[test]
+fn a_metric_that_rests_on_a_baseline_is_refused() {
+    let flags = "--set objective.baseline.n=1 --set metrics.a.expr=baseline.time/time --set metrics.b.expr=2*a --set measure.metric=b";
+    repository("echo 1\n")
+        .runner(&format!("run repo/bench/e.toml --against HEAD {flags}"))
+        .exits(2)
+        .says("relative to a baseline");
+}

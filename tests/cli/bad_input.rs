@@ -39,6 +39,7 @@ fn each_fault_shows_its_line_cause_and_remedy() {
         ("params.n = [1, 0]\nderived.q = '1 // n'\nconstraints.c = 'q > 0'", 2, "at n=0", ""),
         ("[objective]\nminimize = 'tme'", 2, "unknown metric `tme`", "`time`"),
         ("params = { a = [1, 2], b = [1, 2] }\nobjective.baseline = { a = 1 }", 2, "exactly one point", "`b`"),
+        ("params.a = [1, 2]\nobjective.baseline = { a = '1' }", 2, "is a number", "quotes"),
         ("[checks]\nc = 'time | nofilter'", 2, "unknown filter", ""),
         ("[metrics]\nm = { regex = '(' }", 2, "invalid regex", "single quotes"),
         ("[metrics]\nm = { regex = '(a)', json = 'a' }", 2, "more than one source", "keep one"),

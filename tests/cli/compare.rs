@@ -111,12 +111,14 @@ fn sides_that_cannot_be_compared_exit_2() {
     measure(&lab, "old", "[10]", "");
     measure(&lab, "bytes", "[10]", "--set metrics.time.unit=B");
     lab.write("other.csv", "n,time\n7,1\n");
+    lab.write("wider.csv", "n,threads,time\n0,1,5\n0,8,1\n");
     lab.write("bad.csv", "n,time\n0,1\n0,fast\n");
     for (line, cause) in [
         ("old other.csv", "no point in common"),
         ("old old --metric tme", "`time`"),
         ("old other.csv --metric rate", "unknown metric"),
         ("old bytes", "can't be converted"),
+        ("wider.csv old", "differ in `threads`"),
         ("old bad.csv", "bad.csv:3"),
     ] {
         lab.runner(&format!("compare {line}")).exits(2).says(cause);

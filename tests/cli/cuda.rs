@@ -98,6 +98,8 @@ fn arguments_are_checked_against_the_ptx() {
     lab.runner("run e.toml --set backend.kernel.args.n.type=i64")
         .exits(1)
         .says("parameter 1 is an integer or pointer of 4 bytes");
+    lab.write("k.cu", "__global__ void fills(double2 n, float *y) { y[0] = n.y; }");
+    lab.runner("run e.toml").exits(1).says("parameter 1 is a structure");
     assert!(!lab.read("calls").contains("cuLaunchKernel"));
 }
 

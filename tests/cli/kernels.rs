@@ -123,3 +123,12 @@ fn a_killed_runner_takes_its_worker_along() {
     runner.wait().unwrap();
     wait_until("the worker has ended", || lab.survivors().is_empty());
 }
+
+#[test]
+fn an_infinity_is_right_only_where_the_reference_has_it() {
+    let lab = Lab::with(&format!(
+        "params.value = ['INFINITY', '42']\n[backend.kernel]\nsource = 'k.c'\nname = 'k'\nreference.name = 'right'\nargs.y = {{ type = 'f32', shape = 1 }}\n{ONCE}"
+    ));
+    lab.write("k.c", "#include <math.h>\nvoid k(float *y) { *y = value; }\nvoid right(float *y) { *y = INFINITY; }\n");
+    assert_eq!(column(&lab.run(1), "status"), json!(["ok", "wrong"]));
+}

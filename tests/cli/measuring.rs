@@ -151,3 +151,41 @@ fn racing_cuts_a_sample_that_runs_far_too_long() {
     );
     assert_eq!(lab.read("log").matches("1.5").count(), 1, "only the warm-up runs to its end");
 }
+
+#[test]
+fn a_seeded_warm_up_does_not_pass_for_an_absence_of_noise() {
+    // Point 1 is the best, but has an unlucky first seed.
+    let lab = printing(
+        "n = { from = 1, to = 8 }",
+        "echo {{ 100 + n + ([20, -20, -5][sample % 3] if n == 1 else [0, 20, -20][sample % 3]) }}",
+        "[measure]\nrepeat = 9\n[objective]\nminimize = 'time'\n[search]\nrace = true",
+    );
+    lab.run(0);
+    assert_eq!(lab.rows("show e.toml --best")[0]["n"], 1);
+}
+
+#[test]
+fn a_baseline_that_is_wrong_judges_no_other_point() {
+    let lab = printing(
+        "n = [0, 1]",
+        "echo {{ n }}",
+        "[checks]\npositive = 'time > 0'\nsame = 'time == baseline.time'\n[objective]\nbaseline = { n = 0 }",
+    );
+    assert_eq!(column(&lab.run(1), "status"), json!(["wrong", "ok"]));
+}
+
+#[test]
+fn a_finalist_that_is_tried_again_shares_its_rounds() {
+    let lab = printing(
+        "n = [1, 2]",
+        "test {{ n == 1 and sample > 3 }} = false -o -e mended && echo {{ n }}",
+        "[measure]\nrepeat = 2\n[objective]\nminimize = 'time'",
+    );
+    lab.run(0);
+    lab.write("mended", "");
+    for flags in ["--retry-failed", ""] {
+        lab.runner(&format!("run e.toml --resume {flags}")).exits(0);
+        assert_eq!(lab.rows("show e.toml --samples --where \"n == 2 and phase == 'final'\"").len(), 12);
+        assert_eq!(lab.rows("show e.toml --best")[0]["n"], 1);
+    }
+}

@@ -38,7 +38,7 @@ fn a_plugin_that_misbehaves_costs_one_point() {
 
 #[test]
 fn one_warm_process_serves_all_points_and_its_messages_fit_the_schema() {
-    let lab = moody(&["fine", "good", "declines"]);
+    let lab = moody(&["fine", "repeats", "declines"]);
     lab.run(0);
     assert_eq!(lab.read("messages").matches("hello").count(), 1);
     let script = "import json, sys, jsonschema\nfor line in open('messages'): jsonschema.validate(json.loads(line), json.load(open(sys.argv[1])))";

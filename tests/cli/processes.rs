@@ -113,3 +113,12 @@ fn loading_before_the_ready_line_is_not_timed() {
     assert!(number(&rows[0], "time") < 2.0);
     assert_fault(&rows[1], "failed", "without printing `loaded`");
 }
+
+#[test]
+fn many_copies_fit_under_a_low_limit_on_open_files_which_programs_still_see() {
+    let lab = Lab::with(&format!(
+        "backend.command = {{ shell = 'ulimit -Sn', procs = 40, pin = false }}\nmetrics.files = {{ regex = '(.+)', combine = 'max' }}\n{ONCE}"
+    ));
+    lab.shell("ulimit -Sn 64; exec \"$RUNNER\" run e.toml").exits(0);
+    assert_eq!(lab.rows("show e.toml")[0]["files"], 64.0);
+}

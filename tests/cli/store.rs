@@ -148,3 +148,27 @@ fn a_store_that_cannot_be_trusted_is_reported_and_never_overwritten() {
     std::fs::write(shelf(&lab), format!("\u{feff}{}", good.replace('\n', "\r\n"))).unwrap();
     assert_eq!(blocks(&lab, "--no-tune"), json!([2, 2]));
 }
+
+#[test]
+fn a_narrowed_or_smaller_run_displaces_nothing_and_a_broken_setting_is_dropped() {
+    let lab = tunable();
+    promote(&lab, "");
+    for flags in ["--set params.block=[1,3]", "--set params.block=[1,3] --set params.tag=quick"] {
+        lab.runner(&format!("run e.toml {flags}")).exits(0);
+        lab.runner("promote e.toml").exits(0);
+        assert_eq!(blocks(&lab, "--no-tune"), json!([2, 2]), "{flags}");
+    }
+    lab.run(0);
+    set_times(&lab, ["100", "broken", "95"]);
+    lab.runner("promote e.toml").exits(1);
+    lab.runner("best e.toml --no-tune").exits(1);
+}
+
+#[test]
+fn an_outdated_runs_winner_must_beat_the_baseline_again() {
+    let lab = tunable();
+    promote(&lab, "");
+    lab.write("job.sh", "echo $1\n");
+    lab.runner("promote e.toml").exits(0).says("has changed since this run");
+    assert_eq!(blocks(&lab, "--no-tune"), json!([1, 1]));
+}

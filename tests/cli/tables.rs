@@ -76,3 +76,11 @@ fn colour_is_for_terminals_that_want_it() {
     let plain = lab.shell(&format!("NO_COLOR=1 {in_terminal}")).exits(0).prints("b ↓");
     assert!(!plain.stdout.contains("\x1b[0m"), "{}", plain.stdout);
 }
+
+#[test]
+fn columns_that_would_share_a_name_are_numbered() {
+    let lab =
+        Lab::with("backend.command.run = ['true']\nmeasure.repeat = 1\nmetrics = { a.expr = '1', a_low.expr = '2' }\n");
+    lab.run(0);
+    assert_eq!(lab.rows("query 'select a_low_2 from points' e.toml")[0]["a_low_2"], 2.0);
+}

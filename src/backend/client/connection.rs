@@ -132,7 +132,11 @@ impl Connection {
         line.push(b'\n');
         // A worker that is gone fails the read that follows, which knows why.
         drop(self.socket.write_all(&line));
-        let reply: Numbered<Reply> = self.receive(deadline, timeout)?;
+        let mut reply: Numbered<Reply> = self.receive(deadline, timeout)?;
+        // A second answer to the last request is no fault of this point's.
+        if reply.id == self.requests - 1 {
+            reply = self.receive(deadline, timeout)?;
+        }
         if reply.id != self.requests {
             return Err(self
                 .explain(Failure::failed(format!(

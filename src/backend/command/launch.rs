@@ -79,7 +79,7 @@ impl Command {
             .as_ref()
             .map_or(Ok(()), |script| self.run_hook("setup", script, case, first, Some(&mut services)));
         let mut readings = setup.and_then(|()| {
-            let finished = self.supervisor()?.run(&job)?;
+            let finished = self.supervisor.run(&job)?;
             match finished.failure(&job) {
                 Some(_) if cutoff.is_some() && finished.report.ending == Ending::TimedOut => Err(Fault::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::explain(failure.into())),
@@ -103,11 +103,6 @@ impl Command {
         readings
     }
 
-    fn supervisor(&mut self) -> Result<&mut Supervisor, Error> {
-        let supervisor = self.supervisor.take().map_or_else(Supervisor::start, Ok)?;
-        Ok(self.supervisor.insert(supervisor))
-    }
-
     /// With `keeper`, processes that the hook leaves running live as long as the supervisor put there.
     fn run_hook(
         &mut self,
@@ -118,7 +113,7 @@ impl Command {
         keeper: Option<&mut Option<Supervisor>>,
     ) -> Result<(), Fault> {
         let job = Job { linger: keeper.is_some(), ..Job::new(vec![rendered.program(script)], Some(case.timeout())) };
-        let finished = self.supervisor()?.run(&job)?;
+        let finished = self.supervisor.run(&job)?;
         if finished.report.ending == Ending::LeftChildren {
             keeper.into_iter().for_each(|keeper| *keeper = self.supervisor.take());
             return Ok(());

@@ -24,7 +24,7 @@ use super::launcher::{self, Family, Launcher};
 use super::{Backend, Fault, Progress, Readiness, Reading, Recipe, Turn, build_all};
 use crate::error::{Error, Result};
 use crate::experiment::{Case, Dialect, Document, Offer};
-use crate::host::{Supervisor, disk};
+use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Failure, Key, Metric};
 
 pub const DIALECT: Dialect =
@@ -41,7 +41,7 @@ pub struct Command {
     tables: HashMap<String, Regex>,
     renderer: Renderer,
     inputs: Inputs,
-    supervisor: Option<Supervisor>,
+    supervisor: SharedSupervisor,
     /// The site's launcher and the experiment's folder, and what was found by them.
     site_launcher: (Vec<String>, PathBuf),
     launcher: Option<Launcher>,

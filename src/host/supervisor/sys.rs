@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_long, c_short, c_ulong, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, RawFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::wire::Process;
@@ -22,10 +23,14 @@ const PR_SET_NAME: c_int = 15;
 const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const CLOEXEC_NONBLOCK: c_int = 0o2_000_000 | 0o4_000;
 const CLONE_VM_VFORK: c_int = 0x100 | 0x4000;
+const RLIMIT_NOFILE: c_int = 7;
 const WNOHANG: c_int = 1;
 const POLLIN: c_short = 1;
 
 type SignalSet = [u64; 16];
+
+/// The limits on open files as they were inherited, which programs get back.
+static FILE_LIMITS: OnceLock<[c_ulong; 2]> = OnceLock::new();
 
 #[repr(C)]
 pub struct PollFd {
@@ -62,6 +67,8 @@ unsafe extern "C" {
     fn sigprocmask(how: c_int, set: *const SignalSet, old: *mut SignalSet) -> c_int;
     fn signalfd(fd: c_int, set: *const SignalSet, flags: c_int) -> c_int;
     fn signal(number: c_int, handler: usize) -> usize;
+    fn getrlimit(resource: c_int, limits: *mut [c_ulong; 2]) -> c_int;
+    fn setrlimit(resource: c_int, limits: *const [c_ulong; 2]) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     safe fn setsid() -> c_int;
     safe fn setpgid(pid: c_int, group: c_int) -> c_int;
@@ -84,6 +91,11 @@ pub fn become_supervisor() -> io::Result<File> {
         prctl(PR_SET_NAME, c"supervisor".as_ptr());
         checked(prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong))?;
         signal(SIGCHLD, 0);
+        // Each copy takes several pipes.
+        let mut limits = [0; 2];
+        if getrlimit(RLIMIT_NOFILE, &raw mut limits) == 0 {
+            setrlimit(RLIMIT_NOFILE, &[FILE_LIMITS.get_or_init(|| limits)[1]; 2]);
+        }
         // A scheduler signals every process of a job. Runner decides what follows, by closing the pipe.
         checked(sigprocmask(SIG_SETMASK, &set(&[SIGCHLD, SIGHUP, SIGINT, SIGTERM]), std::ptr::null_mut()))?;
         Ok(File::from_raw_fd(checked(signalfd(-1, &set(&[SIGCHLD]), CLOEXEC_NONBLOCK))?))
@@ -149,16 +161,19 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
             for (target, stream) in streams.into_iter().enumerate() {
                 dup2(stream, target as c_int);
             }
-            let step = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
-                "pin"
+            if let Some(limits) = FILE_LIMITS.get() {
+                setrlimit(RLIMIT_NOFILE, limits);
+            }
+            let (step, path) = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
+                ("pin", &program)
             } else if chdir(cwd.as_ptr()) < 0 {
-                "enter the folder for"
+                ("enter", &cwd)
             } else {
                 gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
                 execvp(program.as_ptr(), args.as_ptr());
-                "start"
+                ("start", &program)
             };
-            eprintln!("can't {step} {}: {}", program.to_string_lossy(), io::Error::last_os_error());
+            eprintln!("can't {step} {}: {}", path.to_string_lossy(), io::Error::last_os_error());
         };
         // `execvp` takes both the environment and the PATH to search from `environ`.
         let (inherited, combined) = (environ, environment(&declared));

@@ -36,7 +36,8 @@ fn failure(DriverError(code): DriverError) -> Failure {
         // Out of memory, and too many registers for the block. Neither harms the context.
         2 | 701 => Status::Unsupported,
         1 => Status::Failed,
-        200..=222 | 500 => Status::BuildFailed,
+        // An image or a symbol that can't be loaded.
+        200 | 209 | 218 | 221 | 222 | 500 => Status::BuildFailed,
         // 700, 702, 710 and 714 to 719 poison the process, and an unknown error may.
         _ => Status::Crashed,
     };

@@ -21,7 +21,8 @@ use crate::protocol::kernel::{Api, Array, Binding, DeviceInfo, Geometry, Launch,
 use crate::worker::compile::{Compile, build_failure};
 use crate::worker::serve::Measured;
 
-const INSTALL: &str = "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
+const INSTALL: &str =
+    "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
 
 pub struct Opencl {
     info: DeviceInfo,

@@ -11,6 +11,8 @@ pub struct Parameter {
     pub is_pointer: Option<bool>,
     /// Of the scalar, or of what is pointed to: its bytes, and whether it is a float.
     pub element: Option<(usize, bool)>,
+    /// The bytes of a structure that is passed by value.
+    pub structure: Option<usize>,
 }
 
 impl Parameter {
@@ -18,7 +20,8 @@ impl Parameter {
         // Where pointers can't be told from integers, an array passes for 8 bytes.
         let is_disguised = self.is_pointer.is_none() && argument.is_array();
         let element = if is_disguised { (8, false) } else { (argument.kind.bytes(), argument.kind.is_float()) };
-        self.is_pointer.is_none_or(|is_pointer| is_pointer == argument.is_array())
+        self.structure.is_none_or(|bytes| bytes == element.0)
+            && self.is_pointer.is_none_or(|is_pointer| is_pointer == argument.is_array())
             && self.element.is_none_or(|known| known == element)
     }
 }
@@ -57,7 +60,7 @@ pub fn from_opencl(type_name: &str) -> Parameter {
         "double" => Some((8, true)),
         _ => None,
     };
-    Parameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element }
+    Parameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, structure: None }
 }
 
 /// The parameters of a kernel in PTX, which tells their sizes but not what pointers point to.
@@ -69,7 +72,8 @@ pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<Parameter>> {
         let text = element.map_or("a structure".into(), |(bytes, is_float)| {
             format!("{} of {bytes} bytes", if is_float { "a float" } else { "an integer or pointer" })
         });
-        Parameter { text, is_pointer: None, element }
+        let structure = declaration.split('[').nth(1).and_then(|rest| rest.split(']').next()?.parse().ok());
+        Parameter { text, is_pointer: None, element, structure }
     };
     Some(list.split(',').filter(|declaration| declaration.contains(".param")).map(parameter).collect())
 }

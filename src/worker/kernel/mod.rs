@@ -18,6 +18,9 @@ const SAMPLE: Duration = Duration::from_millis(2);
 /// They stop growing here, counting the untimed restoring too.
 const SAMPLE_WALL: Duration = Duration::from_millis(50);
 
+/// Passes between two looks at the energy meter last this long, so that the device is hardly idle.
+const BURST: Duration = Duration::from_millis(10);
+
 pub struct Service<D: Device> {
     data: Option<Data<D>>,
     device: D,
@@ -72,12 +75,17 @@ impl<D: Device> serve::Service for Service<D> {
         let mut measured = Measured { iterations: passes.into(), ..Measured::default() };
         measured.metrics.set("time", seconds);
         device.report(&point.kernels, &point.task.candidate, &mut measured);
+        // Restoring data between passes draws power too, so that is metered only on request.
+        let runs_on = !point.task.cold_cache
+            && point.changed.iter().all(|array| point.task.candidate.swaps.iter().any(|pair| pair.contains(array)));
         let is_due = point.task.metering == Metering::Always
-            || (point.task.metering == Metering::Once && !warmup && !point.is_metered);
-        if is_due
-            && let Some(watts) = device
-                .power(&mut || data.stage.run(device, &point.task.candidate, &point.kernels, 0..passes).map(drop))?
-        {
+            || (point.task.metering == Metering::Once && runs_on && !warmup && !point.is_metered);
+        let burst = passes.saturating_mul((BURST.as_secs_f64() / time.as_secs_f64().max(1e-6)).ceil() as u32);
+        let mut work = || match runs_on {
+            true => data.stage.run(device, &point.task.candidate, &point.kernels, 0..burst).map(drop),
+            false => point.time(device, data, passes, None).map(drop),
+        };
+        if is_due && let Some(watts) = device.power(&mut work)? {
             measured.metrics.set("energy", watts * seconds);
             point.is_metered = true;
         }

@@ -30,7 +30,9 @@ fn element_fault<T: Plain>(
     found: &Memory,
 ) -> Option<String> {
     let (found, expected) = (found.elements::<T>(), expected.map(Memory::elements::<T>));
-    let (min, max) = (demands.min.unwrap_or(f64::MIN), demands.max.unwrap_or(f64::MAX));
+    // An infinity is an answer only where the reference gives it too.
+    let widest = if expected.is_some() { f64::INFINITY } else { f64::MAX };
+    let (min, max) = (demands.min.unwrap_or(-widest), demands.max.unwrap_or(widest));
     let is_bounded = |value: T| (min..=max).contains(&value.to_f64());
     // A narrow integer's poison is a likely answer too, so only a reference can tell there.
     let is_unwritten = |value: T| value.is_poison() && size_of::<T>() >= 4;
@@ -38,6 +40,7 @@ fn element_fault<T: Plain>(
     let is_close = |value: T, right: T| {
         value == right
             || (!is_exact
+                && right.to_f64().is_finite()
                 && (value.to_f64() - right.to_f64()).abs() <= demands.atol + demands.rtol * right.to_f64().abs())
     };
     let is_sound = |index: usize| match expected.map(|expected| expected[index]) {
