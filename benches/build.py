@@ -10,4 +10,6 @@ def run(_: Path | None) -> None:
     call("git", "clone", "-q", ROOT, "clone")
     os.chdir("clone")
     target = {"CARGO_TARGET_DIR": "target"}
-    figure("cargo build --release, minutes", seconds(lambda: call("cargo", "build", "--release", env=target)) / 60, high=10)
+    figure(
+        "cargo build --release, minutes", seconds(lambda: call("cargo", "build", "--release", env=target)) / 60, high=10
+    )

@@ -58,12 +58,16 @@ pub struct Judgement {
 impl Rule {
     /// Judges (old, new) samples, with Holm's correction. The sequential test pairs them by their order.
     pub fn judge<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f64], &'a [f64])>) -> Vec<Judgement> {
-        let mut judgements: Vec<Judgement> = pairs.into_iter().map(|(old, new)| self.weigh(old, new)).collect();
-        let mut adjusted =
-            holm(&judgements.iter().filter_map(|judgement| judgement.p_value).collect::<Vec<_>>()).into_iter();
-        for judgement in judgements.iter_mut().filter(|judgement| judgement.p_value.is_some()) {
-            judgement.p_adjusted = adjusted.next();
-            judgement.verdict = self.verdict(judgement);
+        let pairs: Vec<_> = pairs.into_iter().collect();
+        let mut judgements: Vec<Judgement> = pairs.iter().map(|(old, new)| self.weigh(old, new)).collect();
+        let adjusted = holm(&judgements.iter().filter_map(|judgement| judgement.p_value).collect::<Vec<_>>());
+        let tested = judgements.iter_mut().zip(pairs).filter(|(judgement, _)| judgement.p_value.is_some());
+        for ((judgement, (old, new)), p) in tested.zip(&adjusted) {
+            judgement.p_adjusted = Some(*p);
+            // With ties, the normal approximation can pass samples that no ordering could make significant.
+            let is_significant = *p <= ALPHA
+                && (self.test == Test::Sequential || self.test.can_decide(old.len(), new.len(), adjusted.len()));
+            judgement.verdict = self.verdict(judgement, is_significant);
         }
         judgements
     }
@@ -99,14 +103,18 @@ impl Rule {
         Judgement { ratio, interval, p_value: Some(self.test.p_value(old, new)), ..absent }
     }
 
-    fn verdict(&self, judgement: &Judgement) -> Verdict {
+    fn verdict(&self, judgement: &Judgement, is_significant: bool) -> Verdict {
         let (old, new) = (judgement.old.unwrap_or_default(), judgement.new.unwrap_or_default());
         let change = judgement.ratio.filter(|_| old > 0.0).map_or((new - old) / old.abs(), |ratio| ratio - 1.0);
         // So that a change of exactly the threshold doesn't count through rounding.
         let threshold = self.threshold + 1e-12;
         match judgement.interval {
-            _ if judgement.p_adjusted.is_some_and(|p| p <= ALPHA) && change.abs() > threshold => {
-                if (change > 0.0) == self.higher_is_better { Verdict::Better } else { Verdict::Worse }
+            _ if is_significant && change.abs() > threshold => {
+                if (change > 0.0) == self.higher_is_better {
+                    Verdict::Better
+                } else {
+                    Verdict::Worse
+                }
             }
             Some(Interval { low, high }) if 1.0 - low <= threshold && high - 1.0 <= threshold => Verdict::Same,
             _ => Verdict::Inconclusive,

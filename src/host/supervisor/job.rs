@@ -77,8 +77,8 @@ impl Job<'_> {
             let (stdout, stderr) = (io::pipe()?, io::pipe()?);
             let stdin = if self.launch.ready.is_empty() { None } else { Some(io::pipe()?) };
             let input = stdin.as_ref().map_or(nothing.as_raw_fd(), |(reader, _)| reader.as_raw_fd());
-            started = Instant::now();
-            let pid = sys::spawn(
+            let pid;
+            (pid, started) = sys::spawn(
                 process,
                 [input, stdout.1.as_raw_fd(), stderr.1.as_raw_fd()],
                 gate.as_ref().map(|(reader, _)| reader),

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, RawFd};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::wire::Process;
 
@@ -142,8 +142,9 @@ impl Usage {
     }
 }
 
-/// Starts a process on the given standard streams. With a `gate`, it first waits for a byte there.
-pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReader>) -> io::Result<c_int> {
+/// Starts a process on the given standard streams, and tells when.
+/// With a `gate`, it first waits for a byte there.
+pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReader>) -> io::Result<(c_int, Instant)> {
     let text = |bytes: &Vec<u8>| CString::new(bytes.clone()).map_err(io::Error::other);
     let (program, cwd) = (text(&process.program)?, text(&process.cwd)?);
     let args = process.args.iter().map(text).collect::<io::Result<Vec<_>>>()?;
@@ -153,6 +154,8 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
     process.cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
     // SAFETY: this program has one thread, which waits for as long as a child shares its memory.
     unsafe {
+        // Ahead of the clock, since a deeper folder takes longer to enter.
+        let has_entered = chdir(cwd.as_ptr()) == 0;
         let mut child = || {
             setpgid(0, 0);
             prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong);
@@ -166,7 +169,7 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
             }
             let (step, path) = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
                 ("pin", &program)
-            } else if chdir(cwd.as_ptr()) < 0 {
+            } else if !has_entered && chdir(cwd.as_ptr()) < 0 {
                 ("enter", &cwd)
             } else {
                 gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
@@ -178,10 +181,11 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
         // `execvp` takes both the environment and the PATH to search from `environ`.
         let (inherited, combined) = (environ, environment(&declared));
         environ = combined.as_ptr();
+        let started = Instant::now();
         // Sharing memory until the `exec` spares copying it, but a child that waits needs its own.
         let pid = in_child(&mut child, if gate.is_some() { 0 } else { CLONE_VM_VFORK });
         environ = inherited;
-        pid
+        Ok((pid?, started))
     }
 }
 
