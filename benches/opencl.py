@@ -1,6 +1,7 @@
 """One OpenCL sweep under runner and under Kernel Tuner, with cold caches and the same timed launches."""
 
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -76,13 +77,22 @@ args.out = {{ type = "f32", shape = [{N}, {N}], expect = "out.npy" }}
     def scatter(top: dict[str, float], bottom: dict[str, float]) -> float:
         return statistics.median(abs(ratio - 1) for ratio in ratios(top, bottom))
 
+    def agreement(condition: str) -> None:
+        pairs = list(zip(ours[-3:], theirs[-3:], strict=True))
+        typical = statistics.median(ratio for pair in pairs for ratio in ratios(*pair))
+        difference = statistics.mean(scatter(*pair) for pair in pairs)
+        noise = statistics.mean(scatter(pairs[index][1], pairs[index - 1][1]) for index in range(3))
+        detail = f"a point differs by {difference:.0%}, and by {noise:.0%} between Kernel Tuner's own runs"
+        figure(f"runner's medians ÷ Kernel Tuner's, {condition}", typical, detail=detail)
+
     fast, slow = in_turns(3, with_runner, with_kernel_tuner)
     figure("Kernel Tuner's wall time ÷ runner's", slow / fast, low=1.5, detail=f"{slow:.1f} s and {fast:.1f} s")
-    pairs = list(zip(ours, theirs, strict=True))
-    figure("runner's median ÷ Kernel Tuner's, typical point", statistics.median(r for p in pairs for r in ratios(*p)))
-    noise = statistics.mean(scatter(theirs[index], theirs[index - 1]) for index in range(3))
-    detail = f"between two runs of Kernel Tuner: {noise:.3f}"
-    figure("typical relative difference at a point", statistics.mean(scatter(*pair) for pair in pairs), detail=detail)
+    agreement("on all cores")
+    # Kernel Tuner polls while a kernel runs, which takes time from a device that is the CPU.
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = "1"
+    in_turns(3, with_runner, with_kernel_tuner)
+    del os.environ["POCL_MAX_PTHREAD_COUNT"]
+    agreement("on one core")
 
 
 if __name__ == "__main__":
