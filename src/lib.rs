@@ -17,6 +17,7 @@ mod engine;
 mod error;
 mod experiment;
 mod expr;
+mod fft;
 mod grid;
 mod host;
 mod journal;

@@ -5,11 +5,13 @@ mod best;
 mod common;
 mod compare;
 mod doctor;
+mod export;
 mod init;
 mod output;
 mod plan;
 mod promote;
 mod query;
+mod report;
 mod run;
 mod schema;
 mod show;
@@ -42,12 +44,16 @@ enum Command {
     Show(show::Arguments),
     /// Answer SQL over the tables `points` and `samples`
     Query(query::Arguments),
+    /// Write a report with plots, as HTML or Markdown
+    Report(report::Arguments),
     /// Give a verdict on each point of two finished runs
     Compare(compare::Arguments),
     /// Move a run's winners into the tuning store, if they prove better
     Promote(promote::Arguments),
     /// Print this machine's tuned settings, tuning first where there are none
     Best(best::Arguments),
+    /// Write out the source of tuned kernels, to build into your own program
+    Export(export::Arguments),
     /// Write a starter experiment
     Init(init::Arguments),
     /// List what this machine can run, and how to get the rest
@@ -111,6 +117,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
         Command::Plan(arguments) => plan::run(&arguments, registry),
         Command::Show(arguments) => show::run(&arguments, registry),
         Command::Query(arguments) => query::run(&arguments, registry),
+        Command::Report(arguments) => report::run(&arguments, registry),
+        Command::Export(arguments) => export::run(&arguments, registry),
         Command::Init(arguments) => init::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Schema(arguments) => schema::run(&arguments, registry),

@@ -1,0 +1,1 @@
+//! FFT problems, their plans, and the generator of kernels.
