@@ -12,8 +12,13 @@ use crate::view;
 pub enum Format {
     Table,
     Csv,
+    /// CSV in which no text can be taken for a formula
+    #[value(alias = "excel")]
+    Spreadsheet,
     Json,
     Markdown,
+    /// A page with plots, for `compare`
+    Html,
     /// Needs `--out`
     Parquet,
     /// The autotuning community's JSON, for the points of `show`
@@ -47,6 +52,7 @@ impl OutputArguments {
             Some("h") => Format::C,
             Some("sh") => Format::Shell,
             Some("md") => Format::Markdown,
+            Some("html") => Format::Html,
             Some("parquet") => Format::Parquet,
             _ => Format::Table,
         });
@@ -65,12 +71,19 @@ impl OutputArguments {
             Format::Shell | Format::C => {
                 return Err(Error::input("this format holds tuned settings").help("use it with `runner best`"));
             }
+            Format::Html => {
+                return Err(Error::input("this command writes no HTML").help("use `runner report RUN`"));
+            }
             Format::Parquet => table::to_parquet(table)?,
             _ => Vec::new(),
         };
+        if let Some(text) = (format == Format::Csv).then(|| view::first_formula(table)).flatten() {
+            view::warn(&format!("a spreadsheet would run `{text}` as a formula; for one, use `--format spreadsheet`"));
+        }
         self.emit(|output| match format {
             Format::Table => output.write_all(view::text_table(table, self.wide).as_bytes()),
             Format::Csv => view::write_csv(table, output),
+            Format::Spreadsheet => view::write_spreadsheet(table, output),
             Format::Json => view::write_json(table, output),
             Format::Markdown => view::write_markdown(table, true, output),
             _ => output.write_all(&bytes),

@@ -1,6 +1,5 @@
 //! What the commands that give verdicts share.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Answer;
@@ -11,7 +10,10 @@ use crate::engine::Terms;
 use crate::error::Result;
 use crate::model::Better;
 use crate::stats::{Rule, Test, Verdict};
+use crate::view::report::Report;
 use crate::{table, view};
+
+pub const DEFAULT_THRESHOLD: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum TestName {
@@ -32,21 +34,15 @@ impl From<TestName> for Test {
 }
 
 /// A flag's value, read as the same thing in a file would be.
-fn as_in_a_file<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+pub fn as_in_a_file<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     parse_assignment("the flag", "value", text)?.nearest("value").parse()
 }
 
 #[derive(clap::Args)]
-pub struct ThresholdArgument {
-    /// The least change that counts as better or worse
-    #[arg(long, default_value = "1%", value_name = "SHARE", value_parser = as_in_a_file::<Fraction>)]
-    pub threshold: Fraction,
-}
-
-#[derive(clap::Args)]
 pub struct DuelArguments {
-    #[command(flatten)]
-    threshold: ThresholdArgument,
+    /// The least change that counts as better or worse [default: 1%]
+    #[arg(long, value_name = "SHARE", value_parser = as_in_a_file::<Fraction>)]
+    threshold: Option<Fraction>,
     /// The most rounds in which two sides are measured against each other
     #[arg(long, default_value_t = 400, value_name = "N")]
     max_rounds: u32,
@@ -58,8 +54,9 @@ pub struct DuelArguments {
 impl DuelArguments {
     pub fn terms(&self, test: Test, better: Better, for_promotion: bool) -> Terms {
         let time = self.max_time.map_or(Duration::from_secs(if for_promotion { 60 } else { 600 }), |span| span.0);
+        let threshold = self.threshold.map_or(DEFAULT_THRESHOLD, |share| share.0);
         Terms {
-            rule: Rule { test, threshold: self.threshold.threshold.0, higher_is_better: better == Better::Higher },
+            rule: Rule { test, threshold, higher_is_better: better == Better::Higher },
             rounds: self.max_rounds,
             time,
             for_promotion,
@@ -67,23 +64,23 @@ impl DuelArguments {
     }
 }
 
-/// The table, the notes, and one line that sums it up.
+pub fn answer_to(comparison: &Comparison) -> Answer {
+    Answer::negative_if(comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Worse))
+}
+
+/// The table, the notes, and one line that sums it up. As Markdown, all that fits a comment.
 pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Result<Answer> {
+    if output.format()? == Format::Markdown {
+        output.emit(|output| output.write_all(Report::of_verdicts(comparison).markdown().as_bytes()))?;
+        return Ok(answer_to(comparison));
+    }
     output.table(&table::comparison(comparison))?;
-    let mut verdicts: BTreeMap<Verdict, usize> = BTreeMap::new();
-    comparison.rows.iter().for_each(|(_, judgement)| *verdicts.entry(judgement.verdict).or_default() += 1);
-    let counts: Vec<String> = verdicts.iter().map(|(verdict, count)| format!("{count} {}", verdict.name())).collect();
-    let summary = view::printable(&format!(
-        "{} at {}: {}.",
-        comparison.metric.name,
-        view::count(comparison.rows.len() as u64, "point"),
-        counts.join(", ")
-    ));
+    let summary = view::printable(&view::Answer::of_comparison(comparison).headline);
     comparison.notes.iter().for_each(|note| view::say(format!("note: {}", view::printable(note))));
-    if output.out.is_none() && matches!(output.format()?, Format::Table | Format::Markdown) {
+    if output.out.is_none() && output.format()? == Format::Table {
         super::output::print(|stdout| writeln!(stdout, "\n{summary}"))?;
     } else {
         view::say(summary);
     }
-    Ok(Answer::negative_if(verdicts.contains_key(&Verdict::Worse)))
+    Ok(answer_to(comparison))
 }

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 pub use self::against::Checkout;
 pub use self::side::{Side, Wanted};
 use crate::error::{Error, Result};
-use crate::model::{Better, Bindings, Metric};
+use crate::model::{self, Better, Bindings, Metric, Phase};
 use crate::recording::spelling;
+use crate::results::Run;
 use crate::stats::{Judgement, Rule, Test};
 
 #[derive(Debug)]
@@ -20,6 +21,38 @@ pub struct Comparison {
     pub rows: Vec<(Bindings, Judgement)>,
     /// What a reader should know before trusting the verdicts.
     pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// The verdicts of a run made with `--against`, whose samples pair up by their order.
+    pub fn of_duel(run: &Run, threshold: f64) -> Self {
+        let (metric, params) = (run.watched(), run.layout().params.clone());
+        let slots: Vec<usize> = (0..params.len()).collect();
+        let mut pairs = run.facets_by(&slots);
+        // A baseline that was measured only for the formulas' sake has no old side.
+        pairs.retain(|(_, sides)| {
+            sides.len() > 1 || run.problems[run.points[sides[0]].problem].baseline != Some(sides[0])
+        });
+        let readings = |sides: &[usize], side| -> Vec<f64> {
+            let outcomes = sides.iter().map(|point| &run.points[*point]).filter(|outcome| outcome.side == Some(side));
+            let rows = outcomes.flat_map(|outcome| outcome.rows(Phase::Explore));
+            rows.map(|row| run.samples.metrics[metric][*row as usize]).filter(|value| !value.is_nan()).collect()
+        };
+        let samples: Vec<_> = pairs
+            .iter()
+            .map(|(_, sides)| [model::Side::Old, model::Side::New].map(|side| readings(sides, side)))
+            .collect();
+        let rule = Rule { test: Test::Sequential, threshold, higher_is_better: run.better(metric) == Better::Higher };
+        let judgements = rule.judge(samples.iter().map(|[old, new]| (&old[..], &new[..])));
+        let rows = pairs.into_iter().map(|(point, _)| point).zip(judgements).collect();
+        Self { metric: run.metrics[metric].clone(), params, rows, notes: Vec::new() }
+    }
+
+    /// The parameters whose values differ between rows.
+    pub fn varying(&self) -> Vec<String> {
+        let differs = |name: &&String| self.rows.iter().any(|(point, _)| point.get(*name) != self.rows[0].0.get(*name));
+        self.params.iter().filter(differs).cloned().collect()
+    }
 }
 
 /// A point's old and new samples, where the side has it.
@@ -89,7 +122,8 @@ pub fn compare(
         notes.push(format!("{too_few} of {0} points have too few samples to be called better or worse: with {0} points, each side needs {1}", sizes.len(), test.samples_needed(sizes.len())));
     }
     notes.push("runs made at different times differ by drift that neither run's samples show; `runner run FILE --against REV` measures both in the same rounds".into());
-    let metric = Metric { unit: new.metric.unit.clone().or(old.metric.unit.clone()), ..new.metric.clone() };
+    let unit = new.metric.unit.clone().or(old.metric.unit.clone());
+    let metric = Metric { unit, better: Some(better), ..new.metric.clone() };
     Ok(Comparison {
         metric,
         params,

@@ -21,12 +21,23 @@ impl Run {
         let (layout, report) = (self.layout(), &self.layout().report);
         let is_axis =
             |slot: &usize| [&report.x, &report.y].into_iter().flatten().any(|axis| *axis == layout.params[*slot]);
-        let others: Vec<usize> = self.varying().into_iter().filter(|slot| !is_axis(slot)).collect();
-        let mut facets: IndexMap<String, (Bindings, Vec<usize>)> = IndexMap::new();
+        self.facets_by(&self.varying().into_iter().filter(|slot| !is_axis(slot)).collect::<Vec<_>>())
+    }
+
+    /// Some of a point's parameters.
+    pub fn bindings(&self, point: usize, slots: &[usize]) -> Bindings {
+        slots
+            .iter()
+            .map(|slot| (self.layout().params[*slot].clone(), self.points[point].point[*slot].clone()))
+            .collect()
+    }
+
+    /// The points by the values of some parameters.
+    pub fn facets_by(&self, slots: &[usize]) -> Vec<(Bindings, Vec<usize>)> {
+        let mut facets: IndexMap<Vec<String>, (Bindings, Vec<usize>)> = IndexMap::new();
         for (index, outcome) in self.points.iter().enumerate() {
-            let values: Bindings =
-                others.iter().map(|slot| (layout.params[*slot].clone(), outcome.point[*slot].clone())).collect();
-            facets.entry(format!("{values:?}")).or_insert((values, Vec::new())).1.push(index);
+            let key = slots.iter().map(|slot| format!("{:?}", outcome.point[*slot])).collect();
+            facets.entry(key).or_insert_with(|| (self.bindings(index, slots), Vec::new())).1.push(index);
         }
         facets.into_values().collect()
     }
@@ -36,6 +47,12 @@ impl Run {
         let layout = self.layout();
         let named = layout.report.metric.as_ref().or(layout.goal.as_ref().map(|goal| &goal.metric));
         named.and_then(|name| self.metric(name).ok()).unwrap_or(self.watched())
+    }
+
+    /// Whether a metric is worth a reader's first look, as a command's accounting isn't.
+    pub fn is_gist(&self, metric: usize) -> bool {
+        [self.watched(), self.shown_metric()].contains(&metric)
+            || !["wall", "user", "sys", "max_rss"].contains(&self.metrics[metric].name.as_str())
     }
 
     /// The worst first.

@@ -1,7 +1,7 @@
 //! How the points of a run stand to one another.
 
 use super::{Problem, Run};
-use crate::model::{Better, Metric, Phase};
+use crate::model::{Better, Phase};
 use crate::stats::{self, Interval};
 
 /// A figure with its 95% interval, where there are samples enough for one.
@@ -35,9 +35,34 @@ impl Run {
         self.metrics[metric].better.unwrap_or_default()
     }
 
+    pub fn estimate(&self, point: usize, phase: Phase, metric: usize) -> Option<Estimate> {
+        let series = self.series(point, phase, metric);
+        stats::median(&series).map(|value| Estimate { value, interval: stats::median_interval(&series) })
+    }
+
+    /// Whether it looks for winners. A run of two sides only judges them.
+    pub fn is_tuning(&self) -> bool {
+        self.layout().goal.is_some() && self.points.first().is_none_or(|outcome| outcome.side.is_none())
+    }
+
+    /// The metric that tuning goes by.
+    pub fn objective(&self) -> Option<usize> {
+        self.metric(&self.layout().goal.as_ref()?.metric).ok()
+    }
+
+    /// Which way a metric improves, where the objective or the metric says.
+    pub fn direction(&self, metric: usize) -> Option<Better> {
+        let goal = self.layout().goal.as_ref().filter(|_| self.objective() == Some(metric));
+        goal.map(|goal| goal.better).or(self.metrics[metric].better)
+    }
+
     /// How many times better than its problem's baseline a point is, in the watched metric.
     pub fn speedup(&self, point: usize, phase: Phase) -> Option<Estimate> {
-        let (baseline, metric) = (self.problems[self.points[point].problem].baseline?, self.watched());
+        self.gain(point, self.problems[self.points[point].problem].baseline?, phase, self.watched())
+    }
+
+    /// How many times better than another a point is.
+    pub fn gain(&self, point: usize, baseline: usize, phase: Phase, metric: usize) -> Option<Estimate> {
         let (own, base) = (self.series(point, phase, metric), self.series(baseline, phase, metric));
         let (top, bottom) = if self.better(metric) == Better::Higher { (own, base) } else { (base, own) };
         let positive = |series: &[f64]| stats::median(series).filter(|median| *median > 0.0);
@@ -71,18 +96,6 @@ impl Run {
         let ties =
             rivals.iter().zip(stats::holm(&p_values)).filter(|(_, p)| *p > stats::ALPHA).map(|((_, rival), _)| *rival);
         Some(Winner { point: *point, ties: ties.collect() })
-    }
-
-    /// The objective, and each new best of it with the number of points visited by then.
-    pub fn best_so_far(&self, problem: &Problem) -> Option<(&Metric, Vec<(usize, f64)>)> {
-        let goal = self.layout().goal.as_ref()?;
-        let (metric, mut steps) = (self.metric(&goal.metric).ok()?, Vec::new());
-        for (index, point) in problem.members.iter().enumerate() {
-            let is_best =
-                |median: &f64| steps.last().is_none_or(|(_, best)| goal.better.loss(*median) < goal.better.loss(*best));
-            steps.extend(self.median(*point, Phase::Explore, metric).filter(is_best).map(|median| (index + 1, median)));
-        }
-        Some((&self.metrics[metric], steps))
     }
 
     /// Of `points`, those that no other of their problem beats on all of `metrics`.

@@ -92,6 +92,12 @@ impl Column {
         Self { via: Some(via), ..self }
     }
 
+    /// Its cells that aren't measured numbers, in no order.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let values = if let Data::Values(values) = &mut self.data { &mut values[..] } else { &mut [] };
+        values.iter_mut().flatten()
+    }
+
     pub fn holds_numbers(&self) -> bool {
         matches!(self.data, Data::Numbers(_))
     }

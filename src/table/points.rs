@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::grid::Point;
 use crate::model::{Layout, Metric, Phase, Value};
 use crate::results::{Estimate, Outcome, Run};
-use crate::stats;
 
 /// Columns that runner's own tables have.
 const RESERVED: [&str; 18] = [
@@ -68,6 +67,31 @@ pub fn grid(layout: &Layout, points: &[Point]) -> Table {
 
 pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
     let outcomes = || members.iter().map(|member| &run.points[*member]);
+    let group = outcomes()
+        .enumerate()
+        .flat_map(|(index, outcome)| outcome.rows(phase).iter().map(move |_| index as u32))
+        .collect();
+    let readings = |column: &Vec<f64>| {
+        outcomes().flat_map(|outcome| outcome.rows(phase)).map(|row| column[*row as usize]).collect()
+    };
+    let aggregates = aggregate(members.len(), group, run.samples.metrics.values().map(readings).collect())?;
+    Ok(points_with(run, members, phase, aggregates.into_iter().enumerate().map(|(slot, four)| (slot, four.into()))))
+}
+
+/// Every point, with only the figures that the gist shows.
+pub fn overview(run: &Run) -> Table {
+    let metrics = (0..run.metrics.len()).filter(|slot| run.is_gist(*slot)).map(|slot| (slot, Vec::new()));
+    points_with(run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore, metrics)
+}
+
+/// `metrics` has the place of each metric to show, and the columns of its aggregates.
+fn points_with(
+    run: &Run,
+    members: &[usize],
+    phase: Phase,
+    metrics: impl Iterator<Item = (usize, Vec<Vec<Option<f64>>>)>,
+) -> Table {
+    let outcomes = || members.iter().map(|member| &run.points[*member]);
     let mut columns = setting_columns(run.layout(), usize::MAX, outcomes().map(|outcome| &outcome.point));
     columns.extend(side_column(outcomes()));
     let labels: IndexSet<&String> = outcomes().flat_map(|outcome| &outcome.labels).map(|(name, _)| name).collect();
@@ -92,25 +116,13 @@ pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
         ),
         Column::values("samples", outcomes().map(|outcome| Some(count(outcome)))),
     ]);
-    let group = outcomes()
-        .enumerate()
-        .flat_map(|(index, outcome)| outcome.rows(phase).iter().map(move |_| index as u32))
-        .collect();
-    let readings = |column: &Vec<f64>| {
-        outcomes().flat_map(|outcome| outcome.rows(phase)).map(|row| column[*row as usize]).collect()
-    };
-    let aggregates = aggregate(members.len(), group, run.samples.metrics.values().map(readings).collect())?;
-    for (slot, (metric, aggregates)) in run.metrics.iter().zip(aggregates).enumerate() {
-        let median = |member: &usize| {
-            let series = run.series(*member, phase, slot);
-            stats::median(&series).map(|value| Estimate { value, interval: stats::median_interval(&series) })
-        };
+    for (slot, aggregates) in metrics {
+        let (metric, median) = (&run.metrics[slot], |member: &usize| run.estimate(*member, phase, slot));
         let unit = metric.unit.as_deref();
-        let is_gist = slot == run.watched() || !["wall", "user", "sys", "max_rss"].contains(&metric.name.as_str());
         columns.extend(estimate_columns(
             &metric.name,
             unit,
-            if is_gist { Role::Estimate } else { Role::Detail },
+            if run.is_gist(slot) { Role::Estimate } else { Role::Detail },
             &members.par_iter().map(median).collect::<Vec<_>>(),
         ));
         let detail = |(suffix, values)| {
@@ -127,7 +139,7 @@ pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
             &members.par_iter().map(|member| run.speedup(*member, phase)).collect::<Vec<_>>(),
         ));
     }
-    Ok(Table::new(members.len(), columns))
+    Table::new(members.len(), columns)
 }
 
 fn estimate_columns(name: &str, unit: Option<&str>, role: Role, estimates: &[Option<Estimate>]) -> [Column; 3] {

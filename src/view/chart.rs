@@ -1,173 +1,235 @@
-//! Chooses what to plot from the shape of a grid.
+//! A plot as plain data, which is drawn in text or as SVG.
 
 use indexmap::IndexMap;
 
-use crate::model::{Better, Bindings, Metric, Phase, Value, describe_bindings};
-use crate::results::Run;
+use super::span::{Span, extremes};
+use super::units::round_quantity;
+use crate::model::{Better, Bindings, Metric, Value, describe_bindings};
+use crate::results::Estimate;
+use crate::stats::Verdict;
 
-/// A metric over one or two parameters.
+/// How much worse than the best the dark end of a heat map is at least, so that noise doesn't look like contrast.
+const LEAST_CONTRAST: f64 = 1.25;
+
+/// A metric over one or two axes.
 #[derive(Debug)]
 pub struct Chart {
-    /// The problem, where there are several.
+    /// What all its points have in common, where there are several charts.
+    pub fixed: Bindings,
     pub title: String,
     pub metric: Metric,
+    pub form: Form,
     pub x: Axis,
+    /// What runs down a heat map, or tells lines apart.
     pub y: Option<Axis>,
-    /// By place on `x` and `y`: the point, and its median unless it has none.
-    pub cells: IndexMap<(usize, usize), (usize, Option<f64>)>,
-    /// Whether a cell is the best of several points, which differ in further parameters.
-    pub is_reduced: bool,
-    pub winner: Option<usize>,
+    pub cells: IndexMap<Place, Spot>,
+    pub guides: Vec<Guide>,
+}
+
+/// Places on `x` and `y`.
+pub type Place = (usize, usize);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Form {
+    /// These two need numbers on `x`.
+    Lines,
+    BestSoFar,
+    Bars,
+    HeatMap,
+    /// Intervals around 1, with the band in which a change doesn't count.
+    Ratios {
+        threshold: f64,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Spot {
+    /// Or why there is none.
+    pub figure: Result<Estimate, &'static str>,
+    pub flag: Option<Flag>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Flag {
+    Winner,
+    Outlier,
+    Judged(Verdict),
+}
+
+/// Figures that weren't measured here, such as an ideal or a paper's.
+#[derive(Debug)]
+pub struct Guide {
+    pub name: String,
+    /// Whether they form a dashed line. Otherwise they are bare marks.
+    pub is_line: bool,
+    pub values: Vec<(Place, f64)>,
 }
 
 #[derive(Debug)]
 pub struct Axis {
-    pub name: String,
-    pub slot: usize,
-    /// Numbers ascend; other values keep the file's order.
+    /// Several, where they vary together.
+    pub params: Vec<String>,
+    /// Numbers ascend; other values keep their order.
     pub values: Vec<Value>,
+    pub unit: Option<&'static str>,
+}
+
+impl Spot {
+    pub fn value(&self) -> Option<f64> {
+        self.figure.ok().map(|estimate| estimate.value)
+    }
 }
 
 impl Axis {
-    fn of(run: &Run, members: &[usize], slot: usize) -> Self {
-        let distinct: IndexMap<String, &Value> = members
-            .iter()
-            .map(|member| &run.points[*member].point[slot])
-            .map(|value| (value.to_string(), value))
-            .collect();
-        let mut axis =
-            Self { name: run.layout().params[slot].clone(), slot, values: distinct.into_values().cloned().collect() };
-        if axis.numbers().is_some() {
-            axis.values.sort_by(|a, b| a.as_f64().partial_cmp(&b.as_f64()).unwrap_or(std::cmp::Ordering::Equal));
+    /// The axis of the distinct `values`, and the place of each of them on it.
+    pub fn of(params: Vec<String>, values: impl Iterator<Item = Value>) -> (Self, Vec<usize>) {
+        let mut distinct: IndexMap<String, (usize, Value)> = IndexMap::new();
+        let mut enrol = |value: Value| {
+            let next = distinct.len();
+            distinct.entry(value.to_string()).or_insert((next, value)).0
+        };
+        let arrivals: Vec<usize> = values.map(&mut enrol).collect();
+        let mut distinct: Vec<(usize, Value)> = distinct.into_values().collect();
+        if distinct.iter().all(|(_, value)| value.as_f64().is_some()) {
+            distinct.sort_by(|(_, a), (_, b)| a.as_f64().unwrap_or(0.0).total_cmp(&b.as_f64().unwrap_or(0.0)));
         }
-        axis
+        let mut places = vec![0; distinct.len()];
+        distinct.iter().enumerate().for_each(|(place, (arrival, _))| places[*arrival] = place);
+        let axis = Self { params, values: distinct.into_iter().map(|(_, value)| value).collect(), unit: None };
+        (axis, arrivals.into_iter().map(|arrival| places[arrival]).collect())
+    }
+
+    /// 1, 2, … `count`.
+    pub fn counting(name: &str, count: usize) -> Self {
+        Self { params: vec![name.into()], values: (1..=count).map(Value::from).collect(), unit: None }
+    }
+
+    /// What stands for a point on an axis of `params`.
+    pub fn value_of(params: &[String], point: &Bindings) -> Value {
+        match params {
+            [only] if point.contains_key(only) => point[only].clone(),
+            _ => describe_bindings(params.iter().filter_map(|name| point.get_key_value(name))).into(),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.params.join(", ")
     }
 
     pub fn numbers(&self) -> Option<Vec<f64>> {
-        self.values.iter().map(Value::as_f64).collect()
+        self.values.iter().map(|value| value.as_f64().filter(|number| number.is_finite())).collect()
     }
 
-    fn places(&self) -> IndexMap<String, usize> {
-        self.values.iter().enumerate().map(|(place, value)| (value.to_string(), place)).collect()
+    pub fn label(&self, place: usize) -> String {
+        match (self.unit, self.values[place].as_f64()) {
+            (Some(_), Some(number)) => round_quantity(number, self.unit),
+            _ => self.values[place].to_string(),
+        }
+    }
+
+    /// `name=value`.
+    pub fn setting(&self, place: usize) -> String {
+        if let [only] = &self.params[..] { format!("{only}={}", self.label(place)) } else { self.label(place) }
+    }
+
+    /// Whether its numbers grow by factors over magnitudes, as sizes do.
+    pub fn holds_sizes(&self) -> bool {
+        let span = self.numbers().map(|numbers| Span::of_axis(&numbers));
+        span.is_some_and(|span| span.is_log && span.high / span.low >= 100.0)
+    }
+
+    fn place_of(&self, point: &Bindings) -> Option<usize> {
+        let wanted = Self::value_of(&self.params, point);
+        self.values.iter().position(|value| value.matches(&wanted))
     }
 }
 
 impl Chart {
-    /// Those that `[report]` asks for. Otherwise one for each problem when tuning, else one for the whole run.
-    pub fn all(run: &Run) -> impl Iterator<Item = Self> {
-        let groups = match run.layout() {
-            layout if layout.report.x.is_some() => run.facets(),
-            layout if layout.goal.is_some() => {
-                run.problems.iter().map(|problem| (problem.values.clone(), problem.members.clone())).collect()
-            }
-            _ => vec![(Bindings::new(), (0..run.points.len()).collect())],
-        };
-        let varying = run.varying();
-        groups.into_iter().filter_map(move |(values, members)| {
-            let chart = Self::new(run, &members, &varying, run.shown_metric())?;
-            let winner = run.winner(&run.problems[run.points[members[0]].problem]).map(|winner| winner.point);
-            Some(Self { title: describe_bindings(&values), winner, ..chart })
-        })
+    pub fn new(metric: Metric, form: Form, x: Axis, y: Option<Axis>, cells: IndexMap<Place, Spot>) -> Self {
+        Self { fixed: Bindings::new(), title: metric.name.clone(), metric, form, x, y, cells, guides: Vec::new() }
     }
 
-    fn new(run: &Run, members: &[usize], varying: &[usize], metric: usize) -> Option<Self> {
-        let mut axes: Vec<Axis> =
-            varying.iter().map(|slot| Axis::of(run, members, *slot)).filter(|axis| axis.values.len() > 1).collect();
-        let report = &run.layout().report;
-        axes.sort_by_key(|axis| (report.x.as_ref() != Some(&axis.name), std::cmp::Reverse(axis.values.len())));
-        let x = (!axes.is_empty()).then(|| axes.remove(0))?;
-        let with_axes = |y: Option<&Axis>| {
-            let (across, down) = (x.places(), y.map(Axis::places));
-            let mut cells: IndexMap<(usize, usize), (usize, Option<f64>)> = IndexMap::new();
-            let loss = |median: Option<f64>| median.map_or(f64::INFINITY, |median| run.better(metric).loss(median));
-            for member in members {
-                let point = &run.points[*member].point;
-                let place = (
-                    across[&point[x.slot].to_string()],
-                    y.zip(down.as_ref()).map_or(0, |(y, down)| down[&point[y.slot].to_string()]),
-                );
-                let median = run.median(*member, Phase::Explore, metric);
-                if cells.get(&place).is_none_or(|(_, known)| loss(median) < loss(*known)) {
-                    cells.insert(place, (*member, median));
-                }
-            }
-            cells
+    pub fn heading(&self) -> String {
+        if self.fixed.is_empty() {
+            return self.title.clone();
+        }
+        format!("{}: {}", describe_bindings(&self.fixed), self.title)
+    }
+
+    pub fn unit(&self) -> Option<&str> {
+        self.metric.unit.as_deref()
+    }
+
+    /// Adds as bare marks those of `figures` that name a place of this chart.
+    #[cfg_attr(not(test), expect(dead_code, reason = "for figures from elsewhere"))]
+    pub fn mark<'b>(&mut self, name: &str, figures: impl IntoIterator<Item = (&'b Bindings, f64)>) {
+        let place = |point: &Bindings| {
+            let fits = self.fixed.iter().all(|(name, value)| point.get(name).is_none_or(|own| own.matches(value)));
+            Some((self.x.place_of(point)?, self.y.as_ref().map_or(Some(0), |y| y.place_of(point))?)).filter(|_| fits)
         };
-        // A parameter that only follows `x`, as in a group of rows, adds no second dimension.
-        let y =
-            axes.into_iter().find(|y| report.y.as_ref() == Some(&y.name) || with_axes(Some(y)).len() > x.values.len());
-        let cells = with_axes(y.as_ref());
-        let chart = Self {
-            title: String::new(),
-            metric: run.metrics[metric].clone(),
-            is_reduced: cells.len() < members.len(),
-            x,
-            y,
-            cells,
-            winner: None,
-        };
-        chart.range().map(|_| chart)
+        let values: Vec<_> = figures.into_iter().filter_map(|(point, figure)| Some((place(point)?, figure))).collect();
+        if !values.is_empty() {
+            self.guides.push(Guide { name: name.into(), is_line: false, values });
+        }
     }
 
     /// The least and the greatest median.
     pub fn range(&self) -> Option<(f64, f64)> {
-        self.cells
-            .values()
-            .filter_map(|(_, median)| Some(((*median)?, (*median)?)))
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        extremes(self.cells.values().filter_map(Spot::value))
     }
 
-    /// From 0 for the worst median to 1 for the best.
-    pub fn merit(&self, value: f64, (low, high): (f64, f64)) -> f64 {
-        let share = Span::new(low, high).share(value);
-        if self.metric.better == Some(Better::Higher) { share } else { 1.0 - share }
+    pub fn guide_values(&self) -> impl Iterator<Item = f64> {
+        self.guides.iter().flat_map(|guide| &guide.values).map(|(_, value)| *value)
     }
 
-    /// Whether the points are better joined by lines than set out in cells or bars.
-    pub fn suits_lines(&self) -> bool {
-        let series = self.y.as_ref().map_or(1, |y| y.values.len());
-        self.x.numbers().is_some() && series <= 6 && self.x.values.len() > if series == 1 { 8 } else { 12 }
-    }
-}
-
-/// A stretch of numbers to draw, on a log scale if it spans magnitudes.
-#[derive(Debug, Clone, Copy)]
-pub struct Span {
-    pub low: f64,
-    pub high: f64,
-    pub is_log: bool,
-}
-
-impl Span {
-    pub fn new(low: f64, high: f64) -> Self {
-        Self { low, high, is_log: low > 0.0 && high / low > 50.0 }
+    /// Less is better, and no figure is worst.
+    pub fn loss(&self, spot: &Spot) -> f64 {
+        spot.value().map_or(f64::INFINITY, |value| self.metric.better.unwrap_or_default().loss(value))
     }
 
-    pub fn share(self, value: f64) -> f64 {
-        let share = if self.is_log {
-            (value / self.low).ln() / (self.high / self.low).ln()
-        } else {
-            (value - self.low) / (self.high - self.low)
-        };
-        if share.is_finite() { share.clamp(0.0, 1.0) } else { 0.5 }
-    }
-
-    pub fn at(self, share: f64) -> f64 {
-        if self.is_log {
-            self.low * (self.high / self.low).powf(share)
-        } else {
-            self.low + (self.high - self.low) * share
+    /// What a heat map's colours run over.
+    pub fn heat_span(&self, (low, high): (f64, f64)) -> Span {
+        match self.metric.better {
+            _ if low <= 0.0 => Span::new(low, high),
+            Some(Better::Higher) => Span::new(low.min(high / LEAST_CONTRAST), high),
+            _ => Span::new(low, high.max(low * LEAST_CONTRAST)),
         }
     }
-}
 
-/// The span of an axis's numbers: a log scale where they grow by factors, or none for 0 aside.
-pub fn axis_span(numbers: &[f64]) -> Span {
-    let (first, last) = (numbers[0], numbers[numbers.len() - 1]);
-    let is_geometric = numbers.len() > 3 && numbers[numbers.len() / 2] < first + (last - first) / 5.0;
-    let least_positive = numbers.iter().copied().find(|number| *number > 0.0).unwrap_or(1.0);
-    match is_geometric && first >= 0.0 {
-        true => Span { low: if first > 0.0 { first } else { least_positive / 2.0 }, high: last, is_log: true },
-        false => Span { low: first, high: last, is_log: false },
+    /// From 0 at the worse end of `span` to 1 at the better.
+    pub fn merit(&self, value: f64, span: Span) -> f64 {
+        if self.metric.better == Some(Better::Higher) { span.share(value) } else { 1.0 - span.share(value) }
+    }
+
+    /// Each new best along `x`, with its place.
+    pub fn records(&self) -> Vec<(usize, f64)> {
+        let mut best = f64::INFINITY;
+        let is_record = |(_, spot): &(&Place, &Spot)| {
+            let before = best;
+            best = best.min(self.loss(spot));
+            best < before
+        };
+        self.cells.iter().filter(is_record).filter_map(|((x, _), spot)| Some((*x, spot.value()?))).collect()
+    }
+
+    /// The places of at most `most` rows of bars or ratios: those that matter most, where not all fit.
+    pub fn leading_rows(&self, most: usize) -> Vec<usize> {
+        let mut rows: Vec<(usize, &Spot)> = self.cells.iter().map(|((x, _), spot)| (*x, spot)).collect();
+        rows.sort_by_key(|(x, _)| *x);
+        if rows.len() > most {
+            let rank = |spot: &Spot| match spot.flag {
+                Some(Flag::Judged(verdict)) => (verdict as u8, -spot.value().map_or(0.0, |ratio| (ratio - 1.0).abs())),
+                flag => (u8::from(flag.is_none()), self.loss(spot)),
+            };
+            rows.sort_by(|(_, a), (_, b)| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
+        }
+        rows.into_iter().take(most).map(|(x, _)| x).collect()
+    }
+
+    /// Says which rows [`Self::leading_rows`] keeps.
+    pub fn rows_remark(&self, most: usize) -> Option<String> {
+        let which = if self.form == Form::Bars { "best" } else { "most changed" };
+        (self.cells.len() > most)
+            .then(|| format!("the {most} {which} of {}", super::count(self.cells.len() as u64, "row")))
     }
 }

@@ -2,16 +2,54 @@
 
 use std::io::{self, Write};
 
-use super::text::{gist, in_full, is_numeric};
 use crate::model::Value;
 use crate::table::{Cell, Table};
 
+/// What a spreadsheet takes for the start of a formula.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// Every value as it is, for programs to read back.
 pub fn write_csv(table: &Table, output: &mut dyn Write) -> io::Result<()> {
+    write_rows(table, false, output)
+}
+
+/// CSV in which an apostrophe keeps text from being taken for a formula, a number or a date.
+pub fn write_spreadsheet(table: &Table, output: &mut dyn Write) -> io::Result<()> {
+    // Without the mark, Excel assumes a legacy encoding.
+    output.write_all("\u{feff}".as_bytes())?;
+    write_rows(table, true, output)
+}
+
+/// The first text that a spreadsheet would run, as opposed to a flag such as `-O3` that it would only misread.
+pub fn first_formula(table: &Table) -> Option<&str> {
+    let cells = table.columns.iter().flat_map(|column| (0..table.height).map(|row| column.cell(row)));
+    let texts = cells.filter_map(|cell| if let Cell::Value(value) = cell { value.as_str() } else { None });
+    let is_formula = |text: &&str| {
+        text.trim_start().starts_with(FORMULA_STARTS) && (text.starts_with('=') || text.contains(['(', '|']))
+    };
+    table.columns.iter().map(|column| column.name.as_str()).chain(texts).find(is_formula)
+}
+
+fn guarded(text: &str) -> String {
+    let is_numeral = text.contains(|c: char| c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_digit() || "eE+-/:.,% ".contains(c));
+    // A spreadsheet set to another separator starts a cell there too, whatever the quotes say.
+    let guard =
+        |part: &str| match part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS)
+        {
+            true => format!("'{part}"),
+            false => part.into(),
+        };
+    if is_numeral { format!("'{text}") } else { text.split_inclusive([';', '\t', '\n', '\r']).map(guard).collect() }
+}
+
+fn write_rows(table: &Table, guards_text: bool, output: &mut dyn Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(output);
     let unwrap = |error: csv::Error| {
         if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::InvalidData.into() }
     };
-    writer.write_record(table.columns.iter().map(|column| &column.name)).map_err(unwrap)?;
+    let name = |name: &String| if guards_text { guarded(name) } else { name.clone() };
+    writer.write_record(table.columns.iter().map(|column| name(&column.name))).map_err(unwrap)?;
     let mut field = Vec::new();
     for row in 0..table.height {
         for column in &table.columns {
@@ -19,6 +57,9 @@ pub fn write_csv(table: &Table, output: &mut dyn Write) -> io::Result<()> {
             match column.cell(row) {
                 Cell::Missing => {}
                 Cell::Number(number) => serde_json::to_writer(&mut field, &number)?,
+                Cell::Value(value) if guards_text && value.as_f64().is_none() => {
+                    field.extend(guarded(&value.to_string()).bytes())
+                }
                 Cell::Value(value) => write!(field, "{value}")?,
             }
             writer.write_field(&field).map_err(unwrap)?;
@@ -51,38 +92,4 @@ pub fn write_json(table: &Table, output: &mut dyn Write) -> io::Result<()> {
         output.write_all(&line)?;
     }
     output.write_all(b"\n]\n")
-}
-
-/// Text that Markdown shows as it is.
-pub fn escape_markdown(text: &str) -> String {
-    let characters: Vec<char> = super::printable(text).chars().collect();
-    let within_word = |index: usize| {
-        index > 0
-            && characters[index - 1].is_alphanumeric()
-            && characters.get(index + 1).is_some_and(|next| next.is_alphanumeric())
-    };
-    let escape = |(index, c): (usize, &char)| match c {
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '&' => "&amp;".into(),
-        '_' if within_word(index) => "_".into(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => format!("\\{c}"),
-        _ => c.to_string(),
-    };
-    characters.iter().enumerate().map(escape).collect()
-}
-
-/// With `wide`, every column; else the gist.
-pub fn write_markdown(table: &Table, wide: bool, output: &mut dyn Write) -> io::Result<()> {
-    let columns = if wide { in_full(table) } else { gist(table) };
-    let mut line = |cells: Vec<String>| writeln!(output, "| {} |", cells.join(" | "));
-    line(columns.iter().map(|(column, _)| escape_markdown(&column.name)).collect())?;
-    line(
-        columns
-            .iter()
-            .map(|(column, _)| if is_numeric(column, table.height) { "---:" } else { "---" }.into())
-            .collect(),
-    )?;
-    (0..table.height)
-        .try_for_each(|row| line(columns.iter().map(|(_, cells)| escape_markdown(cells[row].trim())).collect()))
 }

@@ -1,18 +1,26 @@
-//! What people see: progress, tables and plots.
+//! What people see: progress, tables, plots and reports.
 
+mod answer;
 mod chart;
+mod choice;
 mod definitions;
 mod formats;
+mod markdown;
 mod plan;
 mod plot;
 mod progress;
+pub mod report;
+mod scaling;
+mod span;
 mod summary;
 mod t4;
 mod text;
 mod units;
 
+pub use answer::Answer;
 pub use definitions::{c_header, shell_variables};
-pub use formats::{write_csv, write_json, write_markdown};
+pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
+pub use markdown::{escape_markdown, write_markdown};
 pub use plan::plan;
 pub use progress::Progress;
 pub use summary::summary;

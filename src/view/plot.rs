@@ -2,58 +2,55 @@
 
 use console::Style;
 
-use super::chart::{Axis, Chart, Span, axis_span};
+use super::chart::{Axis, Chart, Flag, Form, Spot};
+use super::span::{Span, extremes};
 use super::text::{aligned, printable};
 use super::units::{Scale, quantity};
-use crate::model::describe_bindings;
-use crate::results::{Problem, Run};
 
 const SHADES: [char; 5] = [' ', '░', '▒', '▓', '█'];
 /// From dark blue through green to yellow, in the terminal's 256 colours.
 const HEAT: [u8; 10] = [53, 54, 60, 24, 30, 36, 71, 113, 149, 226];
 const MARKS: [char; 6] = ['•', '+', 'x', 'o', '*', '#'];
+const IDEAL_MARK: char = '·';
+const REFERENCE_MARK: char = '◇';
+const BAR_COLUMNS: f64 = 40.0;
 const LINE_ROWS: usize = 12;
 const LINE_COLUMNS: usize = 64;
 const MOST_COLUMNS: usize = 16;
 const MOST_ROWS: usize = 32;
 
-pub fn draw(chart: &Chart, run: &Run, colour: bool) -> String {
+pub fn draw(chart: &Chart, colour: bool) -> String {
     let Some(range) = chart.range() else { return String::new() };
-    let (body, unit) = match (&chart.y, chart.x.numbers()) {
-        (_, Some(numbers)) if chart.suits_lines() => (lines(chart, &numbers, range), String::new()),
-        (Some(y), _) => {
-            let scale = Scale::for_value(range.0.abs().max(range.1.abs() / 1_000.0), chart.metric.unit.as_deref());
-            (
-                heat_map(chart, y, run, &scale, range, colour),
-                if scale.unit.is_empty() { scale.unit } else { format!(" ({})", scale.unit) },
-            )
+    let mut title = chart.heading();
+    let body = match (chart.form, &chart.y, chart.x.numbers()) {
+        (Form::Lines, _, Some(numbers)) => lines(chart, &numbers, range),
+        (Form::BestSoFar, ..) => best_so_far(chart),
+        (_, Some(y), _) => {
+            let scale = Scale::for_range(range, chart.unit());
+            if !scale.unit.is_empty() {
+                title += &format!(" ({})", scale.unit);
+            }
+            if chart.x.values.len() > MOST_COLUMNS || y.values.len() > MOST_ROWS {
+                title += ", an even sample of the cells";
+            }
+            heat_map(chart, y, &scale, chart.heat_span(range), colour)
         }
-        (None, _) => (bars(chart, run, range), String::new()),
+        _ => {
+            title.extend(chart.rows_remark(MOST_ROWS).map(|remark| format!(", {remark}")));
+            bars(chart, range)
+        }
     };
-    let title = if chart.title.is_empty() { String::new() } else { format!("{}: ", chart.title) };
-    let reduced = if chart.is_reduced { ", best over the other parameters" } else { "" };
-    format!(
-        "{}\n{body}",
-        Style::new()
-            .bold()
-            .force_styling(colour)
-            .apply_to(printable(&format!("{title}{}{unit}{reduced}", chart.metric.name)))
-    )
+    format!("{}\n{body}", Style::new().bold().force_styling(colour).apply_to(printable(&title)))
 }
 
-/// The best median so far, against the points visited.
-pub fn best_so_far(run: &Run, problem: &Problem, colour: bool) -> Option<String> {
-    let (metric, steps) = run.best_so_far(problem)?;
-    let (visited, first, last) = (problem.members.len() as f64, steps.first()?.1, steps.last()?.1);
-    let at = |column: usize| 1.0 + (visited - 1.0) * column as f64 / (LINE_COLUMNS - 1) as f64;
+fn best_so_far(chart: &Chart) -> String {
+    let (records, visited) = (chart.records(), chart.x.values.len() as f64);
+    let (low, high) = extremes(records.iter().map(|(_, best)| *best)).unwrap_or_default();
+    let at = |column: usize| (visited - 1.0) * column as f64 / (LINE_COLUMNS - 1) as f64;
     let marks = (0..LINE_COLUMNS)
         .map(at)
-        .filter_map(|x| Some((x, steps.iter().rfind(|(place, _)| *place as f64 <= x.round())?.1, 0)));
-    let (across, down) = (Span { low: 1.0, high: visited, is_log: false }, Span::new(first.min(last), first.max(last)));
-    let title = format!("{} best so far: {}", describe_bindings(&problem.values), metric.name);
-    let body =
-        scatter(marks, across, down, "points visited", &["1".into(), visited.to_string()], metric.unit.as_deref());
-    Some(format!("{}\n{body}", Style::new().bold().force_styling(colour).apply_to(printable(title.trim()))))
+        .filter_map(|x| Some((x + 1.0, records.iter().rfind(|(place, _)| *place as f64 <= x.round())?.1, MARKS[0])));
+    scatter(chart, marks, Span { low: 1.0, high: visited, is_log: false }, Span::new(low, high))
 }
 
 /// At most `most` places of an axis, evenly spread.
@@ -62,24 +59,19 @@ fn thinned(axis: &Axis, most: usize) -> impl Iterator<Item = usize> + Clone {
 }
 
 fn label(axis: &Axis, place: usize) -> String {
-    console::truncate_str(&printable(&axis.values[place].to_string()), 32, "…").into()
+    console::truncate_str(&printable(&axis.label(place)), 32, "…").into()
 }
 
-/// Why a visited point has no figure.
-fn absence(run: &Run, point: usize) -> String {
-    let outcome = &run.points[point];
-    if outcome.failure.is_some() { outcome.status().name() } else { outcome.stopped.name() }.into()
-}
-
-fn heat_map(chart: &Chart, y: &Axis, run: &Run, scale: &Scale, range: (f64, f64), colour: bool) -> String {
+fn heat_map(chart: &Chart, y: &Axis, scale: &Scale, span: Span, colour: bool) -> String {
     let across = thinned(&chart.x, MOST_COLUMNS);
-    let width = chart.cells.values().filter_map(|(_, median)| Some(scale.digits((*median)?).len())).max().unwrap_or(0);
+    let width = chart.cells.values().filter_map(|spot| Some(scale.digits(spot.value()?).len())).max().unwrap_or(0);
     let cell = |place| match chart.cells.get(&place) {
         None => String::new(),
-        Some((point, None)) => absence(run, *point),
-        Some((point, Some(median))) => {
-            let (merit, star) = (chart.merit(*median, range), if chart.winner == Some(*point) { '*' } else { ' ' });
-            let text = format!("{star}{:>width$}", scale.digits(*median));
+        Some(Spot { figure: Err(absence), .. }) => (*absence).into(),
+        Some(Spot { figure: Ok(estimate), flag }) => {
+            let (merit, star) =
+                (chart.merit(estimate.value, span), if *flag == Some(Flag::Winner) { '*' } else { ' ' });
+            let text = format!("{star}{:>width$}", scale.digits(estimate.value));
             if !colour {
                 return format!("{text}{}", SHADES[(merit * 4.0).round() as usize]);
             }
@@ -91,7 +83,7 @@ fn heat_map(chart: &Chart, y: &Axis, run: &Run, scale: &Scale, range: (f64, f64)
             style.force_styling(true).apply_to(format!("{text} ")).to_string()
         }
     };
-    let corner = printable(&format!("{} ↓  {} →", y.name, chart.x.name));
+    let corner = printable(&format!("{} ↓  {} →", y.name(), chart.x.name()));
     let mut rows = vec![
         std::iter::once(corner).chain(across.clone().map(|x| format!("{} ", label(&chart.x, x)))).collect::<Vec<_>>(),
     ];
@@ -102,59 +94,61 @@ fn heat_map(chart: &Chart, y: &Axis, run: &Run, scale: &Scale, range: (f64, f64)
     aligned(&rows, &vec![true; rows[0].len()], false)
 }
 
-fn bars(chart: &Chart, run: &Run, (low, high): (f64, f64)) -> String {
+fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
     let longest = high.abs().max(low.abs());
-    let row = |place| match chart.cells.get(&(place, 0))? {
-        (point, None) => Some(vec![label(&chart.x, place), absence(run, *point), String::new()]),
-        (point, Some(median)) => {
-            let bar = "█".repeat((median.abs() / longest * 40.0).ceil() as usize);
-            let star = if chart.winner == Some(*point) { " *" } else { "" };
-            Some(vec![label(&chart.x, place), quantity(*median, chart.metric.unit.as_deref()), format!("{bar}{star}")])
-        }
+    let row = |place: usize| {
+        let spot = chart.cells[&(place, 0)];
+        let figure = spot.figure.map_or_else(String::from, |estimate| quantity(estimate.value, chart.unit()));
+        let bar = "█".repeat((spot.value().unwrap_or(0.0).abs() / longest * BAR_COLUMNS).ceil() as usize);
+        let mut tail = match spot.flag {
+            Some(Flag::Winner) => bar + " *",
+            Some(Flag::Judged(verdict)) => verdict.name().into(),
+            _ => bar,
+        };
+        let marked = chart.guides.iter().flat_map(|guide| &guide.values).filter(|(at, _)| *at == (place, 0));
+        tail.extend(marked.map(|(_, value)| format!(" {REFERENCE_MARK} {}", quantity(*value, chart.unit()))));
+        vec![label(&chart.x, place), printable(&figure), printable(&tail)]
     };
-    let header = vec![printable(&chart.x.name), String::new(), String::new()];
-    aligned(
-        &std::iter::once(header).chain(thinned(&chart.x, MOST_ROWS).filter_map(row)).collect::<Vec<_>>(),
-        &[true, true, false],
-        false,
-    )
+    let header = vec![printable(&chart.x.name()), String::new(), String::new()];
+    let rows: Vec<_> = std::iter::once(header).chain(chart.leading_rows(MOST_ROWS).into_iter().map(row)).collect();
+    aligned(&rows, &[true, true, false], false) + &legend(chart)
 }
 
-fn lines(chart: &Chart, numbers: &[f64], (low, high): (f64, f64)) -> String {
-    let points = chart.cells.iter().filter_map(|((x, series), (_, median))| Some((numbers[*x], (*median)?, *series)));
-    let (across, down) = (axis_span(numbers), Span::new(low, high));
-    let ends = [label(&chart.x, 0), label(&chart.x, numbers.len() - 1)];
-    let mut text = scatter(points, across, down, &chart.x.name, &ends, chart.metric.unit.as_deref());
-    if let Some(y) = &chart.y {
-        let entries: Vec<String> = MARKS
-            .iter()
-            .take(y.values.len())
-            .enumerate()
-            .map(|(place, mark)| format!("{mark} {}", label(y, place)))
-            .collect();
-        text += &format!("{}:  {}\n", printable(&y.name), entries.join("   "));
-    }
-    text
+fn guide_mark(is_line: bool) -> char {
+    if is_line { IDEAL_MARK } else { REFERENCE_MARK }
 }
 
-/// Marks at (x, y), one kind for each series.
-fn scatter(
-    points: impl Iterator<Item = (f64, f64, usize)>,
-    across: Span,
-    down: Span,
-    name: &str,
-    ends: &[String; 2],
-    unit: Option<&str>,
-) -> String {
+fn lines(chart: &Chart, numbers: &[f64], range: (f64, f64)) -> String {
+    let guides = chart
+        .guides
+        .iter()
+        .flat_map(|guide| guide.values.iter().map(|((x, _), value)| (numbers[*x], *value, guide_mark(guide.is_line))));
+    let points =
+        chart.cells.iter().filter_map(|((x, y), spot)| Some((numbers[*x], spot.value()?, MARKS[y % MARKS.len()])));
+    let (low, high) = extremes(chart.guide_values().chain([range.0, range.1])).unwrap_or(range);
+    scatter(chart, guides.chain(points), Span::of_axis(numbers), Span::new(low, high)) + &legend(chart)
+}
+
+fn legend(chart: &Chart) -> String {
+    let series = chart.y.iter().map(|y| {
+        let entries =
+            MARKS.iter().take(y.values.len()).enumerate().map(|(place, mark)| format!("{mark} {}", label(y, place)));
+        format!("{}:  {}", y.name(), entries.collect::<Vec<_>>().join("   "))
+    });
+    let guides = chart.guides.iter().map(|guide| format!("{} {}", guide_mark(guide.is_line), guide.name));
+    series.chain(guides).map(|line| printable(&line) + "\n").collect()
+}
+
+/// Marks at (x, y).
+fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across: Span, down: Span) -> String {
     let mut canvas = [[' '; LINE_COLUMNS]; LINE_ROWS];
-    for (x, y, series) in points {
+    for (x, y, mark) in marks {
         let row = ((1.0 - down.share(y)) * (LINE_ROWS - 1) as f64).round() as usize;
-        canvas[row][(across.share(x.max(across.low)) * (LINE_COLUMNS - 1) as f64).round() as usize] =
-            MARKS[series % MARKS.len()];
+        canvas[row][(across.share(x) * (LINE_COLUMNS - 1) as f64).round() as usize] = mark;
     }
     let tick = |row: usize| {
         if row % 4 == 3 || row == 0 {
-            quantity(down.at(1.0 - row as f64 / (LINE_ROWS - 1) as f64), unit)
+            printable(&quantity(down.at(1.0 - row as f64 / (LINE_ROWS - 1) as f64), chart.unit()))
         } else {
             String::new()
         }
@@ -164,7 +158,8 @@ fn scatter(
         .enumerate()
         .map(|(row, marks)| vec![tick(row), format!("│{}", String::from_iter(marks))])
         .collect();
-    let name = format!("{}{}", printable(name), if across.is_log { " (log)" } else { "" });
+    let ends = [label(&chart.x, 0), label(&chart.x, chart.x.values.len() - 1)];
+    let name = format!("{}{}", printable(&chart.x.name()), if across.is_log { " (log)" } else { "" });
     let between = LINE_COLUMNS.saturating_sub(ends[0].len() + ends[1].len());
     rows.push(vec![String::new(), format!("└{}", "─".repeat(LINE_COLUMNS))]);
     rows.push(vec![String::new(), format!(" {}{name:^between$}{}", ends[0], ends[1])]);

@@ -3,24 +3,32 @@
 use super::units::quantity;
 use crate::table::{Cell, Column, Role, Table};
 
-/// Text that can't move the cursor or change colours.
+/// Text that can't move the cursor, change colours or turn the direction of what follows it.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { ' ' } else { c }).collect()
+}
+
+/// At most `most` characters.
+pub fn clipped(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
+        None => text.into(),
+    }
 }
 
 /// A cell in readable units.
 pub fn readable(column: &Column, row: usize) -> String {
     match column.cell(row) {
         Cell::Missing => String::new(),
-        Cell::Number(number) => quantity(number, column.unit.as_deref()),
+        Cell::Number(number) => printable(&quantity(number, column.unit.as_deref())),
         Cell::Value(value) => printable(&value.to_string()),
     }
 }
 
-/// The columns that say something, with each interval folded into its figure.
-pub fn gist(table: &Table) -> Vec<(&Column, Vec<String>)> {
-    let mut columns = Vec::new();
-    for (index, column) in table.columns.iter().enumerate() {
+/// The places of the columns to show: with `wide` all, else those that say something.
+pub fn shown_columns(table: &Table, wide: bool) -> Vec<usize> {
+    let says_something = |column: &Column| {
         let cells = || (0..table.height).map(|row| column.cell(row));
         let always =
             |text: &str| cells().all(|cell| matches!(cell, Cell::Value(value) if value.as_str() == Some(text)));
@@ -29,34 +37,23 @@ pub fn gist(table: &Table) -> Vec<(&Column, Vec<String>)> {
             Role::Setting => table.height > 1 && cells().all(|cell| cell == column.cell(0)),
             _ => (column.name == "status" && always("ok")) || (column.name == "stopped" && always("done")),
         };
-        if is_dull || (table.height > 0 && cells().all(|cell| cell == Cell::Missing) && table.columns.len() > 1) {
-            continue;
-        }
-        let margin = |row| {
-            let [value, low, high] = [0, 1, 2].map(|offset| {
-                table.columns.get(index + offset).filter(|_| column.role == Role::Estimate)?.cell(row).as_f64()
-            });
-            let percent = (value? - low?).max(high? - value?) / value?.abs() * 100.0;
-            (percent > 0.0 && percent.is_finite()).then(|| format!(" ±{percent:.*}%", usize::from(percent < 9.95)))
-        };
-        let margins: Vec<String> = (0..table.height).map(|row| margin(row).unwrap_or_default()).collect();
-        let width = margins.iter().map(|margin| margin.chars().count()).max().unwrap_or(0);
-        columns.push((
-            column,
-            margins
-                .iter()
-                .enumerate()
-                .map(|(row, margin)| format!("{}{margin:width$}", readable(column, row)))
-                .collect(),
-        ));
-    }
+        !is_dull && (table.height == 0 || cells().any(|cell| cell != Cell::Missing) || table.columns.len() == 1)
+    };
+    let mut places: Vec<usize> =
+        (0..table.columns.len()).filter(|place| wide || says_something(&table.columns[*place])).collect();
     // Long text reads best last.
-    columns.sort_by_key(|(column, _)| column.name == "reason");
-    columns
+    places.sort_by_key(|place| !wide && table.columns[*place].name == "reason");
+    places
 }
 
-pub fn in_full(table: &Table) -> Vec<(&Column, Vec<String>)> {
-    table.columns.iter().map(|column| (column, (0..table.height).map(|row| readable(column, row)).collect())).collect()
+/// The larger half of an estimate's interval, as ` ±2.5%`. Other cells have none.
+pub fn margin(table: &Table, place: usize, row: usize) -> String {
+    let part = |offset: usize| {
+        table.columns.get(place + offset).filter(|_| table.columns[place].role == Role::Estimate)?.cell(row).as_f64()
+    };
+    let percent = || Some((part(0)? - part(1)?).max(part(2)? - part(0)?) / part(0)?.abs() * 100.0);
+    let percent = percent().filter(|percent| *percent > 0.0 && percent.is_finite());
+    percent.map(|percent| format!(" ±{percent:.*}%", usize::from(percent < 9.95))).unwrap_or_default()
 }
 
 pub fn is_numeric(column: &Column, height: usize) -> bool {
@@ -66,10 +63,23 @@ pub fn is_numeric(column: &Column, height: usize) -> bool {
 
 /// With `wide`, every column; else the gist.
 pub fn text_table(table: &Table, wide: bool) -> String {
-    let columns = if wide { in_full(table) } else { gist(table) };
-    let mut rows = vec![columns.iter().map(|(column, _)| printable(&column.name)).collect::<Vec<_>>()];
-    rows.extend((0..table.height).map(|row| columns.iter().map(|(_, cells)| cells[row].clone()).collect()));
-    aligned(&rows, &columns.iter().map(|(column, _)| is_numeric(column, table.height)).collect::<Vec<_>>(), true)
+    let places = shown_columns(table, wide);
+    let mut rows = vec![Vec::new(); table.height + 1];
+    for place in &places {
+        let column = &table.columns[*place];
+        let margins: Vec<String> =
+            (0..table.height).map(|row| if wide { String::new() } else { margin(table, *place, row) }).collect();
+        let width = margins.iter().map(|margin| margin.chars().count()).max().unwrap_or(0);
+        rows[0].push(printable(&column.name));
+        for (row, margin) in margins.iter().enumerate() {
+            rows[row + 1].push(format!("{}{margin:width$}", readable(column, row)));
+        }
+    }
+    aligned(
+        &rows,
+        &places.iter().map(|place| is_numeric(&table.columns[*place], table.height)).collect::<Vec<_>>(),
+        true,
+    )
 }
 
 /// Rows in columns, the first being a header.

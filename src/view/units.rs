@@ -5,21 +5,28 @@ use std::time::Duration;
 /// A way to show the numbers of one unit and size.
 #[derive(Debug, Clone)]
 pub struct Scale {
-    factor: f64,
+    pub factor: f64,
     pub unit: String,
 }
 
+/// The prefixes that a unit takes, the largest first.
+pub fn prefixes(unit: Option<&str>) -> &'static [(f64, &'static str)] {
+    match unit.unwrap_or_default() {
+        "s" | "J" => &[(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")],
+        "B" => &[(1_099_511_627_776.0, "Ti"), (1_073_741_824.0, "Gi"), (1_048_576.0, "Mi"), (1_024.0, "Ki"), (1.0, "")],
+        "B/s" => &[(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")],
+        _ => &[],
+    }
+}
+
 impl Scale {
+    /// One that suits all the numbers from `low` to `high`.
+    pub fn for_range((low, high): (f64, f64), unit: Option<&str>) -> Self {
+        Self::for_value(low.abs().max(high.abs() / 1_000.0), unit)
+    }
+
     pub fn for_value(value: f64, unit: Option<&str>) -> Self {
-        let unit = unit.unwrap_or_default();
-        let steps: &[(f64, &str)] = match unit {
-            "s" | "J" => &[(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")],
-            "B" => {
-                &[(1_099_511_627_776.0, "Ti"), (1_073_741_824.0, "Gi"), (1_048_576.0, "Mi"), (1_024.0, "Ki"), (1.0, "")]
-            }
-            "B/s" => &[(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")],
-            _ => &[],
-        };
+        let (steps, unit) = (prefixes(unit), unit.unwrap_or_default());
         let step = steps.iter().find(|(factor, _)| value.abs() >= *factor).or(steps.last()).filter(|_| value != 0.0);
         let (factor, prefix) = step.copied().unwrap_or((1.0, ""));
         Self { factor, unit: format!("{prefix}{unit}") }
@@ -43,6 +50,15 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
     }
 }
 
+/// Without zeros that say nothing, as on an axis: `4 KiB`, `2.5 ms`.
+pub fn round_quantity(value: f64, unit: Option<&str>) -> String {
+    let text = quantity(value, unit);
+    let (digits, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && !"-.".contains(c)).unwrap_or(text.len()));
+    let digits = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
+    format!("{digits}{rest}")
+}
+
 /// At least three significant digits, and all the whole ones.
 pub fn significant(value: f64) -> String {
     match value.abs() {
@@ -52,11 +68,16 @@ pub fn significant(value: f64) -> String {
     }
 }
 
+/// `1,234`.
+pub fn thousands(number: impl Into<u128>) -> String {
+    let digits = number.into().to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+}
+
 /// `1,234 points`.
 pub fn count(number: impl Into<u128>, noun: &str) -> String {
-    let digits = number.into().to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{} {noun}{}", groups.join(","), if digits == "1" { "" } else { "s" })
+    let digits = thousands(number);
+    format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
 }
 
 pub fn duration(length: Duration) -> String {
@@ -80,6 +101,10 @@ mod tests {
         assert_eq!(quantity(2.5e9, Some("B/s")), "2.50 GB/s");
         assert_eq!(quantity(12_345.6, Some("moves/s")), "12346 moves/s");
         assert_eq!(quantity(0.0, Some("s")), "0 s");
+        assert_eq!(
+            [4_096.0, 100.0, 1_536.0].map(|size| round_quantity(size, Some("B"))),
+            ["4 KiB", "100 B", "1.5 KiB"]
+        );
         assert_eq!(count(1_234_567_u32, "point"), "1,234,567 points");
     }
 }
