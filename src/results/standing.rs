@@ -45,6 +45,12 @@ impl Run {
         self.layout().goal.is_some() && self.points.first().is_none_or(|outcome| outcome.side.is_none())
     }
 
+    /// The backend's name, and its table as the file had it.
+    pub fn backend(&self) -> (&str, &serde_json::Value) {
+        let first = self.start.experiment["backend"].as_object().and_then(|tables| tables.iter().next());
+        first.map_or(("", &serde_json::Value::Null), |(name, table)| (name, table))
+    }
+
     /// The metric that tuning goes by.
     pub fn objective(&self) -> Option<usize> {
         self.metric(&self.layout().goal.as_ref()?.metric).ok()

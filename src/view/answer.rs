@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::count;
 use super::scaling::Scaling;
 use super::span::extremes;
-use super::units::quantity;
+use super::units::{quantity, stretch, thousands};
 use crate::compare::Comparison;
 use crate::error::Result;
 use crate::model::{Better, Bindings, Phase, Status, describe_bindings};
@@ -57,16 +57,25 @@ impl Answer {
     pub fn of_run(run: &Run, outliers: &[Outlier]) -> Self {
         let varying = run.varying();
         let found = if run.is_tuning() { tuned(run, &varying) } else { studied(run, &varying) };
-        let headline = found.unwrap_or_else(|| match run.points.iter().all(|outcome| outcome.failure.is_some()) {
-            true if !run.points.is_empty() => "No point could be measured.".into(),
-            _ => "Nothing has been measured yet.".into(),
-        });
-        let mut remarks: Vec<String> = Scaling::of(run).and_then(|scaling| scaling.remark).into_iter().collect();
+        let has_failed = !run.points.is_empty() && run.points.iter().all(|outcome| outcome.failure.is_some());
+        let is_measured = found.is_some();
+        let absent = if has_failed { "No point could be measured." } else { "Nothing has been measured yet." };
+        let mut remarks = vec![found.unwrap_or(absent.into())];
         if run.is_tuning() {
             remarks.extend(run.problems.iter().filter_map(|problem| note(run, problem, &varying)).take(MOST_NAMED));
         }
-        if run.layout().report.outliers.is_some() {
-            remarks.extend(outlier_lines(run, outliers, &varying));
+        // A study of scaling or of outliers asks a question, and its answer goes first.
+        let mut asked = Vec::new();
+        if is_measured && run.layout().report.outliers.is_some() {
+            asked = outlier_lines(run, outliers, &varying);
+        }
+        asked.extend(Scaling::of(run).and_then(|scaling| scaling.remark));
+        let place = if run.is_tuning() { remarks.len() } else { 0 };
+        remarks.splice(place..place, asked);
+        let mut headline = remarks.remove(0);
+        let faults = run.points.iter().filter(|outcome| outcome.status().is_fault()).count();
+        if faults > 0 && is_measured && !run.is_tuning() {
+            headline = format!("{} failed. {headline}", count(faults as u64, "point"));
         }
         remarks.push(tally(run));
         let tone = match () {
@@ -130,7 +139,7 @@ fn counted<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
 
 /// `1,234 ok`.
 fn grouped(number: u64, word: &str) -> String {
-    format!("{} {word}", super::units::thousands(number))
+    format!("{} {word}", thousands(number))
 }
 
 fn within(point: String) -> String {
@@ -138,9 +147,8 @@ fn within(point: String) -> String {
 }
 
 fn with_interval(Estimate { value, interval }: Estimate, unit: Option<&str>) -> String {
-    let ends = interval.map(|interval| [interval.low, interval.high].map(|end| quantity(end, unit)));
-    let ends = ends.filter(|[low, high]| low != high).map(|[low, high]| format!("{low} to {high}"));
-    quantity(value, unit) + &within(ends.unwrap_or_default())
+    let interval = interval.filter(|interval| interval.low < interval.high);
+    quantity(value, unit) + &within(interval.map(|ends| stretch((ends.low, ends.high), unit)).unwrap_or_default())
 }
 
 /// The settings that tell a point from the others of its problem.
@@ -167,13 +175,8 @@ fn tuned(run: &Run, varying: &[usize]) -> Option<String> {
         }
         (_, problems) => {
             let gains = extremes(winners.iter().filter_map(|winner| Some(run.speedup(*winner, Phase::Final)?.value)));
-            let gains = gains.map(|(low, high)| {
-                format!(
-                    ", with speed-ups of {} to {} over the baseline",
-                    quantity(low, Some("×")),
-                    quantity(high, Some("×"))
-                )
-            });
+            let noun = if winners.len() == 1 { "a speed-up" } else { "speed-ups" };
+            let gains = gains.map(|gains| format!(", with {noun} of {} over the baseline", stretch(gains, Some("×"))));
             let (won, all) = (grouped(winners.len() as u64, "of"), count(problems.len() as u64, "problem"));
             Some(format!("{won} {all} found a winner{}.", gains.unwrap_or_default()))
         }

@@ -117,6 +117,7 @@ impl Axis {
     }
 
     pub fn numbers(&self) -> Option<Vec<f64>> {
+        self.values.first()?;
         self.values.iter().map(|value| value.as_f64().filter(|number| number.is_finite())).collect()
     }
 
@@ -231,5 +232,37 @@ impl Chart {
         let which = if self.form == Form::Bars { "best" } else { "most changed" };
         (self.cells.len() > most)
             .then(|| format!("the {most} {which} of {}", super::count(self.cells.len() as u64, "row")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::choice::Charts;
+    use crate::view::report::{Block, Report, Section};
+
+    #[test]
+    fn figures_from_elsewhere_are_marked_where_they_belong() {
+        let point =
+            |size: f64, scheme: &str| Bindings::from([("n".into(), size.into()), ("scheme".into(), scheme.into())]);
+        let figures = [(point(2.0, "hll"), 40.0), (point(1.0, "waf"), 50.0), (point(9.0, "hll"), 60.0)];
+        let report = |form| {
+            let spot = Spot { figure: Ok(Estimate { value: 1.0, interval: None }), flag: None };
+            let cells = [((0, 0), spot), ((1, 0), spot)].into();
+            let chart = Chart::new(Metric::time(), form, Axis::counting("n", 2), None, cells);
+            let shown = vec![Chart { fixed: [("scheme".into(), "hll".into())].into(), ..chart }];
+            let sections = vec![Section::new("Plots", [Block::Plots(Charts { shown, left_out: 0 })])];
+            let mut report = Report { title: "T".into(), context: Vec::new(), sections };
+            for chart in report.charts_mut() {
+                chart.mark("paper", figures.iter().map(|(point, figure)| (point, *figure)));
+                assert_eq!(chart.guides[0].values, [((1, 0), 40.0)]);
+            }
+            report
+        };
+        for form in [Form::Lines, Form::Bars] {
+            assert_eq!(report(form).html().matches(r#"class="reference""#).count(), 1);
+            // The mark, and its key.
+            assert_eq!(report(form).markdown().matches('◇').count(), 2);
+        }
     }
 }

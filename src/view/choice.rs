@@ -25,6 +25,8 @@ pub struct Chooser<'r> {
     run: &'r Run,
     varying: Vec<usize>,
     outliers: HashSet<usize>,
+    /// In a study of scaling, the parameter that counts the workers.
+    workers: Option<usize>,
 }
 
 /// A parameter's axis over some points, with the place of each.
@@ -48,7 +50,8 @@ impl Charts {
 
 impl<'r> Chooser<'r> {
     pub fn new(run: &'r Run, outliers: &[Outlier]) -> Self {
-        Self { run, varying: run.varying(), outliers: outliers.iter().map(|outlier| outlier.point).collect() }
+        let outliers = outliers.iter().map(|outlier| outlier.point).collect();
+        Self { run, varying: run.varying(), outliers, workers: Scaling::of(run).map(|scaling| scaling.slot) }
     }
 
     /// The charts of the metric that the run is about.
@@ -104,13 +107,9 @@ impl<'r> Chooser<'r> {
             (axis.values.len() > 1).then_some(Dimension { slot: *slot, axis, places })
         };
         let mut others: Vec<Dimension> = self.varying.iter().filter_map(dimension).collect();
-        others.sort_by_cached_key(|Dimension { axis, .. }| {
-            (
-                report.x != Some(axis.name()),
-                report.y == Some(axis.name()),
-                !axis.holds_sizes(),
-                Reverse(axis.values.len()),
-            )
+        others.sort_by_cached_key(|Dimension { slot, axis, .. }| {
+            let suits = (self.workers == Some(*slot), axis.holds_sizes(), axis.values.len());
+            Reverse((report.x == Some(axis.name()), report.y != Some(axis.name()), suits))
         });
         let x = (!others.is_empty()).then(|| others.remove(0))?;
         // A parameter that only follows others, as in a group of rows, adds no dimension.
@@ -128,7 +127,8 @@ impl<'r> Chooser<'r> {
 
     fn grid(&self, (fixed, members): &(Bindings, Vec<usize>), metric: usize) -> Option<Chart> {
         let (mut x, mut y, _) = self.shape(members)?;
-        let form = form_for(&x.axis, y.as_ref().map(|y| &y.axis));
+        let is_scaling = self.workers == Some(x.slot) && y.is_some();
+        let form = if is_scaling { Form::Lines } else { form_for(&x.axis, y.as_ref().map(|y| &y.axis)) };
         // Words have more room beside a heat map's rows than under its columns.
         if form == Form::HeatMap && x.axis.numbers().is_none() && self.run.layout().report.x.is_none() {
             y = y.map(|y| std::mem::replace(&mut x, y));

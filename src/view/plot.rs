@@ -100,11 +100,7 @@ fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
         let spot = chart.cells[&(place, 0)];
         let figure = spot.figure.map_or_else(String::from, |estimate| quantity(estimate.value, chart.unit()));
         let bar = "█".repeat((spot.value().unwrap_or(0.0).abs() / longest * BAR_COLUMNS).ceil() as usize);
-        let mut tail = match spot.flag {
-            Some(Flag::Winner) => bar + " *",
-            Some(Flag::Judged(verdict)) => verdict.name().into(),
-            _ => bar,
-        };
+        let mut tail = if spot.flag == Some(Flag::Winner) { bar + " *" } else { bar };
         let marked = chart.guides.iter().flat_map(|guide| &guide.values).filter(|(at, _)| *at == (place, 0));
         tail.extend(marked.map(|(_, value)| format!(" {REFERENCE_MARK} {}", quantity(*value, chart.unit()))));
         vec![label(&chart.x, place), printable(&figure), printable(&tail)]
@@ -119,14 +115,22 @@ fn guide_mark(is_line: bool) -> char {
 }
 
 fn lines(chart: &Chart, numbers: &[f64], range: (f64, f64)) -> String {
-    let guides = chart
-        .guides
-        .iter()
-        .flat_map(|guide| guide.values.iter().map(|((x, _), value)| (numbers[*x], *value, guide_mark(guide.is_line))));
+    let across = Span::of_axis(numbers);
+    let mut guides = Vec::new();
+    for guide in &chart.guides {
+        let corners: Vec<(f64, f64)> = guide.values.iter().map(|((x, _), value)| (numbers[*x], *value)).collect();
+        let at_column = |column: usize| {
+            let x = across.at(column as f64 / (LINE_COLUMNS - 1) as f64);
+            let [(x0, y0), (x1, y1)] = *corners.windows(2).find(|pair| x <= pair[1].0)? else { return None };
+            Some((x, y0 + (y1 - y0) * (x - x0) / (x1 - x0)))
+        };
+        let marks = if guide.is_line { (0..LINE_COLUMNS).step_by(2).filter_map(at_column).collect() } else { corners };
+        guides.extend(marks.into_iter().map(|(x, y)| (x, y, guide_mark(guide.is_line))));
+    }
     let points =
         chart.cells.iter().filter_map(|((x, y), spot)| Some((numbers[*x], spot.value()?, MARKS[y % MARKS.len()])));
     let (low, high) = extremes(chart.guide_values().chain([range.0, range.1])).unwrap_or(range);
-    scatter(chart, guides.chain(points), Span::of_axis(numbers), Span::new(low, high)) + &legend(chart)
+    scatter(chart, guides.into_iter().chain(points), across, Span::new(low, high)) + &legend(chart)
 }
 
 fn legend(chart: &Chart) -> String {

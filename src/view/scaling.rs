@@ -3,7 +3,7 @@
 use super::chart::{Chart, Form, Guide, Spot};
 use super::choice::{MOST_SERIES, axis_over, spot};
 use super::span::extremes;
-use super::units::{quantity, round_quantity};
+use super::units::{round_quantity, stretch};
 use crate::model::{Better, Metric, Phase};
 use crate::recording::seconds_in;
 use crate::results::Run;
@@ -12,6 +12,8 @@ const WORKERS: [&str; 10] =
     ["threads", "procs", "processes", "ranks", "cores", "cpus", "gpus", "nodes", "workers", "jobs"];
 
 pub struct Scaling {
+    /// The parameter that counts the workers.
+    pub slot: usize,
     pub chart: Chart,
     /// The speed-up with the most workers, in words.
     pub remark: Option<String>,
@@ -50,26 +52,21 @@ impl Scaling {
         let values = counts.iter().enumerate().map(|(place, count)| ((place, 0), count / counts[0])).collect();
         chart.guides.push(Guide { name: "ideal".into(), is_line: true, values });
         let widest = chart.cells.iter().filter(|((x, _), _)| *x == last).map(|(_, spot)| spot).filter_map(Spot::value);
-        let remark = extremes(widest).map(|(low, high)| {
-            let mut ends = vec![quantity(low, Some("×")), quantity(high, Some("×"))];
-            ends.dedup();
+        let remark = extremes(widest).map(|gains| {
             let ideal = round_quantity(counts[last] / counts[0], Some("×"));
             let at = format!("{}={}", chart.x.name(), chart.x.label(last));
-            format!("At {at} the {} is {}, of an ideal {ideal}.", chart.title, ends.join(" to "))
+            format!("At {at} the {} is {}, of an ideal {ideal}.", chart.title, stretch(gains, Some("×")))
         });
-        Some(Self { chart, remark })
+        Some(Self { slot, chart, remark })
     }
 }
 
 fn counts_workers(run: &Run, name: &str) -> bool {
-    let Some((kind, table)) = run.start.experiment["backend"].as_object().and_then(|tables| tables.iter().next())
-    else {
-        return false;
-    };
+    let (kind, table) = run.backend();
     let is_given_as = |key: &str| table[key].as_str().is_some_and(|text| text.trim_matches(['{', '}', ' ']) == name);
     let name = name.to_lowercase();
     let noun = ["num_", "n_", "n"].iter().filter_map(|prefix| name.strip_prefix(prefix));
-    match kind.as_str() {
+    match kind {
         // More ranks don't share a collective's work, and a kernel's `threads` is as often the size of a block.
         "mpi" => false,
         "kernel" => is_given_as("threads"),

@@ -50,6 +50,12 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
     }
 }
 
+/// `1.10× to 1.36×`, or one figure where both ends read the same.
+pub fn stretch((low, high): (f64, f64), unit: Option<&str>) -> String {
+    let (low, high) = (quantity(low, unit), quantity(high, unit));
+    if low == high { low } else { format!("{low} to {high}") }
+}
+
 /// Without zeros that say nothing, as on an axis: `4 KiB`, `2.5 ms`.
 pub fn round_quantity(value: f64, unit: Option<&str>) -> String {
     let text = quantity(value, unit);

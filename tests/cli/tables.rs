@@ -84,3 +84,16 @@ fn columns_that_would_share_a_name_are_numbered() {
     lab.run(0);
     assert_eq!(lab.rows("query 'select a_low_2 from points' e.toml")[0]["a_low_2"], 2.0);
 }
+
+#[test]
+fn a_spreadsheet_gets_text_as_text_and_plain_csv_keeps_its_values() {
+    let lab = Lab::with(
+        "params = { a = ['=1+1', '-O3', ' @x', '007', 'a;=b', 'plain'], n = -1 }\nbackend.command.run = ['true']\nmeasure.repeat = 1\n",
+    );
+    lab.run(0);
+    let query = "query 'select a as \"=a\", n from points' e.toml --format";
+    let guarded = lab.runner(&format!("{query} spreadsheet")).exits(0).stdout;
+    assert_eq!(guarded, "\u{feff}'=a,n\n'=1+1,-1\n'-O3,-1\n' @x,-1\n'007,-1\na;'=b,-1\nplain,-1\n");
+    let plain = lab.runner(&format!("{query} csv")).exits(0).says("--format spreadsheet").stdout;
+    assert_eq!(plain, "=a,n\n=1+1,-1\n-O3,-1\n @x,-1\n007,-1\na;=b,-1\nplain,-1\n");
+}

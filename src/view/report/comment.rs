@@ -2,9 +2,10 @@
 
 use super::{Block, Report, code_spans};
 use crate::table::Table;
-use crate::view::chart::Chart;
+use crate::view::chart::{Chart, Form};
 use crate::view::markdown::table_lines;
 use crate::view::text::clipped;
+use crate::view::units::thousands;
 use crate::view::{count, escape_markdown, plot, printable};
 
 /// In bytes, which are never fewer than characters. GitHub takes 65,536, and whoever posts it may add a few lines.
@@ -17,7 +18,7 @@ const REMARK_ROOM: usize = 120;
 /// A block, of which any first few items can be shown.
 #[derive(Default)]
 struct Piece {
-    /// Those of the sections that begin with it.
+    /// Its section's, if it comes first there.
     heading: String,
     head: String,
     items: Vec<String>,
@@ -54,8 +55,7 @@ impl Piece {
             text.extend([&self.head, &kept.concat(), self.foot, "\n"]);
         }
         if kept.len() < self.total {
-            let (left_out, all) =
-                (crate::view::units::thousands((self.total - kept.len()) as u64), count(self.total as u64, self.noun));
+            let (left_out, all) = (thousands((self.total - kept.len()) as u64), count(self.total as u64, self.noun));
             text += &format!("_Left out to fit a comment: {left_out} of {all}._\n\n");
         }
         Some(text)
@@ -70,8 +70,8 @@ pub fn within(report: &Report, limit: usize) -> String {
     let mut pieces = Vec::new();
     for section in &report.sections {
         let mut heading = (!section.title.is_empty()).then(|| format!("### {}\n\n", text(&section.title)));
-        let titled = |block| Piece { heading: heading.take().unwrap_or_default(), ..piece(block, limit) };
-        pieces.extend(section.blocks.iter().map(titled));
+        let filled = section.blocks.iter().map(|block| piece(block, limit)).filter(|piece| piece.total > 0);
+        pieces.extend(filled.map(|piece| Piece { heading: heading.take().unwrap_or_default(), ..piece }));
     }
     // Short blocks are served first, and the long ones share what is left.
     let mut order: Vec<usize> = (0..pieces.len()).collect();
@@ -126,10 +126,12 @@ fn piece(block: &Block, limit: usize) -> Piece {
                 ..piece
             }
         }
-        Block::Plots(charts) => Piece {
-            total: charts.shown.len() + charts.left_out,
-            ..Piece::of("plot", charts.shown.iter().map(fenced).collect())
-        },
+        Block::Plots(charts) => {
+            // In text, a plot of ratios would only repeat their table.
+            let drawn = charts.shown.iter().filter(|chart| !matches!(chart.form, Form::Ratios { .. }));
+            let piece = Piece::of("plot", drawn.map(fenced).collect());
+            Piece { total: piece.total + charts.left_out, ..piece }
+        }
     }
 }
 

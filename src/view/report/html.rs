@@ -2,10 +2,11 @@
 
 use super::markup::Markup;
 use super::{Block, Report, code_spans, rows, svg};
+use crate::table::Table;
 use crate::view::answer::Answer;
 use crate::view::choice::Charts;
 use crate::view::count;
-use crate::view::text::clipped;
+use crate::view::text::{clipped, margin, readable, shown_columns};
 
 const LONGEST_TEXT: usize = 2_000;
 
@@ -71,9 +72,10 @@ fn block(page: &mut Markup, block: &Block, room: usize) {
                 page.leaf("dd", &[], &clipped(fact, LONGEST_TEXT));
             }
         }),
+        Block::Table(table) if table.height == 1 => tiles(page, table),
         Block::Table(table) => rows::Rows { table, wide: false, is_searchable: false }.write(page, room),
         Block::Listing(table) => rows::Rows { table, wide: false, is_searchable: true }.write(page, room),
-        Block::WideTable(table) => rows::Rows { table, wide: true, is_searchable: true }.write(page, room),
+        Block::WideTable(table) => rows::Rows { table, wide: true, is_searchable: false }.write(page, room),
         Block::Plots(charts) => plots(page, charts),
     }
 }
@@ -84,6 +86,21 @@ fn answer(page: &mut Markup, Answer { tone, headline, remarks }: &Answer) {
         for remark in remarks {
             let class = if remark.starts_with(' ') { "item" } else { "" };
             page.leaf("p", &[("class", &class)], &clipped(remark, LONGEST_TEXT));
+        }
+    });
+}
+
+/// A lone row, which wraps where a table would scroll.
+fn tiles(page: &mut Markup, table: &Table) {
+    page.element("dl", &[("class", &"tiles")], |page| {
+        for place in shown_columns(table, false) {
+            page.element("div", &[("class", &"card")], |page| {
+                page.leaf("dt", &[], &table.columns[place].name);
+                page.element("dd", &[], |page| {
+                    page.text(&clipped(&readable(&table.columns[place], 0), LONGEST_TEXT));
+                    page.leaf("small", &[], &margin(table, place, 0));
+                });
+            });
         }
     });
 }

@@ -14,7 +14,7 @@ const IMPERSONAL: [&str; 8] = ["root", "runner", "user", "admin", "ubuntu", "tes
 /// What stands before a path, and the path. One that climbs out by `..` gives as much away as an absolute one.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r#"(^|[\s'"`=:,;(\[{]|(?:^|\s)-[A-Za-z]|file://)((?:\.\./)*(?:\.\.|~\w+)?(?:/+[^\s/'"`:,;()\[\]{}<>]+)+)"#,
+        r#"(^|[\s'"`=:,;(\[{<>|@]|(?:^|\s)-[A-Za-z]|file://)((?:\.\./)*(?:\.\.|~\w+)?(?:/+[^\s/'"`:,;()\[\]{}<>]+)+)"#,
     )
     .expect("the pattern is valid")
 });
@@ -129,6 +129,7 @@ mod tests {
             ("input=/nfs/staff/ada/x", "input=…/x"),
             ("in '/nfs/staff/ada'", "in '…'"),
             ("cc -I/scratch/ada/lib", "cc -I…/lib"),
+            ("2>/var/x/y/log", "2>…/y/log"),
             ("/home/bob/a.c:3", "…/a.c:3"),
             ("../../home/bob/a.c", "…/a.c"),
             ("ada@adas-laptop adapts", "…@…s-laptop adapts"),

@@ -16,7 +16,7 @@ use crate::view::units::{prefixes, thousands};
 const PAGE: usize = 100;
 const LONGEST_CELL: usize = 500;
 /// Bytes for the packed rows of all tables, so that a page stays under 10 MB with its plots.
-const ROOM: usize = 7_500_000;
+const ROOM: usize = 7_300_000;
 /// Digits run from here through 64 characters, which avoids `"` and `<`. JSON doubles the one backslash.
 const ZERO: u8 = b'?';
 
@@ -60,7 +60,7 @@ impl Rows<'_> {
             if self.is_searchable || height > PAGE {
                 page.fixed(concat!(
                     r#"<div class="tools" hidden><input type="search" aria-label="Filter the rows" spellcheck="false" "#,
-                    r#"autocapitalize="off" placeholder="Filter: words, name=value, name&lt;5ms"><span role="status"></span>"#,
+                    r#"autocapitalize="off" placeholder="Filter: text, n=8, time&lt;5ms"><span role="status"></span>"#,
                     r#"<button aria-label="Earlier rows">‹</button><button aria-label="Later rows">›</button></div>"#
                 ));
             }
@@ -105,6 +105,7 @@ impl Rows<'_> {
         match is_numeric(column, height) {
             true if (0..height).any(|row| !self.margin(place, row).is_empty()) => "number estimate",
             true => "number",
+            false if column.name == "verdict" && place + 1 == self.table.columns.len() => "pinned",
             false if (0..height).any(is_long) => "long",
             false => "",
         }

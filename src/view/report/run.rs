@@ -9,7 +9,7 @@ use super::{Block, Report, Section};
 use crate::error::Result;
 use crate::model::{Status, Value, describe_bindings};
 use crate::results::{self, Run};
-use crate::table::{self, Column, Table};
+use crate::table::{self, Cell, Column, Table};
 use crate::view::answer::{Answer, winners};
 use crate::view::choice::{Charts, Chooser};
 use crate::view::count;
@@ -29,8 +29,8 @@ impl Report {
         let points = table::overview(run);
         sections.extend([
             Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
-            Section::new("Points", (points.height > 0).then(|| listing(run, points)).into_iter().flatten()),
             Section::new("Failures", failures(&[("", run)])),
+            Section::new("Points", (points.height > 0).then(|| listing(run, points)).into_iter().flatten()),
             Section::new("Experiment", [Block::Facts(experiment(run))]),
             Section::new("Machine", [Block::Facts(machine(run))]),
         ]);
@@ -52,7 +52,12 @@ pub(super) fn context(run: &Run) -> Vec<String> {
     let facts = [
         run.layout().description.as_ref().map(|_| file_name(run)),
         time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
-        hardware.split(" (family").next().map(String::from),
+        // Replayed figures weren't measured on this machine.
+        if run.backend().0 == "replay" {
+            Some("replayed".into())
+        } else {
+            hardware.split(" (family").next().map(String::from)
+        },
     ];
     facts.into_iter().flatten().collect()
 }
@@ -109,14 +114,15 @@ pub(super) fn failures(runs: &[(&str, &Run)]) -> Option<Block> {
     }
     kinds.sort_by_cached_key(|(_, status, _), (number, _)| (*status == Status::Unsupported.name(), Reverse(*number)));
     let filled = |text: &str| (!text.is_empty()).then(|| Value::from(text));
-    let columns = vec![
+    let mut columns = vec![
         Column::values("side", kinds.keys().map(|(side, ..)| filled(side))),
         Column::values("status", kinds.keys().map(|(_, status, _)| Some(*status))),
+        Column::values("reason", kinds.keys().map(|(.., reason)| Some(*reason))),
         Column::values("points", kinds.values().map(|(number, _)| Some(*number))),
         Column::values("at", kinds.values().map(|(_, examples)| filled(&examples.join("; ")))),
-        Column::values("reason", kinds.keys().map(|(.., reason)| Some(*reason))),
     ];
-    (!kinds.is_empty()).then(|| Block::Table(Table::new(kinds.len(), columns)))
+    columns.retain(|column| (0..kinds.len()).any(|row| column.cell(row) != Cell::Missing));
+    (!kinds.is_empty()).then(|| Block::WideTable(Table::new(kinds.len(), columns)))
 }
 
 fn facts(pairs: impl IntoIterator<Item = (&'static str, String)>) -> Vec<(String, String)> {
@@ -134,6 +140,7 @@ pub(super) fn experiment(run: &Run) -> Vec<(String, String)> {
     });
     facts([
         ("File", file_name(run)),
+        ("Backend", run.backend().0.into()),
         ("Constants", run.points.first().map(|_| describe_bindings(&run.bindings(0, &constants))).unwrap_or_default()),
         ("Profiles", start.profiles.join(", ")),
         ("Set", start.sets.join("; ")),

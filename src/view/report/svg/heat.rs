@@ -12,7 +12,8 @@ use crate::view::units::{Scale, quantity};
 /// From worst to best. It grows steadily lighter, so it reads without colour vision too.
 const RAMP: [[u8; 3]; 5] = [[45, 42, 104], [45, 98, 145], [37, 152, 143], [126, 203, 106], [246, 229, 92]];
 /// The cells of all the maps on a page. Beyond its share, a map's cell stands for a block of points.
-const MOST_CELLS: usize = 16_384;
+const MOST_CELLS: usize = 9_216;
+const MOST_IN_A_ROW: usize = 64;
 
 fn colour(merit: f64) -> String {
     let place = merit * (RAMP.len() - 1) as f64;
@@ -46,7 +47,7 @@ impl<'c> Blocks<'c> {
 
 /// `charts` is how many share the page.
 pub fn draw(page: &mut Markup, chart: &Chart, y: &Axis, range: (f64, f64), charts: usize) {
-    let most = (MOST_CELLS / charts.max(4)).isqrt();
+    let most = (MOST_CELLS / charts).isqrt().min(MOST_IN_A_ROW);
     let (across, down) = (Blocks::new(&chart.x, most), Blocks::new(y, most));
     let mut cells: IndexMap<Place, (Place, &Spot)> = IndexMap::new();
     for (place, spot) in &chart.cells {

@@ -1,5 +1,7 @@
 //! Lines with their intervals, and a search's best so far.
 
+use std::collections::BTreeSet;
+
 use super::ticks::{self, Tick};
 use super::{Frame, diamond, dot, flag_mark, legend, line, percent, text, ticks_carry, tip, width_of};
 use crate::results::Estimate;
@@ -82,8 +84,9 @@ pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
                 if chart.cells.len() > 2 * STRETCHES { "● some of the points" } else { "● each point" },
             );
         }
-        if chart.cells.values().any(|spot| spot.figure.is_err()) {
-            page.leaf("span", &[], "✕ no figure");
+        let absences: BTreeSet<&str> = chart.cells.values().filter_map(|spot| spot.figure.err()).collect();
+        if !absences.is_empty() {
+            page.leaf("span", &[], &format!("✕ {}", Vec::from_iter(absences).join(", ")));
         }
     });
 }

@@ -138,7 +138,7 @@ fn legend(page: &mut Markup, chart: &Chart, entries: impl FnOnce(&mut Markup)) {
     page.element("div", &[("class", &"legend")], |page| {
         entries(page);
         for (flag, words) in
-            [(Flag::Winner, "★ won, measured afresh"), (Flag::Outlier, "▲ clearly worse than its like")]
+            [(Flag::Winner, "★ winner, by fresh samples"), (Flag::Outlier, "▲ clearly worse than its like")]
         {
             if chart.cells.values().any(|spot| spot.flag == Some(flag)) {
                 page.leaf("span", &[], words);

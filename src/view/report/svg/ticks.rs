@@ -47,8 +47,12 @@ pub fn widened(span: Span, unit: Option<&str>) -> Span {
         return Span { low: span.low / air, high: span.high * air, ..span };
     }
     let span = if span.high > span.low { span } else { Span { high: span.low + span.low.abs().max(1.0), ..span } };
-    let step = step(span, unit);
-    Span { low: (span.low / step).floor() * step, high: (span.high / step).ceil() * step, ..span }
+    let rounded = |span: Span| {
+        let step = step(span, unit);
+        Span { low: (span.low / step + 1e-9).floor() * step, high: (span.high / step - 1e-9).ceil() * step, ..span }
+    };
+    // Rounding outwards can call for a longer step.
+    rounded(rounded(span))
 }
 
 /// A few round numbers within a span.
