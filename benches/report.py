@@ -103,5 +103,7 @@ def run(_: Path | None) -> None:
         figure("opening the page, s", seconds(lambda: tab.open(Path("large.html"))))
         status = f"{card}.querySelector('[role=status]').textContent"
         for what, script in [("sorting by a metric", sort), ("filtering", type_in)]:
-            taken = tab.evaluate(f"began = performance.now(); {script}; {PAINTED}.then(() => performance.now() - began)")
+            taken = tab.evaluate(
+                f"began = performance.now(); {script}; {PAINTED}.then(() => performance.now() - began)"
+            )
             figure(f"{what}, s", taken / 1000, detail=tab.evaluate(status))

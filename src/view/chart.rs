@@ -190,11 +190,13 @@ impl Chart {
 
     /// What a heat map's colours run over.
     pub fn heat_span(&self, (low, high): (f64, f64)) -> Span {
-        match self.metric.better {
-            _ if low <= 0.0 => Span::new(low, high),
-            Some(Better::Higher) => Span::new(low.min(high / LEAST_CONTRAST), high),
-            _ => Span::new(low, high.max(low * LEAST_CONTRAST)),
-        }
+        let (low, high) = match self.metric.better {
+            _ if low <= 0.0 => (low, high),
+            Some(Better::Higher) => (low.min(high / LEAST_CONTRAST), high),
+            _ => (low, high.max(low * LEAST_CONTRAST)),
+        };
+        // Otherwise a few very bad cells would leave one colour for all the good ones.
+        Span { low, high, is_log: low > 0.0 && high / low > 4.0 }
     }
 
     /// From 0 at the worse end of `span` to 1 at the better.

@@ -85,8 +85,10 @@ pub fn draw(page: &mut Markup, chart: &Chart, y: &Axis, range: (f64, f64), chart
             |(column, row): Place| (percent(column as f64 / across.count as f64), pixels(row as f64 * row_height));
         for (block, (place, spot)) in &cells {
             let ((x, top), merit) = (corner(*block), spot.value().map(|value| chart.merit(value, span)));
-            let (fill, gap) =
-                (merit.map(colour).unwrap_or_default(), if across.count.max(down.count) > 24 { "" } else { "cell" });
+            let (fill, gap) = (
+                merit.map(colour).unwrap_or_default(),
+                if across.count.max(down.count) > 24 { "dense" } else { "cell" },
+            );
             let class = format!("{gap} {}", if merit.is_none() { "track" } else { "" });
             svg.element(
                 "rect",
@@ -107,15 +109,17 @@ pub fn draw(page: &mut Markup, chart: &Chart, y: &Axis, range: (f64, f64), chart
             let at = (&*percent(columns[*column].share), (*row as f64 + 0.5) * row_height);
             let ink =
                 spot.value().map_or("", |value| if chart.merit(value, span) > 0.5 { "on-light" } else { "on-dark" });
-            let (words, class) = match (spot.figure, flag_mark(spot)) {
-                (Err(absence), _) if room_for(absence) == Some("") => (absence.into(), Some("")),
-                (Err(_), _) => ("✕".into(), room_for("✕")),
-                (_, mark) if mark.is_empty() || figures_class == Some("") => {
-                    (mark.to_owned() + &words(spot), figures_class)
-                }
-                (_, mark) => (mark.into(), Some("")),
+            let (whole, sign, class) = match spot.figure {
+                Ok(_) => (flag_mark(spot).to_owned() + &words(spot), flag_mark(spot), figures_class),
+                Err(absence) => (absence.into(), room_for("✕").map_or("", |_| "✕"), room_for(absence)),
             };
-            class.into_iter().for_each(|class| text(svg, at, &format!("middle over {ink} {class}"), &words));
+            if let Some(class) = class {
+                text(svg, at, &format!("middle over {ink} {class}"), &whole);
+            }
+            if class != Some("") && !sign.is_empty() {
+                let unless = class.map(|class| format!("unless-{class}")).unwrap_or_default();
+                text(svg, at, &format!("middle over {ink} {unless}"), sign);
+            }
             if spot.flag == Some(Flag::Outlier) {
                 let (x, top) = corner(*block);
                 svg.leaf(

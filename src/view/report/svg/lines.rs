@@ -10,6 +10,7 @@ use crate::view::choice::MOST_SERIES;
 use crate::view::report::markup::Markup;
 use crate::view::span::{Span, extremes};
 use crate::view::text::clipped;
+use crate::view::units::quantity;
 
 const HEIGHT: f64 = 230.0;
 /// Paths are drawn this wide, and then stretched.
@@ -218,7 +219,7 @@ impl Plane<'_> {
                 continue;
             }
             for ((x, y), value) in values {
-                let words = format!("{}: {}", guide.name, crate::view::units::quantity(*value, self.chart.unit()));
+                let words = format!("{}: {}", guide.name, quantity(*value, self.chart.unit()));
                 diamond(svg, &colour(*y), self.at(*x, *value), &words);
             }
         }

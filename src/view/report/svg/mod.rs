@@ -10,12 +10,12 @@ use crate::model::Better;
 use crate::table::RATIO;
 use crate::view::chart::{Chart, Flag, Form, Place, Spot};
 use crate::view::text::clipped;
-use crate::view::units::quantity;
+use crate::view::units::{prefixes, quantity};
 
 /// The pixels of a typical character.
 const CHARACTER: f64 = 6.8;
 
-/// What is drawn, with the room around it for labels, and what explains it.
+/// The height of what is drawn, the room around it for labels, and what explains it.
 #[derive(Default)]
 struct Frame {
     height: f64,
@@ -161,5 +161,5 @@ fn flag_mark(spot: &Spot) -> &'static str {
 
 /// Whether each tick carries the unit. Otherwise the caption does.
 fn ticks_carry(unit: Option<&str>) -> bool {
-    matches!(unit, Some("×" | RATIO)) || !crate::view::units::prefixes(unit).is_empty()
+    matches!(unit, Some("×" | RATIO)) || !prefixes(unit).is_empty()
 }

@@ -61,6 +61,7 @@ pub fn round(span: Span, unit: Option<&str>) -> Vec<Tick> {
         let (base, digits): (f64, &[f64]) = match span.high / span.low {
             _ if unit == Some("B") => (2.0, &[1.0]),
             ratio if ratio < 200.0 => (10.0, &[1.0, 2.0, 5.0]),
+            ratio if ratio < 3_000.0 => (10.0, &[1.0, 3.0]),
             _ => (10.0, &[1.0]),
         };
         let powers = span.low.log(base).floor() as i32..=span.high.log(base).ceil() as i32;
@@ -100,7 +101,7 @@ mod tests {
         };
         assert_eq!(labels(0.0, 0.0173, Some("s")), ["0", "5 ms", "10 ms", "15 ms", "20 ms"]);
         assert_eq!(labels(0.0, 3e6, Some("B")), ["0", "1 MiB", "2 MiB", "3 MiB"]);
-        assert_eq!(labels(1e-6, 2e-3, Some("s")), ["1 µs", "10 µs", "100 µs", "1 ms"]);
+        assert_eq!(labels(1e-6, 4e-3, Some("s")), ["1 µs", "10 µs", "100 µs", "1 ms"]);
         assert_eq!(labels(0.0, 0.0, None), ["0", "0.2", "0.4", "0.6", "0.8", "1"]);
     }
 }
