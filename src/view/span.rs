@@ -27,7 +27,7 @@ impl Span {
     /// From 0 at the low end to 1 at the high one. What lies beyond an end is put on it.
     pub fn share(self, value: f64) -> f64 {
         let share = if self.is_log {
-            (value.max(self.low) / self.low).ln() / (self.high / self.low).ln()
+            (value.max(self.low).ln() - self.low.ln()) / (self.high.ln() - self.low.ln())
         } else {
             (value - self.low) / (self.high - self.low)
         };
@@ -35,10 +35,11 @@ impl Span {
     }
 
     pub fn at(self, share: f64) -> f64 {
+        // Neither the ratio nor the difference of the ends need be finite.
         if self.is_log {
-            self.low * (self.high / self.low).powf(share)
+            self.low.powf(1.0 - share) * self.high.powf(share)
         } else {
-            self.low + (self.high - self.low) * share
+            self.low * (1.0 - share) + self.high * share
         }
     }
 }

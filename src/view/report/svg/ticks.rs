@@ -43,8 +43,7 @@ fn step(span: Span, unit: Option<&str>) -> f64 {
 /// With room at the ends, which for a linear span are round numbers.
 pub fn widened(span: Span, unit: Option<&str>) -> Span {
     if span.is_log {
-        let air = (span.high / span.low).powf(0.05);
-        return Span { low: span.low / air, high: span.high * air, ..span };
+        return Span { low: span.at(-0.05).max(f64::MIN_POSITIVE), high: span.at(1.05).min(f64::MAX), ..span };
     }
     let span = if span.high > span.low { span } else { Span { high: span.low + span.low.abs().max(1.0), ..span } };
     let rounded = |span: Span| {
@@ -64,7 +63,8 @@ pub fn round(span: Span, unit: Option<&str>) -> Vec<Tick> {
             ratio if ratio < 3_000.0 => (10.0, &[1.0, 3.0]),
             _ => (10.0, &[1.0]),
         };
-        let powers = span.low.log(base).floor() as i32..=span.high.log(base).ceil() as i32;
+        let power = |end: f64| end.clamp(f64::MIN_POSITIVE, f64::MAX).log(base) as i32;
+        let powers = power(span.low) - 1..=power(span.high) + 1;
         let values = powers.flat_map(|power| digits.iter().map(move |digit| digit * base.powi(power)));
         let values: Vec<f64> = values.filter(|value| (span.low..=span.high).contains(value)).collect();
         values.iter().copied().step_by(values.len().div_ceil(8).max(1)).collect()
@@ -102,6 +102,7 @@ mod tests {
         assert_eq!(labels(0.0, 0.0173, Some("s")), ["0", "5 ms", "10 ms", "15 ms", "20 ms"]);
         assert_eq!(labels(0.0, 3e6, Some("B")), ["0", "1 MiB", "2 MiB", "3 MiB"]);
         assert_eq!(labels(1e-6, 4e-3, Some("s")), ["1 µs", "10 µs", "100 µs", "1 ms"]);
+        assert_eq!(labels(1e-300, 1e300, None).len(), 8);
         assert_eq!(labels(0.0, 0.0, None), ["0", "0.2", "0.4", "0.6", "0.8", "1"]);
     }
 }
