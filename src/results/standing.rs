@@ -86,21 +86,29 @@ impl Run {
         })
     }
 
-    /// The best of a problem's finalists, by their fresh samples.
-    pub fn winner(&self, problem: &Problem) -> Option<Winner> {
-        let goal = self.layout().goal.as_ref()?;
-        let metric = self.metric(&goal.metric).ok()?;
+    /// A problem's finalists by their fresh samples, the best first.
+    fn ranked(&self, problem: &Problem) -> Vec<usize> {
+        let Some((goal, metric)) = self.layout().goal.as_ref().zip(self.objective()) else { return Vec::new() };
         let scored = |point: &usize| Some((goal.better.loss(self.median(*point, Phase::Final, metric)?), *point));
         let mut ranked: Vec<(f64, usize)> = problem.finalists.iter().filter_map(scored).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let ((_, point), rivals) = ranked.split_first()?;
+        ranked.into_iter().map(|(_, point)| point).collect()
+    }
+
+    /// The winner's point, without the cost of testing for ties.
+    pub fn leader(&self, problem: &Problem) -> Option<usize> {
+        self.ranked(problem).first().copied()
+    }
+
+    /// The best of a problem's finalists, by their fresh samples.
+    pub fn winner(&self, problem: &Problem) -> Option<Winner> {
+        let (ranked, metric) = (self.ranked(problem), self.objective()?);
+        let (point, rivals) = ranked.split_first()?;
         let best = self.series(*point, Phase::Final, metric);
-        let p_values: Vec<f64> = rivals
-            .iter()
-            .map(|(_, rival)| stats::mann_whitney(&best, &self.series(*rival, Phase::Final, metric)))
-            .collect();
+        let p_values: Vec<f64> =
+            rivals.iter().map(|rival| stats::mann_whitney(&best, &self.series(*rival, Phase::Final, metric))).collect();
         let ties =
-            rivals.iter().zip(stats::holm(&p_values)).filter(|(_, p)| *p > stats::ALPHA).map(|((_, rival), _)| *rival);
+            rivals.iter().zip(stats::holm(&p_values)).filter(|(_, p)| *p > stats::ALPHA).map(|(rival, _)| *rival);
         Some(Winner { point: *point, ties: ties.collect() })
     }
 

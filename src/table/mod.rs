@@ -10,6 +10,6 @@ mod verdicts;
 pub use data::{Cell, Column, Role, Table};
 pub use filter::rows_where;
 pub use frame::{query, to_parquet};
-pub use points::{best, grid, overview, param_column_name, points};
+pub use points::{best, best_overview, grid, overview, param_column_name, points};
 pub use samples::samples;
 pub use verdicts::{RATIO, comparison, promotions, stored};

@@ -7,7 +7,7 @@ use super::frame::{AGGREGATES, aggregate};
 use super::{Column, Role, Table};
 use crate::error::Result;
 use crate::grid::Point;
-use crate::model::{Layout, Metric, Phase, Value};
+use crate::model::{Layout, Metric, Phase};
 use crate::results::{Estimate, Outcome, Run};
 
 /// Columns that runner's own tables have.
@@ -80,8 +80,16 @@ pub fn points(run: &Run, members: &[usize], phase: Phase) -> Result<Table> {
 
 /// Every point, with only the figures that the gist shows.
 pub fn overview(run: &Run) -> Table {
-    let metrics = (0..run.metrics.len()).filter(|slot| run.is_gist(*slot)).map(|slot| (slot, Vec::new()));
-    points_with(run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore, metrics)
+    gist_of(run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore)
+}
+
+fn gist_of(run: &Run, members: &[usize], phase: Phase) -> Table {
+    points_with(
+        run,
+        members,
+        phase,
+        (0..run.metrics.len()).filter(|slot| run.is_gist(*slot)).map(|slot| (slot, Vec::new())),
+    )
 }
 
 /// `metrics` has the place of each metric to show, and the columns of its aggregates.
@@ -155,10 +163,28 @@ fn estimate_columns(name: &str, unit: Option<&str>, role: Role, estimates: &[Opt
 
 /// A row for each winner, from the finalists' fresh samples.
 pub fn best(run: &Run) -> Result<Table> {
-    let winners: Vec<_> = run.problems.iter().filter_map(|problem| run.winner(problem)).collect();
-    let mut table = points(run, &winners.iter().map(|winner| winner.point).collect::<Vec<_>>(), Phase::Final)?;
-    table.columns.push(Column::values("ties", winners.iter().map(|winner| Some(Value::from(winner.ties.len())))));
+    let (members, ties) = winners(run);
+    Ok(with_ties(run, points(run, &members, Phase::Final)?, ties))
+}
+
+/// The same, with only the figures that the gist shows.
+pub fn best_overview(run: &Run) -> Table {
+    let (members, ties) = winners(run);
+    with_ties(run, gist_of(run, &members, Phase::Final), ties)
+}
+
+/// Each winner, and how many tie with it.
+fn winners(run: &Run) -> (Vec<usize>, Vec<usize>) {
+    run.problems
+        .par_iter()
+        .filter_map(|problem| run.winner(problem))
+        .map(|winner| (winner.point, winner.ties.len()))
+        .unzip()
+}
+
+fn with_ties(run: &Run, mut table: Table, ties: Vec<usize>) -> Table {
+    table.columns.push(Column::values("ties", ties.into_iter().map(Some)));
     // A setting that was tuned is the answer, even where every problem has the same one.
     run.varying().into_iter().for_each(|slot| table.columns[slot].role = Role::Plain);
-    Ok(table)
+    table
 }

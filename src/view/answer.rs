@@ -7,7 +7,7 @@ use super::scaling::Scaling;
 use super::span::extremes;
 use super::units::{quantity, stretch, thousands};
 use crate::compare::Comparison;
-use crate::error::Result;
+
 use crate::model::{Better, Bindings, Phase, Status, describe_bindings};
 use crate::results::{Estimate, Outlier, Problem, Run};
 use crate::stats::{Judgement, Verdict};
@@ -120,15 +120,15 @@ impl Answer {
 }
 
 /// The winners with their heading, where there are any. Constants are left to the full table.
-pub fn winners(run: &Run) -> Result<Option<(&'static str, Table)>> {
+pub fn winners(run: &Run) -> Option<(&'static str, Table)> {
     if !run.is_tuning() {
-        return Ok(None);
+        return None;
     }
-    let (mut best, varying) = (table::best(run)?, run.varying());
+    let (mut best, varying) = (table::best_overview(run), run.varying());
     let constants = (0..run.layout().params.len()).filter(|slot| !varying.contains(slot));
     constants.for_each(|slot| best.columns[slot].role = Role::Detail);
     let title = if best.height == 1 { "Best, measured afresh" } else { "Winners, measured afresh" };
-    Ok((best.height > 0).then_some((title, best)))
+    (best.height > 0).then_some((title, best))
 }
 
 fn counted<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
@@ -157,7 +157,7 @@ fn setting(run: &Run, point: usize, varying: &[usize]) -> String {
 }
 
 fn tuned(run: &Run, varying: &[usize]) -> Option<String> {
-    let winners: Vec<usize> = run.problems.iter().filter_map(|problem| Some(run.winner(problem)?.point)).collect();
+    let winners: Vec<usize> = run.problems.iter().filter_map(|problem| run.leader(problem)).collect();
     let metric = run.objective()?;
     match (&winners[..], &run.problems[..]) {
         ([], _) if run.points.iter().all(|outcome| outcome.failure.is_some()) => None,
@@ -206,14 +206,14 @@ fn studied(run: &Run, varying: &[usize]) -> Option<String> {
 
 /// Says that a problem has no winner, or which points tie with it.
 fn note(run: &Run, problem: &Problem, varying: &[usize]) -> Option<String> {
-    let Some(winner) = run.winner(problem) else {
+    if run.leader(problem).is_none() {
         let name = if problem.values.is_empty() { "" } else { " for " };
         return run.finished.then(|| format!("No winner{name}{}.", describe_bindings(&problem.values)));
-    };
+    }
+    let winner = (run.problems.len() == 1).then(|| run.winner(problem))??;
     let labels: Vec<String> = winner.ties.iter().take(MOST_TIES).map(|tie| setting(run, *tie, varying)).collect();
     let more = if winner.ties.len() > MOST_TIES { ", …" } else { "" };
-    (run.problems.len() == 1 && !labels.is_empty())
-        .then(|| format!("Not told apart from it: {}{more}", labels.join(", ")))
+    (!labels.is_empty()).then(|| format!("Not told apart from it: {}{more}", labels.join(", ")))
 }
 
 fn outlier_lines(run: &Run, outliers: &[Outlier], varying: &[usize]) -> Vec<String> {

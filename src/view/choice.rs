@@ -137,7 +137,7 @@ impl<'r> Chooser<'r> {
         let mut chart = Chart::new(self.metric(metric), form, x.axis, y, IndexMap::new());
         let problems: HashSet<usize> = members.iter().map(|member| self.run.points[*member].problem).collect();
         let winners: HashSet<usize> =
-            problems.iter().filter_map(|problem| Some(self.run.winner(&self.run.problems[*problem])?.point)).collect();
+            problems.iter().filter_map(|problem| self.run.leader(&self.run.problems[*problem])).collect();
         for (index, member) in members.iter().enumerate() {
             let place: Place = (x.places[index], rows.as_ref().map_or(0, |rows| rows[index]));
             let flag = winners.contains(member).then_some(Flag::Winner);
@@ -166,7 +166,7 @@ impl<'r> Chooser<'r> {
 
     fn winners(&self) -> Option<Chart> {
         let (run, metric) = (self.run, self.run.objective()?);
-        let winners: Vec<usize> = run.problems.iter().filter_map(|problem| Some(run.winner(problem)?.point)).collect();
+        let winners: Vec<usize> = run.problems.iter().filter_map(|problem| run.leader(problem)).collect();
         if winners.len() < 2 {
             return None;
         }

@@ -22,7 +22,7 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     let outliers = run.outliers()?;
     parts.extend(Chooser::new(run, &outliers).main(MOST_PLOTS).shown.iter().map(|chart| plot::draw(chart, colour)));
     // The answer comes last, where it stays on the screen.
-    if let Some((title, best)) = winners(run)? {
+    if let Some((title, best)) = winners(run) {
         let rows = (0..best.height.min(MOST_ROWS) as u32).collect();
         parts.push(heading(title) + &text_table(&best.keep_rows(&rows), false));
     }

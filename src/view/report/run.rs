@@ -25,7 +25,7 @@ impl Report {
         let mut opening = vec![Block::Answer(Answer::of_run(run, &outliers))];
         opening.extend(warnings(run).into_iter().chain(results::doubts(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
-        sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        sections.extend(winners(run).map(|(title, best)| Section::new(title, [Block::Table(best)])));
         let points = table::overview(run);
         sections.extend([
             Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
