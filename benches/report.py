@@ -95,7 +95,7 @@ def run(_: Path | None) -> None:
     if not shutil.which("chromium"):
         print("  the browser's figures are skipped: they need chromium")
         return
-    card = "document.querySelector('input').closest('.rows')"
+    card = "[...document.querySelectorAll('.rows')].at(-1)"
     sort = f"[...{card}.querySelectorAll('th')].find(header => header.textContent == 'energy').click()"
     type_in = f"{card}.querySelector('input').value = 'a<200 time<1.5ms';"
     type_in += f"{card}.querySelector('input').dispatchEvent(new Event('input'))"

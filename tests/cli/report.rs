@@ -189,3 +189,11 @@ fn a_report_holds_no_absolute_path_and_no_user_name() {
         }
     }
 }
+
+#[test]
+fn a_page_goes_to_a_file_where_stdout_is_a_terminal() {
+    let lab = replayed("w,h,time", grid(&[1], &[1], |_, _| 1.0), "");
+    let in_terminal = "python3 -c 'import os, pty; pty.spawn([os.environ[\"RUNNER\"], \"report\", \"run\"])'";
+    assert_eq!(lab.shell(in_terminal).exits(0).stdout.trim(), "Wrote run-report.html");
+    assert!(lab.read("run-report.html").contains("time is 1.00 s."));
+}

@@ -172,3 +172,20 @@ impl Rows<'_> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::Column;
+
+    #[test]
+    fn a_table_beyond_its_room_says_how_many_rows_it_keeps() {
+        let table = Table::new(5_000, vec![Column::values("name", (0..5_000).map(|row| Some(format!("<{row}>"))))]);
+        let mut page = Markup::default();
+        Rows { table: &table, wide: false, is_searchable: true }.write(&mut page, 10_000);
+        let page = page.finish();
+        let kept = page.matches("\\u003c").count();
+        assert!(kept > PAGE && page.len() < 15_000, "{kept} rows in {} bytes", page.len());
+        assert!(page.contains(&format!("the first {kept} of 5,000 rows")));
+    }
+}
