@@ -10,7 +10,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Who has to act on an error. It decides the exit code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
     /// A bad file or argument.
@@ -51,7 +51,7 @@ struct Details {
 }
 
 impl Error {
-    fn new(cause: Cause, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(cause: Cause, message: impl fmt::Display) -> Self {
         Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None }))
     }
 
@@ -77,6 +77,12 @@ impl Error {
 
     pub(crate) fn unwritable(path: &Path, error: impl fmt::Display) -> Self {
         Self::machine(format!("can't write {}: {error}", path.display()))
+    }
+
+    /// A file in a later version of a format than this runner knows.
+    pub(crate) fn newer(path: &Path, kind: &str, version: u32, known: u32) -> Self {
+        Self::input(format!("{} has {kind} format {version}, and this runner reads up to {known}", path.display()))
+            .help("it was written by a newer version: upgrade runner")
     }
 
     /// An unknown name, with the nearest known one as the remedy.

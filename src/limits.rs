@@ -21,5 +21,7 @@ pub const NESTING: usize = 32;
 pub const OUTPUT_END_BYTES: usize = 8 << 20;
 /// Copies of a command in one launch.
 pub const PROCS: usize = 4_096;
+/// Shards of a run, or jobs of one shape.
+pub const SHARDS: usize = 100_000;
 /// One line of the worker protocol.
 pub const MESSAGE_BYTES: usize = 16 << 20;

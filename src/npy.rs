@@ -19,6 +19,7 @@ pub struct Npy {
 
 impl Npy {
     pub fn open(path: &Path) -> Result<Self> {
+        crate::host::fence::check(path)?;
         let unreadable = |error| Error::unreadable(path, error);
         let mut data = BufReader::new(File::open(path).map_err(unreadable)?);
         let header =

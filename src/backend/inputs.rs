@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Recipe;
 use crate::error::{Error, Result};
 use crate::experiment::Case;
-use crate::host::{Program, git};
+use crate::host::{Program, fence, git};
 use crate::model::Key;
 
 const INTERPRETERS: [&str; 20] = [
@@ -26,6 +26,7 @@ pub struct Inputs {
     /// What has been met for the first time since the last recipe.
     met: Recipe,
     seen: HashSet<PathBuf>,
+    mentioned: HashSet<PathBuf>,
     executables: HashMap<(String, PathBuf, Option<String>), Option<PathBuf>>,
 }
 
@@ -47,6 +48,7 @@ impl Inputs {
         if let Some(hash) = self.hashes.get(path) {
             return Ok(*hash);
         }
+        fence::check(path)?;
         let hash = File::open(path).and_then(Key::of_reader).map_err(|error| Error::unreadable(path, error))?;
         self.hashes.insert(path.into(), hash);
         Ok(hash)
@@ -70,6 +72,11 @@ impl Inputs {
         if let Some(hash) = self.listed.get(&literal) {
             return Ok(*hash);
         }
+        // A shared data set is no reason to refuse a review.
+        if Path::new(pattern).is_absolute() && !fence::admits(&literal) {
+            return Ok(Key::of(&pattern));
+        }
+        fence::check(&literal)?;
         let mut pending = vec![literal.clone()];
         if !literal.exists() {
             let escaped = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
@@ -87,6 +94,7 @@ impl Inputs {
                 self.met.listed.push(path.clone());
                 files.push((path.strip_prefix(folder).unwrap_or(&path).to_owned(), self.hash(&path)?));
             } else if path.is_dir() && !is_generated(&path, results) {
+                fence::check(&path)?;
                 let entries = path.read_dir().map_err(|error| Error::unreadable(&path, error))?.flatten();
                 // A link to a folder may lead back up.
                 pending
@@ -111,7 +119,7 @@ impl Inputs {
         let mut files = Vec::new();
         for words in &lines {
             let Some(name) = words.first() else { continue };
-            if let Some(executable) = self.executable(name, program)
+            if let Some(executable) = self.executable(name, program).filter(|path| fence::admits(path))
                 && (!built || !name.contains('/') || self.is_tracked(&executable)?)
             {
                 files.push(executable);
@@ -121,17 +129,16 @@ impl Inputs {
                 let path = program.cwd.join(
                     word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value),
                 );
-                let is_source =
-                    path.extension().is_some_and(|ending| SOURCE_ENDINGS.iter().any(|known| ending == *known));
                 if is_interpreter(word) {
                     awaits_script = true;
+                } else if !fence::admits(&path) {
+                    continue;
                 } else if path.is_file()
-                    && (std::mem::take(&mut awaits_script) || is_source || self.is_tracked(&path)?)
+                    && (std::mem::take(&mut awaits_script) || is_source(&path) || self.is_tracked(&path)?)
                 {
                     files.push(path);
                 } else if !built && path.is_file() {
-                    // It may be data or an output, so it is needed, but its content doesn't count.
-                    self.name(&path);
+                    self.met.mentioned.extend(self.mentioned.insert(path.clone()).then_some(path));
                 }
             }
         }
@@ -154,11 +161,15 @@ impl Inputs {
     }
 }
 
+fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| SOURCE_ENDINGS.iter().any(|known| ending == *known))
+}
+
 /// Folders that change without the inputs changing.
 fn is_generated(folder: &Path, results: &Path) -> bool {
     folder.ends_with(".git")
         || folder.ends_with("__pycache__")
-        || folder.join(crate::journal::FILE_NAME).exists()
+        || !crate::journal::Part::all_in(folder).is_empty()
         || folder.canonicalize().is_ok_and(|real| real == results)
 }
 

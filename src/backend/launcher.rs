@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Fault;
+use crate::document::Word;
 use crate::error::{Error, Result};
+use crate::experiment::Case;
 use crate::host::{Job, Program, tool};
 use crate::model::{Failure, Status};
 
@@ -65,7 +67,7 @@ impl Launcher {
             let version = answer.lines().take(2).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
             let launcher = Self { command, family: Family::of(&version), version };
             if launcher.suits(wanted) {
-                return Ok(launcher);
+                return launcher.with_process_interface(wanted, folder);
             }
             first.get_or_insert(launcher);
         }
@@ -78,6 +80,33 @@ impl Launcher {
             (None, Some(name)) => Error::machine(format!("the MPI launcher `{name}` is missing")).help(INSTALL),
             (None, None) => Error::machine("there is no MPI launcher (mpirun, mpiexec or srun)").help(INSTALL),
         })
+    }
+
+    /// Where the site has chosen no way for `srun` to start MPI, each rank would think itself alone.
+    fn with_process_interface(mut self, library: Family, folder: &Path) -> Result<Self> {
+        let is_chosen =
+            std::env::var_os("SLURM_MPI_TYPE").is_some() || self.command.iter().any(|word| word.starts_with("--mpi"));
+        if self.family != Family::Slurm || is_chosen {
+            return Ok(self);
+        }
+        let ask = |line: &[&str]| tool::ask(line, folder).map(Option::unwrap_or_default);
+        let config = ask(&["scontrol", "show", "config"])?;
+        let default = config.lines().find_map(|line| Some(line.strip_prefix("MpiDefault")?.split_once('=')?.1.trim()));
+        let library = if library == Family::Unknown { Family::of(&ask(&["mpirun", "--version"])?) } else { library };
+        let wanted = if library == Family::OpenMpi { "pmix" } else { "pmi2" };
+        if matches!(default, Some("none" | "(null)"))
+            && ask(&["sh", "-c", "\"$0\" --mpi=list 2>&1", &self.command[0]])?.contains(wanted)
+        {
+            self.command.push(format!("--mpi={wanted}"));
+        }
+        Ok(self)
+    }
+
+    /// A point's own arguments. A job may have more nodes than the point, as when it holds finals.
+    pub fn arguments(&self, case: &Case, ranks: usize, given: &[Word]) -> Vec<String> {
+        let is_narrowed = self.family == Family::Slurm && case.experiment.shape_varies();
+        let nodes = is_narrowed.then(|| format!("--nodes={}", case.nodes.min(ranks)));
+        nodes.into_iter().chain(given.iter().map(|word| word.0.clone())).collect()
     }
 
     fn suits(&self, library: Family) -> bool {
@@ -146,6 +175,19 @@ pub fn explain(fault: Fault) -> Fault {
     if says(&["attempt to run as root"]).is_some() {
         let help = "run as an ordinary user, or set OMPI_ALLOW_RUN_AS_ROOT=1 and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1";
         return Error::machine("Open MPI refuses to run as root").help(help).into();
+    }
+    // The job is at its end, which is no fault of the point's.
+    if let Some(start) = says(&[
+        "Step limit reached",
+        "NODE FAILURE",
+        "Node failure",
+        "Job/step already completing",
+        "Unable to confirm allocation",
+        "Communication connection failure",
+    ]) {
+        return Error::interrupted()
+            .within(format!("srun: {}", text[start..].chars().take(80).collect::<String>()))
+            .into();
     }
     if says(&[
         "not enough slots",

@@ -114,6 +114,8 @@ pub struct Recipe {
     pub named: Vec<PathBuf>,
     /// The files that its `inputs` take in.
     pub listed: Vec<PathBuf>,
+    /// The files that a command only mentions. They may be data or outputs, so their content doesn't count.
+    pub mentioned: Vec<PathBuf>,
 }
 
 impl Recipe {

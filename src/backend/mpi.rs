@@ -160,8 +160,8 @@ impl Table {
         }
     }
 
-    fn context(&self, startup: &Startup) -> Key {
-        Key::of(&(startup, self.binding() == Binding::Unbound, &self.launcher_args))
+    fn context(&self, case: &Case, startup: &Startup) -> Key {
+        Key::of(&(startup, self.binding() == Binding::Unbound, &self.launcher_args, case.nodes))
     }
 }
 
@@ -245,7 +245,7 @@ impl Backend for Mpi {
     fn recipe(&mut self, case: &Case) -> Result<Recipe> {
         let table: Table = case.settings()?;
         let (startup, spec) = table.resolve(case)?;
-        let context = table.context(&startup);
+        let context = table.context(case, &startup);
         Ok(Recipe {
             tools: vec![WORKER.into(), launcher::TOOL.into()],
             context: Some(context),
@@ -262,7 +262,7 @@ impl Backend for Mpi {
         let preparation = || {
             let table: Table = case.settings()?;
             let (startup, spec) = table.resolve(case)?;
-            let arguments: Vec<String> = table.launcher_args.iter().map(|word| word.0.clone()).collect();
+            let arguments = launcher.arguments(case, startup.ranks, &table.launcher_args);
             let program = Program::new(
                 vec![worker.to_string_lossy().into(), serde_json::json!(startup).to_string()],
                 case.folder(),
@@ -277,7 +277,7 @@ impl Backend for Mpi {
             );
             Ok(Preparation {
                 may_be_remote: launcher.may_leave_this_node(&arguments),
-                ..Preparation::new(table.context(&startup), job, serde_json::json!(spec))
+                ..Preparation::new(table.context(case, &startup), job, serde_json::json!(spec))
             })
         };
         self.client.prepare(case, preparation).map_err(launcher::explain)

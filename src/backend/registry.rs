@@ -69,7 +69,7 @@ impl Registry {
             json!({ "type": "object", "properties": tables, "additionalProperties": false, "maxProperties": 1 });
         schema["definitions"]["Template"] = json!({ "type": "string", "pattern": "\\{[{%]" });
         let mut seen = HashSet::new();
-        let mut pending = vec!["MeasureTable".to_owned()];
+        let mut pending = vec!["MeasureTable".to_owned(), "SlurmTable".to_owned()];
         references(&schema["definitions"]["Backends"], &mut pending);
         while let Some(name) = pending.pop() {
             if seen.insert(name.clone()) {

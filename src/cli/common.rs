@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::experiment::{Layers, Request};
 use crate::results::{Run, locate};
-use crate::{journal, view};
+use crate::{journal, published, view};
 
 #[derive(clap::Args, Default)]
 pub struct LayerArguments {
@@ -34,6 +34,9 @@ pub struct WhereArgument {
 /// The folder that RUN stands for: itself, or an experiment file's newest run.
 pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
     let help = "give a run's folder, or an experiment file that has been run";
+    if published::is_published(path) {
+        return published::Published::open(path).map(|published| published.folder);
+    }
     if path.is_dir() {
         let holds_run = !journal::files_in(path).is_empty();
         return holds_run
@@ -58,6 +61,16 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
         view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(&run.folder)));
     }
     Ok(run)
+}
+
+/// Adds to an error that stopped a run how to go on.
+pub fn resumable(error: Error, folder: &Path) -> Error {
+    match error.cause() {
+        Cause::Interrupted | Cause::Negative => {
+            error.help(format!("all that was measured is in {}; go on with `--resume`", shown(folder)))
+        }
+        _ => error,
+    }
 }
 
 /// A path as it can be pasted, relative to the working folder if it lies within.

@@ -2,6 +2,7 @@
 
 mod against;
 mod best;
+mod cancel;
 mod common;
 mod compare;
 mod doctor;
@@ -10,11 +11,15 @@ mod init;
 mod output;
 mod plan;
 mod promote;
+mod publish;
 mod query;
 mod report;
+mod reproduce;
 mod run;
 mod schema;
 mod show;
+mod status;
+mod venue;
 mod verdicts;
 
 use std::process::ExitCode;
@@ -24,7 +29,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::backend::Registry;
 use crate::error::{Cause, Error, Result};
 use crate::protocol::WORKER_FLAG;
-use crate::view;
+use crate::{slurm, view};
 
 /// Runs parameter sweeps and autotuning experiments from one TOML file.
 #[derive(Parser)]
@@ -52,6 +57,14 @@ enum Command {
     Promote(promote::Arguments),
     /// Print this machine's tuned settings, tuning first where there are none
     Best(best::Arguments),
+    /// Write a run, with all that it needs, into a small folder to commit
+    Publish(publish::Arguments),
+    /// Measure published results again, and judge each figure and claim
+    Reproduce(reproduce::Arguments),
+    /// Show how far a run is, here or on Slurm
+    Status(status::Arguments),
+    /// Stop a run, here or on Slurm, and keep what it has measured
+    Cancel(cancel::Arguments),
     /// Write out the source of tuned kernels, to build into your own program
     Export(export::Arguments),
     /// Write a starter experiment
@@ -62,6 +75,9 @@ enum Command {
     Schema(schema::Arguments),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
+    /// What a Slurm job runs
+    #[command(hide = true)]
+    Job { run: std::path::PathBuf, name: String },
 }
 
 /// How a command that ran to its end came out.
@@ -113,12 +129,17 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
         Command::Run(arguments) => return run::run(&arguments, registry),
         Command::Compare(arguments) => return compare::run(&arguments, registry),
         Command::Promote(arguments) => return promote::run(&arguments, registry),
+        Command::Reproduce(arguments) => return reproduce::run(&arguments, registry),
+        Command::Publish(arguments) => publish::run(&arguments, registry),
         Command::Best(arguments) => best::run(&arguments, registry),
         Command::Plan(arguments) => plan::run(&arguments, registry),
         Command::Show(arguments) => show::run(&arguments, registry),
         Command::Query(arguments) => query::run(&arguments, registry),
         Command::Report(arguments) => report::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
+        Command::Status(arguments) => status::run(&arguments, registry),
+        Command::Cancel(arguments) => cancel::run(&arguments, registry),
+        Command::Job { run, name } => slurm::serve(&slurm::Desk::of(&run), &name, registry, &view::Progress::default()),
         Command::Init(arguments) => init::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Schema(arguments) => schema::run(&arguments, registry),

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use crate::error::{Error, Result};
 use crate::host::disk;
 use crate::table::{self, Table};
-use crate::view;
+use crate::view::{self, report::Report};
+
+/// Of each table in a report on a terminal.
+const MOST_ROWS: usize = 48;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -17,7 +20,7 @@ pub enum Format {
     Spreadsheet,
     Json,
     Markdown,
-    /// A page with plots, for `compare`
+    /// A page, for `compare`, `reproduce` and `plan --against`
     Html,
     /// Needs `--out`
     Parquet,
@@ -90,6 +93,20 @@ impl OutputArguments {
         })
     }
 
+    /// Writes a report, if the format is one for people. Otherwise it says `false`.
+    pub fn report(&self, report: impl FnOnce() -> Report) -> Result<bool> {
+        let text = match self.format()? {
+            Format::Table => report().text(
+                if self.wide { usize::MAX } else { MOST_ROWS },
+                self.out.is_none() && view::is_colourful(&io::stdout()),
+            ),
+            Format::Markdown => report().markdown(),
+            Format::Html => report().html(),
+            _ => return Ok(false),
+        };
+        self.emit(|output| output.write_all(text.as_bytes())).map(|()| true)
+    }
+
     pub fn emit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let Some(path) = &self.out else { return print(write) };
         if path.parent().is_some_and(|folder| {
@@ -97,6 +114,7 @@ impl OutputArguments {
         }) {
             return Err(Error::input(format!("{} is a run's journal", path.display())).help("choose another `--out`"));
         }
+        path.parent().map(|folder| crate::published::refuse_to_write(&folder.join("."))).transpose()?;
         let mut bytes = Vec::new();
         write(&mut bytes).map_err(|error| Error::unwritable(path, error))?;
         disk::write_atomically(path, &bytes)

@@ -2,13 +2,17 @@ use std::path::{Path, PathBuf};
 
 use super::common::{LayerArguments, WhereArgument};
 use super::output::{Format, OutputArguments};
+use super::venue::Venue;
 use crate::backend::Registry;
-use crate::engine::{Plan, Subject};
+use crate::engine::{Options, Plan, Subject};
 use crate::error::Result;
-use crate::experiment::Case;
+use crate::experiment::{Case, Layers};
 use crate::grid::Grid;
+use crate::model::Bindings;
+use crate::review::Review;
+use crate::slurm::{self, Tasks};
 use crate::table::{self, Column, Table};
-use crate::view;
+use crate::view::{self, report::Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,6 +22,12 @@ pub struct Arguments {
     /// Print only the number of points
     #[arg(long)]
     count: bool,
+    /// Say what has changed since this git revision, reading nothing outside the repository
+    #[arg(long, value_name = "REV", conflicts_with_all = ["count", "on"])]
+    against: Option<String>,
+    /// With `slurm`, plan for its nodes, and show the batch scripts and the node-hours
+    #[arg(long, value_enum)]
+    on: Option<Venue>,
     #[command(flatten)]
     layers: LayerArguments,
     #[command(flatten)]
@@ -28,15 +38,33 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
+    if let Some(revision) = &arguments.against {
+        return review(arguments, revision, registry);
+    }
+    let is_for_slurm = arguments.on == Some(Venue::Slurm);
     let (mut texts, mut tables) = (Vec::new(), Vec::new());
     for file in &arguments.files {
-        let mut subject = Subject::load(&arguments.layers.request(file), registry)?;
+        let layers = Layers::read(&arguments.layers.request(file), &registry.schema())?;
+        let facts = if is_for_slurm { slurm::guess_facts(&layers)? } else { Bindings::new() };
+        if is_for_slurm && facts.is_empty() {
+            view::warn(
+                "Slurm tells nothing of its nodes here, so the plan is for this machine; `--set host.cores=…` gives theirs",
+            );
+        }
+        let mut subject = Subject::of(layers.assuming(facts), registry)?;
         let grid = subject.grid_where(arguments.filter.condition.as_deref())?;
         if arguments.count {
             texts.push(format!("{}\n", count(&mut subject, &grid)?));
         } else if format == Format::Table {
             let cases = check(&mut subject, &grid)?;
-            texts.push(view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?);
+            let mut text = view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?;
+            if is_for_slurm {
+                text += &view::jobs(
+                    &Tasks::new(&mut subject, &Options::fresh(grid), &[])?,
+                    subject.experiment.document.folder(),
+                );
+            }
+            texts.push(text);
         } else {
             let cases = check(&mut subject, &grid)?;
             let points = if subject.experiment.layout.is_search {
@@ -53,6 +81,20 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             .output
             .emit(|output| output.write_all(texts.join(if arguments.count { "" } else { "\n" }).as_bytes()));
     }
+    arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
+}
+
+fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<()> {
+    let review = |file: &PathBuf| {
+        Review::of(&arguments.layers.request(file), revision, arguments.filter.condition.as_deref(), registry)
+    };
+    let reviews = arguments.files.iter().map(review).collect::<Result<Vec<_>>>()?;
+    if arguments.output.report(|| Report::of_reviews(&reviews, revision))? {
+        return Ok(());
+    }
+    reviews.iter().flat_map(|review| &review.notes).for_each(|note| view::warn(note));
+    let tables: Vec<Table> =
+        reviews.iter().map(|review| labelled(crate::table::changes(review), &review.file, reviews.len() > 1)).collect();
     arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
 }
 

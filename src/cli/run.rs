@@ -4,15 +4,20 @@ use std::time::Instant;
 
 use super::Answer;
 use super::against::Against;
-use super::common::{LayerArguments, WhereArgument, shown};
+use super::common::{LayerArguments, WhereArgument, resumable, shown};
 use super::output::{self, Format, OutputArguments};
+use super::venue::VenueArguments;
 use super::verdicts::DuelArguments;
 use crate::backend::Registry;
-use crate::engine::{self, Options, Subject};
-use crate::error::{Cause, Error, Result};
+use crate::engine::{self, Options, Subject, host_facts};
+use crate::error::{Error, Result};
+use crate::experiment::{Document, Layers};
+use crate::host::lock;
+use crate::journal::{self, Part, Shard};
 use crate::model::Phase;
 use crate::results::{self, Run, locate};
-use crate::{table, view};
+use crate::slurm::Order;
+use crate::{published, table, view};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,57 +47,108 @@ pub struct Arguments {
     against: Option<String>,
     #[command(flatten)]
     duel: DuelArguments,
+    /// Measure only the I-th of N shares of the points, counted from 1
+    #[arg(long, value_name = "I/N", conflicts_with = "against")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    venue: VenueArguments,
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     let started = Instant::now();
-    if matches!(arguments.format, Some(Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
+    if matches!(arguments.format, Some(Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`run` prints only text tables")
-            .help("afterwards, use `runner show RUN --format parquet --out FILE`"));
+            .help("afterwards, use `runner report RUN` or `runner show RUN --format parquet --out FILE`"));
     }
-    let mut subject = Subject::load(&arguments.layers.request(&arguments.file), registry)?;
-    let options = Options {
-        grid: subject.grid_where(arguments.filter.condition.as_deref())?,
-        resume: arguments.resume,
-        fail_fast: arguments.fail_fast,
-        retry_failed: arguments.retry_failed,
-        only: None,
-    };
-    announce(&subject);
-    let (file, results) = (subject.experiment.document.path.clone(), subject.experiment.document.site.results.clone());
+    let layers = Layers::read(&arguments.layers.request(&arguments.file), &registry.schema())?;
+    let Document { path: file, site, .. } = layers.clone().resolve(host_facts(false)?)?;
+    let existing =
+        arguments.out.clone().or_else(|| locate::newest_run(&site.results, &file).filter(|_| arguments.resume));
     let folder = OnceCell::new();
     let choose_folder = || {
-        let existing =
-            arguments.out.clone().or_else(|| locate::newest_run(&results, &file).filter(|_| arguments.resume));
-        let chosen = existing.map_or_else(|| locate::new_run(&results, &file), Ok)?;
+        let chosen = match (existing.clone(), arguments.shard) {
+            (Some(existing), _) => published::refuse_to_write(&existing).map(|()| existing),
+            (None, Some(shard)) => locate::for_shard(&site.results, &file, shard),
+            (None, None) => locate::new_run(&site.results, &file),
+        }?;
         Ok(folder.get_or_init(|| chosen).clone())
     };
-    let measured = match &arguments.against {
-        Some(revision) => {
-            let against = Against {
-                revision,
-                duel: &arguments.duel,
-                output: OutputArguments { format: arguments.format, ..OutputArguments::default() },
-            };
-            against.run(&mut subject, &options, choose_folder, registry).map(Some)
+    let answer = if arguments.venue.is_slurm(existing.as_deref(), arguments.resume)? {
+        if arguments.shard.is_some() || arguments.against.is_some() {
+            return Err(Error::input("a run on Slurm takes neither `--shard` nor `--against`")
+                .help("call runner from a batch script of your own"));
         }
-        None => engine::run(&mut subject, &options, choose_folder, &view::Progress::default()).map(|()| None),
+        let mut order = Order::of(&layers);
+        (order.condition, order.fail_fast, order.retry_failed) =
+            (arguments.filter.condition.clone(), arguments.fail_fast, arguments.retry_failed);
+        if arguments
+            .venue
+            .on_slurm(layers, order, (existing.as_deref(), choose_folder), arguments.resume, registry)?
+            .is_none()
+        {
+            return Ok(Answer::Positive);
+        }
+        None
+    } else {
+        measure_here(arguments, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
+            match folder.get() {
+                Some(folder) => resumable(error, folder),
+                None => error,
+            }
+        })?
     };
-    drop(subject);
     let folder = folder.into_inner().unwrap_or_default();
-    let answer = measured.map_err(|error| match error.cause() {
-        Cause::Interrupted | Cause::Negative => {
-            error.help(format!("all that was measured is in {}; go on with `--resume`", shown(&folder)))
-        }
-        _ => error,
-    })?;
-    let answer = answer.map_or_else(|| conclude(&folder, arguments.format), Ok)?;
+    let answer = answer.map_or_else(|| conclude(&folder, arguments), Ok)?;
     view::say(format!(
         "Done in {}. For every column: runner show {} --wide",
         view::duration(started.elapsed()),
         shown(&folder)
     ));
     Ok(answer)
+}
+
+/// Returns the answer of a comparison.
+fn measure_here(
+    arguments: &Arguments,
+    layers: Layers,
+    existing: Option<&Path>,
+    folder: impl Fn() -> Result<PathBuf>,
+    registry: &Registry,
+) -> Result<Option<Answer>> {
+    let mut subject = Subject::of(layers, registry)?;
+    let options = Options {
+        resume: arguments.resume,
+        fail_fast: arguments.fail_fast,
+        retry_failed: arguments.retry_failed,
+        part: arguments.shard.map_or(Part::Whole, Part::Shard),
+        reads_other_parts: arguments.resume,
+        ..Options::fresh(subject.grid_where(arguments.filter.condition.as_deref())?)
+    };
+    announce(&subject);
+    if let Some(revision) = &arguments.against {
+        let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+        return Against { revision, duel: &arguments.duel, output }
+            .run(&mut subject, &options, folder, registry)
+            .map(Some);
+    }
+    let progress = view::Progress::default();
+    // Shards that were measured apart and then gathered may lack only their finals.
+    if let Some(gathered) =
+        existing.filter(|folder| arguments.resume && arguments.shard.is_none() && journal::are_shards_done(folder))
+    {
+        folder()?;
+        return engine::hold_finals(&mut subject, &options, gathered, &progress).map(|_| None);
+    }
+    let chosen = OnceCell::new();
+    engine::run(&mut subject, &options, || folder().inspect(|folder| _ = chosen.set(folder.clone())), &progress)?;
+    // The last shard to finish holds the finals. Of two that finish together, one does.
+    if let Some(folder) =
+        chosen.get().filter(|folder| subject.experiment.layout.goal.is_some() && journal::are_shards_done(folder))
+    {
+        let is_taken = |error| if lock::is_held(&Part::Finals.journal(folder)) { Ok(false) } else { Err(error) };
+        engine::hold_finals(&mut subject, &options, folder, &progress).or_else(is_taken)?;
+    }
+    Ok(None)
 }
 
 /// Says which profiles and which device were chosen.
@@ -107,8 +163,16 @@ fn announce(subject: &Subject) {
     }
 }
 
-fn conclude(folder: &Path, format: Option<Format>) -> Result<Answer> {
-    let run = Run::open(folder)?;
+fn conclude(folder: &Path, arguments: &Arguments) -> Result<Answer> {
+    let (run, format) = (Run::open(folder)?, arguments.format);
+    if arguments.shard.is_some() && !run.finished {
+        view::say(
+            "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
+        );
+        return Ok(Answer::negative_if(
+            run.layout().goal.is_none() && run.points.iter().any(|outcome| outcome.status().is_fault()),
+        ));
+    }
     if format.is_none_or(|format| format == Format::Table) {
         let summary = view::summary(&run, view::is_colourful(&std::io::stdout()))?;
         output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
@@ -122,5 +186,5 @@ fn conclude(folder: &Path, format: Option<Format>) -> Result<Answer> {
         OutputArguments { format, ..OutputArguments::default() }.table(&table)?;
     }
     results::doubts(&run).iter().for_each(|doubt| view::warn(doubt));
-    Ok(Answer::negative_if(run.is_negative()))
+    Ok(Answer::negative_if(run.is_negative() || !run.finished))
 }

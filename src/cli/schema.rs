@@ -32,6 +32,8 @@ enum Name {
     Journal,
     /// A line of the tuning store
     Store,
+    /// published.json
+    Published,
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
@@ -54,6 +56,7 @@ fn text(name: Name, registry: &Registry) -> String {
         Name::Site => generator.into_root_schema_for::<SiteFile>().to_value(),
         Name::Protocol => generator.into_root_schema_for::<Message>().to_value(),
         Name::Store => generator.into_root_schema_for::<crate::store::Line>().to_value(),
+        Name::Published => generator.into_root_schema_for::<crate::published::Manifest>().to_value(),
         Name::Journal => generator.into_root_schema_for::<Record>().to_value(),
     };
     format!("{schema:#}\n")

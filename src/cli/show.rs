@@ -19,6 +19,12 @@ pub struct Arguments {
     /// A row for each sample, in the order taken
     #[arg(long, group = "rows")]
     samples: bool,
+    /// A row for each claim, with its verdict
+    #[arg(long, group = "rows")]
+    claims: bool,
+    /// A row for each reference figure, beside the measured one
+    #[arg(long, group = "rows")]
+    reference: bool,
     /// A row for each point that no other beats on all of these metrics
     #[arg(long, group = "rows", value_name = "M,M", value_delimiter = ',')]
     pareto: Vec<String>,
@@ -37,6 +43,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 .help("set `objective.minimize` or `objective.maximize`, or use `--pareto`"));
         }
         Arguments { best: true, .. } => table::best(&run)?,
+        Arguments { claims: true, .. } => {
+            table::claims(&run.claims().iter().collect::<Vec<_>>(), crate::view::evidence)
+        }
+        Arguments { reference: true, .. } => table::bearings(&run, &run.bearings()),
         Arguments { samples: true, .. } => table::samples(&run, arguments.filter.condition.is_some()),
         _ => table::points(&run, &(0..run.points.len()).collect::<Vec<_>>(), Phase::Explore)?,
     };
@@ -46,8 +56,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         .as_ref()
         .map(|condition| table::rows_where(&table, condition, run.layout()))
         .transpose()?;
-    if arguments.output.format()? == Format::T4 && !arguments.best && !arguments.samples && arguments.pareto.is_empty()
-    {
+    let are_points = !(arguments.best || arguments.samples || arguments.claims || arguments.reference)
+        && arguments.pareto.is_empty();
+    if arguments.output.format()? == Format::T4 && are_points {
         let points = kept.unwrap_or_else(|| (0..table.height as u32).collect());
         return arguments
             .output

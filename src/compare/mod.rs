@@ -1,12 +1,14 @@
 //! Comparisons: of two sets of finished samples, and of the working tree with a git revision.
 
 mod against;
+mod export;
 mod side;
 mod units;
 
 use indexmap::IndexMap;
 
 pub use self::against::Checkout;
+pub use self::export::Export;
 pub use self::side::{Side, Wanted};
 use crate::error::{Error, Result};
 use crate::model::{self, Better, Bindings, Metric, Phase};

@@ -64,26 +64,8 @@ impl Side {
                 run.series(index, Phase::Explore, metric),
             )
         };
-        let machine = &run.start.machine;
-        let facts = [
-            ("host", machine.name.clone()),
-            ("processor", machine.cpu.clone()),
-            ("number of cores", machine.cores.to_string()),
-            ("memory", format!("{} GiB", (machine.memory as f64 / f64::from(1 << 30)).round())),
-            ("system", machine.os.clone()),
-            ("kernel", machine.kernel.clone()),
-            ("governor", machine.governor.clone().unwrap_or("none".into())),
-            ("device", run.layout().device("name").unwrap_or("none").into()),
-        ];
-        let tools = run.start.tools.iter().map(|(tool, version)| (format!("version of {tool}"), version.clone()));
         let points = (0..run.points.len()).map(point).collect();
-        Ok(Self {
-            name,
-            metric: run.metrics[metric].clone(),
-            points,
-            params,
-            circumstances: facts.into_iter().map(|(what, fact)| (what.into(), fact)).chain(tools).collect(),
-        })
+        Ok(Self { name, metric: run.metrics[metric].clone(), points, params, circumstances: run.start.circumstances() })
     }
 
     pub fn of_file(path: &Path, wanted: &Wanted<'_>) -> Result<Self> {

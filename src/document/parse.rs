@@ -13,6 +13,7 @@ use crate::model::Value;
 
 /// A text file of at most `limit` bytes, the same whichever system saved it.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    crate::host::fence::check(path)?;
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
@@ -59,7 +60,7 @@ pub fn parse_assignment(name: &str, key: &str, value: &str) -> Result<Node> {
     parse(Source { name: name.into(), text: format!("{key} = {value}"), folder })
 }
 
-fn parse(source: Source) -> Result<Node> {
+pub(super) fn parse(source: Source) -> Result<Node> {
     let source = Arc::new(source);
     let root = Origin { source: Arc::clone(&source), span: 0..0 };
     let table = DeTable::parse(&source.text).map_err(|error| {

@@ -17,17 +17,25 @@ use crate::host::{disk, machine, signals};
 use crate::journal::{History, Journal};
 use crate::model::{End, Failure, Key, Phase, PointRecord, Record, Sample, Side, Start, Status, Stopped};
 
+/// How much later than its programs runner may get a scheduler's signal.
+const SIGNAL_LAG: Duration = Duration::from_millis(300);
+
 pub struct Bench<'a> {
     pub subject: &'a mut Subject,
     /// What measures the old side, where that is other code.
     pub old: Option<&'a mut Subject>,
+    /// What two sides are judged by, so that a report gives the same verdicts.
+    pub threshold: Option<f64>,
     pub journal: Journal,
     pub history: History,
     pub observer: &'a dyn Observer,
     pub folder: PathBuf,
+    /// Each part of a run builds in a folder of its own.
+    pub scratch: PathBuf,
     pub seed: u64,
     pub fail_fast: bool,
     pub retry_failed: bool,
+    pub shares_signals: bool,
     pub forecast: Forecast,
     pub assessor: Assessor,
     /// By problem, the first reading of its baseline, which formulas use while measuring.
@@ -91,10 +99,14 @@ impl Bench<'_> {
                 values: planned.case.bindings(),
                 baseline: planned.baseline,
                 side: planned.side,
+                place: planned.place,
             })
         };
         let new = points.into_iter().filter(|planned| self.declared.insert(planned.key));
-        self.journal.append_all(new.map(record).chain(start.map(|start| Record::Start(Box::new(start)))))
+        let files = Some(self.subject.files.take_new()).filter(|files| !files.is_empty());
+        self.journal.append_all(
+            new.map(record).chain(start.map(|start| Record::Start(Box::new(start)))).chain(files.map(Record::Files)),
+        )
     }
 
     fn deserves_retry(&self, end: &End, failure: &Failure, timeout: Duration) -> bool {
@@ -111,11 +123,11 @@ impl Bench<'_> {
         let active = entrants.into_iter().filter(|entrant| entrant.is_active()).map(|entrant| &*entrant.planned);
         let (old, new): (Vec<_>, Vec<_>) =
             active.partition(|planned| planned.side == Some(Side::Old) && self.old.is_some());
-        for (points, scratch) in
-            [(old, "scratch/old"), (new, "scratch")].into_iter().filter(|(points, _)| !points.is_empty())
+        for (points, scratch) in [(old, self.scratch.join("old")), (new, self.scratch.clone())]
+            .into_iter()
+            .filter(|(points, _)| !points.is_empty())
         {
-            let (cases, scratch, observer): (Vec<_>, _, _) =
-                (points.iter().map(|planned| &planned.case).collect(), self.folder.join(scratch), self.observer);
+            let (cases, observer): (Vec<_>, _) = (points.iter().map(|planned| &planned.case).collect(), self.observer);
             self.backend(points[0])
                 .build(&cases, &scratch, &|done, total| observer.notice(Event::Building { done, total }))?;
         }
@@ -162,6 +174,10 @@ impl Bench<'_> {
         let started = Instant::now();
         let readings = self.backend(&entrants[*first].planned).sample_together(&cases, &Turn { index, warmup, cutoff });
         let elapsed = started.elapsed();
+        if self.shares_signals {
+            // A program that was asked to stop may have left early, and with success.
+            signals::check()?;
+        }
         let phase = if warmup { Phase::Warmup } else { stage.phase() };
         let (mut records, mut faults) = (Vec::new(), Vec::new());
         for (index, reading) in visit.iter().zip(readings) {
@@ -243,8 +259,12 @@ impl Bench<'_> {
         // The old side's checkout is gone once the run is over.
         failure.repeat.take_if(|_| self.old.is_some() && entrant.planned.side == Some(Side::Old));
         // A signal to the whole job ends the program too, and that is no fault of the point's.
-        if failure.status == Status::Crashed {
-            signals::check()?;
+        if matches!(failure.status, Status::Crashed | Status::Failed | Status::Lost | Status::BuildFailed) {
+            signals::pause(if self.shares_signals && failure.status != Status::BuildFailed {
+                SIGNAL_LAG
+            } else {
+                Duration::ZERO
+            })?;
         }
         let Planned { case, key, .. } = &*entrant.planned;
         // On a full disk programs fail too. Stopping here keeps that from being blamed on them.

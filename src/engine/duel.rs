@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::bench::Bench;
 use super::entrant::{Entrant, Stage};
 use super::event::{Event, Observer};
+use super::options::Options;
 use super::rounds::Referee;
-use super::sitting::Options;
 use super::subject::{Planned, Subject};
 use crate::error::Result;
 use crate::experiment::Repeat;
@@ -139,7 +139,8 @@ impl Duel<'_> {
         let has_two_subjects = self.old.is_some();
         let mut bench = Bench::open(self.subject, options, &folder()?, observer)?;
         bench.old = self.old;
-        bench.begin(&planned)?;
+        bench.threshold = Some(self.terms.rule.threshold);
+        bench.begin(&planned, None)?;
         observer.notice(Event::Started { points: Some(places.len()), kept_samples: bench.history.samples.len() });
         let problem = |planned: &Planned| {
             Key::of(&(

@@ -25,6 +25,7 @@ pub enum Event<'a> {
         failure: &'a Failure,
         output: Option<&'a Path>,
     },
+    Note(&'a str),
     Warning(&'a str),
 }
 

@@ -2,22 +2,29 @@
 
 mod assess;
 mod bench;
+mod deal;
 mod duel;
 mod entrant;
 mod event;
+mod files;
 mod finals;
 mod forecast;
 mod hints;
 mod opening;
+mod options;
 mod plan;
 mod race;
 mod rounds;
 mod searching;
+mod shards;
 mod sitting;
 mod subject;
 
+pub use deal::{Seat, splits_a_problem};
 pub use duel::{Bout, Duel, Pair, Terms};
 pub use event::{Event, Observer};
+pub use options::Options;
 pub use plan::{Plan, condition};
-pub use sitting::{Options, run};
-pub use subject::Subject;
+pub use shards::{Stub, hold_finals};
+pub use sitting::run;
+pub use subject::{Subject, host_facts};

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::assess::Assessor;
 use super::bench::Bench;
 use super::event::{Event, Observer};
-use super::sitting::Options;
+use super::options::Options;
 use super::subject::{Planned, Subject};
 use crate::error::{Error, Result};
 use crate::host::{disk, git, machine, signals};
-use crate::journal::{self, History, Journal};
-use crate::model::{Finish, Record, Start};
+use crate::journal::{self, History, Journal, Part};
+use crate::model::{Finish, Record, Share, Start};
 
 impl<'a> Bench<'a> {
     pub fn open(
@@ -24,13 +24,15 @@ impl<'a> Bench<'a> {
         signals::catch()?;
         disk::create_folder(folder)?;
         let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
-        let path = folder.join(journal::FILE_NAME);
+        options.check_folder(&folder)?;
+        let path = options.part.journal(&folder);
         let mut journal = Journal::lock(&path)?;
         if !journal.is_empty() && !options.resume {
             return Err(Error::input(format!("{} already holds a run", folder.display()))
                 .help("continue it with `--resume`, or choose another `--out`"));
         }
-        let history = History::read(&[path])?;
+        let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
+        let history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
         history.damage.iter().for_each(|damage| observer.notice(Event::Warning(damage)));
         journal.begin()?;
         // TOML holds 63 bits, and many readers of JSON fewer, so a chosen seed is kept short.
@@ -39,18 +41,26 @@ impl<'a> Bench<'a> {
             .search
             .seed
             .or(history.start.as_ref().map(|start| start.seed))
+            .or_else(|| others.iter().rev().find_map(|other| journal::first_start(other)).map(|start| start.seed))
             .unwrap_or_else(|| rand::random::<u32>().into());
         Ok(Self {
             old: None,
+            threshold: None,
             assessor: Assessor::new(&subject.experiment),
             subject,
             journal,
             history,
             observer,
+            scratch: folder.join(if options.part == Part::Whole {
+                "scratch".into()
+            } else {
+                format!("scratch/{}", options.part)
+            }),
             folder,
             seed,
             fail_fast: options.fail_fast,
             retry_failed: options.retry_failed,
+            shares_signals: options.shares_signals,
             forecast: Default::default(),
             baselines: HashMap::new(),
             warned: HashSet::new(),
@@ -58,22 +68,17 @@ impl<'a> Bench<'a> {
         })
     }
 
-    pub fn begin<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<Planned>>) -> Result<()> {
-        let experiment = &self.subject.experiment;
+    pub fn begin<'p>(
+        &mut self,
+        points: impl IntoIterator<Item = &'p Arc<Planned>>,
+        share: Option<Share>,
+    ) -> Result<()> {
         let start = Start {
-            sitting: self.history.sittings + 1,
-            runner: env!("CARGO_PKG_VERSION").into(),
-            time: now(),
-            file: disk::relative(&experiment.document.path, &self.folder).to_string_lossy().into(),
-            profiles: experiment.document.request.profiles.clone(),
-            sets: experiment.document.request.sets.clone(),
             against: self.old.as_ref().and_then(|old| old.revision.clone()),
-            experiment: experiment.document.to_json(),
-            layout: experiment.layout.clone(),
-            seed: self.seed,
-            git: git::state(experiment.document.folder())?,
-            machine: machine().clone(),
-            tools: self.subject.tools.clone(),
+            git: git::state(self.subject.experiment.document.folder())?,
+            share,
+            threshold: self.threshold,
+            ..start(self.subject, &self.folder, self.history.sittings + 1, self.seed)
         };
         self.declare(points, Some(start))?;
         self.journal.sync()
@@ -88,6 +93,30 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn now() -> String {
+pub fn start(subject: &Subject, folder: &Path, sitting: u32, seed: u64) -> Start {
+    let document = &subject.experiment.document;
+    let frozen = document.freeze();
+    Start {
+        sitting,
+        runner: env!("CARGO_PKG_VERSION").into(),
+        time: now(),
+        file: disk::relative(&document.path, folder).to_string_lossy().into(),
+        profiles: document.request.profiles.clone(),
+        sets: document.request.sets.clone(),
+        against: None,
+        threshold: None,
+        experiment: frozen.tree,
+        folders: frozen.folders,
+        share: None,
+        placeholder: false,
+        layout: subject.experiment.layout.clone(),
+        seed,
+        git: None,
+        machine: machine().clone(),
+        tools: subject.tools.clone(),
+    }
+}
+
+pub fn now() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }

@@ -53,8 +53,12 @@ impl Plan {
 
     /// Every point, whatever the strategy.
     pub fn whole(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+        Self::of_points(experiment, grid.list()?)
+    }
+
+    pub fn of_points(experiment: &Experiment, points: Vec<Point>) -> Result<Self> {
         let mut problems: IndexMap<Key, Problem> = IndexMap::new();
-        for point in grid.list()? {
+        for point in points {
             let values = experiment.problem_of(&point);
             problems
                 .entry(Key::of(&values))

@@ -105,7 +105,7 @@ impl Bench<'_> {
     }
 
     /// Formulas and checks that read the baseline need a reading of it before any other point's.
-    fn take_baselines_first(&mut self, entrants: &mut [Entrant], stage: Stage) -> Result<()> {
+    pub fn take_baselines_first(&mut self, entrants: &mut [Entrant], stage: Stage) -> Result<()> {
         for index in (0..entrants.len()).filter(|_| self.assessor.needs_baseline).collect::<Vec<_>>() {
             if entrants[index].planned.baseline && !self.baselines.contains_key(&entrants[index].problem) {
                 self.make_ready(entrants, &[index], stage)?;

@@ -11,35 +11,24 @@ use super::entrant::{Entrant, Stage};
 use super::event::{Event, Observer};
 use super::finals::USUAL_FINALISTS;
 use super::hints::Hints;
+use super::options::Options;
 use super::plan::Plan;
 use super::race::Explorer;
 use super::searching::Quest;
 use super::subject::{Planned, Subject};
 use crate::error::Result;
 use crate::grid::Grid;
-use crate::model::{Bindings, Key, describe_bindings};
-
-#[derive(Debug)]
-pub struct Options {
-    /// The experiment's grid, or a part of it.
-    pub grid: Grid,
-    pub resume: bool,
-    pub fail_fast: bool,
-    pub retry_failed: bool,
-    /// The keys of the only problems to measure.
-    pub only: Option<HashSet<Key>>,
-}
-
-impl Options {
-    pub fn fresh(grid: Grid) -> Self {
-        Self { grid, resume: false, fail_fast: false, retry_failed: false, only: None }
-    }
-}
+use crate::journal::Part;
+use crate::model::{Bindings, Key, Share, describe_bindings};
 
 /// A problem and its identified points.
 struct Problem {
     values: Bindings,
     points: Vec<Arc<Planned>>,
+    /// Whether other shards have some of its points, so that its final is held when all are done.
+    is_shared: bool,
+    /// Its baseline, where another shard has that.
+    foreign_baseline: Option<Arc<Planned>>,
 }
 
 /// Measures an experiment. `folder` is asked for the run's folder only once all is known to be in order.
@@ -49,11 +38,23 @@ pub fn run(
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let problems = identify(subject, options)?;
+    let plan = options.plan(&subject.experiment)?;
+    let deck = options
+        .part
+        .shard()
+        .map(|_| Key::of(&plan.problems.iter().map(|problem| (&problem.values, &problem.points)).collect::<Vec<_>>()));
+    let problems = identify(subject, plan, options)?;
     let hints = Hints::read(&subject.experiment)?;
     let mut bench = Bench::open(subject, options, &folder()?, observer)?;
-    let carried = carry_over(&mut bench, &problems)?;
-    bench.begin(problems.values().flat_map(|problem| &problem.points).chain(&carried))?;
+    // A point that has left a shard's hand is another's now.
+    let carries = options.part == Part::Whole || bench.subject.experiment.layout.is_search;
+    let carried = if carries { carry_over(&mut bench, &problems)? } else { Vec::new() };
+    let leaves_finals =
+        bench.subject.experiment.layout.goal.is_some() && problems.values().any(|problem| problem.is_shared);
+    bench.begin(
+        problems.values().flat_map(|problem| &problem.points).chain(&carried),
+        deck.map(|deck| Share { deck, leaves_finals }),
+    )?;
     let is_search = bench.subject.experiment.layout.is_search;
     let points = (!is_search).then(|| problems.values().map(|problem| problem.points.len()).sum());
     observer.notice(Event::Started { points, kept_samples: bench.history.samples.len() });
@@ -65,24 +66,44 @@ pub fn run(
     bench.finish(measured)
 }
 
-fn identify(subject: &mut Subject, options: &Options) -> Result<IndexMap<Key, Problem>> {
-    let mut problems = IndexMap::new();
-    let plan = Plan::new(&subject.experiment, &options.grid)?;
-    plan.examples.into_iter().try_for_each(|point| subject.identify(point, false).map(drop))?;
-    for problem in plan
-        .problems
-        .into_iter()
-        .filter(|problem| options.only.as_ref().is_none_or(|only| only.contains(&Key::of(&problem.values))))
-    {
-        let points = problem
-            .points
-            .into_iter()
-            .enumerate()
-            .map(|(index, point)| subject.identify(point, problem.baseline == Some(index)).map(Arc::new));
-        problems.insert(
-            Key::of(&problem.values),
-            Problem { points: points.collect::<Result<_>>()?, values: problem.values },
-        );
+fn identify(subject: &mut Subject, plan: Plan, options: &Options) -> Result<IndexMap<Key, Problem>> {
+    let hand = match options.part.shard() {
+        Some(shard) => {
+            let piles = plan.piles(&subject.experiment, shard.shape.is_some())?;
+            Some(
+                piles
+                    .get(&shard.shape)
+                    .map(|pile| pile.deal(shard.count).swap_remove(shard.number - 1))
+                    .unwrap_or_default(),
+            )
+        }
+        None => None,
+    };
+    let holds = |seat| hand.as_ref().is_none_or(|hand| hand.binary_search(&seat).is_ok());
+    let (mut problems, mut first_place) = (IndexMap::new(), 0);
+    for (index, problem) in plan.problems.iter().enumerate() {
+        let seats: Vec<usize> = (0..plan.seats(index).len()).filter(|seat| holds((index, *seat))).collect();
+        let place = |seat: usize| hand.as_ref().map(|_| (first_place + seat) as u32);
+        if !seats.is_empty() && options.only.as_ref().is_none_or(|only| only.contains(&Key::of(&problem.values))) {
+            plan.examples.get(index).map(|point| subject.identify(point.clone(), false)).transpose()?;
+            let mut identify = |seat: usize| {
+                let planned = subject.identify(problem.points[seat].clone(), problem.baseline == Some(seat))?;
+                Ok(Arc::new(Planned { place: place(seat), ..planned }))
+            };
+            let own = Problem {
+                values: problem.values.clone(),
+                points: seats
+                    .iter()
+                    .copied()
+                    .filter(|seat| *seat < problem.points.len())
+                    .map(&mut identify)
+                    .collect::<Result<_>>()?,
+                is_shared: seats.len() < problem.points.len(),
+                foreign_baseline: problem.baseline.filter(|seat| !seats.contains(seat)).map(identify).transpose()?,
+            };
+            problems.insert(Key::of(&problem.values), own);
+        }
+        first_place += problem.points.len();
     }
     Ok(problems)
 }
@@ -102,7 +123,8 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
         problems.values().flat_map(|problem| &problem.points).map(|planned| planned.key).collect();
     let (mut carried, mut dropped) = (Vec::new(), 0);
     // A search's order is kept too, so its points count even before they are measured.
-    let counts = |key: &Key| experiment.layout.is_search || bench.history.traces.contains_key(key);
+    let counts =
+        |key: &Key| bench.history.traces.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
     for old in earlier.into_iter().filter(|old| !planned.contains(&old.key) && counts(&old.key)) {
         let mut renew = || {
             let params: Option<Vec<_>> = slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
@@ -130,6 +152,14 @@ fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: &[A
     let mut explorer = Explorer::new(&bench.subject.experiment);
     let names: IndexMap<Key, String> =
         problems.iter().map(|(key, problem)| (*key, describe_bindings(&problem.values))).collect();
+    let shared: HashSet<Key> = problems.iter().filter(|(_, problem)| problem.is_shared).map(|(key, _)| *key).collect();
+    for (key, problem) in problems.iter().filter(|_| bench.assessor.needs_baseline).collect::<Vec<_>>() {
+        let Some(baseline) = &problem.foreign_baseline else { continue };
+        let mut entrants = [bench.enter(Arc::clone(baseline), *key, Stage::Explore).reopened()];
+        bench.build(&entrants)?;
+        bench.take_baselines_first(&mut entrants, Stage::Explore)?;
+        bench.backend(baseline).release(&baseline.case);
+    }
     let mut groups = form_groups(bench, problems, &explorer);
     let active = |entrants: &[Entrant]| entrants.iter().filter(|entrant| entrant.is_active()).count();
     let finalists = if bench.subject.experiment.layout.goal.is_some() { names.len() * USUAL_FINALISTS } else { 0 };
@@ -141,7 +171,10 @@ fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: &[A
         bench.observer.notice(Event::Stage(if let [only] = members.as_slice() { &names[only] } else { "" }));
         bench.forecast.enter(active(group), active(group));
         bench.rounds(group, Stage::Explore, &mut explorer)?;
-        members.into_iter().try_for_each(|problem| decide(bench, problem, &names[&problem], group, carried))?;
+        members
+            .into_iter()
+            .filter(|problem| !shared.contains(problem))
+            .try_for_each(|problem| decide(bench, problem, &names[&problem], group, carried))?;
     }
     Ok(())
 }
@@ -174,7 +207,7 @@ fn search(
 }
 
 /// Holds a problem's final, among the points just explored and those carried over.
-fn decide(
+pub(super) fn decide(
     bench: &mut Bench<'_>,
     problem: Key,
     name: &str,

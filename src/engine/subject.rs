@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::backend::{Backend, Registry, devices};
+use super::files::Files;
+use crate::backend::{Backend, Recipe, Registry, devices};
 use crate::error::Result;
 use crate::experiment::{Case, Document, Experiment, Layers, Request};
 use crate::grid::{Grid, Point};
@@ -18,6 +19,8 @@ pub struct Subject {
     pub revision: Option<String>,
     /// The versions of the tools that identities have named so far.
     pub tools: BTreeMap<String, String>,
+    /// The files that recipes have named so far.
+    pub files: Files,
 }
 
 /// A point with its identity.
@@ -29,12 +32,17 @@ pub struct Planned {
     pub launch: Option<Key>,
     pub baseline: bool,
     pub side: Option<Side>,
+    /// In a shard, where it comes among the points of all.
+    pub place: Option<u32>,
 }
 
 impl Subject {
     /// Reads and checks a file. It starts nothing that the file names.
     pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
-        let layers = Layers::read(request, &registry.schema())?;
+        Self::of(Layers::read(request, &registry.schema())?, registry)
+    }
+
+    pub fn of(layers: Layers, registry: &Registry) -> Result<Self> {
         let host = host_facts(layers.mentions("host.gpu"))?;
         Self::open(layers.resolve(host)?, None, registry)
     }
@@ -52,6 +60,7 @@ impl Subject {
         let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts), Ok)?;
         let offer = backend.offer(grid.names());
         Ok(Self {
+            files: Files::of(&document),
             experiment: Experiment::new(document, grid, &offer, dialect)?,
             backend,
             builds_in_parallel: offer.builds_in_parallel,
@@ -70,12 +79,16 @@ impl Subject {
     /// Checks a point's settings, without asking tools for their versions.
     pub fn check(&mut self, point: Point) -> Result<Case> {
         let case = Case::new(&self.experiment, point)?;
-        self.backend.recipe(&case).map(|_| case)
+        self.recipe(&case).map(|_| case)
+    }
+
+    pub fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+        self.backend.recipe(case).inspect(|recipe| self.files.note(recipe))
     }
 
     pub fn identify(&mut self, point: Point, baseline: bool) -> Result<Planned> {
         let case = Case::new(&self.experiment, point)?;
-        let recipe = self.backend.recipe(&case)?;
+        let recipe = self.recipe(&case)?;
         for tool in &recipe.tools {
             if !self.tools.contains_key(tool) {
                 self.tools.insert(tool.clone(), self.backend.tool_version(tool)?);
@@ -94,12 +107,12 @@ impl Subject {
             .collect();
         let way = (&experiment.document.backend, case.measure.warmup, checks);
         let key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
-        Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline, side: None })
+        Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline, side: None, place: None })
     }
 }
 
 /// Looking for GPUs takes a while, so it is done only for a file that asks.
-fn host_facts(with_gpus: bool) -> Result<Bindings> {
+pub fn host_facts(with_gpus: bool) -> Result<Bindings> {
     let machine = machine();
     let gpus = if with_gpus { devices::gpus()? } else { Vec::new() };
     let facts: [(&str, Value); 7] = [

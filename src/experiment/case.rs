@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::measure::MeasureTable;
-use super::{Experiment, Measure};
+use super::{Experiment, Measure, Shape};
 use crate::document::Node;
 use crate::error::{Error, Result};
 use crate::expr::{Names, Scope};
@@ -20,6 +20,8 @@ pub struct Case {
     pub(crate) experiment: Arc<Experiment>,
     pub(crate) point: Point,
     pub(crate) measure: Measure,
+    /// How many nodes `[slurm]` gives it.
+    pub(crate) nodes: usize,
     id: Key,
     /// The overrides that match.
     overrides: Box<[usize]>,
@@ -32,6 +34,7 @@ impl Case {
             experiment: Arc::clone(experiment),
             point,
             measure: MeasureTable::default().resolve()?,
+            nodes: 1,
             id,
             overrides: Box::new([]),
         };
@@ -46,6 +49,9 @@ impl Case {
         let table = case.table("measure").render(&scope).map_err(|error| case.blame(error))?;
         case.measure =
             table.parse::<MeasureTable>()?.resolve().map_err(|error| error.at(&table.nearest("repeat").origin))?;
+        if experiment.settings.get("slurm").is_some() || experiment.shape_varies() {
+            case.nodes = case.shape()?.nodes();
+        }
         Ok(case)
     }
 
@@ -106,6 +112,19 @@ impl Case {
 
     pub(crate) fn render(&self, scope: &Scope) -> Result<Node> {
         self.backend_table().render(scope).map_err(|error| self.blame(error))
+    }
+
+    /// The backend's table for a reader: what differs between samples is given by name, or as for the first.
+    pub(crate) fn outline(&self) -> Result<Value> {
+        let variables = self.experiment.dialect.variables;
+        let stand_in = |name: &&str| if name.ends_with("_dir") { format!("<{name}>").into() } else { Value::Int(0) };
+        let names = variables.iter().map(|name| (*name).to_owned()).collect();
+        Ok(self.render(&self.scope_over(&names, &variables.iter().map(stand_in).collect::<Vec<_>>()))?.to_value())
+    }
+
+    /// The job that it needs on Slurm.
+    pub(crate) fn shape(&self) -> Result<Shape> {
+        Shape::read(&self.table("slurm").render(&self.scope()).map_err(|error| self.blame(error))?)
     }
 
     /// Places an error at a dotted key of the backend's table.

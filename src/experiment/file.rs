@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::findings::ReferenceTable;
 use super::measure::{MeasureTable, RepeatForm};
+use super::shape::Shape;
 use super::site::SiteTable;
 use crate::document::{FilePath, OneOrMany};
 use crate::grid::ParamForm;
@@ -56,6 +58,10 @@ struct Layer {
     objective: Option<ObjectiveTable>,
     search: Option<SearchTable>,
     report: Option<ReportTable>,
+    /// Findings, as expressions over the results: `pays = "best(scheme='lxf').speedup > 1.1"`.
+    claims: Option<IndexMap<String, String>>,
+    reference: Option<ReferenceTable>,
+    slurm: Option<Shape>,
     /// Other settings for some of the points. Later ones win.
     r#override: Option<Vec<Override>>,
     /// Settings that usually come from `runner.toml`.
@@ -74,6 +80,7 @@ struct Override {
     when: String,
     backend: Option<Backends>,
     measure: Option<MeasureTable>,
+    slurm: Option<Shape>,
 }
 
 /// Where a metric comes from, and what it means.
@@ -141,6 +148,8 @@ pub struct ObjectiveTable {
     /// Those of `per` that a lookup may ignore, where the store has no entry for the very problem.
     #[serde(default)]
     pub ignore: OneOrMany<String>,
+    /// An expression over a point. Where it holds, the stored entry answers only for its very problem.
+    pub exact: Option<String>,
     /// At most how many leaders of a problem are measured afresh. 10 by default.
     pub finalists: Option<NonZeroUsize>,
     /// How often they are: a count, or by default `{ min = 8, max = 20, time = "3s" }`.

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::MetricTable;
 use super::site::{self, Site};
-use crate::document::{FilePath, Node, check_keys, parse_assignment, read_toml};
+use crate::document::{FilePath, Frozen, Node, check_keys, parse_assignment, read_toml};
 use crate::error::{Error, Result};
 use crate::expr::{Scope, Vocabulary};
 use crate::limits;
 use crate::model::{Bindings, Value};
 
 /// An experiment file, and what the command line adds to it.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Request {
     pub file: PathBuf,
     pub profiles: Vec<String>,
@@ -24,6 +25,7 @@ pub struct Request {
 }
 
 /// The layers, read and checked for unknown keys, but not yet chosen from.
+#[derive(Clone)]
 pub struct Layers {
     path: PathBuf,
     files: Node,
@@ -31,6 +33,9 @@ pub struct Layers {
     sets: Vec<Node>,
     /// What `--set host.…` stands in for.
     stand_ins: Vec<Node>,
+    /// Host facts that hold whatever machine this is: unless `--set` says otherwise, and even then.
+    assumed: Bindings,
+    pinned: Bindings,
 }
 
 /// The one tree that the layers make.
@@ -46,14 +51,22 @@ pub struct Document {
     pub request: Request,
     /// The profiles that apply.
     pub profiles: Vec<String>,
+    /// All the profiles that the file has.
+    offered: Node,
 }
 
 impl Layers {
     pub fn read(request: &Request, schema: &serde_json::Value) -> Result<Self> {
         let own = read_with_bases(&request.file, schema, &mut Vec::new())?;
+        let site = own.origin.source.folder.clone();
+        Self::of_tree(own, Some(&site), request, schema)
+    }
+
+    /// With `own` in place of the request's file, over the settings of the site in a folder, if any.
+    pub fn of_tree(own: Node, site: Option<&Path>, request: &Request, schema: &serde_json::Value) -> Result<Self> {
         let path = own.origin.source.folder.join(request.file.file_name().unwrap_or_default());
         let mut files = Node::empty_table(&own.origin);
-        site::layers(&own.origin.source.folder)?.into_iter().chain([own]).for_each(|layer| files.merge(layer));
+        site.map(site::layers).transpose()?.into_iter().flatten().chain([own]).for_each(|layer| files.merge(layer));
         let (mut sets, mut stand_ins) = (Vec::new(), Vec::new());
         for set in &request.sets {
             let (key, value) = set.split_once('=').ok_or_else(|| {
@@ -69,7 +82,47 @@ impl Layers {
             check_keys(&layer, schema)?;
             sets.push(layer);
         }
-        Ok(Self { path, files, request: request.clone(), sets, stand_ins })
+        Ok(Self {
+            path,
+            files,
+            request: request.clone(),
+            sets,
+            stand_ins,
+            assumed: Bindings::new(),
+            pinned: Bindings::new(),
+        })
+    }
+
+    /// With these facts in place of the host's.
+    #[must_use]
+    pub fn assuming(self, assumed: Bindings) -> Self {
+        Self { assumed, ..self }
+    }
+
+    /// The same, with facts that `--set` can't change.
+    #[must_use]
+    pub fn pinning(self, pinned: Bindings) -> Self {
+        Self { pinned, ..self }
+    }
+
+    /// What the files and the site say, the request, and the facts that are pinned.
+    pub fn freeze(&self) -> (Frozen, Request, Bindings) {
+        (Frozen::of(&self.files), Request { file: self.path.clone(), ..self.request.clone() }, self.pinned.clone())
+    }
+
+    pub fn has_profile(&self, name: &str) -> bool {
+        self.files.get("profile").is_some_and(|profiles| profiles.get(name).is_some())
+    }
+
+    /// What `--set host.…` says of a fact.
+    pub fn stand_in(&self, fact: &str) -> Option<Value> {
+        self.stand_ins.iter().rev().find_map(|table| table.get(fact)).map(Node::to_value)
+    }
+
+    /// Whether the command line changes one of these tables.
+    pub fn changes(&self, tables: &[&str]) -> bool {
+        let profiles = self.request.profiles.iter().filter_map(|name| self.files.get("profile")?.get(name));
+        profiles.chain(&self.sets).any(|layer| tables.iter().any(|table| layer.get(table).is_some()))
     }
 
     /// Whether some string holds `text`, so that facts which are slow to find can be left out.
@@ -87,6 +140,7 @@ impl Layers {
     }
 
     pub fn resolve(self, mut host: Bindings) -> Result<Document> {
+        host.extend(self.assumed);
         for table in &self.stand_ins {
             for (name, entry) in table.expect_table("`host`")?.entries() {
                 let real =
@@ -99,6 +153,7 @@ impl Layers {
                 host.insert(name.into(), value);
             }
         }
+        host.extend(self.pinned);
         let facts = Bindings::from([("host".into(), Value::Table(Arc::new(host)))]);
         let mut root = self.files;
         let offered = root.remove("profile").unwrap_or_else(|| Node::empty_table(&root.origin));
@@ -117,6 +172,7 @@ impl Layers {
             site,
             facts,
             profiles,
+            offered,
             request: self.request,
         })
     }
@@ -205,7 +261,20 @@ impl Document {
         self.root.section("metrics")
     }
 
-    /// The tree as it is recorded with a run.
+    /// The tree as it is recorded with a run. Its profiles apply only when they are asked for.
+    pub fn freeze(&self) -> Frozen {
+        let (mut root, mut profiles) = (self.root.clone(), Node::empty_table(&self.root.origin));
+        for (name, entry) in self.offered.entries() {
+            let mut profile = entry.node.clone();
+            profile.remove("when");
+            profiles.insert(name, profile);
+        }
+        if profiles.entries().next().is_some() {
+            root.insert("profile", profiles);
+        }
+        Frozen::of(&root)
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         serde_json::to_value(self.root.to_value()).unwrap_or_default()
     }

@@ -3,22 +3,26 @@
 mod baseline;
 mod case;
 mod file;
+mod findings;
 mod formulas;
 mod layers;
 mod measure;
 mod metrics;
+mod shape;
 mod site;
 
 use std::sync::Arc;
 
 pub use self::case::Case;
 pub use self::file::{File, MetricTable, ObjectiveTable, StrategyName, Take};
+pub use self::findings::FINDERS;
 pub use self::formulas::Formulas;
 pub use self::layers::{Document, Layers, Request};
 pub use self::measure::{Measure, Repeat};
 pub use self::metrics::Offer;
-pub use self::site::{Site, SiteFile};
-use crate::document::{Kind, Node};
+pub use self::shape::{PORTABLE_KEYS, Shape, parse_clock};
+pub use self::site::{Site, SiteFile, marked_folder};
+use crate::document::{Kind, Node, OneOrMany};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Vocabulary};
 use crate::grid::Grid;
@@ -38,6 +42,7 @@ pub struct Experiment {
     /// The tables whose strings are templates.
     settings: Node,
     overrides: Vec<(Expr, Node)>,
+    dialect: Dialect,
 }
 
 /// The names in scope and the keys that are shell scripts, beyond the usual, in a backend's table.
@@ -70,7 +75,7 @@ impl Experiment {
                 .help("set `objective.minimize` or `objective.maximize`"));
         }
         let metrics = metrics::read(root, offer, &grid, goal.as_ref())?;
-        let layout = Layout {
+        let mut layout = Layout {
             description: root.section("description")?,
             params: grid.params().to_vec(),
             derived: grid.names()[grid.params().len()..].to_vec(),
@@ -82,13 +87,26 @@ impl Experiment {
             has_baseline: objective.baseline.is_some(),
             is_search: search.is_search(),
             report: root.section("report")?,
+            ..Layout::default()
         };
+        (layout.claims, layout.reference) = (findings::claims(root, &layout)?, findings::reference(root, &layout)?);
         check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;
         let settings = compile_settings(root, &document.backend, &known, dialect)?;
         let overrides = read_overrides(root, &document.backend, &known, dialect)?;
-        let experiment =
-            Self { document, grid, layout, formulas, checks, objective, search, per: per_slots, settings, overrides };
+        let experiment = Self {
+            document,
+            grid,
+            layout,
+            formulas,
+            checks,
+            objective,
+            search,
+            per: per_slots,
+            settings,
+            overrides,
+            dialect,
+        };
         experiment.check_baseline()?;
         Ok(Arc::new(experiment))
     }
@@ -103,6 +121,12 @@ impl Experiment {
         self.layout.params.iter().any(|known| known == name)
             && !self.grid.is_constant(name)
             && self.layout.per.iter().all(|known| known != name)
+    }
+
+    /// Whether points may need jobs of different shapes.
+    pub fn shape_varies(&self) -> bool {
+        self.settings.get("slurm").is_some_and(|table| !table.templates().is_empty())
+            || self.overrides.iter().any(|(_, settings)| settings.get("slurm").is_some())
     }
 
     /// The names that an expression over a point can use.
@@ -141,7 +165,7 @@ fn check_report(layout: &Layout, table: &Node) -> Result<()> {
     alike.map(Expr::parse).transpose().map(drop).map_err(|error| error.at(&table.nearest("outliers.alike").origin))
 }
 
-/// The `backend` and `measure` tables of `layer`, with their templates compiled and checked.
+/// The `backend`, `measure` and `slurm` tables of `layer`, with their templates compiled and checked.
 fn compile_settings(layer: &Node, backend: &str, known: &Vocabulary, dialect: Dialect) -> Result<Node> {
     let mut settings = Node::empty_table(&layer.origin);
     if let Some((other, entry)) =
@@ -152,9 +176,12 @@ fn compile_settings(layer: &Node, backend: &str, known: &Vocabulary, dialect: Di
             .at(&entry.key));
     }
     let backend_table = layer.get("backend").and_then(|tables| tables.get(backend));
-    for (key, table, dialect) in
-        [(backend, backend_table, dialect), ("measure", layer.get("measure"), Dialect::default())]
-    {
+    let slurm = layer.get("slurm").map(with_one_script).transpose()?;
+    for (key, table, dialect) in [
+        (backend, backend_table, dialect),
+        ("measure", layer.get("measure"), Dialect::default()),
+        ("slurm", slurm.as_ref(), Dialect { scripts: &["setup"], ..Dialect::default() }),
+    ] {
         let Some(table) = table else { continue };
         let mut table = table.expect_table(&format!("`{key}`"))?.clone();
         table.compile(dialect.scripts)?;
@@ -166,6 +193,16 @@ fn compile_settings(layer: &Node, backend: &str, known: &Vocabulary, dialect: Di
         settings.insert(key, table);
     }
     Ok(settings)
+}
+
+/// `[slurm]` with its set-up lines joined, since only a script has its values quoted.
+fn with_one_script(table: &Node) -> Result<Node> {
+    let mut table = table.clone();
+    if let Some(lines) = table.remove("setup") {
+        let script = lines.parse::<OneOrMany<String>>()?.as_slice().join("\n");
+        table.insert("setup", Node::from_value(&script.into(), &lines.origin));
+    }
+    Ok(table)
 }
 
 fn read_overrides(root: &Node, backend: &str, known: &Vocabulary, dialect: Dialect) -> Result<Vec<(Expr, Node)>> {

@@ -10,10 +10,11 @@ use super::file::SearchTable;
 use super::measure::MeasureTable;
 use crate::document::{FilePath, Node, OneOrMany, check_keys, parse_assignment, read_toml};
 use crate::error::Result;
+use crate::host::fence;
 
 const FILE_NAME: &str = "runner.toml";
 const SITE_KEYS: [&str; 4] = ["results", "cache", "compiler", "launcher"];
-const TABLES: [&str; 2] = ["measure", "search"];
+const TABLES: [&str; 3] = ["measure", "search", "slurm"];
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +38,7 @@ pub struct SiteFile {
     site: SiteTable,
     measure: Option<MeasureTable>,
     search: Option<SearchTable>,
+    slurm: Option<super::Shape>,
 }
 
 #[derive(Debug, Clone)]
@@ -91,7 +93,7 @@ pub(super) fn layers(folder: &Path) -> Result<Vec<Node>> {
     let mut layers = user
         .into_iter()
         .chain([project])
-        .filter(|path| path.is_file())
+        .filter(|path| path.is_file() && fence::admits(path))
         .map(|path| read_toml(&path))
         .collect::<Result<Vec<_>>>()?;
     for (name, value) in env::vars_os() {
@@ -132,6 +134,6 @@ fn project_folder(folder: &Path) -> PathBuf {
     marked_folder(folder).map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
 }
 
-pub(super) fn marked_folder(folder: &Path) -> Option<&Path> {
+pub fn marked_folder(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(FILE_NAME).is_file() || above.join(".git").exists())
 }

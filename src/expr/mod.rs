@@ -6,6 +6,7 @@ mod order;
 mod scope;
 mod shell;
 mod template;
+mod uncertain;
 mod vocabulary;
 
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ pub use order::evaluation_order;
 pub use scope::{Names, Scope};
 pub use shell::quote;
 pub use template::Template;
+pub use uncertain::{Known, Lookup, Uncertain};
 pub use vocabulary::Vocabulary;
 
 use crate::error::{Error, Result};

@@ -69,13 +69,25 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return fs::write(path, content);
         }
-        let mut draft = tempfile::Builder::new()
-            .prefix(".draft-")
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        draft.write_all(content)?;
-        draft.as_file().sync_data()?;
-        draft.persist(path).map(drop).map_err(|error| error.error)
+        draft(folder, content)?.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|error| Error::unwritable(path, error))
+}
+
+/// Of several processes that write `path` at once, one succeeds, and the others leave its file alone.
+pub fn write_unless_present(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || draft(path.parent().unwrap_or(path), content)?.persist_noclobber(path).map_err(|error| error.error);
+    match if path.exists() { Ok(()) } else { write().map(drop) } {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::unwritable(path, error)),
+        _ => Ok(()),
+    }
+}
+
+fn draft(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let mut draft = tempfile::Builder::new()
+        .prefix(".draft-")
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_data().map(|()| draft)
 }

@@ -7,6 +7,17 @@ use super::{Job, Program, Supervisor, disk, tool};
 use crate::error::{Error, Result};
 use crate::model::GitState;
 
+/// A repository's settings may name hooks and a monitor that lie in the working tree, and so are a branch's to choose.
+const GIT: [&str; 7] = [
+    "git",
+    "--no-optional-locks",
+    "--literal-pathspecs",
+    "-c",
+    "core.fsmonitor=false",
+    "-c",
+    "core.hooksPath=/dev/null",
+];
+
 /// The top of the repository that holds `folder`, found without starting git.
 pub fn repository(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
@@ -16,10 +27,7 @@ fn ask(folder: &Path, args: &[&str]) -> Result<Option<String>> {
     if repository(folder).is_none() {
         return Ok(None);
     }
-    tool::ask(
-        ["git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"].iter().chain(args),
-        folder,
-    )
+    tool::ask(GIT.iter().chain(args), folder)
 }
 
 pub fn state(folder: &Path) -> Result<Option<GitState>> {
@@ -57,15 +65,17 @@ pub fn differs(root: &Path, commit: &str) -> Result<bool> {
     Ok(ask(root, &["diff-index", "--name-only", commit])?.is_none_or(|names| !names.is_empty()))
 }
 
-/// Those of `files`, relative to `root`, that git ignores.
-pub fn ignored(root: &Path, files: &[PathBuf]) -> Result<HashSet<PathBuf>> {
+/// Those of `files`, relative to `root`, that git doesn't track, or only those that it ignores.
+pub fn untracked(root: &Path, files: &[PathBuf], only_ignored: bool) -> Result<HashSet<PathBuf>> {
     let mut ignored = HashSet::new();
     for files in files.chunks(500) {
         let names = files.iter().filter_map(|file| file.to_str());
         let listed = ask(
             root,
-            &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"]
+            &["ls-files", "-z", "--others"]
                 .into_iter()
+                .chain(["--ignored", "--exclude-standard"].into_iter().filter(|_| only_ignored))
+                .chain(["--"])
                 .chain(names)
                 .collect::<Vec<_>>(),
         )?;
@@ -79,7 +89,6 @@ pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
     disk::create_folder(to)?;
     let index = to.with_file_name(format!(".index-{commit}"));
     let args = [
-        "git",
         "--work-tree",
         &to.to_string_lossy(),
         "read-tree",
@@ -88,9 +97,8 @@ pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
         "--no-sparse-checkout",
         "--no-recurse-submodules",
         commit,
-    ]
-    .map(String::from)
-    .into();
+    ];
+    let args = GIT.iter().chain(&args).map(|word| (*word).to_owned()).collect();
     let job = Job::new(
         vec![Program {
             env: vec![("GIT_INDEX_FILE".into(), index.to_string_lossy().into())],
@@ -112,4 +120,10 @@ pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
         .filter_map(|line| line.strip_prefix("160000 commit ")?.split_once('\t'))
         .filter(|(_, path)| root.join(path).join(".git").exists());
     submodules.try_for_each(|(commit, path)| export(&root.join(path), commit, &to.join(path)))
+}
+
+/// Makes an export a repository that tracks all its files, as its original did.
+pub fn adopt(folder: &Path) -> Result<()> {
+    tool::ask(GIT.iter().chain(&["init", "--quiet", "--template="]), folder)?;
+    ask(folder, &["add", "--all", "--force", "--intent-to-add"]).map(drop)
 }

@@ -14,7 +14,8 @@ pub fn machine() -> &'static Machine {
         let info = read("/proc/cpuinfo");
         let total = memory_field("MemTotal").unwrap_or(0);
         Machine {
-            name: system.nodename().to_string_lossy().into_owned(),
+            // Slurm's name for a node is the one that its users know.
+            name: std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| system.nodename().to_string_lossy().into_owned()),
             cpu: cpu_model(&info).unwrap_or_else(|| arch.clone()),
             arch,
             features: Key::of(&["flags", "Features"].map(|name| field(&info, name, ':'))),
@@ -69,6 +70,11 @@ pub fn own_executable() -> String {
 
 pub fn user_id() -> u32 {
     rustix::process::getuid().as_raw()
+}
+
+pub fn user_name() -> Option<String> {
+    let (accounts, id) = (read("/etc/passwd"), user_id().to_string());
+    accounts.lines().find(|account| account.split(':').nth(2) == Some(&id))?.split(':').next().map(String::from)
 }
 
 fn read(path: &str) -> String {

@@ -3,8 +3,10 @@
 
 mod capture;
 pub mod disk;
+pub mod fence;
 pub mod git;
 pub mod libraries;
+pub mod lock;
 mod machine;
 mod network;
 mod process;
@@ -17,7 +19,7 @@ mod topology;
 pub use capture::Capture;
 #[cfg(feature = "mpi")]
 pub use machine::available_memory;
-pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, serve_as_worker, user_id};
+pub use machine::{cache_bytes, machine, may_have_gpu, own_executable, serve_as_worker, user_id, user_name};
 pub use network::own_addresses;
 pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
 pub use shared::SharedSupervisor;

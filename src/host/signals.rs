@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 struct Alarm {
     raised: Arc<AtomicBool>,
-    /// Readable once a signal has come, and never read, so that it wakes every waiter.
+    /// Readable from when a signal comes until it is forgotten, so that it wakes every waiter.
     wake: UnixStream,
 }
 
@@ -56,6 +56,28 @@ pub fn check() -> Result<()> {
         Err(Error::interrupted())
     } else {
         Ok(())
+    }
+}
+
+/// Sleeps, and fails if a stop is asked for meanwhile.
+pub fn pause(length: Duration) -> Result<()> {
+    wait(&[], Some(Instant::now() + length)).map(drop)
+}
+
+/// Asks for a stop at a set time.
+pub fn stop_at(deadline: Instant) {
+    std::thread::spawn(move || {
+        std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        drop(signal_hook::low_level::raise(SIGTERM));
+    });
+}
+
+/// Goes on as if no stop had been asked for.
+pub fn forget() {
+    let Some(alarm) = ALARM.get() else { return };
+    alarm.raised.store(false, Ordering::Relaxed);
+    while rustix::net::recv(&alarm.wake, &mut [0; 64], rustix::net::RecvFlags::DONTWAIT).is_ok_and(|(read, _)| read > 0)
+    {
     }
 }
 

@@ -19,3 +19,9 @@ pub fn version(tool: &[String], cwd: &Path) -> Result<Option<String>> {
     let answer = ask(tool.iter().map(String::as_str).chain(["--version"]), cwd)?;
     Ok(answer.map(|text| text.lines().next().unwrap_or_default().trim().to_owned()))
 }
+
+/// Whether a file lies in one of the PATH's folders.
+pub fn is_on_path(file: &Path) -> bool {
+    std::env::var_os("PATH")
+        .is_some_and(|list| std::env::split_paths(&list).any(|folder| Some(&*folder) == file.parent()))
+}

@@ -1,18 +1,18 @@
 //! What the journals of a run add up to.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::{Samples, reader};
+use super::{Part, Samples, reader};
 use crate::error::Result;
 use crate::grid::Point;
-use crate::model::{End, Heat, Key, Phase, PointRecord, Record, Side, Start};
+use crate::model::{End, Heat, InputFile, Key, Machine, Phase, PointRecord, Record, Side, Start, Status};
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// The latest sitting's.
+    /// The latest sitting's, and if possible that of one that measured.
     pub start: Option<Start>,
     /// The points of each journal's latest sitting, in the order planned.
     pub points: Vec<Declared>,
@@ -25,9 +25,16 @@ pub struct History {
     pub batches: HashMap<Key, f64>,
     /// Whether the latest sitting of every journal measured all that it planned.
     pub finished: bool,
+    /// Whether shards have left finals that no journal has taken up.
+    pub lacks_finals: bool,
     /// The highest number of any sitting, even one that never started.
     pub sittings: u32,
     pub damage: Vec<String>,
+    /// Those of each journal's latest sitting.
+    pub machines: Vec<Machine>,
+    pub files: IndexMap<String, InputFile>,
+    /// When the sitting began that last recorded each heat.
+    heat_times: HashMap<Key, i64>,
 }
 
 #[derive(Debug, Clone)]
@@ -36,6 +43,9 @@ pub struct Declared {
     pub point: Point,
     pub baseline: bool,
     pub side: Option<Side>,
+    /// The index of its journal among those read.
+    pub journal: usize,
+    place: u32,
 }
 
 /// All that is recorded under one key.
@@ -47,6 +57,20 @@ pub struct Trace {
     pub labels: Vec<(String, String)>,
     /// How often it has failed in a final.
     pub falls: u32,
+    /// When the sitting began that had the last word on it, which may be in any journal.
+    as_of: i64,
+}
+
+impl Trace {
+    /// Whether it was lost before anything was learnt of it.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+            && self
+                .end
+                .as_ref()
+                .and_then(|end| end.failure.as_ref())
+                .is_none_or(|failure| failure.status == Status::Lost)
+    }
 }
 
 /// The part of reading that is particular to one journal file.
@@ -57,28 +81,71 @@ struct Sitting {
     /// Points of a sitting whose start hasn't been seen yet.
     next: (u32, Vec<Declared>),
     finished: bool,
+    files: Vec<InputFile>,
+    journal: usize,
+    /// In microseconds, and later than the sitting before, whatever the clock did.
+    began: i64,
 }
 
 impl History {
     pub fn read(files: &[PathBuf]) -> Result<Self> {
-        let mut history = Self { finished: true, ..Self::default() };
-        for path in files {
-            let mut sitting = Sitting::default();
-            let damage = reader::read(path, |record| history.take(record, &mut sitting))?;
-            history.damage.extend(damage);
-            history.finished &= sitting.finished;
-            history.points.append(&mut sitting.points);
-            history.start = history.start.into_iter().chain(sitting.start).max_by(|a, b| a.time.cmp(&b.time));
-        }
+        let mut history = Self::default();
+        history.add(files)?;
         Ok(history)
+    }
+
+    /// Whether one journal's latest sitting measured all that it planned.
+    pub fn is_finished(path: &Path) -> Result<bool> {
+        let mut is_finished = false;
+        reader::read(path, |record| is_finished = matches!(record, Record::Finish(_)))?;
+        Ok(is_finished)
+    }
+
+    /// Turns to the journal that is about to be written. Of the others, only what they measured is kept.
+    pub fn continued_in(self, own: &Path) -> Result<Self> {
+        let Self { traces, samples, heats, batches, heat_times, .. } = self;
+        let mut history = Self { traces, samples, heats, batches, heat_times, ..Self::default() };
+        history.add(&[own.into()])?;
+        Ok(history)
+    }
+
+    fn add(&mut self, files: &[PathBuf]) -> Result<()> {
+        let (mut decks, has_finals) =
+            (HashSet::new(), files.iter().any(|path| Part::of_journal(path) == Some(Part::Finals)));
+        self.finished = super::missing_shards(files).is_empty();
+        for (journal, path) in files.iter().enumerate() {
+            let mut sitting = Sitting { journal, ..Sitting::default() };
+            let damage = reader::read(path, |record| self.take(record, &mut sitting))?;
+            self.damage.extend(damage);
+            self.finished &= sitting.finished;
+            self.points.append(&mut sitting.points);
+            self.files.extend(sitting.files.into_iter().map(|file| (file.path.clone(), file)));
+            if let Some(start) = sitting.start.as_ref().filter(|start| !start.placeholder) {
+                decks.extend(start.share.map(|share| share.deck));
+                self.lacks_finals |= !has_finals && start.share.is_some_and(|share| share.leaves_finals);
+                if !self.machines.contains(&start.machine) {
+                    self.machines.push(start.machine.clone());
+                }
+            }
+            let rank = |start: &Start| (!start.placeholder, start.time.clone());
+            self.start = self.start.take().into_iter().chain(sitting.start).max_by_key(rank);
+        }
+        if decks.len() > 1 {
+            self.finished = false;
+            self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
+        }
+        self.points.sort_by_key(|declared| declared.place);
+        self.heats.sort_by_cached_key(|id, _| self.heat_times.get(id).copied());
+        Ok(())
     }
 
     fn take(&mut self, record: Record, sitting: &mut Sitting) {
         match record {
             Record::Format(_) => {}
-            Record::Point(PointRecord { sitting: number, key, values, baseline, side }) => {
+            Record::Point(PointRecord { sitting: number, key, values, baseline, side, place }) => {
                 self.sittings = self.sittings.max(number);
-                let declared = Declared { key, point: values.into_values().collect(), baseline, side };
+                let (point, place) = (values.into_values().collect(), place.unwrap_or(u32::MAX));
+                let declared = Declared { key, point, baseline, side, journal: sitting.journal, place };
                 match &sitting.start {
                     Some(start) if start.sitting == number => sitting.points.push(declared),
                     _ if sitting.next.0 == number => sitting.next.1.push(declared),
@@ -89,14 +156,20 @@ impl History {
                 self.sittings = self.sittings.max(start.sitting);
                 let (number, points) = std::mem::take(&mut sitting.next);
                 let points = if number == start.sitting { points } else { Vec::new() };
-                *sitting = Sitting { start: Some(*start), points, ..Sitting::default() };
+                let began = start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(sitting.began + 1);
+                *sitting =
+                    Sitting { start: Some(*start), points, began, journal: sitting.journal, ..Sitting::default() };
             }
+            Record::Files(files) => sitting.files.extend(files),
             Record::Sample(sample) => {
                 let trace = self.traces.entry(sample.key).or_default();
                 trace.rows.push(self.samples.len() as u32);
-                trace.end.take_if(|end| {
-                    sample.phase == Phase::Explore || (sample.phase == Phase::Final && end.phase == Phase::Final)
-                });
+                let reopens = sample.phase == Phase::Explore
+                    || (sample.phase == Phase::Final
+                        && trace.end.as_ref().is_some_and(|end| end.phase == Phase::Final));
+                if reopens && sitting.began >= trace.as_of {
+                    (trace.end, trace.as_of) = (None, sitting.began);
+                }
                 self.samples.push(&sample);
                 if !sample.labels.is_empty() {
                     trace.labels = sample.labels.into_iter().collect();
@@ -105,10 +178,14 @@ impl History {
             Record::End(end) => {
                 let trace = self.traces.entry(end.key).or_default();
                 trace.falls += u32::from(end.phase == Phase::Final);
-                trace.end = Some(end);
+                if sitting.began >= trace.as_of {
+                    (trace.end, trace.as_of) = (Some(end), sitting.began);
+                }
             }
             Record::Batch(batch) => _ = self.batches.insert(batch.id, batch.seconds),
+            Record::Heat(heat) if self.heat_times.get(&heat.id).is_some_and(|time| *time > sitting.began) => {}
             Record::Heat(heat) => {
+                self.heat_times.insert(heat.id, sitting.began);
                 self.heats.shift_remove(&heat.id);
                 self.heats.insert(heat.id, heat);
             }

@@ -2,20 +2,44 @@
 
 mod history;
 mod line;
+mod part;
 mod reader;
 mod samples;
 mod writer;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, Result};
+
 pub use history::{Declared, History, Trace};
-pub use reader::first_start;
+pub use line::encode;
+pub use part::{Part, Shard, missing_shards};
+pub use reader::{first_start, read};
 pub use samples::Samples;
 pub use writer::Journal;
 
 /// The version of the format, which is the first line of every journal.
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "journal.jsonl";
+
+/// Gives a part its journal ahead of time, so that the run counts as unfinished until the part is done.
+pub fn expect(part: Part, folder: &Path) -> Result<()> {
+    let path = part.journal(folder);
+    File::options().append(true).create(true).open(&path).map(drop).map_err(|error| Error::unwritable(&path, error))
+}
+
+/// Whether a run is in shards, all of which are there and finished.
+pub fn are_shards_done(folder: &Path) -> bool {
+    let shards: Vec<PathBuf> = Part::all_in(folder)
+        .into_iter()
+        .filter(|part| part.shard().is_some())
+        .map(|part| part.journal(folder))
+        .collect();
+    !shards.is_empty()
+        && missing_shards(&shards).is_empty()
+        && shards.iter().all(|path| History::is_finished(path).unwrap_or(false))
+}
 
 /// The journals in a run's folder, by name.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {

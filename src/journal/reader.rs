@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{FORMAT, line};
 use crate::error::{Error, Result};
+use crate::host::fence;
 use crate::model::{Record, Start};
 
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -15,6 +16,7 @@ const LINE_BYTES: u64 = 256 << 20;
 /// Calls `visit` for every whole record in order, and returns a message if there was damage.
 pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>> {
     let unreadable = |error| Error::unreadable(path, error);
+    fence::check(path)?;
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let (mut number, mut damaged, mut cut_short) = (0, Vec::new(), false);
     loop {
@@ -42,11 +44,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>
                 if let Record::Format(version @ FORMAT..) = record
                     && version != FORMAT
                 {
-                    let error = Error::input(format!(
-                        "{} has journal format {version}, and this runner reads up to {FORMAT}",
-                        path.display()
-                    ));
-                    return Err(error.help("it was written by a newer version: upgrade runner"));
+                    return Err(Error::newer(path, "journal", version, FORMAT));
                 }
                 visit(record);
             }
@@ -79,6 +77,7 @@ fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
 
 /// The record that opened the first sitting, without reading the samples.
 pub fn first_start(path: &Path) -> Option<Start> {
+    fence::check(path).ok()?;
     let mut lines = BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok);
     lines.find_map(|text| {
         let mut records = Vec::new();

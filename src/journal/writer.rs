@@ -1,4 +1,4 @@
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{FORMAT, line};
 use crate::error::{Error, Result};
-use crate::host::disk;
+use crate::host::{disk, lock};
 use crate::model::Record;
 
 const SYNC_EVERY: Duration = Duration::from_secs(2);
@@ -27,19 +27,25 @@ pub struct Journal {
 impl Journal {
     /// Opens or creates the file and locks it. Nothing is written until [`begin`](Self::begin).
     pub fn lock(path: &Path) -> Result<Self> {
+        Self::try_lock(path)?.ok_or_else(|| {
+            Error::input(format!("another runner is writing {}", path.display()))
+                .help("wait for it, or choose another `--out`")
+        })
+    }
+
+    /// `None` while another runner is writing it.
+    pub fn try_lock(path: &Path) -> Result<Option<Self>> {
         let file = File::options()
             .read(true)
             .append(true)
             .create(true)
             .open(path)
             .map_err(|error| Error::unwritable(path, error))?;
-        // Some network file systems have no locks, and must still be usable.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(Error::input(format!("another runner is writing {}", path.display()))
-                .help("wait for it, or choose another `--out`"));
+        if !lock::take(&file) {
+            return Ok(None);
         }
         let length = file.metadata().map_err(|error| Error::unwritable(path, error))?.len();
-        Ok(Self { file, path: path.into(), length, reserved: length, synced: Instant::now(), buffer: Vec::new() })
+        Ok(Some(Self { file, path: path.into(), length, reserved: length, synced: Instant::now(), buffer: Vec::new() }))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Bindings, Failure, Key, Metric, Metrics, Phase, Side, Stopped, Value};
+use super::{Better, Bindings, Failure, Key, Metric, Metrics, Phase, Reference, Side, Stopped, Value};
 
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,7 @@ pub enum Record {
     Format(u32),
     Point(PointRecord),
     Start(Box<Start>),
+    Files(Vec<InputFile>),
     Sample(Sample),
     End(End),
     Batch(Batch),
@@ -38,14 +39,44 @@ pub struct Start {
     pub sets: Vec<String>,
     /// The commit that the old side was taken from.
     pub against: Option<String>,
-    /// The experiment with all its layers applied.
+    /// Where two sides are judged, the least change that counts, as a share.
+    pub threshold: Option<f64>,
+    /// The experiment with all its layers applied, and the profiles that it offers.
     pub experiment: serde_json::Value,
+    /// For settings that were written in another folder than the experiment's: the way there, by JSON pointer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub folders: BTreeMap<String, String>,
+    /// Only for a shard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Share>,
+    /// Whether it was written on a login node, which measures nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub placeholder: bool,
     pub layout: Layout,
     pub seed: u64,
     pub git: Option<GitState>,
     pub machine: Machine,
     /// Versions of compilers, drivers and libraries.
     pub tools: BTreeMap<String, String>,
+}
+
+/// How a shard stands to the others of its run.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct Share {
+    /// A hash of all the points that were dealt.
+    pub deck: Key,
+    /// Whether it has only some points of a problem that needs a winner.
+    pub leaves_finals: bool,
+}
+
+impl Start {
+    /// The machine, the device and the tools, by what they are.
+    pub fn circumstances(&self) -> IndexMap<String, String> {
+        let facts =
+            self.machine.facts().into_iter().chain([("device", self.layout.device("name").unwrap_or("none").into())]);
+        let tools = self.tools.iter().map(|(tool, version)| (format!("version of {tool}"), version.clone()));
+        facts.map(|(what, fact)| (what.into(), fact)).chain(tools).collect()
+    }
 }
 
 /// What a reader needs to know of the experiment to make tables of its samples.
@@ -66,16 +97,29 @@ pub struct Layout {
     /// Whether points were chosen along the way, so that their order means something.
     pub is_search: bool,
     pub report: ReportTable,
+    /// Expressions over the results, by name.
+    #[serde(default)]
+    pub claims: IndexMap<String, String>,
+    #[serde(default)]
+    pub reference: Reference,
 }
 
 impl Layout {
+    pub fn metric(&self, name: &str) -> Option<&Metric> {
+        self.metrics.iter().find(|metric| metric.name == name)
+    }
+
+    pub fn host(&self) -> Bindings {
+        if let Some(Value::Table(host)) = self.facts.get("host") { (**host).clone() } else { Bindings::new() }
+    }
+
     /// A fact about the device, where the backend has one.
     pub fn device(&self, fact: &str) -> Option<&str> {
         if let Value::Table(facts) = self.facts.get("device")? { facts.get(fact)?.as_str() } else { None }
     }
 
     pub fn goal_metric(&self) -> Option<&Metric> {
-        self.metrics.iter().find(|metric| self.goal.as_ref().is_some_and(|goal| goal.metric == metric.name))
+        self.metric(&self.goal.as_ref()?.metric)
     }
 }
 
@@ -133,6 +177,31 @@ pub struct Machine {
     pub governor: Option<String>,
 }
 
+impl Machine {
+    /// What a reader would compare, each with its name.
+    pub fn facts(&self) -> [(&'static str, String); 7] {
+        [
+            ("host", self.name.clone()),
+            ("processor", self.cpu.clone()),
+            ("number of cores", self.cores.to_string()),
+            ("memory", format!("{} GiB", (self.memory as f64 / f64::from(1 << 30)).round())),
+            ("system", self.os.clone()),
+            ("kernel", self.kernel.clone()),
+            ("governor", self.governor.clone().unwrap_or("none".into())),
+        ]
+    }
+
+    /// Each fact that differs, with its value here and there.
+    pub fn differences(&self, other: &Self) -> Vec<(&'static str, String, String)> {
+        self.facts()
+            .into_iter()
+            .zip(other.facts())
+            .filter(|(a, b)| a != b)
+            .map(|((what, here), (_, there))| (what, here, there))
+            .collect()
+    }
+}
+
 /// Says that a point belongs to a sitting.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct PointRecord {
@@ -144,6 +213,18 @@ pub struct PointRecord {
     pub baseline: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub side: Option<Side>,
+    /// In a shard, where it comes among the points of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<u32>,
+}
+
+/// A file that the sitting's experiment names.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct InputFile {
+    /// Relative to the experiment's folder, unless it was named from the root or found on the PATH.
+    pub path: String,
+    /// Absent for a file that a command only mentions, which may as well be its output.
+    pub hash: Option<Key>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

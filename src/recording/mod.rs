@@ -38,6 +38,7 @@ pub enum Stored {
 
 impl Stored {
     pub fn read(path: &Path) -> Result<Self> {
+        crate::host::fence::check(path)?;
         let read = || {
             let mut bytes = Vec::new();
             File::open(path)?.take(limits::RECORDING_BYTES + 1).read_to_end(&mut bytes)?;

@@ -1,6 +1,6 @@
 //! What makes a run's figures doubtful, each with its remedy.
 
-use super::Run;
+use super::{Problem, Run};
 use crate::model::Phase;
 use crate::stats;
 
@@ -25,7 +25,7 @@ pub fn doubts(run: &Run) -> Vec<String> {
         early.extend(&relative[..relative.len() / 3]);
         late.extend(&relative[relative.len() - relative.len() / 3..]);
     }
-    let mut doubts = Vec::new();
+    let mut doubts: Vec<String> = unlike_nodes(run).into_iter().collect();
     let (early, late) = (stats::sorted(early), stats::sorted(late));
     let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);
     if change.abs() > DRIFT && stats::mann_whitney(&early, &late) < 0.01 {
@@ -37,4 +37,31 @@ pub fn doubts(run: &Run) -> Vec<String> {
         doubts.push(format!("`{name}` is noisy: a typical sample is {percent:.0}% off its point's median; stop other work on this machine, or raise `measure.repeat`"));
     }
     doubts
+}
+
+/// Says that points which are compared may differ by their nodes.
+fn unlike_nodes(run: &Run) -> Option<String> {
+    let first = run.machines.first()?;
+    let differing = run
+        .machines
+        .iter()
+        .find_map(|other| Some((other, first.differences(other).into_iter().find(|(what, ..)| *what != "host")?)));
+    if let Some((other, (what, a, b))) = differing {
+        return Some(format!(
+            "the nodes differ: the {what} is {a} on {} and {b} on {}; keep to one kind, as with a `--constraint` among `slurm.options`",
+            first.name, other.name
+        ));
+    }
+    let is_spread = |problem: &&Problem| {
+        let mut nodes = problem
+            .members
+            .iter()
+            .flat_map(|point| &run.points[*point].explore)
+            .map(|row| run.samples.node[*row as usize]);
+        nodes.next().is_some_and(|first| nodes.any(|node| node != first))
+    };
+    // Finals settle a winner on one node.
+    run.problems.iter().find(is_spread).filter(|_| run.layout().goal.is_none()).map(|_| {
+        format!("points were measured on {} different nodes, so small differences between them may be the nodes'; `node` in `show --samples` tells which", run.samples.nodes.len())
+    })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::host::disk;
-use crate::journal;
+use crate::journal::{self, Part, Shard};
 
 fn runs_folder(results: &Path) -> PathBuf {
     results.join("runs")
@@ -25,6 +25,29 @@ pub fn new_run(results: &Path, file: &Path) -> Result<PathBuf> {
     new_folder(&runs, &stem(file))
 }
 
+/// The folder for a shard that is given none: the newest of its file's, if only that shard's like are there, else a new one.
+pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
+    let runs = runs_folder(results);
+    disk::create_folder(&runs)?;
+    // Shards that start together must agree.
+    let _turn = fs::File::open(&runs).inspect(|folder| drop(folder.lock()));
+    let awaits_it = |folder: &PathBuf| {
+        let parts = Part::all_in(folder);
+        let is_sibling = |part: &Part| {
+            part.shard().map_or(*part == Part::Finals, |other| {
+                other.count == shard.count && other.shape.is_none() && other != shard
+            })
+        };
+        !parts.is_empty() && parts.iter().all(is_sibling)
+    };
+    let folder = named_after(results, file)
+        .into_iter()
+        .rfind(|folder| is_of_file(folder, file) != Some(false))
+        .filter(awaits_it);
+    let folder = folder.map_or_else(|| new_run(results, file), Ok)?;
+    journal::expect(Part::Shard(shard), &folder).map(|()| folder)
+}
+
 /// Makes a folder inside `parent`, named by `stem` and the time.
 pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
     disk::create_folder(parent)?;
@@ -40,16 +63,28 @@ pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
 
 /// The newest run under `results` that was made from `file`.
 pub fn newest_run(results: &Path, file: &Path) -> Option<PathBuf> {
-    let (prefix, file) = (format!("{}-", stem(file)), file.canonicalize().ok()?);
-    let entries = runs_folder(results).read_dir().ok()?.flatten();
+    named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file) == Some(true))
+}
+
+/// The oldest first.
+fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
+    let prefix = format!("{}-", stem(file));
+    let entries = runs_folder(results).read_dir().into_iter().flatten().flatten();
     let mut folders: Vec<PathBuf> = entries
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
         .map(|entry| entry.path())
         .collect();
     folders.sort();
-    let is_of_file = |folder: &PathBuf| {
-        let start = journal::files_in(folder).iter().find_map(|journal| journal::first_start(journal));
-        start.is_some_and(|start| folder.join(start.file).canonicalize().is_ok_and(|made_from| made_from == file))
-    };
-    folders.into_iter().rfind(is_of_file)
+    folders
+}
+
+/// `None` until the run has started.
+fn is_of_file(folder: &Path, file: &Path) -> Option<bool> {
+    let start = journal::files_in(folder).iter().rev().find_map(|journal| journal::first_start(journal))?;
+    Some(
+        folder
+            .join(start.file)
+            .canonicalize()
+            .is_ok_and(|made_from| file.canonicalize().is_ok_and(|file| made_from == file)),
+    )
 }

@@ -1,5 +1,6 @@
 //! A run as its journals tell it: points, problems, winners and speed-ups.
 
+mod claims;
 mod computed;
 mod doubts;
 pub mod locate;
@@ -11,13 +12,16 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+pub use self::claims::{Bearing, Claim, Evidence};
 pub use self::doubts::doubts;
 pub use self::outliers::Outlier;
 pub use self::standing::Estimate;
 use crate::error::{Error, Result};
 use crate::grid::Point;
 use crate::journal::{self, Declared, History, Samples, Trace};
-use crate::model::{Bindings, Failure, Heat, Key, Layout, Metric, Phase, Side, Start, Status, Stopped};
+use crate::model::{
+    Bindings, Failure, Heat, InputFile, Key, Layout, Machine, Metric, Phase, Side, Start, Status, Stopped,
+};
 
 #[derive(Debug)]
 pub struct Run {
@@ -34,6 +38,9 @@ pub struct Run {
     pub samples: Samples,
     pub finished: bool,
     pub damage: Vec<String>,
+    /// Each machine that measured.
+    pub machines: Vec<Machine>,
+    pub files: Vec<InputFile>,
 }
 
 #[derive(Debug)]
@@ -81,8 +88,9 @@ impl Outcome {
 
 impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
-        let History { start, points, mut traces, samples, heats, finished, damage, .. } =
-            History::read(&journal::files_in(folder))?;
+        let History {
+            start, points, mut traces, samples, heats, finished, lacks_finals, damage, machines, files, ..
+        } = History::read(&journal::files_in(folder))?;
         let Some(start) = start else {
             let damage: String = damage.iter().map(|text| format!(" ({text})")).collect();
             return Err(Error::input(format!("{} holds no run that has started{damage}", folder.display()))
@@ -97,8 +105,10 @@ impl Run {
             problems: Vec::new(),
             metrics,
             samples,
-            finished,
+            finished: finished && !lacks_finals,
             damage,
+            machines,
+            files: files.into_values().collect(),
         };
         let mut problems = IndexMap::new();
         let mut seen = HashSet::new();

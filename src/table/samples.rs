@@ -7,7 +7,7 @@ use super::{Column, Table};
 use crate::model::{Phase, Value};
 use crate::results::Run;
 
-/// With `for_sql`, also the derived values, the point's status and the sample's node.
+/// With `for_sql`, also the derived values and the point's status. The node is given then, and for a run in parts.
 pub fn samples(run: &Run, for_sql: bool) -> Table {
     let mut owners = vec![u32::MAX; run.samples.len()];
     for (index, outcome) in run.points.iter().enumerate() {
@@ -32,12 +32,13 @@ pub fn samples(run: &Run, for_sql: bool) -> Table {
         columns.push(
             Column::values("status", run.points.iter().map(|outcome| Some(outcome.status().name()))).via(&points),
         );
-        if columns.iter().all(|column| column.name != "node") {
-            columns.push(
-                Column::values("node", run.samples.nodes.iter().map(|node| Some(node.as_str())))
-                    .via(&places(&|row| run.samples.node[row])),
-            );
-        }
+    }
+    let is_in_parts = run.start.share.is_some() || run.samples.nodes.len() > 1;
+    if (for_sql || is_in_parts) && columns.iter().all(|column| column.name != "node") {
+        columns.push(
+            Column::values("node", run.samples.nodes.iter().map(|node| Some(node.as_str())))
+                .via(&places(&|row| run.samples.node[row])),
+        );
     }
     Table::new(rows.len(), columns)
 }

@@ -29,8 +29,8 @@ impl Tone {
     pub fn of_word(word: &str) -> Self {
         match word {
             "ok" | "better" | "holds" | "reproduced" => Self::Good,
-            "same" | "unsupported" => Self::Plain,
-            "inconclusive" | "missing" => Self::Doubtful,
+            "same" | "unsupported" | "within" | "above" | "below" => Self::Plain,
+            "inconclusive" | "missing" | "unmeasured" => Self::Doubtful,
             _ => Self::Bad,
         }
     }

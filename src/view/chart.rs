@@ -162,7 +162,6 @@ impl Chart {
     }
 
     /// Adds as bare marks those of `figures` that name a place of this chart.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for figures from elsewhere"))]
     pub fn mark<'b>(&mut self, name: &str, figures: impl IntoIterator<Item = (&'b Bindings, f64)>) {
         let place = |point: &Bindings| {
             let fits = self.fixed.iter().all(|(name, value)| point.get(name).is_none_or(|own| own.matches(value)));

@@ -3,8 +3,10 @@
 mod answer;
 mod chart;
 mod choice;
+mod commands;
 mod definitions;
 mod formats;
+mod jobs;
 mod markdown;
 mod plan;
 mod plot;
@@ -18,11 +20,14 @@ mod text;
 mod units;
 
 pub use answer::Answer;
+pub use commands::commands;
 pub use definitions::{c_header, shell_variables};
 pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
+pub use jobs::jobs;
 pub use markdown::{escape_markdown, write_markdown};
 pub use plan::plan;
 pub use progress::Progress;
+pub use report::evidence;
 pub use summary::summary;
 pub use t4::t4;
 pub use text::{printable, text_table};

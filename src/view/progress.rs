@@ -88,6 +88,10 @@ impl Observer for Progress {
                     .into()
                 });
             }
+            Event::Note(text) => {
+                state.clear();
+                say(printable(text));
+            }
             Event::Warning(text) => {
                 state.clear();
                 warn(text);

@@ -4,6 +4,7 @@ use console::style;
 
 use super::answer::{Answer, winners};
 use super::choice::Chooser;
+use super::report::Section;
 use super::{plot, printable, text_table};
 use crate::error::Result;
 use crate::results::Run;
@@ -21,6 +22,7 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     }
     let outliers = run.outliers()?;
     parts.extend(Chooser::new(run, &outliers).main(MOST_PLOTS).shown.iter().map(|chart| plot::draw(chart, colour)));
+    parts.extend(Section::of_findings(run).into_iter().rev().filter_map(|section| section.text(MOST_ROWS, colour)));
     // The answer comes last, where it stays on the screen.
     if let Some((title, best)) = winners(run) {
         let rows = (0..best.height.min(MOST_ROWS) as u32).collect();

@@ -2,6 +2,8 @@
 
 mod against;
 mod bad_input;
+mod claims;
+mod cluster;
 mod commands;
 mod compare;
 mod cuda;
@@ -16,10 +18,14 @@ mod mpi;
 mod opencl;
 mod plugins;
 mod processes;
+mod publish;
 mod replay;
 mod report;
+mod review;
 mod search;
 mod shallow_water;
+mod shards;
 mod shipped;
+mod slurm;
 mod store;
 mod tables;

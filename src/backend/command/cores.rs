@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::table::Table;
 use crate::backend::launcher::{Binding, Launcher};
+use crate::experiment::Case;
 use crate::host::{Job, Program, Topology, machine};
 use crate::model::Failure;
 
@@ -22,15 +23,21 @@ const THREAD_VARIABLES: [&str; 11] = [
 ];
 
 /// The job that starts a program on ranks. The launcher does the pinning, since only it knows the nodes.
-pub fn on_ranks(table: &Table, mut program: Program, ranks: usize, launcher: &Launcher, timeout: Duration) -> Job {
+pub fn on_ranks(
+    case: &Case,
+    table: &Table,
+    mut program: Program,
+    ranks: usize,
+    launcher: &Launcher,
+    timeout: Duration,
+) -> Job {
     let binding = match (table.pin, table.threads) {
         (Some(false), _) => Binding::Unbound,
         (None, None) => Binding::LaunchersOwn,
         (_, threads) => Binding::CoresPerRank(threads.map_or(1, usize::from)),
     };
     table.threads.into_iter().for_each(|threads| set_threads(&mut program, threads.get()));
-    let arguments: Vec<String> = table.launcher_args.iter().map(|word| word.0.clone()).collect();
-    launcher.job(program, ranks, binding, &arguments, &[], Some(timeout))
+    launcher.job(program, ranks, binding, &launcher.arguments(case, ranks, &table.launcher_args), &[], Some(timeout))
 }
 
 /// Pins the copies and sets their variables. Returns a warning if they must share cores.

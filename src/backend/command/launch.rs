@@ -59,7 +59,7 @@ impl Command {
         let timeout = cutoff.unwrap_or(case.timeout());
         let job = match first.table.ranks.zip(self.launcher.as_ref()) {
             Some((ranks, launcher)) => {
-                cores::on_ranks(&first.table, programs.remove(0), ranks.get(), launcher, timeout)
+                cores::on_ranks(case, &first.table, programs.remove(0), ranks.get(), launcher, timeout)
             }
             None => {
                 self.warnings.extend(cores::share_out(&first.table, &mut programs)?);

@@ -157,7 +157,8 @@ impl Backend for Command {
         let metrics: Vec<_> =
             self.extractors.iter().map(|extractor| (&extractor.name, extractor.table.source())).collect();
         let cwd = disk::relative(&rendered.cwd, case.folder());
-        let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics));
+        let nodes = rendered.table.ranks.map(|_| case.nodes);
+        let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics, nodes));
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL.into()).collect();
         Ok(Recipe { tools, launch: rendered.table.table.is_some().then_some(content), ..self.inputs.recipe(content) })
     }

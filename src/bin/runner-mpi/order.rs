@@ -69,10 +69,16 @@ impl Batch {
 impl Rank {
     pub fn new(world: &SimpleCommunicator) -> Self {
         let on_node = world.split_shared(world.rank()).rank() as usize;
+        // Under `srun`, a node goes by Slurm's name for it. Other launchers may pass on the first node's.
+        let is_slurms = std::env::var("SLURM_PROCID").is_ok_and(|task| task == world.rank().to_string());
+        let node = std::env::var("SLURMD_NODENAME").ok().filter(|_| {
+            is_slurms
+                && std::env::var_os("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks == *world.size().to_string())
+        });
         Self {
             index: world.rank() as usize,
             size: world.size() as usize,
-            host: mpi::environment::processor_name().unwrap_or_default(),
+            host: node.or_else(|| mpi::environment::processor_name().ok()).unwrap_or_default(),
             on_node,
             gpu: OnceCell::new(),
         }

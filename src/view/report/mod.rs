@@ -2,13 +2,17 @@
 
 mod comment;
 mod comparison;
+mod findings;
 mod html;
 mod markup;
+mod plain;
 mod private;
+mod review;
 mod rows;
 mod run;
 mod svg;
 
+pub use self::findings::evidence;
 use super::answer::Answer;
 use super::chart::Chart;
 use super::choice::Charts;

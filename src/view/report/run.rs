@@ -26,6 +26,7 @@ impl Report {
         opening.extend(warnings(run).into_iter().chain(results::doubts(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
         sections.extend(winners(run).map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        sections.extend(Section::of_findings(run));
         let points = table::overview(run);
         sections.extend([
             Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
@@ -34,7 +35,9 @@ impl Report {
             Section::new("Experiment", [Block::Facts(experiment(run))]),
             Section::new("Machine", [Block::Facts(machine(run))]),
         ]);
-        Ok(Self { title: title(run), context: context(run), sections })
+        let mut report = Self { title: title(run), context: context(run), sections };
+        report.mark_reference(run);
+        Ok(report)
     }
 }
 

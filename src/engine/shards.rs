@@ -1,0 +1,122 @@
+//! What is left to do beside the shards of a run: the finals that none of them could hold, and
+//! the record of those that never measured.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::bench::Bench;
+use super::entrant::Stage;
+use super::event::Observer;
+use super::opening::{now, start};
+use super::options::Options;
+use super::sitting::decide;
+use super::subject::{Planned, Subject};
+use crate::error::Result;
+use crate::grid::Point;
+use crate::journal::{self, Declared, History, Journal, Part};
+use crate::model::{End, Failure, Finish, Key, Phase, PointRecord, Record, Start, Status, Stopped, describe_bindings};
+
+/// Measures the finalists of each problem that was dealt to several shards, together on this
+/// machine. It does nothing, and says `false`, while a shard is unfinished.
+pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, observer: &dyn Observer) -> Result<bool> {
+    let journals: Vec<_> =
+        journal::files_in(folder).into_iter().filter(|path| *path != Part::Finals.journal(folder)).collect();
+    let History { points, finished: true, .. } = History::read(&journals)? else { return Ok(false) };
+    let experiment = Arc::clone(&subject.experiment);
+    let mut problems: IndexMap<Key, Vec<Declared>> = IndexMap::new();
+    for declared in points.into_iter().filter(|declared| declared.point.len() == experiment.grid.names().len()) {
+        problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
+    }
+    let mut shared = Vec::new();
+    for (problem, mut points) in
+        problems.into_iter().filter(|(_, points)| points.iter().any(|point| point.journal != points[0].journal))
+    {
+        points.sort_by_key(|declared| !declared.baseline);
+        // A point keeps the key that its shard gave it, which may have had another processor.
+        let plan = |old: Declared| Ok(Arc::new(Planned { key: old.key, ..subject.identify(old.point, old.baseline)? }));
+        shared.push((problem, points.into_iter().map(plan).collect::<Result<Vec<_>>>()?));
+    }
+    if experiment.layout.goal.is_none() || (shared.is_empty() && !Part::Finals.journal(folder).exists()) {
+        return Ok(true);
+    }
+    let options = Options { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
+    let mut bench = Bench::open(subject, &options, folder, observer)?;
+    bench.begin([], None)?;
+    let measured = shared.into_iter().try_for_each(|(problem, points)| {
+        let name = describe_bindings(&experiment.problem_of(&points[0].case.point));
+        let entrants: Vec<_> =
+            points.into_iter().map(|planned| bench.enter(planned, problem, Stage::Explore)).collect();
+        decide(&mut bench, problem, &name, &entrants, &[])
+    });
+    bench.finish(measured).map(|()| true)
+}
+
+/// A part's journal in the hands of a runner that measures nothing.
+pub struct Stub<'a> {
+    subject: &'a Subject,
+    folder: &'a Path,
+    journal: Journal,
+    history: History,
+}
+
+impl<'a> Stub<'a> {
+    /// `None` while a runner is still writing it.
+    pub fn open(subject: &'a Subject, folder: &'a Path, part: Part) -> Result<Option<Self>> {
+        let path = part.journal(folder);
+        let Some(mut journal) = Journal::try_lock(&path)? else { return Ok(None) };
+        let history = History::read(&[path])?;
+        journal.begin()?;
+        Ok(Some(Self { subject, folder, journal, history }))
+    }
+
+    /// Returns the sitting's number.
+    fn begin(&mut self) -> Result<u32> {
+        let earlier = self.history.start.take().or_else(|| journal::first_start(&Part::Whole.journal(self.folder)));
+        let seed = earlier.map_or_else(|| rand::random::<u32>().into(), |start| start.seed);
+        let start = Start { placeholder: true, ..start(self.subject, self.folder, self.history.sittings + 1, seed) };
+        self.journal.append(&Record::Start(Box::new(start)))?;
+        Ok(self.history.sittings + 1)
+    }
+
+    /// Says that the part has no points of its own. Samples that it took still count for other parts.
+    pub fn retire(mut self) -> Result<()> {
+        if self.history.finished && self.history.start.as_ref().is_some_and(|start| start.placeholder) {
+            return Ok(());
+        }
+        self.begin()?;
+        self.journal.append(&Record::Finish(Finish { time: now() }))?;
+        self.journal.sync()
+    }
+
+    /// Gives up the points that it hasn't finished. `dealt` are those that it was to have, of which a job that never started recorded none.
+    pub fn lose<'p>(mut self, dealt: impl Iterator<Item = (&'p Point, bool)>, reason: &str) -> Result<()> {
+        let sitting = self.history.start.as_ref().map(|start| start.sitting).map_or_else(|| self.begin(), Ok)?;
+        let layout = &self.subject.experiment.layout;
+        let identity = |point: &Point| Key::of(&("lost", point.get(..layout.params.len())));
+        let declared: HashSet<Key> = self.history.points.iter().map(|declared| identity(&declared.point)).collect();
+        let record = |(point, baseline): (&Point, bool)| {
+            let values = self.subject.experiment.grid.names().iter().cloned().zip(point.iter().cloned()).collect();
+            PointRecord { sitting, key: identity(point), values, baseline, side: None, place: None }
+        };
+        let unrecorded: Vec<PointRecord> = dealt.map(record).filter(|record| !declared.contains(&record.key)).collect();
+        let is_open = |key: &Key| self.history.traces.get(key).is_none_or(|trace| trace.end.is_none());
+        let keys =
+            self.history.points.iter().map(|declared| declared.key).chain(unrecorded.iter().map(|record| record.key));
+        let failure = Some(Failure::new(Status::Lost, reason));
+        let end = |key| {
+            Record::End(End {
+                key,
+                phase: Phase::Explore,
+                stopped: Stopped::Unfinished,
+                failure: failure.clone(),
+                limit: None,
+            })
+        };
+        let ends: Vec<Record> = keys.filter(is_open).map(end).collect();
+        self.journal.append_all(unrecorded.into_iter().map(Record::Point).chain(ends))?;
+        self.journal.sync()
+    }
+}

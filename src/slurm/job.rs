@@ -1,0 +1,105 @@
+//! What runs inside a job.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::client;
+use super::desk::{Desk, Report};
+use crate::backend::Registry;
+use crate::engine::{self, Event, Observer, Options, Subject, host_facts};
+use crate::error::{Cause, Error, Result};
+use crate::host::{machine, signals};
+use crate::journal::Part;
+
+const REPORT_EVERY: Duration = Duration::from_secs(3);
+/// The most that is kept in hand for stopping.
+const MARGIN: Duration = Duration::from_secs(60);
+
+/// Keeps a part's report up to date.
+struct Reporter<'a> {
+    desk: &'a Desk,
+    part: Part,
+    state: Mutex<(Report, Instant)>,
+    log: &'a dyn Observer,
+}
+
+impl Observer for Reporter<'_> {
+    fn notice(&self, event: Event<'_>) {
+        let (report, written) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Event::Progress { share, .. } = event
+            && written.elapsed() >= REPORT_EVERY
+        {
+            (report.share, *written) = (share, Instant::now());
+            drop(self.desk.set_report(self.part, report));
+        }
+        self.log.notice(event);
+    }
+}
+
+/// Measures what is missing of the part that this task of the submission `name` stands for.
+pub fn serve(desk: &Desk, name: &str, registry: &Registry, log: &dyn Observer) -> Result<()> {
+    signals::catch()?;
+    let variable = |name: &str| std::env::var(name).ok();
+    let task: usize = variable("SLURM_ARRAY_TASK_ID").and_then(|index| index.parse().ok()).unwrap_or(0);
+    let order = desk
+        .order()?
+        .ok_or_else(|| Error::machine(format!("this node can't see the run in {}", desk.run.display())))?;
+    let is_mine = |part: &Part| {
+        desk.ledger().is_ok_and(|ledger| ledger.by_part().get(part).is_some_and(|(latest, ..)| latest.name == name))
+    };
+    let submission = desk.ledger()?.submissions.into_iter().find(|submission| submission.name == name);
+    let Some((part, tries)) = submission.and_then(|submission| Some((*submission.parts.get(task)?, submission.tries)))
+    else {
+        log.notice(Event::Note("Another job has taken this one's place."));
+        return Ok(());
+    };
+    // A node that Slurm has given up may still be measuring.
+    let _claim = loop {
+        match desk.claim(part)? {
+            Some(claim) => break claim,
+            None => signals::pause(Duration::from_secs(1))?,
+        }
+    };
+    let earlier = desk.report(part)?;
+    if earlier.is_done || earlier.starts >= tries || desk.is_cancelled() || !is_mine(&part) {
+        log.notice(Event::Note("There is nothing left for this job to do."));
+        return Ok(());
+    }
+    let mut report = Report { starts: earlier.starts + 1, node: machine().name.clone(), ..earlier };
+    desk.set_report(part, &report)?;
+    let job = variable("SLURM_JOB_ID").unwrap_or_default();
+    let deadline = client::time_left(&job)?.map(|left| Instant::now() + left - (left / 6).min(MARGIN));
+    deadline.into_iter().for_each(signals::stop_at);
+
+    let reporter = Reporter { desk, part, state: Mutex::new((report.clone(), Instant::now())), log };
+    let measure = || {
+        drop(std::env::set_current_dir(&order.cwd));
+        let layers = order.layers(registry)?;
+        let mut own = host_facts(layers.mentions("host.gpu"))?;
+        own.shift_remove("name");
+        let mut subject = Subject::of(layers.assuming(desk.agree_on(own)?), registry)?;
+        let options = Options { part, shares_signals: true, ..order.options(&subject)? };
+        match part {
+            Part::Finals => engine::hold_finals(&mut subject, &options, &desk.run, &reporter),
+            _ => engine::run(&mut subject, &options, || Ok(desk.run.clone()), &reporter).map(|()| true),
+        }
+    };
+    // Slurm signals every process of a job, so an error may be only the first sign of being stopped.
+    let outcome = measure().map_err(|error| signals::pause(Duration::from_secs(1)).err().unwrap_or(error));
+    report.share = reporter.state.lock().unwrap_or_else(PoisonError::into_inner).0.share;
+    match &outcome {
+        Ok(true) => (report.is_done, report.share) = (true, 1.0),
+        Ok(false) => report.starts -= 1,
+        Err(error) if error.cause() == Cause::Interrupted => {}
+        Err(error) => report.error = Some((error.cause(), error.to_string())),
+    }
+    desk.set_report(part, &report)?;
+    if outcome.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        log.notice(Event::Note("Stopped ahead of the time limit."));
+        if report.starts < tries {
+            signals::forget();
+            return client::requeue(&job);
+        }
+    }
+    outcome.map(drop)
+}

@@ -1,0 +1,23 @@
+//! Deals a run out to Slurm jobs. Each job is an ordinary shard with a journal of its own. All
+//! that the jobs and the login nodes share is in the run's folder, so any login node can go on.
+
+mod client;
+mod desk;
+mod job;
+mod ledger;
+mod order;
+mod queue;
+mod script;
+mod standing;
+mod sweep;
+mod tasks;
+mod watch;
+
+pub use client::guess_facts;
+pub use desk::Desk;
+pub use job::serve;
+pub use order::Order;
+pub use script::preview;
+pub use standing::Standing;
+pub use sweep::{Sweep, cancel};
+pub use tasks::Tasks;

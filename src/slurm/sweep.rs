@@ -1,0 +1,252 @@
+//! A run on Slurm as a login node sees it: taking it up, submitting jobs, and giving parts up.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use super::client::{self, Submitted};
+use super::desk::Desk;
+use super::ledger::{Ledger, Submission};
+use super::order::Order;
+use super::script::Script;
+use super::standing::{Phase, Standing, Survey};
+use super::tasks::Tasks;
+use crate::backend::Registry;
+use crate::engine::{Event, Observer, Stub, Subject};
+use crate::error::{Error, Result};
+use crate::experiment::Layers;
+use crate::host::{disk, signals};
+use crate::journal::{self, Part};
+use crate::model::{Bindings, Key};
+
+pub struct Sweep<'a> {
+    pub(super) desk: Desk,
+    pub(super) ledger: Ledger,
+    pub(super) tasks: Tasks,
+    pub(super) observer: &'a dyn Observer,
+    order: Order,
+    subject: Subject,
+    /// Whether the tasks rest on a compute node's facts.
+    knows_the_nodes: bool,
+    registry: &'a Registry,
+    _claim: Option<File>,
+}
+
+fn plan(
+    layers: Layers,
+    order: &Order,
+    facts: Bindings,
+    ledger: &Ledger,
+    registry: &Registry,
+) -> Result<(Subject, Tasks)> {
+    let mut subject = Subject::of(layers.assuming(facts), registry)?;
+    let options = order.options(&subject)?;
+    Tasks::new(&mut subject, &options, &ledger.dealt).map(|tasks| (subject, tasks))
+}
+
+impl<'a> Sweep<'a> {
+    /// Starts a run, or with `resume` takes one up. `folder` is asked only once the experiment is known to be in order.
+    pub fn begin(
+        layers: Layers,
+        mut order: Order,
+        (existing, folder): (Option<&Path>, impl FnOnce() -> Result<PathBuf>),
+        resume: bool,
+        registry: &'a Registry,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        client::require()?;
+        signals::catch()?;
+        let known = existing.map(|run| Desk::of(run).facts()).transpose()?.flatten();
+        let facts = known.clone().map_or_else(|| client::guess_facts(&layers), Ok)?;
+        let (mut subject, tasks) = plan(layers, &order, facts, &Ledger::default(), registry)?;
+        let options = order.options(&subject)?;
+        order.sources = Key::of(
+            &subject
+                .files
+                .take_new()
+                .into_iter()
+                .filter(|file| Path::new(&file.path).is_relative())
+                .collect::<Vec<_>>(),
+        );
+
+        let folder = folder()?;
+        let desk = Desk::of(&folder);
+        let holds = |what: &str, help: &str| Err(Error::input(format!("{} {what}", folder.display())).help(help));
+        if desk.run.to_string_lossy().contains('\\') {
+            return holds("has a backslash in its path, which Slurm drops", "choose another `--out`");
+        }
+        if !desk.exists() && !journal::files_in(&folder).is_empty() {
+            return holds("already holds a run that wasn't made on Slurm", "choose another `--out`");
+        }
+        let Some(claim) = desk.claim(Part::Whole)? else {
+            return holds("is being followed by another runner", "`runner status` shows how far it is");
+        };
+        let (earlier, mut ledger) = (desk.order()?, desk.ledger()?);
+        if !resume && (ledger.has_begun || !ledger.submissions.is_empty()) {
+            return holds("already holds a run", "continue it with `--resume`, or choose another `--out`");
+        }
+        let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.key() != order.key());
+        let parts: Vec<Part> = ledger.by_part().into_keys().collect();
+        if !desk.is_cancelled() && Survey::take(&desk, &mut ledger, parts.into_iter())?.is_live() {
+            if has_changed || order.retry_failed {
+                observer.notice(Event::Warning("jobs are still under way, so they go on as they were submitted; resume again when they are done, or `runner cancel` them first"));
+            }
+            return Self::as_submitted(desk, Some(claim), registry, observer);
+        }
+        order.follows_another =
+            ledger.has_begun && (has_changed || earlier.is_some_and(|earlier| earlier.follows_another));
+        ledger.submissions.clear();
+        if has_changed {
+            // The jobs may now be for other nodes.
+            ledger.dealt.clear();
+            desk.forget_facts();
+        }
+        for part in Part::all_in(&desk.run).into_iter().filter(|part| *part != Part::Whole) {
+            if has_changed || order.retry_failed || !desk.report(part)?.is_done {
+                [part, Part::Finals].into_iter().for_each(|part| desk.drop_report(part));
+            }
+        }
+        desk.set_ledger(&ledger)?;
+        desk.set_order(&order)?;
+        desk.set_cancelled(false)?;
+        let tasks = if ledger.dealt.is_empty() { tasks } else { Tasks::new(&mut subject, &options, &ledger.dealt)? };
+        let knows_the_nodes = known.is_some() && !has_changed;
+        let sweep =
+            Self { desk, ledger, tasks, observer, order, subject, knows_the_nodes, registry, _claim: Some(claim) };
+        sweep.arrange_journals().map(|()| sweep)
+    }
+
+    fn as_submitted(
+        desk: Desk,
+        claim: Option<File>,
+        registry: &'a Registry,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let order =
+            desk.order()?.ok_or_else(|| Error::input(format!("{} holds no run on Slurm", desk.run.display())))?;
+        let (layers, ledger, known) = (order.layers(registry)?, desk.ledger()?, desk.facts()?);
+        let guess = || client::guess_facts(&layers);
+        let (subject, tasks) = plan(layers.clone(), &order, known.clone().map_or_else(guess, Ok)?, &ledger, registry)?;
+        Ok(Self {
+            desk,
+            ledger,
+            tasks,
+            observer,
+            order,
+            subject,
+            knows_the_nodes: known.is_some(),
+            registry,
+            _claim: claim,
+        })
+    }
+
+    /// Where each part stands. If nobody is following the run, the points of jobs that are gone are marked as lost.
+    pub fn status(desk: Desk, registry: &'a Registry, observer: &'a dyn Observer) -> Result<IndexMap<Part, Standing>> {
+        client::require()?;
+        let mut ledger = desk.ledger()?;
+        let done =
+            Part::all_in(&desk.run).into_iter().filter(|part| desk.report(*part).is_ok_and(|report| report.is_done));
+        let parts: BTreeSet<Part> = ledger.by_part().into_keys().chain(done).collect();
+        let survey = Survey::take(&desk, &mut ledger, parts.into_iter())?;
+        survey.silence.iter().for_each(|why| observer.notice(Event::Warning(&format!("squeue failed: {why}"))));
+        let mut gone = survey.standings.iter().filter(|(_, standing)| standing.phase == Phase::Ended).peekable();
+        if gone.peek().is_some()
+            && !desk.is_cancelled()
+            && let Ok(Some(claim)) = desk.claim(Part::Whole)
+        {
+            let sweep = Self::as_submitted(desk, Some(claim), registry, observer)?;
+            gone.filter(|(part, _)| sweep.tasks.contains(**part))
+                .try_for_each(|(part, standing)| sweep.give_up(*part, standing))?;
+        }
+        Ok(survey.standings)
+    }
+
+    /// Plans again once a job has told what its node is like.
+    pub(super) fn learn_the_nodes(&mut self) -> Result<()> {
+        let Some(facts) = self.desk.facts()?.filter(|_| !self.knows_the_nodes) else { return Ok(()) };
+        (self.subject, self.tasks) =
+            plan(self.order.layers(self.registry)?, &self.order, facts, &self.ledger, self.registry)?;
+        self.knows_the_nodes = true;
+        self.arrange_journals()
+    }
+
+    /// Gives every task a journal, and closes those of parts that are no longer wanted.
+    fn arrange_journals(&self) -> Result<()> {
+        self.tasks.parts().try_for_each(|part| journal::expect(part, &self.desk.run))?;
+        let others =
+            Part::all_in(&self.desk.run).into_iter().chain([Part::Whole]).filter(|part| !self.tasks.contains(*part));
+        others.rev().try_for_each(|part| Stub::open(&self.subject, &self.desk.run, part)?.map_or(Ok(()), Stub::retire))
+    }
+
+    /// Submits parts as arrays. The finals wait for the jobs in `alive`, and for those that are submitted here.
+    pub(super) fn submit(&mut self, parts: &[Part], mut alive: Vec<u64>) -> Result<()> {
+        let (limit, before) = (client::array_limit()?, self.ledger.submissions.len());
+        for parts in Tasks::arrays(parts, limit) {
+            let (name, shape) = (format!("runner-{:012x}", rand::random::<u64>() >> 16), self.tasks.shape(parts[0]));
+            let tasks = (limit > 0).then_some(parts.len());
+            let script = Script {
+                name: &name,
+                shape,
+                tasks,
+                experiment: self.subject.experiment.document.folder(),
+                run: &self.desk.run,
+            };
+            let path = self.desk.path(&format!("{name}.sh"));
+            disk::write(&path, script.text().as_bytes())?;
+            let mut submission = Submission { name, parts: parts.into(), tries: shape.tries(), id: None };
+            self.ledger.submissions.push(submission.clone());
+            self.ledger.dealt.extend(parts.first().filter(|part| !self.ledger.dealt.contains(part)));
+            self.desk.set_ledger(&self.ledger)?;
+            let answer =
+                client::submit(&path, shape, tasks.is_some(), if parts == [Part::Finals] { &alive } else { &[] })?;
+            self.ledger.submissions.pop();
+            match answer {
+                Submitted::As(id) => {
+                    let what = if parts == [Part::Finals] {
+                        "the finals".into()
+                    } else {
+                        format!("an array of {}", parts.len())
+                    };
+                    self.observer.notice(Event::Note(&format!("Submitted job {id}, {what}")));
+                    (submission.id, self.ledger.has_begun) = (Some(id), true);
+                    alive.push(id);
+                }
+                Submitted::Unanswered(words) => self.observer.notice(Event::Warning(&format!(
+                    "sbatch gave no answer, so the job is looked for by its name: {words}"
+                ))),
+                Submitted::Rejected(words) => {
+                    self.ledger
+                        .submissions
+                        .drain(before..)
+                        .try_for_each(|submission| client::cancel(&submission.name))?;
+                    self.desk.set_ledger(&self.ledger)?;
+                    return Err(Error::machine(format!("Slurm refused the job: {words}"))
+                        .help(format!("its script is {}", path.display())));
+                }
+            }
+            self.ledger.submissions.push(submission);
+            self.desk.set_ledger(&self.ledger)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn give_up(&self, part: Part, standing: &Standing) -> Result<()> {
+        let reason = format!("its Slurm job ended before the point was done: {}", standing.state());
+        Stub::open(&self.subject, &self.desk.run, part)?
+            .map_or(Ok(()), |stub| stub.lose(self.tasks.points(part), &reason))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.desk.run
+    }
+}
+
+/// Ends a run's jobs. What they measured is kept.
+pub fn cancel(desk: &Desk) -> Result<()> {
+    client::require()?;
+    // First, so that a runner which is following the jobs doesn't submit them again.
+    desk.set_cancelled(true)?;
+    desk.ledger()?.submissions.iter().rev().try_for_each(|submission| client::cancel(&submission.name))
+}
