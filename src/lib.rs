@@ -15,6 +15,8 @@ mod compare;
 mod document;
 mod engine;
 mod error;
+#[cfg(feature = "cli")]
+mod examples;
 mod experiment;
 mod expr;
 mod fft;

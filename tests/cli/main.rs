@@ -12,6 +12,7 @@ mod files;
 mod journal;
 mod kernels;
 mod lab;
+mod manual;
 mod measuring;
 #[cfg(feature = "mpi")]
 mod mpi;
