@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::client::own_worker;
 use crate::error::Result;
 use crate::experiment::Document;
 use crate::host::{self, Supervisor};
 use crate::model::{Bindings, Failure, Value};
-use crate::protocol::kernel::{Api, DeviceInfo, Probe, Task};
+use crate::protocol::kernel::{Api, DeviceInfo, Probe, Routine, Task};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -83,20 +84,22 @@ pub fn probe(api: Api) -> Result<&'static Probe> {
     if api == Api::Cpu {
         return Ok(known.get_or_init(|| Ok(vec![cpu()])));
     }
+    let probe = ask_worker(api.name(), "driver")?;
+    Ok(known.get_or_init(|| probe))
+}
+
+/// What a child finds when it loads a driver or a library, or else why there is none to use.
+pub fn ask_worker<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Result<T, String>> {
     let job = host::Job {
         timeout: Some(std::time::Duration::from_secs(120)),
-        ..own_worker(&["probe", api.name()], Path::new("/"))
+        ..own_worker(&["probe", name], Path::new("/"))
     };
     let finished = Supervisor::start()?.run(&job)?;
     let answer = finished.outputs[0].stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
-    let broken = || {
-        format!(
-            "the {} driver failed while listing its devices ({}); reinstall it",
-            api.name(),
-            finished.failure(&job).map(|failure| failure.reason).unwrap_or_default()
-        )
-    };
-    Ok(known.get_or_init(|| answer.unwrap_or_else(|| Err(broken()))))
+    Ok(answer.unwrap_or_else(|| {
+        let cause = finished.failure(&job).map(|failure| failure.reason).unwrap_or_default();
+        Err(format!("the {name} {kind} failed when it was loaded ({cause}); reinstall it"))
+    }))
 }
 
 /// The real GPUs that can be used, all of one API.
@@ -167,16 +170,16 @@ pub fn facts(device: &DeviceInfo) -> Bindings {
         .into()
 }
 
-/// Declines a task that is beyond the device, before anything is compiled or allocated.
-pub fn check_limits(device: &DeviceInfo, task: &Task) -> Result<(), Failure> {
-    let within = |what: &str, asked: u64, limit: u64| {
-        if asked <= limit {
-            Ok(())
-        } else {
-            Err(Failure::unsupported(format!("it needs {asked} {what}, and the device allows {limit}")))
-        }
-    };
-    for launch in &task.candidate.launches {
+pub fn within(what: &str, asked: u64, limit: u64) -> Result<(), Failure> {
+    match asked {
+        _ if asked <= limit => Ok(()),
+        u64::MAX => Err(Failure::unsupported(format!("it needs more {what} than any device has"))),
+        _ => Err(Failure::unsupported(format!("it needs {asked} {what}, and the device allows {limit}"))),
+    }
+}
+
+pub fn check_launches(device: &DeviceInfo, routine: &Routine) -> Result<(), Failure> {
+    for launch in &routine.launches {
         within("bytes of shared memory", launch.shared_memory, device.shared_memory)?;
         let Some(geometry) = launch.geometry else { continue };
         within("threads in a block", geometry.threads(), device.max_threads)?;
@@ -190,6 +193,12 @@ pub fn check_limits(device: &DeviceInfo, task: &Task) -> Result<(), Failure> {
             i64::MAX as u64,
         )?;
     }
+    Ok(())
+}
+
+/// Declines a task that is beyond the device, before anything is compiled or allocated.
+pub fn check_limits(device: &DeviceInfo, task: &Task) -> Result<(), Failure> {
+    check_launches(device, &task.candidate)?;
     let bytes = task.arrays.iter().fold(0_u64, |sum, array| sum.saturating_add(array.bytes()));
     within("bytes of memory", bytes, device.memory)?;
     // The host keeps the initial data and the right answer, and reads the result back.

@@ -5,6 +5,7 @@ mod client;
 mod command;
 mod compile;
 pub(crate) mod devices;
+mod fft;
 mod inputs;
 mod kernel;
 mod launcher;
@@ -15,6 +16,7 @@ mod replay;
 mod survey;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub use self::registry::Registry;
 pub use self::survey::survey;
 use crate::error::{Error, Result};
 use crate::experiment::{Case, Offer};
+use crate::grid::Menu;
 use crate::model::{Bindings, Failure, Key, Metrics};
 
 pub trait Backend {
@@ -41,6 +44,11 @@ pub trait Backend {
     /// Tables of facts that expressions can use beside `host`.
     fn facts(&self) -> Bindings {
         Bindings::new()
+    }
+
+    /// The values that it offers for parameters of its own, and its view of each point.
+    fn menu(&self) -> Option<Arc<dyn Menu>> {
+        None
     }
 
     /// The version of a tool that a recipe named, or an error that says how to get the tool.
@@ -66,6 +74,16 @@ pub trait Backend {
 
     /// Says that a point has been sampled enough for now.
     fn release(&mut self, _case: &Case) {}
+
+    /// Whether [`export`](Self::export) can give anything.
+    fn exports(&self) -> bool {
+        false
+    }
+
+    /// The name and text of each file that lets a user build a point into a program.
+    fn export(&mut self, _case: &Case, _name: Option<&str>) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
 
     /// What the user should know, such as a doubt about the figures. Each is reported once.
     fn take_warnings(&mut self) -> Vec<String> {

@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
-use super::{Backend, command, kernel, mpi, plugin, replay};
+use super::{Backend, command, fft, kernel, mpi, plugin, replay};
 use crate::error::{Error, Result};
 use crate::experiment::{Dialect, Document, File};
 
@@ -28,6 +28,7 @@ impl Default for Registry {
             .with_kind::<command::Table, _>("command", command::DIALECT, command::Command::open)
             .with_kind::<kernel::Table, _>("kernel", Dialect::default(), kernel::Kernel::open)
             .with_kind::<mpi::Table, _>("mpi", Dialect::default(), mpi::Mpi::open)
+            .with_kind::<fft::Table, _>("fft", Dialect::default(), fft::Fft::open)
             .with_kind::<replay::Table, _>("replay", Dialect::default(), replay::Replay::open)
             .with_kind::<plugin::Table, _>("plugin", Dialect::default(), |_| Ok(plugin::Plugin::default()))
     }

@@ -44,7 +44,7 @@ impl Replay {
         let path: FilePath = document.fixed("file")?.ok_or_else(|| {
             node.error("replaying needs one `file`, the same for every point").help("write `file = \"results.csv\"`")
         })?;
-        let grid = Grid::read(&document.root, &document.facts)?;
+        let grid = Grid::read(&document.root, &document.facts, None)?;
         let recording = Stored::read(&path)
             .and_then(|stored| stored.interpret(&path, grid.names()))
             .map_err(|error| error.at(&node.origin))?;

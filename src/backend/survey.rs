@@ -5,9 +5,9 @@ use std::path::Path;
 use bytesize::ByteSize;
 
 use super::compile::c_compiler_version;
-use super::devices;
 use super::launcher::{Family, Launcher};
 use super::mpi::Installation;
+use super::{devices, fft};
 use crate::error::Result;
 use crate::experiment::Site;
 use crate::host::{machine, tool};
@@ -42,6 +42,9 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
                 )
             })),
         }
+    }
+    for (library, version) in [fft::libraries(Api::Cpu)?, fft::libraries(Api::Cuda)?].concat() {
+        findings.push((library.title().into(), version));
     }
     let mpi = Installation::find(&site.launcher, anywhere)
         .map(|found| format!("{}; {}", found.library, found.launcher.version));

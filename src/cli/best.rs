@@ -16,6 +16,15 @@ use crate::{table, view};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    question: Question,
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+/// Which tuned settings are wanted.
+#[derive(clap::Args)]
+pub struct Question {
     /// The experiment file
     file: PathBuf,
     /// A parameter that names the problem. Its value need not be on the axis
@@ -34,25 +43,40 @@ pub struct Arguments {
     layers: LayerArguments,
     #[command(flatten)]
     duel: DuelArguments,
-    #[command(flatten)]
-    output: OutputArguments,
+}
+
+impl Question {
+    pub fn subject(&self, registry: &Registry) -> Result<Subject> {
+        Subject::load(&self.layers.request(&self.file), registry)
+    }
+
+    /// The answers, and the problems that have none. `check` is told how many there are, before any is tuned.
+    pub fn answer(
+        &self,
+        subject: &mut Subject,
+        check: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<(Vec<Answer>, Vec<Bindings>)> {
+        let shelf = Shelf::new(&subject.experiment, self.store.as_deref());
+        let values = self.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
+        if values.len() < self.values.len() {
+            return Err(
+                Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
+            );
+        }
+        let (answers, lacking) = look_up(subject, &shelf, &values, self.force)?;
+        check(answers.len() + lacking.len())?;
+        if lacking.is_empty() || self.no_tune {
+            return Ok((answers, lacking));
+        }
+        tune(subject, &shelf, &values, &lacking, &self.duel)?;
+        look_up(subject, &shelf, &values, false)
+    }
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
-    let mut subject = Subject::load(&arguments.layers.request(&arguments.file), registry)?;
-    let shelf = Shelf::new(&subject.experiment, arguments.store.as_deref());
-    let values = arguments.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
-    if values.len() < arguments.values.len() {
-        return Err(
-            Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
-        );
-    }
-    let (mut answers, mut lacking) = look_up(&mut subject, &shelf, &values, arguments.force)?;
-    if !lacking.is_empty() && !arguments.no_tune {
-        tune(&mut subject, &shelf, &values, &lacking, &arguments.duel)?;
-        (answers, lacking) = look_up(&mut subject, &shelf, &values, false)?;
-    }
+    let mut subject = arguments.question.subject(registry)?;
+    let (answers, lacking) = arguments.question.answer(&mut subject, |_| Ok(()))?;
     let experiment = &subject.experiment;
     // A script that reads only some of its settings would go on with the wrong ones.
     match format {
@@ -66,11 +90,16 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         _ if answers.is_empty() => {}
         _ => arguments.output.table(&table::stored(experiment, &answers))?,
     }
+    lament(&lacking, &arguments.question)
+}
+
+/// Fails if any problem has no answer.
+pub fn lament(lacking: &[Bindings], question: &Question) -> Result<()> {
     let Some(first) = lacking.first() else { return Ok(()) };
     let which = if first.is_empty() { "this experiment".into() } else { describe_bindings(first) };
     let others = if lacking.len() > 1 { format!(" and {} more", lacking.len() - 1) } else { String::new() };
     let error = Error::negative(format!("this machine has no tuned setting, or only a stale one, for {which}{others}"));
-    Err(if arguments.no_tune {
+    Err(if question.no_tune {
         error.help("leave out `--no-tune` to tune it")
     } else {
         error.help("no point of it could be measured")

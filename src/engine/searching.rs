@@ -74,6 +74,13 @@ impl Bench<'_> {
         let (budget, limit) = (table.budget(), table.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64()));
         let (mut visited, mut clock) = (Vec::new(), 0.0);
         let mut batch: Vec<Arc<Planned>> = quest.baseline.iter().cloned().collect();
+        let is_baseline = |place: &Coordinates| {
+            quest.baseline.as_ref().and_then(|it| lattice.locate(|slot| Some(&it.case.point[slot]))).as_ref()
+                == Some(place)
+        };
+        for place in lattice.favourites.iter().filter(|place| !is_baseline(place)).take(budget - batch.len()) {
+            batch.push(Arc::new(self.subject.identify(lattice.point(place)?, false)?));
+        }
         loop {
             let started = Instant::now();
             if batch.is_empty() {

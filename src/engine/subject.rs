@@ -57,7 +57,7 @@ impl Subject {
     fn open(mut document: Document, grid: Option<Grid>, registry: &Registry) -> Result<Self> {
         let (backend, dialect) = registry.open(&document)?;
         document.facts.extend(backend.facts());
-        let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts), Ok)?;
+        let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts, backend.menu()), Ok)?;
         let offer = backend.offer(grid.names());
         Ok(Self {
             files: Files::of(&document),

@@ -2,6 +2,7 @@
 
 use super::{Experiment, Repeat};
 use crate::error::{Error, Result};
+use crate::expr::Expr;
 use crate::grid::Point;
 use crate::model::{Bindings, describe_bindings};
 
@@ -10,6 +11,7 @@ impl Experiment {
         Repeat::FINAL
             .with(self.objective.repeat.as_ref())
             .map_err(|error| error.at(&self.document.root.nearest("objective.repeat").origin))?;
+        self.exactness()?;
         for (name, entry) in self
             .document
             .root
@@ -39,10 +41,17 @@ impl Experiment {
         Ok(())
     }
 
+    /// `objective.exact`: where it holds, a stored entry is lent to no other problem.
+    pub fn exactness(&self) -> Result<Option<Expr>> {
+        let node = self.objective.exact.as_ref().map(|_| self.document.root.nearest("objective.exact"));
+        node.map(|node| node.expression(&self.vocabulary())).transpose()
+    }
+
+    /// A parameter that it leaves open takes the backend's default, where there is one.
     pub fn baseline_of(&self, problem: &Bindings) -> Result<Option<Point>> {
         let Some(baseline) = &self.objective.baseline else { return Ok(None) };
         let pins = problem.iter().chain(baseline).map(|(name, value)| (name.clone(), value.clone())).collect();
-        let pinned = self.grid.pinned(&pins);
+        let pinned = self.grid.pinned(&pins).with_defaults()?;
         // Constraints don't bind a baseline, but they may be what singles it out.
         for grid in [pinned.unconstrained(), pinned.clone()] {
             if let Some(point) = grid.list_up_to(1)?.and_then(|mut points| points.pop()) {

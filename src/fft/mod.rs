@@ -1,1 +1,46 @@
-//! FFT problems, their plans, and the generator of kernels.
+//! Fourier transforms as plain data and pure functions: problems, the plans that could solve them,
+//! the generator of their kernels, and the reference that they are checked against.
+
+mod accuracy;
+mod butterfly;
+mod candidates;
+mod cpu;
+mod export;
+mod factors;
+mod gpu;
+mod layout;
+mod plan;
+mod problem;
+mod program;
+mod reference;
+mod roots;
+mod sweep;
+
+use serde::de::DeserializeOwned;
+
+pub use self::accuracy::Accuracy;
+pub use self::candidates::{Candidates, KNOBS, Target};
+pub use self::export::files;
+pub use self::layout::{Dimension, Layout};
+pub use self::plan::{Design, Effort, Library, Plan};
+pub use self::problem::{Direction, Precision, Problem};
+pub use self::program::{Place, Program};
+pub use self::reference::Sample;
+pub use self::roots::Roots;
+use crate::error::{Error, Result};
+use crate::model::Bindings;
+
+/// The parameter called `name`, if there is one. `expected` says what it may be.
+fn parameter<T: DeserializeOwned>(values: &Bindings, name: &str, expected: &str) -> Result<Option<T>> {
+    let read = |value| {
+        serde_json::to_value(value)
+            .and_then(serde_json::from_value)
+            .map_err(|_| Error::input(format!("`{name}` is `{value}`, and must be {expected}")))
+    };
+    values.get(name).map(read).transpose()
+}
+
+/// Sizes saturate, so that an absurd one is declined for its memory like any other that is too large.
+fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
+    factors.into_iter().fold(1, u64::saturating_mul)
+}

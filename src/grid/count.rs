@@ -58,10 +58,9 @@ impl Grid {
 
     /// Whether counting is sure to take no more than a few seconds.
     pub fn is_cheap_to_count(&self) -> bool {
-        // A computed axis is taken to be of modest length.
-        self.families().iter().all(|family| {
-            family.iter().map(|axis| axis.len().unwrap_or(16)).fold(1, usize::saturating_mul) <= 100_000_000
-        })
+        // A computed axis is taken to be of modest length, and few of those offered apply to any one point.
+        let length = |axis: &&Axis| axis.len().unwrap_or(if matches!(axis.choices, Choices::Offered) { 2 } else { 16 });
+        self.families().iter().all(|family| family.iter().map(length).fold(1, usize::saturating_mul) <= 100_000_000)
     }
 
     fn count(&self, limit: u128) -> Result<Census> {
@@ -98,13 +97,9 @@ impl Grid {
     /// The axes that aren't constants, grouped so that no expression reads from two groups.
     pub(super) fn families(&self) -> Vec<Vec<&Axis>> {
         let axes: Vec<&Axis> = self.axes.iter().filter(|axis| axis.len() != Some(1)).collect();
-        let computed = axes.iter().filter_map(|axis| match &axis.choices {
-            Choices::Computed(formula) => {
-                let mut needs = self.needs(formula);
-                needs[axis.slots[0]] = true;
-                Some(needs)
-            }
-            Choices::Fixed(_) => None,
+        let computed = axes.iter().filter(|axis| axis.len().is_none()).map(|axis| {
+            let reads = axis.reads();
+            (0..self.names.len()).map(|slot| slot == axis.slots[0] || reads.contains(&slot)).collect()
         });
         let mut family: Vec<usize> = (0..axes.len()).collect();
         for needs in self.constraints.iter().map(|rule| self.needs(&rule.formula)).chain(computed) {

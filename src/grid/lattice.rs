@@ -8,7 +8,7 @@ use rand_pcg::Pcg64;
 
 use super::axis::Choices;
 use super::walk::Walk;
-use super::{Grid, Point};
+use super::{Grid, Point, Prospect};
 use crate::error::Result;
 use crate::model::Value;
 use crate::search::{Coordinates, Dimension, Space};
@@ -25,6 +25,8 @@ pub struct Lattice<'g> {
     levels: Vec<Levels>,
     dimensions: Vec<Dimension>,
     listed: Option<(Vec<Coordinates>, HashSet<Coordinates>)>,
+    /// The listed points that the backend wants visited first.
+    pub favourites: Vec<Coordinates>,
 }
 
 struct Levels {
@@ -71,11 +73,27 @@ impl Levels {
     }
 }
 
+/// The points that the backend doesn't reject, and its favourites. If it rejects all, one stays to say why.
+fn screen(grid: &Grid, points: Vec<Point>) -> (Vec<Point>, Vec<Point>) {
+    let (first, mut kept, mut favourites) = (points.first().cloned(), Vec::new(), Vec::new());
+    for point in points {
+        match grid.prospect(&point) {
+            Prospect::Rejected(_) => continue,
+            Prospect::Favourite => favourites.push(point.clone()),
+            Prospect::Ordinary => {}
+        }
+        kept.push(point);
+    }
+    kept.extend(first.filter(|_| kept.is_empty()));
+    (kept, favourites)
+}
+
 impl<'g> Lattice<'g> {
     /// `None` where no point can be found.
     pub fn new(grid: &'g Grid) -> Result<Option<Self>> {
         let walk = Walk::whole(grid);
         let listed = if grid.is_cheap_to_count() { grid.list_up_to(MOST_LISTED)? } else { None };
+        let (listed, favourites) = listed.map(|points| screen(grid, points)).unzip();
         let mut random = Pcg64::seed_from_u64(0);
         let draws = if grid.combinations().is_some() { 1 } else { SURVEY };
         let drawn = if listed.is_some() {
@@ -102,11 +120,14 @@ impl<'g> Lattice<'g> {
             dimensions: levels.iter().map(Levels::dimension).collect(),
             levels,
             listed: None,
+            favourites: Vec::new(),
         };
-        let coordinates = listed.map(|points| {
-            points.iter().filter_map(|point| lattice.locate(|slot| Some(&point[slot]))).collect::<Vec<_>>()
-        });
+        let locate = |points: Vec<Point>| -> Vec<Coordinates> {
+            points.iter().filter_map(|point| lattice.locate(|slot| Some(&point[slot]))).collect()
+        };
+        let (coordinates, favourites) = (listed.map(locate), favourites.map(locate));
         lattice.listed = coordinates.map(|all| (all.clone(), all.into_iter().collect()));
+        lattice.favourites = favourites.unwrap_or_default();
         Ok(Some(lattice))
     }
 

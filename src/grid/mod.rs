@@ -3,6 +3,7 @@
 mod axis;
 mod count;
 mod lattice;
+mod menu;
 mod params;
 mod range;
 mod rows;
@@ -15,6 +16,7 @@ use indexmap::IndexMap;
 use self::axis::{Axis, Choices};
 pub use self::count::Census;
 pub use self::lattice::Lattice;
+pub use self::menu::{Menu, Prospect};
 pub use self::params::ParamForm;
 use self::walk::Walk;
 use crate::document::Node;
@@ -35,6 +37,7 @@ pub struct Grid {
     /// Each follows those that it reads.
     derived: Arc<[Derived]>,
     constraints: Arc<[Constraint]>,
+    menu: Option<Arc<dyn Menu>>,
 }
 
 /// A named expression over a point.
@@ -77,12 +80,12 @@ impl Formula {
 
 impl Grid {
     /// Reads `[params]`, `[derived]` and `[constraints]`.
-    pub fn read(file: &Node, facts: &Bindings) -> Result<Self> {
+    pub fn read(file: &Node, facts: &Bindings, menu: Option<Arc<dyn Menu>>) -> Result<Self> {
         let section = |key: &str| match file.get(key) {
             Some(node) => node.expect_table(&format!("`{key}`")).map(|node| node.entries().collect::<Vec<_>>()),
             None => Ok(Vec::new()),
         };
-        let (mut names, axes) = params::read(&section("params")?, facts)?;
+        let (mut names, axes) = params::read(&section("params")?, facts, menu.as_deref())?;
         let params = names.len();
         for (name, entry) in section("derived")? {
             params::check_name(name, &entry.key, names.len())?;
@@ -107,7 +110,7 @@ impl Grid {
         let constraint =
             |formula: Formula| Constraint { fast: Arithmetic::compile(&formula.expression, &names, facts), formula };
         let constraints = formulas("constraints")?.into_iter().map(constraint).collect();
-        Ok(Self { names: names.into(), params, facts: Scope::new(facts), axes, derived, constraints })
+        Ok(Self { names: names.into(), params, facts: Scope::new(facts), axes, derived, constraints, menu })
     }
 
     /// Parameters, then derived values.
@@ -228,10 +231,8 @@ impl Grid {
         let slots: Vec<usize> = (0..self.params).filter(|slot| params.contains(&self.names[*slot])).collect();
         let mut needed = slots.clone();
         for axis in self.axes.iter().rev() {
-            if let Choices::Computed(formula) = &axis.choices
-                && needed.contains(&axis.slots[0])
-            {
-                needed.extend(&formula.reads);
+            if needed.contains(&axis.slots[0]) {
+                needed.extend(axis.reads());
             }
         }
         let axes: Vec<&Axis> = self
@@ -261,6 +262,12 @@ impl Grid {
         Self { constraints: Arc::new([]), ..self.clone() }
     }
 
+    /// The grid with only the constraints that were added since it was `wider`.
+    #[must_use]
+    pub fn without_constraints_of(&self, wider: &Self) -> Self {
+        Self { constraints: self.constraints[wider.constraints.len()..].into(), ..self.clone() }
+    }
+
     /// Whether the axes offer these values and the constraints keep them.
     pub fn contains(&self, point: &[Value]) -> bool {
         self.admits(point, |_| true)
@@ -272,9 +279,7 @@ impl Grid {
             Choices::Fixed(values) => {
                 values.chunks(axis.slots.len()).any(|row| axis.slots.iter().map(|slot| &point[*slot]).eq(row))
             }
-            Choices::Computed(formula) => {
-                axis::compute(formula, &scope).is_ok_and(|values| values.contains(&point[axis.slots[0]]))
-            }
+            _ => axis.rows(self, point).is_ok_and(|values| values.contains(&point[axis.slots[0]])),
         };
         self.axes.iter().filter(|axis| is_in_doubt(axis)).all(offers)
             && self.constraints.iter().all(|rule| rule.formula.expression.holds(&scope).unwrap_or(false))

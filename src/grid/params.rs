@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use super::axis::{self, Axis, Choices};
 use super::range::Range;
-use super::{Formula, rows};
+use super::{Formula, Menu, rows};
 use crate::document::{Entry, FilePath, Kind, Node, Word};
 use crate::error::{Error, Origin, Result};
 use crate::expr::{Scope, Vocabulary};
 use crate::limits;
 use crate::model::{Bindings, Value};
 
-/// A constant, a list of values or of rows, a range, an expression, or rows from a file.
+/// A constant, a list of values or of rows, a range, an expression, rows from a file, or the backend's values.
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it gives the schema; the forms are told apart by their keys, for better errors")]
@@ -23,6 +23,14 @@ pub enum ParamForm {
     Range(Range),
     Values(ValuesForm),
     File(FileForm),
+    Offered(OfferedForm),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OfferedForm {
+    /// Takes the values that the backend finds worth trying, given the earlier parameters.
+    offered: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,11 +54,12 @@ enum Parsed<'a> {
     Values(Vec<Value>),
     Expression(&'a Node),
     Rows(Vec<Bindings>),
+    Offered,
 }
 
 /// The parameters' names in the file's order, and their axes.
-pub fn read(entries: &[(&str, &Entry)], facts: &Bindings) -> Result<(Vec<String>, Vec<Axis>)> {
-    let parsed = entries.iter().map(|(_, entry)| parse(&entry.node)).collect::<Result<Vec<_>>>()?;
+pub fn read(entries: &[(&str, &Entry)], facts: &Bindings, menu: Option<&dyn Menu>) -> Result<(Vec<String>, Vec<Axis>)> {
+    let parsed = entries.iter().map(|(_, entry)| parse(&entry.node, menu)).collect::<Result<Vec<_>>>()?;
     let mut constants = IndexMap::new();
     let mut in_rows = IndexMap::new();
     for ((name, entry), form) in entries.iter().zip(&parsed) {
@@ -88,7 +97,14 @@ pub fn read(entries: &[(&str, &Entry)], facts: &Bindings) -> Result<(Vec<String>
             }
             (Parsed::Values(values), None) => Some(fixed(values.clone(), 1, entry)?),
             (Parsed::Expression(node), None) => Some(computed(name, node, entry, &names, facts)?),
+            (Parsed::Offered, None) => match menu.map(Menu::names).unwrap_or_default() {
+                offered if offered.contains(name) => Some(Choices::Offered),
+                offered => return Err(Error::unknown("offered parameter", name, offered).at(&entry.key)),
+            },
         };
+        let default =
+            |key: &&str| constants.get(key).filter(|_| in_rows.contains_key(key)).map(|value| (*value).clone());
+        let defaults = keys.iter().map(default).collect();
         let mut slots = Vec::new();
         for key in keys {
             check_name(key, &entry.key, names.len())?;
@@ -102,6 +118,7 @@ pub fn read(entries: &[(&str, &Entry)], facts: &Bindings) -> Result<(Vec<String>
             origin: entry.node.origin.clone(),
             slots,
             choices,
+            defaults,
         }));
     }
     Ok((names, axes))
@@ -125,19 +142,23 @@ pub fn check_name(name: &str, origin: &Origin, earlier: usize) -> Result<()> {
         .at(origin))
 }
 
-fn parse(node: &Node) -> Result<Parsed<'_>> {
+fn parse<'a>(node: &'a Node, menu: Option<&dyn Menu>) -> Result<Parsed<'a>> {
     match &node.kind {
         Kind::List(items) if items.iter().any(Node::is_table) => rows::inline(items).map(Parsed::Rows),
         Kind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
         Kind::Table(_) => {
-            const KEYS: [&str; 7] = ["from", "to", "step", "factor", "values", "file", "columns"];
+            const KEYS: [&str; 8] = ["from", "to", "step", "factor", "values", "file", "columns", "offered"];
             if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
                 return Err(Error::unknown("key", key, KEYS).at(&entry.key));
+            }
+            if node.get("offered").is_some() {
+                let refusal = || node.error("`offered` can only be true").help("write the values in its place");
+                return node.parse::<OfferedForm>()?.offered.then_some(Parsed::Offered).ok_or_else(refusal);
             }
             if let Some(values) = node.get("values") {
                 node.parse::<ValuesForm>()?;
                 return if matches!(values.kind, Kind::List(_)) {
-                    parse(values)
+                    parse(values, menu)
                 } else {
                     Ok(Parsed::Expression(values))
                 };
@@ -145,7 +166,7 @@ fn parse(node: &Node) -> Result<Parsed<'_>> {
             let parsed = match node.get("file") {
                 Some(_) => node
                     .parse::<FileForm>()
-                    .and_then(|form| rows::select(rows::from_file(&form.file)?, form.columns.as_deref()))
+                    .and_then(|form| rows::select(rows::from_file(&form.file, menu)?, form.columns.as_deref()))
                     .map(Parsed::Rows),
                 None => node.parse::<Range>()?.values().map(Parsed::Values),
             };

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::Menu;
 use crate::document::{Kind, Node, read_text, read_toml};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -18,7 +19,7 @@ pub fn inline(items: &[Node]) -> Result<Vec<Bindings>> {
     items.iter().map(row).collect()
 }
 
-pub fn from_file(path: &Path) -> Result<Vec<Bindings>> {
+pub fn from_file(path: &Path, menu: Option<&dyn Menu>) -> Result<Vec<Bindings>> {
     let no_rows = || Error::input(format!("{} holds no list of rows", path.display()));
     match path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
         Some("csv" | "tsv") => Sheet::read(path, limits::FILE_BYTES, &[])?.bindings(),
@@ -34,6 +35,9 @@ pub fn from_file(path: &Path) -> Result<Vec<Bindings>> {
         Some("json") => {
             let json: serde_json::Value = serde_json::from_str(&read_text(path, limits::FILE_BYTES)?)
                 .map_err(|error| Error::unreadable(path, error))?;
+            if let Some(rows) = menu.and_then(|menu| menu.rows(&json)) {
+                return rows.map_err(|error| error.within(path.display()));
+            }
             let list = json.as_array().or_else(|| json.as_object()?.values().find_map(serde_json::Value::as_array));
             let row = |(index, row): (usize, &serde_json::Value)| {
                 let mut row = row.clone();

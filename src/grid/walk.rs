@@ -1,13 +1,12 @@
 //! Depth-first enumeration that applies each constraint as soon as its parameters are known.
 
-use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
-use super::axis::{self, Axis, Choices};
+use super::axis::{Axis, Choices};
 use super::{Constraint, Derived, Grid, Point};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -145,7 +144,7 @@ impl<'g> Walk<'g> {
         'attempts: for attempt in 0..5_000 {
             let mut state = self.start.clone();
             for level in &self.levels {
-                let rows = level.axis.map(|axis| self.rows(axis, &state.values)).transpose()?.unwrap_or_default();
+                let rows = level.axis.map(|axis| axis.rows(self.grid, &state.values)).transpose()?.unwrap_or_default();
                 let slots = level.axis.map_or(&[][..], |axis| &axis.slots);
                 if rows.is_empty() && !slots.is_empty() {
                     continue 'attempts;
@@ -165,16 +164,6 @@ impl<'g> Walk<'g> {
             return state.pending.map_or(Ok(Some(state.values.into())), Err);
         }
         Ok(None)
-    }
-
-    /// The rows that an axis offers, given the earlier values.
-    fn rows<'a>(&self, axis: &'a Axis, values: &[Value]) -> Result<Cow<'a, [Value]>> {
-        match &axis.choices {
-            Choices::Fixed(rows) => Ok(Cow::Borrowed(rows)),
-            Choices::Computed(formula) => axis::compute(formula, &self.grid.scope(values))
-                .map(Cow::Owned)
-                .map_err(|error| formula.blame(error, &self.grid.names, values)),
-        }
     }
 
     pub fn run<S: Sink>(&self, new_sink: impl Fn() -> S + Sync) -> Result<S> {
@@ -234,7 +223,7 @@ impl<'g> Walk<'g> {
             Ok(go_on)
         };
         let Some(axis) = level.axis else { return visit(state) };
-        let rows = self.rows(axis, &state.values)?;
+        let rows = axis.rows(self.grid, &state.values)?;
         self.spend(state, rows.len(), axis)?;
         for row in rows.chunks(axis.slots.len()) {
             axis.slots.iter().zip(row).for_each(|(slot, value)| state.values[*slot] = value.clone());
@@ -304,7 +293,7 @@ impl<'g> Walk<'g> {
             return count;
         }
         let Some(axis) = self.levels[depth + 1].axis else { return 1 };
-        let rows = self.rows(axis, values).unwrap_or_default();
+        let rows = axis.rows(self.grid, values).unwrap_or_default();
         rows.chunks(axis.slots.len()).fold(0, |count: u128, row| {
             axis.slots.iter().zip(row).for_each(|(slot, value)| values[*slot] = value.clone());
             count.saturating_add(self.count_below(values, depth + 1))

@@ -1,10 +1,21 @@
-//! Where users' copies of NVIDIA's libraries may be, beyond the loader's path.
+//! Where users' copies of libraries may be, beyond the loader's path.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
+/// The places to try for one of NVIDIA's libraries. The last leaves it to the loader.
+pub fn cuda_files(name: &str) -> Vec<PathBuf> {
+    cuda_folders().iter().map(|folder| folder.join(name)).filter(|path| path.exists()).chain([name.into()]).collect()
+}
+
+/// The loader's choice, then that of a cluster's module or a conda environment.
+pub fn fftw_files(name: &str) -> impl Iterator<Item = PathBuf> {
+    let prefixes = ["FFTW_ROOT", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    [name.into()].into_iter().chain(prefixes.map(move |prefix| prefix.join("lib").join(name)))
+}
+
 /// Toolkits that the environment names, then Python environments, then the usual toolkits.
-pub fn cuda_folders() -> Vec<PathBuf> {
+fn cuda_folders() -> Vec<PathBuf> {
     let variables =
         |names: &[&str]| -> Vec<PathBuf> { names.iter().filter_map(env::var_os).map(PathBuf::from).collect() };
     let pythons = which::which_all("python3")

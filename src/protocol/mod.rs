@@ -1,6 +1,7 @@
 //! The worker protocol: JSON Lines over a socket that the worker connects back to.
 //! `docs/plugins.md` describes it, and `schemas/protocol.schema.json` is made from these types.
 
+pub mod fft;
 pub mod kernel;
 pub mod mpi;
 

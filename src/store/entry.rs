@@ -26,6 +26,9 @@ pub struct Entry {
     pub problem: Bindings,
     /// Every other parameter.
     pub setting: Bindings,
+    /// Whether it answers only for its very problem, whatever `objective.ignore` says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     pub evidence: Evidence,
     /// A hash of what runs at this setting, and of the objective.
     pub code: Key,

@@ -70,7 +70,10 @@ impl<'a> Lookup<'a> {
 
     /// A setting as a point of a problem, if today's file still allows it there.
     pub fn point(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
-        self.point_with(problem, setting, problem)
+        // What the backend offers is only a shortlist, and differs between the problems that may share a setting.
+        let offered = setting.iter().filter(|(name, _)| self.subject.experiment.grid.is_offered(name));
+        let pins = offered.chain(problem).map(|(name, value)| (name.clone(), value.clone())).collect();
+        self.point_with(problem, setting, &pins)
     }
 
     /// As [`point`](Self::point), where the setting need only meet the constraints.
@@ -83,7 +86,8 @@ impl<'a> Lookup<'a> {
         let params: Option<Vec<Value>> =
             experiment.layout.params.iter().map(|name| problem.get(name).or(setting.get(name)).cloned()).collect();
         let Some(point) = params.and_then(|params| experiment.grid.complete(&params).ok()) else { return Ok(None) };
-        let is_allowed = experiment.grid.pinned(pins).contains(&point)
+        let is_allowed = (experiment.grid.pinned(pins).contains(&point)
+            && experiment.grid.prospect(&point).reason().is_none())
             || experiment.baseline_of(problem)?.is_some_and(|baseline| baseline == point);
         Ok(is_allowed.then_some(point))
     }
@@ -111,8 +115,11 @@ impl<'a> Lookup<'a> {
             problem.iter().map(gap).sum::<Option<f64>>()
         };
         let candidates = if ignorable.is_empty() { Vec::new() } else { self.entries.sorted() };
-        let mut near: Vec<(f64, Entry)> =
-            candidates.into_iter().filter_map(|entry| Some((distance(entry)?, entry.clone()))).collect();
+        let mut near: Vec<(f64, Entry)> = candidates
+            .into_iter()
+            .filter(|entry| !entry.exact)
+            .filter_map(|entry| Some((distance(entry)?, entry.clone())))
+            .collect();
         near.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, entry) in near {
             if let Some(point) = self.point(problem, &entry.setting)?

@@ -195,7 +195,9 @@ fn entry(
             .collect()
     };
     let own = setting(picked);
-    if contest.stored.as_ref().is_some_and(|stored| stored.code == code && stored.setting == own) {
+    let experiment = &lookup.subject.experiment;
+    let exact = experiment.exactness()?.map_or(Ok(false), |rule| rule.holds(&experiment.grid.scope(picked)))?;
+    if contest.stored.as_ref().is_some_and(|it| it.code == code && it.setting == own && it.exact == exact) {
         return Ok(None);
     }
     // More digits than these would only clutter a diff.
@@ -219,5 +221,12 @@ fn entry(
             .filter(|victory| victory.speedup.is_finite()),
         date: jiff::Timestamp::now().strftime("%F").to_string(),
     };
-    Ok(Some(Entry { problem: contest.problem.clone(), setting: own, evidence, code, hardware: shelf.hardware.clone() }))
+    Ok(Some(Entry {
+        problem: contest.problem.clone(),
+        setting: own,
+        exact,
+        evidence,
+        code,
+        hardware: shelf.hardware.clone(),
+    }))
 }

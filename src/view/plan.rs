@@ -7,12 +7,13 @@ use super::text::aligned;
 use super::{count, duration, printable, text_table};
 use crate::error::Result;
 use crate::experiment::{Case, Experiment};
-use crate::grid::Grid;
+use crate::grid::{Grid, Point};
 use crate::model::Better;
-use crate::table;
+use crate::table::{self, Column, Table};
 
 /// Without `--wide`, the points beyond these are left out.
 const MOST_ROWS: usize = 20;
+const MOST_CANDIDATES: usize = 200_000;
 
 pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
     let layout = &experiment.layout;
@@ -74,20 +75,47 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     }
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
     fact("samples", samples(cases));
+    // A search's points are many, and worth listing only where the backend has chosen them.
+    let points = match layout.is_search {
+        false => cases.iter().map(|case| case.point.clone()).collect(),
+        true if grid.has_menu() && grid.is_cheap_to_count() => grid.list_up_to(MOST_CANDIDATES)?.unwrap_or_default(),
+        true => Vec::new(),
+    };
+    let rejected = points.iter().filter(|point| grid.prospect(point).reason().is_some()).count();
+    if rejected > 0 {
+        fact(
+            "rejected",
+            format!("{} of them, by the backend; `--rejected` lists why", count(rejected as u64, "point")),
+        );
+    }
     let mut text = aligned(&facts, &[false, false], false);
-    if layout.is_search {
-        return Ok(text);
-    }
-    let shown: Vec<_> =
-        cases.iter().take(if wide { usize::MAX } else { MOST_ROWS }).map(|case| case.point.clone()).collect();
-    if !layout.params.is_empty() {
+    let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
+    if !layout.params.is_empty() && !shown.is_empty() {
         text += "\n";
-        text += &text_table(&table::grid(layout, &shown), wide || shown.len() < cases.len());
+        text += &text_table(&candidates(experiment, shown), wide || shown.len() < points.len());
     }
-    if shown.len() < cases.len() {
-        let _ = writeln!(text, "… and {} more; `--wide` lists them all", cases.len() - shown.len());
+    if shown.len() < points.len() {
+        let _ = writeln!(text, "… and {} more; `--wide` lists them all", points.len() - shown.len());
     }
     Ok(text)
+}
+
+/// Points, with the backend's reason for any that it would decline.
+pub fn candidates(experiment: &Experiment, points: &[Point]) -> Table {
+    let reasons: Vec<_> = points.iter().map(|point| experiment.grid.prospect(point).reason()).collect();
+    let mut table = table::grid(&experiment.layout, points);
+    table.columns.extend(reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons)));
+    table
+}
+
+/// The points of the axes that won't be measured, apart from those that `--where` leaves out.
+pub fn rejections(experiment: &Experiment, grid: &Grid) -> Result<Table> {
+    let judged = |point: Point| Some((Some(experiment.grid.rejection(&point)?), point));
+    let asked_for = grid.without_constraints_of(&experiment.grid);
+    let (reasons, points): (Vec<_>, Vec<_>) = asked_for.list()?.into_iter().filter_map(judged).unzip();
+    let mut table = table::grid(&experiment.layout, &points);
+    table.columns.push(Column::values("reason", reasons));
+    Ok(table)
 }
 
 fn samples(cases: &[Case]) -> String {

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 
 use super::client::{Client, Preparation, own_worker};
 use super::{Fault, Progress, build_all};
+use crate::document::OneOrMany;
 use crate::error::{Error, Result};
 use crate::experiment::Case;
 use crate::host::{disk, machine, tool};
@@ -24,6 +25,14 @@ pub struct Toolchain {
     pub compiler: Vec<String>,
     /// What paths in flags are relative to.
     pub folder: PathBuf,
+}
+
+impl Toolchain {
+    /// `compiler` takes the place of the site's.
+    pub fn new(case: &Case, device: DeviceInfo, compiler: Option<&OneOrMany<String>>) -> Self {
+        let compiler = compiler.map_or(&case.experiment.document.site.compiler[..], OneOrMany::as_slice).to_vec();
+        Self { device, compiler, folder: case.folder().into() }
+    }
 }
 
 pub struct Order<'c> {

@@ -68,15 +68,11 @@ impl Kernel {
         let table: Table = case.settings()?;
         let device = Choice { kind: table.device, id: table.device_id.clone() }.find(self.language)?;
         let task = Maker { case, table: &table, api: device.api, sources: &mut self.sources }.task()?;
-        let compiler = table
-            .compiler
-            .as_ref()
-            .map_or_else(|| case.experiment.document.site.compiler.clone(), |words| words.as_slice().to_vec());
         let threads = table.threads.map_or(machine().cores, usize::from);
         if threads > machine().cores && device.api == Api::Cpu {
             self.warnings.insert(format!("some points have more threads than the {} cores", machine().cores));
         }
-        Ok(Resolved { task, toolchain: Toolchain { device, compiler, folder: case.folder().into() }, threads })
+        Ok(Resolved { task, toolchain: Toolchain::new(case, device, table.compiler.as_ref()), threads })
     }
 
     /// The point with its places in the cache, or why the device can't run it.

@@ -37,6 +37,15 @@ impl Cpu {
         Ok(Self { pool, evictor: RefCell::default() })
     }
 
+    /// Times work on the threads that kernels run on.
+    pub fn time(&self, work: impl FnOnce() + Send) -> Duration {
+        self.pool.install(|| {
+            let started = Instant::now();
+            work();
+            started.elapsed()
+        })
+    }
+
     fn copy(&self, target: &mut [u8], source: &[u8]) {
         const CHUNK: usize = 1 << 20;
         self.pool.install(|| {
@@ -98,8 +107,7 @@ impl Device for Cpu {
             .iter()
             .map(|call| (call.kernel.entry, call.launch.geometry, call.operands.iter().map(address).collect()))
             .collect();
-        Ok(self.pool.install(|| {
-            let started = Instant::now();
+        Ok(self.time(|| {
             for (entry, geometry, arguments) in &calls {
                 // SAFETY: the arguments outlive the call. The rest is the kernel's affair, and costs only this process.
                 let run = |block: Block| unsafe { entry(arguments.as_ptr(), &raw const block) };
@@ -110,7 +118,6 @@ impl Device for Cpu {
                     None => run([0; 6]),
                 }
             }
-            started.elapsed()
         }))
     }
 

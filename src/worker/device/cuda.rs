@@ -122,9 +122,29 @@ impl Cuda {
         (0..count as usize).map(|index| describe(index, driver, &nvrtc).map_err(|failure| failure.reason)).collect()
     }
 
+    /// 12 for a driver that supports CUDA 12.4.
+    pub fn major_version() -> Result<i32, String> {
+        start().map(|version| version / 1_000)
+    }
+
+    /// Times what `enqueue` puts on the default stream.
+    pub fn time(&self, enqueue: impl FnOnce() -> Result<(), Failure>) -> Result<Duration, Failure> {
+        let ([start, end], stream) = (self.events, cu::stream::null());
+        // SAFETY: the events are this context's.
+        let milliseconds = unsafe {
+            cu::event::record(start, stream).map_err(failure)?;
+            enqueue()?;
+            // Waiting here blames a fault on the kernel that made it.
+            cu::event::record(end, stream)
+                .and_then(|()| cu::event::synchronize(end))
+                .and_then(|()| cu::event::elapsed(start, end))
+        };
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds.map_err(failure)?) / 1_000.0).unwrap_or_default())
+    }
+
     /// It makes no context, so it takes no memory on the device.
     pub fn compiler(index: usize) -> Result<Targeted, Failure> {
-        let nvrtc = Nvrtc::find(start().map_err(Failure::failed)? / 1_000).map_err(Failure::failed)?;
+        let nvrtc = Nvrtc::find(Self::major_version().map_err(Failure::failed)?).map_err(Failure::failed)?;
         let target =
             nvrtc.target(capability(cu::device::get(index as i32).map_err(failure)?)?).map_err(Failure::failed)?;
         Ok(Targeted(nvrtc, target))
@@ -227,7 +247,6 @@ impl Cuda {
     }
 }
 
-#[cfg(feature = "mpi")]
 impl Buffer {
     pub fn address(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.0 as usize)
@@ -273,7 +292,6 @@ impl Device for Cuda {
     }
 
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure> {
-        let ([start, end], stream) = (self.events, cu::stream::null());
         let address = |operand: &Operand<'_, Self>| match operand {
             Operand::Buffer(Buffer(value)) | Operand::Bits(value) => {
                 std::ptr::from_ref(value).cast::<c_void>().cast_mut()
@@ -283,27 +301,13 @@ impl Device for Cuda {
             calls.iter().map(|call| call.operands.iter().map(address).collect()).collect();
         let triple = |extents: [u64; 3]| extents.map(|extent| extent as u32).into();
         // SAFETY: the arguments were checked against the PTX, and the driver copies them at each launch.
-        let mut time = || unsafe {
-            cu::event::record(start, stream)?;
-            for (call, arguments) in calls.iter().zip(&mut arguments) {
-                let geometry = call.launch.geometry.unwrap_or(Geometry { size: [1; 3], block: [1; 3] });
-                cu::launch_kernel(
-                    call.kernel.function,
-                    triple(geometry.grid()),
-                    triple(geometry.block),
-                    call.launch.shared_memory as u32,
-                    stream,
-                    arguments,
-                )?;
-            }
-            cu::event::record(end, stream)?;
-            // Waiting here blames a fault on the kernel that made it.
-            cu::event::synchronize(end)?;
-            cu::event::elapsed(start, end)
+        let launch = |(call, arguments): (&Call<'_, Self>, &mut Vec<*mut c_void>)| unsafe {
+            let geometry = call.launch.geometry.unwrap_or(Geometry { size: [1; 3], block: [1; 3] });
+            let (grid, block) = (triple(geometry.grid()), triple(geometry.block));
+            let shared = call.launch.shared_memory as u32;
+            cu::launch_kernel(call.kernel.function, grid, block, shared, cu::stream::null(), arguments)
         };
-        time()
-            .map(|milliseconds| Duration::try_from_secs_f64(f64::from(milliseconds) / 1_000.0).unwrap_or_default())
-            .map_err(failure)
+        self.time(|| calls.iter().zip(&mut arguments).try_for_each(launch).map_err(failure))
     }
 
     fn evict_cache(&self) -> Result<(), Failure> {

@@ -10,9 +10,7 @@ mod signature;
 use std::time::Duration;
 
 pub use self::cpu::Cpu;
-#[cfg(feature = "mpi")]
-pub use self::cuda::Buffer as CudaBuffer;
-pub use self::cuda::Cuda;
+pub use self::cuda::{Buffer as CudaBuffer, Cuda};
 pub use self::opencl::Opencl;
 use super::serve::Measured;
 use crate::model::Failure;

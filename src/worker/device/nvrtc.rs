@@ -45,15 +45,7 @@ macro_rules! call {
 impl Nvrtc {
     /// The newest NVRTC whose code a driver for CUDA `driver_major` can load.
     pub fn find(driver_major: i32) -> Result<Self, String> {
-        let open = |major: i32| {
-            let name = format!("libnvrtc.so.{major}");
-            libraries::cuda_folders()
-                .iter()
-                .map(|folder| folder.join(&name))
-                .filter(|path| path.exists())
-                .chain([name.clone().into()])
-                .find_map(|path| Self::open(&path))
-        };
+        let open = |major| libraries::cuda_files(&format!("libnvrtc.so.{major}")).iter().find_map(|it| Self::open(it));
         (12..=driver_major).rev().find_map(open).ok_or_else(|| {
             let wheel = if driver_major >= 13 { "nvidia-cuda-nvrtc" } else { "nvidia-cuda-nvrtc-cu12" };
             format!(

@@ -10,13 +10,9 @@ use std::time::{Duration, Instant};
 use self::data::Data;
 use super::device::Device;
 use super::serve::{self, Measured};
+use super::timing;
 use crate::model::Failure;
 use crate::protocol::kernel::{Metering, Task};
-
-/// Calibrated samples last this long, to outlast the clock's grain and the cost of a launch.
-const SAMPLE: Duration = Duration::from_millis(2);
-/// They stop growing here, counting the untimed restoring too.
-const SAMPLE_WALL: Duration = Duration::from_millis(50);
 
 /// Passes between two looks at the energy meter last this long, so that the device is hardly idle.
 const BURST: Duration = Duration::from_millis(10);
@@ -95,17 +91,8 @@ impl<D: Device> serve::Service for Service<D> {
 
 impl<D: Device> Point<D> {
     fn calibrate(&mut self, device: &D, data: &mut Data<D>) -> Result<u32, Failure> {
-        let mut passes = 1;
-        loop {
-            let started = Instant::now();
-            if self.time(device, data, passes, None)?.0 >= SAMPLE
-                || started.elapsed() >= SAMPLE_WALL
-                || passes >= 1 << 20
-            {
-                return Ok(*self.passes.insert(passes));
-            }
-            passes *= 2;
-        }
+        let passes = timing::calibrate(|passes| Ok(self.time(device, data, passes, None)?.0))?;
+        Ok(*self.passes.insert(passes))
     }
 
     /// The time of up to `passes` passes, and how many there were.

@@ -1,0 +1,96 @@
+//! A generated program as files to build into another program.
+
+use std::fmt::Write;
+
+use super::layout::Layout;
+use super::plan::{Design, Mapping};
+use super::problem::{Direction, Problem};
+use super::program::Program;
+
+/// The name and text of a header and of a source. `setting` says how the plan was chosen.
+pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> Vec<(String, String)> {
+    let on_cpu = matches!(design.mapping, Mapping::Vectors(_));
+    let entry = if on_cpu { format!("{name}_run") } else { name.into() };
+    let program = Program::generate(problem, design, &entry);
+    let (real, upper, [input, output]) = (problem.precision.c_type(), name.to_uppercase(), problem.spans());
+    let roots = table(problem, &program, name);
+    let mut header = format!(
+        "/* {}\n * Tuned by runner: {} */\n#ifndef {upper}_H\n#define {upper}_H\n\n\
+         /* The sizes of the arrays, in {real}s. */\n#define {upper}_INPUT {input}L\n#define {upper}_OUTPUT {output}L\n\
+         #define {upper}_WORK {}L\n\n",
+        description(problem),
+        setting.replace("*/", "* /"),
+        // On a CPU it is aligned here, so that any memory will do.
+        program.work + if on_cpu { 16 } else { 0 },
+    );
+    let (ending, source) = match design.mapping {
+        Mapping::Vectors(_) => {
+            let (arrays, passed) = match (problem.inplace, problem.keeps_input()) {
+                (true, _) => (format!("{real} *data"), "data, data"),
+                (false, true) => (format!("const {real} *input, {real} *output"), "(real *)input, output"),
+                (false, false) => (format!("{real} *input, {real} *output"), "input, output"),
+            };
+            let signature = format!("int {name}({arrays}, {real} *work)");
+            let _ = write!(
+                header,
+                "/* No array need be aligned. With NULL for `work` it allocates its own, and returns -1 if it can't; otherwise 0.\n \
+                 * Threads may call it at once, on arrays of their own. Compile with GCC or Clang and -O3 -march=native. */\n\
+                 #ifdef __cplusplus\nextern \"C\"\n#endif\n{signature};\n"
+            );
+            let wrapper = format!(
+                "{signature} {{\n    real *own = work ? NULL : malloc({upper}_WORK * sizeof(real));\n    \
+                 if (!work && !own) return -1;\n    \
+                 {entry}({passed}, (real *)(((uintptr_t)(work ? work : own) + 63) / 64 * 64), {name}_roots);\n    \
+                 free(own);\n    return 0;\n}}\n"
+            );
+            ("c", format!("#include \"{name}.h\"\n\n#include <stdlib.h>\n{}\n{roots}\n{wrapper}", program.source))
+        }
+        Mapping::Threads(threads) => {
+            let launch = |step: &super::program::Step| {
+                let (blocks, size) = step.geometry.map_or((1, 1), |geometry| (geometry.grid()[0], geometry.threads()));
+                format!("    {{\"{}\", {blocks}, {size}}},\n", step.name)
+            };
+            let _ = write!(
+                header,
+                "/* Launch these in order, each with the device arrays (input, output, work, roots).{} */\n\
+                 static const struct {{ const char *kernel; unsigned long blocks, threads; }} {name}_launches[{}] = {{\n{}}};\n\n\
+                 /* Copy these to the device once. */\n{roots}",
+                if problem.inplace { " The first two are the same." } else { "" },
+                program.steps.len(),
+                program.steps.iter().map(launch).collect::<String>(),
+            );
+            (if threads.is_cuda { "cu" } else { "cl" }, program.source)
+        }
+    };
+    vec![(format!("{name}.h"), header + "\n#endif\n"), (format!("{name}.{ending}"), source)]
+}
+
+fn table(problem: &Problem, program: &Program, name: &str) -> String {
+    let numbers: Vec<String> = program.roots.table().into_iter().map(|it| problem.precision.literal(it)).collect();
+    let rows: String = numbers.chunks(8).map(|row| format!("    {},\n", row.join(", "))).collect();
+    let real = problem.precision.c_type();
+    format!("static const {real} {name}_roots[{}] __attribute__((aligned(64))) = {{\n{rows}}};\n", numbers.len())
+}
+
+fn description(problem: &Problem) -> String {
+    let array = |layout: &Layout| {
+        let terms = layout.dimensions.iter().zip(["transform", "i", "j", "k"]);
+        let (offsets, bounds): (Vec<_>, Vec<_>) =
+            terms.map(|(it, index)| (format!("{} * {index}", it.stride), format!("{index} < {}", it.count))).unzip();
+        let kind = if layout.is_complex { "complex (real part, imaginary part)" } else { "real" };
+        format!("{kind} elements at {}, for {}", offsets.join(" + "), bounds.join(", "))
+    };
+    format!(
+        "{} {} Fourier transforms of length {}, unscaled{}.\n * Input: {}.\n * Output: {}.",
+        problem.batch,
+        if problem.direction == Direction::Forward { "forward" } else { "backward" },
+        problem.length.iter().map(u64::to_string).collect::<Vec<_>>().join(" x "),
+        match (problem.inplace, problem.keeps_input()) {
+            (true, _) => ", in place",
+            (false, false) => ". The input may be overwritten",
+            (false, true) => "",
+        },
+        array(&problem.input),
+        array(&problem.output)
+    )
+}

@@ -1,0 +1,142 @@
+//! Random input for a problem, and its transform in double precision.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use rustfft::num_complex::Complex64;
+use rustfft::{FftDirection, FftPlannerScalar};
+
+use super::problem::{Direction, Precision, Problem};
+
+/// The elements of both arrays, in the order of [`Layout::offsets`](super::Layout::offsets).
+pub struct Sample {
+    pub input: Vec<Complex64>,
+    pub output: Vec<Complex64>,
+}
+
+impl Sample {
+    pub fn new(problem: &Problem) -> Self {
+        let mut random = Pcg64Mcg::seed_from_u64(problem.points());
+        // Every number is exact in the problem's precision, so a candidate starts from the very same input.
+        let mut draw = || match problem.precision {
+            Precision::Single => f64::from(random.random::<f32>() - 0.5),
+            Precision::Double => random.random::<f64>() - 0.5,
+        };
+        let element = |_| Complex64::new(draw(), if problem.input.is_complex { draw() } else { 0.0 });
+        let mut input: Vec<Complex64> = (0..problem.input.elements()).map(element).collect();
+        let last = problem.length[problem.length.len() - 1] as usize;
+        let kept = last / 2 + 1;
+        let mut output = match (problem.real, problem.direction) {
+            (true, Direction::Backward) => {
+                make_symmetric(problem, &mut input);
+                let whole = |row: usize| {
+                    let (own, opposite) = (&input[row * kept..][..kept], &input[opposite_row(problem, row) * kept..]);
+                    own.iter().copied().chain((kept..last).map(move |k| opposite[last - k].conj()))
+                };
+                (0..input.len() / kept).flat_map(whole).collect()
+            }
+            _ => input.clone(),
+        };
+        transform(problem, &mut output);
+        match (problem.real, problem.direction) {
+            (true, Direction::Forward) => output = output.chunks(last).flat_map(|row| &row[..kept]).copied().collect(),
+            (true, Direction::Backward) => output.iter_mut().for_each(|element| element.im = 0.0),
+            (false, _) => {}
+        }
+        Self { input, output }
+    }
+}
+
+/// The row of the same transform whose frequencies are the negatives of this one's.
+fn opposite_row(problem: &Problem, row: usize) -> usize {
+    let (mut rest, mut opposite, mut inner) = (row, 0, 1);
+    for length in problem.length.iter().rev().skip(1).map(|length| *length as usize) {
+        opposite += (length - rest % length) % length * inner;
+        (rest, inner) = (rest / length, inner * length);
+    }
+    opposite + rest * inner
+}
+
+/// Makes half a spectrum that of real data: where an element and its opposite are both held, they are conjugates.
+fn make_symmetric(problem: &Problem, spectrum: &mut [Complex64]) {
+    let last = problem.length[problem.length.len() - 1] as usize;
+    let kept = last / 2 + 1;
+    for row in 0..spectrum.len() / kept {
+        for k in [0, last / 2].into_iter().filter(|k| (2 * k).is_multiple_of(last)) {
+            let (own, opposite) = (row * kept + k, opposite_row(problem, row) * kept + k);
+            spectrum[opposite] = if own == opposite { spectrum[own].re.into() } else { spectrum[own].conj() };
+        }
+    }
+}
+
+/// RustFFT's scalar algorithms share no kernel with the vectorised ones that compete as a candidate.
+fn transform(problem: &Problem, data: &mut [Complex64]) {
+    let direction = if problem.direction == Direction::Forward { FftDirection::Forward } else { FftDirection::Inverse };
+    let (mut planner, mut inner) = (FftPlannerScalar::new(), 1);
+    for length in problem.length.iter().rev().map(|length| *length as usize) {
+        let fft = planner.plan_fft(length, direction);
+        let mut scratch = vec![Complex64::ZERO; fft.get_inplace_scratch_len()];
+        let mut line = vec![Complex64::ZERO; length];
+        for block in data.chunks_mut(length * inner) {
+            for start in 0..inner {
+                line.iter_mut().zip(block[start..].iter().step_by(inner)).for_each(|(to, from)| *to = *from);
+                fft.process_with_scratch(&mut line, &mut scratch);
+                block[start..].iter_mut().step_by(inner).zip(&line).for_each(|(to, from)| *to = *from);
+            }
+        }
+        inner *= length;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn indices(mut flat: usize, extents: &[u64]) -> Vec<f64> {
+        let mut next = |extent: &u64| {
+            let index = flat % *extent as usize;
+            flat /= *extent as usize;
+            index as f64
+        };
+        extents.iter().rev().map(&mut next).collect()
+    }
+
+    /// Element `k` of the transform of one whole signal, as the sum that defines it.
+    fn by_definition(problem: &Problem, signal: &[Complex64], k: &[f64], sign: f64) -> Complex64 {
+        let term = |(n, x): (usize, &Complex64)| {
+            let phases = indices(n, &problem.length).into_iter().zip(k).zip(problem.length.iter().rev());
+            let turns: f64 = phases.map(|((n, k), length)| (n * k % *length as f64) / *length as f64).sum();
+            x * Complex64::cis(sign * TAU * turns)
+        };
+        signal.iter().enumerate().map(term).sum()
+    }
+
+    #[test]
+    fn the_reference_agrees_with_the_definition() {
+        let lengths = json!([1, 2, 7, 23, 64, 100, 521, [4, 6], [5, 3], [6, 1], [3, 4, 5], [2, 5, 4]]);
+        for length in lengths.as_array().unwrap() {
+            for (direction, real) in [("forward", false), ("backward", false), ("forward", true), ("backward", true)] {
+                let values = json!({ "length": length, "batch": 2, "direction": direction, "real": real });
+                let problem = Problem::read(&serde_json::from_value(values.clone()).unwrap()).unwrap();
+                let (Sample { input, output }, points) = (Sample::new(&problem), problem.points() as usize);
+                // A backward real transform is right if the forward one of its result is its input, times N.
+                let is_undone = real && direction == "backward";
+                let (signals, spectra, layout, sign, scale) = match is_undone {
+                    true => (&output, &input, &problem.input, -1.0, points as f64),
+                    false => (&input, &output, &problem.output, problem.direction.sign().into(), 1.0),
+                };
+                let extents: Vec<u64> = layout.dimensions[1..].iter().map(|dimension| dimension.count).collect();
+                assert_eq!((signals.len(), spectra.len() as u64), (2 * points, layout.elements()));
+                for (signal, spectrum) in signals.chunks(points).zip(spectra.chunks(spectra.len() / 2)) {
+                    for (k, found) in spectrum.iter().enumerate() {
+                        let right = by_definition(&problem, signal, &indices(k, &extents), sign) / scale;
+                        assert!((right - found).norm() < 1e-13, "{values}: element {k} is {found}, not {right}");
+                    }
+                }
+            }
+        }
+    }
+}
