@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
+NAMES += ["fft", "fft_suites"]
 
 
 def main() -> None:

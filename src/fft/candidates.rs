@@ -1,16 +1,15 @@
 //! The values worth trying for each parameter of a plan, and the plan that a set of values makes.
 
-use super::plan::{Design, Leg, Library, Mapping, Plan, Threads, Vectors, deal, leg_lengths};
+use super::plan::{Design, Leg, Library, LocalLayout, Mapping, Plan, Threads, Traffic, Vectors, deal, leg_lengths};
 use super::problem::Problem;
-use super::sweep::Sweep;
-use super::{cpu, factors, gpu, parameter, product};
+use super::{factors, gpu, parameter};
 use crate::error::Result;
 use crate::model::{Bindings, Value};
 use crate::protocol::kernel::{Api, DeviceInfo};
 
 /// The parameters of a plan. What is offered for each depends on those before it.
 pub const KNOBS: [&str; 9] =
-    ["library", "effort", "split", "radices", "width", "prefetch", "threads", "transforms", "layout"];
+    ["library", "effort", "split", "radices", "width", "traffic", "threads", "transforms", "layout"];
 
 /// The generator leaves longer dimensions to the libraries.
 const MOST_LENGTH: u64 = 1 << 26;
@@ -30,9 +29,9 @@ pub struct Target {
 
 pub struct Candidates<'a> {
     pub problem: Problem,
-    target: &'a Target,
+    pub(super) target: &'a Target,
     /// On the threads in a block.
-    bounds: [u64; 2],
+    pub(super) bounds: [u64; 2],
 }
 
 /// A plan, or the reason for rejecting it.
@@ -73,15 +72,13 @@ impl<'a> Candidates<'a> {
         Ok(self.complete(&values)?.1)
     }
 
-    /// Whether it is a library's plan, or the generator's default for its split.
+    /// Whether it is a library's plan, or the generator's default for its split and width.
     pub fn is_favourite(&self, values: &Bindings) -> Result<bool> {
         if Self::library(values)?.is_some_and(|library| library != Library::Generated) {
             return Ok(true);
         }
-        let mut open = values.clone();
-        for knob in KNOBS[3..].iter().rev().filter(|knob| values.contains_key(**knob)) {
-            open.shift_remove(*knob);
-            if self.complete(&open)?.0[*knob] != values[*knob] {
+        for knob in KNOBS[3..].iter().rev().filter(|knob| values.contains_key(**knob) && **knob != "width") {
+            if self.offers(knob, values)?[0] != values[*knob] {
                 return Ok(false);
             }
         }
@@ -105,7 +102,7 @@ impl<'a> Candidates<'a> {
         Ok(first.unwrap_or((trial, Err(format!("there is no value for `{knob}`")))))
     }
 
-    fn on_cpu(&self) -> bool {
+    pub(super) fn on_cpu(&self) -> bool {
         self.target.device.api == Api::Cpu
     }
 
@@ -144,7 +141,7 @@ impl<'a> Candidates<'a> {
             "library" => {
                 let present = self.target.libraries.iter().filter(|(_, version)| version.is_ok());
                 let mut names: Vec<&str> = present.map(|(library, _)| library.name()).collect();
-                names.insert(names.len().min(1), Library::Generated.name());
+                names.push(Library::Generated.name());
                 words(&names)
             }
             "effort" if library == Some(Library::Fftw) => words(&["measure", "estimate", "patient", "exhaustive"]),
@@ -154,74 +151,15 @@ impl<'a> Candidates<'a> {
                 lists.unwrap_or(vec![Vec::new()]).into_iter().map(|list| Value::List(numbers(list).into())).collect()
             }
             "width" if on_cpu => numbers(self.widths(&lengths.unwrap_or_default()).into_iter().take(2).map(|it| it.1)),
-            "prefetch" if on_cpu => vec![true.into(), false.into()],
+            "traffic" if on_cpu => words(self.traffic()),
             "threads" if on_gpu => numbers(self.legs(values)?.map_or(vec![1], |legs| gpu::thread_counts(&legs))),
             "transforms" if on_gpu => {
-                let threads: u64 = parameter(values, "threads", WHOLE)?.unwrap_or(1);
-                // The nearest below and above each bound stay in, to show why they are rejected.
-                let sizes = [128, 256, 64, 512, 32, 1_024].into_iter().chain(self.bounds);
-                let mut counts: Vec<u64> = Vec::new();
-                for count in sizes.map(|size| {
-                    if size == self.bounds[0] { size.div_ceil(threads.max(1)) } else { size / threads.max(1) }
-                }) {
-                    counts.extend((!counts.contains(&count.max(1))).then_some(count.max(1)));
-                }
-                numbers(counts)
+                numbers(self.transform_counts(parameter(values, "threads", WHOLE)?.unwrap_or(1).max(1)))
             }
             "layout" if on_gpu => words(&["planar", "halved", "interleaved"]),
-            "effort" | "layout" => words(&["none"]),
-            "prefetch" => vec![false.into()],
+            "effort" | "traffic" | "layout" => words(&["none"]),
             _ => numbers([0]),
         })
-    }
-
-    /// The likeliest first lengths for the last dimension, 0 for leaving it whole.
-    fn splits(&self, radices: Option<&[u64]>) -> Vec<u64> {
-        let last = self.problem.length[self.problem.length.len() - 1];
-        let divisors = (2..=last.isqrt()).filter(|low| last.is_multiple_of(*low)).flat_map(|low| [low, last / low]);
-        let guess = |split| {
-            let lengths = leg_lengths(&self.problem, self.on_cpu(), split).ok()?;
-            radices.map_or(Ok(()), |radices| deal(&lengths, radices).map(drop)).ok()?;
-            let cost = if self.on_cpu() { self.widths(&lengths)[0].0 } else { self.launch_cost(&lengths) };
-            Some((cost, split))
-        };
-        let mut ranked: Vec<(f64, u64)> = [0].into_iter().chain(divisors).filter_map(guess).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ranked.dedup();
-        let Some((least, _)) = ranked.first().copied() else { return vec![0] };
-        ranked.into_iter().take(4).filter(|(cost, _)| *cost < 1.6 * least).map(|(_, split)| split).collect()
-    }
-
-    /// Each width with a guess at its time, the best first. Idle lanes and legs beyond the first cache cost.
-    fn widths(&self, lengths: &[Vec<u64>]) -> Vec<(f64, u64)> {
-        const TRANSFERS: f64 = 2.0;
-        let (sweeps, bytes) = (Sweep::all(&self.problem), self.problem.precision.bytes());
-        let cost = |width: u64| {
-            let leg = |length: u64, lanes: u64, lines: u64| {
-                let passes = factors::sorted_lists(length).first().map_or(0.0, |list| factors::cost(list));
-                let overflow = ((4 * length * width * bytes) as f64 / 32_768.0).log2().max(0.0);
-                let vectors = (lanes.div_ceil(width) * length) as f64 * (lines / lanes) as f64;
-                vectors * (passes + TRANSFERS) * (1.0 + 0.25 * overflow) * (1.0 + (width * bytes) as f64 / 256.0)
-            };
-            let sweep = |sweep: &Sweep| match lengths.get(sweep.axis).map(Vec::as_slice) {
-                Some(&[a, b]) => leg(a, b, product([b, sweep.lines()])) + leg(b, a, product([a, sweep.lines()])),
-                Some(&[whole]) => {
-                    leg(whole, sweep.loops[cpu::lane_loop(sweep, width)].count.min(1 << 20), sweep.lines())
-                }
-                _ => 0.0,
-            };
-            (sweeps.iter().map(sweep).sum::<f64>(), width)
-        };
-        let fitting = [16, 8, 4, 2].into_iter().filter(|width| width * bytes <= self.target.vector_bytes);
-        let mut ranked: Vec<(f64, u64)> = fitting.map(cost).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ranked
-    }
-
-    /// On a GPU each leg is a trip through memory, and must fit in local memory.
-    fn launch_cost(&self, lengths: &[Vec<u64>]) -> f64 {
-        let excess = |length: u64| ((length * self.problem.precision.bytes()) as f64 / 16_384.0).max(1.0);
-        lengths[lengths.len() - 1].iter().map(|length| excess(*length).powi(2) + (*length as f64).sqrt() / 1e3).sum()
     }
 
     fn judge(&self, values: &Bindings) -> Result<Verdict> {
@@ -248,8 +186,9 @@ impl<'a> Candidates<'a> {
         };
         let whole = |name| parameter::<u64>(values, name, WHOLE).map(Option::unwrap_or_default);
         if self.on_cpu() {
-            let (width, prefetch) = (whole("width")?, parameter(values, "prefetch", "true or false")?);
-            let mapping = Mapping::Vectors(Vectors { width, prefetch: prefetch.unwrap_or(false) });
+            let traffic = parameter(values, "traffic", "\"plain\", \"prefetch\" or \"stream\"")?;
+            let width = whole("width")?;
+            let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain) });
             return Ok(match width {
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
                     Ok(Plan::Generated(Design { legs, mapping }))
@@ -262,7 +201,7 @@ impl<'a> Candidates<'a> {
             is_cuda: self.target.device.api == Api::Cuda,
             threads: whole("threads")?,
             transforms: whole("transforms")?,
-            layout: layout.unwrap_or(super::plan::LocalLayout::Planar),
+            layout: layout.unwrap_or(LocalLayout::Planar),
         };
         let design = Design { legs, mapping: Mapping::Threads(threads) };
         let checked =

@@ -2,7 +2,7 @@
 
 /// The generator's largest prime.
 pub const MOST_PRIME: u64 = 17;
-/// Any radix up to this can be asked for, as long as it has no larger prime factor than the length may have.
+/// The largest radix that can be asked for. Those offered stop at the largest prime.
 pub const MOST_RADIX: u64 = 32;
 /// No list is offered that has more passes than the shortest and this many.
 const SPARE_PASSES: usize = 2;

@@ -8,6 +8,7 @@ mod cpu;
 mod export;
 mod factors;
 mod gpu;
+mod guesses;
 mod layout;
 mod plan;
 mod problem;

@@ -67,7 +67,18 @@ pub enum Mapping {
 #[derive(Debug, Clone, Copy)]
 pub struct Vectors {
     pub width: u64,
-    pub prefetch: bool,
+    pub traffic: Traffic,
+}
+
+/// How a CPU kernel treats memory.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Traffic {
+    Plain,
+    /// It asks for the next lines of the input and the output while it works.
+    Prefetch,
+    /// It asks for the input so, and writes the output past the caches.
+    Stream,
 }
 
 /// On a GPU, `threads` share each line, and a block takes `transforms` lines.

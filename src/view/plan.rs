@@ -91,8 +91,13 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     let mut text = aligned(&facts, &[false, false], false);
     let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
     if !layout.params.is_empty() && !shown.is_empty() {
+        let mut table = candidates(experiment, shown);
+        // What is the same in the rows shown may differ in the others, so all the points decide what is left out.
+        let mut varies = (0..grid.names().len()).map(|slot| points.iter().any(|point| point[slot] != points[0][slot]));
+        let is_cut = shown.len() < points.len();
+        table.columns.retain(|_| varies.next().unwrap_or(true) || !is_cut);
         text += "\n";
-        text += &text_table(&candidates(experiment, shown), wide || shown.len() < points.len());
+        text += &text_table(&table, wide || is_cut);
     }
     if shown.len() < points.len() {
         let _ = writeln!(text, "… and {} more; `--wide` lists them all", points.len() - shown.len());

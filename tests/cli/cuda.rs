@@ -90,6 +90,8 @@ fn the_kernels_of_the_hardware_check_compile() {
     let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 --set objective.baseline.code=copy";
     lab.runner(&format!("run '{}' {settings} --out ceiling", project("tests/gpu/ceiling.toml"))).exits(0);
     assert_eq!(column(&lab.rows("show ceiling"), "status"), json!(["ok", "wrong"]));
+    let plans = lab.rows(&format!("plan '{}' --where \"library == 'generated'\"", project("tests/gpu/fft.toml")));
+    assert!(plans.len() == 30 && plans.iter().all(|row| row["reason"].is_null()), "{plans:?}");
 }
 
 #[test]

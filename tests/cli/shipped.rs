@@ -58,3 +58,20 @@ fn the_examples_to_copy_run() {
     assert_eq!(quick(&Lab::new(), "transpose", "").1.len(), 50);
     assert_eq!(quick(&Lab::new(), "plugin", "").1.len(), 4);
 }
+
+#[test]
+fn each_fft_suite_plans_and_the_quick_one_has_a_winner_for_each_problem() {
+    let (lab, file) = (Lab::new(), project("experiments/fft.toml"));
+    let rustfft =
+        |profile: &str| lab.rows(&format!("plan '{file}' --profile cpu {profile} --where \"library == 'rustfft'\""));
+    assert_eq!(
+        column(&rustfft("--profile peers"), "length"),
+        json!([64, 100, 243, 336, 512, 4096, 8192, 16807, 43008])
+    );
+    let sizes =
+        ["", "--profile real", "--profile large", "--profile multi", "--profile primes"].map(|it| rustfft(it).len());
+    assert_eq!(sizes, [18, 18, 10, 6, 3]);
+    let (_, rows) = quick(&lab, "fft", "--profile cpu");
+    let efforts: Vec<&Value> = rows.iter().filter(|row| row["real"] == true && row["library"] == "fftw").collect();
+    assert_eq!((efforts.len(), lab.rows("show run --best").len()), (4, 4));
+}

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::plan::{Design, Leg, Vectors};
+use super::plan::{Design, Leg, Traffic, Vectors};
 use super::problem::{Direction, Problem};
 use super::program::{Program, Step, butterflies};
 use super::roots::{Block, Roots, Run};
@@ -65,9 +65,12 @@ pub fn generate(problem: &Problem, design: &Design, vectors: Vectors, name: &str
         spare: 2 * buffer,
         work: 2 * buffer,
     };
-    let body: String = Sweep::all(problem).iter().map(|sweep| writer.sweep(sweep, &design.legs[sweep.axis])).collect();
+    let mut body: String =
+        Sweep::all(problem).iter().map(|sweep| writer.sweep(sweep, &design.legs[sweep.axis])).collect();
+    body.extend((vectors.traffic == Traffic::Stream).then_some("finish_streaming();"));
     let (real, bits) = (problem.precision.c_type(), 8 * problem.precision.bytes());
     let mut source = format!("#include <stdint.h>\n\ntypedef {real} real;\ntypedef int{bits}_t whole;\n");
+    let _ = writeln!(source, "#define VECTOR_BYTES {}", width * problem.precision.bytes());
     let _ = writeln!(source, "#define WIDTH {width}\n#define SIGN ({})", problem.direction.sign());
     let orders: [(&str, &dyn Fn(u64) -> u64); 4] = [
         ("LOW_HALVES", &|lane| lane / 2 + lane % 2 * width),
@@ -126,7 +129,7 @@ impl Writer<'_> {
     /// Bytes from one stretch of lines to the next, if they are worth asking for ahead.
     fn stretch(&self, lines: Lines<'_>, step: u64, lines_in_step: u64) -> u64 {
         let is_dense = lines.stride <= 2 && step <= 2 * lines_in_step * lines.count * lines.stride;
-        if self.vectors.prefetch && is_dense { step * self.problem.precision.bytes() } else { 0 }
+        if self.vectors.traffic != Traffic::Plain && is_dense { step * self.problem.precision.bytes() } else { 0 }
     }
 
     fn cursors(&self, stretches: [u64; 2]) -> String {
@@ -207,21 +210,27 @@ impl Writer<'_> {
     }
 
     fn batch(&mut self, batch: &Batch<'_>) -> String {
-        let Batch { leg, lines, ahead, .. } = *batch;
+        let Batch { leg, lines, mut ahead, .. } = *batch;
+        let streams = self.vectors.traffic == Traffic::Stream;
+        if streams {
+            ahead[1] = 0;
+        }
+        let streams = u8::from(streams && batch.to.pointer == "to");
         let (width, mut buffers, mut passes) = (self.vectors.width, ["a", "b"], String::new());
-        let shares = ahead.map(|bytes| bytes.div_ceil(leg.radices.len() as u64));
-        for ((radix, done), index) in leg.passes().zip(0..) {
+        // The gathering, each pass and the scattering ask for equal shares.
+        let phases = leg.radices.len() as u64 + 2;
+        let [read, write] = ahead.map(|bytes| bytes.div_ceil(phases).next_multiple_of(CACHE_LINE));
+        let cursor = |phase: u64| format!("(cursor){{read + {}, write + {}}}", phase * read, phase * write);
+        for ((radix, done), phase) in leg.passes().zip(1..) {
             let roots = if done > 1 { self.roots.place(Block::of_pass(done, radix)) } else { 0 };
-            let [read, write] = shares.map(|bytes| bytes.div_ceil(CACHE_LINE * (leg.length / radix)));
-            let number = self.passes.len();
+            let [from, to] = buffers;
+            let _ = writeln!(passes, "pass{}({to}, {from}, roots + {roots}, {});", self.passes.len(), cursor(phase));
             self.passes.push(format!("{}, {radix}, {done}, {read}, {write}", leg.length));
-            let ([from, to], [read, write]) = (buffers, shares.map(|bytes| bytes * index));
-            let _ = writeln!(passes, "pass{number}({to}, {from}, roots + {roots}, read + {read}, write + {write});");
             buffers.reverse();
         }
-        let transfer = |call: &str, Lines { pointer, count, stride, gap, pitch }: Lines<'_>| {
-            let with =
-                |lanes| format!("{call}, {pointer} + line * {pitch}, {count}, {stride}, {gap}, {pitch}, {lanes});\n");
+        let transfer = |call: &str, Lines { pointer, count, stride, gap, pitch }: Lines<'_>, phase| {
+            let head = format!("{call}, {pointer} + line * {pitch}, {count}, {stride}, {gap}, {pitch}");
+            let with = |lanes| format!("{head}, {lanes}, {}, {read}, {write});\n", cursor(phase));
             match (lines / width, lines % width) {
                 (_, 0) => with(width),
                 (0, rest) => with(rest),
@@ -230,11 +239,11 @@ impl Writer<'_> {
         };
         let body = [
             format!("value *const done = {};\n", buffers[0]),
-            transfer("gather(a", batch.from),
+            transfer("gather(a", batch.from, 0),
             batch.before.clone(),
             passes,
             batch.after.clone(),
-            transfer("scatter(done", batch.to),
+            transfer(&format!("scatter(done, {streams}"), batch.to, phases - 1),
         ];
         format!(
             "ROLLED for (long line = 0; line < {lines}; line += WIDTH, read += {}, write += {}) {{\n{}}}\n",
