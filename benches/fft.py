@@ -25,7 +25,7 @@ def side_by_side(name: str, cases: list[Row]) -> list[Row]:
     experiment = write(
         f"{name}.toml",
         f"""params.case = {{ file = "{name}.json" }}
-backend.fft = {{ device = "cpu", planning_limit = "500ms" }}
+backend.fft = {{ device = "cpu", planning_limit = "1s" }}
 measure = {{ warmup = 0, repeat = 30 }}
 objective = {{ per = {json.dumps(PROBLEM)}, baseline = {{ library = "rustfft" }} }}
 """,

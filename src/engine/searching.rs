@@ -74,12 +74,16 @@ impl Bench<'_> {
         let (budget, limit) = (table.budget(), table.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64()));
         let (mut visited, mut clock) = (Vec::new(), 0.0);
         let mut batch: Vec<Arc<Planned>> = quest.baseline.iter().cloned().collect();
-        let is_baseline = |place: &Coordinates| {
-            quest.baseline.as_ref().and_then(|it| lattice.locate(|slot| Some(&it.case.point[slot]))).as_ref()
-                == Some(place)
-        };
-        for place in lattice.favourites.iter().filter(|place| !is_baseline(place)).take(budget - batch.len()) {
-            batch.push(Arc::new(self.subject.identify(lattice.point(place)?, false)?));
+        // The baseline may be one of them, under other values of parameters that don't apply to it.
+        let baseline = quest.baseline.as_ref().map(|planned| quest.grid.prospect(&planned.case.point));
+        let mut twin = None;
+        for place in &lattice.favourites {
+            let point = lattice.point(place)?;
+            if Some(quest.grid.prospect(&point)) == baseline {
+                twin = Some(place.clone());
+            } else if batch.len() < budget {
+                batch.push(Arc::new(self.subject.identify(point, false)?));
+            }
         }
         loop {
             let started = Instant::now();
@@ -105,10 +109,9 @@ impl Bench<'_> {
                     .score()
                     .or(entrant.warmup.map(|(score, _)| score))
                     .filter(|_| entrant.state != State::Failed(Phase::Explore));
-                lattice
-                    .locate(|slot| Some(&entrant.planned.case.point[slot]))
-                    .into_iter()
-                    .for_each(|place| strategy.tell(&place, score));
+                let place = twin.clone().filter(|_| entrant.planned.baseline);
+                let place = place.or_else(|| lattice.locate(|slot| Some(&entrant.planned.case.point[slot])));
+                place.into_iter().for_each(|place| strategy.tell(&place, score));
             }
             visited.extend(entrants);
             if visited.len() >= budget || clock >= limit {

@@ -31,9 +31,9 @@ impl Accuracy {
         Self { mean: (errors / sizes).sqrt(), peak: (peak * right.len() as f64 / sizes).sqrt(), worst }
     }
 
-    /// The most that `mean` may be. In double precision the reference errs as much as the candidate.
+    /// The most that `mean` may be. In double precision the reference's own error counts too, most at primes.
     fn bound(problem: &Problem) -> f64 {
-        let unit = if problem.precision == Precision::Single { f64::from(f32::EPSILON) } else { 2.0 * f64::EPSILON };
+        let unit = if problem.precision == Precision::Single { f64::from(f32::EPSILON) } else { 4.0 * f64::EPSILON };
         unit * (1.0 + (problem.points() as f64).log2().sqrt())
     }
 

@@ -72,11 +72,8 @@ impl<'a> Candidates<'a> {
         Ok(self.complete(&values)?.1)
     }
 
-    /// Whether it is a library's plan, or the generator's default for its split and width.
-    pub fn is_favourite(&self, values: &Bindings) -> Result<bool> {
-        if Self::library(values)?.is_some_and(|library| library != Library::Generated) {
-            return Ok(true);
-        }
+    /// Whether a design is the default for its split and width.
+    pub fn is_default(&self, values: &Bindings) -> Result<bool> {
         for knob in KNOBS[3..].iter().rev().filter(|knob| values.contains_key(**knob) && **knob != "width") {
             if self.offers(knob, values)?[0] != values[*knob] {
                 return Ok(false);

@@ -75,17 +75,18 @@ impl Levels {
 
 /// The points that the backend doesn't reject, and its favourites. If it rejects all, one stays to say why.
 fn screen(grid: &Grid, points: Vec<Point>) -> (Vec<Point>, Vec<Point>) {
-    let (first, mut kept, mut favourites) = (points.first().cloned(), Vec::new(), Vec::new());
+    let (first, mut kept, mut favourites) = (points.first().cloned(), Vec::new(), IndexMap::new());
     for point in points {
         match grid.prospect(&point) {
             Prospect::Rejected(_) => continue,
-            Prospect::Favourite => favourites.push(point.clone()),
+            Prospect::Favourite(key) if favourites.contains_key(&key) => continue,
+            Prospect::Favourite(key) => drop(favourites.insert(key, point.clone())),
             Prospect::Ordinary => {}
         }
         kept.push(point);
     }
     kept.extend(first.filter(|_| kept.is_empty()));
-    (kept, favourites)
+    (kept, favourites.into_values().collect())
 }
 
 impl<'g> Lattice<'g> {

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::Grid;
 use super::axis::Choices;
 use crate::error::Result;
-use crate::model::{Bindings, Value};
+use crate::model::{Bindings, Key, Value};
 
 /// Supplies the axes that a file writes as `{ offered = true }`, and says which points are worth a visit.
 pub trait Menu: Debug + Send + Sync {
@@ -29,8 +29,9 @@ pub enum Prospect {
     /// The backend would decline it for this reason, so a search spends nothing on it.
     Rejected(String),
     Ordinary,
-    /// A search visits it before it asks its strategy.
-    Favourite,
+    /// A search visits it before it asks its strategy. Those of one key differ only in parameters that
+    /// don't apply to them, so only the first is visited.
+    Favourite(Key),
 }
 
 impl Grid {

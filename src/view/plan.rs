@@ -83,10 +83,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     };
     let rejected = points.iter().filter(|point| grid.prospect(point).reason().is_some()).count();
     if rejected > 0 {
-        fact(
-            "rejected",
-            format!("{} of them, by the backend; `--rejected` lists why", count(rejected as u64, "point")),
-        );
+        fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
     let mut text = aligned(&facts, &[false, false], false);
     let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];

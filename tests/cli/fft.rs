@@ -192,7 +192,7 @@ fn a_problem_that_is_too_large_or_fails_costs_only_itself() {
 #[test]
 fn plan_lists_the_candidates_and_why_some_are_rejected() {
     let lab = tuning("[{ length = 4096 }, { length = 48, min_wgs = 128, max_wgs = 192 }, { length = 23 }]");
-    lab.runner("plan e.toml").exits(0).prints("exhaustive").prints("1 point of them, by the backend");
+    lab.runner("plan e.toml").exits(0).prints("exhaustive").prints("1 point, by the backend");
     let rejected = lab.rows("plan e.toml --profile opencl --rejected --set 'constraints.small=\"transforms < 100\"'");
     let reasons = column(&rejected, "reason").to_string();
     for reason in
@@ -209,6 +209,16 @@ fn plan_lists_the_candidates_and_why_some_are_rejected() {
     lab.runner("run e.toml --profile opencl --where 'length == 48' --set search.budget=3")
         .exits(0)
         .prints("3 points (3 ok)");
+}
+
+#[test]
+fn a_search_starts_with_each_library_once_and_the_default_kernels() {
+    let lab = tuning("[{ length = 30, batch = 64 }]");
+    lab.runner("run e.toml --set 'params.width=[4,8]' --set 'params.effort=[\"estimate\"]' --set search.budget=5")
+        .exits(0);
+    let rows = lab.rows("show e.toml --where 'width > 0'");
+    assert_eq!(column(&rows, "library"), json!(["fftw", "generated", "generated", "generated"]));
+    assert_eq!(column(&rows[1..3], "radices"), json!(["[6,5]", "[6,5]"]));
 }
 
 #[test]

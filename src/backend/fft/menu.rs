@@ -3,9 +3,9 @@
 use super::tuner;
 use crate::backend::devices;
 use crate::error::Result;
-use crate::fft::{Candidates, KNOBS, Library, Target};
+use crate::fft::{Candidates, KNOBS, Library, Plan, Target};
 use crate::grid::{Menu, Prospect};
-use crate::model::{Bindings, Value};
+use crate::model::{Bindings, Key, Value};
 use crate::protocol::fft::Probe;
 use crate::protocol::kernel::Api;
 
@@ -38,12 +38,12 @@ impl Menu for Plans {
         let judge = |candidates: Candidates<'_>| {
             Ok(match candidates.plan(point)? {
                 Err(reason) => Prospect::Rejected(reason),
-                Ok(_) if candidates.is_favourite(point)? => Prospect::Favourite,
-                Ok(_) => Prospect::Ordinary,
+                Ok(Plan::Generated(_)) if !candidates.is_default(point)? => Prospect::Ordinary,
+                Ok(plan) => Prospect::Favourite(Key::of(&(&candidates.problem, format!("{plan:?}")))),
             })
         };
         // Bad values are reported once the point is checked, which a favourite is soon.
-        Candidates::new(point, &self.0).and_then(judge).unwrap_or(Prospect::Favourite)
+        Candidates::new(point, &self.0).and_then(judge).unwrap_or_else(|_| Prospect::Favourite(Key::of(point)))
     }
 
     fn rows(&self, file: &serde_json::Value) -> Option<Result<Vec<Bindings>>> {

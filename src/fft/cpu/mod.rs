@@ -166,7 +166,7 @@ impl Writer<'_> {
         let row = ((2 * first.length).div_ceil(width) | 1) * width;
         let size = (row * second.length).next_multiple_of(16);
         let mut code = format!("real *const matrix = work + {};\n", self.spare);
-        let _ = write!(code, "uintptr_t read = (uintptr_t)from + {}, write = (uintptr_t)to;\n", stretches[0]);
+        let _ = writeln!(code, "uintptr_t read = (uintptr_t)from + {}, write = (uintptr_t)to;", stretches[0]);
         self.work = self.work.max(self.spare + size);
         if sweep.source.form == Form::Half {
             let roots = self.fold_roots(sweep);
