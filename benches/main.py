@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
-NAMES += ["fft", "fft_suites"]
+NAMES += ["fft", "fft_suites", "report", "reproduce", "slurm", "startup"]
 
 
 def main() -> None:

@@ -49,6 +49,7 @@ pub use backend::{Backend, Fault, Progress, Readiness, Reading, Recipe, Registry
 pub use cli::main;
 pub use error::{Cause, Error, Result};
 pub use experiment::{Case, Offer};
+pub use grid::{Menu, Prospect};
 pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};
 pub use store::{Setting, Tuned};
 

@@ -8,6 +8,7 @@ mod compare;
 mod doctor;
 mod export;
 mod init;
+mod man;
 mod output;
 mod plan;
 mod promote;
@@ -31,9 +32,15 @@ use crate::error::{Cause, Error, Result};
 use crate::protocol::WORKER_FLAG;
 use crate::{slurm, view};
 
+const AFTERWORD: &str = "\
+To begin, `runner init -- COMMAND` writes an experiment for a command of yours, and `runner run FILE` measures it.
+
+Exit status: 0 done; 1 done, with a negative result; 2 a bad file or argument; 3 the machine lacks \
+something, or results could not be written; 130 interrupted, with all that was measured kept.";
+
 /// Runs parameter sweeps and autotuning experiments from one TOML file.
 #[derive(Parser)]
-#[command(name = "runner", version, max_term_width = 100)]
+#[command(name = "runner", version, max_term_width = 100, after_long_help = AFTERWORD)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -75,6 +82,8 @@ enum Command {
     Schema(schema::Arguments),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man(man::Arguments),
     /// What a Slurm job runs
     #[command(hide = true)]
     Job { run: std::path::PathBuf, name: String },
@@ -142,6 +151,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
         Command::Job { run, name } => slurm::serve(&slurm::Desk::of(&run), &name, registry, &view::Progress::default()),
         Command::Init(arguments) => init::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Man(arguments) => man::run(&arguments, Arguments::command()),
         Command::Schema(arguments) => schema::run(&arguments, registry),
         Command::Completions { shell } => {
             let mut script = Vec::new();

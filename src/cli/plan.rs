@@ -11,7 +11,7 @@ use crate::grid::Grid;
 use crate::model::Bindings;
 use crate::review::Review;
 use crate::slurm::{self, Tasks};
-use crate::table::{self, Column, Table};
+use crate::table::{Column, Table};
 use crate::view::{self, report::Report};
 
 #[derive(clap::Args)]
@@ -23,11 +23,14 @@ pub struct Arguments {
     #[arg(long)]
     count: bool,
     /// Say what has changed since this git revision, reading nothing outside the repository
-    #[arg(long, value_name = "REV", conflicts_with_all = ["count", "on"])]
+    #[arg(long, value_name = "REV", conflicts_with_all = ["count", "on", "rejected"])]
     against: Option<String>,
     /// With `slurm`, plan for its nodes, and show the batch scripts and the node-hours
     #[arg(long, value_enum)]
     on: Option<Venue>,
+    /// List the points that a constraint or the backend rejects, each with the reason
+    #[arg(long, conflicts_with = "count")]
+    rejected: bool,
     #[command(flatten)]
     layers: LayerArguments,
     #[command(flatten)]
@@ -55,6 +58,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         let grid = subject.grid_where(arguments.filter.condition.as_deref())?;
         if arguments.count {
             texts.push(format!("{}\n", count(&mut subject, &grid)?));
+        } else if arguments.rejected {
+            check(&mut subject, &grid)?;
+            let rejections = view::rejections(&subject.experiment, &grid)?;
+            tables.push(labelled(rejections, file, arguments.files.len() > 1));
         } else if format == Format::Table {
             let cases = check(&mut subject, &grid)?;
             let mut text = view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?;
@@ -72,7 +79,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             } else {
                 cases.into_iter().map(|case| case.point).collect()
             };
-            tables.push(labelled(table::grid(&subject.experiment.layout, &points), file, arguments.files.len() > 1));
+            tables.push(labelled(view::candidates(&subject.experiment, &points), file, arguments.files.len() > 1));
         }
         subject.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
     }

@@ -1,7 +1,7 @@
 //! Judges one sample: computes its formulas and applies the checks.
 
 use super::entrant::Figures;
-use crate::experiment::{Case, Experiment, Formulas};
+use crate::experiment::{Case, Experiment};
 use crate::model::{Failure, Metrics, Status};
 
 pub struct Assessor {
@@ -25,14 +25,7 @@ impl Assessor {
         };
         let required =
             (0..names.len()).filter(|slot| layout.metrics[*slot].expr.is_none()).filter(is_required).collect();
-        let mut expressions = experiment.formulas.expressions().chain(experiment.checks.iter().map(|(_, check)| check));
-        Self {
-            needs_baseline: expressions.any(|expression| Formulas::reads_baseline(expression, layout)),
-            names,
-            watched,
-            goal,
-            required,
-        }
+        Self { needs_baseline: experiment.needs_baseline(), names, watched, goal, required }
     }
 
     pub fn row(&self, metrics: &Metrics) -> Result<Vec<f64>, Failure> {

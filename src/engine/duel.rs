@@ -172,9 +172,7 @@ impl Duel<'_> {
 
     fn enlist(&mut self, point: Point, side: Side, context: Option<Key>) -> Result<Arc<Planned>> {
         let subject = self.old.as_deref_mut().filter(|_| side == Side::Old).unwrap_or(self.subject);
-        let experiment = Arc::clone(&subject.experiment);
-        let is_baseline =
-            experiment.baseline_of(&experiment.problem_of(&point))?.is_some_and(|baseline| baseline == point);
+        let is_baseline = subject.experiment.baseline_for(&point)?.is_some_and(|baseline| baseline == point);
         let planned = subject.identify(point, is_baseline)?;
         let apart = |key: Key| Key::of(&(key, side, &subject.revision));
         Ok(Arc::new(Planned {
@@ -189,11 +187,11 @@ impl Duel<'_> {
     /// Formulas may read a baseline that is in no pair. It is then measured once.
     fn add_baselines(&mut self, planned: &mut Vec<Arc<Planned>>) -> Result<()> {
         let experiment = Arc::clone(&self.subject.experiment);
-        if !super::assess::Assessor::new(&experiment).needs_baseline {
+        if !experiment.needs_baseline() {
             return Ok(());
         }
         for index in 0..planned.len() {
-            let baseline = experiment.baseline_of(&experiment.problem_of(&planned[index].case.point))?;
+            let baseline = experiment.baseline_for(&planned[index].case.point)?;
             if let Some(baseline) =
                 baseline.filter(|baseline| planned.iter().all(|known| known.case.point != *baseline))
             {

@@ -99,10 +99,10 @@ impl Bench<'_> {
             }
             let id = Key::of(&batch.iter().map(|planned| planned.key).collect::<Vec<_>>());
             let entrants = self.explore(std::mem::take(&mut batch), problem, explorer)?;
-            let seconds = self.history.batches.get(&id).copied();
-            clock += seconds.unwrap_or(started.elapsed().as_secs_f64());
-            if seconds.is_none() && limit.is_finite() {
-                self.journal.append(&Record::Batch(Batch { id, seconds: started.elapsed().as_secs_f64() }))?;
+            let (recorded, seconds) = (self.history.batches.get(&id).copied(), started.elapsed().as_secs_f64());
+            clock += recorded.unwrap_or(seconds);
+            if recorded.is_none() && limit.is_finite() {
+                self.journal.append(&Record::Batch(Batch { id, seconds }))?;
             }
             for entrant in &entrants {
                 let score = entrant

@@ -129,8 +129,7 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
         let mut renew = || {
             let params: Option<Vec<_>> = slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
             let point = experiment.grid.complete(&params?).ok()?;
-            let baseline =
-                experiment.baseline_of(&experiment.problem_of(&point)).ok()?.is_some_and(|baseline| baseline == point);
+            let baseline = experiment.baseline_for(&point).ok()?.is_some_and(|baseline| baseline == point);
             let is_wanted = baseline || experiment.grid.contains(&point);
             bench.subject.identify(point, baseline).ok().filter(|new| is_wanted && new.key == old.key)
         };

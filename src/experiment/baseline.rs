@@ -1,10 +1,10 @@
 //! The point of each problem that speed-ups are relative to.
 
-use super::{Experiment, Repeat};
+use super::{Experiment, Formulas, Repeat};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::grid::Point;
-use crate::model::{Bindings, describe_bindings};
+use crate::model::{Bindings, Value, describe_bindings};
 
 impl Experiment {
     pub(super) fn check_baseline(&self) -> Result<()> {
@@ -48,6 +48,17 @@ impl Experiment {
     }
 
     /// A parameter that it leaves open takes the backend's default, where there is one.
+    /// Whether a formula or a check reads the baseline.
+    pub fn needs_baseline(&self) -> bool {
+        let mut expressions = self.formulas.expressions().chain(self.checks.iter().map(|(_, check)| check));
+        expressions.any(|expression| Formulas::reads_baseline(expression, &self.layout))
+    }
+
+    /// That of a point's problem.
+    pub fn baseline_for(&self, point: &[Value]) -> Result<Option<Point>> {
+        self.baseline_of(&self.problem_of(point))
+    }
+
     pub fn baseline_of(&self, problem: &Bindings) -> Result<Option<Point>> {
         let Some(baseline) = &self.objective.baseline else { return Ok(None) };
         let pins = problem.iter().chain(baseline).map(|(name, value)| (name.clone(), value.clone())).collect();

@@ -25,7 +25,7 @@ pub use definitions::{c_header, shell_variables};
 pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
 pub use jobs::jobs;
 pub use markdown::{escape_markdown, write_markdown};
-pub use plan::plan;
+pub use plan::{candidates, plan, rejections};
 pub use progress::Progress;
 pub use report::evidence;
 pub use summary::summary;

@@ -9,6 +9,8 @@ mod compare;
 mod cuda;
 mod fft;
 mod files;
+mod formats;
+mod install;
 mod journal;
 mod kernels;
 mod lab;
