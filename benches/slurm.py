@@ -54,14 +54,22 @@ def thousand_journals() -> None:
 
 def run(_: Path | None) -> None:
     path = os.environ["PATH"]
-    with subprocess.Popen([ROOT / "scripts/cluster"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
+    with subprocess.Popen(
+        [ROOT / "scripts/cluster"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as cluster:
         assert cluster.stdout
         os.environ["SLURM_CONF"] = cluster.stdout.readline().strip()
         packed = seconds(partial(runner, "run", write("short.toml", SHORT), "--on", "slurm", "--set", "slurm.jobs=2"))
         apart = seconds(job_for_each_point)
-        figure("200 points: a job for each ÷ packed", apart / packed, low=10, detail=f"{apart:.1f} s and {packed:.1f} s")
+        figure(
+            "200 points: a job for each ÷ packed", apart / packed, low=10, detail=f"{apart:.1f} s and {packed:.1f} s"
+        )
         large = write("large.toml", LARGE)
-        figure("plan of 100,000 points over 1,000 jobs, s", seconds(partial(runner, "plan", large, "--on", "slurm")), high=10)
+        figure(
+            "plan of 100,000 points over 1,000 jobs, s",
+            seconds(partial(runner, "plan", large, "--on", "slurm")),
+            high=10,
+        )
         figure("submitting them, s", seconds(partial(runner, "run", large, "--on", "slurm", "--detach")), high=10)
         calls = count_calls("squeue")
         figure("their status, s", seconds(partial(runner, "status", large)), high=10)
