@@ -36,7 +36,7 @@ def count_calls(command: str) -> Path:
 
 
 def thousand_journals() -> None:
-    """The lines of a real run of 100,000 points and 700,000 samples, dealt out as its shards would have written them."""
+    """The lines of a real run of 100,000 points and 700,000 samples, dealt out as shards would write them."""
     with open("recorded.csv", "w") as file:
         print("a,b,time", *(f"{a},{b},{a + b}" for a in range(1, 401) for b in range(1, 251)), sep="\n", file=file)
     replayed = LARGE.splitlines()[0] + '\nbackend.replay = { file = "recorded.csv", noise = "2%" }\nmeasure.repeat = 6'

@@ -38,6 +38,15 @@ fn parameterise(command: &[String]) -> (String, String) {
     for (index, word) in command.iter().enumerate() {
         let (option, prefix, value) = match word.split_once('=') {
             Some((option, value)) => (option, &word[..=option.len()], value),
+            // As in `-T2`, or the `-3` of a compressor.
+            None if index > 0
+                && is_short_option(word)
+                && (word.len() > 2 && !word[1..].starts_with(char::is_numeric)
+                    || !command[index - 1].starts_with('-')) =>
+            {
+                let (prefix, value) = word.split_at(word.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+                (if prefix == "-" { "-level" } else { prefix }, prefix, value)
+            }
             None => (index.checked_sub(1).map_or("", |before| command[before].as_str()), "", word.as_str()),
         };
         let name = option.trim_start_matches('-').replace('-', "_");
@@ -55,6 +64,13 @@ fn parameterise(command: &[String]) -> (String, String) {
         }
     }
     (params.iter().map(|(name, value)| format!("{name} = [{value}]\n")).collect(), run.join(", "))
+}
+
+/// A dash, at most one letter, and digits.
+fn is_short_option(word: &str) -> bool {
+    let digits =
+        word.strip_prefix('-').map(|rest| rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest));
+    digits.is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// A TOML string whose template gives `text`.

@@ -83,6 +83,9 @@ impl Inputs {
             let matches = glob::glob(&escaped.to_string_lossy())
                 .map_err(|error| Error::input(format!("`{pattern}` is not a glob: {error}")))?;
             pending = matches.flatten().collect();
+            if !pending.iter().all(|path| fence::admits(path)) {
+                return Err(fence::refusal(&literal));
+            }
         }
         if pending.is_empty() {
             return Err(Error::input(format!("the input `{pattern}` matches no file"))

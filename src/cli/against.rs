@@ -46,7 +46,9 @@ impl Against<'_> {
         let points: Vec<_> =
             Plan::whole(&experiment, &options.grid)?.problems.into_iter().flat_map(|problem| problem.points).collect();
         let mut checkout = Checkout::new(subject, &points, self.revision, registry)?;
-        if checkout.is_identical {
+        let unmeasured = "the experiment file's backend settings have changed, but both sides use the working tree's, so that change is NOT measured; to compare two settings, make them an axis";
+        let notes = checkout.has_other_settings.then(|| unmeasured.into()).into_iter().collect();
+        if checkout.is_identical && !checkout.has_other_settings {
             view::warn(&format!(
                 "both sides run identical files, as far as the command and `inputs` name them; is `{}` the revision that you meant?",
                 self.revision
@@ -65,10 +67,8 @@ impl Against<'_> {
             || bouts.iter().all(|bout| bout.new.is_empty() || bout.old.is_empty());
         let row = |point: &[Value]| layout.params.iter().cloned().zip(point.iter().cloned()).collect();
         let rows = points.iter().zip(bouts).map(|(point, bout)| (row(point), bout.judgement)).collect();
-        let answer = print_comparison(
-            &Comparison { metric, params: layout.params.clone(), rows, notes: Vec::new() },
-            &self.output,
-        )?;
+        let answer =
+            print_comparison(&Comparison { metric, params: layout.params.clone(), rows, notes }, &self.output)?;
         Ok(if has_broken { Answer::Negative } else { answer })
     }
 }

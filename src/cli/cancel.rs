@@ -21,7 +21,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let folder = find_run(&arguments.run, registry)?;
     let written = || journal::files_in(&folder).into_iter().filter(|path| lock::is_held(path));
     let desk = Desk::of(&folder);
-    if desk.exists() {
+    if desk.exists() && !desk.is_done()? {
         slurm::cancel(&desk)?;
     } else if written().next().is_none() {
         view::say(format!("Nothing is running in {}.", shown(&folder)));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::backend::Registry;
 use crate::error::{Cause, Error, Result};
 use crate::experiment::{Layers, Request};
+use crate::model::Start;
 use crate::results::{Run, locate};
 use crate::{journal, published, view};
 
@@ -33,6 +34,11 @@ pub struct WhereArgument {
 
 /// The folder that RUN stands for: itself, or an experiment file's newest run.
 pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
+    find_run_where(path, |_| true, registry)
+}
+
+/// The same, where only some of a file's runs will do.
+pub fn find_run_where(path: &Path, suits: fn(&Start) -> bool, registry: &Registry) -> Result<PathBuf> {
     let help = "give a run's folder, or an experiment file that has been run";
     if published::is_published(path) {
         return published::Published::open(path).map(|published| published.folder);
@@ -49,7 +55,7 @@ pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
     let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.schema())?;
     let results = layers.site()?.results;
     let none = || Error::input(format!("{} has no run under {}", path.display(), results.display()));
-    locate::newest_run(&results, layers.path())
+    locate::newest_run(&results, layers.path(), suits)
         .ok_or_else(|| none().help("run it first, or name the folder that was given to `--out`"))
 }
 
@@ -61,6 +67,22 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
         view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(&run.folder)));
     }
     Ok(run)
+}
+
+/// A run is judged by the claims that it recorded.
+pub fn warn_of_newer_claims(run: &Run, registry: &Registry) {
+    let request = Request {
+        file: run.folder.join(&run.start.file),
+        profiles: run.start.profiles.clone(),
+        sets: run.start.sets.clone(),
+    };
+    let resolved =
+        || Layers::read(&request, &registry.schema())?.resolve(run.layout().host()).map(|document| document.to_json());
+    let differs =
+        |now: serde_json::Value| ["claims", "reference"].iter().any(|table| now[table] != run.start.experiment[table]);
+    if !published::is_published(&run.folder) && resolved().is_ok_and(differs) {
+        view::warn("the file's claims or reference have changed since this run; `runner run --resume` takes them in");
+    }
 }
 
 /// Adds to an error that stopped a run how to go on.

@@ -1,11 +1,13 @@
 use std::path::PathBuf;
 
-use super::common::{find_run, shown};
+use super::common::{find_run_where, shown, warn_of_newer_claims};
 use crate::backend::Registry;
 use crate::error::Result;
-use crate::published;
-use crate::results::Run;
+use crate::published::{self, Kept};
+use crate::results::{self, Run};
 use crate::view::{self, report::Report};
+
+const MOST_NAMED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,11 +19,26 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    let run = Run::open(&find_run(&arguments.run, registry)?)?;
+    let run = Run::open(&find_run_where(&arguments.run, |start| start.against.is_none(), registry)?)?;
     let to = arguments.to.clone().map_or_else(|| published::default_folder(&run), Ok)?;
-    let warnings =
+    let (manifest, warnings) =
         published::publish(&run, &to, |run, manifest| Report::of_publication(run, manifest).map(Report::markdown))?;
-    run.damage.iter().chain(&warnings).for_each(|warning| view::warn(warning));
+    let copied: Vec<&str> = manifest
+        .files
+        .iter()
+        .filter(|entry| matches!(entry.kept, Kept::Copy | Kept::Marked))
+        .map(|entry| entry.path.as_str())
+        .collect();
+    if !copied.is_empty() {
+        let more = if copied.len() > MOST_NAMED { ", …" } else { "" };
+        view::say(view::printable(&format!(
+            "Copied {}: {}{more}",
+            view::count(copied.len() as u64, "file"),
+            copied[..copied.len().min(MOST_NAMED)].join(", ")
+        )));
+    }
+    warn_of_newer_claims(&run, registry);
+    run.damage.iter().chain(&results::doubts(&run)).chain(&warnings).for_each(|warning| view::warn(warning));
     view::say(format!("Published. Commit the folder, and anyone can check it with: runner reproduce {}", shown(&to)));
     super::output::print(|stdout| writeln!(stdout, "{}", to.display()))
 }

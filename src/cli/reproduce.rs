@@ -15,7 +15,7 @@ use crate::host::machine;
 use crate::journal;
 use crate::model::Start;
 use crate::published::{self, Published, Rerun};
-use crate::results::{Run, locate};
+use crate::results::{self, Run, locate};
 use crate::slurm::Order;
 use crate::table::{self, Table};
 use crate::view::{self, report::Report};
@@ -103,7 +103,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
             .map_err(|error| resumable(error, &folder))?;
     }
 
-    let reproduction = rerun.judge(&Run::open(&folder)?, &stand_ins, &unpacked.identity);
+    let new = Run::open(&folder)?;
+    results::doubts(&new).iter().for_each(|doubt| view::warn(doubt));
+    let reproduction = rerun.judge(&new, &stand_ins, &unpacked.identity);
     let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
     if !output.report(|| Report::of_reproduction(&old, &reproduction))? {
         let figures = table::figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
@@ -119,7 +121,7 @@ fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
     let real =
         std::path::absolute(out).ok().and_then(|out| out.ancestors().find_map(|above| above.canonicalize().ok()));
     real.iter().flat_map(|real| real.ancestors()).try_for_each(published::refuse_to_write)?;
-    let is_taken = !journal::files_in(out).is_empty() || out.join("files").exists();
+    let is_taken = !journal::files_in(out).is_empty() || (out.join("files").exists() && !out.join("slurm").exists());
     if is_taken && !resume {
         return Err(Error::input(format!("{} already holds a run", out.display()))
             .help(format!("continue reproducing {} with `--resume`, or choose another `--out`", published.display())));

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::experiment::{Document, Layers};
 use crate::host::lock;
 use crate::journal::{self, Part, Shard};
-use crate::model::Phase;
+use crate::model::{Phase, Start};
 use crate::results::{self, Run, locate};
 use crate::slurm::Order;
 use crate::{published, table, view};
@@ -62,8 +62,21 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     }
     let layers = Layers::read(&arguments.layers.request(&arguments.file), &registry.schema())?;
     let Document { path: file, site, .. } = layers.clone().resolve(host_facts(false)?)?;
-    let existing =
-        arguments.out.clone().or_else(|| locate::newest_run(&site.results, &file).filter(|_| arguments.resume));
+    let is_like = |start: &Start| start.against.is_some() == arguments.against.is_some();
+    let existing = arguments
+        .out
+        .clone()
+        .or_else(|| locate::newest_run(&site.results, &file, is_like).filter(|_| arguments.resume));
+    if let Some(folder) = existing.as_ref().filter(|folder| {
+        arguments.resume && journal::first_start(&Part::Whole.journal(folder)).is_some_and(|start| !is_like(&start))
+    }) {
+        return Err(Error::input(format!(
+            "{} was begun {} `--against`",
+            folder.display(),
+            if arguments.against.is_some() { "without" } else { "with" }
+        ))
+        .help("resume it in the same way, or choose another `--out`"));
+    }
     let folder = OnceCell::new();
     let choose_folder = || {
         let chosen = match (existing.clone(), arguments.shard) {
@@ -136,7 +149,7 @@ fn measure_here(
     if let Some(gathered) =
         existing.filter(|folder| arguments.resume && arguments.shard.is_none() && journal::are_shards_done(folder))
     {
-        folder()?;
+        engine::check_unchanged(&subject, &options, &folder()?)?;
         return engine::hold_finals(&mut subject, &options, gathered, &progress).map(|_| None);
     }
     let chosen = OnceCell::new();

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::common::{WhereArgument, open_run};
+use super::common::{WhereArgument, open_run, warn_of_newer_claims};
 use super::output::{Format, OutputArguments};
 use crate::backend::Registry;
 use crate::error::{Error, Result};
@@ -37,6 +37,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     arguments.output.format()?;
     let run = open_run(&arguments.run, registry)?;
+    if arguments.claims || arguments.reference {
+        warn_of_newer_claims(&run, registry);
+    }
     let table = match arguments {
         Arguments { best: true, .. } if run.layout().goal.is_none() => {
             return Err(Error::input("this run is a study, so it has no winners")
@@ -82,5 +85,7 @@ fn front(run: &Run, mut table: Table, kept: Option<Arc<[u32]>>, names: &[String]
         .iter_mut()
         .filter(|column| names.contains(&column.name))
         .for_each(|column| column.role = table::Role::Estimate);
+    // A setting that the whole front shares is part of the answer.
+    run.varying().into_iter().for_each(|slot| table.columns[slot].role = table::Role::Plain);
     Ok(table.keep_rows(&run.pareto(&points, &metrics).into_iter().map(|point| point as u32).collect()))
 }

@@ -65,7 +65,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let line = format!(
         "{}: {}",
         shown(&folder),
-        Run::open(&folder).map_or_else(|_| "nothing is measured yet.".into(), |run| progress(&run))
+        Run::open(&folder)
+            .ok()
+            .filter(|run| run.points.len() + run.unvisited > 0)
+            .map_or_else(|| "nothing is measured yet.".into(), |run| progress(&run))
     );
     if format == Format::Table && arguments.output.out.is_none() {
         return super::output::print(|stdout| writeln!(stdout, "\n{line}"));
@@ -83,8 +86,11 @@ fn progress(run: &Run) -> String {
     ];
     let setbacks: String =
         setbacks.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")).collect();
+    let lost =
+        run.points.iter().find_map(|outcome| outcome.failure.as_ref().filter(|failure| failure.status == Status::Lost));
+    let why = lost.map(|failure| format!(" ({})", view::printable(&failure.reason))).unwrap_or_default();
     format!(
-        "{}, with {done} of {} done{setbacks}.",
+        "{}, with {done} of {} done{setbacks}{why}.",
         if run.finished { "finished" } else { "unfinished" },
         view::count((run.points.len() + run.unvisited) as u64, if run.finished { "point" } else { "known point" })
     )

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Export;
 use crate::backend::Registry;
+use crate::document::{Node, read_toml};
 use crate::engine::Subject;
 use crate::error::Result;
 use crate::experiment::Case;
@@ -18,6 +19,8 @@ pub struct Checkout {
     pub subject: Subject,
     /// Whether both sides run the same files, as far as can be seen.
     pub is_identical: bool,
+    /// Whether the revision's own experiment file has other backend settings, which aren't used.
+    pub has_other_settings: bool,
     _export: Export,
 }
 
@@ -48,8 +51,13 @@ impl Checkout {
         let hides_its_sources =
             document.backend_table().get("build").is_some() && named.is_empty() && listed.is_empty();
         let is_identical = are_equal && (!hides_its_sources || !git::differs(root, &export.commit)?);
+        let settings = |file: &Path| {
+            read_toml(file).ok().map(|file| ["backend", "override"].map(|key| file.get(key).map(Node::to_value)))
+        };
+        let then = settings(&tree.join(disk::relative(&document.path, root)));
+        let has_other_settings = then.is_some() && then != settings(&document.path);
         let mut subject = working.moved(root, tree, registry)?;
         subject.revision = Some(export.commit.clone());
-        Ok(Self { subject, is_identical, _export: export })
+        Ok(Self { subject, is_identical, has_other_settings, _export: export })
     }
 }

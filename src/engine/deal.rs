@@ -1,7 +1,7 @@
 //! Deals a plan's points out to shards. It depends on the plan alone, so every shard finds the same split.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -22,9 +22,16 @@ pub struct Pile {
     problems: IndexMap<usize, Vec<(Key, Seat)>>,
     /// Whether a problem's points are compared with one another.
     keeps_problems: bool,
+    /// Whether one job could hold the finals of any problem.
+    may_split: bool,
 }
 
 impl Plan {
+    /// A hash of all that is dealt.
+    pub fn deck(&self) -> Key {
+        Key::of(&self.problems.iter().map(|problem| (&problem.values, &problem.points)).collect::<Vec<_>>())
+    }
+
     /// The points that a shard may be dealt: for a search, one that stands for the problem.
     pub fn seats(&self, problem: usize) -> &[Point] {
         match self.examples.get(problem) {
@@ -47,7 +54,12 @@ impl Plan {
                         let shape =
                             if by_shape { Case::new(experiment, point.clone())?.shape()? } else { Shape::default() };
                         let key = by_shape.then(|| shape.key());
-                        piles.entry(key).or_insert_with(|| Pile { shape, problems: IndexMap::new(), keeps_problems })
+                        piles.entry(key).or_insert_with(|| Pile {
+                            shape,
+                            problems: IndexMap::new(),
+                            keeps_problems,
+                            may_split: true,
+                        })
                     }
                 };
                 pile.problems
@@ -56,8 +68,28 @@ impl Plan {
                     .push((Key::of(&&point[..layout.params.len()]), (problem, index)));
             }
         }
+        if layout.goal.is_some() {
+            check_finals(&piles, experiment)?;
+            let first = piles.values().next().map(|pile| (pile.shape.software(), pile.shape.partition.clone()));
+            let are_alike =
+                piles.values().all(|pile| Some((pile.shape.software(), pile.shape.partition.clone())) == first);
+            piles.values_mut().for_each(|pile| pile.may_split = are_alike);
+        }
         Ok(piles)
     }
+}
+
+/// A problem's finalists are measured in one job, which can be set up in only one way.
+fn check_finals(piles: &IndexMap<Option<Key>, Pile>, experiment: &Experiment) -> Result<()> {
+    let mut software = HashMap::new();
+    let mut problems =
+        piles.values().flat_map(|pile| pile.problems.keys().map(|problem| (*problem, pile.shape.software())));
+    if problems.all(|(problem, own)| *software.entry(problem).or_insert(own) == own) {
+        return Ok(());
+    }
+    Err(experiment.document.root.nearest("slurm.setup")
+        .error("the points of a problem differ in `slurm.setup` or their type of GPU, so no job could measure its finalists together")
+        .help("list the parameter that they differ by in `objective.per`, or load modules in the command's own `shell`"))
 }
 
 impl Pile {
@@ -70,7 +102,7 @@ impl Pile {
         // With fewer problems than shards, one that is larger than an even share doesn't fit.
         let fits = if !self.keeps_problems {
             1
-        } else if self.problems.len() >= count {
+        } else if self.problems.len() >= count || !self.may_split {
             usize::MAX
         } else {
             self.len().div_ceil(count)
@@ -114,7 +146,12 @@ mod tests {
         let points = |(problem, size): (usize, &usize)| {
             (problem, (0..*size).map(|index| (Key::of(&(problem, index)), (problem, index))).collect())
         };
-        Pile { shape: Shape::default(), problems: sizes.iter().enumerate().map(points).collect(), keeps_problems }
+        Pile {
+            shape: Shape::default(),
+            problems: sizes.iter().enumerate().map(points).collect(),
+            keeps_problems,
+            may_split: true,
+        }
     }
 
     proptest! {

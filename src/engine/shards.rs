@@ -2,6 +2,7 @@
 //! the record of those that never measured.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,10 +15,12 @@ use super::opening::{now, start};
 use super::options::Options;
 use super::sitting::decide;
 use super::subject::{Planned, Subject};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grid::Point;
 use crate::journal::{self, Declared, History, Journal, Part};
-use crate::model::{End, Failure, Finish, Key, Phase, PointRecord, Record, Start, Status, Stopped, describe_bindings};
+use crate::model::{
+    End, Failure, Finish, InputFile, Key, Phase, PointRecord, Record, Start, Status, Stopped, describe_bindings,
+};
 
 /// Measures the finalists of each problem that was dealt to several shards, together on this
 /// machine. It does nothing, and says `false`, while a shard is unfinished.
@@ -31,15 +34,16 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
         problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
     }
     let mut shared = Vec::new();
-    for (problem, mut points) in
-        problems.into_iter().filter(|(_, points)| points.iter().any(|point| point.journal != points[0].journal))
-    {
+    for (problem, mut points) in problems.into_iter().filter(|(_, points)| {
+        experiment.layout.goal.is_some() && points.iter().any(|point| point.journal != points[0].journal)
+    }) {
         points.sort_by_key(|declared| !declared.baseline);
         // A point keeps the key that its shard gave it, which may have had another processor.
         let plan = |old: Declared| Ok(Arc::new(Planned { key: old.key, ..subject.identify(old.point, old.baseline)? }));
         shared.push((problem, points.into_iter().map(plan).collect::<Result<Vec<_>>>()?));
     }
-    if experiment.layout.goal.is_none() || (shared.is_empty() && !Part::Finals.journal(folder).exists()) {
+    // A sitting that is no shard's also records the claims as they are now.
+    if shared.is_empty() && options.part.shard().is_some() && !Part::Finals.journal(folder).exists() {
         return Ok(true);
     }
     let options = Options { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
@@ -52,6 +56,37 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
         decide(&mut bench, problem, &name, &entrants, &[])
     });
     bench.finish(measured).map(|()| true)
+}
+
+/// Refuses to conclude a run in shards if they would now measure something else.
+pub fn check_unchanged(subject: &Subject, options: &Options, folder: &Path) -> Result<()> {
+    let shards: Vec<_> = Part::all_in(folder)
+        .into_iter()
+        .filter(|part| part.shard().is_some())
+        .map(|part| part.journal(folder))
+        .collect();
+    let History { start: Some(start), files, .. } = History::read(&shards)? else { return Ok(()) };
+    let (document, deck) = (&subject.experiment.document, options.plan(&subject.experiment)?.deck());
+    let now = document.to_json();
+    let is_edited = |input: &InputFile| {
+        let is_source = Path::new(&input.path).is_relative() && now["reference"]["file"] != input.path;
+        is_source
+            && input.hash.is_some()
+            && input.hash != File::open(document.folder().join(&input.path)).and_then(Key::of_reader).ok()
+    };
+    let has_changed = ["backend", "measure", "metrics", "checks", "override", "search"]
+        .iter()
+        .any(|table| now[table] != start.experiment[table])
+        || start.share.is_some_and(|share| share.deck != deck)
+        || files.values().any(is_edited);
+    if !has_changed && !options.retry_failed {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "the run in {} is in shards, and they have more to measure than before",
+        folder.display()
+    ))
+    .help(format!("go on with each of them, by `--shard I/{} --resume`", shards.len())))
 }
 
 /// A part's journal in the hands of a runner that measures nothing.

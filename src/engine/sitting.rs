@@ -39,10 +39,7 @@ pub fn run(
     observer: &dyn Observer,
 ) -> Result<()> {
     let plan = options.plan(&subject.experiment)?;
-    let deck = options
-        .part
-        .shard()
-        .map(|_| Key::of(&plan.problems.iter().map(|problem| (&problem.values, &problem.points)).collect::<Vec<_>>()));
+    let deck = options.part.shard().map(|_| plan.deck());
     let problems = identify(subject, plan, options)?;
     let hints = Hints::read(&subject.experiment)?;
     let mut bench = Bench::open(subject, options, &folder()?, observer)?;

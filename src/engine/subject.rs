@@ -21,6 +21,8 @@ pub struct Subject {
     pub tools: BTreeMap<String, String>,
     /// The files that recipes have named so far.
     pub files: Files,
+    /// Whether `slurm.setup` has been run, so that it is part of what is measured.
+    pub is_in_job: bool,
 }
 
 /// A point with its identity.
@@ -65,6 +67,7 @@ impl Subject {
             backend,
             builds_in_parallel: offer.builds_in_parallel,
             revision: None,
+            is_in_job: false,
             tools: BTreeMap::new(),
         })
     }
@@ -106,7 +109,10 @@ impl Subject {
             .map(|expression| expression.text())
             .collect();
         let way = (&experiment.document.backend, case.measure.warmup, checks);
-        let key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
+        let mut key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
+        if self.is_in_job {
+            key = Key::of(&(key, case.shape()?.software()));
+        }
         Ok(Planned { case, key, context: recipe.context, launch: recipe.launch, baseline, side: None, place: None })
     }
 }

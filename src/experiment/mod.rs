@@ -21,7 +21,7 @@ pub use self::layers::{Document, Layers, Request};
 pub use self::measure::{Measure, Repeat};
 pub use self::metrics::Offer;
 pub use self::shape::{PORTABLE_KEYS, Shape, parse_clock};
-pub use self::site::{Site, SiteFile, marked_folder};
+pub use self::site::{FILE_NAME as SITE_FILE, Site, SiteFile, marked_folder};
 use crate::document::{Kind, Node, OneOrMany};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Vocabulary};

@@ -52,7 +52,7 @@ pub struct Shape {
     pub gpus: Option<Word>,
     /// Cores on each node, for a job that isn't exclusive.
     pub cpus: Option<NonZeroUsize>,
-    /// Whether jobs have their nodes to themselves. On by default, since neighbours disturb samples.
+    /// Whether jobs have their nodes to themselves. On by default unless `cpus` is given, since neighbours disturb samples.
     exclusive: Option<bool>,
     /// How many jobs to spread the points over. 1 by default.
     jobs: Option<NonZeroUsize>,
@@ -95,7 +95,10 @@ impl Shape {
         }
         for option in shape.options() {
             let name = option[0].split('=').next().unwrap_or_default();
-            let is_own = |own: &&str| if own.len() == 2 { name.starts_with(own) } else { name == *own };
+            // Long options may be abbreviated.
+            let is_own = |own: &&str| {
+                if own.len() == 2 { name.starts_with(own) } else { name.len() > 2 && own.starts_with(name) }
+            };
             if !name.starts_with('-') || OWN_OPTIONS.iter().any(is_own) {
                 return refuse(
                     "options",
@@ -111,6 +114,11 @@ impl Shape {
         Key::of(self)
     }
 
+    /// Tells apart jobs in which the same command would measure something else.
+    pub fn software(&self) -> Key {
+        Key::of(&(&self.setup, self.gpus.as_ref().and_then(|gpus| Some(gpus.0.rsplit_once(':')?.0))))
+    }
+
     pub fn nodes(&self) -> usize {
         self.nodes.map_or(1, usize::from)
     }
@@ -120,7 +128,7 @@ impl Shape {
     }
 
     pub fn is_exclusive(&self) -> bool {
-        self.exclusive.unwrap_or(true)
+        self.exclusive.unwrap_or(self.cpus.is_none())
     }
 
     /// How often a job may start.

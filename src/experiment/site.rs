@@ -12,7 +12,7 @@ use crate::document::{FilePath, Node, OneOrMany, check_keys, parse_assignment, r
 use crate::error::Result;
 use crate::host::fence;
 
-const FILE_NAME: &str = "runner.toml";
+pub const FILE_NAME: &str = "runner.toml";
 const SITE_KEYS: [&str; 4] = ["results", "cache", "compiler", "launcher"];
 const TABLES: [&str; 3] = ["measure", "search", "slurm"];
 

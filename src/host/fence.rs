@@ -37,9 +37,10 @@ pub fn admits(path: &Path) -> bool {
 }
 
 pub fn check(path: &Path) -> Result<()> {
-    if admits(path) {
-        return Ok(());
-    }
-    Err(Error::input(format!("{} lies outside the repository or published folder, so it isn't read", path.display()))
-        .help("keep the files that an experiment names beside it"))
+    if admits(path) { Ok(()) } else { Err(refusal(path)) }
+}
+
+pub fn refusal(path: &Path) -> Error {
+    Error::input(format!("{} lies outside the repository or published folder, so it isn't read", path.display()))
+        .help("keep the files that an experiment names beside it")
 }

@@ -41,6 +41,8 @@ pub struct Entry {
     /// Of the original.
     pub blake3: String,
     pub executable: bool,
+    /// Whether git held it.
+    pub tracked: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,7 +12,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use self::checksums::digest;
-pub use self::manifest::{Kept, Manifest};
+pub use self::manifest::{Entry, Kept, Manifest};
 pub use self::privacy::{HOME_MARK, Identity, PROJECT_MARK, mapped};
 pub use self::unpack::Rerun;
 pub use self::verdicts::{Figure, Reproduction};

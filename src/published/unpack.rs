@@ -66,23 +66,21 @@ impl<'a> Rerun<'a> {
                 path.metadata().is_ok_and(|file| file.is_file() && file.len() == entry.bytes)
                     && digest(path).is_ok_and(|hash| hash == entry.blake3)
             };
-            let missing = || {
-                Error::machine(format!("{} is published only by its hash, and no file here has it", entry.path)).help(
-                    format!(
-                        "get that file ({} bytes, BLAKE3 {}), and name its folder with `--inputs`",
-                        entry.bytes, entry.blake3
-                    ),
-                )
-            };
-            Ok((entry, candidates.find(is_it).and_then(|path| path.canonicalize().ok()).ok_or_else(missing)?))
+            (entry, candidates.find(is_it).and_then(|path| path.canonicalize().ok()))
         };
-        let large = published
-            .manifest
-            .files
-            .iter()
-            .filter(|entry| entry.kept == Kept::Hash)
-            .map(find)
-            .collect::<Result<_>>()?;
+        let found: Vec<_> =
+            published.manifest.files.iter().filter(|entry| entry.kept == Kept::Hash).map(find).collect();
+        let describe = |entry: &Entry| format!("{} ({} bytes, BLAKE3 {:.16}…)", entry.path, entry.bytes, entry.blake3);
+        let missing: Vec<String> =
+            found.iter().filter(|(_, path)| path.is_none()).map(|(entry, _)| describe(entry)).collect();
+        if !missing.is_empty() {
+            return Err(Error::machine(format!(
+                "what is published only by its hash isn't here: {}",
+                missing.join(", ")
+            ))
+            .help("get a copy, and name its folder with `--inputs`"));
+        }
+        let large = found.into_iter().filter_map(|(entry, path)| Some((entry, path?))).collect();
         Ok(Self { published, run, request, everything, large })
     }
 
@@ -129,6 +127,12 @@ impl<'a> Rerun<'a> {
             let races = self.everything && frozen.tree["search"]["race"].as_bool().unwrap_or(true);
             frozen.tree["search"] = serde_json::json!({ "strategy": "grid", "race": races });
         }
+        // A folder that holds no published file isn't there yet.
+        let folders =
+            frozen.tree["backend"].as_object().into_iter().flatten().filter_map(|(_, table)| table["cwd"].as_str());
+        folders
+            .filter(|way| manifest.leads_inside(way) && !way.contains('{'))
+            .try_for_each(|way| disk::create_folder(&request.file.with_file_name(way)))?;
         disk::write(&request.file, frozen.to_toml().as_bytes())?;
 
         let facts: Bindings =

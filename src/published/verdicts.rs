@@ -1,13 +1,14 @@
 //! Whether a new run bears out a published one.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::manifest::Kept;
 use super::privacy::{Identity, mapped};
 use super::unpack::Rerun;
-use crate::model::{Key, Phase, Start, Stopped, Tolerance};
+use crate::model::{InputFile, Key, Phase, Start, Stopped, Tolerance};
 use crate::results::{Claim, Run};
 use crate::stats::{self, Interval};
 
@@ -76,12 +77,18 @@ impl Rerun<'_> {
     pub fn judge(&self, new: &Run, stand_ins: &IndexMap<String, String>, identity: &Identity) -> Reproduction {
         let (old, mut differences) = (self.run, self.differences(&new.start, stand_ins, identity));
         for entry in self.published.manifest.files.iter().filter(|entry| entry.kept == Kept::Outside) {
-            let now =
-                new.files.iter().find(|input| identity.mark(&input.path) == entry.path).and_then(|input| input.hash);
-            let other = now.map(|hash| hash.to_string()).filter(|hash| !entry.blake3.starts_with(hash));
-            differences.extend(
-                other.map(|hash| (format!("hash of {}", entry.path), entry.blake3.chars().take(16).collect(), hash)),
-            );
+            let is_namesake = |input: &&InputFile| {
+                Path::new(&input.path).is_absolute()
+                    && Path::new(&input.path).file_name() == Path::new(&entry.path).file_name()
+            };
+            let Some((path, hash)) =
+                new.files.iter().find(is_namesake).and_then(|input| Some((&input.path, input.hash?.to_string())))
+            else {
+                continue;
+            };
+            let (then, now) =
+                (format!("{} ({:.8})", entry.path, entry.blake3), format!("{} ({hash:.8})", identity.mark(path)));
+            differences.extend((then != now).then(|| ("a program or input".into(), then, now)));
         }
         let identify = |run: &Run, point: usize, marks: &dyn Fn(&str) -> String| {
             let params =

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::gather::Gatherer;
 use super::manifest::{self, Manifest};
 use super::{FILES, checksums, record};
-use crate::document::{Frozen, read_toml};
+use crate::document::Frozen;
 use crate::error::{Error, Result};
 use crate::experiment::Site;
 use crate::host::{disk, git};
@@ -36,8 +36,12 @@ pub fn default_folder(run: &Run) -> Result<PathBuf> {
     Ok(names.map(|name| results.join(name)).find(|folder| !folder.exists()).unwrap_or_default())
 }
 
-/// Writes the folder whole or not at all, and returns warnings. `summarise` is given the run as it is published.
-pub fn publish(run: &Run, to: &Path, summarise: impl FnOnce(&Run, &Manifest) -> Result<String>) -> Result<Vec<String>> {
+/// Writes the folder whole or not at all, and returns what it holds, with warnings. `summarise` is given the run as it is published.
+pub fn publish(
+    run: &Run,
+    to: &Path,
+    summarise: impl FnOnce(&Run, &Manifest) -> Result<String>,
+) -> Result<(Manifest, Vec<String>)> {
     check(run, to)?;
     let to = std::path::absolute(to).map(|to| disk::tidy(&to)).map_err(|error| Error::unwritable(to, error))?;
     let parent = to.parent().unwrap_or(&to);
@@ -89,7 +93,7 @@ pub fn publish(run: &Run, to: &Path, summarise: impl FnOnce(&Run, &Manifest) -> 
     write(SUMMARY.as_ref(), summarise(&Run::open(&draft)?, &manifest)?.as_bytes())?;
     checksums::write(&draft)?;
     fs::rename(&draft, &to).map_err(|error| Error::unwritable(&to, error))?;
-    Ok(warnings)
+    Ok((manifest, warnings))
 }
 
 fn check(run: &Run, to: &Path) -> Result<()> {
@@ -120,8 +124,7 @@ fn doubts(run: &Run, file: &Path) -> Result<Vec<String>> {
         Some(state) => state.dirty || (file.exists() && !git::tracks(file)?),
         None => false,
     };
-    let stated = read_toml(file).ok().and_then(|file| file.get("claims").cloned());
-    let is_recorded = |name: &str| run.layout().claims.contains_key(name);
+    let has_own_job = layers().any(|layer| ["setup", "options"].iter().any(|key| layer["slurm"].get(key).is_some()));
     let doubts = [
         (!run.finished, "the run is unfinished; `runner run --resume` goes on with it"),
         (is_uncommitted, "the run was made with uncommitted changes, so its commit doesn't tell what was measured"),
@@ -130,8 +133,8 @@ fn doubts(run: &Run, file: &Path) -> Result<Vec<String>> {
             "the `build`'s sources aren't in `inputs`, so only files that its command names are published; list them there, and resume",
         ),
         (
-            stated.is_some_and(|claims| claims.entries().any(|(name, _)| !is_recorded(name))),
-            "the file has claims that are newer than the run; `runner run --resume` takes them in",
+            has_own_job,
+            "`slurm.setup` and `slurm.options` count as this site's, and aren't published; say in the description what others must load",
         ),
     ];
     Ok(doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect())

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::host::disk;
 use crate::journal::{self, Part, Shard};
+use crate::model::Start;
 
 fn runs_folder(results: &Path) -> PathBuf {
     results.join("runs")
@@ -42,7 +43,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     };
     let folder = named_after(results, file)
         .into_iter()
-        .rfind(|folder| is_of_file(folder, file) != Some(false))
+        .rfind(|folder| is_of_file(folder, file, |_| true) != Some(false))
         .filter(awaits_it);
     let folder = folder.map_or_else(|| new_run(results, file), Ok)?;
     journal::expect(Part::Shard(shard), &folder).map(|()| folder)
@@ -61,9 +62,9 @@ pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
     }
 }
 
-/// The newest run under `results` that was made from `file`.
-pub fn newest_run(results: &Path, file: &Path) -> Option<PathBuf> {
-    named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file) == Some(true))
+/// The newest run under `results` that was made from `file`, and whose first sitting `suits`.
+pub fn newest_run(results: &Path, file: &Path, suits: impl Fn(&Start) -> bool) -> Option<PathBuf> {
+    named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file, &suits) == Some(true))
 }
 
 /// The oldest first.
@@ -79,12 +80,13 @@ fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
 }
 
 /// `None` until the run has started.
-fn is_of_file(folder: &Path, file: &Path) -> Option<bool> {
+fn is_of_file(folder: &Path, file: &Path, suits: impl Fn(&Start) -> bool) -> Option<bool> {
     let start = journal::files_in(folder).iter().rev().find_map(|journal| journal::first_start(journal))?;
     Some(
-        folder
-            .join(start.file)
-            .canonicalize()
-            .is_ok_and(|made_from| file.canonicalize().is_ok_and(|file| made_from == file)),
+        suits(&start)
+            && folder
+                .join(&start.file)
+                .canonicalize()
+                .is_ok_and(|made_from| file.canonicalize().is_ok_and(|file| made_from == file)),
     )
 }

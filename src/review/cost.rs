@@ -35,7 +35,7 @@ impl Cost {
             total(&|point| f64::from(count(point)) + f64::from(point.case.measure.warmup)).round() as u64
         };
         let local = results
-            .and_then(|results| locate::newest_run(results, &experiment.document.path))
+            .and_then(|results| locate::newest_run(results, &experiment.document.path, |_| true))
             .and_then(|folder| Run::open(&folder).ok());
         let timed = |run: &Run| {
             let paces = paces(run);

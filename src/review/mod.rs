@@ -94,7 +94,8 @@ impl Review {
         if [&old, &new].into_iter().flatten().any(|side| !side.is_listed) {
             notes.push("the grid is too large to list, so only one point of each problem is compared".into());
         }
-        let (points, unchanged) = points::changes(old.as_ref(), new.as_ref(), !sources.is_empty());
+        let is_a_points = |file: &PathBuf| new.iter().all(|side| !side.grid_files.contains(&root.join(file)));
+        let (points, unchanged) = points::changes(old.as_ref(), new.as_ref(), sources.iter().any(is_a_points));
         let results = new.as_ref().or(old.as_ref()).map(|side| &side.subject.experiment.document.site.results);
         let results = results
             .map(|results| results.strip_prefix(tree).map_or(results.clone(), |inner| root.join(inner)))

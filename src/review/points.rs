@@ -1,10 +1,13 @@
 //! The points that a change adds, removes or alters.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 
 use crate::engine::{Plan, Subject};
 use crate::error::Result;
 use crate::experiment::Case;
+use crate::host::disk;
 use crate::model::{Bindings, Key};
 
 /// A search's grid is listed up to this size.
@@ -28,6 +31,8 @@ pub struct Side {
     pub subject: Subject,
     pub points: IndexMap<Key, Definition>,
     pub problems: usize,
+    /// Rows and reference figures.
+    pub grid_files: Vec<PathBuf>,
     pub is_listed: bool,
 }
 
@@ -45,6 +50,7 @@ impl Side {
         let is_listed =
             !experiment.layout.is_search || (grid.is_cheap_to_count() && grid.list_up_to(MOST_LISTED)?.is_some());
         let plan = if is_listed { Plan::whole(&experiment, &grid) } else { Plan::new(&experiment, &grid) }?;
+        let grid_files = subject.files.paths().map(|path| disk::tidy(path)).collect();
         let tree = experiment.document.to_json();
         let judging = Key::of(&(&tree["metrics"], &tree["checks"], &experiment.layout.watched));
         let (problems, mut points) = (plan.problems.len(), IndexMap::new());
@@ -56,7 +62,7 @@ impl Side {
             let measuring = Key::of(&(judging, format!("{:?}", case.measure), case.nodes));
             points.insert(case.id(), Definition { content: subject.recipe(&case)?.content, command, measuring, case });
         }
-        Ok(Self { subject, points, problems, is_listed })
+        Ok(Self { subject, points, problems, grid_files, is_listed })
     }
 }
 

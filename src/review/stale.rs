@@ -8,10 +8,10 @@ use super::settings;
 use crate::backend::Registry;
 use crate::engine::Subject;
 use crate::error::Result;
-use crate::experiment::{Layers, Request};
+use crate::experiment::{Layers, Request, SITE_FILE, marked_folder};
 use crate::expr::{Expr, Names, Scope};
 use crate::host::{disk, fence};
-use crate::published::{self, Identity, Kept, Manifest, Published};
+use crate::published::{self, Entry, Identity, Kept, Manifest, Published};
 use crate::results::Run;
 
 /// How far below the results folder publications are looked for.
@@ -32,6 +32,9 @@ pub struct Publication {
 
 /// Those of the experiment `file`, the oldest first.
 pub fn publications(results: &Path, file: &Path, notes: &mut Vec<String>) -> Vec<Publication> {
+    // A published path starts at the project, or above it.
+    let within = disk::relative(file, marked_folder(file).unwrap_or(file));
+    let is_of_file = |published: &Path| file.ends_with(published) && published.ends_with(&within);
     let (mut found, mut pending) = (Vec::new(), vec![(results.to_owned(), 0)]);
     while let Some((folder, depth)) = pending.pop() {
         if !published::is_published(&folder) {
@@ -45,7 +48,7 @@ pub fn publications(results: &Path, file: &Path, notes: &mut Vec<String>) -> Vec
                 depth < DEPTH && entry.file_name() != "runs" && !entry.file_name().to_string_lossy().starts_with('.')
             });
             pending.extend(inner.map(|entry| (entry.path(), depth + 1)));
-        } else if Manifest::read(&folder).is_ok_and(|manifest| file.ends_with(manifest.experiment)) {
+        } else if Manifest::read(&folder).is_ok_and(|manifest| is_of_file(Path::new(&manifest.experiment))) {
             match Published::open(&folder)
                 .and_then(|published| Ok(Publication { run: Run::open(&folder)?, manifest: published.manifest }))
             {
@@ -84,24 +87,27 @@ impl Publication {
             .iter()
             .filter(|entry| entry.kept != Kept::Outside)
             .map(|entry| (entry, project.join(&entry.path)));
-        // What git doesn't hold, such as a large input or a built program, may well be absent.
-        let edited = own.filter(|(entry, path)| {
-            path.is_file() && fence::admits(path) && published::digest(path).is_ok_and(|hash| hash != entry.blake3)
-        });
-        let mut reasons: Vec<String> = edited.map(|(entry, _)| format!("{} has changed", entry.path)).collect();
+        let change = |(entry, path): (&Entry, PathBuf)| match fence::admits(&path).then(|| published::digest(&path))? {
+            Ok(hash) => (hash != entry.blake3).then(|| format!("{} has changed", entry.path)),
+            // What git doesn't hold, such as a large input or a built program, may well be absent.
+            Err(_) => entry.tracked.then(|| format!("{} is gone", entry.path)),
+        };
+        let mut reasons: Vec<String> = own.filter_map(change).collect();
 
         let request = Request {
             file: file.into(),
             profiles: start.profiles.clone(),
             sets: start.sets.iter().map(|set| identity.unmark(set)).collect(),
         };
-        let subject = Subject::of(Layers::read(&request, &registry.schema())?.pinning(layout.host()), registry)?;
-        let experiment = &subject.experiment;
+        let mut subject = Subject::of(Layers::read(&request, &registry.schema())?.pinning(layout.host()), registry)?;
+        let experiment = subject.experiment.clone();
+        // Rows and reference figures are no point's source.
+        subject.files.take_new();
         let now = published::mapped(&experiment.document.to_json(), &|text| identity.mark(text));
         let changed = settings::between(&self.what_counts(&start.experiment), &self.what_counts(&now));
         reasons.extend(changed.iter().map(|setting| format!("`{}` has changed", setting.key)));
 
-        let is_kept = |point: &usize| {
+        let mut is_kept = |point: &usize| {
             let outcome = &self.run.points[*point];
             let value = |name: &String| {
                 layout
@@ -114,13 +120,25 @@ impl Publication {
             let now = params
                 .filter(|params| params.len() == layout.params.len())
                 .and_then(|params| experiment.grid.complete(&params).ok());
-            self.run.problems[outcome.problem].baseline == Some(*point)
-                || now.is_some_and(|point| experiment.grid.contains(&point))
+            let is_baseline = self.run.problems[outcome.problem].baseline == Some(*point);
+            now.is_some_and(|point| (is_baseline || experiment.grid.contains(&point)) && subject.check(point).is_ok())
         };
         let left = (0..self.run.points.len()).filter(|point| !is_kept(point)).count();
         reasons.extend(
             (left > 0).then(|| format!("{left} of its {} points are no longer on the grid", self.run.points.len())),
         );
+        let named = subject
+            .files
+            .take_new()
+            .into_iter()
+            .filter(|input| input.hash.is_some() && Path::new(&input.path).is_relative());
+        let named = named
+            .map(|input| disk::tidy(&file.with_file_name(input.path)))
+            .filter(|path| path != file && !path.ends_with(SITE_FILE));
+        let new = named
+            .map(|path| disk::relative(&path, project))
+            .filter(|path| self.manifest.files.iter().all(|entry| Path::new(&entry.path) != path));
+        reasons.extend(new.map(|path| format!("{} is new", path.display())));
         Ok(reasons)
     }
 
@@ -133,8 +151,10 @@ impl Publication {
                 self.run.points.iter().any(|outcome| when.holds(&facts.with(&names, &outcome.point)).unwrap_or(true))
             })
         };
-        let measured =
-            |layer: &Json| json!({ "backend": layer["backend"], "measure": { "warmup": layer["measure"]["warmup"] } });
+        let measured = |layer: &Json| {
+            let (warmup, nodes) = (&layer["measure"]["warmup"], &layer["slurm"]["nodes"]);
+            json!({ "backend": layer["backend"], "measure": { "warmup": warmup }, "slurm": { "nodes": nodes } })
+        };
         let overrides = tree["override"]
             .as_array()
             .into_iter()
@@ -150,7 +170,9 @@ impl Publication {
         let mut counted = measured(tree);
         counted["override"] = overrides.collect();
         counted["metrics"] = self.run.metrics.iter().map(|metric| source(&metric.name)).collect();
-        ["derived", "checks", "objective"]
+        counted["derived"] =
+            self.run.layout().derived.iter().map(|name| (name.clone(), tree["derived"][name].clone())).collect();
+        ["checks", "objective"]
             .into_iter()
             .for_each(|table| counted[table] = tree.get(table).cloned().unwrap_or(json!({})));
         counted

@@ -42,7 +42,15 @@ impl Answer {
 fn ask(command: &str, args: &[&str], kept: &[&str]) -> Result<Answer> {
     let prefix = format!("{}_", command.to_uppercase());
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let cleared = names.filter(|name| name.strip_prefix(&prefix).is_some_and(|rest| !kept.contains(&rest)));
+    // A job that is submitted from within another must not inherit that one's shape.
+    let is_nested = command == "sbatch" && std::env::var_os("SLURM_JOB_ID").is_some();
+    let is_inherited = |name: &str| {
+        is_nested
+            && name.starts_with("SLURM_")
+            && !["SLURM_CONF", "SLURM_MPI_TYPE", "SLURM_JWT"].iter().any(|own| name.starts_with(own))
+    };
+    let cleared =
+        names.filter(|name| is_inherited(name) || name.strip_prefix(&prefix).is_some_and(|rest| !kept.contains(&rest)));
     let words = ["SLURM_BITSTR_LEN=0", command].into_iter().chain(args.iter().copied()).map(String::from);
     let line = ["env".into()].into_iter().chain(cleared.flat_map(|name| ["-u".into(), name])).chain(words).collect();
     let finished = Supervisor::start()?.run(&Job::new(vec![Program::new(line, Path::new("."))], Some(PATIENCE)))?;

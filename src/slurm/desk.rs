@@ -26,7 +26,11 @@ pub struct Desk {
 pub struct Report {
     pub starts: u32,
     pub node: String,
+    /// The name of the one that started last.
+    pub submission: String,
     pub share: f64,
+    /// The first few.
+    pub failures: Vec<String>,
     pub is_done: bool,
     /// Why starting it again would be of no use.
     pub error: Option<(Cause, String)>,
@@ -109,14 +113,27 @@ impl Desk {
         self.read("facts.json")
     }
 
-    /// Offers a node's facts, and returns those that came first.
-    pub(super) fn agree_on(&self, own: Bindings) -> Result<Bindings> {
+    /// Offers a node's facts. Returns those that came first, and whether there were none a moment ago.
+    pub(super) fn agree_on(&self, own: Bindings) -> Result<(Bindings, bool)> {
+        let is_first = self.facts()?.is_none();
         disk::write_unless_present(&self.path("facts.json"), &Self::text(&own))?;
-        Ok(self.facts()?.unwrap_or(own))
+        Ok((self.facts()?.unwrap_or(own), is_first))
+    }
+
+    /// Makes the folder count as no run. Only the scripts stay, to be looked at.
+    pub(super) fn withdraw(&self) {
+        let files = ["order.json", "jobs.json"].map(|name| self.path(name));
+        files.into_iter().chain(crate::journal::files_in(&self.run)).for_each(|file| drop(fs::remove_file(file)));
     }
 
     pub(super) fn forget_facts(&self) {
         drop(fs::remove_file(self.path("facts.json")));
+    }
+
+    /// Whether every job that was submitted has done its part.
+    pub fn is_done(&self) -> Result<bool> {
+        let reports = self.ledger()?.by_part().into_keys().map(|part| self.report(part)).collect::<Result<Vec<_>>>()?;
+        Ok(!self.is_claimed(Part::Whole) && reports.iter().all(|report| report.is_done))
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::client;
 use super::desk::{Desk, Report};
+use super::sweep::Sweep;
 use crate::backend::Registry;
 use crate::engine::{self, Event, Observer, Options, Subject, host_facts};
 use crate::error::{Cause, Error, Result};
@@ -12,6 +13,7 @@ use crate::host::{machine, signals};
 use crate::journal::Part;
 
 const REPORT_EVERY: Duration = Duration::from_secs(3);
+const MOST_FAILURES: usize = 3;
 /// The most that is kept in hand for stopping.
 const MARGIN: Duration = Duration::from_secs(60);
 
@@ -26,10 +28,21 @@ struct Reporter<'a> {
 impl Observer for Reporter<'_> {
     fn notice(&self, event: Event<'_>) {
         let (report, written) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Event::Progress { share, .. } = event
-            && written.elapsed() >= REPORT_EVERY
-        {
-            (report.share, *written) = (share, Instant::now());
+        let is_news = match event {
+            Event::Progress { share, .. } => {
+                report.share = share;
+                written.elapsed() >= REPORT_EVERY
+            }
+            Event::Failed { point, failure, .. }
+                if failure.status.is_fault() && report.failures.len() < MOST_FAILURES =>
+            {
+                report.failures.push(format!("{} at {point}: {}", failure.status.name(), failure.reason));
+                true
+            }
+            _ => false,
+        };
+        if is_news {
+            *written = Instant::now();
             drop(self.desk.set_report(self.part, report));
         }
         self.log.notice(event);
@@ -65,19 +78,25 @@ pub fn serve(desk: &Desk, name: &str, registry: &Registry, log: &dyn Observer) -
         log.notice(Event::Note("There is nothing left for this job to do."));
         return Ok(());
     }
-    let mut report = Report { starts: earlier.starts + 1, node: machine().name.clone(), ..earlier };
+    let report =
+        Report { starts: earlier.starts + 1, node: machine().name.clone(), submission: name.into(), ..earlier };
     desk.set_report(part, &report)?;
     let job = variable("SLURM_JOB_ID").unwrap_or_default();
     let deadline = client::time_left(&job)?.map(|left| Instant::now() + left - (left / 6).min(MARGIN));
     deadline.into_iter().for_each(signals::stop_at);
 
-    let reporter = Reporter { desk, part, state: Mutex::new((report.clone(), Instant::now())), log };
+    let reporter = Reporter { desk, part, state: Mutex::new((report, Instant::now())), log };
     let measure = || {
         drop(std::env::set_current_dir(&order.cwd));
         let layers = order.layers(registry)?;
-        let mut own = host_facts(layers.mentions("host.gpu"))?;
-        own.shift_remove("name");
-        let mut subject = Subject::of(layers.assuming(desk.agree_on(own)?), registry)?;
+        let (mut facts, is_first) = desk.agree_on(host_facts(layers.mentions("host.gpu"))?)?;
+        facts.shift_remove("name");
+        let mut subject = Subject { is_in_job: true, ..Subject::of(layers.assuming(facts), registry)? };
+        if is_first && let Err(error) = Sweep::complete(desk, registry, log) {
+            log.notice(Event::Warning(&format!(
+                "this node's facts call for further jobs, which `--resume` will submit: {error}"
+            )));
+        }
         let options = Options { part, shares_signals: true, ..order.options(&subject)? };
         match part {
             Part::Finals => engine::hold_finals(&mut subject, &options, &desk.run, &reporter),
@@ -86,7 +105,7 @@ pub fn serve(desk: &Desk, name: &str, registry: &Registry, log: &dyn Observer) -
     };
     // Slurm signals every process of a job, so an error may be only the first sign of being stopped.
     let outcome = measure().map_err(|error| signals::pause(Duration::from_secs(1)).err().unwrap_or(error));
-    report.share = reporter.state.lock().unwrap_or_else(PoisonError::into_inner).0.share;
+    let mut report = reporter.state.into_inner().unwrap_or_else(PoisonError::into_inner).0;
     match &outcome {
         Ok(true) => (report.is_done, report.share) = (true, 1.0),
         Ok(false) => report.starts -= 1,

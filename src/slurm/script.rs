@@ -50,7 +50,15 @@ impl Script<'_> {
         let _ = writeln!(text, "set -e\ncd {}", path(self.experiment));
         shape.setup.as_slice().iter().for_each(|lines| _ = writeln!(text, "{lines}"));
         let runner = std::env::current_exe().unwrap_or_else(|_| "runner".into());
-        let _ = writeln!(text, "exec {} job {} {}", path(&runner), path(self.run), self.name);
+        // Linux marks the path so once the file has been replaced, as by an upgrade.
+        let runner = runner.to_string_lossy();
+        let _ = writeln!(
+            text,
+            "exec {} job {} {}",
+            quote(runner.trim_end_matches(" (deleted)")),
+            path(self.run),
+            self.name
+        );
         text
     }
 }

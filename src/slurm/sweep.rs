@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use indexmap::IndexMap;
 
@@ -62,14 +63,7 @@ impl<'a> Sweep<'a> {
         let facts = known.clone().map_or_else(|| client::guess_facts(&layers), Ok)?;
         let (mut subject, tasks) = plan(layers, &order, facts, &Ledger::default(), registry)?;
         let options = order.options(&subject)?;
-        order.sources = Key::of(
-            &subject
-                .files
-                .take_new()
-                .into_iter()
-                .filter(|file| Path::new(&file.path).is_relative())
-                .collect::<Vec<_>>(),
-        );
+        order.sources = Key::of(&subject.files.take_new());
 
         let folder = folder()?;
         let desk = Desk::of(&folder);
@@ -89,7 +83,9 @@ impl<'a> Sweep<'a> {
         }
         let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.key() != order.key());
         let parts: Vec<Part> = ledger.by_part().into_keys().collect();
-        if !desk.is_cancelled() && Survey::take(&desk, &mut ledger, parts.into_iter())?.is_live() {
+        if desk.is_cancelled() {
+            see_off(&desk, &mut ledger, &parts)?;
+        } else if Survey::take(&desk, &mut ledger, parts.into_iter())?.is_live() {
             if has_changed || order.retry_failed {
                 observer.notice(Event::Warning("jobs are still under way, so they go on as they were submitted; resume again when they are done, or `runner cancel` them first"));
             }
@@ -142,6 +138,31 @@ impl<'a> Sweep<'a> {
         })
     }
 
+    /// Submits the jobs that only a compute node's facts have shown to be needed, unless a waiting runner does.
+    pub(super) fn complete(desk: &Desk, registry: &'a Registry, observer: &'a dyn Observer) -> Result<()> {
+        let mut sweep = Self::as_submitted(desk.clone(), None, registry, observer)?;
+        let unsubmitted = |sweep: &Self| -> Result<Vec<Part>> {
+            let is_open = |part: &Part| !desk.report(*part).is_ok_and(|report| report.is_done);
+            let ledger = desk.ledger()?;
+            Ok(sweep.tasks.parts().filter(|part| !ledger.by_part().contains_key(part)).filter(is_open).collect())
+        };
+        while !unsubmitted(&sweep)?.is_empty() {
+            let Some(claim) = desk.claim(Part::Whole)? else {
+                signals::pause(Duration::from_secs(1))?;
+                continue;
+            };
+            sweep = Self::as_submitted(desk.clone(), Some(claim), registry, observer)?;
+            sweep.arrange_journals()?;
+            let mut parts = unsubmitted(&sweep)?;
+            // Finals that are queued already wouldn't wait for the new jobs.
+            parts
+                .extend((sweep.tasks.contains(Part::Finals) && !parts.contains(&Part::Finals)).then_some(Part::Finals));
+            let earlier = sweep.ledger.submissions.iter().filter_map(|submission| submission.id).collect();
+            return sweep.submit(&parts, earlier);
+        }
+        Ok(())
+    }
+
     /// Where each part stands. If nobody is following the run, the points of jobs that are gone are marked as lost.
     pub fn status(desk: Desk, registry: &'a Registry, observer: &'a dyn Observer) -> Result<IndexMap<Part, Standing>> {
         client::require()?;
@@ -184,6 +205,12 @@ impl<'a> Sweep<'a> {
     pub(super) fn submit(&mut self, parts: &[Part], mut alive: Vec<u64>) -> Result<()> {
         let (limit, before) = (client::array_limit()?, self.ledger.submissions.len());
         for parts in Tasks::arrays(parts, limit) {
+            // They can't be made to wait for a job whose id isn't known yet.
+            if parts == [Part::Finals]
+                && self.ledger.submissions[before..].iter().any(|submission| submission.id.is_none())
+            {
+                continue;
+            }
             let (name, shape) = (format!("runner-{:012x}", rand::random::<u64>() >> 16), self.tasks.shape(parts[0]));
             let tasks = (limit > 0).then_some(parts.len());
             let script = Script {
@@ -222,6 +249,9 @@ impl<'a> Sweep<'a> {
                         .drain(before..)
                         .try_for_each(|submission| client::cancel(&submission.name))?;
                     self.desk.set_ledger(&self.ledger)?;
+                    if !self.ledger.has_begun && self.ledger.submissions.is_empty() {
+                        self.desk.withdraw();
+                    }
                     return Err(Error::machine(format!("Slurm refused the job: {words}"))
                         .help(format!("its script is {}", path.display())));
                 }
@@ -233,7 +263,11 @@ impl<'a> Sweep<'a> {
     }
 
     pub(super) fn give_up(&self, part: Part, standing: &Standing) -> Result<()> {
-        let reason = format!("its Slurm job ended before the point was done: {}", standing.state());
+        let output =
+            standing.submission.as_ref().map(|(name, task)| self.desk.output(name, *task)).filter(|path| path.exists());
+        let output =
+            output.map(|path| format!("; see {}", disk::relative(&path, &self.desk.run).display())).unwrap_or_default();
+        let reason = format!("its Slurm job ended before the point was done: {}{output}", standing.state());
         Stub::open(&self.subject, &self.desk.run, part)?
             .map_or(Ok(()), |stub| stub.lose(self.tasks.points(part), &reason))
     }
@@ -241,6 +275,20 @@ impl<'a> Sweep<'a> {
     pub fn folder(&self) -> &Path {
         &self.desk.run
     }
+}
+
+/// Makes sure that a cancelled run's jobs are gone, before they are forgotten.
+fn see_off(desk: &Desk, ledger: &mut Ledger, parts: &[Part]) -> Result<()> {
+    for _ in 0..60 {
+        let survey = Survey::take(desk, ledger, parts.iter().copied())?;
+        if survey.standings.values().all(|standing| !matches!(standing.phase, Phase::Alive | Phase::Unknown)) {
+            return Ok(());
+        }
+        cancel(desk)?;
+        signals::pause(Duration::from_secs(2))?;
+    }
+    Err(Error::machine("the jobs that were cancelled don't seem to end")
+        .help("resume once `runner status` shows that they have"))
 }
 
 /// Ends a run's jobs. What they measured is kept.

@@ -19,6 +19,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// How long the queue must lack a job that `sbatch` didn't confirm.
 const UNCONFIRMED: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(30 * 60);
+const MOST_WARNINGS: usize = 100;
 /// Reasons for which a job stays pending until somebody acts.
 const STUCK: [&str; 6] =
     ["PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "MaxWall", "BadConstraints", "eld"];
@@ -88,9 +89,12 @@ impl Sweep<'_> {
     fn due(&mut self, survey: &Survey, watch: &mut Watch) -> Result<Vec<Part>> {
         self.heed_silence(survey, watch)?;
         let mut due = Vec::new();
+        let is_any_unconfirmed =
+            survey.standings.values().any(|standing| matches!(standing.phase, Phase::Unconfirmed | Phase::Unknown));
         let shards_are_done =
             survey.standings.iter().all(|(part, standing)| *part == Part::Finals || standing.phase == Phase::Done);
         for (part, standing) in &survey.standings {
+            standing.report.failures.iter().for_each(|failure| self.warn(watch, failure.clone()));
             if let Some((cause, message)) = &standing.report.error {
                 return self.abort(Error::new(*cause, format!("on {}: {message}", standing.report.node)));
             }
@@ -109,6 +113,7 @@ impl Sweep<'_> {
             let waited = since.1.elapsed();
             match standing.phase {
                 _ if watch.abandoned.contains(part) => {}
+                Phase::Unsubmitted if *part == Part::Finals && is_any_unconfirmed && due.is_empty() => {}
                 Phase::Unsubmitted => due.push(*part),
                 // Finals that find a shard unfinished leave at once.
                 _ if *part == Part::Finals && !shards_are_done => {
@@ -154,7 +159,8 @@ impl Sweep<'_> {
     fn check_that_it_started(&self, standing: &Standing) -> Result<()> {
         let has_run =
             standing.entry.as_ref().is_some_and(|entry| entry.state.is("FAILED") || entry.state.is("COMPLETED"));
-        let Some((name, task)) = standing.submission.as_ref().filter(|_| has_run && standing.report.node.is_empty())
+        let Some((name, task)) =
+            standing.submission.as_ref().filter(|(name, _)| has_run && standing.report.submission != *name)
         else {
             return Ok(());
         };
@@ -200,7 +206,7 @@ impl Sweep<'_> {
     }
 
     fn warn(&self, watch: &mut Watch, text: String) {
-        if !watch.warned.contains(&text) {
+        if !watch.warned.contains(&text) && watch.warned.len() < MOST_WARNINGS {
             self.observer.notice(Event::Warning(&text));
             watch.warned.insert(text);
         }

@@ -165,8 +165,19 @@ fn tuned(run: &Run, varying: &[usize]) -> Option<String> {
         ([winner], [problem]) => {
             let (name, unit) = (&run.metrics[metric].name, run.metrics[metric].unit.as_deref());
             let figure = quantity(run.median(*winner, Phase::Final, metric)?, unit);
+            let is_tied_with_baseline = run
+                .winner(problem)
+                .zip(problem.baseline)
+                .is_some_and(|(winner, baseline)| winner.ties.contains(&baseline));
             let gain = match run.speedup(*winner, Phase::Final) {
                 _ if problem.baseline == Some(*winner) => " It is the baseline.".into(),
+                Some(gain) if is_tied_with_baseline => {
+                    let setting = setting(run, *winner, varying);
+                    return Some(format!(
+                        "Nothing clearly beats the baseline. {setting} leads, with {name} at {figure} and a speed-up of {}.",
+                        with_interval(gain, Some("×"))
+                    ));
+                }
                 Some(gain) => format!(" Its speed-up over the baseline is {}.", with_interval(gain, Some("×"))),
                 None => String::new(),
             };

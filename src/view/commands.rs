@@ -3,11 +3,11 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{count, printable};
-use crate::document::inline;
+use crate::document::{Node, inline};
 use crate::error::Result;
 use crate::experiment::Case;
 use crate::expr::quote;
-use crate::model::Value;
+use crate::model::{Bindings, Value};
 use crate::published::{Kept, Manifest};
 
 const COMMANDS: [&str; 5] = ["build", "setup", "run", "shell", "teardown"];
@@ -18,7 +18,19 @@ pub fn commands(cases: &[Case], manifest: &Manifest, most: usize) -> Result<Stri
         COMMANDS.iter().map(|key| ((*key).into(), IndexSet::new())).collect();
     for case in cases {
         let Value::Table(table) = case.outline()? else { continue };
-        for (key, value) in table.iter().filter(|(_, value)| holds_text(value)) {
+        // One rendering doesn't show what differs between samples or ranks.
+        let written = case.backend_table();
+        let varies = |node: &Node| {
+            node.templates()
+                .iter()
+                .any(|(template, _)| template.paths().iter().any(|path| path == "sample" || path == "rank"))
+        };
+        let varying: Bindings = written
+            .entries()
+            .filter(|(_, entry)| varies(&entry.node))
+            .map(|(key, entry)| (key.into(), entry.node.to_value()))
+            .collect();
+        for (key, value) in table.iter().chain(&varying).filter(|(_, value)| holds_text(value)) {
             settings.entry(key.clone()).or_default().insert(match value {
                 Value::List(words) if COMMANDS.contains(&key.as_str()) => {
                     words.iter().map(|word| quote(&word.to_string())).collect::<Vec<_>>().join(" ")

@@ -43,7 +43,7 @@ fn follow(page: &str, lab: Lab) {
         let name = body
             .lines()
             .next()
-            .and_then(|line| line.strip_prefix("# "))
+            .and_then(|line| line.strip_prefix("# ").or(line.strip_prefix("// ")))
             .filter(|name| name.contains('.') && !name.contains(' '));
         match (language.as_str(), name) {
             ("sh", _) => {

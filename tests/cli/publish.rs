@@ -190,3 +190,30 @@ fn a_search_is_reproduced_by_its_winners_and_the_published_points_are_kept() {
     assert_eq!(column(&all, "n"), column(&lab.rows("show pub"), "n"));
     assert!(all.iter().all(|row| row["verdict"] == "reproduced"), "{all:?}");
 }
+
+#[test]
+fn what_git_ignores_is_published_only_if_it_is_asked_for() {
+    let lab = Lab::with(
+        "backend.command = { shell = '. ./.env; python3 ../main.py {{ sample }}', cwd = 'work', inputs = ['.'] }\nmeasure.repeat = 1",
+    );
+    lab.write("work/.env", "TOKEN=hunter22");
+    lab.write("runner.toml", "slurm.account = 'grant7'");
+    lab.write("main.py", "import helper");
+    lab.write("helper.py", "");
+    lab.write(".gitignore", ".env\nrunner.toml\nresults\ncache\n__pycache__\n");
+    lab.shell("git init -q && git add . && git commit -qm one").exits(0);
+    lab.runner("run e.toml").exits(0);
+    lab.runner("publish e.toml --to results/all")
+        .exits(0)
+        .says("work/.env is hidden or ignored")
+        .says("Copied 3 files");
+    lab.shell("grep -rE 'hunter22|grant7' results/all").exits(1);
+
+    lab.edit("e.toml", "'. ./.env; python3", "'python3");
+    lab.runner("run e.toml --set backend.command.inputs=[]").exits(0);
+    lab.runner("publish e.toml --to results/few").exits(0).says("main.py seems to need helper.py");
+    lab.runner("run e.toml --set 'backend.command.inputs=[\"helper.py\"]'").exits(0);
+    lab.runner("publish e.toml --to results/enough").exits(0);
+    lab.runner("reproduce results/enough").exits(2).says("shell: python3 ../main.py {{ sample }}");
+    lab.runner("reproduce results/enough -y --set reference.atol=100").exits(0);
+}

@@ -82,7 +82,19 @@ fn published_results_go_stale_only_when_their_points_change() {
     lab.shell("cd repo && \"$RUNNER\" run experiments/e.toml && \"$RUNNER\" publish experiments/e.toml --to results/paper && rm -r results/runs && git add results && git commit -qm two").exits(0);
     let plan = || lab.runner("plan repo/experiments/e.toml --against main").exits(0);
     lab.edit("repo/experiments/e.toml", "[1, 2, 3]", "[1, 2, 3, 4]");
-    lab.edit("repo/experiments/e.toml", "[profile.quick]", "[[override]]\nwhen = 'n == 4'\nmeasure.warmup = 2");
+    lab.edit(
+        "repo/experiments/e.toml",
+        "[profile.quick]",
+        "[derived]\nunused = 'n'\n[[override]]\nwhen = 'n == 4'\nmeasure.warmup = 2",
+    );
+    lab.shell("mkdir -p repo/other/experiments && cp repo/experiments/*.txt repo/other/experiments && echo 'backend.command.run = [\"true\"]' > repo/other/experiments/e.toml").exits(0);
+    assert!(!lab.runner("plan repo/other/experiments/e.toml --against main").exits(0).stdout.contains("stale"));
+    lab.shell("cd repo/experiments && mv table.txt other.sh").exits(0);
+    lab.runner("plan repo/experiments/e.toml --against main").exits(0).prints("experiments/table.txt is gone");
+    lab.edit("repo/experiments/e.toml", "[\"work.sh\"]", "[\"*.sh\"]");
+    plan().prints("experiments/other.sh is new");
+    lab.edit("repo/experiments/e.toml", "[\"*.sh\"]", "[\"work.sh\"]");
+    lab.shell("cd repo/experiments && mv other.sh table.txt").exits(0);
     assert!(!plan().prints("going by paper").stdout.contains("stale"));
     lab.edit("repo/experiments/e.toml", "[1, 2, 3, 4]", "[1, 2, 4]");
     plan().prints("results/paper: 1 of its 3 points are no longer on the grid");
@@ -164,4 +176,9 @@ fn the_workflow_posts_the_plan_and_fails_on_a_regression() {
     lab.shell("cd repo && echo 'echo $(($1 * 2))' > experiments/work.sh && git commit -qam slower").exits(0);
     run("Measure").exits(1);
     assert!(lab.read("summary.md").contains("3 worse"));
+    lab.edit("repo/experiments/e.toml", "\"local.dat\"", "\"-O0\"");
+    run("Measure").exits(1);
+    assert!(lab.read("summary.md").contains("that change is NOT measured"));
+    // A comparison is no run to go on with.
+    assert!(!lab.runner("run repo/experiments/e.toml --resume").exits(0).stderr.contains("resuming"));
 }

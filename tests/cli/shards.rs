@@ -44,6 +44,9 @@ fn shards_add_up_to_the_whole_run() {
         json!([8, 8, 8])
     );
 
+    lab.runner("run e.toml --resume --set \"claims.c=at(kind='a', n=1).v_max < 2\"").exits(0).prints("c: holds");
+    lab.runner("run e.toml --resume --set params.n=7").exits(2).says("--shard I/3");
+
     // A grown grid is dealt anew, and what other shards measured still counts.
     (1..=3).for_each(|number| shard(&lab, "--resume --set 'params.n={from=1,to=8}'", number, 3));
     assert_eq!(column(&lab.rows("show e.toml"), "samples"), json!(vec![2; 16]));

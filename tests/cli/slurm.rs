@@ -282,6 +282,8 @@ fn what_cannot_work_is_told_with_its_cause() {
     let cluster = Cluster::start();
     let lab = cluster.lab(FILE);
     lab.runner("run e.toml --on slurm --out run --set slurm.partition=none").exits(3).says("invalid partition");
+    lab.runner("show run").exits(2).says("holds no run");
+    lab.runner("run e.toml --on slurm --fail-fast --set backend.command.shell=absent").exits(1).says("failed at n=");
     lab.runner("run e.toml --on slurm --out run --set 'slurm.setup=module load nothing'")
         .exits(3)
         .says("module: command not found");
@@ -296,4 +298,33 @@ fn what_cannot_work_is_told_with_its_cause() {
         .exits(3)
         .says("the compute nodes can't see");
     await_empty_queue(&lab);
+}
+
+#[test]
+fn the_first_job_submits_what_the_login_node_could_not_foresee() {
+    let cluster = Cluster::start();
+    let lab = cluster.lab(&format!("{FILE}setup = 'export CORES={{{{ host.cores }}}}'\n[objective]\nminimize = 'v'"));
+    intercept(&lab, "sinfo", "echo 'main*|977|1|(null)'");
+    lab.runner("run e.toml --on slurm --detach").exits(0);
+    await_empty_queue(&lab);
+    assert!(!lab.runner("show e.toml --best").exits(0).prints("\n1 ").stderr.contains("unfinished"));
+    lab.runner("plan e.toml --on slurm --set 'slurm.setup=export N={{ n }}'").exits(2).says("finalists together");
+}
+
+#[test]
+fn resuming_ends_jobs_that_outlived_a_cancel_and_notices_another_setup() {
+    let cluster = Cluster::start();
+    let lab = held(&cluster);
+    lab.runner("run e.toml --on slurm --detach").exits(0);
+    await_both_jobs(&lab);
+    intercept(&lab, "scancel", "echo 'Socket timed out' >&2; exit 1");
+    lab.runner("cancel e.toml").exits(3).says("Socket timed out");
+    lab.shell("rm bin/scancel").exits(0);
+    lab.runner("run e.toml --resume --detach").exits(0);
+    assert_eq!(lab.shell("squeue --noheader --array").stdout.lines().count(), 2);
+    release(&lab);
+    lab.runner("run e.toml --resume").exits(0);
+    assert_whole(&lab, "e.toml");
+    lab.runner("run e.toml --resume --set slurm.setup=pwd").exits(0);
+    assert_eq!(lab.read("taken").lines().count(), 64);
 }

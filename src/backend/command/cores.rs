@@ -55,7 +55,7 @@ pub fn share_out(table: &Table, copies: &mut [Program]) -> Result<Option<String>
             .then(|| format!("some points have more threads than the {cores} cores, so their processes share cores")));
     }
     let Some(sets) = Topology::get().assign(copies.len(), threads).filter(|_| wanted <= cores) else {
-        let asked = format!("{} processes × {threads} threads need {wanted} cores", copies.len());
+        let asked = format!("{} × {threads} threads need {wanted} cores", copies.len());
         return Err(Failure::unsupported(format!(
             "{asked}, and only {cores} are usable; set `pin = false` to oversubscribe"
         )));

@@ -48,10 +48,14 @@ impl Section {
             ("Tolerance", Some(reference.tolerance.to_string())),
         ];
         let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), fact?))).collect();
-        let beside = [Block::Facts(facts), Block::Table(table::bearings(run, &bearings))];
+        let mut by_metric: IndexMap<&str, Vec<_>> = IndexMap::new();
+        bearings.iter().for_each(|bearing| by_metric.entry(&bearing.figure.metric).or_default().push(bearing.clone()));
+        let beside = [Block::Facts(facts)]
+            .into_iter()
+            .chain(by_metric.values().map(|bearings| Block::Table(table::bearings(run, bearings))));
         [
             Self::new("Claims", verdicts(run.claims().iter().map(|claim| (claim, String::new())))),
-            Self::new("Reference", beside.into_iter().filter(|_| !bearings.is_empty())),
+            Self::new("Reference", beside.filter(|_| !bearings.is_empty())),
         ]
     }
 }

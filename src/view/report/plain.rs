@@ -41,7 +41,9 @@ impl Section {
             Block::WideTable(table) => rows(table, true),
             Block::Plots(_) => String::new(),
         };
-        let body: String = self.blocks.into_iter().map(block).collect();
+        let is_table = |block: &Block| matches!(block, Block::Table(_) | Block::Listing(_) | Block::WideTable(_));
+        let gap = if self.blocks.iter().any(is_table) { "\n" } else { "" };
+        let body = self.blocks.into_iter().map(block).collect::<Vec<String>>().join(gap);
         (!body.is_empty()).then(|| if self.title.is_empty() { body } else { heading(&self.title, colour) + &body })
     }
 }
