@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::model::{Bindings, Value, describe_bindings};
 use crate::protocol::kernel::Type;
 
-const NAMES: [&str; 10] =
+pub const NAMES: [&str; 10] =
     ["length", "batch", "direction", "real", "inplace", "precision", "istride", "idist", "ostride", "odist"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -254,6 +254,16 @@ fn the_tuners_list_is_a_suite() {
 }
 
 #[test]
+fn a_spreadsheet_is_a_suite_and_a_slip_in_its_header_is_told() {
+    let lab = tuning("{ file = 'suite.csv' }");
+    lab.write("suite.csv", "length,batch,nbatch\n\"[4, 6]\",1e1,5\n");
+    lab.runner("run e.toml").exits(0).says("doesn't read `nbatch`; did you mean `batch`?");
+    let row = &lab.rows("show e.toml --samples")[0];
+    let flops = number(row, "gflops") * number(row, "time") * 1e9;
+    assert!((flops / (5.0 * 24.0 * 24_f64.log2() * 10.0) - 1.0).abs() < 1e-9, "{row}");
+}
+
+#[test]
 fn a_lookup_takes_the_exact_problem_then_any_batch_unless_that_is_exact_only() {
     let lab =
         tuning("[{ length = 12, batch = 4 }, { length = 12, batch = 900 }, { length = 20, batch = 4, exact = true }]");

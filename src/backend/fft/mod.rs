@@ -8,7 +8,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -53,7 +53,7 @@ pub struct Fft {
     plans: Arc<Plans>,
     compiler: Compiler,
     client: Client,
-    warnings: Vec<String>,
+    warnings: IndexSet<String>,
 }
 
 /// A point with everything resolved.
@@ -72,7 +72,7 @@ impl Fft {
         let (libraries, shortlist) = (libraries(device.api)?, document.fixed::<NonZeroUsize>("shortlist")?);
         let missing = libraries.iter().filter_map(|(_, version)| version.clone().err());
         let warnings = match &device.problem {
-            Some(problem) => vec![format!("planned with the facts of a typical GPU, since {problem}")],
+            Some(problem) => IndexSet::from([format!("planned with the facts of a typical GPU, since {problem}")]),
             None => missing.map(|remedy| format!("one library doesn't compete, since {remedy}")).collect(),
         };
         let target =
@@ -148,6 +148,10 @@ impl Backend for Fft {
 
     fn recipe(&mut self, case: &Case) -> Result<Recipe> {
         let Resolved { problem, plan, table, toolchain } = self.resolve(case)?;
+        let slip = |(name, _): (&String, &crate::Value)| {
+            Some(format!("the FFT backend doesn't read `{name}`; did you mean `{}`?", fft::misspelt(name)?))
+        };
+        self.warnings.extend(case.values().filter_map(slip));
         let api = toolchain.device.api;
         let solver = plan.map(|plan| task::solver(&problem, &plan, &table, api));
         let library = match &solver {

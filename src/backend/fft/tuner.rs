@@ -67,8 +67,8 @@ fn row(problem: &Json, file: &Json) -> Result<Bindings> {
             (_, Json::Null) => continue,
             // The store must see one problem, however its length is written.
             ("length", Json::Array(lengths)) if lengths.len() == 1 => serde_json::from_value(lengths[0].clone()),
-            ("direction", _) if *json == -1 => Ok("forward".into()),
-            ("direction", _) if *json == 1 => Ok("backward".into()),
+            ("direction", _) if json.as_f64() == Some(-1.0) => Ok("forward".into()),
+            ("direction", _) if json.as_f64() == Some(1.0) => Ok("backward".into()),
             _ => serde_json::from_value(json.clone()),
         };
         row.insert(name.into(), value.map_err(|_| Error::input(format!("`{name}` can't be {json}")))?);
