@@ -18,9 +18,7 @@ use super::subject::{Planned, Subject};
 use crate::error::{Error, Result};
 use crate::grid::Point;
 use crate::journal::{self, Declared, History, Journal, Part};
-use crate::model::{
-    End, Failure, Finish, InputFile, Key, Phase, PointRecord, Record, Start, Status, Stopped, describe_bindings,
-};
+use crate::model::{End, Failure, Finish, InputFile, Key, Phase, PointRecord, Record, Start, Status, Stopped};
 
 /// Measures the finalists of each problem that was dealt to several shards, together on this
 /// machine. It does nothing, and says `false`, while a shard is unfinished.
@@ -50,7 +48,7 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
     let mut bench = Bench::open(subject, &options, folder, observer)?;
     bench.begin([], None)?;
     let measured = shared.into_iter().try_for_each(|(problem, points)| {
-        let name = describe_bindings(&experiment.problem_of(&points[0].case.point));
+        let name = experiment.describe_problem(&experiment.problem_of(&points[0].case.point));
         let entrants: Vec<_> =
             points.into_iter().map(|planned| bench.enter(planned, problem, Stage::Explore)).collect();
         decide(&mut bench, problem, &name, &entrants, &[])

@@ -19,7 +19,7 @@ use super::subject::{Planned, Subject};
 use crate::error::Result;
 use crate::grid::Grid;
 use crate::journal::Part;
-use crate::model::{Bindings, Key, Share, describe_bindings};
+use crate::model::{Bindings, Key, Share};
 
 /// A problem and its identified points.
 struct Problem {
@@ -146,8 +146,10 @@ fn carry_over(bench: &mut Bench<'_>, problems: &IndexMap<Key, Problem>) -> Resul
 
 fn measure(bench: &mut Bench<'_>, problems: IndexMap<Key, Problem>, carried: &[Arc<Planned>]) -> Result<()> {
     let mut explorer = Explorer::new(&bench.subject.experiment);
-    let names: IndexMap<Key, String> =
-        problems.iter().map(|(key, problem)| (*key, describe_bindings(&problem.values))).collect();
+    let names: IndexMap<Key, String> = problems
+        .iter()
+        .map(|(key, problem)| (*key, bench.subject.experiment.describe_problem(&problem.values)))
+        .collect();
     let shared: HashSet<Key> = problems.iter().filter(|(_, problem)| problem.is_shared).map(|(key, _)| *key).collect();
     for (key, problem) in problems.iter().filter(|_| bench.assessor.needs_baseline).collect::<Vec<_>>() {
         let Some(baseline) = &problem.foreign_baseline else { continue };
@@ -187,7 +189,7 @@ fn search(
         as usize
         + USUAL_FINALISTS;
     for (index, (key, problem)) in problems.iter().enumerate() {
-        let name = describe_bindings(&problem.values);
+        let name = bench.subject.experiment.describe_problem(&problem.values);
         bench.observer.notice(Event::Stage(&name));
         bench.forecast.expect_only((problems.len() - index) * each);
         let quest = Quest {

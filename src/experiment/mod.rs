@@ -26,7 +26,7 @@ use crate::document::{Kind, Node, OneOrMany};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Vocabulary};
 use crate::grid::Grid;
-use crate::model::{Better, Bindings, Goal, Layout, Value};
+use crate::model::{Better, Bindings, Goal, Layout, Value, describe_bindings};
 
 #[derive(Debug)]
 pub struct Experiment {
@@ -114,6 +114,11 @@ impl Experiment {
     /// The parameters that name a point's problem.
     pub fn problem_of(&self, point: &[Value]) -> Bindings {
         self.per.iter().map(|slot| (self.grid.names()[*slot].clone(), point[*slot].clone())).collect()
+    }
+
+    /// A problem's values, without those that every problem has.
+    pub fn describe_problem(&self, problem: &Bindings) -> String {
+        describe_bindings(problem.iter().filter(|(name, _)| !self.grid.is_constant(name)))
     }
 
     /// Whether tuning chooses a parameter's value.

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod helpers;
 mod order;
+mod quantities;
 mod scope;
 mod shell;
 mod template;
@@ -53,14 +54,15 @@ impl Expr {
             return Err(Error::input(format!("an expression is limited to {} bytes", limits::EXPRESSION_BYTES))
                 .help("name its parts under [derived]"));
         }
-        let program = ENVIRONMENT.compile_expression_owned(text.to_owned()).map_err(|error| {
-            let error = explain(&error);
-            match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
-                Some("{{") => error.help("this is a bare expression: leave out the `{{ }}`"),
-                Some(_) => error.help("logic is spelled `and`, `or` and `not`"),
-                None => error.help("write an expression such as `width * height <= 1024`"),
-            }
-        })?;
+        let program =
+            ENVIRONMENT.compile_expression_owned(quantities::in_numbers(text).into_owned()).map_err(|error| {
+                let error = explain(&error);
+                match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
+                    Some("{{") => error.help("this is a bare expression: leave out the `{{ }}`"),
+                    Some(_) => error.help("logic is spelled `and`, `or` and `not`"),
+                    None => error.help("write an expression such as `width * height <= 1024`"),
+                }
+            })?;
         let paths = sorted(program.undeclared_variables(true));
         Ok(Self(Arc::new(Compiled { text: text.into(), program, paths })))
     }

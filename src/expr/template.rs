@@ -83,7 +83,7 @@ impl Template {
 
     fn compile(text: &str, for_shell: bool) -> Result<Self> {
         let mut environment = if for_shell { SHELL.clone() } else { PLAIN.clone() };
-        environment.add_template_owned(NAME, text.to_owned()).map_err(|error| {
+        environment.add_template_owned(NAME, super::quantities::in_conditions(text).into_owned()).map_err(|error| {
             located(&error, text).help("to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`")
         })?;
         let paths = environment.get_template(NAME).map(|template| sorted(template.undeclared_variables(true)));

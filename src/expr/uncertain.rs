@@ -78,6 +78,7 @@ impl Known {
 impl Uncertain {
     /// `finders` name the functions that look a point up.
     pub fn compile(text: &str, finders: &[&str], facts: &Bindings) -> Result<Self> {
+        let text = &*super::quantities::in_numbers(text);
         Expr::parse(text)?;
         let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::explain(&error))?;
         Compiler { finders, facts }.term(&tree).map(Self)

@@ -91,8 +91,7 @@ impl Sweep<'_> {
         let mut due = Vec::new();
         let is_any_unconfirmed =
             survey.standings.values().any(|standing| matches!(standing.phase, Phase::Unconfirmed | Phase::Unknown));
-        let shards_are_done =
-            survey.standings.iter().all(|(part, standing)| *part == Part::Finals || standing.phase == Phase::Done);
+        let shards = || survey.standings.iter().filter(|(part, _)| **part != Part::Finals);
         for (part, standing) in &survey.standings {
             standing.report.failures.iter().for_each(|failure| self.warn(watch, failure.clone()));
             if let Some((cause, message)) = &standing.report.error {
@@ -116,13 +115,13 @@ impl Sweep<'_> {
                 Phase::Unsubmitted if *part == Part::Finals && is_any_unconfirmed && due.is_empty() => {}
                 Phase::Unsubmitted => due.push(*part),
                 // Finals that find a shard unfinished leave at once.
-                _ if *part == Part::Finals && !shards_are_done => {
-                    if survey.standings.iter().all(|(other, standing)| {
-                        other == part || standing.phase == Phase::Done || watch.abandoned.contains(other)
-                    }) {
-                        standing.submission.iter().try_for_each(|(name, _)| client::cancel(name))?;
-                        watch.abandoned.insert(*part);
-                    }
+                _ if *part == Part::Finals
+                    && shards()
+                        .any(|(shard, standing)| standing.phase != Phase::Done && !watch.abandoned.contains(shard)) => {
+                }
+                _ if *part == Part::Finals && shards().any(|(_, standing)| standing.phase != Phase::Done) => {
+                    standing.submission.iter().try_for_each(|(name, _)| client::cancel(name))?;
+                    watch.abandoned.insert(*part);
                 }
                 Phase::Unconfirmed if waited >= UNCONFIRMED && standing.tries >= self.tasks.shape(*part).tries() => {
                     return self.abort(

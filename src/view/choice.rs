@@ -91,7 +91,7 @@ impl<'r> Chooser<'r> {
             return run.facets();
         }
         if run.is_tuning() {
-            return run.problems.iter().map(|problem| (problem.values.clone(), problem.members.clone())).collect();
+            return run.problems.iter().map(|problem| (self.name_of(problem), problem.members.clone())).collect();
         }
         let everyone: Vec<usize> = (0..run.points.len()).collect();
         let further: Vec<usize> = self.shape(&everyone).map(|(_, _, further)| further).unwrap_or_default();
@@ -154,6 +154,12 @@ impl<'r> Chooser<'r> {
         Some(Chart { fixed: fixed.clone(), ..chart })
     }
 
+    /// Of several problems, each is named by what tells them apart.
+    fn name_of(&self, problem: &Problem) -> Bindings {
+        let varies = |name: &String| self.varying.iter().any(|slot| self.run.layout().params[*slot] == *name);
+        problem.values.clone().into_iter().filter(|(name, _)| self.run.problems.len() == 1 || varies(name)).collect()
+    }
+
     fn best_so_far(&self, problem: &Problem) -> Option<Chart> {
         let (run, metric) = (self.run, self.run.objective()?);
         let cell =
@@ -161,7 +167,7 @@ impl<'r> Chooser<'r> {
         let cells = problem.members.iter().enumerate().map(cell).collect();
         let x = Axis::counting("points visited", problem.members.len());
         let chart = Chart::new(self.metric(metric), Form::BestSoFar, x, None, cells);
-        Some(Chart { fixed: problem.values.clone(), title: format!("best so far: {}", chart.title), ..chart })
+        Some(Chart { fixed: self.name_of(problem), title: format!("best so far: {}", chart.title), ..chart })
     }
 
     fn winners(&self) -> Option<Chart> {

@@ -27,7 +27,7 @@ fn a_claim_is_decided_only_where_the_intervals_agree() {
     let claims = [
         ("at(kind='a', n=10).v < at(kind='a', n='1 KiB').v", "holds"),
         ("at(kind='a', n=10).v < at(kind='a', n=11).v", "inconclusive"),
-        ("at(kind='a', n=10).v > 12", "false"),
+        ("at(kind='a', n=10).v < '9 B'", "false"),
         ("best(kind='b').speedup > 50 and best(kind='b').n == 10", "holds"),
         ("baseline(kind='a').v_min == 1024", "holds"),
         ("at(kind='b', n=11).v > 0", "inconclusive"),

@@ -234,6 +234,8 @@ impl Backend for Fft {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        self.warnings.drain(..).chain(self.client.take_warnings()).collect()
+        let slowed = cfg!(debug_assertions)
+            .then(|| "this is a debug build, in which RustFFT is far too slow; use `--release`".into());
+        self.warnings.drain(..).chain(self.client.take_warnings()).chain(slowed).collect()
     }
 }
