@@ -204,6 +204,9 @@ static EXECUTABLE: LazyLock<io::Result<File>> = LazyLock::new(|| {
 
 impl Supervisor {
     pub fn start() -> Result<Self> {
+        if cfg!(fuzzing) {
+            return Err(Error::machine("a fuzzer's input starts nothing"));
+        }
         let spawn = |command: &mut Command| {
             command.arg0("supervisor").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         };

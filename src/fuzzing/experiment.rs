@@ -1,0 +1,31 @@
+use super::{attempt, file};
+use crate::backend::Registry;
+use crate::engine::{Plan, Subject};
+use crate::experiment::{Layers, Request};
+
+/// How many points have their settings rendered.
+const POINTS: usize = 4;
+
+thread_local! {
+    static REGISTRY: (Registry, serde_json::Value) = (Registry::default(), Registry::default().schema());
+}
+
+/// An experiment file, taken as far as `runner plan` takes it. After each NUL comes a `--set`, or a profile's name.
+pub fn experiment(input: &[u8]) {
+    let mut pieces = input.split(|byte| *byte == 0);
+    let file = file("input.toml", pieces.next().unwrap_or_default());
+    let (sets, profiles) =
+        pieces.map(|piece| String::from_utf8_lossy(piece).into_owned()).partition(|piece| piece.contains('='));
+    let request = Request { file, profiles, sets };
+    REGISTRY.with(|(registry, schema)| {
+        attempt(|| {
+            let mut subject = Subject::of(Layers::read(&request, schema)?, registry)?;
+            let experiment = subject.experiment.clone();
+            let frozen = experiment.document.freeze().to_toml();
+            assert!(frozen.parse::<toml::Table>().is_ok(), "a published experiment must read back:\n{frozen}");
+            let plan = Plan::new(&experiment, &experiment.grid)?;
+            let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
+            points.take(POINTS).try_for_each(|point| subject.check(point)?.outline().map(drop))
+        });
+    });
+}

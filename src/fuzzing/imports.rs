@@ -1,0 +1,52 @@
+use std::path::Path;
+
+use super::{attempt, file};
+use crate::compare::{self, Side, Wanted};
+use crate::document::parse_assignment;
+use crate::error::Result;
+use crate::grid::Grid;
+use crate::model::Bindings;
+use crate::npy::Npy;
+use crate::published::{Manifest, Published};
+use crate::recording::Stored;
+use crate::stats::Test;
+use crate::store::Shelf;
+
+/// A file that another program or person wrote, given to every reader of such files.
+pub fn imports(input: &[u8]) {
+    let path = file("rows.csv", input);
+    attempt(|| Stored::read(&path)?.interpret(&path, &["n".into(), "width".into()]).map(drop));
+    attempt(|| compare_with_itself(&path));
+    attempt(|| rows(&path));
+    attempt(|| rows(&file("rows.json", input)));
+    attempt(|| array(&path));
+    attempt(|| store(&path));
+    let folder = file("published/published.json", input).with_file_name("");
+    file("published/checksums.b3", input);
+    attempt(|| Manifest::read(&folder).map(drop));
+    attempt(|| Published::open(&folder).map(drop));
+}
+
+fn compare_with_itself(path: &Path) -> Result<()> {
+    let side = || Side::of_file(path, &Wanted { metric: "time", params: None, may_guess: true });
+    compare::compare(side()?, side()?, &[], Test::MannWhitney, 0.01, None).map(drop)
+}
+
+fn rows(path: &Path) -> Result<()> {
+    let file = parse_assignment("rows", "params.case.file", &path.to_string_lossy())?;
+    Grid::read(&file, &Bindings::new())?.list().map(drop)
+}
+
+fn array(path: &Path) -> Result<()> {
+    let array = Npy::open(path)?;
+    let bytes = array.shape.iter().product::<u64>() as usize * array.kind.bytes();
+    array.read_into(&mut vec![0; bytes]).expect("a file that opens holds all its data");
+    Ok(())
+}
+
+fn store(path: &Path) -> Result<()> {
+    let hardware = serde_json::from_str(r#"{ "model": "", "arch": "" }"#).unwrap();
+    let entries = Shelf { path: path.into(), hardware }.read()?;
+    assert!(entries.sorted().into_iter().all(|entry| entries.get(&entry.problem) == Some(entry)));
+    Ok(())
+}

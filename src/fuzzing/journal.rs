@@ -1,0 +1,45 @@
+use std::path::Path;
+
+use super::{attempt, file};
+use crate::compare::{Comparison, Side};
+use crate::error::Result;
+use crate::journal::{self, Journal};
+use crate::model::{Finish, Phase, Record};
+use crate::results::{self, Run};
+
+/// A journal. A line without a checksum is given the right one, so that its record is believed.
+pub fn journal(input: &[u8]) {
+    let sealed = |line: &[u8]| match line.strip_prefix(b"{").filter(|rest| !rest.starts_with(b"\"crc")) {
+        Some(rest) => [format!("{{\"crc\":\"{:08x}\",", crc32fast::hash(line)).as_bytes(), rest].concat(),
+        None => line.to_vec(),
+    };
+    let lines: Vec<Vec<u8>> = input.split(|byte| *byte == b'\n').map(sealed).collect();
+    let path = file("run/journal.jsonl", &lines.join(&b'\n'));
+    drop(journal::first_start(&path));
+    attempt(|| examine(&path.with_file_name("")));
+    attempt(|| {
+        let count = || {
+            let mut count = 0;
+            journal::read(&path, |_| count += 1).map(|_| count)
+        };
+        let (before, mut writer) = (count()?, Journal::lock(&path)?);
+        writer.begin()?;
+        writer.append(&Record::Finish(Finish { time: String::new() }))?;
+        assert!(count()? > before, "appending must lose no record");
+        Ok(())
+    });
+}
+
+/// Asks of a run all that tables and reports ask.
+pub(super) fn examine(folder: &Path) -> Result<()> {
+    let run = Run::open(folder)?;
+    drop((run.claims(), run.bearings(), results::doubts(&run), run.is_negative(), run.backend()));
+    let everyone: Vec<usize> = (0..run.points.len()).collect();
+    for (point, phase) in everyone.iter().flat_map(|point| [(*point, Phase::Explore), (*point, Phase::Final)]) {
+        _ = (run.speedup(point, phase), run.estimate(point, phase, run.shown_metric()));
+    }
+    drop(run.pareto(&everyone, &(0..run.metrics.len()).collect::<Vec<_>>()));
+    drop(Comparison::of_duel(&run, run.start.threshold.unwrap_or_default()));
+    drop(Side::of_run(&run, &run.layout().watched));
+    run.outliers().map(drop)
+}

@@ -1,0 +1,58 @@
+use super::file;
+use crate::backend::Registry;
+use crate::backend::command::extract::{Extractor, line_regex};
+use crate::backend::command::rows;
+use crate::engine::Subject;
+use crate::experiment::{Case, Request};
+use crate::host::{Capture, Output};
+use crate::number;
+
+const EXPERIMENT: &str = r#"
+params = { n = 8, name = "copy" }
+backend.command.run = ["true"]
+
+[metrics]
+one = { regex = 'time[=:] *(\S+)' }
+first = { regex = '^(.*)$', take = "first" }
+mean = { regex = 'v=(\S*)|(\d+) ms', take = "mean" }
+least = { regex = '(\S+) s\b', take = "min", from = "stderr" }
+flat = { json = "time" }
+deep = { json = "stats.rates.1" }
+"#;
+
+struct Readers {
+    extractors: Vec<Extractor>,
+    table: regex::Regex,
+    case: Case,
+}
+
+thread_local!(static READERS: Readers = readers());
+
+fn readers() -> Readers {
+    let request = Request { file: file("metrics.toml", EXPERIMENT.as_bytes()), ..Request::default() };
+    let experiment = Subject::load(&request, &Registry::default()).unwrap().experiment;
+    let declared = experiment.document.declared_metrics().unwrap().into_iter();
+    Readers {
+        extractors: declared
+            .map(|(name, table)| Extractor::new(&name, table, &experiment.document.root).unwrap())
+            .collect(),
+        table: line_regex(r"^(?<name>\w+) +(?<n>\S+) +(?<rate>\S+)?").unwrap(),
+        case: Case::new(&experiment, experiment.grid.first().unwrap().unwrap()).unwrap(),
+    }
+}
+
+/// What a program printed.
+pub fn metrics(input: &[u8]) {
+    let capture = Capture::of_file(&file("output", input)).unwrap();
+    let (text, output) = (capture.text(), Output { stdout: capture.clone(), stderr: capture });
+    if let Ok(number) = number::parse(&text) {
+        assert_eq!(number::parse(&number.to_string()), Ok(number));
+    }
+    drop(output.last_words());
+    READERS.with(|Readers { extractors, table, case }| {
+        for extractor in extractors {
+            assert!(!extractor.read(&output, None).is_ok_and(f64::is_nan));
+        }
+        drop(rows::pick(table, &table.captures_iter(&text).collect::<Vec<_>>(), case));
+    });
+}
