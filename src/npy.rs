@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -17,13 +17,29 @@ pub struct Npy {
     data: BufReader<File>,
 }
 
+/// The parser's time doubles with each bracket, and it sets aside whatever length the file claims.
+fn read_header(file: &mut BufReader<File>) -> io::Result<NpyHeader> {
+    const MOST_BRACKETS: usize = 6;
+    // The buffer holds several times what NumPy writes for an array of numbers.
+    let text = match file.fill_buf()? {
+        [0x93, _, _, _, _, _, 1, _, a, b, rest @ ..] => rest.get(..u16::from_le_bytes([*a, *b]).into()),
+        [0x93, _, _, _, _, _, _, _, a, b, c, d, rest @ ..] => rest.get(..u32::from_le_bytes([*a, *b, *c, *d]) as usize),
+        _ => None,
+    };
+    match text {
+        Some(text) if text.iter().filter(|byte| b"([{".contains(byte)).count() <= MOST_BRACKETS => {
+            NpyHeader::from_reader(file)
+        }
+        _ => Err(io::Error::other("it has no header of a plain array")),
+    }
+}
+
 impl Npy {
     pub fn open(path: &Path) -> Result<Self> {
         crate::host::fence::check(path)?;
         let unreadable = |error| Error::unreadable(path, error);
         let mut data = BufReader::new(File::open(path).map_err(unreadable)?);
-        let header =
-            NpyHeader::from_reader(&mut data).map_err(|error| unreadable(error).help("write it with `numpy.save`"))?;
+        let header = read_header(&mut data).map_err(|error| unreadable(error).help("write it with `numpy.save`"))?;
         let odd = || {
             Error::input(format!("{} holds {}", path.display(), header.dtype().descr()))
                 .help("save it as 32- or 64-bit floats, or as integers")
@@ -66,7 +82,7 @@ impl Npy {
     }
 
     /// Reads the data in C order and this machine's byte order. `target` is exactly its size.
-    pub fn read_into(mut self, target: &mut [u8]) -> std::io::Result<()> {
+    pub fn read_into(mut self, target: &mut [u8]) -> io::Result<()> {
         let width = self.kind.bytes();
         self.data.read_exact(target)?;
         if self.is_big_endian != cfg!(target_endian = "big") {

@@ -1,17 +1,20 @@
 //! CSV as people and spreadsheets save it: any common separator, decimal commas, a byte-order mark,
 //! lines of title above the header, and empty rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::document::read_text;
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::{Bindings, Value};
 use crate::number;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down a header is looked for.
 const HEAD_ROWS: usize = 30;
+/// However few cells a row has, it takes the memory of this many.
+const LEAST_CELLS: usize = 8;
 
 #[derive(Debug)]
 pub struct Sheet {
@@ -40,6 +43,7 @@ impl Sheet {
     }
 
     pub fn parse(path: &Path, text: &str, expected: &[String]) -> Result<Self> {
+        check_cells(path, text.bytes().filter(|byte| SEPARATORS.contains(byte)).count())?;
         let head = |separator| -> Vec<Row> { split(text, separator).take(HEAD_ROWS).collect() };
         // A decimal comma can split the data as well as the real separator does, but not the header.
         let width = |separator: &u8| {
@@ -53,46 +57,41 @@ impl Sheet {
         let header_index = find_header(&head(separator), expected).ok_or_else(empty)?;
         let mut rows = split(text, separator).skip(header_index);
         let header = rows.next().ok_or_else(empty)?;
-        let mut sheet = Self {
-            path: path.into(),
-            rows: rows.filter(|row| row.cells != header.cells).collect(),
-            header: header.cells,
-            decimal_comma: false,
-        };
-        sheet.square_up()?;
+        let mut sheet = Self::with_header(path, &header.cells)?;
+        for row in rows.filter(|row| row.cells != header.cells) {
+            sheet.add(row, &header.cells)?;
+        }
         sheet.decimal_comma = sheet.uses_decimal_comma(separator);
         Ok(sheet)
     }
 
-    /// Gives every row the header's width, and drops columns that have neither name nor content.
-    fn square_up(&mut self) -> Result<()> {
-        let width = self.header.len();
-        for index in 0..self.rows.len() {
-            let row = &self.rows[index];
-            let nameless = |column: usize| self.header.get(column).is_none_or(String::is_empty);
-            // A leading column with no name holds row numbers, as pandas and R write them.
-            if let Some(column) =
-                (1..row.cells.len()).find(|column| nameless(*column) && !row.cells[*column].is_empty())
-            {
-                let error =
-                    self.error(row, format!("`{}` is in column {}, which has no name", row.cells[column], column + 1));
-                return Err(error.help("name the column, and put quotes round cells that hold the separator"));
-            }
-            self.rows[index].cells.resize(width, String::new());
+    /// Columns without a name are left out.
+    fn with_header(path: &Path, cells: &[String]) -> Result<Self> {
+        let header: Vec<String> = cells.iter().filter(|name| !name.is_empty()).cloned().collect();
+        if header.len() > limits::COLUMNS {
+            return Err(Error::input(format!("{} has more than {} columns", path.display(), limits::COLUMNS)));
         }
-        for column in (0..width).rev() {
-            if self.header[column].is_empty() {
-                self.header.remove(column);
-                self.rows.iter_mut().for_each(|row| drop(row.cells.remove(column)));
-            } else if self.header[..column].contains(&self.header[column]) {
-                return Err(Error::input(format!(
-                    "{} has two columns called `{}`",
-                    self.path.display(),
-                    self.header[column]
-                ))
-                .help("rename one"));
-            }
+        let mut seen = HashSet::new();
+        if let Some(name) = header.iter().find(|name| !seen.insert(*name)) {
+            return Err(Error::input(format!("{} has two columns called `{name}`", path.display())).help("rename one"));
         }
+        Ok(Self { path: path.into(), header, rows: Vec::new(), decimal_comma: false })
+    }
+
+    /// Gives the row a cell for each column that has a name among `names`.
+    fn add(&mut self, mut row: Row, names: &[String]) -> Result<()> {
+        check_cells(&self.path, (self.rows.len() + 1) * self.header.len().max(LEAST_CELLS))?;
+        let nameless = |column: usize| names.get(column).is_none_or(String::is_empty);
+        // A leading column with no name holds row numbers, as pandas and R write them.
+        if let Some(column) = (1..row.cells.len()).find(|column| nameless(*column) && !row.cells[*column].is_empty()) {
+            let error =
+                self.error(&row, format!("`{}` is in column {}, which has no name", row.cells[column], column + 1));
+            return Err(error.help("name the column, and put quotes round cells that hold the separator"));
+        }
+        let mut columns = 0..;
+        row.cells.retain(|_| !columns.next().is_some_and(nameless));
+        row.cells.resize(self.header.len(), String::new());
+        self.rows.push(row);
         Ok(())
     }
 
@@ -103,7 +102,8 @@ impl Sheet {
             || cells().filter(|cell| cell.contains(',') && cell.replacen(',', ".", 1).parse::<f64>().is_ok());
         let has_point =
             || cells().any(|cell| cell.contains('.') && cell.parse::<f64>().is_ok() && !could_be_grouped(cell, '.'));
-        with_comma().any(|cell| !could_be_grouped(cell, ',') || (separator == b';' && !has_point()))
+        with_comma().any(|cell| !could_be_grouped(cell, ','))
+            || (separator == b';' && with_comma().next().is_some() && !has_point())
     }
 
     pub fn error(&self, row: &Row, message: impl std::fmt::Display) -> Error {
@@ -177,6 +177,14 @@ impl Sheet {
             .map(|row| (0..self.header.len()).filter_map(|column| cell(row, column).transpose()).collect())
             .collect()
     }
+}
+
+fn check_cells(path: &Path, count: usize) -> Result<()> {
+    if count <= limits::IMPORTED_VALUES {
+        return Ok(());
+    }
+    let (cells, rows) = (limits::IMPORTED_VALUES, limits::IMPORTED_VALUES / LEAST_CELLS);
+    Err(Error::input(format!("{} is past the limit of {cells} cells or {rows} rows", path.display())))
 }
 
 /// Whether a cell such as `1,234` may be a whole number with a mark between its thousands.

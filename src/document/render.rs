@@ -2,7 +2,8 @@
 
 use super::{Entry, Kind, Node};
 use crate::error::Result;
-use crate::expr::{Scope, Template};
+use crate::expr::{Scope, Template, take_room};
+use crate::limits;
 use crate::model::Value;
 
 impl Node {
@@ -39,16 +40,21 @@ impl Node {
 
     /// The tree with values in place of templates. A list that lands in a list is spliced in.
     pub fn render(&self, scope: &Scope) -> Result<Self> {
+        self.render_within(scope, &mut { limits::RESULT_VALUES })
+    }
+
+    fn render_within(&self, scope: &Scope, room: &mut usize) -> Result<Self> {
         let kind = match &self.kind {
             Kind::Scalar(_) => return Ok(self.clone()),
             Kind::Template(template) => {
                 let value = template.value(scope).map_err(|error| error.at(&self.origin))?;
+                take_room(room, limits::weight(&value)).map_err(|error| error.at(&self.origin))?;
                 return Ok(Self::from_value(&value, &self.origin));
             }
             Kind::List(items) => {
                 let mut rendered = Vec::with_capacity(items.len());
                 for item in items {
-                    match (&item.kind, item.render(scope)?) {
+                    match (&item.kind, item.render_within(scope, room)?) {
                         (Kind::Template(_), Self { kind: Kind::List(spliced), .. }) => rendered.extend(spliced),
                         (_, node) => rendered.push(node),
                     }
@@ -56,7 +62,8 @@ impl Node {
                 Kind::List(rendered)
             }
             Kind::Table(table) => {
-                let render = |entry: &Entry| Ok(Entry { key: entry.key.clone(), node: entry.node.render(scope)? });
+                let mut render =
+                    |entry: &Entry| Ok(Entry { key: entry.key.clone(), node: entry.node.render_within(scope, room)? });
                 Kind::Table(
                     table
                         .iter()

@@ -133,7 +133,7 @@ impl Compiler<'_> {
 
     fn term(&self, expression: &ast::Expr<'_>) -> Option<Arithmetic> {
         match expression {
-            ast::Expr::Const(constant) => exact(&from_engine(&constant.value, 0).ok()?).map(Arithmetic::Constant),
+            ast::Expr::Const(constant) => exact(&from_engine(&constant.value).ok()?).map(Arithmetic::Constant),
             ast::Expr::Var(variable) => self.names.iter().position(|name| name == variable.id).map(Arithmetic::Slot),
             ast::Expr::GetAttr(access) => {
                 let ast::Expr::Var(table) = &access.expr else { return None };

@@ -1,17 +1,17 @@
 //! The functions that expressions can call.
 
 use minijinja::value::Rest;
-use minijinja::{Environment, Error, ErrorKind, Value};
+use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use crate::limits;
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_function("range", range);
-    environment.add_function("min", |values: Rest<Value>| {
-        operands(&values)?.into_iter().min().ok_or_else(|| invalid("min of nothing"))
+    environment.add_function("min", |state: &State, values: Rest<Value>| {
+        operands(state, &values)?.into_iter().min().ok_or_else(|| invalid("min of nothing"))
     });
-    environment.add_function("max", |values: Rest<Value>| {
-        operands(&values)?.into_iter().max().ok_or_else(|| invalid("max of nothing"))
+    environment.add_function("max", |state: &State, values: Rest<Value>| {
+        operands(state, &values)?.into_iter().max().ok_or_else(|| invalid("max of nothing"))
     });
     environment.add_function("abs", minijinja::filters::abs);
     environment.add_function("log2", log2);
@@ -33,7 +33,12 @@ fn invalid(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
 }
 
-fn range(first: i64, second: Option<i64>, step: Option<i64>) -> Result<Vec<i64>, Error> {
+/// Counts a helper's own loop among the steps of the evaluation. Its turns are cheaper than the engine's.
+fn charge(state: &State, turns: usize) -> Result<(), Error> {
+    state.consume_fuel(turns as u64 / 2)
+}
+
+fn range(state: &State, first: i64, second: Option<i64>, step: Option<i64>) -> Result<Vec<i64>, Error> {
     let (start, end) = second.map_or((0, first), |end| (first, end));
     let step = step.unwrap_or(1);
     if step == 0 {
@@ -44,15 +49,20 @@ fn range(first: i64, second: Option<i64>, step: Option<i64>) -> Result<Vec<i64>,
     if count > limits::AXIS_VALUES as i128 {
         return Err(invalid(format!("a range of {count} values is past the limit of {}", limits::AXIS_VALUES)));
     }
+    charge(state, count as usize)?;
     Ok((0..count).map(|index| (start + index * step) as i64).collect())
 }
 
 /// The arguments, or the items of a lone list.
-fn operands(values: &[Value]) -> Result<Vec<Value>, Error> {
-    match values {
-        [list] if list.as_object().is_some() => Ok(list.try_iter()?.take(limits::AXIS_VALUES).collect()),
-        _ => Ok(values.to_vec()),
+fn operands(state: &State, values: &[Value]) -> Result<Vec<Value>, Error> {
+    let operands = match values {
+        [list] if list.as_object().is_some() => list.try_iter()?.take(limits::AXIS_VALUES + 1).collect(),
+        _ => values.to_vec(),
+    };
+    if operands.len() > limits::AXIS_VALUES {
+        return Err(invalid(format!("a list is limited to {} values", limits::AXIS_VALUES)));
     }
+    charge(state, operands.len()).map(|()| operands)
 }
 
 /// Whole for a power of two, so that it can be an index or a shift.
@@ -69,8 +79,8 @@ fn whole(number: f64) -> Result<i64, Error> {
     }
 }
 
-fn product(values: Rest<Value>) -> Result<i64, Error> {
-    operands(&values)?.into_iter().try_fold(1_i64, |product, factor| {
+fn product(state: &State, values: Rest<Value>) -> Result<i64, Error> {
+    operands(state, &values)?.into_iter().try_fold(1_i64, |product, factor| {
         product.checked_mul(i64::try_from(factor)?).ok_or_else(|| invalid("the product doesn't fit in 64 bits"))
     })
 }
@@ -81,10 +91,11 @@ fn ceil_div(dividend: i64, divisor: i64) -> Result<i64, Error> {
     Ok(quotient + i64::from(dividend % divisor != 0 && (dividend < 0) == (divisor < 0)))
 }
 
-fn divisors(number: i64) -> Result<Vec<i64>, Error> {
+fn divisors(state: &State, number: i64) -> Result<Vec<i64>, Error> {
     if !(1..=1 << 48).contains(&number) {
         return Err(invalid(format!("divisors needs a number from 1 to 2^48, got {number}")));
     }
+    charge(state, number.isqrt() as usize)?;
     let mut found: Vec<i64> =
         (1..=number.isqrt()).filter(|low| number % low == 0).flat_map(|low| [low, number / low]).collect();
     found.sort_unstable();
@@ -127,9 +138,16 @@ mod tests {
 
     #[test]
     fn helpers_refuse_what_has_no_value() {
-        for text in
-            ["range(0, 5, 0)", "range(10 ** 12)", "ceil_div(1, 0)", "divisors(0)", "log2(0)", "min([])", "sqrt(-1)"]
-        {
+        for text in [
+            "range(0, 5, 0)",
+            "range(10 ** 12)",
+            "ceil_div(1, 0)",
+            "divisors(0)",
+            "log2(0)",
+            "min([])",
+            "sqrt(-1)",
+            "max(range(1000000) + [1000000])",
+        ] {
             assert!(evaluate(text).is_err(), "{text}");
         }
     }

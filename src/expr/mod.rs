@@ -49,10 +49,7 @@ struct Compiled {
 
 impl Expr {
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > limits::EXPRESSION_BYTES {
-            return Err(Error::input(format!("an expression is limited to {} bytes", limits::EXPRESSION_BYTES))
-                .help("name its parts under [derived]"));
-        }
+        check_length(text.len())?;
         let program = ENVIRONMENT.compile_expression_owned(text.to_owned()).map_err(|error| {
             let error = explain(&error);
             match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
@@ -80,7 +77,7 @@ impl Expr {
     }
 
     pub fn value(&self, scope: &Scope) -> Result<Value> {
-        from_engine(&self.evaluate(scope)?, 0)
+        from_engine(&self.evaluate(scope)?)
     }
 
     pub fn number(&self, scope: &Scope) -> Result<f64> {
@@ -111,6 +108,14 @@ impl Expr {
     fn evaluate(&self, scope: &Scope) -> Result<minijinja::Value> {
         self.0.program.eval(scope.root()).map_err(|error| explain(&error))
     }
+}
+
+fn check_length(bytes: usize) -> Result<()> {
+    if bytes <= limits::EXPRESSION_BYTES {
+        return Ok(());
+    }
+    Err(Error::input(format!("an expression is limited to {} bytes", limits::EXPRESSION_BYTES))
+        .help("name its parts under [derived]"))
 }
 
 /// `host` of `host.cores`.
@@ -146,7 +151,12 @@ fn to_engine(value: &Value) -> minijinja::Value {
     }
 }
 
-fn from_engine(value: &minijinja::Value, depth: usize) -> Result<Value> {
+fn from_engine(value: &minijinja::Value) -> Result<Value> {
+    convert(value, 0, &mut { limits::RESULT_VALUES })
+}
+
+/// The engine's lists may be lazy or shared, so one that is small there can be vast here. `room` is the weight left.
+fn convert(value: &minijinja::Value, depth: usize, room: &mut usize) -> Result<Value> {
     let items = || {
         let items = value.try_iter().map_err(|error| explain(&error))?;
         let items: Vec<_> = items.take(limits::AXIS_VALUES + 1).collect();
@@ -159,6 +169,7 @@ fn from_engine(value: &minijinja::Value, depth: usize) -> Result<Value> {
         }
         Ok(items)
     };
+    take_room(room, 1 + value.as_str().map_or(0, str::len) / size_of::<Value>())?;
     match value.kind() {
         ValueKind::Bool => Ok(Value::Bool(value.is_true())),
         ValueKind::Number if value.is_integer() => {
@@ -170,15 +181,23 @@ fn from_engine(value: &minijinja::Value, depth: usize) -> Result<Value> {
         },
         ValueKind::String => Ok(value.as_str().unwrap_or_default().into()),
         ValueKind::Seq | ValueKind::Iterable => {
-            items()?.iter().map(|item| from_engine(item, depth + 1)).collect::<Result<_>>().map(Value::List)
+            items()?.iter().map(|item| convert(item, depth + 1, room)).collect::<Result<_>>().map(Value::List)
         }
         ValueKind::Map => {
             let entry = |key: &minijinja::Value| {
-                Ok((key.to_string(), from_engine(&value.get_item(key).unwrap_or_default(), depth + 1)?))
+                let name = convert(key, depth + 1, room)?.to_string();
+                Ok((name, convert(&value.get_item(key).unwrap_or_default(), depth + 1, room)?))
             };
             Ok(Value::Table(Arc::new(items()?.iter().map(entry).collect::<Result<_>>()?)))
         }
         _ => Err(Error::input("the expression has no value")
             .help("check its indices and keys, and that each `if` has an `else`")),
     }
+}
+
+/// Takes a weight from what is left of [`limits::RESULT_VALUES`].
+pub fn take_room(room: &mut usize, weight: usize) -> Result<()> {
+    let too_large = || Error::input(format!("a result is limited to {} values in all", limits::RESULT_VALUES));
+    *room = room.checked_sub(weight).ok_or_else(too_large)?;
+    Ok(())
 }

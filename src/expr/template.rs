@@ -1,10 +1,11 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind};
 
-use super::{ENVIRONMENT, Expr, Scope, explain, from_engine, shell, sorted};
+use super::{ENVIRONMENT, Expr, Scope, check_length, explain, from_engine, shell, sorted};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::model::Value;
@@ -40,7 +41,7 @@ fn printable(value: &minijinja::Value) -> Result<Value, minijinja::Error> {
         // Strict mode lets only an `if` without an `else` get here.
         return Ok("".into());
     }
-    match from_engine(value, 0).map_err(|error| invalid(error.to_string()))? {
+    match from_engine(value).map_err(|error| invalid(error.to_string()))? {
         Value::Text(text) if text.contains('\0') => Err(invalid("a value holds a NUL character".into())),
         value => Ok(value),
     }
@@ -83,6 +84,7 @@ impl Template {
 
     fn compile(text: &str, for_shell: bool) -> Result<Self> {
         let mut environment = if for_shell { SHELL.clone() } else { PLAIN.clone() };
+        check_depth(text, environment.syntax())?;
         environment.add_template_owned(NAME, text.to_owned()).map_err(|error| {
             located(&error, text).help("to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`")
         })?;
@@ -123,6 +125,28 @@ impl Template {
         let text = String::from_utf8_lossy(&output.0);
         if self.0.for_shell { shell::quote_marked(&text) } else { Ok(text.into_owned()) }
     }
+}
+
+/// MiniJinja recurses once for each operator of a chain and for each `elif`, however many there are.
+fn check_depth(text: &str, syntax: &SyntaxConfig) -> Result<()> {
+    if text.len() <= limits::EXPRESSION_BYTES {
+        return Ok(());
+    }
+    let (mut opened, mut branches) = (None, 0);
+    for (token, span) in tokenize(text, false, syntax.clone()).map_while(Result::ok) {
+        match token {
+            Token::VariableStart | Token::BlockStart => opened = Some(span.end_offset),
+            Token::VariableEnd | Token::BlockEnd => opened = None,
+            Token::Ident("elif") => branches += 1,
+            _ => {}
+        }
+        check_length(opened.map_or(0, |start| span.end_offset.saturating_sub(start) as usize))?;
+        if branches > limits::CHAIN {
+            return Err(Error::input(format!("a template is limited to {} `elif`s", limits::CHAIN))
+                .help("look the value up in a table"));
+        }
+    }
+    Ok(())
 }
 
 fn located(error: &minijinja::Error, text: &str) -> Error {

@@ -1,10 +1,13 @@
 //! Expressions over figures that are known only to lie in intervals. Each operator is applied to
 //! the ends of its operands' intervals, so an answer is definite only if it holds throughout them.
 
+use std::cell::Cell;
+
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, UnaryOpKind};
 
 use super::{Expr, Names, Scope, from_engine};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::{Bindings, Value};
 
 /// Functions and filters that never turn round, except at 0.
@@ -80,7 +83,7 @@ impl Uncertain {
     pub fn compile(text: &str, finders: &[&str], facts: &Bindings) -> Result<Self> {
         Expr::parse(text)?;
         let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::explain(&error))?;
-        Compiler { finders, facts }.term(&tree).map(Self)
+        Compiler { finders, facts, terms: Cell::new(0) }.term(&tree).map(Self)
     }
 
     /// Whether it holds, where the intervals tell. Every lookup in it is made, in the order written.
@@ -149,12 +152,19 @@ fn apply(expression: &Expr, operands: &[Known], is_steady: bool) -> Result<Known
 struct Compiler<'a> {
     finders: &'a [&'a str],
     facts: &'a Bindings,
+    /// The middle of a chain of comparisons counts twice, so nested chains double at each level.
+    terms: Cell<usize>,
 }
 
 impl Compiler<'_> {
     fn term(&self, tree: &ast::Expr<'_>) -> Result<Term> {
+        self.terms.update(|terms| terms + 1);
+        if self.terms.get() > limits::CHAIN {
+            return Err(Error::input(format!("a claim is limited to {} operations", limits::CHAIN))
+                .help("split it into several claims"));
+        }
         match tree {
-            ast::Expr::Const(constant) => from_engine(&constant.value, 0).map(Term::Constant),
+            ast::Expr::Const(constant) => from_engine(&constant.value).map(Term::Constant),
             ast::Expr::Var(name) => self.facts.get(name.id).cloned().map(Term::Constant).ok_or_else(|| {
                 Error::input(format!("unknown name `{}`", name.id)).help(format!(
                     "say at which point, as in `at(n=8).{0}` or `best().{0}`, or quote it if it is text",

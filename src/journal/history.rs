@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::{Part, Samples, reader};
 use crate::error::Result;
 use crate::grid::Point;
+use crate::limits;
 use crate::model::{End, Heat, InputFile, Key, Machine, Phase, PointRecord, Record, Side, Start, Status};
 
 #[derive(Debug, Default)]
@@ -83,6 +84,7 @@ struct Sitting {
     finished: bool,
     files: Vec<InputFile>,
     journal: usize,
+    has_too_many_metrics: bool,
     /// In microseconds, and later than the sitting before, whatever the clock did.
     began: i64,
 }
@@ -117,6 +119,13 @@ impl History {
             let mut sitting = Sitting { journal, ..Sitting::default() };
             let damage = reader::read(path, |record| self.take(record, &mut sitting))?;
             self.damage.extend(damage);
+            if sitting.has_too_many_metrics {
+                self.damage.push(format!(
+                    "{}: metrics past the first {} were passed over",
+                    path.display(),
+                    limits::COLUMNS
+                ));
+            }
             self.finished &= sitting.finished;
             self.points.append(&mut sitting.points);
             self.files.extend(sitting.files.into_iter().map(|file| (file.path.clone(), file)));
@@ -134,6 +143,8 @@ impl History {
             self.finished = false;
             self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
         }
+        // The next sitting needs a number too.
+        self.sittings = self.sittings.min(u32::MAX - 1);
         self.points.sort_by_key(|declared| declared.place);
         self.heats.sort_by_cached_key(|id, _| self.heat_times.get(id).copied());
         Ok(())
@@ -170,7 +181,7 @@ impl History {
                 if reopens && sitting.began >= trace.as_of {
                     (trace.end, trace.as_of) = (None, sitting.began);
                 }
-                self.samples.push(&sample);
+                sitting.has_too_many_metrics |= !self.samples.push(&sample);
                 if !sample.labels.is_empty() {
                     trace.labels = sample.labels.into_iter().collect();
                 }

@@ -78,7 +78,11 @@ fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
 /// The record that opened the first sitting, without reading the samples.
 pub fn first_start(path: &Path) -> Option<Start> {
     fence::check(path).ok()?;
-    let mut lines = BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok);
+    let mut file = BufReader::new(File::open(path).ok()?);
+    let mut lines = std::iter::from_fn(|| {
+        let mut text = Vec::new();
+        file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut text).is_ok_and(|length| length > 0).then_some(text)
+    });
     lines.find_map(|text| {
         let mut records = Vec::new();
         text.get(..32).filter(|head| head.windows(7).any(|word| word == b"\"start\""))?;

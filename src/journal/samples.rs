@@ -1,5 +1,6 @@
 use indexmap::{IndexMap, IndexSet};
 
+use crate::limits;
 use crate::model::{Key, Phase, Sample};
 
 /// Samples in the order taken, by column, since there may be millions. NaN stands for missing.
@@ -21,8 +22,9 @@ impl Samples {
         self.phase.len()
     }
 
-    pub(super) fn push(&mut self, sample: &Sample) {
-        let row = self.len();
+    /// Returns whether there was a column for each of its metrics.
+    pub(super) fn push(&mut self, sample: &Sample) -> bool {
+        let (row, mut is_whole) = (self.len(), true);
         self.phase.push(sample.phase);
         self.heat.push(sample.heat.unwrap_or_default());
         self.round.push(sample.round);
@@ -31,6 +33,10 @@ impl Samples {
         self.node.push(same_node.unwrap_or_else(|| self.nodes.insert_full(sample.node.clone()).0 as u32));
         self.metrics.values_mut().for_each(|column| column.push(f64::NAN));
         for (position, (name, value)) in sample.metrics.iter().enumerate() {
+            if self.metrics.len() >= limits::COLUMNS && !self.metrics.contains_key(name) {
+                is_whole = false;
+                continue;
+            }
             // Nearly every sample has the same metrics in the same order, which saves hashing.
             let column = match self.metrics.get_index_mut(position) {
                 Some((known, column)) if known == name => column,
@@ -38,6 +44,7 @@ impl Samples {
             };
             column[row] = value;
         }
+        is_whole
     }
 
     /// One sample's value for each of `names`.

@@ -1,5 +1,6 @@
 //! Kernel Tuner's cache files.
 
+use indexmap::IndexSet;
 use serde_json::Value as Json;
 
 use super::{Entry, Recording};
@@ -27,7 +28,7 @@ pub fn failure(name: &str) -> Option<Failure> {
 }
 
 pub fn read(json: &Json) -> Result<Recording, String> {
-    let names: Vec<String> = serde_json::from_value(json["tune_params_keys"].clone())
+    let names: IndexSet<String> = serde_json::from_value(json["tune_params_keys"].clone())
         .map_err(|_| "it has no list under `tune_params_keys`")?;
     let objective = json["objective"].as_str().unwrap_or("time");
     let mut recording = Recording::default();
@@ -38,7 +39,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
                 .map_err(|_| format!("the entry `{key}` has no `{name}`"))
         };
         let params = names.iter().map(param).collect::<Result<_, _>>()?;
-        let fields = || entry.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(name));
+        let fields = || entry.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(*name));
         let outcome = match fields().find_map(|(_, value)| failure(value.as_str()?)) {
             Some(failure) => Err(failure),
             None if !entry[objective].is_number() => Err(Failure::failed(format!("no `{objective}` was recorded"))),
@@ -48,7 +49,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
                     .filter(|(name, _)| !OVERHEADS.contains(&name.as_str()))
                     .filter_map(|(name, value)| Some((name, value.as_f64()?)))
                 {
-                    recording.note(&mut metrics, name, value, if name == "time" { "ms" } else { "" });
+                    recording.note(&mut metrics, name, value, if name == "time" { "ms" } else { "" })?;
                 }
                 Ok(metrics)
             }

@@ -54,6 +54,9 @@ impl Stored {
         if !text.trim_start().starts_with('{') {
             return Ok(Self::Text(text));
         }
+        if text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES {
+            return Err(Error::input(format!("{} has more than {} values", path.display(), limits::IMPORTED_VALUES)));
+        }
         let text = without_bare_nan(&text);
         let whole = serde_json::from_str(&text);
         whole
@@ -82,13 +85,17 @@ impl Stored {
 
 impl Recording {
     /// Adds a metric's value to `metrics`. `time` is always kept in seconds.
-    fn note(&mut self, metrics: &mut Metrics, name: &str, value: f64, unit: &str) {
+    fn note(&mut self, metrics: &mut Metrics, name: &str, value: f64, unit: &str) -> Result<(), String> {
         let (value, unit) = match seconds_in(unit) {
             Some(seconds) if name == "time" => (value / (1.0 / seconds).round(), "s"),
             _ => (value, unit),
         };
         self.metrics.entry(name.into()).or_insert_with(|| Metric::new(name, unit, None));
+        if self.metrics.len() > limits::NAMES {
+            return Err(format!("it has more than {} metrics", limits::NAMES));
+        }
         metrics.set(name, value);
+        Ok(())
     }
 }
 

@@ -35,12 +35,17 @@ pub fn read(json: &Json) -> Result<Recording, String> {
         for (name, value, unit) in measurements().filter_map(|each| {
             Some((each["name"].as_str()?, each["value"].as_f64()?, each["unit"].as_str().unwrap_or_default()))
         }) {
-            recording.note(&mut metrics, name, value, if name == "time" && unit.is_empty() { time_unit } else { unit });
+            recording.note(
+                &mut metrics,
+                name,
+                value,
+                if name == "time" && unit.is_empty() { time_unit } else { unit },
+            )?;
         }
         let runtimes =
             crate::stats::sorted(result["times"]["runtimes"].as_array().into_iter().flatten().filter_map(Json::as_f64));
         if let Some(median) = crate::stats::median(&runtimes).filter(|_| metrics.get("time").is_none()) {
-            recording.note(&mut metrics, "time", median, time_unit);
+            recording.note(&mut metrics, "time", median, time_unit)?;
         }
         let outcome = match measurements().find_map(|each| kernel_tuner::failure(each["value"].as_str()?)) {
             _ if status != Status::Ok => Err(Failure::new(status, format!("recorded as invalid: {word}"))),

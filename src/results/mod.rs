@@ -97,6 +97,16 @@ impl Run {
                 .help("`runner run FILE --out DIR --resume` takes up whatever it holds"));
         };
         let metrics = start.layout.metrics.clone();
+        let mut names = HashSet::new();
+        let all =
+            start.layout.params.iter().chain(&start.layout.derived).chain(metrics.iter().map(|metric| &metric.name));
+        if metrics.is_empty() || !all.into_iter().all(|name| names.insert(name)) {
+            return Err(Error::input(format!(
+                "the journal in {} names no metric, or a column twice",
+                folder.display()
+            ))
+            .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
+        }
         let mut run = Self {
             folder: folder.into(),
             start,

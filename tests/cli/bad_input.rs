@@ -1,6 +1,6 @@
 //! Bad input exits 2 before anything runs, and the message shows where, why and what to do.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, project};
 
 const COMMAND: &str = "\n[backend.command]\nrun = ['touch', 'ran']\n";
 
@@ -29,6 +29,7 @@ fn each_fault_shows_its_line_cause_and_remedy() {
             "narrow",
         ),
         ("[params]\nn = []", 2, "empty", "at least one"),
+        ("[params]\ncase = [{}]", 2, "no keys", "{ n = 64 }"),
         ("[params]\ncase = [{ a = 1, b = 2 }, { a = 2 }]", 2, "row 2 has no `b`", "constant"),
         ("[params]\ntime = 1", 2, "both a parameter and a metric", "rename"),
         ("[derived]\na = 'b'\nb = 'a'", 2, "cycle: a → b → a", "define one"),
@@ -101,4 +102,9 @@ fn plan_starts_nothing_that_the_file_names() {
     let lab = Lab::with("[backend.command]\nbuild = 'touch ran'\nrun = ['touch', 'ran']\n");
     lab.runner("plan e.toml").exits(0);
     assert!(!lab.path("ran").exists());
+}
+
+#[test]
+fn each_limit_holds_under_caps_on_memory_and_time() {
+    Lab::finish(Lab::new().command("python3").arg(project("benches/limits.py"))).exits(0).prints("refused");
 }
