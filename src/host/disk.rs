@@ -11,6 +11,8 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::error::{Error, Result};
 
+const DRAFT: &str = ".draft-";
+
 /// Sets aside `length` bytes from `offset` without changing the file's size. Fails only if the
 /// space is known to be lacking; many file systems can't reserve at all.
 pub fn reserve(file: &File, offset: u64, length: u64) -> io::Result<()> {
@@ -83,11 +85,18 @@ pub fn write_unless_present(path: &Path, content: &[u8]) -> Result<()> {
     }
 }
 
+/// Removes what killed writers left, in a folder where nobody else is writing.
+pub fn remove_drafts(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+            drop(fs::remove_file(entry.path()));
+        }
+    }
+}
+
 fn draft(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let mut draft = tempfile::Builder::new()
-        .prefix(".draft-")
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
+    let mut draft =
+        tempfile::Builder::new().prefix(DRAFT).permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
     draft.write_all(content)?;
     draft.as_file().sync_data().map(|()| draft)
 }

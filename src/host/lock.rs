@@ -15,6 +15,11 @@ pub fn take(file: &File) -> bool {
     })
 }
 
+/// Takes a turn at a folder, which lasts until the result is dropped. Where there are no locks, nobody waits.
+pub fn wait_for(folder: &Path) -> Option<File> {
+    File::open(folder).ok().inspect(|folder| drop(folder.lock()))
+}
+
 pub fn is_held(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

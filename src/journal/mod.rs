@@ -3,6 +3,8 @@
 mod history;
 mod line;
 mod part;
+#[cfg(test)]
+mod properties;
 mod reader;
 mod samples;
 mod writer;

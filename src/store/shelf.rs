@@ -2,14 +2,13 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, FORMAT, Hardware, Header, problem_id};
 use crate::document::{Kind, Node, read_text};
 use crate::error::{Error, Result};
 use crate::experiment::Experiment;
-use crate::host::{disk, machine};
+use crate::host::{disk, lock, machine};
 use crate::limits;
 use crate::model::{Bindings, Key};
 use crate::recording::spelling;
@@ -123,8 +122,8 @@ impl Shelf {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         disk::create_folder(folder)?;
         // The file itself is replaced, so the lock is on its folder.
-        let lock = File::open(folder).map_err(|error| Error::unwritable(folder, error))?;
-        drop(lock.lock());
+        let _turn = lock::wait_for(folder);
+        disk::remove_drafts(folder);
         let mut entries = self.read()?;
         change(&mut entries);
         let lines = entries.sorted().into_iter().map(|entry| format!("{}\n", serde_json::json!(entry)));

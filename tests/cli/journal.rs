@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, ONCE, column, signal, wait_until};
+use crate::lab::{Lab, ONCE, Outcome, column, signal, wait_until};
 
 const COUNTING: &str =
     "params.n = [1, 2]\nbackend.command.shell = 'echo {{ n }} >> log'\nmeasure = { warmup = 0, repeat = 3 }\n";
@@ -151,20 +151,108 @@ fn a_run_is_never_overwritten_and_a_bad_target_is_found_first() {
     assert_eq!(lab.read("run/journal.jsonl"), journal);
 }
 
+/// Every offset of every line under `TEST_KILLS`, and otherwise a few of each kind of line.
 #[test]
 fn damage_is_reported_and_costs_only_the_damaged_line() {
+    let lab = Lab::with(
+        "params.n = [1, 2]\nbackend.replay.file = 't.csv'\nmeasure.repeat = 2\nobjective.minimize = 'time'\n",
+    );
+    lab.write("t.csv", "n,time\n1,5\n2,3\n");
+    let line = "run e.toml --out run --resume --format json";
+    let (answer, journal) = (lab.runner(line).exits(0).stdout, lab.read("run/journal.jsonl"));
+    let samples =
+        |journal: &str| journal.matches("\"explore\",\"round").count() + journal.matches("\"final\",").count();
+    let is_thorough = std::env::var_os("TEST_KILLS").is_some();
+    for kind in ["format", "point", "start", "files", "sample", "end", "heat", "finish"] {
+        let within = journal.rfind(&format!("\",\"{kind}\":")).unwrap();
+        let start = journal[..within].rfind('\n').map_or(0, |end| end + 1);
+        let end = within + journal[within..].find('\n').unwrap();
+        let offsets = if is_thorough { (start + 1..=end).collect() } else { vec![within, end] };
+        for offset in offsets {
+            let (cut, mut flipped) = (&journal.as_bytes()[..offset], journal.clone().into_bytes());
+            flipped[offset] ^= 0x40;
+            for (damaged, is_harmed) in [(cut, offset < end), (&flipped, true)] {
+                lab.write("run/journal.jsonl", damaged);
+                let outcome = lab.runner(line).exits(0);
+                assert_eq!(outcome.stderr.contains("passed over"), is_harmed, "{kind} at {offset}: {outcome:?}");
+                assert_eq!(outcome.stdout, answer, "{kind} at {offset}");
+                let mended =
+                    String::from_utf8_lossy(&std::fs::read(lab.path("run/journal.jsonl")).unwrap()).into_owned();
+                let retaken = usize::from(kind == "sample" && offset < end);
+                assert!(samples(&mended) <= samples(&journal) + retaken, "{kind} at {offset}");
+            }
+        }
+    }
+}
+
+#[test]
+fn of_runners_that_start_together_on_one_folder_none_repeats_a_sample() {
+    for flags in [["", "", ""], ["--resume", "--resume", "--resume"], ["", "--shard 1/1", "--resume"]] {
+        let lab = Lab::with(COUNTING);
+        let runners = flags.map(|flags| lab.spawn(&format!("run e.toml --out run {flags}")));
+        let codes = runners.map(|mut runner| runner.wait().unwrap().code().unwrap());
+        assert!(codes.contains(&0) && codes.iter().all(|code| [0, 2].contains(code)), "{codes:?}");
+        assert_eq!((launches(&lab), lab.rows("show run --samples").len()), (6, 6), "{flags:?}");
+    }
+}
+
+/// Runs a script that may mount things over the folder `disk`, for itself alone.
+fn with_mounts(lab: &Lab, script: &str) -> Outcome {
+    lab.write("mounts.sh", script);
+    lab.shell("mkdir -p disk && unshare --map-root-user --mount sh mounts.sh")
+}
+
+#[test]
+fn a_disk_that_fills_up_keeps_every_sample_taken() {
+    for pages in [1, 2, 5] {
+        let lab = Lab::with(&COUNTING.replace("repeat = 3", "repeat = 80"));
+        let script = format!(
+            "mount -t tmpfs -o nr_blocks={pages} none disk || exit\n\
+             \"$RUNNER\" run e.toml --out disk/run; code=$?; cp -r disk/run run; exit $code"
+        );
+        with_mounts(&lab, &script).exits(3).says("No space left").says("--resume");
+        assert_eq!(lab.read("run/journal.jsonl").matches("\"sample\":").count(), launches(&lab), "{pages} pages");
+        lab.runner("run e.toml --out run --resume").exits(0);
+        assert_eq!((launches(&lab), lab.rows("show run --samples").len()), (160, 160));
+    }
+}
+
+#[test]
+fn a_full_or_read_only_disk_is_named_and_nothing_on_it_changes() {
+    let lab = Lab::with(&format!("{COUNTING}objective.minimize = 'time'\n"));
+    lab.runner("run e.toml --out run").exits(0);
+    lab.runner("promote run --store kept/store").exits(0);
+    lab.shell("cp -r run kept/run").exits(0);
+    for (harm, cause) in [("cat /dev/zero > disk/filler", "No space left"), ("mount -o remount,ro disk", "Read-only")] {
+        for line in ["run e.toml --out disk/new", "promote run --store disk/store", "publish run --to disk/published"] {
+            let script = format!(
+                "mount -t tmpfs -o size=1m none disk && cp -r kept/* disk || exit\n{harm} 2> harm.log\n\
+                 \"$RUNNER\" {line}; code=$?\n\
+                 diff -r -x filler -x new kept disk && \"$RUNNER\" show disk/run && exit $code"
+            );
+            let before = launches(&lab);
+            with_mounts(&lab, &script).exits(3).says(cause);
+            assert!(line.starts_with("promote") || launches(&lab) == before, "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_journal_whose_columns_make_no_sense_is_refused() {
     let lab = Lab::with(COUNTING);
     lab.runner("run e.toml --out run").exits(0);
     let journal = lab.read("run/journal.jsonl");
-    let last = journal.rfind("\"sample\"").unwrap();
-    let line_end = last + journal[last..].find('\n').unwrap();
-    let flipped = |at: usize| [&journal[..at], "?", &journal[at + 1..]].concat();
-    for (damaged, kept) in [(journal[..last + 40].to_owned(), 5), (flipped(last + 40), 5), (flipped(line_end), 6)] {
-        lab.write("run/journal.jsonl", damaged);
-        lab.runner("show run").exits(0).says("passed over");
-        assert_eq!(lab.rows("show run --samples").len(), kept);
-        lab.runner("run e.toml --out run --resume").exits(0);
-        assert_eq!(lab.rows("show run --samples").len(), 6);
+    let time = json!({ "name": "time" });
+    for (key, value) in [("metrics", json!([])), ("metrics", json!([time, time])), ("params", json!(["time"]))] {
+        let edited = |line: &str| {
+            let mut record: Value = serde_json::from_str(line).unwrap();
+            record.as_object_mut().unwrap().shift_remove("crc");
+            record.get_mut("start").into_iter().for_each(|start| start["layout"][key] = value.clone());
+            let text = record.to_string();
+            format!("{{\"crc\":\"{:08x}\",{}\n", crc32fast::hash(text.as_bytes()), &text[1..])
+        };
+        lab.write("run/journal.jsonl", journal.lines().map(edited).collect::<String>());
+        lab.runner("show run").exits(2).says("no metric, or a column twice");
     }
 }
 
