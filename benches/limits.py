@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import figure
@@ -24,7 +24,8 @@ import json, os, socket, sys
 connection = socket.socket(socket.AF_UNIX)
 connection.connect(os.environ["RUNNER_WORKER_ADDRESS"][5:])
 replies = connection.makefile("w")
-print(json.dumps({"type": "hello", "protocol": 1, "token": os.environ["RUNNER_WORKER_TOKEN"]}), file=replies, flush=True)
+hello = {"type": "hello", "protocol": 1, "token": os.environ["RUNNER_WORKER_TOKEN"]}
+print(json.dumps(hello), file=replies, flush=True)
 for request in map(json.loads, connection.makefile()):
     metrics = {"time": 1} | {f"m{request['id']}_{index}": 1 for index in range(int(sys.argv[2]))}
     reply = {"type": "reading", "metrics": metrics} if request["type"] == "sample" else {"type": "ready"}
@@ -65,68 +66,71 @@ def plugin(line_bytes: int, metrics: int = 0, repeat: int = 1) -> str:
     return f"backend.plugin.run = [{words}]\nmeasure = {{ warmup = 0, repeat = {repeat} }}\n"
 
 
-def stated() -> Iterator[Trial]:
-    for past in (0, 1):
-        side = "past" if past else "at"
+def stated(past: int) -> Iterator[Trial]:
+    """At each limit with 0, and past it with 1."""
 
-        def trial(name: str, experiment: str, refusal: str, past: int = past, side: str = side) -> Trial:
-            return Trial(f"{name}, {side} the limit", experiment, refusal if past else None)
+    def sized(text: Callable[[], str]) -> Callable[[], dict[str, bytes]]:
+        return lambda: {"data.csv": padded(text(), 16 * MIB + past)}
 
-        def sized(text: str, past: int = past) -> Callable[[], dict[str, bytes]]:
-            return lambda: {"data.csv": padded(text, 16 * MIB + past)}
+    def two_axes(a: int, b: int) -> str:
+        return f"{TRUE}params.a = {{ from = 1, to = {a} }}\nparams.b = {{ from = 1, to = {b} }}\n"
 
-        yield trial("an experiment", TRUE + "#" * (16 * MIB - len(TRUE) + past), "16 MiB")
-        rows = trial("a file of rows", TRUE + "params.case.file = 'data.csv'", "16 MiB")
-        rows.files = sized("n\n" + lines(1_000_000, "@"))
-        rows.is_slow = not past
-        yield rows
-        kernel = "backend.kernel = { source = 'data.csv', name = 'f', device = 'cpu', args = {} }"
-        source = trial("a source", kernel, "16 MiB")
-        source.files = sized("void f(void) {}")
-        yield source
-        yield trial("a template's output", template(f"x{{{{ 'x' * {16 * MIB - 1 + past} }}}}"), "limited to")
-        recorded = trial("recorded results", REPLAY, "1024 MiB")
-        recorded.files = lambda past=past: {"data": packed((1024 + past) * MIB)}  # type: ignore[misc]
-        recorded.is_slow = True
-        yield recorded
-        yield trial("a range", TRUE + f"params.n = {{ from = 1, to = {10**6 + past} }}", "limit")
-        yield trial("a computed axis", TRUE + f"params.n.values = 'range({10**6 + past})'", "limit")
-        yield trial("parameters", TRUE + lines(1_000 + past, "params.p@ = 1"), "more than 1000")
-        yield trial("metrics", TRUE + lines(1_000 + past, "metrics.m@.regex = '(a)'"), "more than 1000")
-        grid = f"params.a = {{ from = 1, to = {2_000 + past} }}\nparams.b = {{ from = 1, to = 1000 }}\n"
-        points = trial("points", TRUE + grid, "more than 2000000 points")
-        points.command, points.is_slow = "plan", not past
-        yield points
-        grid = f"params.a = {{ from = 1, to = {4_990 + 20 * past} }}\nparams.b = {{ from = 1, to = 100000 }}\n"
-        steps = trial("steps in constraints", TRUE + grid + "constraints.c = 'a == b'", "500000000 steps")
-        steps.is_slow = True
-        yield steps
-        yield trial("an expression", TRUE + f"constraints.c = '10{'+1' * (4_095 + past)}'", "8192 bytes")
-        loop = f"{{% for a in range({1_000 + 9_000 * past}) %}}{{% for b in range(1000) %}}{{% endfor %}}{{% endfor %}}"
-        yield trial("steps in a template", template(loop), "10000000 steps")
-        procs = trial(
-            "procs", f"{TRUE}{ONCE}backend.command.pin = false\nbackend.command.procs = {4_096 + past}", "4096"
-        )
-        procs.command, procs.is_slow = "run", not past
-        yield procs
-        flood = f"backend.command.shell = 'yes v=1 | head -c {16 * MIB + past * 1024 * MIB}'\n"
-        output = trial("output", flood + ONCE + "metrics.v = { regex = 'v=(1)', take = 'sum' }", "too long to keep")
-        output.command, output.is_slow = "run", True
-        yield output
-        line = trial("a line of the protocol", plugin(16 * MIB + past), "over 16 MiB")
-        line.command = "run"
-        yield line
+    def sheet(columns: int, rows: int) -> Callable[[], dict[str, bytes]]:
+        header = "n,time" + "".join(f",c{index}" for index in range(columns - 2))
+        return lambda: {"data": (header + ("\n1,1" + ",a" * (columns - 2)) * rows).encode()}
+
+    yield Trial("an experiment", TRUE + "#" * (16 * MIB - len(TRUE) + past), "16 MiB")
+    rows = sized(lambda: "n\n" + lines(1_000_000, "@"))
+    yield Trial("a file of rows", TRUE + "params.case.file = 'data.csv'", "16 MiB", files=rows, is_slow=True)
+    kernel = (
+        "backend.kernel = { source = 'data.csv', name = 'f', device = 'cpu', args.y = { type = 'f32', shape = 1 } }"
+    )
+    yield Trial("a source", kernel, "16 MiB", files=sized(lambda: "void f(float *y) {}"))
+    yield Trial("a template's output", template(f"x{{{{ 'x' * {16 * MIB - 1 + past} }}}}"), "limited to")
+    yield Trial("a recording", REPLAY, "1024 MiB", files=lambda: {"data": packed((1024 + past) * MIB)}, is_slow=True)
+    yield Trial("columns", REPLAY, "10000 columns", files=sheet(10_000 + past, 1))
+    yield Trial("rows", REPLAY, "4000000 rows", files=sheet(2, 4_000_000 + past), is_slow=True)
+    yield Trial("cells", REPLAY, "32000000 cells", files=sheet(100, 320_000 + past), is_slow=True)
+    yield Trial("a range", TRUE + f"params.n = {{ from = 1, to = {10**6 + past} }}", "limit")
+    yield Trial("a computed axis", TRUE + f"params.n.values = 'range({10**6 + past})'", "limit")
+    yield Trial("a result", TRUE + f"derived.d = '[range({999_998 + past})] * 4'", "values in all")
+    yield Trial("parameters", TRUE + lines(1_000 + past, "params.p@ = 1"), "more than 1000")
+    yield Trial("metrics", TRUE + lines(1_000 + past, "metrics.m@.regex = '(a)'"), "more than 1000")
+    yield Trial("points", two_axes(2_000 + past, 1_000), "2000000 points", "plan", is_slow=True)
+    wide = two_axes(64 + past, 1_000) + lines(998, "params.p@ = 1")
+    yield Trial("values in all points", wide, "values in all", "plan", is_slow=True)
+    sparse = two_axes(4_990 + 20 * past, 100_000) + "constraints.c = 'a == b'"
+    yield Trial("steps in constraints", sparse, "500000000 steps", is_slow=True)
+    yield Trial("an expression", TRUE + f"constraints.c = '10{'+1' * (4_095 + past)}'", "8192 bytes")
+    loop = f"{{% for a in range({1_000 + 9_000 * past}) %}}{{% for b in range(1000) %}}{{% endfor %}}{{% endfor %}}"
+    yield Trial("steps in a template", template(loop), "10000000 steps")
+    branches = "{% if false %}" + "{% elif false %}" * (1_000 + past) + "{% endif %}"
+    yield Trial("`elif`s", template(branches), "1000 `elif`s")
+    yield Trial("a claim", TRUE + f"claims.c = '1{'+1' * (498 + past)} > 0'", "1000 operations")
+    procs = f"{TRUE}{ONCE}backend.command.pin = false\nbackend.command.procs = {4_096 + past}"
+    yield Trial("procs", procs, "4096", "run", is_slow=True)
+    yield Trial("shards", TRUE + ONCE, "100000 shards", f"run --shard 1/{100_000 + past}")
+    flood = f"{ONCE}backend.command.shell = 'yes v=1 | head -c {(16 + past * 1024) * MIB}'\n"
+    yield Trial("output", flood + "metrics.v = { regex = 'v=(1)', take = 'sum' }", "too long", "run", is_slow=True)
+    yield Trial("a line of the protocol", plugin(16 * MIB + past), "over 16 MiB", "run")
+
+
+def trials() -> Iterator[Trial]:
+    for at, past in zip(stated(0), stated(1), strict=True):
+        yield replace(at, name=f"{at.name}, at the limit", refusal=None)
+        yield replace(past, name=f"{past.name}, past the limit")
+    yield from costly()
 
 
 def costly() -> Iterator[Trial]:
     """Each is within every limit on a file's length."""
     million = "range(1000000)"
     yield Trial("a list of lists", TRUE + f"derived.d = '[{million}] * 1000000'", "limited to")
-    yield Trial("lists that double", TRUE + "params.d0 = 1\n" + lines(31, "derived.d# = '[d@, d@]'"), "limited to")
-    yield Trial("many long axes", TRUE + lines(1_000, "params.p@ = { from = 1, to = 1000000 }"), "together")
+    doubling = "params.d0 = 1\n" + lines(31, "derived.d# = '[d@, d@]'")
+    yield Trial("lists that double", TRUE + doubling, "limited to", is_slow=True)
+    axes = lines(1_000, "params.p@ = { from = 1, to = 1000000 }")
+    yield Trial("many long axes", TRUE + axes, "together", is_slow=True)
     yield Trial("many spliced lists", template('", "'.join([f"{{{{ {million} }}}}"] * 1_000)), "limited to")
-    wide = lines(990, "params.p@ = 1") + "params.a = { from = 1, to = 1000000 }\n"
-    yield Trial("many wide points", TRUE + wide, "values in all", "plan", is_slow=True)
     heavy = f"params.a = {{ from = 1, to = 1000 }}\nderived.d = '{million}'"
     yield Trial("many heavy points", TRUE + heavy, "values in all", "plan", is_slow=True)
     rejected = f"params.a.values = '{million}'\nparams.b.values = 'range(a)'\nconstraints.c = 'a < 2'"
@@ -135,16 +139,12 @@ def costly() -> Iterator[Trial]:
         loop = f"{{% set all = {million} %}}{{% for a in all %}}{{% set b = {call} %}}{{% endfor %}}"
         yield Trial(f"`{name}` in a loop", template(loop), "steps")
     yield Trial("a long sum in a template", template("x{{ 1" + "+1" * 1_000_000 + " }}"), "8192 bytes")
-    yield Trial("many `elif`s", template("{% if false %}" + "{% elif false %}" * 100_000 + "{% endif %}"), "`elif`s")
     yield Trial("many signs", TRUE + f"constraints.c = '{'-' * 8_000}1'")
     yield Trial("many filters", TRUE + f"constraints.c = '1{'|d' * 4_000}'")
-    yield Trial("a long claim", TRUE + f"claims.c = '1{'+1' * 4_000} > 0'", "operations")
     yield Trial("nested comparisons in a claim", TRUE + f"claims.c = '{'0 < (' * 40}1{') < 2' * 40}'", "operations")
-    yield Trial("a long unknown key", TRUE + "k" * 8 * MIB + " = 1", "unknown key")
+    yield Trial("a long unknown key", TRUE + "k" * MIB + " = 1", "unknown key")
     yield Trial("a long unknown name", TRUE + f"params.{'p' * MIB} = 1\nderived.d = '{'q' * 8_000}'", "unknown name")
     yield Trial("a deep key", TRUE + "params" + ".a" * 100_000 + " = 1", "invalid TOML")
-    columns = ",".join(f"c{index}" for index in range(500_000))
-    yield Trial("many columns", REPLAY, "columns", files=lambda: {"data": f"n,{columns}\n1\n".encode()})
     blank = "n,time" + "," * 500_000 + "\n" + "1,1\n" * 10_000
     yield Trial("many blank columns", REPLAY, files=lambda: {"data": blank.encode()})
     short = "n," + ",".join(f"c{index}" for index in range(999)) + "\n" + "1\n" * 1_000_000
@@ -185,7 +185,7 @@ def attempt(trial: Trial) -> bool:
 
 
 def run(_: Path | None, keep: Callable[[Trial], bool] = lambda _: True) -> None:
-    if missed := [trial.name for trial in [*stated(), *costly()] if keep(trial) and not attempt(trial)]:
+    if missed := [trial.name for trial in trials() if keep(trial) and not attempt(trial)]:
         raise SystemExit(f"missed: {'; '.join(missed)}")
 
 

@@ -34,7 +34,7 @@ fn compare_with_itself(path: &Path) -> Result<()> {
 
 fn rows(path: &Path) -> Result<()> {
     let file = parse_assignment("rows", "params.case.file", &path.to_string_lossy())?;
-    Grid::read(&file, &Bindings::new())?.list().map(drop)
+    Grid::read(&file, &Bindings::new(), None)?.list().map(drop)
 }
 
 fn array(path: &Path) -> Result<()> {

@@ -32,7 +32,7 @@ proptest! {
              derived.d = 'a * b + c', constraints = {{ {} }} }}",
             constraints.join(", ")
         )).unwrap();
-        let grid = Grid::read(file.nearest("file"), &Bindings::new()).unwrap();
+        let grid = Grid::read(file.nearest("file"), &Bindings::new(), None).unwrap();
 
         let (mut all, mut kept) = (0, Vec::<Point>::new());
         for a in a.into_iter().collect::<indexmap::IndexSet<_>>() {

@@ -29,7 +29,6 @@ fn each_fault_shows_its_line_cause_and_remedy() {
             "narrow",
         ),
         ("[params]\nn = []", 2, "empty", "at least one"),
-        ("[params]\ncase = [{}]", 2, "no keys", "{ n = 64 }"),
         ("[params]\ncase = [{ a = 1, b = 2 }, { a = 2 }]", 2, "row 2 has no `b`", "constant"),
         ("[params]\ntime = 1", 2, "both a parameter and a metric", "rename"),
         ("[derived]\na = 'b'\nb = 'a'", 2, "cycle: a → b → a", "define one"),

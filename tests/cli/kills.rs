@@ -58,7 +58,7 @@ impl Trial {
     }
 
     fn wants_more(&self) -> bool {
-        self.kills < setting("TEST_KILLS").map_or(2, |kills| kills.div_ceil(SCENARIOS))
+        self.kills < setting("TEST_KILLS").map_or(4, |kills| kills.div_ceil(SCENARIOS))
     }
 
     fn watched(&self, line: &str) -> Command {
@@ -96,11 +96,7 @@ impl Trial {
         wait_until("every process has ended", || self.lab.survivors().is_empty());
         if is_killed {
             self.kills += 1;
-            let (witnessed, kept) = (self.witnessed().len(), self.journalled("run").len());
-            println!(
-                "kill {} at {share:.2} of `{line}`: {witnessed} readings witnessed, {kept} journalled",
-                self.kills
-            );
+            println!("kill {} at {share:.2} of `{line}`, after {} readings", self.kills, self.witnessed().len());
         } else if is_by_clock {
             length.time = length.time.mul_f64(0.8);
         }
