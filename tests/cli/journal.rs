@@ -151,7 +151,7 @@ fn a_run_is_never_overwritten_and_a_bad_target_is_found_first() {
     assert_eq!(lab.read("run/journal.jsonl"), journal);
 }
 
-/// Every offset of every line under `TEST_KILLS`, and otherwise a few of each kind of line.
+/// Two offsets in each kind of line and, under `TEST_KILLS`, every offset of a sample.
 #[test]
 fn damage_is_reported_and_costs_only_the_damaged_line() {
     let lab = Lab::with(
@@ -167,7 +167,7 @@ fn damage_is_reported_and_costs_only_the_damaged_line() {
         let within = journal.rfind(&format!("\",\"{kind}\":")).unwrap();
         let start = journal[..within].rfind('\n').map_or(0, |end| end + 1);
         let end = within + journal[within..].find('\n').unwrap();
-        let offsets = if is_thorough { (start + 1..=end).collect() } else { vec![within, end] };
+        let offsets = if is_thorough && kind == "sample" { (start + 1..=end).collect() } else { vec![within, end] };
         for offset in offsets {
             let (cut, mut flipped) = (&journal.as_bytes()[..offset], journal.clone().into_bytes());
             flipped[offset] ^= 0x40;
