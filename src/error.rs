@@ -143,6 +143,8 @@ fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let allowed = (name.chars().count() / 3).max(1);
     known
         .iter()
+        // The distance takes time and memory by the product of the lengths.
+        .filter(|candidate| name.len().max(candidate.len()) <= 200)
         .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), *candidate))
         .filter(|(distance, candidate)| *distance <= allowed || (name.len() >= 3 && candidate.starts_with(&name)))
         .min_by_key(|(distance, _)| *distance)

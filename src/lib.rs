@@ -20,6 +20,8 @@ mod examples;
 mod experiment;
 mod expr;
 mod fft;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod grid;
 mod host;
 mod journal;

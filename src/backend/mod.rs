@@ -2,7 +2,7 @@
 //! it. Warm-up, rounds, stopping and the journal are the engine's.
 
 mod client;
-mod command;
+pub(crate) mod command;
 mod compile;
 pub(crate) mod devices;
 mod fft;

@@ -1,7 +1,10 @@
 //! Judges one sample: computes its formulas and applies the checks.
 
+use indexmap::IndexSet;
+
 use super::entrant::Figures;
 use crate::experiment::{Case, Experiment};
+use crate::limits;
 use crate::model::{Failure, Metrics, Status};
 
 pub struct Assessor {
@@ -10,6 +13,8 @@ pub struct Assessor {
     goal: Option<usize>,
     /// The measured metrics that a sample can't do without.
     required: Vec<usize>,
+    /// Every metric that has been reported, since each becomes a column of all samples.
+    reported: IndexSet<String>,
     pub needs_baseline: bool,
 }
 
@@ -25,10 +30,20 @@ impl Assessor {
         };
         let required =
             (0..names.len()).filter(|slot| layout.metrics[*slot].expr.is_none()).filter(is_required).collect();
-        Self { needs_baseline: experiment.needs_baseline(), names, watched, goal, required }
+        Self { needs_baseline: experiment.needs_baseline(), names, watched, goal, required, reported: IndexSet::new() }
     }
 
-    pub fn row(&self, metrics: &Metrics) -> Result<Vec<f64>, Failure> {
+    pub fn row(&mut self, metrics: &Metrics) -> Result<Vec<f64>, Failure> {
+        let known = self.reported.len();
+        for (name, _) in metrics.iter() {
+            if !self.reported.contains(name) {
+                self.reported.insert(name.into());
+            }
+        }
+        if self.reported.len() > self.names.len() + limits::NAMES {
+            self.reported.truncate(known);
+            return Err(Failure::failed(format!("it takes the run past {} metrics", limits::NAMES)));
+        }
         if let Some((name, value)) = metrics.iter().find(|(_, value)| !value.is_finite()) {
             return Err(Failure::failed(format!("metric `{name}` is {value}")));
         }

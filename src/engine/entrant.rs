@@ -105,7 +105,7 @@ impl Entrant {
         self.readings.push(figures.watched);
         self.scores.extend(figures.score);
         self.spent += elapsed;
-        self.round = self.round.max(round + 1);
+        self.round = self.round.max(round.saturating_add(1));
     }
 
     pub fn has_enough(&self, repeat: &Repeat) -> bool {

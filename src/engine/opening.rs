@@ -10,7 +10,7 @@ use super::event::{Event, Observer};
 use super::options::Options;
 use super::subject::{Planned, Subject};
 use crate::error::{Error, Result};
-use crate::host::{disk, git, machine, signals};
+use crate::host::{disk, git, lock, machine, signals};
 use crate::journal::{self, History, Journal, Part};
 use crate::model::{Finish, Record, Share, Start};
 
@@ -24,9 +24,12 @@ impl<'a> Bench<'a> {
         signals::catch()?;
         disk::create_folder(folder)?;
         let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
+        // Runners that start together and split the run differently must see each other's journals.
+        let turn = lock::wait_for(&folder);
         options.check_folder(&folder)?;
         let path = options.part.journal(&folder);
         let mut journal = Journal::lock(&path)?;
+        drop(turn);
         if !journal.is_empty() && !options.resume {
             return Err(Error::input(format!("{} already holds a run", folder.display()))
                 .help("continue it with `--resume`, or choose another `--out`"));

@@ -1,6 +1,7 @@
 //! Metrics that are computed from other metrics. A row holds one number for each metric of the
 //! layout, with NaN for what is missing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::error::Error;
@@ -36,11 +37,13 @@ impl Formulas {
 
     /// Whether a metric reads the baseline, itself or through others.
     pub fn rests_on_baseline(&self, metric: &str, layout: &Layout) -> bool {
-        let mut formula = self.ordered.iter().filter(|(slot, _)| self.names[*slot] == metric);
-        formula.any(|(_, expression)| {
-            Self::reads_baseline(expression, layout)
-                || expression.names().any(|name| self.rests_on_baseline(name, layout))
-        })
+        let mut resting = HashSet::new();
+        for (slot, expression) in &self.ordered {
+            if Self::reads_baseline(expression, layout) || expression.names().any(|name| resting.contains(name)) {
+                resting.insert(self.names[*slot].as_str());
+            }
+        }
+        resting.contains(metric)
     }
 
     pub fn expressions(&self) -> impl ExactSizeIterator<Item = &Expr> {

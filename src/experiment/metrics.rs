@@ -7,6 +7,7 @@ use crate::document::Node;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Scope, Vocabulary};
 use crate::grid::Grid;
+use crate::limits;
 use crate::model::{Goal, Layout, Metric, Value};
 
 /// The metrics that a backend can give.
@@ -40,6 +41,9 @@ pub fn read(root: &Node, offer: &Offer, grid: &Grid, goal: Option<&Goal>) -> Res
         metric.unit = table.unit.or(metric.unit.take());
         metric.better = table.better.or(metric.better);
         metric.expr = table.expr;
+    }
+    if root.get("metrics").map_or(0, |table| table.entries().count()).max(offer.metrics.len()) > limits::NAMES {
+        return Err(root.nearest("metrics").error(format!("there are more than {} metrics", limits::NAMES)));
     }
     if let Some(name) = grid.names().iter().find(|name| metrics.contains_key(*name)) {
         let place =

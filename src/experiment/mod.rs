@@ -8,6 +8,8 @@ mod formulas;
 mod layers;
 mod measure;
 mod metrics;
+#[cfg(test)]
+mod properties;
 mod shape;
 mod site;
 

@@ -5,6 +5,8 @@ mod count;
 mod lattice;
 mod menu;
 mod params;
+#[cfg(test)]
+mod properties;
 mod range;
 mod rows;
 mod walk;

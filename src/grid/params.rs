@@ -57,9 +57,28 @@ enum Parsed<'a> {
     Offered,
 }
 
+impl Parsed<'_> {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Values(values) => values.iter().map(limits::weight).sum(),
+            Self::Expression(_) | Self::Offered => 0,
+            // A row's table takes several times the room of its values.
+            Self::Rows(rows) => rows.iter().map(|row| 8 + 4 * row.values().map(limits::weight).sum::<usize>()).sum(),
+        }
+    }
+}
+
 /// The parameters' names in the file's order, and their axes.
 pub fn read(entries: &[(&str, &Entry)], facts: &Bindings, menu: Option<&dyn Menu>) -> Result<(Vec<String>, Vec<Axis>)> {
-    let parsed = entries.iter().map(|(_, entry)| parse(&entry.node, menu)).collect::<Result<Vec<_>>>()?;
+    let mut room = limits::GRID_VALUES;
+    let mut take_room = |weight: usize, entry: &Entry| {
+        let message = || format!("the axes have more than {} values together", limits::GRID_VALUES);
+        room.checked_sub(weight).map(|left| room = left).ok_or_else(|| entry.node.error(message()))
+    };
+    let parsed = entries
+        .iter()
+        .map(|(_, entry)| parse(&entry.node, menu).and_then(|form| take_room(form.weight(), entry).map(|()| form)));
+    let parsed = parsed.collect::<Result<Vec<_>>>()?;
     let mut constants = IndexMap::new();
     let mut in_rows = IndexMap::new();
     for ((name, entry), form) in entries.iter().zip(&parsed) {
@@ -84,6 +103,9 @@ pub fn read(entries: &[(&str, &Entry)], facts: &Bindings, menu: Option<&dyn Menu
             Parsed::Rows(_) => in_rows.iter().filter(|(_, group)| *group == name).map(|(key, _)| *key).collect(),
             _ => vec![name],
         };
+        if let Parsed::Rows(rows) = form {
+            take_room(rows.len() * keys.len(), entry)?;
+        }
         let choices = match (form, in_rows.get(name)) {
             (Parsed::Rows(rows), _) => Some(fixed(
                 rows::flatten(rows, &keys, &constants).map_err(|error| error.at(&entry.node.origin))?,
@@ -102,6 +124,9 @@ pub fn read(entries: &[(&str, &Entry)], facts: &Bindings, menu: Option<&dyn Menu
                 offered => return Err(Error::unknown("offered parameter", name, offered).at(&entry.key)),
             },
         };
+        if let (Parsed::Expression(_), Some(Choices::Fixed(values))) = (form, &choices) {
+            take_room(values.iter().map(limits::weight).sum(), entry)?;
+        }
         let default =
             |key: &&str| constants.get(key).filter(|_| in_rows.contains_key(key)).map(|value| (*value).clone());
         let defaults = keys.iter().map(default).collect();

@@ -1,6 +1,6 @@
 //! Depth-first enumeration that applies each constraint as soon as its parameters are known.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use rand::RngExt;
 use rand_pcg::Pcg64;
@@ -24,14 +24,22 @@ pub trait Sink: Send + Sized {
     fn absorb(&mut self, later: Self);
 }
 
-impl Sink for Vec<Point> {
+/// Points, as long as there is room for them.
+struct Listing<'a> {
+    points: Vec<Point>,
+    /// Their weight, on all threads.
+    held: &'a AtomicUsize,
+}
+
+impl Sink for Listing<'_> {
     fn keep(&mut self, values: &[Value]) -> bool {
-        self.push(values.into());
-        true
+        self.points.push(values.into());
+        let weight = values.iter().map(limits::weight).sum();
+        self.held.fetch_add(weight, Ordering::Relaxed) + weight <= limits::GRID_VALUES
     }
 
     fn absorb(&mut self, later: Self) {
-        self.extend(later);
+        self.points.extend(later.points);
     }
 }
 
@@ -130,7 +138,13 @@ impl<'g> Walk<'g> {
     }
 
     pub fn list(&self) -> Result<Vec<Point>> {
-        self.run(Vec::new)
+        let held = AtomicUsize::new(0);
+        let points = self.run(|| Listing { points: Vec::new(), held: &held })?.points;
+        if held.into_inner() > limits::GRID_VALUES {
+            return Err(Error::input(format!("the points have more than {} values in all", limits::GRID_VALUES))
+                .help("narrow the axes, or keep fewer parameters and shorter lists"));
+        }
+        Ok(points)
     }
 
     pub fn first(&self) -> Result<Option<Point>> {
@@ -214,7 +228,7 @@ impl<'g> Walk<'g> {
             let inherited = state.pending.is_some();
             let go_on = match self.rejecting(state, &level.steps) {
                 Some(constraint) => {
-                    sink.reject(constraint, || self.count_below(&mut state.values, depth));
+                    sink.reject(constraint, || self.count_below(state, depth));
                     true
                 }
                 None => next(state, sink)?,
@@ -230,15 +244,18 @@ impl<'g> Walk<'g> {
             if !visit(state)? {
                 return Ok(false);
             }
+            self.spend(state, 0, axis)?;
         }
         Ok(true)
     }
 
     fn spend(&self, state: &mut State, steps: usize, axis: &Axis) -> Result<()> {
         state.steps += steps as u64;
-        if state.steps > 10_000
-            && self.steps.fetch_add(std::mem::take(&mut state.steps), Ordering::Relaxed) > limits::GRID_STEPS
-        {
+        if state.steps <= 10_000 {
+            return Ok(());
+        }
+        let spent = std::mem::take(&mut state.steps);
+        if self.steps.fetch_add(spent, Ordering::Relaxed) + spent > limits::GRID_STEPS {
             return Err(Error::input(format!("applying the constraints takes more than {} steps", limits::GRID_STEPS))
                 .help("put the most constrained parameters first, or search the grid with `search.strategy = \"auto\"`")
                 .at(&axis.origin));
@@ -273,6 +290,7 @@ impl<'g> Walk<'g> {
                 },
                 Step::Derive(Derived { formula, slot }) => match formula.expression.value(&scope) {
                     Ok(value) => {
+                        state.steps += limits::weight(&value) as u64;
                         state.values[*slot] = value;
                         continue;
                     }
@@ -287,16 +305,20 @@ impl<'g> Walk<'g> {
         None
     }
 
-    /// The points that a partial one stands for.
-    fn count_below(&self, values: &mut [Value], depth: usize) -> u128 {
+    /// The points that a partial one stands for. It gives up once the steps are spent, which ends the walk.
+    fn count_below(&self, state: &mut State, depth: usize) -> u128 {
         if let Some(count) = self.levels[depth].below {
             return count;
         }
         let Some(axis) = self.levels[depth + 1].axis else { return 1 };
-        let rows = axis.rows(self.grid, values).unwrap_or_default();
+        if state.steps + self.steps.load(Ordering::Relaxed) > limits::GRID_STEPS {
+            return 0;
+        }
+        let rows = axis.rows(self.grid, &state.values).unwrap_or_default();
+        state.steps += 10 + rows.len() as u64;
         rows.chunks(axis.slots.len()).fold(0, |count: u128, row| {
-            axis.slots.iter().zip(row).for_each(|(slot, value)| values[*slot] = value.clone());
-            count.saturating_add(self.count_below(values, depth + 1))
+            axis.slots.iter().zip(row).for_each(|(slot, value)| state.values[*slot] = value.clone());
+            count.saturating_add(self.count_below(state, depth + 1))
         })
     }
 }

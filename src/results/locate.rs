@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::host::disk;
+use crate::host::{disk, lock};
 use crate::journal::{self, Part, Shard};
 use crate::model::Start;
 
@@ -31,7 +31,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     let runs = runs_folder(results);
     disk::create_folder(&runs)?;
     // Shards that start together must agree.
-    let _turn = fs::File::open(&runs).inspect(|folder| drop(folder.lock()));
+    let _turn = lock::wait_for(&runs);
     let awaits_it = |folder: &PathBuf| {
         let parts = Part::all_in(folder);
         let is_sibling = |part: &Part| {

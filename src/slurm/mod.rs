@@ -6,7 +6,7 @@ mod desk;
 mod job;
 mod ledger;
 mod order;
-mod queue;
+pub mod queue;
 mod script;
 mod standing;
 mod sweep;

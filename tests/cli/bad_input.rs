@@ -1,6 +1,6 @@
 //! Bad input exits 2 before anything runs, and the message shows where, why and what to do.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, project};
 
 const COMMAND: &str = "\n[backend.command]\nrun = ['touch', 'ran']\n";
 
@@ -101,4 +101,9 @@ fn plan_starts_nothing_that_the_file_names() {
     let lab = Lab::with("[backend.command]\nbuild = 'touch ran'\nrun = ['touch', 'ran']\n");
     lab.runner("plan e.toml").exits(0);
     assert!(!lab.path("ran").exists());
+}
+
+#[test]
+fn each_limit_holds_under_caps_on_memory_and_time() {
+    Lab::finish(Lab::new().command("python3").arg(project("benches/limits.py"))).exits(0).prints("refused");
 }

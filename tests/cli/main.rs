@@ -13,6 +13,7 @@ mod formats;
 mod install;
 mod journal;
 mod kernels;
+mod kills;
 mod lab;
 mod manual;
 mod measuring;

@@ -156,16 +156,17 @@ impl Connection {
     fn receive<T: DeserializeOwned>(&mut self, deadline: Instant, timeout: Duration) -> Result<T, Fault> {
         let mut searched = 0;
         let end = loop {
-            if let Some(offset) = self.unread[searched..].iter().position(|byte| *byte == b'\n') {
-                break searched + offset;
-            }
-            searched = self.unread.len();
+            let offset = self.unread[searched..].iter().position(|byte| *byte == b'\n');
+            searched = offset.map_or(self.unread.len(), |offset| searched + offset);
             if searched > limits::MESSAGE_BYTES {
                 return Err(Failure::failed(format!(
                     "the worker sent a line of over {} MiB",
                     limits::MESSAGE_BYTES >> 20
                 ))
                 .into());
+            }
+            if offset.is_some() {
+                break searched;
             }
             self.process.wait(&[self.socket.as_fd()], deadline, || timed_out("the worker didn't answer", timeout))?;
             let mut chunk = [0; 1 << 14];

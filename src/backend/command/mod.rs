@@ -2,10 +2,10 @@
 
 mod build;
 mod cores;
-mod extract;
+pub mod extract;
 mod launch;
 mod render;
-mod rows;
+pub mod rows;
 mod table;
 
 use std::collections::HashMap;
