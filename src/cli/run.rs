@@ -12,7 +12,6 @@ use crate::backend::Registry;
 use crate::engine::{self, Options, Subject, host_facts};
 use crate::error::{Error, Result};
 use crate::experiment::{Document, Layers};
-use crate::host::lock;
 use crate::journal::{self, Part, Shard};
 use crate::model::{Phase, Start};
 use crate::results::{self, Run, locate};
@@ -62,25 +61,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     }
     let layers = Layers::read(&arguments.layers.request(&arguments.file), &registry.schema())?;
     let Document { path: file, site, .. } = layers.clone().resolve(host_facts(false)?)?;
-    let is_like = |start: &Start| start.against.is_some() == arguments.against.is_some();
-    let existing = arguments
-        .out
-        .clone()
-        .or_else(|| locate::newest_run(&site.results, &file, is_like).filter(|_| arguments.resume));
-    if let Some(folder) = existing.as_ref().filter(|folder| {
-        arguments.resume && journal::first_start(&Part::Whole.journal(folder)).is_some_and(|start| !is_like(&start))
-    }) {
-        return Err(Error::input(format!(
-            "{} was begun {} `--against`",
-            folder.display(),
-            if arguments.against.is_some() { "without" } else { "with" }
-        ))
-        .help("resume it in the same way, or choose another `--out`"));
-    }
+    let existing = existing_folder(arguments, &site.results, &file)?;
     let folder = OnceCell::new();
     let choose_folder = || {
         let chosen = match (existing.clone(), arguments.shard) {
-            (Some(existing), _) => published::refuse_to_write(&existing).map(|()| existing),
+            (Some(existing), _) => Ok(existing),
             (None, Some(shard)) => locate::for_shard(&site.results, &file, shard),
             (None, None) => locate::new_run(&site.results, &file),
         }?;
@@ -144,24 +129,21 @@ fn measure_here(
             .run(&mut subject, &options, folder, registry)
             .map(Some);
     }
-    let progress = view::Progress::default();
-    // Shards that were measured apart and then gathered may lack only their finals.
-    if let Some(gathered) =
-        existing.filter(|folder| arguments.resume && arguments.shard.is_none() && journal::are_shards_done(folder))
-    {
-        engine::check_unchanged(&subject, &options, &folder()?)?;
-        return engine::hold_finals(&mut subject, &options, gathered, &progress).map(|_| None);
+    engine::run_part(&mut subject, &options, existing, folder, &view::Progress::default()).map(|()| None)
+}
+
+/// The folder that the run is to be in, if the arguments say.
+fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result<Option<PathBuf>> {
+    let is_like = |start: &Start| start.against.is_some() == arguments.against.is_some();
+    let Some(out) = &arguments.out else {
+        return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_like)).flatten());
+    };
+    if arguments.resume && journal::first_start(&Part::Whole.journal(out)).is_some_and(|start| !is_like(&start)) {
+        let how = if arguments.against.is_some() { "without" } else { "with" };
+        return Err(Error::input(format!("{} was begun {how} `--against`", out.display()))
+            .help("resume it in the same way, or choose another `--out`"));
     }
-    let chosen = OnceCell::new();
-    engine::run(&mut subject, &options, || folder().inspect(|folder| _ = chosen.set(folder.clone())), &progress)?;
-    // The last shard to finish holds the finals. Of two that finish together, one does.
-    if let Some(folder) =
-        chosen.get().filter(|folder| subject.experiment.layout.goal.is_some() && journal::are_shards_done(folder))
-    {
-        let is_taken = |error| if lock::is_held(&Part::Finals.journal(folder)) { Ok(false) } else { Err(error) };
-        engine::hold_finals(&mut subject, &options, folder, &progress).or_else(is_taken)?;
-    }
-    Ok(None)
+    published::refuse_to_write(out).map(|()| Some(out.clone()))
 }
 
 /// Says which profiles and which device were chosen.

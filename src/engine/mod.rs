@@ -25,6 +25,6 @@ pub use duel::{Bout, Duel, Pair, Terms};
 pub use event::{Event, Observer};
 pub use options::Options;
 pub use plan::{Plan, condition};
-pub use shards::{Stub, check_unchanged, hold_finals};
+pub use shards::{Stub, hold_finals, run_part};
 pub use sitting::run;
 pub use subject::{Subject, host_facts};

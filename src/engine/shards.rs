@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -17,8 +17,33 @@ use super::sitting::decide;
 use super::subject::{Planned, Subject};
 use crate::error::{Error, Result};
 use crate::grid::Point;
+use crate::host::lock;
 use crate::journal::{self, Declared, History, Journal, Part};
 use crate::model::{End, Failure, Finish, InputFile, Key, Phase, PointRecord, Record, Start, Status, Stopped};
+
+/// Measures a run or one shard of it, and any finals that are then due. `existing` is its folder, if that is known.
+pub fn run_part(
+    subject: &mut Subject,
+    options: &Options,
+    existing: Option<&Path>,
+    folder: impl Fn() -> Result<PathBuf>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    // Shards that were measured apart and then gathered may lack only their finals.
+    if options.resume && options.part == Part::Whole && existing.is_some_and(journal::are_shards_done) {
+        let folder = folder()?;
+        check_unchanged(subject, options, &folder)?;
+        return hold_finals(subject, options, &folder, observer).map(drop);
+    }
+    let mut chosen = PathBuf::new();
+    super::run(subject, options, || folder().inspect(|folder| chosen.clone_from(folder)), observer)?;
+    // The last shard to finish holds the finals. Of two that finish together, one does.
+    if subject.experiment.layout.goal.is_some() && journal::are_shards_done(&chosen) {
+        let is_taken = |error| if lock::is_held(&Part::Finals.journal(&chosen)) { Ok(false) } else { Err(error) };
+        hold_finals(subject, options, &chosen, observer).or_else(is_taken)?;
+    }
+    Ok(())
+}
 
 /// Measures the finalists of each problem that was dealt to several shards, together on this
 /// machine. It does nothing, and says `false`, while a shard is unfinished.
@@ -57,7 +82,7 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
 }
 
 /// Refuses to conclude a run in shards if they would now measure something else.
-pub fn check_unchanged(subject: &Subject, options: &Options, folder: &Path) -> Result<()> {
+fn check_unchanged(subject: &Subject, options: &Options, folder: &Path) -> Result<()> {
     let shards: Vec<_> = Part::all_in(folder)
         .into_iter()
         .filter(|part| part.shard().is_some())

@@ -5,6 +5,7 @@ mod client;
 mod desk;
 mod job;
 mod ledger;
+mod opening;
 mod order;
 pub mod queue;
 mod script;

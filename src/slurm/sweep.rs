@@ -1,8 +1,8 @@
-//! A run on Slurm as a login node sees it: taking it up, submitting jobs, and giving parts up.
+//! A run on Slurm as a login node sees it: submitting jobs, and giving parts up.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -20,22 +20,22 @@ use crate::error::{Error, Result};
 use crate::experiment::Layers;
 use crate::host::{disk, signals};
 use crate::journal::{self, Part};
-use crate::model::{Bindings, Key};
+use crate::model::Bindings;
 
 pub struct Sweep<'a> {
     pub(super) desk: Desk,
     pub(super) ledger: Ledger,
     pub(super) tasks: Tasks,
     pub(super) observer: &'a dyn Observer,
-    order: Order,
-    subject: Subject,
+    pub(super) order: Order,
+    pub(super) subject: Subject,
     /// Whether the tasks rest on a compute node's facts.
-    knows_the_nodes: bool,
-    registry: &'a Registry,
-    _claim: Option<File>,
+    pub(super) knows_the_nodes: bool,
+    pub(super) registry: &'a Registry,
+    pub(super) _claim: Option<File>,
 }
 
-fn plan(
+pub(super) fn plan(
     layers: Layers,
     order: &Order,
     facts: Bindings,
@@ -48,73 +48,7 @@ fn plan(
 }
 
 impl<'a> Sweep<'a> {
-    /// Starts a run, or with `resume` takes one up. `folder` is asked only once the experiment is known to be in order.
-    pub fn begin(
-        layers: Layers,
-        mut order: Order,
-        (existing, folder): (Option<&Path>, impl FnOnce() -> Result<PathBuf>),
-        resume: bool,
-        registry: &'a Registry,
-        observer: &'a dyn Observer,
-    ) -> Result<Self> {
-        client::require()?;
-        signals::catch()?;
-        let known = existing.map(|run| Desk::of(run).facts()).transpose()?.flatten();
-        let facts = known.clone().map_or_else(|| client::guess_facts(&layers), Ok)?;
-        let (mut subject, tasks) = plan(layers, &order, facts, &Ledger::default(), registry)?;
-        let options = order.options(&subject)?;
-        order.sources = Key::of(&subject.files.take_new());
-
-        let folder = folder()?;
-        let desk = Desk::of(&folder);
-        let holds = |what: &str, help: &str| Err(Error::input(format!("{} {what}", folder.display())).help(help));
-        if desk.run.to_string_lossy().contains('\\') {
-            return holds("has a backslash in its path, which Slurm drops", "choose another `--out`");
-        }
-        if !desk.exists() && !journal::files_in(&folder).is_empty() {
-            return holds("already holds a run that wasn't made on Slurm", "choose another `--out`");
-        }
-        let Some(claim) = desk.claim(Part::Whole)? else {
-            return holds("is being followed by another runner", "`runner status` shows how far it is");
-        };
-        let (earlier, mut ledger) = (desk.order()?, desk.ledger()?);
-        if !resume && (ledger.has_begun || !ledger.submissions.is_empty()) {
-            return holds("already holds a run", "continue it with `--resume`, or choose another `--out`");
-        }
-        let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.key() != order.key());
-        let parts: Vec<Part> = ledger.by_part().into_keys().collect();
-        if desk.is_cancelled() {
-            see_off(&desk, &mut ledger, &parts)?;
-        } else if Survey::take(&desk, &mut ledger, parts.into_iter())?.is_live() {
-            if has_changed || order.retry_failed {
-                observer.notice(Event::Warning("jobs are still under way, so they go on as they were submitted; resume again when they are done, or `runner cancel` them first"));
-            }
-            return Self::as_submitted(desk, Some(claim), registry, observer);
-        }
-        order.follows_another =
-            ledger.has_begun && (has_changed || earlier.is_some_and(|earlier| earlier.follows_another));
-        ledger.submissions.clear();
-        if has_changed {
-            // The jobs may now be for other nodes.
-            ledger.dealt.clear();
-            desk.forget_facts();
-        }
-        for part in Part::all_in(&desk.run).into_iter().filter(|part| *part != Part::Whole) {
-            if has_changed || order.retry_failed || !desk.report(part)?.is_done {
-                [part, Part::Finals].into_iter().for_each(|part| desk.drop_report(part));
-            }
-        }
-        desk.set_ledger(&ledger)?;
-        desk.set_order(&order)?;
-        desk.set_cancelled(false)?;
-        let tasks = if ledger.dealt.is_empty() { tasks } else { Tasks::new(&mut subject, &options, &ledger.dealt)? };
-        let knows_the_nodes = known.is_some() && !has_changed;
-        let sweep =
-            Self { desk, ledger, tasks, observer, order, subject, knows_the_nodes, registry, _claim: Some(claim) };
-        sweep.arrange_journals().map(|()| sweep)
-    }
-
-    fn as_submitted(
+    pub(super) fn as_submitted(
         desk: Desk,
         claim: Option<File>,
         registry: &'a Registry,
@@ -144,7 +78,8 @@ impl<'a> Sweep<'a> {
         let unsubmitted = |sweep: &Self| -> Result<Vec<Part>> {
             let is_open = |part: &Part| !desk.report(*part).is_ok_and(|report| report.is_done);
             let ledger = desk.ledger()?;
-            Ok(sweep.tasks.parts().filter(|part| !ledger.by_part().contains_key(part)).filter(is_open).collect())
+            let submitted = ledger.by_part();
+            Ok(sweep.tasks.parts().filter(|part| !submitted.contains_key(part)).filter(is_open).collect())
         };
         while !unsubmitted(&sweep)?.is_empty() {
             let Some(claim) = desk.claim(Part::Whole)? else {
@@ -194,7 +129,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Gives every task a journal, and closes those of parts that are no longer wanted.
-    fn arrange_journals(&self) -> Result<()> {
+    pub(super) fn arrange_journals(&self) -> Result<()> {
         self.tasks.parts().try_for_each(|part| journal::expect(part, &self.desk.run))?;
         let others =
             Part::all_in(&self.desk.run).into_iter().chain([Part::Whole]).filter(|part| !self.tasks.contains(*part));
@@ -275,20 +210,6 @@ impl<'a> Sweep<'a> {
     pub fn folder(&self) -> &Path {
         &self.desk.run
     }
-}
-
-/// Makes sure that a cancelled run's jobs are gone, before they are forgotten.
-fn see_off(desk: &Desk, ledger: &mut Ledger, parts: &[Part]) -> Result<()> {
-    for _ in 0..60 {
-        let survey = Survey::take(desk, ledger, parts.iter().copied())?;
-        if survey.standings.values().all(|standing| !matches!(standing.phase, Phase::Alive | Phase::Unknown)) {
-            return Ok(());
-        }
-        cancel(desk)?;
-        signals::pause(Duration::from_secs(2))?;
-    }
-    Err(Error::machine("the jobs that were cancelled don't seem to end")
-        .help("resume once `runner status` shows that they have"))
 }
 
 /// Ends a run's jobs. What they measured is kept.

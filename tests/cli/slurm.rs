@@ -182,6 +182,11 @@ fn a_killed_runner_resumes_without_submitting_again() {
     assert_eq!(resumed.wait().unwrap().code(), Some(0));
     assert_whole(&lab, "e.toml");
     assert_eq!(jobs_ever(&lab), 2);
+
+    // What a journal has lost is measured again, whatever its job reported.
+    lab.shell("rm results/runs/*/journal-*-1-of-2.jsonl").exits(0);
+    lab.runner("run e.toml --resume").exits(0);
+    assert_eq!((lab.rows("show e.toml --samples").len(), jobs_ever(&lab)), (32, 3));
 }
 
 #[test]
