@@ -24,7 +24,9 @@ pub trait Menu: Debug + Send + Sync {
     }
 }
 
+/// What a backend makes of a point before measuring it.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Prospect {
     /// The backend would decline it for this reason, so a search spends nothing on it.
     Rejected(String),
