@@ -33,7 +33,9 @@ impl<'a> Sweep<'a> {
         let known = existing.map(|run| Desk::of(run).facts()).transpose()?.flatten();
         let facts = known.clone().map_or_else(|| client::guess_facts(&layers), Ok)?;
         let (mut subject, tasks) = plan(layers, &order, facts, &Ledger::default(), registry)?;
-        order.sources = Key::of(&subject.files.take_new());
+        // A file with no hash may be an output, and its coming to exist is no change.
+        let sources = subject.files.take_new().into_iter().filter(|file| file.hash.is_some());
+        order.sources = Key::of(&sources.collect::<Vec<_>>());
 
         let folder = folder()?;
         let desk = Desk::of(&folder);
