@@ -8,6 +8,10 @@ fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     compile_supervisor(&out);
     list_experiments(&out);
+    // Polars brings 600,000 relocations, which would take a third or more of a quick command's time.
+    if variable("TARGET").ends_with("-linux-gnu") {
+        println!("cargo::rustc-link-arg-bin=runner=-no-pie");
+    }
 }
 
 fn variable(name: &str) -> String {
