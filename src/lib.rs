@@ -11,57 +11,37 @@
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;
-mod compare;
-mod document;
+mod config;
 mod engine;
-mod error;
-#[cfg(feature = "cli")]
-mod examples;
-mod experiment;
-mod expr;
-mod fft;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod grid;
 mod host;
-mod journal;
-mod limits;
+mod math;
 mod model;
-mod npy;
-mod number;
-mod protocol;
-mod published;
-mod recording;
 mod results;
-mod review;
-mod search;
-mod sheet;
-mod slurm;
-mod starter;
-mod stats;
-mod store;
-#[cfg(feature = "cli")]
-mod table;
-#[cfg(feature = "cli")]
-mod view;
-mod worker;
+mod workflow;
 
-pub use backend::{Backend, Fault, Progress, Readiness, Reading, Recipe, Registry, Turn};
+pub use backend::{Backend, Fingerprint, Progress, Readiness, Reading, Registry, SampleError, SampleRequest};
 #[cfg(feature = "cli")]
 pub use cli::main;
-pub use error::{Cause, Error, Result};
-pub use experiment::{Case, Offer};
-pub use grid::{Menu, Prospect};
+pub use config::experiment::{Capabilities, Case};
+pub use config::grid::{AxisProvider, Eligibility};
 pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};
-pub use store::{Setting, Tuned};
+pub use model::{Cause, Error, Result};
+// The first release's names for these types, which programs written against it use.
+pub use self::{
+    AxisProvider as Menu, Capabilities as Offer, Eligibility as Prospect, Fingerprint as Recipe, SampleError as Fault,
+    SampleRequest as Turn,
+};
+pub use workflow::store::{Setting, Tuned};
 
 /// What `runner-mpi` shares with runner. It is no part of the library's interface.
 #[cfg(feature = "mpi")]
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::backend::device::memory::Memory;
+    pub use crate::backend::device::{Cuda, CudaBuffer, Device};
+    pub use crate::backend::mpi::protocol as mpi;
+    pub use crate::backend::worker::serve::{Measured, Service, serve};
     pub use crate::host::available_memory;
-    pub use crate::protocol::mpi;
-    pub use crate::worker::device::{Cuda, CudaBuffer, Device};
-    pub use crate::worker::memory::Memory;
-    pub use crate::worker::serve::{Measured, Service, serve};
 }

@@ -4,11 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::Recipe;
-use crate::error::{Error, Result};
-use crate::experiment::Case;
-use crate::host::{Program, fence, git};
-use crate::model::Key;
+use super::Fingerprint;
+use crate::config::experiment::Case;
+use crate::host::{Program, allowlist, git};
+use crate::model::{Error, Key, Result};
 
 const INTERPRETERS: [&str; 20] = [
     "python", "pypy", "sh", "bash", "dash", "zsh", "ksh", "perl", "ruby", "node", "deno", "bun", "Rscript", "julia",
@@ -24,7 +23,7 @@ pub struct Inputs {
     listed: HashMap<PathBuf, Key>,
     tracked: HashMap<PathBuf, bool>,
     /// What has been met for the first time since the last recipe.
-    met: Recipe,
+    met: Fingerprint,
     seen: HashSet<PathBuf>,
     mentioned: HashSet<PathBuf>,
     executables: HashMap<(String, PathBuf, Option<String>), Option<PathBuf>>,
@@ -40,15 +39,15 @@ impl Inputs {
     }
 
     /// A recipe with the files that no earlier one had.
-    pub fn recipe(&mut self, content: Key) -> Recipe {
-        Recipe { content, ..std::mem::take(&mut self.met) }
+    pub fn recipe(&mut self, content: Key) -> Fingerprint {
+        Fingerprint { content, ..std::mem::take(&mut self.met) }
     }
 
     pub fn hash(&mut self, path: &Path) -> Result<Key> {
         if let Some(hash) = self.hashes.get(path) {
             return Ok(*hash);
         }
-        fence::check(path)?;
+        allowlist::check(path)?;
         let hash = File::open(path).and_then(Key::of_reader).map_err(|error| Error::unreadable(path, error))?;
         self.hashes.insert(path.into(), hash);
         Ok(hash)
@@ -73,18 +72,18 @@ impl Inputs {
             return Ok(*hash);
         }
         // A shared data set is no reason to refuse a review.
-        if Path::new(pattern).is_absolute() && !fence::admits(&literal) {
+        if Path::new(pattern).is_absolute() && !allowlist::admits(&literal) {
             return Ok(Key::of(&pattern));
         }
-        fence::check(&literal)?;
+        allowlist::check(&literal)?;
         let mut pending = vec![literal.clone()];
         if !literal.exists() {
             let escaped = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
             let matches = glob::glob(&escaped.to_string_lossy())
                 .map_err(|error| Error::input(format!("`{pattern}` is not a glob: {error}")))?;
             pending = matches.flatten().collect();
-            if !pending.iter().all(|path| fence::admits(path)) {
-                return Err(fence::refusal(&literal));
+            if !pending.iter().all(|path| allowlist::admits(path)) {
+                return Err(allowlist::refusal(&literal));
             }
         }
         if pending.is_empty() {
@@ -97,7 +96,7 @@ impl Inputs {
                 self.met.listed.push(path.clone());
                 files.push((path.strip_prefix(folder).unwrap_or(&path).to_owned(), self.hash(&path)?));
             } else if path.is_dir() && !is_generated(&path, results) {
-                fence::check(&path)?;
+                allowlist::check(&path)?;
                 let entries = path.read_dir().map_err(|error| Error::unreadable(&path, error))?.flatten();
                 // A link to a folder may lead back up.
                 pending
@@ -122,7 +121,7 @@ impl Inputs {
         let mut files = Vec::new();
         for words in &lines {
             let Some(name) = words.first() else { continue };
-            if let Some(executable) = self.executable(name, program).filter(|path| fence::admits(path))
+            if let Some(executable) = self.executable(name, program).filter(|path| allowlist::admits(path))
                 && (!built || !name.contains('/') || self.is_tracked(&executable)?)
             {
                 files.push(executable);
@@ -134,7 +133,7 @@ impl Inputs {
                 );
                 if is_interpreter(word) {
                     awaits_script = true;
-                } else if !fence::admits(&path) {
+                } else if !allowlist::admits(&path) {
                     continue;
                 } else if path.is_file()
                     && (std::mem::take(&mut awaits_script) || is_source(&path) || self.is_tracked(&path)?)
@@ -172,7 +171,7 @@ fn is_source(path: &Path) -> bool {
 fn is_generated(folder: &Path, results: &Path) -> bool {
     folder.ends_with(".git")
         || folder.ends_with("__pycache__")
-        || !crate::journal::Part::all_in(folder).is_empty()
+        || !crate::results::journal::Part::all_in(folder).is_empty()
         || folder.canonicalize().is_ok_and(|real| real == results)
 }
 

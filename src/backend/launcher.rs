@@ -1,14 +1,13 @@
-//! The site's MPI launcher: finding it, speaking its dialect, and explaining its refusals.
+//! The site's MPI launcher: finding it, speaking its info, and explaining its refusals.
 
 use std::path::Path;
 use std::time::Duration;
 
-use super::Fault;
-use crate::document::Word;
-use crate::error::{Error, Result};
-use crate::experiment::Case;
+use super::SampleError;
+use crate::config::document::Word;
+use crate::config::experiment::Case;
 use crate::host::{Job, Program, tool};
-use crate::model::{Failure, Status};
+use crate::model::{Error, Failure, Result, Status};
 
 /// The name under which its version is recorded.
 pub const TOOL: &str = "MPI launcher";
@@ -168,8 +167,8 @@ impl Launcher {
 }
 
 /// Reads what a launcher printed, whose exit code says little.
-pub fn explain(fault: Fault) -> Fault {
-    let Fault::Point(failure @ Failure { status: Status::Failed, .. }) = &fault else { return fault };
+pub fn explain(fault: SampleError) -> SampleError {
+    let SampleError::Point(failure @ Failure { status: Status::Failed, .. }) = &fault else { return fault };
     let text = failure.output.split_whitespace().collect::<Vec<_>>().join(" ");
     let says = |phrases: &[&str]| phrases.iter().find_map(|phrase| text.find(phrase));
     if says(&["attempt to run as root"]).is_some() {

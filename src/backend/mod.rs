@@ -1,19 +1,20 @@
 //! What measures points. A backend describes itself, prepares a point, takes samples and releases
 //! it. Warm-up, rounds, stopping and the journal are the engine's.
 
-mod client;
-pub(crate) mod command;
+pub mod command;
 mod compile;
-pub(crate) mod devices;
+pub mod device;
+pub mod dispatch;
 mod fft;
 mod inputs;
-mod kernel;
+pub mod kernel;
 mod launcher;
-mod mpi;
+pub mod mpi;
 mod plugin;
 mod registry;
 mod replay;
 mod survey;
+pub mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,23 +24,25 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-pub use self::registry::Registry;
+pub use self::registry::{Registry, info};
 pub use self::survey::survey;
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Offer};
-use crate::grid::Menu;
-use crate::model::{Bindings, Failure, Key, Metrics};
+use crate::config::experiment::{Capabilities, Case};
+use crate::config::grid::AxisProvider;
+use crate::model::{Bindings, Error, Failure, Key, Metrics, Result};
+
+/// The metrics that give a process's use of resources.
+const USAGE_METRICS: [&str; 4] = ["wall", "user", "sys", "max_rss"];
 
 pub trait Backend {
     /// The metrics that it reports, given the names of the parameters and derived values.
-    fn offer(&self, names: &[String]) -> Offer;
+    fn offer(&self, names: &[String]) -> Capabilities;
 
     /// Checks a point's settings and says what its measurement depends on. It may read files, but
     /// must start nothing that the experiment names, since `runner plan` calls it too.
-    fn recipe(&mut self, case: &Case) -> Result<Recipe>;
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint>;
 
     /// Takes one sample of a prepared point.
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault>;
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError>;
 
     /// Tables of facts that expressions can use beside `host`.
     fn facts(&self) -> Bindings {
@@ -47,7 +50,7 @@ pub trait Backend {
     }
 
     /// The values that it offers for parameters of its own, and its view of each point.
-    fn menu(&self) -> Option<Arc<dyn Menu>> {
+    fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
         None
     }
 
@@ -63,12 +66,12 @@ pub trait Backend {
     }
 
     /// Makes a point ready. It is called before every sample, so it is quick the second time.
-    fn prepare(&mut self, _case: &Case) -> Result<Readiness, Fault> {
+    fn prepare(&mut self, _case: &Case) -> Result<Readiness, SampleError> {
         Ok(Readiness::Warm)
     }
 
     /// One sample for each of several points whose recipes name the same launch.
-    fn sample_together(&mut self, cases: &[&Case], turn: &Turn) -> Vec<Result<Reading, Fault>> {
+    fn sample_together(&mut self, cases: &[&Case], turn: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
         cases.iter().map(|case| self.sample(case, turn)).collect()
     }
 
@@ -119,7 +122,7 @@ fn build_all<B: Send, R: Send>(
 /// What a point's measurement depends on, besides its parameters and the processor's model.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct Recipe {
+pub struct Fingerprint {
     /// A hash of the command, source and inputs. When it changes, `--resume` measures again.
     pub content: Key,
     /// Tools whose versions count too.
@@ -136,7 +139,7 @@ pub struct Recipe {
     pub mentioned: Vec<PathBuf>,
 }
 
-impl Recipe {
+impl Fingerprint {
     pub fn new(content: Key) -> Self {
         Self { content, ..Self::default() }
     }
@@ -153,11 +156,11 @@ pub enum Readiness {
 /// Which sample is asked for.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-pub struct Turn {
+pub struct SampleRequest {
     /// Its index at this point. A warm-up has that of the sample to come.
     pub index: u32,
     pub warmup: bool,
-    /// A sample that takes longer than this can't win, and may end with [`Fault::Cut`].
+    /// A sample that takes longer than this can't win, and may end with [`SampleError::Cut`].
     pub cutoff: Option<Duration>,
 }
 
@@ -183,22 +186,22 @@ impl Reading {
 /// Why there is no reading.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub enum Fault {
+pub enum SampleError {
     /// It costs this point only.
     Point(Failure),
-    /// The sample was cut short at its [`Turn::cutoff`].
+    /// The sample was cut short at its [`SampleRequest::cutoff`].
     Cut,
     /// It stops the run.
     Run(Error),
 }
 
-impl From<Failure> for Fault {
+impl From<Failure> for SampleError {
     fn from(failure: Failure) -> Self {
         Self::Point(failure)
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for SampleError {
     fn from(error: Error) -> Self {
         Self::Run(error)
     }

@@ -4,14 +4,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::client::{Client, Preparation};
 use super::inputs::Inputs;
-use super::{Backend, Fault, Readiness, Reading, Recipe, Turn};
-use crate::document::{FilePath, OneOrMany, Word};
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Offer};
+use super::worker::client::{Client, Preparation};
+use super::{Backend, Fingerprint, Readiness, Reading, SampleError, SampleRequest};
+use crate::config::document::{FilePath, OneOrMany, Word};
+use crate::config::experiment::{Capabilities, Case};
 use crate::host::{Job, Program, disk};
-use crate::model::{Bindings, Key, Metric};
+use crate::model::{Bindings, Error, Key, Metric, Result};
 
 /// A program that speaks the worker protocol.
 #[derive(Deserialize, JsonSchema)]
@@ -58,11 +57,11 @@ pub struct Plugin {
 }
 
 impl Backend for Plugin {
-    fn offer(&self, _: &[String]) -> Offer {
-        Offer { open_ended: true, ..Offer::new(vec![Metric::time()]) }
+    fn offer(&self, _: &[String]) -> Capabilities {
+        Capabilities { open_ended: true, ..Capabilities::new(vec![Metric::time()]) }
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let table: Table = case.settings()?;
         if table.run.is_empty() {
             return Err(
@@ -73,13 +72,13 @@ impl Backend for Plugin {
         let inputs = (self.inputs.listed(case, table.inputs.as_slice())?, self.inputs.implied(&program, false)?);
         let values: std::collections::BTreeMap<_, _> = case.values().collect();
         let context = context(&program, case);
-        Ok(Recipe {
+        Ok(Fingerprint {
             context: Some(context),
             ..self.inputs.recipe(Key::of(&(context, inputs, &table.settings, values)))
         })
     }
 
-    fn prepare(&mut self, case: &Case) -> Result<Readiness, Fault> {
+    fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         self.client.prepare(case, || {
             let table: Table = case.settings()?;
             let program = table.program(case);
@@ -91,7 +90,7 @@ impl Backend for Plugin {
         })
     }
 
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
         self.client.sample(case, turn)
     }
 

@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
 use super::{Backend, command, fft, kernel, mpi, plugin, replay};
-use crate::error::{Error, Result};
-use crate::experiment::{Dialect, Document, File};
+use crate::config::experiment::{BackendInfo, Document, File, FileFormat};
+use crate::model::{Error, Result};
 
 type Opener = Box<dyn Fn(&Document) -> Result<Box<dyn Backend>>>;
 
@@ -16,7 +16,7 @@ struct Kind {
     name: String,
     open: Opener,
     schema: fn(&mut SchemaGenerator) -> Schema,
-    dialect: Dialect,
+    info: BackendInfo,
 }
 
 /// The built-in backends, and any that a program adds.
@@ -25,12 +25,12 @@ pub struct Registry(Vec<Kind>);
 impl Default for Registry {
     fn default() -> Self {
         Self(Vec::new())
-            .with_kind::<command::Table, _>("command", command::DIALECT, command::Command::open)
-            .with_kind::<kernel::Table, _>("kernel", Dialect::default(), kernel::Kernel::open)
-            .with_kind::<mpi::Table, _>("mpi", Dialect::default(), mpi::Mpi::open)
-            .with_kind::<fft::Table, _>("fft", Dialect::default(), fft::Fft::open)
-            .with_kind::<replay::Table, _>("replay", Dialect::default(), replay::Replay::open)
-            .with_kind::<plugin::Table, _>("plugin", Dialect::default(), |_| Ok(plugin::Plugin::default()))
+            .with_kind::<command::Table, _>("command", command::INFO, command::Command::open)
+            .with_kind::<kernel::Table, _>("kernel", kernel::INFO, kernel::Kernel::open)
+            .with_kind::<mpi::Table, _>("mpi", mpi::INFO, mpi::Mpi::open)
+            .with_kind::<fft::Table, _>("fft", BackendInfo::DEFAULT, fft::Fft::open)
+            .with_kind::<replay::Table, _>("replay", replay::INFO, replay::Replay::open)
+            .with_kind::<plugin::Table, _>("plugin", BackendInfo::DEFAULT, |_| Ok(plugin::Plugin::default()))
     }
 }
 
@@ -38,26 +38,33 @@ impl Registry {
     /// Adds `[backend.NAME]`. `Settings` gives the keys of its table, and `new` makes the backend.
     #[must_use]
     pub fn with<Settings: JsonSchema, B: Backend + 'static>(self, name: &str, new: impl Fn() -> B + 'static) -> Self {
-        self.with_kind::<Settings, B>(name, Dialect::default(), move |_| Ok(new()))
+        self.with_kind::<Settings, B>(name, BackendInfo::DEFAULT, move |_| Ok(new()))
     }
 
     fn with_kind<Settings: JsonSchema, B: Backend + 'static>(
         mut self,
         name: &str,
-        dialect: Dialect,
+        info: BackendInfo,
         open: impl Fn(&Document) -> Result<B> + 'static,
     ) -> Self {
         let open: Opener = Box::new(move |document| Ok(Box::new(open(document)?)));
         self.0.retain(|kind| kind.name != name);
-        self.0.push(Kind { name: name.into(), open, schema: SchemaGenerator::subschema_for::<Settings>, dialect });
+        self.0.push(Kind { name: name.into(), open, schema: SchemaGenerator::subschema_for::<Settings>, info });
         self
     }
 
-    pub(crate) fn open(&self, document: &Document) -> Result<(Box<dyn Backend>, Dialect)> {
+    pub(crate) fn open(&self, document: &Document) -> Result<(Box<dyn Backend>, BackendInfo)> {
         let kind = self.0.iter().find(|kind| kind.name == document.backend);
         let kind =
             kind.ok_or_else(|| Error::unknown("backend", &document.backend, self.0.iter().map(|kind| &kind.name)))?;
-        Ok(((kind.open)(document)?, kind.dialect))
+        Ok(((kind.open)(document)?, kind.info))
+    }
+
+    pub(crate) fn format(&self) -> FileFormat {
+        FileFormat {
+            schema: self.schema(),
+            backends: self.0.iter().map(|kind| (kind.name.clone(), kind.info)).collect(),
+        }
     }
 
     /// The JSON Schema of an experiment file.
@@ -80,6 +87,11 @@ impl Registry {
         }
         schema
     }
+}
+
+/// What the backend of this name declares. Only built-in backends declare anything, so a stored run's name is enough.
+pub fn info(name: &str) -> BackendInfo {
+    Registry::default().0.iter().find(|kind| kind.name == name).map_or(BackendInfo::DEFAULT, |kind| kind.info)
 }
 
 fn references(schema: &Json, found: &mut Vec<String>) {

@@ -8,13 +8,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::{Backend, Fault, Reading, Recipe, Turn};
-use crate::document::{FilePath, Fraction};
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Document, Offer};
-use crate::grid::Grid;
-use crate::model::{Failure, Key, Value};
-use crate::recording::{Entry, Recording, Stored, seconds_in, spelling};
+use super::{Backend, Fingerprint, Reading, SampleError, SampleRequest};
+use crate::config::document::{FilePath, Fraction};
+use crate::config::experiment::BackendInfo;
+use crate::config::experiment::{Capabilities, Case, Document};
+use crate::config::grid::Grid;
+use crate::model::seconds_in;
+use crate::model::{Error, Failure, Key, Result, Value};
+use crate::results::recording::{Entry, Recording, Stored, spelling};
+
+// A recording may be an export of a command's run, with its columns of resource usage.
+pub const INFO: BackendInfo =
+    BackendInfo { secondary_metrics: &super::USAGE_METRICS, is_recorded: true, ..BackendInfo::DEFAULT };
 
 /// Recorded results, for trying out a search.
 #[derive(Deserialize, JsonSchema)]
@@ -90,21 +95,21 @@ fn spell<'v>(params: &[String], value: impl Fn(&str) -> Option<&'v Value>) -> Ve
 }
 
 impl Backend for Replay {
-    fn offer(&self, _: &[String]) -> Offer {
-        Offer::new(self.recording.metrics.values().cloned().collect())
+    fn offer(&self, _: &[String]) -> Capabilities {
+        Capabilities::new(self.recording.metrics.values().cloned().collect())
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let table: Table = case.settings()?;
         let outcomes: Vec<_> =
             self.entries(case).iter().map(|entry| entry.outcome.as_ref().map_err(|failure| failure.status)).collect();
-        Ok(Recipe {
+        Ok(Fingerprint {
             named: vec![table.file.0],
-            ..Recipe::new(Key::of(&(outcomes, table.noise.map(|noise| (noise.0, table.seed)))))
+            ..Fingerprint::new(Key::of(&(outcomes, table.noise.map(|noise| (noise.0, table.seed)))))
         })
     }
 
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
         let (table, entries): (Table, _) = (case.settings()?, self.entries(case));
         let entry = entries
             .get(turn.index as usize % entries.len().max(1))
@@ -121,7 +126,7 @@ impl Backend for Replay {
             .find_map(|metric| Some(metrics.get(&metric.name)? * factor * seconds_in(metric.unit.as_deref()?)?));
         let elapsed = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         if elapsed.zip(turn.cutoff).is_some_and(|(elapsed, cutoff)| elapsed > cutoff) {
-            return Err(Fault::Cut);
+            return Err(SampleError::Cut);
         }
         Ok(Reading { elapsed, ..Reading::new(metrics.iter().map(|(name, value)| (name, value * factor))) })
     }

@@ -5,13 +5,14 @@ use std::path::Path;
 use bytesize::ByteSize;
 
 use super::compile::c_compiler_version;
+use super::device::protocol::Api;
+use super::device::select;
+use super::fft;
 use super::launcher::{Family, Launcher};
 use super::mpi::Installation;
-use super::{devices, fft};
-use crate::error::Result;
-use crate::experiment::Site;
+use crate::config::experiment::Site;
 use crate::host::{machine, tool};
-use crate::protocol::kernel::Api;
+use crate::model::Result;
 
 /// A thing, and either what was found or how to get it.
 pub type Finding = (String, Result<String, String>);
@@ -26,7 +27,7 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
         ("CPU kernels".into(), c_compiler_version(&site.compiler, anywhere).map_err(|error| error.to_string())),
     ];
     for (api, title) in [(Api::Cuda, "CUDA"), (Api::Opencl, "OpenCL")] {
-        match devices::probe(api)? {
+        match select::probe(api)? {
             Err(remedy) => findings.push((title.into(), Err(remedy.clone()))),
             Ok(devices) => findings.extend(devices.iter().map(|device| {
                 let found = format!(

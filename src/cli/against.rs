@@ -2,27 +2,25 @@
 
 use std::path::PathBuf;
 
-use super::Answer;
 use super::output::OutputArguments;
-use super::verdicts::{DuelArguments, print_comparison};
+use super::verdicts::{PairedArguments, print_comparison};
+use super::{Answer, view};
 use crate::backend::Registry;
-use crate::compare::{Checkout, Comparison};
-use crate::engine::{Duel, Options, Pair, Plan, Subject};
-use crate::error::{Error, Result};
-use crate::model::{Metric, Value};
-use crate::stats::Test;
-use crate::view;
+use crate::engine::{LoadedExperiment, Options, Pair, PairedComparison, Plan};
+use crate::math::stats::Test;
+use crate::model::{Error, Metric, Result, Value};
+use crate::workflow::compare::{Checkout, Comparison};
 
 pub struct Against<'a> {
     pub revision: &'a str,
-    pub duel: &'a DuelArguments,
+    pub duel: &'a PairedArguments,
     pub output: OutputArguments,
 }
 
 impl Against<'_> {
     pub fn run(
         &self,
-        subject: &mut Subject,
+        subject: &mut LoadedExperiment,
         options: &Options,
         folder: impl FnOnce() -> Result<PathBuf>,
         registry: &Registry,
@@ -58,7 +56,7 @@ impl Against<'_> {
             layout.metrics.iter().find(|metric| metric.name == layout.watched).cloned().unwrap_or_else(Metric::time);
         let terms = self.duel.terms(Test::Sequential, metric.better.unwrap_or_default(), false);
         let pairs = points.iter().map(|point| Pair { old: Some(point.clone()), new: point.clone() }).collect();
-        let bouts = Duel { subject, old: Some(&mut checkout.subject), pairs, terms }.fight(
+        let bouts = PairedComparison { subject, old: Some(&mut checkout.subject), pairs, terms }.fight(
             options,
             folder,
             &view::Progress::default(),

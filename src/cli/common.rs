@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::view;
 use crate::backend::Registry;
-use crate::error::{Cause, Error, Result};
-use crate::experiment::{Layers, Request};
-use crate::model::Start;
-use crate::results::{Run, locate};
-use crate::{journal, published, view};
+use crate::config::experiment::{Layers, Request};
+use crate::model::{Cause, Error, Result, Start};
+use crate::results::run::Run;
+use crate::results::{journal, locate};
+use crate::workflow::published;
 
 #[derive(clap::Args, Default)]
 pub struct LayerArguments {
@@ -52,7 +53,7 @@ pub fn find_run_where(path: &Path, suits: fn(&Start) -> bool, registry: &Registr
     if !path.exists() {
         return Err(Error::input(format!("{} doesn't exist", path.display())).help(help));
     }
-    let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.schema())?;
+    let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.format())?;
     let results = layers.site()?.results;
     let none = || Error::input(format!("{} has no run under {}", path.display(), results.display()));
     locate::newest_run(&results, layers.path(), suits)
@@ -62,9 +63,9 @@ pub fn find_run_where(path: &Path, suits: fn(&Start) -> bool, registry: &Registr
 /// Opens RUN, and warns if it is damaged or incomplete.
 pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
     let run = Run::open(&find_run(path, registry)?)?;
-    run.damage.iter().for_each(|damage| view::warn(damage));
-    if !run.finished {
-        view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(&run.folder)));
+    run.damage().iter().for_each(|damage| view::warn(damage));
+    if !run.is_finished() {
+        view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(run.folder())));
     }
     Ok(run)
 }
@@ -72,15 +73,16 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
 /// A run is judged by the claims that it recorded.
 pub fn warn_of_newer_claims(run: &Run, registry: &Registry) {
     let request = Request {
-        file: run.folder.join(&run.start.file),
-        profiles: run.start.profiles.clone(),
-        sets: run.start.sets.clone(),
+        file: run.folder().join(&run.start().file),
+        profiles: run.start().profiles.clone(),
+        sets: run.start().sets.clone(),
     };
     let resolved =
-        || Layers::read(&request, &registry.schema())?.resolve(run.layout().host()).map(|document| document.to_json());
-    let differs =
-        |now: serde_json::Value| ["claims", "reference"].iter().any(|table| now[table] != run.start.experiment[table]);
-    if !published::is_published(&run.folder) && resolved().is_ok_and(differs) {
+        || Layers::read(&request, &registry.format())?.resolve(run.layout().host()).map(|document| document.to_json());
+    let differs = |now: serde_json::Value| {
+        ["claims", "reference"].iter().any(|table| now[table] != run.start().experiment[table])
+    };
+    if !published::is_published(run.folder()) && resolved().is_ok_and(differs) {
         view::warn("the file's claims or reference have changed since this run; `runner run --resume` takes them in");
     }
 }
@@ -98,7 +100,7 @@ pub fn resumable(error: Error, folder: &Path) -> Error {
 /// A path as it can be pasted, relative to the working folder if it lies within.
 pub fn shown(path: &Path) -> String {
     let working = std::env::current_dir().unwrap_or_default();
-    crate::expr::quote(
+    crate::host::quote(
         &path.strip_prefix(working).ok().filter(|inner| *inner != Path::new("")).unwrap_or(path).to_string_lossy(),
     )
 }

@@ -1,36 +1,29 @@
 //! The command line: a file for each command, holding only wiring and exit codes.
 
 mod against;
-mod best;
-mod cancel;
+mod commands;
 mod common;
-mod compare;
-mod doctor;
-mod export;
-mod init;
-mod man;
+mod examples;
+mod executor;
 mod output;
-mod plan;
-mod promote;
-mod publish;
-mod query;
 mod report;
-mod reproduce;
-mod run;
-mod schema;
-mod show;
-mod status;
-mod venue;
+mod starter;
+mod table;
 mod verdicts;
+mod view;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::commands::{
+    best, cancel, compare, doctor, export, init, man, plan, promote, publish, query, reproduce, run, schema, show,
+    status,
+};
 use crate::backend::Registry;
-use crate::error::{Cause, Error, Result};
-use crate::protocol::WORKER_FLAG;
-use crate::{slurm, view};
+use crate::host::WORKER_FLAG;
+use crate::model::{Cause, Error, Result};
+use crate::workflow::slurm;
 
 const AFTERWORD: &str = "\
 To begin, `runner init -- COMMAND` writes an experiment for a command of yours, and `runner run FILE` measures it.
@@ -57,7 +50,7 @@ enum Command {
     /// Answer SQL over the tables `points` and `samples`
     Query(query::Arguments),
     /// Write a report with plots, as HTML or Markdown
-    Report(report::Arguments),
+    Report(commands::report::Arguments),
     /// Give a verdict on each point of two finished runs
     Compare(compare::Arguments),
     /// Move a run's winners into the tuning store, if they prove better
@@ -107,7 +100,7 @@ impl Answer {
 pub fn main(registry: &Registry) -> ExitCode {
     crate::host::serve_as_worker();
     if std::env::args_os().nth(1).is_some_and(|first| first == WORKER_FLAG) {
-        return crate::worker::main(&std::env::args().skip(2).collect::<Vec<_>>());
+        return crate::backend::dispatch::main(&std::env::args().skip(2).collect::<Vec<_>>());
     }
     // A fault in runner or Polars is still reported as an error, and unwinding ends the children.
     std::panic::set_hook(Box::new(|panic| {
@@ -144,11 +137,13 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
         Command::Plan(arguments) => plan::run(&arguments, registry),
         Command::Show(arguments) => show::run(&arguments, registry),
         Command::Query(arguments) => query::run(&arguments, registry),
-        Command::Report(arguments) => report::run(&arguments, registry),
+        Command::Report(arguments) => commands::report::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Status(arguments) => status::run(&arguments, registry),
         Command::Cancel(arguments) => cancel::run(&arguments, registry),
-        Command::Job { run, name } => slurm::serve(&slurm::Desk::of(&run), &name, registry, &view::Progress::default()),
+        Command::Job { run, name } => {
+            slurm::serve(&slurm::SlurmFolder::of(&run), &name, registry, &view::Progress::default())
+        }
         Command::Init(arguments) => init::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Man(arguments) => man::run(&arguments, Arguments::command()),

@@ -3,10 +3,11 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use crate::error::{Error, Result};
+use super::report::Report;
+use super::table::{self, Table};
+use super::view;
 use crate::host::disk;
-use crate::table::{self, Table};
-use crate::view::{self, report::Report};
+use crate::model::{Error, Result};
 
 /// Of each table in a report on a terminal.
 const MOST_ROWS: usize = 48;
@@ -110,11 +111,13 @@ impl OutputArguments {
     pub fn emit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let Some(path) = &self.out else { return print(write) };
         if path.parent().is_some_and(|folder| {
-            crate::journal::files_in(&folder.join(".")).iter().any(|journal| journal.file_name() == path.file_name())
+            crate::results::journal::files_in(&folder.join("."))
+                .iter()
+                .any(|journal| journal.file_name() == path.file_name())
         }) {
             return Err(Error::input(format!("{} is a run's journal", path.display())).help("choose another `--out`"));
         }
-        path.parent().map(|folder| crate::published::refuse_to_write(&folder.join("."))).transpose()?;
+        path.parent().map(|folder| crate::workflow::published::refuse_to_write(&folder.join("."))).transpose()?;
         let mut bytes = Vec::new();
         write(&mut bytes).map_err(|error| Error::unwritable(path, error))?;
         disk::write_atomically(path, &bytes)

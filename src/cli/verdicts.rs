@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use super::Answer;
 use super::output::{Format, OutputArguments};
-use crate::compare::Comparison;
-use crate::document::{Fraction, Span, parse_assignment};
-use crate::engine::Terms;
-use crate::error::Result;
-use crate::model::Better;
-use crate::stats::{Rule, Test, Verdict};
-use crate::view::report::Report;
-use crate::{table, view};
+use super::report::Report;
+use super::{Answer, table, view};
+use crate::config::document::{Fraction, Span, parse_assignment};
+use crate::engine::ComparisonOptions;
+use crate::math::stats::{Rule, Test, Verdict};
+use crate::model::{Better, Result};
+use crate::workflow::compare::Comparison;
 
 pub const DEFAULT_THRESHOLD: f64 = 0.01;
 
@@ -39,7 +37,7 @@ pub fn as_in_a_file<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 #[derive(clap::Args)]
-pub struct DuelArguments {
+pub struct PairedArguments {
     /// The least change that counts as better or worse [default: 1%]
     #[arg(long, value_name = "SHARE", value_parser = as_in_a_file::<Fraction>)]
     threshold: Option<Fraction>,
@@ -51,11 +49,11 @@ pub struct DuelArguments {
     max_time: Option<Span>,
 }
 
-impl DuelArguments {
-    pub fn terms(&self, test: Test, better: Better, for_promotion: bool) -> Terms {
+impl PairedArguments {
+    pub fn terms(&self, test: Test, better: Better, for_promotion: bool) -> ComparisonOptions {
         let time = self.max_time.map_or(Duration::from_secs(if for_promotion { 60 } else { 600 }), |span| span.0);
         let threshold = self.threshold.map_or(DEFAULT_THRESHOLD, |share| share.0);
-        Terms {
+        ComparisonOptions {
             rule: Rule { test, threshold, higher_is_better: better == Better::Higher },
             rounds: self.max_rounds,
             time,

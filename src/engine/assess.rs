@@ -2,10 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::entrant::Figures;
-use crate::experiment::{Case, Experiment};
-use crate::limits;
-use crate::model::{Failure, Metrics, Status};
+use super::trial::Figures;
+use crate::config::experiment::{Case, Experiment};
+use crate::model::{Failure, Metrics, Status, limits};
 
 pub struct Assessor {
     pub names: Vec<String>,

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use crate::backend::Recipe;
-use crate::document::FilePath;
-use crate::experiment::Document;
+use crate::backend::Fingerprint;
+use crate::config::document::FilePath;
+use crate::config::experiment::Document;
 use crate::host::{disk, tool};
 use crate::model::{InputFile, Key};
 
@@ -35,7 +35,7 @@ impl Files {
         }
     }
 
-    pub fn note(&mut self, recipe: &Recipe) {
+    pub fn note(&mut self, recipe: &Fingerprint) {
         self.all.extend(recipe.named.iter().chain(&recipe.listed).map(|path| (path.clone(), true)));
         recipe.mentioned.iter().for_each(|path| _ = self.all.entry(path.clone()).or_insert(false));
     }

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::bench::Bench;
-use super::entrant::{Entrant, Stage, State};
-use super::race::{Field, margin};
-use super::rounds::Referee;
-use crate::error::Result;
-use crate::experiment::{Experiment, Repeat};
-use crate::model::{Better, Heat, Key, Phase, Record, Stopped};
+use super::pruner::{Field, margin};
+use super::rounds::StoppingRule;
+use super::sampler::Sampler;
+use super::trial::{Stage, State, Trial};
+use crate::config::experiment::{Experiment, Repeat};
+use crate::model::{Better, FinalStage, Key, Phase, Record, Result, Stopped};
 
 pub const USUAL_FINALISTS: usize = 3;
 const MOST_FINALISTS: usize = 10;
@@ -23,32 +22,32 @@ struct Together {
     is_over: bool,
 }
 
-impl Referee for Together {
-    fn review(&mut self, entrants: &[Entrant]) {
+impl StoppingRule for Together {
+    fn review(&mut self, entrants: &[Trial]) {
         let active = || entrants.iter().filter(|entrant| entrant.is_active());
         let level = active().map(|entrant| entrant.round).collect::<HashSet<_>>().len() == 1;
         self.is_over = level && active().all(|entrant| entrant.has_enough(&self.repeat));
     }
 
-    fn verdict(&self, entrant: &Entrant) -> Option<Stopped> {
+    fn verdict(&self, entrant: &Trial) -> Option<Stopped> {
         (self.is_over || entrant.watched.len() >= self.repeat.max as usize).then_some(Stopped::Done)
     }
 
-    fn repeat(&self, _: &Entrant) -> Repeat {
+    fn repeat(&self, _: &Trial) -> Repeat {
         self.repeat
     }
 }
 
-impl Bench<'_> {
+impl Sampler<'_> {
     /// `explored` holds all the points of one problem.
-    pub fn finals(&mut self, explored: &[&Entrant], better: Better) -> Result<()> {
+    pub fn finals(&mut self, explored: &[&Trial], better: Better) -> Result<()> {
         let mut fallen = HashSet::new();
         loop {
             let leaders = leaders(&self.subject.experiment, explored, better, &fallen);
             let Some(leader) = leaders.first() else { return Ok(()) };
             let repeat = final_repeat(&self.subject.experiment, leader)?;
             let baseline = explored.iter().copied().filter(|entrant| entrant.planned.baseline && is_candidate(entrant));
-            let mut finalists: Vec<&Entrant> = leaders.iter().copied().chain(baseline).collect();
+            let mut finalists: Vec<&Trial> = leaders.iter().copied().chain(baseline).collect();
             finalists.sort_by_key(|entrant| entrant.planned.key);
             finalists.dedup_by_key(|entrant| entrant.planned.key);
             let outcome = self.heat(&finalists, repeat)?;
@@ -59,10 +58,10 @@ impl Bench<'_> {
         }
     }
 
-    fn heat(&mut self, finalists: &[&Entrant], repeat: Repeat) -> Result<Vec<Entrant>> {
+    fn heat(&mut self, finalists: &[&Trial], repeat: Repeat) -> Result<Vec<Trial>> {
         let keys: Vec<Key> = finalists.iter().map(|entrant| entrant.planned.key).collect();
         // A finalist that is tried again must share its rounds too, so that makes another heat.
-        let retries = |entrant: &&Entrant| {
+        let retries = |entrant: &&Trial| {
             self.history
                 .traces
                 .get(&entrant.planned.key)
@@ -71,41 +70,41 @@ impl Bench<'_> {
         let id = Key::of(&(&keys, finalists.iter().map(retries).sum::<u32>()));
         let stage =
             Stage::Final { heat: id, first_index: finalists.iter().map(|entrant| entrant.round).max().unwrap_or(0) };
-        let mut entrants: Vec<Entrant> =
+        let mut entrants: Vec<Trial> =
             finalists.iter().map(|entrant| self.enter(entrant.planned.clone(), entrant.problem, stage)).collect();
         let mut referee = Together { repeat, is_over: false };
         referee.review(&entrants);
         if !referee.is_over {
-            self.journal.append(&Record::Heat(Heat { id, finalists: keys.clone(), done: false }))?;
+            self.journal.append(&Record::FinalStage(FinalStage { id, finalists: keys.clone(), done: false }))?;
             self.build(&entrants)?;
             self.forecast.enter(USUAL_FINALISTS, entrants.len());
             self.rounds(&mut entrants, stage, &mut referee)?;
         }
-        self.journal.append(&Record::Heat(Heat { id, finalists: keys, done: true }))?;
+        self.journal.append(&Record::FinalStage(FinalStage { id, finalists: keys, done: true }))?;
         Ok(entrants)
     }
 }
 
 /// One that failed in an earlier final still counts, so that resuming finds the same heat.
-fn is_candidate(entrant: &Entrant) -> bool {
+fn is_candidate(entrant: &Trial) -> bool {
     entrant.state != State::Failed(Phase::Explore) && !entrant.scores.is_empty()
 }
 
 /// The best few, and those behind them that noise may have misplaced. The best comes first.
 fn leaders<'e>(
     experiment: &Experiment,
-    explored: &[&'e Entrant],
+    explored: &[&'e Trial],
     better: Better,
     fallen: &HashSet<Key>,
-) -> Vec<&'e Entrant> {
+) -> Vec<&'e Trial> {
     let candidates = explored.iter().filter(|entrant| is_candidate(entrant) && !fallen.contains(&entrant.planned.key));
-    let mut ranked: Vec<(f64, &Entrant)> =
+    let mut ranked: Vec<(f64, &Trial)> =
         candidates.filter_map(|entrant| Some((better.loss(entrant.score()?), *entrant))).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut field = Field::default();
-    ranked.iter().for_each(|(_, entrant)| field.add(&Entrant { state: State::Active, ..(*entrant).clone() }, better));
+    ranked.iter().for_each(|(_, entrant)| field.add(&Trial { state: State::Active, ..(*entrant).clone() }, better));
     let noise = field.noise();
-    let is_close = |entrant: &Entrant| {
+    let is_close = |entrant: &Trial| {
         field
             .gap(entrant, better)
             .zip(noise)
@@ -122,7 +121,7 @@ fn leaders<'e>(
 }
 
 /// Where exploring has a fixed count, so has the final, but never too few for an interval.
-fn final_repeat(experiment: &Experiment, leader: &Entrant) -> Result<Repeat> {
+fn final_repeat(experiment: &Experiment, leader: &Trial) -> Result<Repeat> {
     let explore = leader.planned.case.measure.repeat;
     let rounds = explore.min.max(FEWEST_ROUNDS);
     let default = Repeat {

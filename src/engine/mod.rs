@@ -1,30 +1,30 @@
 //! The one measuring loop, and resume. It emits events and never prints.
 
 mod assess;
-mod bench;
-mod deal;
-mod duel;
-mod entrant;
+mod estimate;
 mod event;
 mod files;
 mod finals;
-mod forecast;
-mod hints;
+mod invocation;
+mod loaded;
 mod opening;
 mod options;
+mod paired;
+mod partition;
 mod plan;
-mod race;
+mod pruner;
 mod rounds;
-mod searching;
+mod sampler;
+mod search;
 mod shards;
-mod sitting;
-mod subject;
+mod trial;
+mod warm_start;
 
-pub use deal::{Seat, splits_a_problem};
-pub use duel::{Bout, Duel, Pair, Terms};
 pub use event::{Event, Observer};
+pub use invocation::run;
+pub use loaded::{LoadedExperiment, host_facts};
 pub use options::Options;
+pub use paired::{ComparisonOptions, Pair, PairResult, PairedComparison};
+pub use partition::{PointIndex, splits_a_problem};
 pub use plan::{Plan, condition};
 pub use shards::{Stub, hold_finals, run_part};
-pub use sitting::run;
-pub use subject::{Subject, host_facts};

@@ -5,18 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::assess::Assessor;
-use super::bench::Bench;
 use super::event::{Event, Observer};
+use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::Options;
-use super::subject::{Planned, Subject};
-use crate::error::{Error, Result};
+use super::sampler::Sampler;
 use crate::host::{disk, git, lock, machine, signals};
-use crate::journal::{self, History, Journal, Part};
-use crate::model::{Finish, Record, Share, Start};
+use crate::model::{Error, Finish, Record, Result, Share, Start};
+use crate::results::journal::{self, History, Journal, Part};
 
-impl<'a> Bench<'a> {
+impl<'a> Sampler<'a> {
     pub fn open(
-        subject: &'a mut Subject,
+        subject: &'a mut LoadedExperiment,
         options: &Options,
         folder: &Path,
         observer: &'a dyn Observer,
@@ -73,7 +72,7 @@ impl<'a> Bench<'a> {
 
     pub fn begin<'p>(
         &mut self,
-        points: impl IntoIterator<Item = &'p Arc<Planned>>,
+        points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>,
         share: Option<Share>,
     ) -> Result<()> {
         let start = Start {
@@ -96,7 +95,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-pub fn start(subject: &Subject, folder: &Path, sitting: u32, seed: u64) -> Start {
+pub fn start(subject: &LoadedExperiment, folder: &Path, sitting: u32, seed: u64) -> Start {
     let document = &subject.experiment.document;
     let frozen = document.freeze();
     Start {

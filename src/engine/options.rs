@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::plan::Plan;
-use crate::error::{Error, Result};
-use crate::experiment::Experiment;
-use crate::grid::{Grid, Point};
-use crate::journal::Part;
-use crate::model::Key;
+use crate::config::experiment::Experiment;
+use crate::config::grid::Grid;
+use crate::model::{Error, Key, Point, Result};
+use crate::results::journal::Part;
 
 #[derive(Debug, Clone)]
 pub struct Options {

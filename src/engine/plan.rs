@@ -2,12 +2,11 @@
 
 use indexmap::IndexMap;
 
-use crate::document::{Node, parse_assignment};
-use crate::error::{Error, Result};
-use crate::experiment::{Experiment, StrategyName};
-use crate::grid::{Grid, Lattice, Point};
-use crate::model::{Bindings, Key, Value};
-use crate::search::Space;
+use crate::config::document::{Node, parse_assignment};
+use crate::config::experiment::{Experiment, StrategyName};
+use crate::config::grid::{Grid, Lattice};
+use crate::math::search::Space;
+use crate::model::{Bindings, Error, Key, Point, Result, Value};
 
 /// `--where`, as a node that errors can point into.
 pub fn condition(text: &str) -> Result<Node> {

@@ -7,30 +7,29 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use super::bench::Bench;
-use super::entrant::{Entrant, Stage};
-use crate::error::Result;
-use crate::experiment::Repeat;
-use crate::model::{Key, Stopped};
+use super::sampler::Sampler;
+use super::trial::{Stage, Trial};
+use crate::config::experiment::Repeat;
+use crate::model::{Key, Result, Stopped};
 
 /// The fewest rounds that a context keeps its turn for.
 const BLOCK_ROUNDS: u32 = 4;
 
 /// Decides when the points of a group have been sampled enough.
-pub trait Referee {
+pub trait StoppingRule {
     /// Looks at the whole group, between rounds.
-    fn review(&mut self, entrants: &[Entrant]);
-    fn verdict(&self, entrant: &Entrant) -> Option<Stopped>;
-    fn repeat(&self, entrant: &Entrant) -> Repeat;
+    fn review(&mut self, entrants: &[Trial]);
+    fn verdict(&self, entrant: &Trial) -> Option<Stopped>;
+    fn repeat(&self, entrant: &Trial) -> Repeat;
 
     /// How long a sample may take before it shows that its point can't win.
-    fn cutoff(&self, _entrant: &Entrant) -> Option<Duration> {
+    fn cutoff(&self, _entrant: &Trial) -> Option<Duration> {
         None
     }
 }
 
-impl Bench<'_> {
-    pub fn rounds(&mut self, entrants: &mut [Entrant], stage: Stage, referee: &mut dyn Referee) -> Result<()> {
+impl Sampler<'_> {
+    pub fn rounds(&mut self, entrants: &mut [Trial], stage: Stage, referee: &mut dyn StoppingRule) -> Result<()> {
         self.take_baselines_first(entrants, stage)?;
         loop {
             self.settle(entrants, stage, referee)?;
@@ -65,10 +64,10 @@ impl Bench<'_> {
 
     fn round(
         &mut self,
-        entrants: &mut [Entrant],
+        entrants: &mut [Trial],
         visits: &[Vec<usize>],
         stage: Stage,
-        referee: &mut dyn Referee,
+        referee: &mut dyn StoppingRule,
     ) -> Result<()> {
         let cold: Vec<&Vec<usize>> =
             visits.iter().filter(|visit| visit.iter().any(|index| !entrants[*index].is_warm)).collect();
@@ -86,10 +85,10 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn settle(&mut self, entrants: &mut [Entrant], stage: Stage, referee: &mut dyn Referee) -> Result<()> {
+    fn settle(&mut self, entrants: &mut [Trial], stage: Stage, referee: &mut dyn StoppingRule) -> Result<()> {
         referee.review(entrants);
         entrants.iter_mut().try_for_each(|entrant| self.apply_verdict(entrant, stage, referee))?;
-        let left = |entrant: &Entrant| {
+        let left = |entrant: &Trial| {
             u64::from(entrant.samples_left(&referee.repeat(entrant)))
                 + if entrant.is_warm { 0 } else { entrant.planned.case.measure.warmup.into() }
         };
@@ -97,7 +96,7 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn apply_verdict(&mut self, entrant: &mut Entrant, stage: Stage, referee: &dyn Referee) -> Result<()> {
+    fn apply_verdict(&mut self, entrant: &mut Trial, stage: Stage, referee: &dyn StoppingRule) -> Result<()> {
         match entrant.is_active().then(|| referee.verdict(entrant)).flatten() {
             Some(stopped) => self.stop(entrant, stage, stopped, None),
             None => Ok(()),
@@ -105,7 +104,7 @@ impl Bench<'_> {
     }
 
     /// Formulas and checks that read the baseline need a reading of it before any other point's.
-    pub fn take_baselines_first(&mut self, entrants: &mut [Entrant], stage: Stage) -> Result<()> {
+    pub fn take_baselines_first(&mut self, entrants: &mut [Trial], stage: Stage) -> Result<()> {
         for index in (0..entrants.len()).filter(|_| self.assessor.needs_baseline).collect::<Vec<_>>() {
             if entrants[index].planned.baseline && !self.baselines.contains_key(&entrants[index].problem) {
                 self.make_ready(entrants, &[index], stage)?;

@@ -8,22 +8,22 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::bench::Bench;
-use super::entrant::Stage;
 use super::event::Observer;
+use super::invocation::decide;
+use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::opening::{now, start};
 use super::options::Options;
-use super::sitting::decide;
-use super::subject::{Planned, Subject};
-use crate::error::{Error, Result};
-use crate::grid::Point;
+use super::sampler::Sampler;
+use super::trial::Stage;
 use crate::host::lock;
-use crate::journal::{self, Declared, History, Journal, Part};
-use crate::model::{End, Failure, Finish, InputFile, Key, Phase, PointRecord, Record, Start, Status, Stopped};
+use crate::model::{
+    End, Error, Failure, Finish, InputFile, Key, Phase, Point, PointRecord, Record, Result, Start, Status, Stopped,
+};
+use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 
 /// Measures a run or one shard of it, and any finals that are then due. `existing` is its folder, if that is known.
 pub fn run_part(
-    subject: &mut Subject,
+    subject: &mut LoadedExperiment,
     options: &Options,
     existing: Option<&Path>,
     folder: impl Fn() -> Result<PathBuf>,
@@ -47,12 +47,17 @@ pub fn run_part(
 
 /// Measures the finalists of each problem that was dealt to several shards, together on this
 /// machine. It does nothing, and says `false`, while a shard is unfinished.
-pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, observer: &dyn Observer) -> Result<bool> {
+pub fn hold_finals(
+    subject: &mut LoadedExperiment,
+    options: &Options,
+    folder: &Path,
+    observer: &dyn Observer,
+) -> Result<bool> {
     let journals: Vec<_> =
         journal::files_in(folder).into_iter().filter(|path| *path != Part::Finals.journal(folder)).collect();
     let History { points, finished: true, .. } = History::read(&journals)? else { return Ok(false) };
     let experiment = Arc::clone(&subject.experiment);
-    let mut problems: IndexMap<Key, Vec<Declared>> = IndexMap::new();
+    let mut problems: IndexMap<Key, Vec<DeclaredPoint>> = IndexMap::new();
     for declared in points.into_iter().filter(|declared| declared.point.len() == experiment.grid.names().len()) {
         problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
     }
@@ -62,7 +67,9 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
     }) {
         points.sort_by_key(|declared| !declared.baseline);
         // A point keeps the key that its shard gave it, which may have had another processor.
-        let plan = |old: Declared| Ok(Arc::new(Planned { key: old.key, ..subject.identify(old.point, old.baseline)? }));
+        let plan = |old: DeclaredPoint| {
+            Ok(Arc::new(PlannedPoint { key: old.key, ..subject.identify(old.point, old.baseline)? }))
+        };
         shared.push((problem, points.into_iter().map(plan).collect::<Result<Vec<_>>>()?));
     }
     // A sitting that is no shard's also records the claims as they are now.
@@ -70,7 +77,7 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
         return Ok(true);
     }
     let options = Options { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
-    let mut bench = Bench::open(subject, &options, folder, observer)?;
+    let mut bench = Sampler::open(subject, &options, folder, observer)?;
     bench.begin([], None)?;
     let measured = shared.into_iter().try_for_each(|(problem, points)| {
         let name = experiment.describe_problem(&experiment.problem_of(&points[0].case.point));
@@ -82,7 +89,7 @@ pub fn hold_finals(subject: &mut Subject, options: &Options, folder: &Path, obse
 }
 
 /// Refuses to conclude a run in shards if they would now measure something else.
-fn check_unchanged(subject: &Subject, options: &Options, folder: &Path) -> Result<()> {
+fn check_unchanged(subject: &LoadedExperiment, options: &Options, folder: &Path) -> Result<()> {
     let shards: Vec<_> = Part::all_in(folder)
         .into_iter()
         .filter(|part| part.shard().is_some())
@@ -114,7 +121,7 @@ fn check_unchanged(subject: &Subject, options: &Options, folder: &Path) -> Resul
 
 /// A part's journal in the hands of a runner that measures nothing.
 pub struct Stub<'a> {
-    subject: &'a Subject,
+    subject: &'a LoadedExperiment,
     folder: &'a Path,
     journal: Journal,
     history: History,
@@ -122,7 +129,7 @@ pub struct Stub<'a> {
 
 impl<'a> Stub<'a> {
     /// `None` while a runner is still writing it.
-    pub fn open(subject: &'a Subject, folder: &'a Path, part: Part) -> Result<Option<Self>> {
+    pub fn open(subject: &'a LoadedExperiment, folder: &'a Path, part: Part) -> Result<Option<Self>> {
         let path = part.journal(folder);
         let Some(mut journal) = Journal::try_lock(&path)? else { return Ok(None) };
         let history = History::read(&[path])?;

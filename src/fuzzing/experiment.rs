@@ -1,13 +1,13 @@
 use super::{attempt, file};
 use crate::backend::Registry;
-use crate::engine::{Plan, Subject};
-use crate::experiment::{Layers, Request};
+use crate::config::experiment::{Layers, Request};
+use crate::engine::{LoadedExperiment, Plan};
 
 /// How many points have their settings rendered.
 const POINTS: usize = 4;
 
 thread_local! {
-    static REGISTRY: (Registry, serde_json::Value) = (Registry::default(), Registry::default().schema());
+    static REGISTRY: (Registry, crate::config::experiment::FileFormat) = (Registry::default(), Registry::default().format());
 }
 
 /// An experiment file, taken as far as `runner plan` takes it. After each NUL comes a `--set`, or a profile's name.
@@ -19,7 +19,7 @@ pub fn experiment(input: &[u8]) {
     let request = Request { file, profiles, sets };
     REGISTRY.with(|(registry, schema)| {
         attempt(|| {
-            let mut subject = Subject::of(Layers::read(&request, schema)?, registry)?;
+            let mut subject = LoadedExperiment::of(Layers::read(&request, schema)?, registry)?;
             let experiment = subject.experiment.clone();
             let frozen = experiment.document.freeze().to_toml();
             assert!(frozen.parse::<toml::Table>().is_ok(), "a published experiment must read back:\n{frozen}");

@@ -1,16 +1,15 @@
 use std::path::Path;
 
 use super::{attempt, file};
-use crate::compare::{self, Side, Wanted};
-use crate::document::parse_assignment;
-use crate::error::Result;
-use crate::grid::Grid;
-use crate::model::Bindings;
-use crate::npy::Npy;
-use crate::published::{Manifest, Published};
-use crate::recording::Stored;
-use crate::stats::Test;
-use crate::store::Shelf;
+use crate::backend::kernel::npy::Npy;
+use crate::config::document::parse_assignment;
+use crate::config::grid::Grid;
+use crate::math::stats::Test;
+use crate::model::{Bindings, Result};
+use crate::results::recording::Stored;
+use crate::workflow::compare::{self, Side, Wanted};
+use crate::workflow::published::{Manifest, Published};
+use crate::workflow::store::StoreFile;
 
 /// A file that another program or person wrote, given to every reader of such files.
 pub fn imports(input: &[u8]) {
@@ -46,7 +45,7 @@ fn array(path: &Path) -> Result<()> {
 
 fn store(path: &Path) -> Result<()> {
     let hardware = serde_json::from_str(r#"{ "model": "", "arch": "" }"#).unwrap();
-    let entries = Shelf { path: path.into(), hardware }.read()?;
+    let entries = StoreFile { path: path.into(), hardware }.read()?;
     assert!(entries.sorted().into_iter().all(|entry| entries.get(&entry.problem) == Some(entry)));
     Ok(())
 }

@@ -1,11 +1,10 @@
 use std::path::Path;
 
 use super::{attempt, file};
-use crate::compare::{Comparison, Side};
-use crate::error::Result;
-use crate::journal::{self, Journal};
-use crate::model::{Finish, Phase, Record};
-use crate::results::{self, Run};
+use crate::model::{Finish, Phase, Record, Result};
+use crate::results::journal::{self, Journal};
+use crate::results::run::{self as results, Claim, Outlier, Ranking, ReferenceCheck, Run};
+use crate::workflow::compare::{Comparison, Side};
 
 /// A journal. A line without a checksum is given the right one, so that its record is believed.
 pub fn journal(input: &[u8]) {
@@ -33,13 +32,19 @@ pub fn journal(input: &[u8]) {
 /// Asks of a run all that tables and reports ask.
 pub(super) fn examine(folder: &Path) -> Result<()> {
     let run = Run::open(folder)?;
-    drop((run.claims(), run.bearings(), results::doubts(&run), run.is_negative(), run.backend()));
+    drop((
+        Claim::all(&run),
+        ReferenceCheck::all(&run),
+        results::quality_warnings(&run),
+        Ranking::of(&run).is_negative(),
+        run.backend(),
+    ));
     let everyone: Vec<usize> = (0..run.points.len()).collect();
     for (point, phase) in everyone.iter().flat_map(|point| [(*point, Phase::Explore), (*point, Phase::Final)]) {
-        _ = (run.speedup(point, phase), run.estimate(point, phase, run.shown_metric()));
+        _ = (Ranking::of(&run).speedup(point, phase), run.estimate(point, phase, run.shown_metric()));
     }
-    drop(run.pareto(&everyone, &(0..run.metrics.len()).collect::<Vec<_>>()));
+    drop(Ranking::of(&run).pareto(&everyone, &(0..run.metrics.len()).collect::<Vec<_>>()));
     drop(Comparison::of_duel(&run, run.start.threshold.unwrap_or_default()));
     drop(Side::of_run(&run, &run.layout().watched));
-    run.outliers().map(drop)
+    Outlier::find(run).map(drop)
 }

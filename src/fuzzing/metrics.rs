@@ -2,10 +2,10 @@ use super::file;
 use crate::backend::Registry;
 use crate::backend::command::extract::{Extractor, line_regex};
 use crate::backend::command::rows;
-use crate::engine::Subject;
-use crate::experiment::{Case, Request};
+use crate::config::experiment::{Case, Request};
+use crate::engine::LoadedExperiment;
 use crate::host::{Capture, Output};
-use crate::number;
+use crate::model::number;
 
 const EXPERIMENT: &str = r#"
 params = { n = 8, name = "copy" }
@@ -30,7 +30,7 @@ thread_local!(static READERS: Readers = readers());
 
 fn readers() -> Readers {
     let request = Request { file: file("metrics.toml", EXPERIMENT.as_bytes()), ..Request::default() };
-    let experiment = Subject::load(&request, &Registry::default()).unwrap().experiment;
+    let experiment = LoadedExperiment::load(&request, &Registry::default()).unwrap().experiment;
     let declared = experiment.document.declared_metrics().unwrap().into_iter();
     Readers {
         extractors: declared

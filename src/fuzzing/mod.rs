@@ -17,8 +17,8 @@ pub use self::journal::journal;
 pub use self::metrics::metrics;
 pub use self::protocol::protocol;
 pub use self::slurm::slurm;
-use crate::error::Result;
-use crate::host::fence::Fence;
+use crate::host::allowlist::ReadAllowlist;
+use crate::model::Result;
 
 /// It holds a copy of the shipped experiments, so that the files which seeds name are there.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -43,7 +43,7 @@ fn file(name: &str, content: &[u8]) -> PathBuf {
 
 /// Lets `read` see only the scratch folder, and lays its error out as a user would get it.
 fn attempt(read: impl FnOnce() -> Result<()>) {
-    let _fence = Fence::around([&*SCRATCH]);
+    let _allowlist = ReadAllowlist::around([&*SCRATCH]);
     if let Err(error) = read() {
         assert!(!error.report(false).is_empty());
     }

@@ -3,13 +3,12 @@ use std::collections::VecDeque;
 use std::fs;
 
 use super::{attempt, file};
-use crate::backend::{Backend, Fault, Reading, Recipe, Registry, Turn};
-use crate::engine::{self, Event, Observer, Options, Subject};
-use crate::error::Result;
-use crate::experiment::{Case, Layers, Offer, Request};
-use crate::journal::History;
-use crate::model::{Failure, Metric, Status};
-use crate::protocol::{self, Hello, Numbered, Reply};
+use crate::backend::worker::protocol::{self, Hello, Numbered, Reply};
+use crate::backend::{Backend, Fingerprint, Reading, Registry, SampleError, SampleRequest};
+use crate::config::experiment::{Capabilities, Case, Layers, Request};
+use crate::engine::{self, Event, LoadedExperiment, Observer, Options};
+use crate::model::{Failure, Metric, Result, Status};
+use crate::results::journal::History;
 
 const EXPERIMENT: &str = r#"
 params.n = [1, 2, 4, 8]
@@ -27,7 +26,7 @@ thread_local! {
     static SETUP: (Registry, Layers) = {
         let registry = Registry::default().with::<serde_json::Value, _>("scripted", || Scripted);
         let request = Request { file: file("protocol.toml", EXPERIMENT.as_bytes()), ..Request::default() };
-        let layers = Layers::read(&request, &registry.schema()).unwrap();
+        let layers = Layers::read(&request, &registry.format()).unwrap();
         (registry, layers)
     };
 }
@@ -50,10 +49,10 @@ pub fn protocol(input: &[u8]) {
     SETUP.with(|(registry, layers)| {
         let folder = layers.path().with_file_name("run");
         drop(fs::remove_dir_all(&folder));
-        let mut subject = Subject::of(layers.clone(), registry).unwrap();
+        let mut subject = LoadedExperiment::of(layers.clone(), registry).unwrap();
         let options = Options::fresh(subject.experiment.grid.clone());
         engine::run(&mut subject, &options, || Ok(folder.clone()), &Scripted).expect("a reply costs only its point");
-        let history = History::read(&crate::journal::files_in(&folder)).unwrap();
+        let history = History::read(&crate::results::journal::files_in(&folder)).unwrap();
         assert!(history.finished && history.damage.is_empty(), "{:?}", history.damage);
         attempt(|| super::journal::examine(&folder));
     });
@@ -62,15 +61,15 @@ pub fn protocol(input: &[u8]) {
 struct Scripted;
 
 impl Backend for Scripted {
-    fn offer(&self, _: &[String]) -> Offer {
-        Offer::new(vec![Metric::time()])
+    fn offer(&self, _: &[String]) -> Capabilities {
+        Capabilities::new(vec![Metric::time()])
     }
 
-    fn recipe(&mut self, _: &Case) -> Result<Recipe> {
-        Ok(Recipe::default())
+    fn recipe(&mut self, _: &Case) -> Result<Fingerprint> {
+        Ok(Fingerprint::default())
     }
 
-    fn sample(&mut self, _: &Case, _: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, _: &Case, _: &SampleRequest) -> Result<Reading, SampleError> {
         REPLIES.with_borrow_mut(|replies| {
             replies.rotate_left(1);
             match &replies[0] {

@@ -1,5 +1,5 @@
-use crate::experiment::parse_clock;
-use crate::slurm::queue;
+use crate::config::experiment::parse_clock;
+use crate::workflow::slurm::queue;
 
 /// What `squeue`, `sbatch`, `scontrol` or `sinfo` printed.
 pub fn slurm(input: &[u8]) {

@@ -3,7 +3,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use crate::limits;
+use crate::model::limits;
 
 /// A stream's output. Of a flood it keeps both ends, so memory stays flat.
 #[derive(Debug, Clone)]

@@ -9,7 +9,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 
 const DRAFT: &str = ".draft-";
 

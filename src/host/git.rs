@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Job, Program, Supervisor, disk, tool};
-use crate::error::{Error, Result};
-use crate::model::GitState;
+use crate::model::{Error, GitState, Result};
 
 /// A repository's settings may name hooks and a monitor that lie in the working tree, and so are a branch's to choose.
 const GIT: [&str; 7] = [

@@ -55,6 +55,9 @@ pub fn may_have_gpu() -> bool {
     ["/dev/dri", "/dev/kfd", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"].iter().any(|path| Path::new(path).exists())
 }
 
+/// The first argument by which runner starts itself as a worker.
+pub const WORKER_FLAG: &str = "--worker";
+
 static SERVES_AS_WORKER: AtomicBool = AtomicBool::new(false);
 
 /// Says that this executable starts runner's workers when it is asked to.

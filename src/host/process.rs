@@ -13,13 +13,11 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::capture::Capture;
+use super::machine::WORKER_FLAG;
 use super::supervisor::wire::{self, Ending, Event, Report};
-use super::{own_executable, signals};
-use crate::error::{Error, Result};
-use crate::expr::quote;
-use crate::model::{Failure, Status};
-use crate::number::without_colour;
-use crate::protocol::WORKER_FLAG;
+use super::{own_executable, quote, signals};
+use crate::model::number::without_colour;
+use crate::model::{Error, Failure, Result, Status};
 
 /// One process to start.
 #[derive(Debug, Clone, Default)]

@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use super::{Finished, Job, Supervisor};
-use crate::error::Result;
+use crate::model::Result;
 
 /// The one supervisor that times all of a thread's commands. A child starts on its supervisor's
 /// core, so with one each, two sides of a comparison would differ by where their supervisors sit.

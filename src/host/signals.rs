@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 
 struct Alarm {
     raised: Arc<AtomicBool>,

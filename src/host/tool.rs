@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Ending, Job, Program, Supervisor};
-use crate::error::Result;
+use crate::model::Result;
 
 /// What a tool prints, or `None` if it is missing or fails.
 pub fn ask<S: AsRef<str>>(args: impl IntoIterator<Item = S>, cwd: &Path) -> Result<Option<String>> {

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::units::seconds_in;
+
 /// The direction in which a metric improves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -47,6 +49,16 @@ impl Metric {
     /// `time`, in seconds for one iteration.
     pub fn time() -> Self {
         Self::new("time", "s", Some(Better::Lower))
+    }
+
+    /// Whether its unit is one of time.
+    pub(crate) fn is_duration(&self) -> bool {
+        self.unit.as_deref().and_then(seconds_in).is_some()
+    }
+
+    /// Whether its unit is something per second.
+    pub(crate) fn is_rate(&self) -> bool {
+        self.unit.as_ref().is_some_and(|unit| unit.ends_with("/s"))
     }
 }
 

@@ -20,7 +20,8 @@ pub enum Record {
     Sample(Sample),
     End(End),
     Batch(Batch),
-    Heat(Heat),
+    #[serde(rename = "heat")]
+    FinalStage(FinalStage),
     Finish(Finish),
 }
 
@@ -90,7 +91,7 @@ pub struct Layout {
     pub metrics: Vec<Metric>,
     /// The metric that stopping and speed-ups go by.
     pub watched: String,
-    pub goal: Option<Goal>,
+    pub goal: Option<Objective>,
     /// The parameters that name a problem.
     pub per: Vec<String>,
     pub has_baseline: bool,
@@ -148,7 +149,7 @@ pub struct OutlierRule {
 
 /// What tuning looks for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Goal {
+pub struct Objective {
     pub metric: String,
     pub better: Better,
 }
@@ -269,7 +270,7 @@ pub struct Batch {
 /// The finalists of one problem, measured afresh in the same rounds. It is written when the heat
 /// opens, and again with `done` when it closes.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Heat {
+pub struct FinalStage {
     pub id: Key,
     pub finalists: Vec<Key>,
     pub done: bool,

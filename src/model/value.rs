@@ -20,6 +20,9 @@ pub enum Value {
 /// Values by name, in the order in which they were written.
 pub type Bindings = IndexMap<String, Value>;
 
+/// A value for every parameter, then every derived value.
+pub type Point = Box<[Value]>;
+
 impl Value {
     pub fn as_f64(&self) -> Option<f64> {
         match *self {

@@ -4,10 +4,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use super::journal::{self, Part, Shard};
 use crate::host::{disk, lock};
-use crate::journal::{self, Part, Shard};
-use crate::model::Start;
+use crate::model::{Error, Result, Start};
 
 fn runs_folder(results: &Path) -> PathBuf {
     results.join("runs")

@@ -4,10 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::render::{BUILD_DIR, Rendered};
-use crate::error::Result;
-use crate::experiment::Case;
+use crate::config::experiment::Case;
 use crate::host::{Job, Program, Supervisor, disk};
-use crate::model::{Failure, Key};
+use crate::model::{Failure, Key, Result};
 
 const COMPILER_VARIABLES: [&str; 7] = ["CC", "CXX", "FC", "NVCC", "LD", "LIBS", "PATH"];
 

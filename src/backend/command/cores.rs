@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::table::Table;
 use crate::backend::launcher::{Binding, Launcher};
-use crate::experiment::Case;
+use crate::config::experiment::Case;
 use crate::host::{Job, Program, Topology, machine};
 use crate::model::Failure;
 

@@ -9,12 +9,11 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value as Json;
 
 use super::render::{Rendered, VARIABLES};
-use crate::document::Node;
-use crate::error::{Error, Result};
-use crate::experiment::{Case, MetricTable, Take};
-use crate::expr::Template;
+use crate::config::document::Node;
+use crate::config::experiment::{Case, MetricTable, Take};
+use crate::config::expr::Template;
 use crate::host::{Capture, Output};
-use crate::number;
+use crate::model::{Error, Result, number};
 
 pub struct Extractor {
     pub name: String,

@@ -6,21 +6,19 @@ use super::extract::{Stamp, fold};
 use super::render::{Place, Rendered};
 use super::table::Script;
 use super::{Command, cores, rows};
-use crate::backend::{Fault, Reading, Turn, launcher};
-use crate::error::Error;
-use crate::experiment::Case;
+use crate::backend::{Reading, SampleError, SampleRequest, launcher};
+use crate::config::experiment::Case;
 use crate::host::{Ending, Finished, Job, Supervisor, disk};
-use crate::model::{Failure, Metrics};
-use crate::number;
+use crate::model::{Error, Failure, Metrics, number};
 
-type Readings = Vec<Result<Reading, Fault>>;
+type Readings = Vec<Result<Reading, SampleError>>;
 
 /// The file that one copy's value of a metric is in, and its stamp from before the sample.
 type Source = Option<(PathBuf, Option<Stamp>)>;
 
 impl Command {
     /// A fault here is shared by all of `cases`.
-    pub(super) fn launch(&mut self, cases: &[&Case], turn: &Turn) -> Result<Readings, Fault> {
+    pub(super) fn launch(&mut self, cases: &[&Case], turn: &SampleRequest) -> Result<Readings, SampleError> {
         let case = cases[0];
         let build_dir = self.build_dir(case);
         let sample_dir = self.scratch.join(format!("sample-{}", case.id()));
@@ -48,10 +46,10 @@ impl Command {
     fn surround(
         &mut self,
         cases: &[&Case],
-        turn: &Turn,
+        turn: &SampleRequest,
         copies: &[Rendered],
         build_dir: &Path,
-    ) -> Result<Readings, Fault> {
+    ) -> Result<Readings, SampleError> {
         let (case, first) = (cases[0], &copies[0]);
         let mut programs: Vec<_> =
             copies.iter().filter_map(|copy| Some(copy.program(&copy.table.main_script()?))).collect();
@@ -81,20 +79,20 @@ impl Command {
         let mut readings = setup.and_then(|()| {
             let finished = self.supervisor.run(&job)?;
             match finished.failure(&job) {
-                Some(_) if cutoff.is_some() && finished.report.ending == Ending::TimedOut => Err(Fault::Cut),
+                Some(_) if cutoff.is_some() && finished.report.ending == Ending::TimedOut => Err(SampleError::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::explain(failure.into())),
                 Some(failure) => Err(failure.into()),
                 None => self.read(cases, &job, &finished, &sources, first),
             }
         });
-        if let (Some(script), false) = (&first.table.teardown, matches!(readings, Err(Fault::Run(_)))) {
+        if let (Some(script), false) = (&first.table.teardown, matches!(readings, Err(SampleError::Run(_)))) {
             match self.run_hook("teardown", script, case, first, None) {
                 // An interrupted teardown takes nothing from the sample before it.
-                Err(failure @ Fault::Point(_)) if readings.is_ok() => readings = Err(failure),
+                Err(failure @ SampleError::Point(_)) if readings.is_ok() => readings = Err(failure),
                 _ => {}
             }
         }
-        if let (Err(Fault::Point(Failure { repeat: Some(line), reason, .. })), Some(script)) =
+        if let (Err(SampleError::Point(Failure { repeat: Some(line), reason, .. })), Some(script)) =
             (&mut readings, &first.table.setup)
             && !reason.starts_with("setup")
         {
@@ -111,7 +109,7 @@ impl Command {
         case: &Case,
         rendered: &Rendered,
         keeper: Option<&mut Option<Supervisor>>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), SampleError> {
         let job = Job { linger: keeper.is_some(), ..Job::new(vec![rendered.program(script)], Some(case.timeout())) };
         let finished = self.supervisor.run(&job)?;
         if finished.report.ending == Ending::LeftChildren {
@@ -146,7 +144,7 @@ impl Command {
         finished: &Finished,
         sources: &[Vec<Source>],
         first: &Rendered,
-    ) -> Result<Readings, Fault> {
+    ) -> Result<Readings, SampleError> {
         let report = &finished.report;
         let wall = report.wall.as_secs_f64();
         let usage = [

@@ -19,16 +19,23 @@ use self::build::Build;
 use self::extract::{Extractor, line_regex};
 use self::render::{BUILD_DIR, Place, Renderer};
 pub use self::table::Table;
+use super::USAGE_METRICS;
 use super::inputs::Inputs;
 use super::launcher::{self, Family, Launcher};
-use super::{Backend, Fault, Progress, Readiness, Reading, Recipe, Turn, build_all};
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Dialect, Document, Offer};
+use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, build_all};
+use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document};
 use crate::host::{SharedSupervisor, disk};
-use crate::model::{Better, Failure, Key, Metric};
+use crate::model::{Better, Error, Failure, Key, Metric, Result};
 
-pub const DIALECT: Dialect =
-    Dialect { variables: &render::VARIABLES, scripts: &["shell", "build", "setup", "teardown"] };
+pub const INFO: BackendInfo = BackendInfo {
+    variables: &render::VARIABLES,
+    commands: &["build", "setup", "run", "shell", "teardown"],
+    scripts: &["shell", "build", "setup", "teardown"],
+    exclusive_keys: &["run", "shell"],
+    build: Some(BuildKeys { command: "build", sources: "inputs" }),
+    secondary_metrics: &USAGE_METRICS,
+    ..BackendInfo::DEFAULT
+};
 
 /// Below this, starting the process is a good part of what is timed.
 const NEAR_LAUNCH_COST: Duration = Duration::from_millis(5);
@@ -104,7 +111,7 @@ impl Command {
 }
 
 impl Backend for Command {
-    fn offer(&self, names: &[String]) -> Offer {
+    fn offer(&self, names: &[String]) -> Capabilities {
         let usage = [("wall", "s"), ("user", "s"), ("sys", "s"), ("max_rss", "B")]
             .map(|(name, unit)| Metric::new(name, unit, Some(Better::Lower)));
         let groups = self
@@ -112,7 +119,7 @@ impl Backend for Command {
             .iter()
             .filter(|group| !names.contains(group) && *group != "time")
             .map(|group| Metric::new(group, "", None));
-        Offer {
+        Capabilities {
             metrics: [Metric::time()].into_iter().chain(usage).chain(groups).collect(),
             extracts: true,
             open_ended: false,
@@ -120,7 +127,7 @@ impl Backend for Command {
         }
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let mut rendered = self.renderer.render(case, Place::anywhere())?;
         let main = rendered.check(case)?;
         self.extractors.iter().try_for_each(|extractor| extractor.check(case, &rendered))?;
@@ -160,7 +167,11 @@ impl Backend for Command {
         let nodes = rendered.table.ranks.map(|_| case.nodes);
         let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics, nodes));
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL.into()).collect();
-        Ok(Recipe { tools, launch: rendered.table.table.is_some().then_some(content), ..self.inputs.recipe(content) })
+        Ok(Fingerprint {
+            tools,
+            launch: rendered.table.table.is_some().then_some(content),
+            ..self.inputs.recipe(content)
+        })
     }
 
     fn tool_version(&mut self, _: &str) -> Result<String> {
@@ -190,16 +201,16 @@ impl Backend for Command {
         Ok(())
     }
 
-    fn prepare(&mut self, case: &Case) -> Result<Readiness, Fault> {
+    fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         let failure = self.build_of.get(&case.id()).and_then(|build| self.built.get(build)?.clone());
         failure.map_or(Ok(Readiness::Warm), |failure| Err(failure.into()))
     }
 
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
         self.sample_together(&[case], turn).swap_remove(0)
     }
 
-    fn sample_together(&mut self, cases: &[&Case], turn: &Turn) -> Vec<Result<Reading, Fault>> {
+    fn sample_together(&mut self, cases: &[&Case], turn: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
         self.launch(cases, turn).unwrap_or_else(|fault| vec![Err(fault); cases.len()])
     }
 

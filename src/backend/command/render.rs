@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::table::{Script, Table, arguments};
-use crate::document::{Node, ShortOr, read_text};
-use crate::error::{Error, Result};
-use crate::experiment::Case;
-use crate::expr::{Names, Scope, Template, root};
+use crate::config::document::{Node, ShortOr, read_text};
+use crate::config::experiment::Case;
+use crate::config::expr::{Names, Scope, Template, root};
 use crate::host::Program;
-use crate::limits;
-use crate::model::Value;
+use crate::model::{Error, Result, Value, limits};
 
 pub const VARIABLES: [&str; 4] = ["rank", "sample", "build_dir", "sample_dir"];
 pub const BUILD_DIR: &str = "<build_dir>";

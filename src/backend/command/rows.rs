@@ -2,9 +2,8 @@
 
 use regex::{Captures, Regex};
 
-use crate::experiment::Case;
-use crate::model::{Metrics, Value};
-use crate::number;
+use crate::config::experiment::Case;
+use crate::model::{Metrics, Value, number};
 
 pub fn group_names(regex: &Regex) -> impl Iterator<Item = &str> {
     regex.capture_names().flatten()

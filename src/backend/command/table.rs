@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::document::{FilePath, OneOrMany, ShortOr, Word};
+use crate::config::document::{FilePath, OneOrMany, ShortOr, Word};
 
 /// Any program. Templates here also see `rank`, `sample`, `build_dir` and `sample_dir`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -4,10 +4,9 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Toolchain;
-use crate::error::{Error, Result};
+use crate::backend::device::protocol::{Argument, Routine, Type};
 use crate::host::{Job, Program, Supervisor, disk};
-use crate::model::Failure;
-use crate::protocol::kernel::{Argument, Routine, Type};
+use crate::model::{Error, Failure, Result};
 
 const PRELUDE: &str = "typedef struct { long x0, x1, y0, y1, z0, z1; } runner_block;\n";
 

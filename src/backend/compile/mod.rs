@@ -1,6 +1,7 @@
 //! Compiles kernels ahead of measuring, in parallel, into a cache that is keyed by content.
 
 mod c;
+pub mod worker;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,14 +9,13 @@ use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-use super::client::{Client, Preparation, own_worker};
-use super::{Fault, Progress, build_all};
-use crate::document::OneOrMany;
-use crate::error::{Error, Result};
-use crate::experiment::Case;
+use super::device::protocol::{Api, Array, DeviceInfo, Routine};
+use super::worker::client::{Client, Preparation, own_worker};
+use super::{Progress, SampleError, build_all};
+use crate::config::document::OneOrMany;
+use crate::config::experiment::Case;
 use crate::host::{disk, machine, tool};
-use crate::model::{Failure, Key, Status};
-use crate::protocol::kernel::{Api, Array, DeviceInfo, Routine};
+use crate::model::{Error, Failure, Key, Result, Status};
 
 /// What compiles a point's kernels.
 #[derive(Debug, Clone)]
@@ -176,15 +176,17 @@ fn compile_for_device(order: &Order<'_>, helpers: &Mutex<Vec<Client>>) -> Result
     helper.release(order.case);
     idle().push(helper);
     match outcome {
-        Err(Fault::Run(error)) => Err(error),
+        Err(SampleError::Run(error)) => Err(error),
         // The helper may have died in a rehearsal, after the compiling was done.
-        Err(Fault::Point(_)) if order.routine.unit.artifact.exists() => Ok(None),
-        Err(Fault::Point(failure)) if matches!(failure.status, Status::Crashed | Status::Failed) => Ok(Some(Failure {
-            status: Status::BuildFailed,
-            reason: format!("the compiler failed: {}", failure.reason),
-            ..failure
-        })),
-        Err(Fault::Point(failure)) => Ok(Some(failure)),
+        Err(SampleError::Point(_)) if order.routine.unit.artifact.exists() => Ok(None),
+        Err(SampleError::Point(failure)) if matches!(failure.status, Status::Crashed | Status::Failed) => {
+            Ok(Some(Failure {
+                status: Status::BuildFailed,
+                reason: format!("the compiler failed: {}", failure.reason),
+                ..failure
+            }))
+        }
+        Err(SampleError::Point(failure)) => Ok(Some(failure)),
         _ => Ok(None),
     }
 }

@@ -1,8 +1,11 @@
 //! `[backend.fft]`: generated kernels and libraries' plans, checked and timed on the same arrays.
 
+mod generator;
 mod menu;
+mod protocol;
 mod task;
 mod tuner;
+pub mod worker;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -12,20 +15,19 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::generator::{self as fft, Candidates, Library, Plan, Problem, Target};
 use self::menu::Plans;
 pub use self::menu::libraries;
-use super::client::{Client, Preparation, own_worker};
+use self::protocol::{Solver, Task};
 use super::compile::{Compiler, Toolchain};
-use super::devices::{self, Choice, DeviceId, DeviceKind};
-use super::{Backend, Fault, Progress, Readiness, Reading, Recipe, Turn};
-use crate::document::{OneOrMany, Span, Word};
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Document, Offer};
-use crate::fft::{self, Candidates, Library, Plan, Problem, Target};
-use crate::grid::Menu;
-use crate::model::{Better, Bindings, Failure, Key, Metric, describe_bindings};
-use crate::protocol::fft::{Solver, Task};
-use crate::protocol::kernel::Api;
+use super::device::protocol::Api;
+use super::device::select::{self, Choice, DeviceId, DeviceKind};
+use super::worker::client::{Client, Preparation, own_worker};
+use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest};
+use crate::config::document::{OneOrMany, Span, Word};
+use crate::config::experiment::{Capabilities, Case, Document};
+use crate::config::grid::AxisProvider;
+use crate::model::{Better, Bindings, Error, Failure, Key, Metric, Result, describe_bindings};
 
 /// FFT plans. The problem and the plan are read from the parameters, by their names.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -100,7 +102,7 @@ impl Fft {
     }
 
     /// The task with its place in the cache, or why the device can't run it.
-    fn resolve_for_running(&mut self, case: &Case) -> Result<(Task, Toolchain), Fault> {
+    fn resolve_for_running(&mut self, case: &Case) -> Result<(Task, Toolchain), SampleError> {
         let Resolved { problem, plan, table, toolchain } = self.resolve(case)?;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
         let mut task = Task { problem, solver };
@@ -128,14 +130,14 @@ fn vector_bytes() -> u64 {
 
 impl Backend for Fft {
     fn facts(&self) -> Bindings {
-        devices::facts(&self.plans.0.device)
+        select::facts(&self.plans.0.device)
     }
 
-    fn menu(&self) -> Option<Arc<dyn Menu>> {
+    fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
         Some(self.plans.clone())
     }
 
-    fn offer(&self, _: &[String]) -> Offer {
+    fn offer(&self, _: &[String]) -> Capabilities {
         let metrics = vec![
             Metric::time(),
             Metric::new("gflops", "", Some(Better::Higher)),
@@ -143,10 +145,10 @@ impl Backend for Fft {
             Metric::new("error", "", Some(Better::Lower)),
             Metric::new("peak_error", "", Some(Better::Lower)),
         ];
-        Offer { builds_in_parallel: true, ..Offer::new(metrics) }
+        Capabilities { builds_in_parallel: true, ..Capabilities::new(metrics) }
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let Resolved { problem, plan, table, toolchain } = self.resolve(case)?;
         let slip = |(name, _): (&String, &crate::Value)| {
             Some(format!("the FFT backend doesn't read `{name}`; did you mean `{}`?", fft::misspelt(name)?))
@@ -163,10 +165,10 @@ impl Backend for Fft {
         // A GPU's compiler stands for its driver too, and tells when the device is absent.
         let is_compiled = api != Api::Cpu || matches!(solver, Ok(Solver::Generated { .. }));
         let compiler = is_compiled.then(|| self.compiler.tool(api, &toolchain));
-        Ok(Recipe {
+        Ok(Fingerprint {
             tools: compiler.into_iter().chain(library.map(|library| library.name().into())).collect(),
             context: Some(Key::of(&problem)),
-            ..Recipe::new(Key::of(&(&problem, solver, &toolchain.device.name)))
+            ..Fingerprint::new(Key::of(&(&problem, solver, &toolchain.device.name)))
         })
     }
 
@@ -181,7 +183,7 @@ impl Backend for Fft {
         let mut orders = IndexMap::new();
         for case in cases {
             match self.resolve_for_running(case) {
-                Err(Fault::Run(error)) => return Err(error),
+                Err(SampleError::Run(error)) => return Err(error),
                 Ok((ref task @ Task { solver: Solver::Generated { ref routine, .. }, .. }, toolchain)) => {
                     orders.extend(self.compiler.order(routine, &task::arrays(task), &toolchain, case));
                 }
@@ -191,7 +193,7 @@ impl Backend for Fft {
         self.compiler.compile(orders, progress)
     }
 
-    fn prepare(&mut self, case: &Case) -> Result<Readiness, Fault> {
+    fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         if self.client.has_prepared(case) {
             return Ok(Readiness::Warm);
         }
@@ -204,7 +206,7 @@ impl Backend for Fft {
         self.client.prepare(case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)))
     }
 
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
         self.client.sample(case, turn)
     }
 

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::Table;
-use crate::backend::devices::{check_launches, within};
-use crate::fft::{Design, Effort, Place, Plan, Problem, Program};
+use super::generator::{Design, Effort, Place, Plan, Problem, Program};
+use super::protocol::{Solver, Task};
+use crate::backend::device::protocol::{Api, Argument, Array, Binding, DeviceInfo, Fill, Launch, Role, Routine, Unit};
+use crate::backend::device::select::{check_launches, within};
 use crate::host::machine;
 use crate::model::Failure;
-use crate::protocol::fft::{Solver, Task};
-use crate::protocol::kernel::{Api, Argument, Array, Binding, DeviceInfo, Fill, Launch, Role, Routine, Unit};
 
 const USUAL_PLANNING_LIMIT: f64 = 10.0;
 /// For each point: the reference's input, its result and its scratch, in double precision.

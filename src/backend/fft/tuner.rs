@@ -2,8 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::error::{Error, Result};
-use crate::model::{Bindings, Value};
+use crate::model::{Bindings, Error, Result, Value};
 
 /// The last two ask for what `runner plan` shows anyway.
 const SETTINGS: [&str; 6] = [

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
+use super::npy::Npy;
 use super::table::{ArgTable, Table};
-use crate::error::{Error, Result};
-use crate::experiment::Case;
-use crate::model::{Key, Value};
-use crate::npy::Npy;
-use crate::protocol::kernel::{Argument, Array, Binding, Demands, Fill, Role, Type};
+use crate::backend::device::protocol::{Argument, Array, Binding, Demands, Fill, Role, Type};
+use crate::config::experiment::Case;
+use crate::model::{Error, Key, Result, Value};
 
 #[derive(Default)]
 pub struct Arguments {

@@ -1,9 +1,11 @@
 //! `[backend.kernel]`: compiles, verifies and times a C, CUDA or OpenCL kernel in a worker.
 
 mod arguments;
+pub mod npy;
 mod source;
 mod table;
 mod task;
+pub mod worker;
 
 use std::path::Path;
 
@@ -12,17 +14,25 @@ use indexmap::{IndexMap, IndexSet};
 use self::source::Sources;
 pub use self::table::Table;
 use self::task::Maker;
-use super::client::{Client, Preparation, own_worker};
 use super::compile::{Compiler, Toolchain};
-use super::devices::{self, Choice};
+use super::device::protocol::{Api, DeviceInfo, Fill, Routine, Task};
+use super::device::select::{self, Choice};
 use super::inputs::Inputs;
-use super::{Backend, Fault, Progress, Readiness, Reading, Recipe, Turn};
-use crate::document::FilePath;
-use crate::error::{Error, Result};
-use crate::experiment::{Case, Document, Offer};
+use super::worker::client::{Client, Preparation, own_worker};
+use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest};
+use crate::config::document::FilePath;
+use crate::config::experiment::BackendInfo;
+use crate::config::experiment::{Capabilities, Case, Document};
 use crate::host::machine;
-use crate::model::{Better, Bindings, Key, Metric};
-use crate::protocol::kernel::{Api, DeviceInfo, Fill, Routine, Task};
+use crate::model::{Better, Bindings, Error, Key, Metric, Result};
+
+// A parameter called `threads` is as often the size of a GPU block, so only the key counts.
+pub const INFO: BackendInfo = BackendInfo {
+    exclusive_keys: &["name", "launch"],
+    worker_keys: &["threads"],
+    infers_workers: false,
+    ..BackendInfo::DEFAULT
+};
 
 pub struct Kernel {
     /// The device, where it is the same for every point.
@@ -76,10 +86,10 @@ impl Kernel {
     }
 
     /// The point with its places in the cache, or why the device can't run it.
-    fn resolve_for_running(&mut self, case: &Case) -> Result<Resolved, Fault> {
+    fn resolve_for_running(&mut self, case: &Case) -> Result<Resolved, SampleError> {
         let mut resolved = self.resolve(case)?;
         let Resolved { task, toolchain, .. } = &mut resolved;
-        devices::check_limits(&toolchain.device, task)?;
+        select::check_limits(&toolchain.device, task)?;
         for routine in task.setup.iter_mut().chain(&mut task.reference).chain([&mut task.candidate]) {
             self.compiler.place(routine, toolchain)?;
         }
@@ -89,10 +99,10 @@ impl Kernel {
 
 impl Backend for Kernel {
     fn facts(&self) -> Bindings {
-        self.device.as_ref().map(devices::facts).unwrap_or_default()
+        self.device.as_ref().map(select::facts).unwrap_or_default()
     }
 
-    fn offer(&self, names: &[String]) -> Offer {
+    fn offer(&self, names: &[String]) -> Capabilities {
         let usage = [
             ("shared_memory", "B", None),
             ("registers", "", None),
@@ -109,10 +119,13 @@ impl Backend for Kernel {
             .iter()
             .filter(|(name, ..)| names.iter().all(|known| known != name))
             .map(|(name, unit, better)| Metric::new(name, unit, *better));
-        Offer { builds_in_parallel: true, ..Offer::new([Metric::time()].into_iter().chain(usage).collect()) }
+        Capabilities {
+            builds_in_parallel: true,
+            ..Capabilities::new([Metric::time()].into_iter().chain(usage).collect())
+        }
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let Resolved { mut task, toolchain, threads } = self.resolve(case)?;
         let context = Key::of(&(
             task.data_key(),
@@ -142,7 +155,7 @@ impl Backend for Kernel {
         let way = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
         let hardware = (&toolchain.device.name, (toolchain.device.api == Api::Cpu).then_some(threads));
         let content = Key::of(&(routines, &task.arrays, &task.demands, way, hardware));
-        Ok(Recipe { tools: tools.into_iter().collect(), context: Some(context), ..self.inputs.recipe(content) })
+        Ok(Fingerprint { tools: tools.into_iter().collect(), context: Some(context), ..self.inputs.recipe(content) })
     }
 
     fn tool_version(&mut self, tool: &str) -> Result<String> {
@@ -153,7 +166,7 @@ impl Backend for Kernel {
         let mut orders = IndexMap::new();
         for case in cases {
             let resolved = match self.resolve_for_running(case) {
-                Err(Fault::Run(error)) => return Err(error),
+                Err(SampleError::Run(error)) => return Err(error),
                 Err(_) => continue,
                 Ok(resolved) => resolved,
             };
@@ -166,7 +179,7 @@ impl Backend for Kernel {
         self.compiler.compile(orders, progress)
     }
 
-    fn prepare(&mut self, case: &Case) -> Result<Readiness, Fault> {
+    fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         if self.client.has_prepared(case) {
             return Ok(Readiness::Warm);
         }
@@ -186,7 +199,7 @@ impl Backend for Kernel {
         self.client.prepare(case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)))
     }
 
-    fn sample(&mut self, case: &Case, turn: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
         self.client.sample(case, turn)
     }
 

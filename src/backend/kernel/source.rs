@@ -9,12 +9,10 @@ use std::sync::{Arc, LazyLock};
 use indexmap::IndexMap;
 use regex::Regex;
 
-use crate::document::read_text;
-use crate::error::{Error, Result};
-use crate::experiment::Case;
-use crate::expr::Template;
-use crate::limits;
-use crate::model::{Key, Value};
+use crate::config::document::read_text;
+use crate::config::experiment::Case;
+use crate::config::expr::Template;
+use crate::model::{Error, Key, Result, Value, limits};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")

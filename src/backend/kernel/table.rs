@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::backend::devices::{DeviceId, DeviceKind};
-use crate::document::{FilePath, OneOrMany, Word};
+use crate::backend::device::protocol::{Role, Type};
+use crate::backend::device::select::{DeviceId, DeviceKind};
+use crate::config::document::{FilePath, OneOrMany, Word};
 use crate::model::Value;
-use crate::protocol::kernel::{Role, Type};
 
 /// One to three extents, the fastest-varying first.
 pub type Extents = OneOrMany<NonZeroU64>;

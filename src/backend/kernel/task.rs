@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use super::arguments::Arguments;
 use super::source::{Request, Sources};
 use super::table::{Extents, HelperTable, LaunchTable, Table};
-use crate::document::Word;
-use crate::error::{Error, Result};
-use crate::experiment::Case;
-use crate::protocol::kernel::{Api, Geometry, Launch, Metering, Routine, Task, Unit};
+use crate::backend::device::protocol::{Api, Geometry, Launch, Metering, Routine, Task, Unit};
+use crate::config::document::Word;
+use crate::config::experiment::Case;
+use crate::model::{Error, Result};
 
 pub struct Maker<'a> {
     pub case: &'a Case,

@@ -1,0 +1,103 @@
+//! NumPy's `.npy` files.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::Path;
+
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use crate::backend::device::protocol::Type;
+use crate::model::{Error, Result};
+
+pub struct Npy {
+    pub kind: Type,
+    pub shape: Vec<u64>,
+    is_big_endian: bool,
+    is_fortran: bool,
+    data: BufReader<File>,
+}
+
+/// The parser's time doubles with each bracket, and it sets aside whatever length the file claims.
+fn read_header(file: &mut BufReader<File>) -> io::Result<NpyHeader> {
+    const MOST_BRACKETS: usize = 6;
+    // The buffer holds several times what NumPy writes for an array of numbers.
+    let text = match file.fill_buf()? {
+        [0x93, _, _, _, _, _, 1, _, a, b, rest @ ..] => rest.get(..u16::from_le_bytes([*a, *b]).into()),
+        [0x93, _, _, _, _, _, _, _, a, b, c, d, rest @ ..] => rest.get(..u32::from_le_bytes([*a, *b, *c, *d]) as usize),
+        _ => None,
+    };
+    match text {
+        Some(text) if text.iter().filter(|byte| b"([{".contains(byte)).count() <= MOST_BRACKETS => {
+            NpyHeader::from_reader(file)
+        }
+        _ => Err(io::Error::other("it has no header of a plain array")),
+    }
+}
+
+impl Npy {
+    pub fn open(path: &Path) -> Result<Self> {
+        crate::host::allowlist::check(path)?;
+        let unreadable = |error| Error::unreadable(path, error);
+        let mut data = BufReader::new(File::open(path).map_err(unreadable)?);
+        let header = read_header(&mut data).map_err(|error| unreadable(error).help("write it with `numpy.save`"))?;
+        let odd = || {
+            Error::input(format!("{} holds {}", path.display(), header.dtype().descr()))
+                .help("save it as 32- or 64-bit floats, or as integers")
+        };
+        let DType::Plain(form) = header.dtype() else { return Err(odd()) };
+        let mut shape = header.shape().to_vec();
+        let kind = match (form.type_char(), form.size_field()) {
+            (TypeChar::Float, 4) | (TypeChar::Complex, 8) => Type::F32,
+            (TypeChar::Float, 8) | (TypeChar::Complex, 16) => Type::F64,
+            (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => {
+                [Type::I8, Type::I16, Type::I32, Type::I64][bytes.ilog2() as usize]
+            }
+            (TypeChar::Uint | TypeChar::Bool, bytes @ (1 | 2 | 4 | 8)) => {
+                [Type::U8, Type::U16, Type::U32, Type::U64][bytes.ilog2() as usize]
+            }
+            _ => return Err(odd()),
+        };
+        let is_fortran = header.order() == Order::Fortran;
+        if form.type_char() == TypeChar::Complex {
+            shape.push(2);
+            if is_fortran {
+                return Err(odd().help("save complex data in C order"));
+            }
+        }
+        let wanted = shape.iter().fold(kind.bytes() as u64, |product, extent| product.saturating_mul(*extent));
+        let present = data
+            .get_ref()
+            .metadata()
+            .map_err(unreadable)?
+            .len()
+            .saturating_sub(data.stream_position().map_err(unreadable)?);
+        if present < wanted {
+            return Err(Error::input(format!(
+                "{} is cut short: it has {present} of {wanted} bytes of data",
+                path.display()
+            ))
+            .help("save it again"));
+        }
+        Ok(Self { kind, shape, is_big_endian: form.endianness() == Endianness::Big, is_fortran, data })
+    }
+
+    /// Reads the data in C order and this machine's byte order. `target` is exactly its size.
+    pub fn read_into(mut self, target: &mut [u8]) -> io::Result<()> {
+        let width = self.kind.bytes();
+        self.data.read_exact(target)?;
+        if self.is_big_endian != cfg!(target_endian = "big") {
+            target.chunks_mut(width).for_each(<[u8]>::reverse);
+        }
+        if self.is_fortran {
+            let stored = target.to_vec();
+            for (index, element) in target.chunks_mut(width).enumerate() {
+                let (mut rest, mut place) = (index as u64, 0);
+                for extent in self.shape.iter().rev() {
+                    (place, rest) = (place * extent + rest % extent, rest / extent);
+                }
+                element.copy_from_slice(&stored[place as usize * width..][..width]);
+            }
+        }
+        Ok(())
+    }
+}

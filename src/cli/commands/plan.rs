@@ -1,0 +1,133 @@
+use std::path::{Path, PathBuf};
+
+use crate::backend::Registry;
+use crate::cli::common::{LayerArguments, WhereArgument};
+use crate::cli::executor::Executor;
+use crate::cli::output::{Format, OutputArguments};
+use crate::cli::report::Report;
+use crate::cli::table::{Column, Table};
+use crate::cli::view;
+use crate::config::experiment::{Case, Layers};
+use crate::config::grid::Grid;
+use crate::engine::{LoadedExperiment, Options, Plan};
+use crate::model::{Bindings, Result};
+use crate::workflow::review::Review;
+use crate::workflow::slurm::{self, Tasks};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The experiment files
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print only the number of points
+    #[arg(long)]
+    count: bool,
+    /// Say what has changed since this git revision, reading nothing outside the repository
+    #[arg(long, value_name = "REV", conflicts_with_all = ["count", "on", "rejected"])]
+    against: Option<String>,
+    /// With `slurm`, plan for its nodes, and show the batch scripts and the node-hours
+    #[arg(long, value_enum)]
+    on: Option<Executor>,
+    /// List the points that a constraint or the backend rejects, each with the reason
+    #[arg(long, conflicts_with = "count")]
+    rejected: bool,
+    #[command(flatten)]
+    layers: LayerArguments,
+    #[command(flatten)]
+    filter: WhereArgument,
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    let format = arguments.output.format()?;
+    if let Some(revision) = &arguments.against {
+        return review(arguments, revision, registry);
+    }
+    let is_for_slurm = arguments.on == Some(Executor::Slurm);
+    let (mut texts, mut tables) = (Vec::new(), Vec::new());
+    for file in &arguments.files {
+        let layers = Layers::read(&arguments.layers.request(file), &registry.format())?;
+        let facts = if is_for_slurm { slurm::guess_facts(&layers)? } else { Bindings::new() };
+        if is_for_slurm && facts.is_empty() {
+            view::warn(
+                "Slurm tells nothing of its nodes here, so the plan is for this machine; `--set host.cores=…` gives theirs",
+            );
+        }
+        let mut subject = LoadedExperiment::of(layers.assuming(facts), registry)?;
+        let grid = subject.grid_where(arguments.filter.condition.as_deref())?;
+        if arguments.count {
+            texts.push(format!("{}\n", count(&mut subject, &grid)?));
+        } else if arguments.rejected {
+            check(&mut subject, &grid)?;
+            let rejections = view::rejections(&subject.experiment, &grid)?;
+            tables.push(labelled(rejections, file, arguments.files.len() > 1));
+        } else if format == Format::Table {
+            let cases = check(&mut subject, &grid)?;
+            let mut text = view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?;
+            if is_for_slurm {
+                text += &view::jobs(
+                    &Tasks::new(&mut subject, &Options::fresh(grid), &[])?,
+                    subject.experiment.document.folder(),
+                );
+            }
+            texts.push(text);
+        } else {
+            let cases = check(&mut subject, &grid)?;
+            let points = if subject.experiment.layout.is_search {
+                grid.list()?
+            } else {
+                cases.into_iter().map(|case| case.point).collect()
+            };
+            tables.push(labelled(view::candidates(&subject.experiment, &points), file, arguments.files.len() > 1));
+        }
+        subject.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
+    }
+    if tables.is_empty() {
+        return arguments
+            .output
+            .emit(|output| output.write_all(texts.join(if arguments.count { "" } else { "\n" }).as_bytes()));
+    }
+    arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
+}
+
+fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<()> {
+    let review = |file: &PathBuf| {
+        Review::of(&arguments.layers.request(file), revision, arguments.filter.condition.as_deref(), registry)
+    };
+    let reviews = arguments.files.iter().map(review).collect::<Result<Vec<_>>>()?;
+    if arguments.output.report(|| Report::of_reviews(&reviews, revision))? {
+        return Ok(());
+    }
+    reviews.iter().flat_map(|review| &review.notes).for_each(|note| view::warn(note));
+    let tables: Vec<Table> = reviews
+        .iter()
+        .map(|review| labelled(crate::cli::table::changes(review), &review.file, reviews.len() > 1))
+        .collect();
+    arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
+}
+
+/// Checks the settings of every point that is known to be measured, and of examples for a search.
+fn check(subject: &mut LoadedExperiment, grid: &Grid) -> Result<Vec<Case>> {
+    let plan = Plan::new(&subject.experiment, grid)?;
+    plan.problems
+        .into_iter()
+        .flat_map(|problem| problem.points)
+        .chain(plan.examples)
+        .map(|point| subject.check(point))
+        .collect()
+}
+
+fn count(subject: &mut LoadedExperiment, grid: &Grid) -> Result<u128> {
+    let census = grid.census()?;
+    let first = grid.first()?.ok_or_else(|| grid.explain_emptiness(&census))?;
+    subject.check(first).map(|_| census.points)
+}
+
+fn labelled(mut table: Table, file: &Path, among_several: bool) -> Table {
+    if among_several && table.column("file").is_none() {
+        let name = file.to_string_lossy();
+        table.columns.insert(0, Column::values("file", (0..table.height).map(|_| Some(&*name))));
+    }
+    table
+}

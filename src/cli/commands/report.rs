@@ -1,0 +1,77 @@
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use super::compare::{ComparisonOptions, report_of_two};
+use crate::backend::Registry;
+use crate::cli::common::{open_run, shown};
+use crate::cli::output::OutputArguments;
+use crate::cli::report::Report;
+use crate::cli::view;
+use crate::model::{Error, Result};
+use crate::workflow::compare::Comparison;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// One page that works offline
+    Html,
+    /// Short enough for a GitHub comment
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run's folder, or an experiment file for its newest run; with NEW, the old side
+    run: PathBuf,
+    /// Compare RUN with this, as `compare` does
+    new: Option<PathBuf>,
+    /// By default what the ending of `--out` suggests, else `html`
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write to a file, and not to stdout
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Comparing")]
+    terms: ComparisonOptions,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    let ending = arguments.out.as_ref().and_then(|path| path.extension()?.to_str());
+    let format = arguments.format.unwrap_or(if matches!(ending, Some("md" | "markdown")) {
+        Format::Markdown
+    } else {
+        Format::Html
+    });
+    let report = match &arguments.new {
+        Some(new) => report_of_two(&arguments.run, new, &arguments.terms, registry)?.1,
+        None => report_of_one(&arguments.run, &arguments.terms, registry)?,
+    };
+    // A page is of no use on a terminal.
+    let needs_file = format == Format::Html && arguments.out.is_none() && std::io::stdout().is_terminal();
+    let stem = arguments.new.as_ref().unwrap_or(&arguments.run).file_stem().unwrap_or("run".as_ref()).to_string_lossy();
+    let out = arguments.out.clone().or(needs_file.then(|| format!("{stem}-report.html").into()));
+    let text = if format == Format::Html { report.html() } else { report.markdown() };
+    let output = OutputArguments { out, ..OutputArguments::default() };
+    output.emit(|output| output.write_all(text.as_bytes()))?;
+    output.out.iter().for_each(|path| view::say(format!("Wrote {}", shown(path))));
+    Ok(())
+}
+
+fn report_of_one(path: &Path, terms: &ComparisonOptions, registry: &Registry) -> Result<Report> {
+    let mut run = open_run(path, registry)?;
+    let is_duel = run.start().against.is_some();
+    if let Some(flag) = terms.given().find(|flag| *flag != if is_duel { "--threshold" } else { "--metric" }) {
+        return Err(Error::input(format!("`{flag}` doesn't apply to the report of this run"))
+            .help("it is for two sides: `runner report OLD NEW`"));
+    }
+    let Some(revision) = &run.start().against else {
+        if let Some(metric) = &terms.metric {
+            run.metric(metric)?;
+            run.set_shown_metric(metric);
+        }
+        return Report::of_run(&run);
+    };
+    let threshold = terms.threshold(run.start().threshold);
+    let sides = [revision.chars().take(12).collect(), "working tree".into()];
+    Ok(Report::of_comparison(&Comparison::of_duel(&run, threshold), threshold, sides, &[("", &run)]))
+}

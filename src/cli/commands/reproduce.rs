@@ -1,0 +1,180 @@
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use crate::backend::Registry;
+use crate::cli::common::{LayerArguments, resumable, shown};
+use crate::cli::executor::ExecutorArguments;
+use crate::cli::output::{Format, OutputArguments};
+use crate::cli::report::Report;
+use crate::cli::table::{self, Table};
+use crate::cli::{Answer, view};
+use crate::config::experiment::{Layers, Site};
+use crate::engine::{self, LoadedExperiment, Options};
+use crate::host::allowlist::ReadAllowlist;
+use crate::host::machine;
+use crate::model::{Error, Result, Start};
+use crate::results::run::Run;
+use crate::results::{journal, locate};
+use crate::workflow::published::{self, Published, Rerun};
+use crate::workflow::slurm::JobSpec;
+
+/// How many lines of commands are shown when nobody is asked.
+const GLIMPSE: usize = 12;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A folder that `publish` wrote
+    #[arg(value_name = "DIR")]
+    published: PathBuf,
+    /// The new run's folder; by default a new one under results/runs/
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Run the commands without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Measure every point that a search visited, and not only its winners and baselines
+    #[arg(long, alias = "everything")]
+    all: bool,
+    /// Continue the reproduction in `--out`
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// Where to find the files that were published only by their hash
+    #[arg(long, value_name = "DIR")]
+    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    layers: LayerArguments,
+    #[command(flatten)]
+    venue: ExecutorArguments,
+    /// A row for each figure and claim, or a report
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
+    if matches!(arguments.format, Some(Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
+        return Err(Error::input("`reproduce` prints only text").help("use `--format json` or `--format csv`"));
+    }
+    let published = Published::open(&arguments.published)?;
+    let old = Run::open(&published.folder)?;
+    let rerun = Rerun::new(
+        &published,
+        &old,
+        arguments.layers.request(Path::new("")),
+        arguments.all,
+        arguments.inputs.as_deref(),
+    )?;
+    let is_slurm = arguments.venue.is_slurm(arguments.out.as_deref(), arguments.resume)?;
+    if let Some(out) = &arguments.out {
+        check_out(out, &published.folder, arguments.resume)?;
+    }
+    let results = preview(&rerun, arguments.yes, is_slurm, registry)?;
+
+    let name = PathBuf::from(format!(
+        "reproduce-{}.toml",
+        Path::new(&published.manifest.experiment).file_stem().unwrap_or_default().display()
+    ));
+    let folder = arguments.out.clone().map_or_else(|| locate::new_run(&results, &name), Ok)?;
+    let unpacked = rerun.unpack(&folder, registry)?;
+    let stand_ins = stand_ins(&unpacked.layers);
+    if is_slurm {
+        let mut order = JobSpec::of(&unpacked.layers);
+        order.points = unpacked.points;
+        if arguments
+            .venue
+            .on_slurm(unpacked.layers, order, (Some(&folder), || Ok(folder.clone())), arguments.resume, registry)?
+            .is_none()
+        {
+            view::say(format!(
+                "For the verdicts, repeat this command with `--out {} --resume` and without `--detach`.",
+                shown(&folder)
+            ));
+            return Ok(Answer::Positive);
+        }
+    } else {
+        let mut subject = LoadedExperiment::of(unpacked.layers, registry)?;
+        let options = Options {
+            points: unpacked.points,
+            resume: arguments.resume,
+            ..Options::fresh(subject.experiment.grid.clone())
+        };
+        engine::run(&mut subject, &options, || Ok(folder.clone()), &view::Progress::default())
+            .map_err(|error| resumable(error, &folder))?;
+    }
+
+    let new = Run::open(&folder)?;
+    crate::results::run::quality_warnings(&new).iter().for_each(|doubt| view::warn(doubt));
+    let reproduction = rerun.judge(&new, &stand_ins, &unpacked.identity);
+    let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+    if !output.report(|| Report::of_reproduction(&old, &reproduction))? {
+        let figures = table::figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
+        output.table(&Table::stack(&[&figures, &table::claims_again(&reproduction, crate::cli::report::evidence)]))?;
+        let (answer, remarks) = reproduction.conclusion();
+        view::say(format!("{answer} {}", remarks.join(" ")));
+    }
+    view::say(format!("The new run is in {}", shown(&folder)));
+    Ok(Answer::negative_if(reproduction.is_negative()))
+}
+
+fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
+    let real =
+        std::path::absolute(out).ok().and_then(|out| out.ancestors().find_map(|above| above.canonicalize().ok()));
+    real.iter().flat_map(|real| real.ancestors()).try_for_each(published::refuse_to_write)?;
+    let is_taken = !journal::files_in(out).is_empty() || (out.join("files").exists() && !out.join("slurm").exists());
+    if is_taken && !resume {
+        return Err(Error::input(format!("{} already holds a run", out.display()))
+            .help(format!("continue reproducing {} with `--resume`, or choose another `--out`", published.display())));
+    }
+    Ok(())
+}
+
+/// Shows what would run and how this machine differs, and asks. Returns this site's results folder.
+fn preview(rerun: &Rerun<'_>, is_agreed: bool, is_slurm: bool, registry: &Registry) -> Result<PathBuf> {
+    let scratch = tempfile::tempdir().map_err(|error| Error::unwritable(&std::env::temp_dir(), error))?;
+    let unpacked = rerun.unpack(scratch.path(), registry)?;
+    let (stand_ins, results) =
+        (stand_ins(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);
+    let _allowlist = ReadAllowlist::around(&unpacked.folders);
+    let mut subject = LoadedExperiment::of(unpacked.layers, registry)?;
+    let plan = Options { points: unpacked.points, ..Options::fresh(subject.experiment.grid.clone()) }
+        .plan(&subject.experiment)?;
+    let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
+    let cases = points.map(|point| subject.check(point)).collect::<Result<Vec<_>>>()?;
+    let text = view::commands(&cases, &rerun.published.manifest, if is_agreed { GLIMPSE } else { usize::MAX })?;
+    view::say(
+        unpacked.identity.mark(&text).replace(published::PROJECT_MARK, "<files>").replace(published::HOME_MARK, "~"),
+    );
+    if !is_slurm {
+        let here = Start {
+            machine: machine().clone(),
+            layout: subject.experiment.layout.clone(),
+            tools: Default::default(),
+            ..rerun.run.start().clone()
+        };
+        let differences = rerun.differences(&here, &stand_ins, &unpacked.identity);
+        view::say(if differences.is_empty() {
+            "This machine is like the published one."
+        } else {
+            "This machine differs from the published one:"
+        });
+        differences
+            .iter()
+            .for_each(|(what, then, now)| view::say(view::printable(&format!("  {what}: {then} → {now}"))));
+    }
+    if is_agreed {
+        return Ok(results);
+    }
+    view::say("These commands, and the files that they run, can do whatever you can. Run them? [y/N]");
+    let mut answer = String::new();
+    drop(std::io::stdin().read_line(&mut answer));
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(results),
+        _ => Err(Error::input("nothing was run").help("answer `y`, or add `--yes`, once you trust the commands")),
+    }
+}
+
+/// What `--set host.…` says this machine is.
+fn stand_ins(layers: &Layers) -> IndexMap<String, String> {
+    let facts = [("cpu", "processor"), ("cores", "number of cores"), ("name", "host")];
+    facts.into_iter().filter_map(|(fact, what)| Some((what.into(), layers.stand_in(fact)?.to_string()))).collect()
+}

@@ -1,0 +1,185 @@
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use crate::backend::Registry;
+use crate::cli::against::Against;
+use crate::cli::common::{LayerArguments, WhereArgument, resumable, shown};
+use crate::cli::executor::ExecutorArguments;
+use crate::cli::output::{self, Format, OutputArguments};
+use crate::cli::verdicts::PairedArguments;
+use crate::cli::{Answer, table, view};
+use crate::config::experiment::{Document, Layers};
+use crate::engine::{self, LoadedExperiment, Options, host_facts};
+use crate::model::{Error, Phase, Result, Start};
+use crate::results::journal::{self, Part, Shard};
+use crate::results::locate;
+use crate::results::run::{self as results, Ranking, Run};
+use crate::workflow::published;
+use crate::workflow::slurm::JobSpec;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The experiment file
+    file: PathBuf,
+    /// The run's folder; by default a new one under results/runs/
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Continue the run in `--out`, else the file's newest run, measuring only what is missing
+    #[arg(long)]
+    resume: bool,
+    /// With `--resume`, try the points that failed again
+    #[arg(long, requires = "resume")]
+    retry_failed: bool,
+    /// Stop at the first point that fails
+    #[arg(long)]
+    fail_fast: bool,
+    #[command(flatten)]
+    layers: LayerArguments,
+    #[command(flatten)]
+    filter: WhereArgument,
+    /// Print the winners, or a study's points, in place of the summary
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Measure this git revision and the working tree in the same rounds, and print the comparison
+    #[arg(long, value_name = "REV")]
+    against: Option<String>,
+    #[command(flatten)]
+    duel: PairedArguments,
+    /// Measure only the I-th of N shares of the points, counted from 1
+    #[arg(long, value_name = "I/N", conflicts_with = "against")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    venue: ExecutorArguments,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
+    let started = Instant::now();
+    if matches!(arguments.format, Some(Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
+        return Err(Error::input("`run` prints only text tables")
+            .help("afterwards, use `runner report RUN` or `runner show RUN --format parquet --out FILE`"));
+    }
+    let layers = Layers::read(&arguments.layers.request(&arguments.file), &registry.format())?;
+    let Document { path: file, site, .. } = layers.clone().resolve(host_facts(false)?)?;
+    let existing = existing_folder(arguments, &site.results, &file)?;
+    let folder = OnceCell::new();
+    let choose_folder = || {
+        let chosen = match (existing.clone(), arguments.shard) {
+            (Some(existing), _) => Ok(existing),
+            (None, Some(shard)) => locate::for_shard(&site.results, &file, shard),
+            (None, None) => locate::new_run(&site.results, &file),
+        }?;
+        Ok(folder.get_or_init(|| chosen).clone())
+    };
+    let answer = if arguments.venue.is_slurm(existing.as_deref(), arguments.resume)? {
+        if arguments.shard.is_some() || arguments.against.is_some() {
+            return Err(Error::input("a run on Slurm takes neither `--shard` nor `--against`")
+                .help("call runner from a batch script of your own"));
+        }
+        let mut order = JobSpec::of(&layers);
+        (order.condition, order.fail_fast, order.retry_failed) =
+            (arguments.filter.condition.clone(), arguments.fail_fast, arguments.retry_failed);
+        if arguments
+            .venue
+            .on_slurm(layers, order, (existing.as_deref(), choose_folder), arguments.resume, registry)?
+            .is_none()
+        {
+            return Ok(Answer::Positive);
+        }
+        None
+    } else {
+        measure_here(arguments, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
+            match folder.get() {
+                Some(folder) => resumable(error, folder),
+                None => error,
+            }
+        })?
+    };
+    let folder = folder.into_inner().unwrap_or_default();
+    let answer = answer.map_or_else(|| conclude(&folder, arguments), Ok)?;
+    view::say(format!(
+        "Done in {}. For every column: runner show {} --wide",
+        view::duration(started.elapsed()),
+        shown(&folder)
+    ));
+    Ok(answer)
+}
+
+/// Returns the answer of a comparison.
+fn measure_here(
+    arguments: &Arguments,
+    layers: Layers,
+    existing: Option<&Path>,
+    folder: impl Fn() -> Result<PathBuf>,
+    registry: &Registry,
+) -> Result<Option<Answer>> {
+    let mut subject = LoadedExperiment::of(layers, registry)?;
+    let options = Options {
+        resume: arguments.resume,
+        fail_fast: arguments.fail_fast,
+        retry_failed: arguments.retry_failed,
+        part: arguments.shard.map_or(Part::Whole, Part::Shard),
+        reads_other_parts: arguments.resume,
+        ..Options::fresh(subject.grid_where(arguments.filter.condition.as_deref())?)
+    };
+    announce(&subject);
+    if let Some(revision) = &arguments.against {
+        let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+        return Against { revision, duel: &arguments.duel, output }
+            .run(&mut subject, &options, folder, registry)
+            .map(Some);
+    }
+    engine::run_part(&mut subject, &options, existing, folder, &view::Progress::default()).map(|()| None)
+}
+
+/// The folder that the run is to be in, if the arguments say.
+fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result<Option<PathBuf>> {
+    let is_like = |start: &Start| start.against.is_some() == arguments.against.is_some();
+    let Some(out) = &arguments.out else {
+        return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_like)).flatten());
+    };
+    if arguments.resume && journal::first_start(&Part::Whole.journal(out)).is_some_and(|start| !is_like(&start)) {
+        let how = if arguments.against.is_some() { "without" } else { "with" };
+        return Err(Error::input(format!("{} was begun {how} `--against`", out.display()))
+            .help("resume it in the same way, or choose another `--out`"));
+    }
+    published::refuse_to_write(out).map(|()| Some(out.clone()))
+}
+
+/// Says which profiles and which device were chosen.
+fn announce(subject: &LoadedExperiment) {
+    let document = &subject.experiment.document;
+    if !document.profiles.is_empty() {
+        view::say(format!("Profile: {}", view::printable(&document.profiles.join(", "))));
+    }
+    let layout = &subject.experiment.layout;
+    if let Some((kind, name)) = layout.device("kind").zip(layout.device("name")) {
+        view::say(format!("Device: {kind}, {name}"));
+    }
+}
+
+fn conclude(folder: &Path, arguments: &Arguments) -> Result<Answer> {
+    let (run, format) = (Run::open(folder)?, arguments.format);
+    if arguments.shard.is_some() && !run.is_finished() {
+        view::say(
+            "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
+        );
+        return Ok(Answer::negative_if(
+            run.layout().goal.is_none() && run.points().iter().any(|outcome| outcome.status().is_fault()),
+        ));
+    }
+    if format.is_none_or(|format| format == Format::Table) {
+        let summary = view::summary(&run, view::is_colourful(&std::io::stdout()))?;
+        output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
+    } else {
+        let everyone: Vec<usize> = (0..run.points().len()).collect();
+        let table = if run.layout().goal.is_some() {
+            table::best(&run)?
+        } else {
+            table::points(&run, &everyone, Phase::Explore)?
+        };
+        OutputArguments { format, ..OutputArguments::default() }.table(&table)?;
+    }
+    results::quality_warnings(&run).iter().for_each(|doubt| view::warn(doubt));
+    Ok(Answer::negative_if(Ranking::of(&run).is_negative() || !run.is_finished()))
+}

@@ -1,0 +1,90 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::backend::Registry;
+use crate::cli::common::{WhereArgument, open_run, warn_of_newer_claims};
+use crate::cli::output::{Format, OutputArguments};
+use crate::cli::table::{self, Table};
+use crate::model::{Error, Phase, Result};
+use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run's folder, or an experiment file for its newest run
+    run: PathBuf,
+    /// A row for each winner, from the finalists' fresh samples
+    #[arg(long, group = "rows")]
+    best: bool,
+    /// A row for each sample, in the order taken
+    #[arg(long, group = "rows")]
+    samples: bool,
+    /// A row for each claim, with its verdict
+    #[arg(long, group = "rows")]
+    claims: bool,
+    /// A row for each reference figure, beside the measured one
+    #[arg(long, group = "rows")]
+    reference: bool,
+    /// A row for each point that no other beats on all of these metrics
+    #[arg(long, group = "rows", value_name = "M,M", value_delimiter = ',')]
+    pareto: Vec<String>,
+    #[command(flatten)]
+    filter: WhereArgument,
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    arguments.output.format()?;
+    let run = open_run(&arguments.run, registry)?;
+    if arguments.claims || arguments.reference {
+        warn_of_newer_claims(&run, registry);
+    }
+    let table = match arguments {
+        Arguments { best: true, .. } if run.layout().goal.is_none() => {
+            return Err(Error::input("this run is a study, so it has no winners")
+                .help("set `objective.minimize` or `objective.maximize`, or use `--pareto`"));
+        }
+        Arguments { best: true, .. } => table::best(&run)?,
+        Arguments { claims: true, .. } => {
+            table::claims(&Claim::all(&run).iter().collect::<Vec<_>>(), crate::cli::report::evidence)
+        }
+        Arguments { reference: true, .. } => table::bearings(&run, &ReferenceCheck::all(&run)),
+        Arguments { samples: true, .. } => table::samples(&run, arguments.filter.condition.is_some()),
+        _ => table::points(&run, &(0..run.points().len()).collect::<Vec<_>>(), Phase::Explore)?,
+    };
+    let kept = arguments
+        .filter
+        .condition
+        .as_ref()
+        .map(|condition| table::rows_where(&table, condition, run.layout()))
+        .transpose()?;
+    let are_points = !(arguments.best || arguments.samples || arguments.claims || arguments.reference)
+        && arguments.pareto.is_empty();
+    if arguments.output.format()? == Format::T4 && are_points {
+        let points = kept.unwrap_or_else(|| (0..table.height as u32).collect());
+        return arguments.output.emit(|output| {
+            writeln!(output, "{}", crate::cli::view::t4(&run, points.iter().map(|point| *point as usize)))
+        });
+    }
+    let table = match kept {
+        _ if !arguments.pareto.is_empty() => front(&run, table, kept, &arguments.pareto)?,
+        Some(rows) if arguments.samples => table::samples(&run, false).keep_rows(&rows),
+        Some(rows) => table.keep_rows(&rows),
+        None => table,
+    };
+    arguments.output.table(&table)
+}
+
+fn front(run: &Run, mut table: Table, kept: Option<Arc<[u32]>>, names: &[String]) -> Result<Table> {
+    let metrics = names.iter().map(|name| run.metric(name.trim())).collect::<Result<Vec<_>>>()?;
+    let points: Vec<usize> =
+        kept.map_or_else(|| (0..table.height).collect(), |rows| rows.iter().map(|row| *row as usize).collect());
+    table
+        .columns
+        .iter_mut()
+        .filter(|column| names.contains(&column.name))
+        .for_each(|column| column.role = table::Role::Estimate);
+    // A setting that the whole front shares is part of the answer.
+    run.varying().into_iter().for_each(|slot| table.columns[slot].role = table::Role::Plain);
+    Ok(table.keep_rows(&Ranking::of(run).pareto(&points, &metrics).into_iter().map(|point| point as u32).collect()))
+}

@@ -1,0 +1,68 @@
+//! Where a run is measured: here, or on Slurm.
+
+use std::path::{Path, PathBuf};
+
+use super::common::shown;
+use super::view;
+use crate::backend::Registry;
+use crate::config::experiment::Layers;
+use crate::model::{Cause, Error, Result};
+use crate::workflow::slurm::{JobSpec, SlurmFolder, Sweep};
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Executor {
+    Local,
+    Slurm,
+}
+
+#[derive(clap::Args)]
+pub struct ExecutorArguments {
+    /// Where to measure. A run that is resumed stays where it began
+    #[arg(long, value_enum)]
+    pub on: Option<Executor>,
+    /// Submit the Slurm jobs, and return at once
+    #[arg(long)]
+    pub detach: bool,
+}
+
+impl ExecutorArguments {
+    /// `existing` is the folder that the run is to be in, if that is known.
+    pub fn is_slurm(&self, existing: Option<&Path>, resume: bool) -> Result<bool> {
+        let began_on_slurm = existing.filter(|folder| resume && SlurmFolder::of(folder).exists());
+        match (self.on, began_on_slurm) {
+            (Some(Executor::Local), Some(folder)) => {
+                Err(Error::input(format!("the run in {} is on Slurm", folder.display()))
+                    .help("leave out `--on local`, or choose another `--out`"))
+            }
+            (Some(Executor::Slurm), _) | (_, Some(_)) => Ok(true),
+            _ if self.detach => Err(Error::input("`--detach` is for jobs on Slurm").help("add `--on slurm`")),
+            _ => Ok(false),
+        }
+    }
+
+    /// Returns the run's folder, unless its jobs are left to themselves.
+    pub fn on_slurm(
+        &self,
+        layers: Layers,
+        order: JobSpec,
+        folders: (Option<&Path>, impl FnOnce() -> Result<PathBuf>),
+        resume: bool,
+        registry: &Registry,
+    ) -> Result<Option<PathBuf>> {
+        let progress = view::Progress::default();
+        let mut sweep = Sweep::begin(layers, order, folders, resume, registry, &progress)?;
+        let name = shown(sweep.folder());
+        sweep.follow(!self.detach).map_err(|error| match error.cause() {
+            Cause::Interrupted if SlurmFolder::of(sweep.folder()).is_cancelled() => {
+                error.help("all that was measured is kept; go on with `--resume`")
+            }
+            Cause::Interrupted => error
+                .help(format!("the jobs go on: follow them with `--resume`, or end them with `runner cancel {name}`")),
+            _ => error,
+        })?;
+        if self.detach {
+            view::say(format!("The jobs are on their own. See how far they are with: runner status {name}"));
+        }
+        Ok((!self.detach).then(|| sweep.folder().into()))
+    }
+}

@@ -1,0 +1,49 @@
+//! Reports for a terminal, without their plots.
+
+use console::style;
+
+use super::{Block, Report, Section};
+use crate::cli::table::Table;
+use crate::cli::view::{count, printable, text_table};
+
+impl Report {
+    /// The answer comes last, where it stays on the screen. Tables are cut to `most_rows`.
+    pub fn text(mut self, most_rows: usize, colour: bool) -> String {
+        self.sections.rotate_left(1);
+        let sections = self.sections.into_iter().filter_map(|section| section.text(most_rows, colour));
+        [heading(&self.title, colour)].into_iter().chain(sections).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn heading(text: &str, colour: bool) -> String {
+    format!("{}\n", style(printable(text)).bold().force_styling(colour))
+}
+
+impl Section {
+    /// `None` if it is empty.
+    pub fn text(self, most_rows: usize, colour: bool) -> Option<String> {
+        let rows = |table: Table, wide: bool| {
+            let (shown, left) = (table.height.min(most_rows), table.height.saturating_sub(most_rows));
+            let rest =
+                (left > 0).then(|| format!("… and {} more; `--format csv` gives all\n", count(left as u64, "row")));
+            text_table(&table.keep_rows(&(0..shown as u32).collect()), wide) + &rest.unwrap_or_default()
+        };
+        let line = |text: &str| printable(text) + "\n";
+        let block = |block| match block {
+            Block::Answer(answer) => {
+                line(&answer.headline)
+                    + &answer.remarks.iter().map(|remark| format!("  {}", line(remark))).collect::<String>()
+            }
+            Block::Text(text) => line(&text),
+            Block::Warning(text) => format!("note: {}", line(&text)),
+            Block::Facts(facts) => facts.iter().map(|(name, fact)| line(&format!("{name}: {fact}"))).collect(),
+            Block::Table(table) | Block::Listing(table) => rows(table, false),
+            Block::WideTable(table) => rows(table, true),
+            Block::Plots(_) => String::new(),
+        };
+        let is_table = |block: &Block| matches!(block, Block::Table(_) | Block::Listing(_) | Block::WideTable(_));
+        let gap = if self.blocks.iter().any(is_table) { "\n" } else { "" };
+        let body = self.blocks.into_iter().map(block).collect::<Vec<String>>().join(gap);
+        (!body.is_empty()).then(|| if self.title.is_empty() { body } else { heading(&self.title, colour) + &body })
+    }
+}

@@ -1,0 +1,103 @@
+//! What a change to an experiment means.
+
+use super::{Block, Report, Section};
+use crate::cli::table::{self, Column, Table};
+use crate::cli::view::answer::{Answer, Tone};
+use crate::cli::view::units::thousands;
+use crate::cli::view::{count, duration};
+use crate::workflow::review::{Change, Cost, Review, Setting};
+
+impl Report {
+    pub fn of_reviews(reviews: &[Review], revision: &str) -> Self {
+        let is_one = reviews.len() == 1;
+        let titled = |review: &Review| {
+            let mut sections = sections(review);
+            for section in sections.iter_mut().filter(|_| !is_one) {
+                section.title = format!("{}: {}", review.file.display(), section.title).trim_end_matches(": ").into();
+            }
+            sections
+        };
+        let subject =
+            if is_one { reviews[0].file.display().to_string() } else { count(reviews.len() as u64, "experiment") };
+        let commit = reviews
+            .first()
+            .map(|review| review.commit.chars().take(12).collect::<String>())
+            .filter(|commit| !revision.starts_with(commit));
+        let opening = (!is_one).then(|| Section::new("", []));
+        Self {
+            title: format!("{subject} against {revision}"),
+            context: commit.into_iter().collect(),
+            sections: opening.into_iter().chain(reviews.iter().flat_map(titled)).collect(),
+        }
+    }
+}
+
+fn sections(review: &Review) -> Vec<Section> {
+    let settings = |are_findings: bool| {
+        let rows: Vec<&Setting> =
+            review.settings.iter().filter(|setting| setting.is_finding() == are_findings).collect();
+        let column =
+            |name: &str, part: fn(&Setting) -> Option<&str>| Column::values(name, rows.iter().map(|row| part(row)));
+        let columns = vec![
+            column("key", |row| Some(&row.key)),
+            column("old", |row| row.old.as_deref()),
+            column("new", |row| row.new.as_deref()),
+        ];
+        (!rows.is_empty()).then(|| Block::WideTable(Table::new(rows.len(), columns)))
+    };
+    let sources = review.sources.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+    let stale = review.stale.iter().map(|stale| {
+        let aside = if stale.was_stale { " (stale before this change too)" } else { "" };
+        (stale.folder.display().to_string(), stale.reasons.join("; ") + aside)
+    });
+    let opening = [Block::Answer(answer(review))].into_iter().chain(review.notes.iter().cloned().map(Block::Warning));
+    vec![
+        Section::new("", opening),
+        Section::new("Objective and claims", settings(true)),
+        Section::new("Settings", settings(false)),
+        Section::new("Changed sources", (!sources.is_empty()).then_some(Block::Text(sources))),
+        Section::new("Stale published results", (!review.stale.is_empty()).then(|| Block::Facts(stale.collect()))),
+        Section::new("Points", (!review.points.is_empty()).then(|| Block::Listing(table::point_changes(review)))),
+    ]
+}
+
+fn answer(review: &Review) -> Answer {
+    let counts = [
+        (review.count(|change| *change == Change::Added), "added"),
+        (review.count(|change| *change == Change::Removed), "removed"),
+        (review.count(|change| matches!(change, Change::Altered(_))), "changed"),
+    ];
+    let counts: Vec<String> = counts
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, word)| format!("{} {word}", count(*number as u64, "point")))
+        .collect();
+    let headline = match &counts[..] {
+        [] if review.settings.is_empty() && review.sources.is_empty() => "No changes.".into(),
+        [] => "No point is affected.".into(),
+        counts => format!("{}; {} as before.", counts.join(", "), thousands(review.unchanged as u64)),
+    };
+    let newly_stale = review.stale.iter().filter(|stale| !stale.was_stale).count();
+    let remarks = [
+        review.settings.iter().any(Setting::is_finding).then(|| "What is looked for or claimed has changed.".into()),
+        (newly_stale > 0).then(|| format!("This makes {} stale.", count(newly_stale as u64, "published result"))),
+        Some(review.cost.as_ref().map_or_else(|| "The file is deleted.".into(), cost)),
+    ];
+    Answer {
+        tone: if newly_stale > 0 { Tone::Doubtful } else { Tone::Plain },
+        headline,
+        remarks: remarks.into_iter().flatten().collect(),
+    }
+}
+
+fn cost(Cost { points, samples: (fewest, most), time }: &Cost) -> String {
+    let samples = if fewest == most {
+        count(*most, "sample")
+    } else {
+        format!("{} to {}", thousands(*fewest), count(*most, "sample"))
+    };
+    let time = time.as_ref().map_or("; no earlier run tells how long they take".into(), |(time, run)| {
+        format!(", or about {} without builds, going by {run}", duration(*time))
+    });
+    format!("Estimated cost: {} and {samples}{time}.", count(*points, "point"))
+}

@@ -1,0 +1,174 @@
+//! What the report of a run holds.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::{Block, Report, Section};
+use crate::backend;
+use crate::cli::table::{self, Cell, Column, Table};
+use crate::cli::view::answer::{Answer, winners};
+use crate::cli::view::choice::{Charts, Chooser};
+use crate::cli::view::count;
+use crate::cli::view::units::quantity;
+use crate::model::{Result, Status, Value, describe_bindings};
+use crate::results::run::{self as results, Outlier, Run};
+
+const MOST_PLOTS: usize = 24;
+/// How many points are named for each kind of failure.
+const MOST_EXAMPLES: usize = 3;
+
+impl Report {
+    pub fn of_run(run: &Run) -> Result<Self> {
+        let outliers = Outlier::find(run)?;
+        let mut opening = vec![Block::Answer(Answer::of_run(run, &outliers))];
+        opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
+        let mut sections = vec![Section::new("", opening)];
+        sections.extend(winners(run).map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        sections.extend(Section::of_findings(run));
+        let points = table::overview(run);
+        sections.extend([
+            Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
+            Section::new("Failures", failures(&[("", run)])),
+            Section::new("Points", (points.height > 0).then(|| listing(run, points)).into_iter().flatten()),
+            Section::new("Experiment", [Block::Facts(experiment(run))]),
+            Section::new("Machine", [Block::Facts(machine(run))]),
+        ]);
+        let mut report = Self { title: title(run), context: context(run), sections };
+        report.mark_reference(run);
+        Ok(report)
+    }
+}
+
+fn file_name(run: &Run) -> String {
+    Path::new(&run.start().file).file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+pub(super) fn title(run: &Run) -> String {
+    run.layout().description.clone().unwrap_or_else(|| file_name(run))
+}
+
+pub(super) fn context(run: &Run) -> Vec<String> {
+    let time: Option<jiff::Timestamp> = run.start().time.parse().ok();
+    let hardware = run.layout().device("name").unwrap_or(&run.start().machine.cpu);
+    let facts = [
+        run.layout().description.as_ref().map(|_| file_name(run)),
+        time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
+        // Replayed figures weren't measured on this machine.
+        if backend::info(run.backend().0).is_recorded {
+            Some("replayed".into())
+        } else {
+            hardware.split(" (family").next().map(String::from)
+        },
+    ];
+    facts.into_iter().flatten().collect()
+}
+
+pub(super) fn warnings(run: &Run) -> Vec<String> {
+    let unvisited = match run.unvisited() {
+        0 => String::new(),
+        number => format!(", with {} not yet visited", count(number as u64, "planned point")),
+    };
+    let unfinished = format!("the run is unfinished{unvisited}; `runner run --resume` goes on with it");
+    (!run.is_finished()).then_some(unfinished).into_iter().chain(run.damage().iter().cloned()).collect()
+}
+
+pub(super) fn plots(charts: Charts) -> Option<Block> {
+    (!charts.shown.is_empty()).then_some(Block::Plots(charts))
+}
+
+/// When tuning, each problem's best points come first.
+fn listing(run: &Run, points: Table) -> [Block; 2] {
+    let explanation = "Each figure is a median, ± the larger half of its 95% interval, which needs 6 samples.";
+    let objective = run.objective().filter(|_| run.is_tuning());
+    let Some((figures, better)) =
+        objective.and_then(|metric| points.column(&run.metrics()[metric].name).zip(run.direction(metric)))
+    else {
+        return [Block::Text(explanation.into()), Block::Listing(points)];
+    };
+    let loss = |row: u32| figures.cell(row as usize).as_f64().map_or(f64::INFINITY, |median| better.loss(median));
+    let mut rows: Vec<u32> = (0..points.height as u32).collect();
+    let problem = |row: u32| run.points()[row as usize].problem;
+    rows.sort_by(|a, b| problem(*a).cmp(&problem(*b)).then(loss(*a).total_cmp(&loss(*b))));
+    let explanation =
+        format!("{explanation} These are the samples taken while exploring; fresh ones decide the winners.");
+    [Block::Text(explanation), Block::Listing(points.keep_rows(&rows.into()))]
+}
+
+/// A row for each reason: faults first, and among them the commonest.
+pub(super) fn failures(runs: &[(&str, &Run)]) -> Option<Block> {
+    let mut kinds: IndexMap<(&str, &str, &str), (usize, Vec<String>)> = IndexMap::new();
+    for (side, run) in runs {
+        let varying = run.varying();
+        for (point, outcome) in run.points().iter().enumerate() {
+            let Some(failure) = &outcome.failure else { continue };
+            let side = outcome.side.map_or(*side, |side| side.name());
+            let (number, examples) = kinds.entry((side, failure.status.name(), &failure.reason)).or_default();
+            *number += 1;
+            if *number <= MOST_EXAMPLES + 1 {
+                examples.push(if *number > MOST_EXAMPLES {
+                    "…".into()
+                } else {
+                    describe_bindings(&run.bindings(point, &varying))
+                });
+            }
+        }
+    }
+    kinds.sort_by_cached_key(|(_, status, _), (number, _)| (*status == Status::Unsupported.name(), Reverse(*number)));
+    let filled = |text: &str| (!text.is_empty()).then(|| Value::from(text));
+    let mut columns = vec![
+        Column::values("side", kinds.keys().map(|(side, ..)| filled(side))),
+        Column::values("status", kinds.keys().map(|(_, status, _)| Some(*status))),
+        Column::values("reason", kinds.keys().map(|(.., reason)| Some(*reason))),
+        Column::values("points", kinds.values().map(|(number, _)| Some(*number))),
+        Column::values("at", kinds.values().map(|(_, examples)| filled(&examples.join("; ")))),
+    ];
+    columns.retain(|column| (0..kinds.len()).any(|row| column.cell(row) != Cell::Missing));
+    (!kinds.is_empty()).then(|| Block::WideTable(Table::new(kinds.len(), columns)))
+}
+
+fn facts(pairs: impl IntoIterator<Item = (&'static str, String)>) -> Vec<(String, String)> {
+    pairs.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| (name.into(), fact)).collect()
+}
+
+pub(super) fn experiment(run: &Run) -> Vec<(String, String)> {
+    let (start, layout, varying) = (run.start(), run.layout(), run.varying());
+    let constants: Vec<usize> = (0..layout.params.len()).filter(|slot| !varying.contains(slot)).collect();
+    let commit = start.git.as_ref().and_then(|git| {
+        Some(
+            git.commit.as_ref()?.chars().take(12).collect::<String>()
+                + if git.dirty { ", with uncommitted changes" } else { "" },
+        )
+    });
+    facts([
+        ("File", file_name(run)),
+        ("Backend", run.backend().0.into()),
+        (
+            "Constants",
+            run.points().first().map(|_| describe_bindings(&run.bindings(0, &constants))).unwrap_or_default(),
+        ),
+        ("Profiles", start.profiles.join(", ")),
+        ("Set", start.sets.join("; ")),
+        ("Commit", commit.unwrap_or_default()),
+        ("Seed", start.seed.to_string()),
+        ("Runner", start.runner.clone()),
+    ])
+}
+
+pub(super) fn machine(run: &Run) -> Vec<(String, String)> {
+    let machine = &run.start().machine;
+    let device = run.layout().device("name").filter(|name| *name != machine.cpu);
+    let mut facts = facts([
+        ("Device", device.unwrap_or_default().into()),
+        ("Processor", machine.cpu.clone()),
+        ("Cores", machine.cores.to_string()),
+        ("Memory", quantity(machine.memory as f64, Some("B"))),
+        ("Governor", machine.governor.clone().unwrap_or_default()),
+        ("System", format!("{}, {}", machine.os, machine.arch)),
+        ("Kernel", machine.kernel.clone()),
+        ("Host", machine.name.clone()),
+    ]);
+    facts.extend(run.start().tools.clone());
+    facts
+}

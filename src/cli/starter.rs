@@ -1,0 +1,80 @@
+//! The commented experiment that `runner init` writes.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use crate::config::expr::Template;
+
+/// Names that a parameter made from an option must not take.
+const TAKEN: [&str; 17] = [
+    "time", "wall", "user", "sys", "max_rss", "host", "rank", "sample", "range", "and", "or", "not", "in", "is", "if",
+    "else", "none",
+];
+
+/// An experiment that measures `command`, run in `cwd`, or an example where there is no command.
+pub fn experiment(command: &[String], cwd: &Path) -> String {
+    let (params, run) = if command.is_empty() {
+        ("seconds = [0.01, 0.02, 0.04]\n".into(), r#""sleep", "{{ seconds }}""#.into())
+    } else {
+        parameterise(command)
+    };
+    let cwd = if cwd.as_os_str().is_empty() || command.is_empty() {
+        String::new()
+    } else {
+        format!("cwd = {}\n", literal(&cwd.to_string_lossy()))
+    };
+    include_str!("starter.toml").replacen("@COMMAND@\n", &format!("run = [{run}]\n{cwd}"), 1).replacen(
+        "@PARAMS@\n",
+        &params,
+        1,
+    )
+}
+
+/// The lines of `[params]` and the items of `run`, with each numeric option made an axis.
+fn parameterise(command: &[String]) -> (String, String) {
+    let mut params: IndexMap<String, &str> = IndexMap::new();
+    let mut run = Vec::new();
+    for (index, word) in command.iter().enumerate() {
+        let (option, prefix, value) = match word.split_once('=') {
+            Some((option, value)) => (option, &word[..=option.len()], value),
+            // As in `-T2`, or the `-3` of a compressor.
+            None if index > 0
+                && is_short_option(word)
+                && (word.len() > 2 && !word[1..].starts_with(char::is_numeric)
+                    || !command[index - 1].starts_with('-')) =>
+            {
+                let (prefix, value) = word.split_at(word.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+                (if prefix == "-" { "-level" } else { prefix }, prefix, value)
+            }
+            None => (index.checked_sub(1).map_or("", |before| command[before].as_str()), "", word.as_str()),
+        };
+        let name = option.trim_start_matches('-').replace('-', "_");
+        let is_name = option.starts_with('-')
+            && name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        // Only a number that is written back as it was given.
+        let is_number = value.parse::<i64>().is_ok_and(|whole| whole.to_string() == value)
+            || value.parse::<f64>().is_ok_and(|real| real.is_finite() && format!("{real:?}") == value);
+        if is_name && is_number && !TAKEN.contains(&name.as_str()) && !params.contains_key(&name) {
+            run.push(format!("\"{prefix}{{{{ {name} }}}}\""));
+            params.insert(name, value);
+        } else {
+            run.push(literal(word));
+        }
+    }
+    (params.iter().map(|(name, value)| format!("{name} = [{value}]\n")).collect(), run.join(", "))
+}
+
+/// A dash, at most one letter, and digits.
+fn is_short_option(word: &str) -> bool {
+    let digits =
+        word.strip_prefix('-').map(|rest| rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest));
+    digits.is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// A TOML string whose template gives `text`.
+fn literal(text: &str) -> String {
+    let template = if Template::has_markup(text) { text.replace('{', "{{ '{' }}") } else { text.into() };
+    toml::Value::from(template).to_string()
+}

@@ -1,0 +1,47 @@
+//! A review as a table.
+
+use indexmap::IndexSet;
+
+use super::{Column, Role, Table, param_column_name};
+use crate::workflow::review::{Change, Review};
+
+pub fn point_changes(review: &Review) -> Table {
+    let points = &review.points;
+    let names: IndexSet<&String> = points.iter().flat_map(|point| point.params.keys()).collect();
+    let kind = |change: &Change| match change {
+        Change::Added => "added",
+        Change::Removed => "removed",
+        Change::Altered(_) => "changed",
+    };
+    let aspects = |change: &Change| if let Change::Altered(aspects) = change { Some(aspects.join(", ")) } else { None };
+    let param = |name: &String| {
+        let title = if ["change", "detail"].contains(&name.as_str()) {
+            format!("param_{name}")
+        } else {
+            param_column_name(name, &[])
+        };
+        Column::values(title, points.iter().map(|point| point.params.get(name).cloned())).role(Role::Setting)
+    };
+    let mut columns: Vec<Column> = names.into_iter().map(param).collect();
+    columns.push(Column::values("change", points.iter().map(|point| Some(kind(&point.change)))));
+    columns.push(Column::values("detail", points.iter().map(|point| aspects(&point.change))));
+    Table::new(points.len(), columns)
+}
+
+/// The points, then a row for each setting, source and publication.
+pub fn changes(review: &Review) -> Table {
+    let value = |value: &Option<String>| value.clone().unwrap_or_else(|| "nothing".into());
+    let settings = review
+        .settings
+        .iter()
+        .map(|setting| ("setting", format!("{}: {} → {}", setting.key, value(&setting.old), value(&setting.new))));
+    let sources = review.sources.iter().map(|file| ("source", file.display().to_string()));
+    let stale =
+        review.stale.iter().map(|stale| ("stale", format!("{}: {}", stale.folder.display(), stale.reasons.join("; "))));
+    let (kinds, details): (Vec<_>, Vec<_>) =
+        settings.chain(sources).chain(stale).map(|(kind, detail)| (Some(kind), Some(detail))).unzip();
+    Table::stack(&[
+        &point_changes(review),
+        &Table::new(kinds.len(), vec![Column::values("change", kinds), Column::values("detail", details)]),
+    ])
+}

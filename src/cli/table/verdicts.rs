@@ -1,0 +1,113 @@
+//! Comparisons, promotions and stored settings as tables.
+
+use super::{Column, Role, Table, param_column_name, setting_columns};
+use crate::config::experiment::Experiment;
+use crate::math::stats::Judgement;
+use crate::model::{Bindings, Point, describe_bindings};
+use crate::workflow::compare::Comparison;
+use crate::workflow::store::{Answer, Decision, Promotion};
+
+fn judgement_columns(judgements: &[Option<Judgement>], unit: Option<&str>) -> [Column; 7] {
+    let column = |name: &str, part: fn(&Judgement) -> Option<f64>| {
+        Column::numbers(name, judgements.iter().map(|judgement| part(judgement.as_ref()?)))
+    };
+    [
+        column("old", |judgement| judgement.old).unit(unit),
+        column("new", |judgement| judgement.new).unit(unit),
+        column("ratio", |judgement| judgement.ratio).unit(Some(RATIO)),
+        column("ratio_low", |judgement| Some(judgement.interval?.low)).unit(Some(RATIO)),
+        column("ratio_high", |judgement| Some(judgement.interval?.high)).unit(Some(RATIO)),
+        column("p_value", |judgement| judgement.p_value).role(Role::Detail),
+        column("p_adjusted", |judgement| judgement.p_adjusted),
+    ]
+}
+
+/// The unit of a ratio that is judged to a percent, and so needs three decimals.
+pub const RATIO: &str = "ratio";
+
+fn binding_columns<'b>(names: &[String], rows: impl Iterator<Item = &'b Bindings> + Clone) -> Vec<Column> {
+    names
+        .iter()
+        .map(|name| {
+            Column::values(param_column_name(name, &[]), rows.clone().map(|row| row.get(name).cloned()))
+                .role(Role::Setting)
+        })
+        .collect()
+}
+
+pub fn comparison(Comparison { metric, params, rows, .. }: &Comparison) -> Table {
+    let mut columns = binding_columns(params, rows.iter().map(|(values, _)| values));
+    columns.extend(judgement_columns(
+        &rows.iter().map(|(_, judgement)| Some(*judgement)).collect::<Vec<_>>(),
+        metric.unit.as_deref(),
+    ));
+    columns.push(Column::values("verdict", rows.iter().map(|(_, judgement)| Some(judgement.verdict.name()))));
+    Table::new(rows.len(), columns)
+}
+
+pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> Table {
+    let layout = &experiment.layout;
+    let describe = |point: &Point| {
+        describe_bindings(layout.params.iter().zip(point).filter(|(name, _)| experiment.is_tuned(name)))
+    };
+    let text = |name: &str, point: fn(&Promotion) -> Option<&Point>| {
+        Column::values(
+            name,
+            promotions
+                .iter()
+                .map(|promotion| point(promotion).map(|point| crate::Value::from(describe(point).as_str()))),
+        )
+    };
+    let word = |decision| match decision {
+        Decision::Promoted => "promoted",
+        Decision::Kept => "kept",
+        Decision::Failed => "failed",
+    };
+    let mut columns = binding_columns(&layout.per, promotions.iter().map(|promotion| &promotion.problem));
+    columns.push(Column::values("decision", promotions.iter().map(|promotion| Some(word(promotion.decision)))));
+    columns.extend([
+        text("picked", |promotion| promotion.picked.as_ref()),
+        text("discarded", |promotion| promotion.discarded.as_ref()),
+    ]);
+    let judgements: Vec<_> = promotions.iter().map(|promotion| promotion.judgement).collect();
+    columns.extend(
+        judgement_columns(&judgements, layout.goal_metric().and_then(|metric| metric.unit.as_deref()))
+            .map(|column| column.role(Role::Detail)),
+    );
+    columns.push(Column::values("reason", promotions.iter().map(|promotion| Some(promotion.reason.as_str()))));
+    Table::new(promotions.len(), columns)
+}
+
+/// An entry that was borrowed from another problem has no figures, since they aren't this problem's.
+pub fn stored(experiment: &Experiment, answers: &[Answer]) -> Table {
+    let layout = &experiment.layout;
+    let mut columns = setting_columns(layout, usize::MAX, answers.iter().map(|answer| &answer.point));
+    columns
+        .iter_mut()
+        .zip(&layout.params)
+        .filter(|(_, name)| experiment.is_tuned(name))
+        .for_each(|(column, _)| column.role = Role::Plain);
+    let evidence = || answers.iter().map(|answer| answer.is_exact.then_some(&answer.entry.evidence));
+    columns.push(Column::values("status", answers.iter().map(|_| Some("ok"))));
+    columns.push(Column::values("samples", evidence().map(|evidence| Some(evidence?.samples))));
+    if let Some(metric) = layout.goal_metric() {
+        let bound = |suffix: &str, end: usize| {
+            Column::numbers(
+                format!("{}_{suffix}", metric.name),
+                evidence().map(|evidence| Some(evidence?.interval?[end])),
+            )
+            .role(Role::Detail)
+        };
+        let median =
+            Column::numbers(&metric.name, evidence().map(|evidence| Some(evidence?.median))).role(Role::Estimate);
+        columns.extend([median, bound("low", 0), bound("high", 1)].map(|column| column.unit(metric.unit.as_deref())));
+    }
+    columns.push(Column::values("tuned_on", answers.iter().map(|answer| Some(answer.entry.evidence.date.as_str()))));
+    columns.push(Column::values(
+        "borrowed_from",
+        answers.iter().map(|answer| {
+            (!answer.is_exact).then(|| crate::Value::from(describe_bindings(&answer.entry.problem).as_str()))
+        }),
+    ));
+    Table::new(answers.len(), columns)
+}

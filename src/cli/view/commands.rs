@@ -1,0 +1,69 @@
+//! What an experiment would start, for somebody who must decide whether to trust it.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{count, printable};
+use crate::config::document::{Node, inline};
+use crate::config::experiment::Case;
+use crate::host::quote;
+use crate::model::{Bindings, Result, Value};
+use crate::workflow::published::{Kept, Manifest};
+
+/// Every distinct setting that holds text, in up to `most` lines. Commands come first.
+pub fn commands(cases: &[Case], manifest: &Manifest, most: usize) -> Result<String> {
+    let commands = cases.first().map_or(&[][..], |case| case.experiment.info.commands);
+    let mut settings: IndexMap<String, IndexSet<String>> =
+        commands.iter().map(|key| ((*key).into(), IndexSet::new())).collect();
+    for case in cases {
+        let Value::Table(table) = case.outline()? else { continue };
+        // One rendering doesn't show what differs between samples or ranks.
+        let written = case.backend_table();
+        let varies = |node: &Node| {
+            node.templates()
+                .iter()
+                .any(|(template, _)| template.paths().iter().any(|path| path == "sample" || path == "rank"))
+        };
+        let varying: Bindings = written
+            .entries()
+            .filter(|(_, entry)| varies(&entry.node))
+            .map(|(key, entry)| (key.into(), entry.node.to_value()))
+            .collect();
+        for (key, value) in table.iter().chain(&varying).filter(|(_, value)| holds_text(value)) {
+            settings.entry(key.clone()).or_default().insert(match value {
+                Value::List(words) if commands.contains(&key.as_str()) => {
+                    words.iter().map(|word| quote(&word.to_string())).collect::<Vec<_>>().join(" ")
+                }
+                Value::Text(text) => text.trim().into(),
+                value => inline(&serde_json::json!(value)),
+            });
+        }
+    }
+    let lines = settings.iter().flat_map(|(key, values)| {
+        values.iter().flat_map(move |value| value.lines().map(move |line| format!("  {key}: {line}")))
+    });
+    let files = manifest
+        .files
+        .iter()
+        .filter(|entry| entry.kept != Kept::Outside)
+        .map(|entry| format!("  file: {}", entry.path));
+    let mut lines: Vec<String> = lines.chain(files).map(|line| printable(&line)).collect();
+    if lines.len() > most {
+        let rest = lines.split_off(most).len();
+        lines.push(format!("  … and {} more, which are shown without `--yes`", count(rest as u64, "line")));
+    }
+    let backend = cases.first().map(|case| case.experiment.document.backend.as_str()).unwrap_or_default();
+    Ok(format!(
+        "The checksums hold. To measure {} with [backend.{backend}]:\n{}",
+        count(cases.len() as u64, "point"),
+        lines.join("\n")
+    ))
+}
+
+fn holds_text(value: &Value) -> bool {
+    match value {
+        Value::Text(_) => true,
+        Value::List(items) => items.iter().any(holds_text),
+        Value::Table(entries) => !entries.is_empty(),
+        _ => false,
+    }
+}

@@ -1,0 +1,84 @@
+//! Text and tables as Markdown.
+
+use std::io::{self, Write};
+
+use super::text::{clipped, is_numeric, margin, printable, readable, shown_columns};
+use crate::cli::table::Table;
+
+/// GitHub links mentions and issues after it has undone escapes, so only a character in between stops it.
+const ZERO_WIDTH_SPACE: &str = "&#8203;";
+
+/// Text that Markdown shows as it is, on one line, and that links to nothing and mentions nobody.
+pub fn escape_markdown(text: &str) -> String {
+    let text = printable(text);
+    let (text, mut escaped) = (text.trim(), String::new());
+    for (index, c) in text.char_indices() {
+        let (before, after) = (&text[..index], &text[index + c.len_utf8()..]);
+        let ends_marker = after.is_empty() || after.starts_with(' ');
+        let is_special = match c {
+            '_' => !(before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)),
+            '-' | '+' | '=' => before.is_empty() && (ends_marker || after.chars().all(|next| next == c || next == ' ')),
+            '.' if before.get(before.len().saturating_sub(3)..).is_some_and(|end| end.eq_ignore_ascii_case("www")) => {
+                true
+            }
+            '.' | ')' => ends_marker && !before.is_empty() && before.bytes().all(|byte| byte.is_ascii_digit()),
+            ':' => after.starts_with("//"),
+            _ => "\\`*[]|~$#".contains(c),
+        };
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            _ => escaped.extend(is_special.then_some('\\').into_iter().chain([c])),
+        }
+        if (c == '@' && !ends_marker) || (c == '#' && after.starts_with(|next: char| next.is_ascii_digit())) {
+            escaped += ZERO_WIDTH_SPACE;
+        }
+    }
+    escaped
+}
+
+/// A table's two opening lines, and then its rows. Cells are cut to `longest` characters.
+pub fn table_lines(table: &Table, wide: bool, longest: usize) -> (String, impl Iterator<Item = String>) {
+    let places = shown_columns(table, wide);
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let columns = || places.iter().map(|place| &table.columns[*place]);
+    let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, longest))).collect());
+    let rule =
+        line(columns().map(|column| if is_numeric(column, table.height) { "---:" } else { "---" }.into()).collect());
+    let cell = move |place: usize, row| {
+        let margin = if wide { String::new() } else { margin(table, place, row) };
+        escape_markdown(&clipped(&readable(&table.columns[place], row), longest)) + &margin
+    };
+    (names + &rule, (0..table.height).map(move |row| line(places.iter().map(|place| cell(*place, row)).collect())))
+}
+
+/// With `wide`, every column; else the gist.
+pub fn write_markdown(table: &Table, wide: bool, output: &mut dyn Write) -> io::Result<()> {
+    let (head, rows) = table_lines(table, wide, usize::MAX);
+    std::iter::once(head).chain(rows).try_for_each(|line| output.write_all(line.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escape_markdown;
+
+    #[test]
+    fn markup_is_escaped_and_plain_text_is_left_alone() {
+        for plain in ["block_width=8", "-O3", "1.50 ms", "time: 3 (a, b)", "é"] {
+            assert_eq!(escape_markdown(plain), plain);
+        }
+        for (text, escaped) in [
+            ("<b>&", "&lt;b&gt;&amp;"),
+            ("![a](b) *c* _d_ `e`", r"!\[a\](b) \*c\* \_d\_ \`e\`"),
+            ("a|b\n# c", r"a\|b \# c"),
+            ("    - item", r"\- item"),
+            ("---", r"\---"),
+            ("12. item", r"12\. item"),
+            ("http://a www.b", r"http\://a www\.b"),
+            ("@all #7", r"@&#8203;all \#&#8203;7"),
+        ] {
+            assert_eq!(escape_markdown(text), escaped);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What people see: progress, tables, plots and reports.
+
+pub mod answer;
+pub mod chart;
+pub mod choice;
+pub mod commands;
+pub mod definitions;
+pub mod formats;
+pub mod jobs;
+pub mod markdown;
+pub mod plan;
+pub mod plot;
+pub mod progress;
+pub mod scaling;
+pub mod span;
+pub mod summary;
+pub mod t4;
+pub mod text;
+pub mod units;
+
+pub use answer::Answer;
+pub use commands::commands;
+pub use definitions::{c_header, shell_variables};
+pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
+pub use jobs::jobs;
+pub use markdown::{escape_markdown, write_markdown};
+pub use plan::{candidates, plan, rejections};
+pub use progress::Progress;
+pub use summary::summary;
+pub use t4::t4;
+pub use text::{printable, text_table};
+pub use units::{count, duration};
+
+/// Whether a stream may carry colour.
+pub fn is_colourful(stream: &impl std::io::IsTerminal) -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    stream.is_terminal() && !is_set("NO_COLOR") && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Writes a line to stderr. A closed stderr is no reason to stop a run.
+pub fn say(text: impl std::fmt::Display) {
+    use std::io::Write;
+    drop(writeln!(std::io::stderr(), "{text}"));
+}
+
+pub fn warn(text: &str) {
+    say(format!(
+        "{} {}",
+        console::style("warning:").yellow().bold().force_styling(is_colourful(&std::io::stderr())),
+        printable(text)
+    ));
+}

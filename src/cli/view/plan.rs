@@ -1,0 +1,137 @@
+//! What an experiment would run.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::text::aligned;
+use super::{count, duration, printable, text_table};
+use crate::cli::table::{self, Column, Table};
+use crate::config::experiment::{Case, Experiment};
+use crate::config::grid::Grid;
+use crate::model::{Better, Point, Result};
+
+/// Without `--wide`, the points beyond these are left out.
+const MOST_ROWS: usize = 20;
+const MOST_CANDIDATES: usize = 200_000;
+
+pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
+    let layout = &experiment.layout;
+    let census = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.census()).transpose()?;
+    let mut facts =
+        vec![vec![printable(&file.to_string_lossy()), printable(layout.description.as_deref().unwrap_or_default())]];
+    let mut fact = |name: &str, text: String| {
+        facts.extend((!text.is_empty()).then(|| vec![format!("  {name}"), printable(&text)]))
+    };
+    fact("backend", experiment.document.backend.clone());
+    fact("profiles", experiment.document.profiles.join(", "));
+    let lengths = experiment.grid.axis_lengths().into_iter().filter(|(_, length)| *length != Some(1));
+    fact(
+        "axes",
+        lengths
+            .map(|(name, length)| length.map_or(format!("{name} (varies)"), |length| format!("{name} ({length})")))
+            .collect::<Vec<_>>()
+            .join(" × "),
+    );
+    for (name, rejected) in census.iter().flat_map(|census| &census.rejected) {
+        fact("constraint", format!("{name} rejects {}", count(*rejected, "point")));
+    }
+    match census.map(|census| census.points) {
+        Some(points) if layout.is_search || points == cases.len() as u128 => fact("points", count(points, "point")),
+        Some(points) => fact(
+            "points",
+            format!("{}, and {} off the grid", count(points, "point"), count(cases.len() as u128 - points, "baseline")),
+        ),
+        None => fact(
+            "points",
+            format!(
+                "too many to count{}",
+                grid.combinations().map(|all| format!(", of {}", count(all, "combination"))).unwrap_or_default()
+            ),
+        ),
+    }
+    let search = &experiment.search;
+    let limits = [
+        (search.budget.is_some() || search.time.is_none()).then(|| count(search.budget() as u64, "point")),
+        search.time.map(|span| duration(span.0)),
+    ];
+    if layout.is_search {
+        fact(
+            "search",
+            format!(
+                "{:?}, within {} for each problem",
+                search.strategy,
+                limits.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+            )
+            .to_lowercase(),
+        );
+    }
+    if let Some(goal) = &layout.goal {
+        let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
+        fact(
+            "objective",
+            format!("{} {}{per}", if goal.better == Better::Lower { "minimize" } else { "maximize" }, goal.metric),
+        );
+    }
+    fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
+    fact("samples", samples(cases));
+    // A search's points are many, and worth listing only where the backend has chosen them.
+    let points = match layout.is_search {
+        false => cases.iter().map(|case| case.point.clone()).collect(),
+        true if grid.has_menu() && grid.is_cheap_to_count() => grid.list_up_to(MOST_CANDIDATES)?.unwrap_or_default(),
+        true => Vec::new(),
+    };
+    let rejected = points.iter().filter(|point| grid.prospect(point).reason().is_some()).count();
+    if rejected > 0 {
+        fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
+    }
+    let mut text = aligned(&facts, &[false, false], false);
+    let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
+    if !layout.params.is_empty() && !shown.is_empty() {
+        let mut table = candidates(experiment, shown);
+        // What is the same in the rows shown may differ in the others, so all the points decide what is left out.
+        let mut varies = (0..grid.names().len()).map(|slot| points.iter().any(|point| point[slot] != points[0][slot]));
+        let is_cut = shown.len() < points.len();
+        table.columns.retain(|_| varies.next().unwrap_or(true) || !is_cut);
+        text += "\n";
+        text += &text_table(&table, wide || is_cut);
+    }
+    if shown.len() < points.len() {
+        let _ = writeln!(text, "… and {} more; `--wide` lists them all", points.len() - shown.len());
+    }
+    Ok(text)
+}
+
+/// Points, with the backend's reason for any that it would decline.
+pub fn candidates(experiment: &Experiment, points: &[Point]) -> Table {
+    let reasons: Vec<_> = points.iter().map(|point| experiment.grid.prospect(point).reason()).collect();
+    let mut table = table::grid(&experiment.layout, points);
+    table.columns.extend(reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons)));
+    table
+}
+
+/// The points of the axes that won't be measured, apart from those that `--where` leaves out.
+pub fn rejections(experiment: &Experiment, grid: &Grid) -> Result<Table> {
+    let judged = |point: Point| Some((Some(experiment.grid.rejection(&point)?), point));
+    let asked_for = grid.without_constraints_of(&experiment.grid);
+    let (reasons, points): (Vec<_>, Vec<_>) = asked_for.list()?.into_iter().filter_map(judged).unzip();
+    let mut table = table::grid(&experiment.layout, &points);
+    table.columns.push(Column::values("reason", reasons));
+    Ok(table)
+}
+
+fn samples(cases: &[Case]) -> String {
+    let Some(measure) = cases.first().map(|case| case.measure) else { return String::new() };
+    let repeat = measure.repeat;
+    let rule = match repeat.min == repeat.max {
+        true => repeat.min.to_string(),
+        false => format!(
+            "{} to {}, until within {}% or {}",
+            repeat.min,
+            repeat.max,
+            repeat.precision * 100.0,
+            duration(repeat.time)
+        ),
+    };
+    let others = if cases.iter().any(|case| case.measure != measure) { " (other points differ)" } else { "" };
+    format!("{}, then {rule}{others}", count(measure.warmup, "warm-up"))
+}

@@ -1,0 +1,116 @@
+//! Numbers as people read them.
+
+use std::time::Duration;
+
+/// A way to show the numbers of one unit and size.
+#[derive(Debug, Clone)]
+pub struct Scale {
+    pub factor: f64,
+    pub unit: String,
+}
+
+/// The prefixes that a unit takes, the largest first.
+pub fn prefixes(unit: Option<&str>) -> &'static [(f64, &'static str)] {
+    match unit.unwrap_or_default() {
+        "s" | "J" => &[(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")],
+        "B" => &[(1_099_511_627_776.0, "Ti"), (1_073_741_824.0, "Gi"), (1_048_576.0, "Mi"), (1_024.0, "Ki"), (1.0, "")],
+        "B/s" => &[(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")],
+        _ => &[],
+    }
+}
+
+impl Scale {
+    /// One that suits all the numbers from `low` to `high`.
+    pub fn for_range((low, high): (f64, f64), unit: Option<&str>) -> Self {
+        Self::for_value(low.abs().max(high.abs() / 1_000.0), unit)
+    }
+
+    pub fn for_value(value: f64, unit: Option<&str>) -> Self {
+        let (steps, unit) = (prefixes(unit), unit.unwrap_or_default());
+        let step = steps.iter().find(|(factor, _)| value.abs() >= *factor).or(steps.last()).filter(|_| value != 0.0);
+        let (factor, prefix) = step.copied().unwrap_or((1.0, ""));
+        Self { factor, unit: format!("{prefix}{unit}") }
+    }
+
+    /// Without the unit.
+    pub fn digits(&self, value: f64) -> String {
+        significant(value / self.factor)
+    }
+}
+
+pub fn quantity(value: f64, unit: Option<&str>) -> String {
+    let scale = Scale::for_value(value, unit);
+    match scale.unit.as_str() {
+        "×" => format!("{value:.2}×"),
+        crate::cli::table::RATIO => format!("{value:.3}"),
+        "" if value.fract() == 0.0 && value.abs() < 1e15 => format!("{value:.0}"),
+        "" => scale.digits(value),
+        "B" => format!("{value:.0} B"),
+        unit => format!("{} {unit}", scale.digits(value)),
+    }
+}
+
+/// `1.10× to 1.36×`, or one figure where both ends read the same.
+pub fn stretch((low, high): (f64, f64), unit: Option<&str>) -> String {
+    let (low, high) = (quantity(low, unit), quantity(high, unit));
+    if low == high { low } else { format!("{low} to {high}") }
+}
+
+/// Without zeros that say nothing, as on an axis: `4 KiB`, `2.5 ms`.
+pub fn round_quantity(value: f64, unit: Option<&str>) -> String {
+    let text = quantity(value, unit);
+    let (digits, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && !"-.".contains(c)).unwrap_or(text.len()));
+    let digits = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
+    format!("{digits}{rest}")
+}
+
+/// At least three significant digits, and all the whole ones.
+pub fn significant(value: f64) -> String {
+    match value.abs() {
+        size if size >= 1e15 || (size < 1e-4 && size > 0.0) => format!("{value:.2e}"),
+        size if size >= 99.95 || size == 0.0 => format!("{value:.0}"),
+        size => format!("{value:.*}", (2.0 - size.log10().floor()) as usize),
+    }
+}
+
+/// `1,234`.
+pub fn thousands(number: impl Into<u128>) -> String {
+    let digits = number.into().to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+}
+
+/// `1,234 points`.
+pub fn count(number: impl Into<u128>, noun: &str) -> String {
+    let digits = thousands(number);
+    format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
+}
+
+pub fn duration(length: Duration) -> String {
+    match length.as_secs() {
+        0..10 => format!("{:.1} s", length.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds} s"),
+        seconds @ 60..3_600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3_600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_take_a_readable_unit() {
+        assert_eq!(quantity(0.012_345, Some("s")), "12.3 ms");
+        assert_eq!(quantity(2.5e-7, Some("s")), "250 ns");
+        assert_eq!(quantity(1_572_864.0, Some("B")), "1.50 MiB");
+        assert_eq!(quantity(2.5e9, Some("B/s")), "2.50 GB/s");
+        assert_eq!(quantity(12_345.6, Some("moves/s")), "12346 moves/s");
+        assert_eq!(quantity(0.0, Some("s")), "0 s");
+        assert_eq!(
+            [4_096.0, 100.0, 1_536.0].map(|size| round_quantity(size, Some("B"))),
+            ["4 KiB", "100 B", "1.5 KiB"]
+        );
+        assert_eq!(count(1_234_567_u32, "point"), "1,234,567 points");
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads Rust types out of a [`Node`], placing each error at the value that caused it.
+
+use std::fmt::Display;
+
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeSeed, Expected, Unexpected, Visitor};
+use serde::forward_to_deserialize_any;
+
+use super::{Entry, Kind, Node};
+use crate::model::{Error, Result, Value};
+
+/// The name under which [`super::FilePath`] asks for its string to be made absolute.
+pub(super) const PATH: &str = "FilePath";
+
+impl de::Error for Error {
+    fn custom<T: Display>(message: T) -> Self {
+        Self::input(message)
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        let expected = in_plain_words(expected);
+        let error = match found {
+            Unexpected::Map => Self::input(format!("expected {expected}, found a table")),
+            Unexpected::Seq => Self::input(format!("expected {expected}, found a list")),
+            found => Self::input(format!("expected {expected}, found {found}")),
+        };
+        match (found, expected.as_str()) {
+            (Unexpected::Str(_), "a list") => {
+                error.help("write each item in quotes between brackets, as in [\"./program\", \"--flag\"]")
+            }
+            (Unexpected::Str(_), _) => error.help("only text goes in quotes"),
+            (Unexpected::Signed(_) | Unexpected::Float(_) | Unexpected::Bool(_), "a string") => {
+                error.help("put it in quotes")
+            }
+            _ => error.help(format!("write {expected} here")),
+        }
+    }
+
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::input(format!("expected {}, found {found}", in_plain_words(expected)))
+    }
+
+    fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
+        Self::unknown("value", variant, expected)
+    }
+
+    fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
+        Self::unknown("key", field, expected)
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::input(format!("the key `{field}` is missing")).help(format!("add `{field} = …` to this table"))
+    }
+}
+
+fn in_plain_words(expected: &dyn Expected) -> String {
+    let expected = expected.to_string();
+    match expected.as_str() {
+        "u32" | "u64" | "usize" => "a whole number, 0 or more",
+        "i64" => "a whole number",
+        "f64" => "a number",
+        "a sequence" => "a list",
+        "a map" => "a table",
+        text if text.starts_with("a nonzero") => "a whole number, 1 or more",
+        text if text.starts_with("struct ") => "a table",
+        text if text.starts_with("enum ") => "a string",
+        text => text,
+    }
+    .into()
+}
+
+impl<'de> de::Deserializer<'de> for &Node {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let result = match &self.kind {
+            Kind::Scalar(Value::Bool(flag)) => visitor.visit_bool(*flag),
+            Kind::Scalar(Value::Int(number)) => visitor.visit_i64(*number),
+            Kind::Scalar(Value::Float(number)) => visitor.visit_f64(*number),
+            Kind::Scalar(value) => visitor.visit_str(value.as_str().unwrap_or_default()),
+            Kind::Template(template) => visitor.visit_str(template.text()),
+            Kind::List(items) => visitor.visit_seq(Items(items.iter())),
+            Kind::Table(_) => visitor.visit_map(Entries { rest: self.entries(), pending: None }),
+        };
+        result.map_err(|error: Error| error.at(&self.origin))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
+        // Serde would fill a struct's fields from a list, by position.
+        match self.kind {
+            Kind::List(_) => Err(<Error as de::Error>::invalid_type(Unexpected::Seq, &visitor).at(&self.origin)),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value> {
+        match &self.kind {
+            Kind::Scalar(Value::Text(path)) if name == PATH => {
+                let path = self.origin.source.folder.join(&**path);
+                visitor.visit_newtype_struct(StrDeserializer::new(&path.to_string_lossy()))
+            }
+            _ => visitor.visit_newtype_struct(self),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
+        match &self.kind {
+            Kind::Scalar(Value::Text(text)) => visitor.visit_enum(StrDeserializer::new(text)),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
+struct Items<'a>(std::slice::Iter<'a, Node>);
+
+impl<'de> de::SeqAccess<'de> for Items<'_> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        self.0.next().map(|node| seed.deserialize(node).map_err(|error| error.at(&node.origin))).transpose()
+    }
+}
+
+struct Entries<'a, I> {
+    rest: I,
+    pending: Option<&'a Node>,
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, &'a Entry)>> de::MapAccess<'de> for Entries<'a, I> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
+        let Some((name, entry)) = self.rest.next() else { return Ok(None) };
+        self.pending = Some(&entry.node);
+        seed.deserialize(StrDeserializer::new(name)).map(Some).map_err(|error: Error| error.at(&entry.key))
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
+        let node = self.pending.take().ok_or_else(|| Error::input("a value was read before its key"))?;
+        seed.deserialize(node).map_err(|error| error.at(&node.origin))
+    }
+}

@@ -1,0 +1,100 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Entry, Kind, Node};
+use crate::model::{Error, Origin, Result, Source, Value, limits};
+
+/// A text file of at most `limit` bytes, the same whichever system saved it.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    crate::host::allowlist::check(path)?;
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::unreadable(path, error))?;
+    decode_text(path, bytes, limit)
+}
+
+pub fn decode_text(path: &Path, bytes: Vec<u8>, limit: u64) -> Result<String> {
+    if bytes.len() as u64 > limit {
+        return Err(Error::input(format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20)));
+    }
+    let not_text = |line: usize| {
+        Error::input(format!("{}:{line}: this is not UTF-8 text", path.display())).help("save the file as UTF-8")
+    };
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| not_text(1))
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes)?,
+        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            not_text(1 + valid.iter().filter(|byte| **byte == b'\n').count())
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub fn read_toml(path: &Path) -> Result<Node> {
+    let text = read_text(path, limits::FILE_BYTES)?;
+    let absolute = std::path::absolute(path).map_err(|error| Error::unreadable(path, error))?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    parse(Source { name: path.display().to_string(), text, folder })
+}
+
+/// `KEY=VALUE` from a flag or a variable called `name`. The value is TOML, else a string.
+pub fn parse_assignment(name: &str, key: &str, value: &str) -> Result<Node> {
+    let value = match DeValue::parse(value.trim()) {
+        Ok(_) => value.to_owned(),
+        Err(_) => toml::Value::from(value).to_string(),
+    };
+    let folder = std::env::current_dir().unwrap_or_default();
+    parse(Source { name: name.into(), text: format!("{key} = {value}"), folder })
+}
+
+pub(super) fn parse(source: Source) -> Result<Node> {
+    let source = Arc::new(source);
+    let root = Origin { source: Arc::clone(&source), span: 0..0 };
+    let table = DeTable::parse(&source.text).map_err(|error| {
+        let origin = Origin { span: error.span().unwrap_or_default(), ..root.clone() };
+        Error::input(format!("invalid TOML: {}", error.message())).at(&origin)
+    })?;
+    Ok(Node { kind: convert_table(table.get_ref(), &root)?, origin: root })
+}
+
+fn convert_table(table: &DeTable<'_>, outer: &Origin) -> Result<Kind> {
+    let entry = |(key, value): (&Spanned<std::borrow::Cow<'_, str>>, _)| {
+        let origin = Origin { span: key.span(), ..outer.clone() };
+        Ok((Arc::from(key.get_ref().as_ref()), Entry { key: origin, node: convert(value, outer)? }))
+    };
+    table.iter().map(entry).collect::<Result<_>>().map(Kind::Table)
+}
+
+fn convert(value: &Spanned<DeValue<'_>>, outer: &Origin) -> Result<Node> {
+    let origin = Origin { span: value.span(), ..outer.clone() };
+    let refuse = |message: &str| Error::input(message).at(&origin);
+    let kind = match value.get_ref() {
+        DeValue::String(text) => Kind::Scalar(text.as_ref().into()),
+        DeValue::Boolean(flag) => Kind::Scalar(Value::Bool(*flag)),
+        DeValue::Datetime(moment) => Kind::Scalar(moment.to_string().as_str().into()),
+        DeValue::Integer(digits) => {
+            let number = i64::from_str_radix(digits.as_str(), digits.radix());
+            Kind::Scalar(Value::Int(number.map_err(|_| refuse("this integer doesn't fit in 64 bits"))?))
+        }
+        DeValue::Float(digits) => {
+            let number = digits.as_str().parse().ok().filter(|number: &f64| number.is_finite());
+            Kind::Scalar(Value::Float(
+                number.ok_or_else(|| refuse("a number must be finite").help("write the bound that you mean"))?,
+            ))
+        }
+        DeValue::Array(items) => Kind::List(items.iter().map(|item| convert(item, &origin)).collect::<Result<_>>()?),
+        DeValue::Table(table) => convert_table(table, &origin)?,
+    };
+    Ok(Node { origin, kind })
+}

@@ -1,0 +1,56 @@
+//! What a backend declares about its table and its results, so that no other code has to know it by name.
+
+use indexmap::IndexMap;
+
+/// The static facts about one kind of backend. They also apply to stored runs, which name their backend.
+#[derive(Debug, Clone, Copy)]
+pub struct BackendInfo {
+    /// The names that its templates can use besides the parameters and the host's facts.
+    pub variables: &'static [&'static str],
+    /// The keys that hold commands, in the order in which they run.
+    pub commands: &'static [&'static str],
+    /// The keys whose strings are shell scripts. Values that templates put into them are quoted.
+    pub scripts: &'static [&'static str],
+    /// Keys that are alternatives to each other. A layer that sets one clears the others.
+    pub exclusive_keys: &'static [&'static str],
+    /// Set if it runs a build command whose sources runner can't discover by itself.
+    pub build: Option<BuildKeys>,
+    /// The keys that say how many workers share a point's work. A parameter given to one makes a scaling study.
+    pub worker_keys: &'static [&'static str],
+    /// Whether a parameter with a name such as `threads` counts workers even if no key says so.
+    pub infers_workers: bool,
+    /// Metrics of resource usage, which summaries leave out unless the experiment selects them.
+    pub secondary_metrics: &'static [&'static str],
+    /// Whether its figures were recorded elsewhere, so that this machine's hardware says nothing about them.
+    pub is_recorded: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct BuildKeys {
+    /// The key of the build command.
+    pub command: &'static str,
+    /// The key that lists the build's sources.
+    pub sources: &'static str,
+}
+
+impl BackendInfo {
+    /// The facts about a backend that declares nothing.
+    pub const DEFAULT: Self = Self {
+        variables: &[],
+        commands: &[],
+        scripts: &[],
+        exclusive_keys: &[],
+        build: None,
+        worker_keys: &["threads", "ranks"],
+        infers_workers: true,
+        secondary_metrics: &[],
+        is_recorded: false,
+    };
+}
+
+/// What an experiment file may contain, given the backends that are registered.
+#[derive(Debug, Clone)]
+pub struct FileFormat {
+    pub schema: serde_json::Value,
+    pub backends: IndexMap<String, BackendInfo>,
+}

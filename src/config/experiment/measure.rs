@@ -1,0 +1,89 @@
+//! `[measure]`: how often a point is sampled.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::document::{Fraction, ShortOr, Span};
+use crate::model::{Error, Result};
+
+/// How each point is sampled.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MeasureTable {
+    /// Samples that are discarded first. 1 by default.
+    warmup: Option<u32>,
+    /// A count, or by default `{ min = 8, max = 100, precision = "1%", time = "3s" }`.
+    repeat: Option<RepeatForm>,
+    /// What stopping, speed-ups and comparisons watch. By default the objective's metric, else `time`.
+    #[expect(dead_code, reason = "read once for the whole experiment")]
+    metric: Option<String>,
+    /// The limit for one sample, build or preparation. "10m" by default.
+    timeout: Option<Span>,
+}
+
+pub type RepeatForm = ShortOr<NonZeroU32, RepeatTable>;
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RepeatTable {
+    /// The fewest samples.
+    min: Option<NonZeroU32>,
+    /// The most samples.
+    max: Option<NonZeroU32>,
+    /// Past `min`, stop once the median is known to within this share, such as "1%".
+    precision: Option<Fraction>,
+    /// Past `min`, stop once the samples have taken this long, such as "3s".
+    time: Option<Span>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Measure {
+    pub warmup: u32,
+    pub repeat: Repeat,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Repeat {
+    pub min: u32,
+    pub max: u32,
+    pub precision: f64,
+    pub time: Duration,
+}
+
+impl Repeat {
+    pub const EXPLORE: Self = Self { min: 8, max: 100, precision: 0.01, time: Duration::from_secs(3) };
+    pub const FINAL: Self = Self { max: 20, ..Self::EXPLORE };
+
+    /// These defaults with what the file says laid over them.
+    pub fn with(self, form: Option<&RepeatForm>) -> Result<Self> {
+        let table = match form {
+            None => return Ok(self),
+            Some(ShortOr::Short(count)) => return Ok(Self { min: count.get(), max: count.get(), ..self }),
+            Some(ShortOr::Long(table)) => table,
+        };
+        let (min, max) = (table.min.map(NonZeroU32::get), table.max.map(NonZeroU32::get));
+        let min = min.unwrap_or(self.min.min(max.unwrap_or(u32::MAX)));
+        let max = max.unwrap_or(self.max.max(min));
+        if min > max {
+            return Err(
+                Error::input(format!("`min` ({min}) is above `max` ({max})")).help("lower `min` or raise `max`")
+            );
+        }
+        let precision = table.precision.map_or(self.precision, |share| share.0);
+        Ok(Self { min, max, precision, time: table.time.map_or(self.time, |span| span.0) })
+    }
+}
+
+impl MeasureTable {
+    pub fn resolve(&self) -> Result<Measure> {
+        Ok(Measure {
+            warmup: self.warmup.unwrap_or(1),
+            repeat: Repeat::EXPLORE.with(self.repeat.as_ref())?,
+            timeout: self.timeout.map_or(Duration::from_secs(600), |span| span.0),
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! The functions that expressions can call.
+
+use minijinja::value::Rest;
+use minijinja::{Environment, Error, ErrorKind, State, Value};
+
+use crate::model::limits;
+
+pub(super) fn install(environment: &mut Environment<'_>) {
+    environment.add_function("range", range);
+    environment.add_function("min", |state: &State, values: Rest<Value>| {
+        operands(state, &values)?.into_iter().min().ok_or_else(|| invalid("min of nothing"))
+    });
+    environment.add_function("max", |state: &State, values: Rest<Value>| {
+        operands(state, &values)?.into_iter().max().ok_or_else(|| invalid("max of nothing"))
+    });
+    environment.add_function("abs", minijinja::filters::abs);
+    environment.add_function("log2", log2);
+    environment.add_function("log", |number: f64| number.ln());
+    environment.add_function("exp", |number: f64| number.exp());
+    environment.add_function("sqrt", |number: f64| number.sqrt());
+    environment.add_function("floor", |number: f64| whole(number.floor()));
+    environment.add_function("ceil", |number: f64| whole(number.ceil()));
+    environment.add_function("round", |number: f64| whole(number.round()));
+    environment.add_function("int", |number: f64| whole(number.trunc()));
+    environment.add_function("len", minijinja::filters::length);
+    environment.add_function("product", product);
+    environment.add_function("ceil_div", ceil_div);
+    environment.add_function("divisors", divisors);
+    environment.add_function("powers_of_two", powers_of_two);
+}
+
+fn invalid(detail: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidOperation, detail.into())
+}
+
+/// Counts a helper's own loop among the steps of the evaluation. Its turns are cheaper than the engine's.
+fn charge(state: &State, turns: usize) -> Result<(), Error> {
+    state.consume_fuel(turns as u64 / 2)
+}
+
+fn range(state: &State, first: i64, second: Option<i64>, step: Option<i64>) -> Result<Vec<i64>, Error> {
+    let (start, end) = second.map_or((0, first), |end| (first, end));
+    let step = step.unwrap_or(1);
+    if step == 0 {
+        return Err(invalid("a range with a step of 0 never ends"));
+    }
+    let (start, step) = (i128::from(start), i128::from(step));
+    let count = ((i128::from(end) - start + step - step.signum()) / step).max(0);
+    if count > limits::AXIS_VALUES as i128 {
+        return Err(invalid(format!("a range of {count} values is past the limit of {}", limits::AXIS_VALUES)));
+    }
+    charge(state, count as usize)?;
+    Ok((0..count).map(|index| (start + index * step) as i64).collect())
+}
+
+/// The arguments, or the items of a lone list.
+fn operands(state: &State, values: &[Value]) -> Result<Vec<Value>, Error> {
+    let operands = match values {
+        [list] if list.as_object().is_some() => list.try_iter()?.take(limits::AXIS_VALUES + 1).collect(),
+        _ => values.to_vec(),
+    };
+    if operands.len() > limits::AXIS_VALUES {
+        return Err(invalid(format!("a list is limited to {} values", limits::AXIS_VALUES)));
+    }
+    charge(state, operands.len()).map(|()| operands)
+}
+
+/// Whole for a power of two, so that it can be an index or a shift.
+fn log2(number: f64) -> Value {
+    let exponent = number.log2();
+    if exponent.fract() == 0.0 { Value::from(exponent as i64) } else { Value::from(exponent) }
+}
+
+fn whole(number: f64) -> Result<i64, Error> {
+    if number.abs() < i64::MAX as f64 {
+        Ok(number as i64)
+    } else {
+        Err(invalid(format!("{number} doesn't fit in an integer")))
+    }
+}
+
+fn product(state: &State, values: Rest<Value>) -> Result<i64, Error> {
+    operands(state, &values)?.into_iter().try_fold(1_i64, |product, factor| {
+        product.checked_mul(i64::try_from(factor)?).ok_or_else(|| invalid("the product doesn't fit in 64 bits"))
+    })
+}
+
+fn ceil_div(dividend: i64, divisor: i64) -> Result<i64, Error> {
+    let quotient =
+        dividend.checked_div(divisor).ok_or_else(|| invalid(format!("can't divide {dividend} by {divisor}")))?;
+    Ok(quotient + i64::from(dividend % divisor != 0 && (dividend < 0) == (divisor < 0)))
+}
+
+fn divisors(state: &State, number: i64) -> Result<Vec<i64>, Error> {
+    if !(1..=1 << 48).contains(&number) {
+        return Err(invalid(format!("divisors needs a number from 1 to 2^48, got {number}")));
+    }
+    charge(state, number.isqrt() as usize)?;
+    let mut found: Vec<i64> =
+        (1..=number.isqrt()).filter(|low| number % low == 0).flat_map(|low| [low, number / low]).collect();
+    found.sort_unstable();
+    found.dedup();
+    Ok(found)
+}
+
+fn powers_of_two(first: i64, second: Option<i64>) -> Vec<i64> {
+    let (least, most) = second.map_or((1, first), |most| (first, most));
+    (0..63).map(|exponent| 1 << exponent).filter(|power| (least..=most).contains(power)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::expr::{Expr, Scope};
+
+    fn evaluate(text: &str) -> Result<String, String> {
+        let value = Expr::parse(text).unwrap().value(&Scope::default());
+        value.map(|value| value.to_string()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn helpers_give_exact_values() {
+        for (text, expected) in [
+            ("range(3)", "[0,1,2]"),
+            ("range(5, 0, -2)", "[5,3,1]"),
+            ("range(2, 2)", "[]"),
+            ("min(3, 1.5)", "1.5"),
+            ("max([3, 7])", "7"),
+            ("log2(1024)", "10"),
+            ("ceil_div(7, 2)", "4"),
+            ("ceil_div(-7, 2)", "-3"),
+            ("divisors(36)", "[1,2,3,4,6,9,12,18,36]"),
+            ("powers_of_two(3, 16)", "[4,8,16]"),
+            ("product([2, 3, 7])", "42"),
+        ] {
+            assert_eq!(evaluate(text).as_deref(), Ok(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn helpers_refuse_what_has_no_value() {
+        for text in [
+            "range(0, 5, 0)",
+            "range(10 ** 12)",
+            "ceil_div(1, 0)",
+            "divisors(0)",
+            "log2(0)",
+            "min([])",
+            "sqrt(-1)",
+            "max(range(1000000) + [1000000])",
+        ] {
+            assert!(evaluate(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,170 @@
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use minijinja::machinery::{Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, ErrorKind};
+
+use super::{ENVIRONMENT, Expr, Scope, check_length, explain, from_engine, shell, sorted};
+use crate::model::{Error, Result, Value, limits};
+
+const NAME: &str = "template";
+
+static PLAIN: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = ENVIRONMENT.clone();
+    environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default());
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.add_filter("raw", |value: minijinja::Value| value);
+    environment.set_formatter(|output, _, value| Ok(write!(output, "{}", printable(value)?)?));
+    environment
+});
+
+static SHELL: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = PLAIN.clone();
+    // `{#` opens a comment in Jinja, but is part of `${#name}` in a shell.
+    environment.set_syntax(SyntaxConfig::builder().comment_delimiters("{{#", "#}}").build().unwrap_or_default());
+    environment.add_filter("raw", |value: minijinja::Value| {
+        Ok::<_, minijinja::Error>(minijinja::Value::from_safe_string(words(printable(&value)?).join(" ")))
+    });
+    environment.set_formatter(|output, _, value| {
+        let text = if value.is_safe() { value.to_string() } else { shell::mark(&words(printable(value)?)) };
+        Ok(output.write_str(&text)?)
+    });
+    environment
+});
+
+fn printable(value: &minijinja::Value) -> Result<Value, minijinja::Error> {
+    let invalid = |detail: String| minijinja::Error::new(ErrorKind::InvalidOperation, detail);
+    if value.is_undefined() {
+        // Strict mode lets only an `if` without an `else` get here.
+        return Ok("".into());
+    }
+    match from_engine(value).map_err(|error| invalid(error.to_string()))? {
+        Value::Text(text) if text.contains('\0') => Err(invalid("a value holds a NUL character".into())),
+        value => Ok(value),
+    }
+}
+
+fn words(value: Value) -> Vec<String> {
+    match value {
+        Value::List(items) => items.iter().map(Value::to_string).collect(),
+        value => vec![value.to_string()],
+    }
+}
+
+/// A compiled template. Its output is never rendered again.
+#[derive(Debug, Clone)]
+pub struct Template(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    text: String,
+    environment: Environment<'static>,
+    /// Set where the text is exactly one `{{ … }}`, whose value keeps its type.
+    whole: Option<Expr>,
+    for_shell: bool,
+    paths: Vec<String>,
+}
+
+impl Template {
+    pub fn has_markup(text: &str) -> bool {
+        text.contains("{{") || text.contains("{%")
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::compile(text, false)
+    }
+
+    /// A shell script, in which substituted values are quoted unless marked `| raw`.
+    pub fn parse_shell(text: &str) -> Result<Self> {
+        Self::compile(text, true)
+    }
+
+    fn compile(text: &str, for_shell: bool) -> Result<Self> {
+        let mut environment = if for_shell { SHELL.clone() } else { PLAIN.clone() };
+        check_depth(text, environment.syntax())?;
+        environment.add_template_owned(NAME, super::quantities::in_conditions(text).into_owned()).map_err(|error| {
+            located(&error, text).help("to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`")
+        })?;
+        let paths = environment.get_template(NAME).map(|template| sorted(template.undeclared_variables(true)));
+        let paths = paths.map_err(|error| explain(&error))?;
+        let inner = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let typed =
+            inner.filter(|inner| !for_shell && !inner.starts_with(['-', '+']) && !inner.trim_end().ends_with("raw"));
+        let whole = typed.and_then(|inner| Expr::parse(inner).ok());
+        Ok(Self(Arc::new(Compiled { text: text.into(), environment, whole, for_shell, paths })))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The names that it reads, with their attributes.
+    pub fn paths(&self) -> &[String] {
+        &self.0.paths
+    }
+
+    pub fn value(&self, scope: &Scope) -> Result<Value> {
+        match &self.0.whole {
+            Some(expression) => expression.value(scope),
+            None => Ok(self.render(scope)?.as_str().into()),
+        }
+    }
+
+    pub fn render(&self, scope: &Scope) -> Result<String> {
+        let mut output = Bounded(Vec::new());
+        let template = self.0.environment.get_template(NAME).map_err(|error| explain(&error))?;
+        template.render_captured_to(scope.root(), &mut output).map_err(|error| match error.kind() {
+            ErrorKind::WriteFailure => {
+                Error::input(format!("a template's output is limited to {} bytes", limits::FILE_BYTES))
+            }
+            _ => located(&error, self.text()),
+        })?;
+        let text = String::from_utf8_lossy(&output.0);
+        if self.0.for_shell { shell::quote_marked(&text) } else { Ok(text.into_owned()) }
+    }
+}
+
+/// MiniJinja recurses once for each operator of a chain and for each `elif`, however many there are.
+fn check_depth(text: &str, syntax: &SyntaxConfig) -> Result<()> {
+    if text.len() <= limits::EXPRESSION_BYTES {
+        return Ok(());
+    }
+    let (mut opened, mut branches) = (None, 0);
+    for (token, span) in tokenize(text, false, syntax.clone()).map_while(Result::ok) {
+        match token {
+            Token::VariableStart | Token::BlockStart => opened = Some(span.end_offset),
+            Token::VariableEnd | Token::BlockEnd => opened = None,
+            Token::Ident("elif") => branches += 1,
+            _ => {}
+        }
+        check_length(opened.map_or(0, |start| span.end_offset.saturating_sub(start) as usize))?;
+        if branches > limits::CHAIN {
+            return Err(Error::input(format!("a template is limited to {} `elif`s", limits::CHAIN))
+                .help("look the value up in a table"));
+        }
+    }
+    Ok(())
+}
+
+fn located(error: &minijinja::Error, text: &str) -> Error {
+    match error.line() {
+        Some(line) if text.trim_end().contains('\n') => explain(error).within(format!("line {line}")),
+        _ => explain(error),
+    }
+}
+
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if (self.0.len() + bytes.len()) as u64 > limits::FILE_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+use indexmap::IndexMap;
+
+use super::{ENVIRONMENT, root};
+use crate::model::{Bindings, Error, Result, Value};
+
+/// The names that are in scope somewhere, for checking expressions before they have values.
+#[derive(Debug, Clone, Default)]
+pub struct Vocabulary(IndexMap<String, Option<Vec<String>>>);
+
+impl Vocabulary {
+    pub fn of_facts(facts: &Bindings) -> Self {
+        let attributes = |value: &Value| match value {
+            Value::Table(entries) => Some(entries.keys().cloned().collect()),
+            _ => None,
+        };
+        Self(facts.iter().map(|(name, value)| (name.clone(), attributes(value))).collect())
+    }
+
+    #[must_use]
+    pub fn with<S: AsRef<str>>(&self, names: impl IntoIterator<Item = S>) -> Self {
+        let mut wider = self.clone();
+        wider.0.extend(names.into_iter().map(|name| (name.as_ref().to_owned(), None)));
+        wider
+    }
+
+    #[must_use]
+    pub fn with_table(mut self, name: &str, attributes: Vec<String>) -> Self {
+        self.0.entry(name.into()).or_insert(Some(attributes));
+        self
+    }
+
+    pub fn check(&self, paths: &[String]) -> Result<()> {
+        paths.iter().try_for_each(|path| self.check_one(path))
+    }
+
+    fn check_one(&self, path: &str) -> Result<()> {
+        let name = root(path);
+        let functions = || ENVIRONMENT.globals().map(|(name, _)| name);
+        match (self.0.get(name), path.split('.').nth(1)) {
+            (Some(Some(attributes)), Some(attribute)) if !attributes.iter().any(|known| known == attribute) => {
+                Err(Error::unknown("name", path, attributes.iter().map(|known| format!("{name}.{known}"))))
+            }
+            (Some(_), _) => Ok(()),
+            (None, _) if functions().any(|function| function == name) => Ok(()),
+            (None, _) => Err(Error::unknown("name", name, self.0.keys().map(String::as_str).chain(functions()))),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Statistics and search strategies.
+
+pub mod search;
+pub mod stats;

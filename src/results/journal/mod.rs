@@ -1,0 +1,57 @@
+//! The append-only record of a run. Everything else is derived from it.
+
+mod history;
+mod line;
+mod part;
+#[cfg(test)]
+mod properties;
+mod reader;
+mod samples;
+mod writer;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use crate::model::{Error, Result};
+
+pub use history::{DeclaredPoint, History};
+pub use line::encode;
+pub use part::{Part, Shard, missing_shards};
+pub use reader::{first_start, read};
+pub use samples::Samples;
+pub use writer::Journal;
+
+/// The version of the format, which is the first line of every journal.
+pub const FORMAT: u32 = 1;
+pub const FILE_NAME: &str = "journal.jsonl";
+
+/// Gives a part its journal ahead of time, so that the run counts as unfinished until the part is done.
+pub fn expect(part: Part, folder: &Path) -> Result<()> {
+    let path = part.journal(folder);
+    File::options().append(true).create(true).open(&path).map(drop).map_err(|error| Error::unwritable(&path, error))
+}
+
+/// Whether a run is in shards, all of which are there and finished.
+pub fn are_shards_done(folder: &Path) -> bool {
+    let shards: Vec<PathBuf> = Part::all_in(folder)
+        .into_iter()
+        .filter(|part| part.shard().is_some())
+        .map(|part| part.journal(folder))
+        .collect();
+    !shards.is_empty()
+        && missing_shards(&shards).is_empty()
+        && shards.iter().all(|path| History::is_finished(path).unwrap_or(false))
+}
+
+/// The journals in a run's folder, by name.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let is_journal = |path: &PathBuf| {
+        path.file_name()
+            .and_then(|name| name.to_str())
+            .is_some_and(|name| name.starts_with("journal") && name.ends_with(".jsonl"))
+    };
+    let mut files: Vec<PathBuf> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_journal).collect();
+    files.sort();
+    files
+}

@@ -1,0 +1,111 @@
+//! The parts that a run can be split into, each with a journal of its own.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Key, limits};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Part {
+    #[default]
+    Whole,
+    Shard(Shard),
+    /// The finals of the problems whose points were dealt to several shards.
+    Finals,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Shard {
+    /// On Slurm, the shape of job whose points are dealt. Otherwise all are.
+    pub shape: Option<Key>,
+    /// From 1.
+    pub number: usize,
+    pub count: usize,
+}
+
+impl Part {
+    pub fn journal(self, folder: &Path) -> PathBuf {
+        folder.join(if self == Self::Whole { super::FILE_NAME.into() } else { format!("journal-{self}.jsonl") })
+    }
+
+    /// Those that have a journal in a run's folder.
+    pub fn all_in(folder: &Path) -> Vec<Self> {
+        super::files_in(folder).iter().filter_map(|path| Self::of_journal(path)).collect()
+    }
+
+    pub(super) fn of_journal(path: &Path) -> Option<Self> {
+        let rest = path.file_stem()?.to_str()?.strip_prefix("journal")?;
+        if rest.is_empty() { Some(Self::Whole) } else { rest.strip_prefix('-')?.to_owned().try_into().ok() }
+    }
+
+    pub fn shard(self) -> Option<Shard> {
+        if let Self::Shard(shard) = self { Some(shard) } else { None }
+    }
+}
+
+/// The shards that belong with these journals, and have none among them.
+pub fn missing_shards(journals: &[PathBuf]) -> Vec<Shard> {
+    let mut present: HashMap<(Option<Key>, usize), Vec<bool>> = HashMap::new();
+    for Shard { shape, number, count } in journals.iter().filter_map(|path| Part::of_journal(path)?.shard()) {
+        present.entry((shape, count)).or_insert_with(|| vec![false; count])[number - 1] = true;
+    }
+    let absent = |((shape, count), present): ((Option<Key>, usize), Vec<bool>)| {
+        (1..=count).filter(move |number| !present[number - 1]).map(move |number| Shard { shape, number, count })
+    };
+    present.into_iter().flat_map(absent).collect()
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    /// `I/N`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers =
+            text.split_once('/').and_then(|(number, count)| Some((number.parse().ok()?, count.parse().ok()?)));
+        match numbers {
+            Some((_, count)) if count > limits::SHARDS => Err(format!("a run is limited to {} shards", limits::SHARDS)),
+            Some((number, count)) if (1..=count).contains(&number) => Ok(Self { shape: None, number, count }),
+            _ => Err("write a shard as I/N, with I from 1 to N".into()),
+        }
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole => f.write_str("whole"),
+            Self::Finals => f.write_str("finals"),
+            Self::Shard(Shard { shape, number, count }) => {
+                write!(f, "{}{number}-of-{count}", shape.map(|shape| format!("{shape}-")).unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl From<Part> for String {
+    fn from(part: Part) -> Self {
+        part.to_string()
+    }
+}
+
+impl TryFrom<String> for Part {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let shard = |shape, number, count| Ok(Self::Shard(Shard { shape, ..format!("{number}/{count}").parse()? }));
+        match name.split('-').collect::<Vec<_>>()[..] {
+            ["whole"] => Ok(Self::Whole),
+            ["finals"] => Ok(Self::Finals),
+            [number, "of", count] => shard(None, number, count),
+            [shape, number, "of", count] => {
+                shard(Some(Key(u64::from_str_radix(shape, 16).map_err(|error| error.to_string())?)), number, count)
+            }
+            _ => Err(format!("`{name}` names no part of a run")),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::{FORMAT, line};
+use crate::host::allowlist;
+use crate::model::{Error, Record, Result, Start};
+
+const CHUNK_BYTES: u64 = 1 << 20;
+/// A line longer than this is damage, and is read in pieces.
+const LINE_BYTES: u64 = 256 << 20;
+
+/// Calls `visit` for every whole record in order, and returns a message if there was damage.
+pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>> {
+    let unreadable = |error| Error::unreadable(path, error);
+    allowlist::check(path)?;
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    let (mut number, mut damaged, mut cut_short) = (0, Vec::new(), false);
+    loop {
+        let mut chunks = Vec::new();
+        while chunks.len() < 8 {
+            let mut chunk = Vec::new();
+            file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(unreadable)?;
+            file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut chunk).map_err(unreadable)?;
+            if chunk.is_empty() {
+                break;
+            }
+            cut_short = !chunk.ends_with(b"\n");
+            chunks.push(chunk);
+        }
+        let decoded: Vec<_> = match chunks.as_slice() {
+            [] => break,
+            [only] => vec![decode(only)],
+            _ => chunks.par_iter().map(|chunk| decode(chunk)).collect(),
+        };
+        for (records, lines) in decoded {
+            damaged
+                .extend(lines.iter().enumerate().filter(|(_, damaged)| **damaged).map(|(index, _)| number + index + 1));
+            number += lines.len();
+            for record in records {
+                if let Record::Format(version @ FORMAT..) = record
+                    && version != FORMAT
+                {
+                    return Err(Error::newer(path, "journal", version, FORMAT));
+                }
+                visit(record);
+            }
+        }
+    }
+    Ok(match damaged.as_slice() {
+        [] => None,
+        [only] if *only == number && cut_short => {
+            Some(format!("{}: line {only}, the last, is incomplete and was passed over", path.display()))
+        }
+        [only] => Some(format!("{}: line {only} is damaged and was passed over", path.display())),
+        [first, ..] => Some(format!(
+            "{}: {} lines are damaged and were passed over, the first being line {first}",
+            path.display(),
+            damaged.len()
+        )),
+    })
+}
+
+/// The records of a chunk, and for each of its lines whether it is damaged.
+fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
+    let (mut records, mut damaged) = (Vec::new(), Vec::new());
+    while !chunk.is_empty() {
+        let rest = chunk;
+        let length = chunk.skip_until(b'\n').unwrap_or(rest.len());
+        damaged.push(line::decode(&rest[..length], &mut records));
+    }
+    (records, damaged)
+}
+
+/// The record that opened the first sitting, without reading the samples.
+pub fn first_start(path: &Path) -> Option<Start> {
+    allowlist::check(path).ok()?;
+    let mut file = BufReader::new(File::open(path).ok()?);
+    let mut lines = std::iter::from_fn(|| {
+        let mut text = Vec::new();
+        file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut text).is_ok_and(|length| length > 0).then_some(text)
+    });
+    lines.find_map(|text| {
+        let mut records = Vec::new();
+        text.get(..32).filter(|head| head.windows(7).any(|word| word == b"\"start\""))?;
+        line::decode(&text, &mut records);
+        if let Record::Start(start) = records.pop()? { Some(*start) } else { None }
+    })
+}

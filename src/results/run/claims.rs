@@ -1,0 +1,206 @@
+//! Whether a run bears out its claims, and how it stands to its reference figures.
+
+use std::collections::HashMap;
+
+use super::{Estimate, Ranking, Run};
+use crate::config::document::parse_size;
+use crate::config::experiment::FINDERS;
+use crate::config::expr::{Known, Lookup, Uncertain};
+use crate::math::stats::Interval;
+use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
+use crate::results::recording::spelling;
+
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub name: String,
+    pub text: String,
+    /// `None` where it is inconclusive.
+    pub holds: Option<bool>,
+    pub evidence: Vec<Evidence>,
+    /// The points that it reads.
+    pub points: Vec<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Evidence {
+    /// With what it is called, and its unit.
+    Figure(String, Estimate, Option<String>),
+    Remark(String),
+}
+
+/// A reference figure beside the measured one.
+#[derive(Debug, Clone)]
+pub struct ReferenceCheck<'r> {
+    pub figure: &'r ReferenceFigure,
+    pub measured: Option<Estimate>,
+    pub verdict: &'static str,
+}
+
+impl Claim {
+    pub fn verdict(&self) -> &'static str {
+        self.holds.map_or("inconclusive", |holds| if holds { "holds" } else { "false" })
+    }
+}
+
+/// Finds points by some of their values, however a file spells them.
+struct Index<'r> {
+    run: &'r Run,
+    by_names: HashMap<Vec<String>, HashMap<Vec<String>, Vec<usize>>>,
+}
+
+fn spell(value: &Value) -> String {
+    let is_size = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with('B');
+    value
+        .as_str()
+        .filter(is_size)
+        .and_then(|text| parse_size(text).ok())
+        .map_or_else(|| spelling(value), |bytes| bytes.to_string())
+}
+
+impl<'r> Index<'r> {
+    fn new(run: &'r Run) -> Self {
+        Self { run, by_names: HashMap::new() }
+    }
+
+    fn matching(&mut self, pins: &Bindings) -> &[usize] {
+        let run = self.run;
+        let index = self.by_names.entry(pins.keys().cloned().collect()).or_insert_with_key(|names| {
+            let slots: Vec<usize> =
+                names.iter().filter_map(|name| run.names().position(|known| known == name)).collect();
+            let mut index: HashMap<_, Vec<usize>> = HashMap::new();
+            for (point, outcome) in
+                run.points().iter().enumerate().filter(|(_, outcome)| outcome.side != Some(Side::Old))
+            {
+                index.entry(slots.iter().map(|slot| spell(&outcome.point[*slot])).collect()).or_default().push(point);
+            }
+            index
+        });
+        index.get(&pins.values().map(spell).collect::<Vec<_>>()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The point, its rivals that weren't told apart from it, and the samples to go by. Or else, why there is none.
+    fn find(&mut self, finder: &str, pins: &Bindings) -> Result<(usize, Vec<usize>, Phase), String> {
+        let run = self.run;
+        let found = self.matching(pins);
+        let first = &run.points()[*found.first().ok_or("no such point was measured")?];
+        let is_single = |point: &usize| {
+            if finder == "at" { *point == found[0] } else { run.points()[*point].problem == first.problem }
+        };
+        if let Some(other) = found.iter().find(|point| !is_single(point)) {
+            let names = run.layout().params.iter().zip(first.point.iter().zip(&run.points()[*other].point));
+            let open = names.filter(|(name, (a, b))| a != b && (finder == "at" || run.layout().per.contains(name)));
+            return Err(format!(
+                "several match: give `{}` too",
+                open.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("`, `")
+            ));
+        }
+        let problem = &run.problems()[first.problem];
+        match finder {
+            "at" => Ok((found[0], Vec::new(), Phase::Explore)),
+            "baseline" => Ok((problem.baseline.ok_or("the baseline wasn't measured")?, Vec::new(), Phase::Explore)),
+            _ if found.len() < problem.members.len() => Err("`best` takes only the values that name a problem".into()),
+            _ => Ranking::of(run)
+                .winner(problem)
+                .map(|winner| (winner.point, winner.ties, Phase::Final))
+                .ok_or_else(|| "it has no winner".into()),
+        }
+    }
+}
+
+impl Claim {
+    /// Evaluates each of the experiment's claims on the run.
+    pub fn all(run: &Run) -> Vec<Self> {
+        let mut index = Index::new(run);
+        let judge = |(name, text): (&String, &String)| {
+            let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+            let holds = Uncertain::compile(text, &FINDERS, &run.layout().facts).and_then(|claim| {
+                claim.holds(&mut |lookup| {
+                    let label = format!("{}({}).{}", lookup.finder, describe_bindings(&lookup.pins), lookup.column);
+                    let read = index.find(&lookup.finder, &lookup.pins).and_then(|(point, ties, phase)| {
+                        points.push(point);
+                        Self::read(run, lookup, &label, point, &ties, phase)
+                    });
+                    let (known, shown) =
+                        read.unwrap_or_else(|why| (Known::Nothing, Evidence::Remark(format!("{label}: {why}"))));
+                    evidence.extend((!seen.contains(&label)).then_some(shown));
+                    seen.push(label);
+                    Ok(known)
+                })
+            });
+            evidence.extend(holds.as_ref().err().map(|error| Evidence::Remark(error.to_string())));
+            Claim { name: name.clone(), text: text.clone(), holds: holds.unwrap_or_default(), evidence, points }
+        };
+        run.layout().claims.iter().map(judge).collect()
+    }
+
+    fn read(
+        run: &Run,
+        lookup: &Lookup,
+        label: &str,
+        point: usize,
+        ties: &[usize],
+        phase: Phase,
+    ) -> Result<(Known, Evidence), String> {
+        let (outcome, column) = (&run.points()[point], lookup.column.as_str());
+        let one_of = |mut values: Vec<Value>| {
+            let known = Known::among(&values);
+            values.dedup();
+            Ok((
+                known,
+                Evidence::Remark(format!(
+                    "{label} = {}",
+                    values.iter().map(Value::to_string).collect::<Vec<_>>().join(" or ")
+                )),
+            ))
+        };
+        if let Some(slot) = run.names().position(|name| name == column) {
+            return one_of([point].iter().chain(ties).map(|point| run.points()[*point].point[slot].clone()).collect());
+        }
+        match column {
+            "status" => return one_of(vec![outcome.status().name().into()]),
+            _ if outcome.failure.is_some() => return Err(format!("its status is `{}`", outcome.status().name())),
+            _ if run.metric(column).is_ok() => {}
+            "samples" => return one_of(vec![outcome.rows(phase).len().into()]),
+            "ties" => return one_of(vec![ties.len().into()]),
+            _ => {}
+        }
+        let (name, statistic) = column.rsplit_once('_').filter(|_| run.metric(column).is_err()).unwrap_or((column, ""));
+        let estimate = Ranking::of(run).figure(point, phase, name).ok_or("it has no value")?;
+        let interval = || estimate.interval.ok_or("an interval needs 6 samples");
+        let series =
+            || run.metric(name).map(|metric| run.series(point, phase, metric)).map_err(|error| error.to_string());
+        let unit = Ranking::of(run).unit(name).map(String::from);
+        let value = match statistic {
+            "" => {
+                let Interval { low, high } = interval()?;
+                return Ok((Known::between(low, high), Evidence::Figure(label.into(), estimate, unit)));
+            }
+            "low" => interval()?.low,
+            "high" => interval()?.high,
+            "min" => series()?.into_iter().fold(f64::MAX, f64::min),
+            "max" => series()?.into_iter().fold(f64::MIN, f64::max),
+            _ => series().map(|series| series.iter().sum::<f64>() / series.len() as f64)?,
+        };
+        Ok((Known::Exactly(value.into()), Evidence::Figure(label.into(), Estimate { value, interval: None }, unit)))
+    }
+}
+
+impl<'r> ReferenceCheck<'r> {
+    /// Compares each of the experiment's reference figures with the run.
+    pub fn all(run: &'r Run) -> Vec<Self> {
+        let (reference, mut index) = (&run.layout().reference, Index::new(run));
+        let check = |figure: &'r ReferenceFigure| {
+            let ReferenceFigure { at, metric, value, .. } = figure;
+            let found = index.find("best", at).or_else(|_| index.find("at", at)).ok();
+            let measured = found.as_ref().and_then(|(point, _, phase)| Ranking::of(run).figure(*point, *phase, metric));
+            let verdict = match measured {
+                None => "unmeasured",
+                Some(measured) if reference.tolerance.admits(*value, measured.value) => "within",
+                Some(measured) if measured.value > *value => "above",
+                Some(_) => "below",
+            };
+            ReferenceCheck { figure, measured, verdict }
+        };
+        reference.figures.iter().map(check).collect()
+    }
+}

@@ -1,0 +1,191 @@
+//! A run's points, problems and samples, as read from its folder.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::computed;
+use super::points::{self, PointResult, ProblemResult};
+use crate::math::stats::{self, Interval};
+use crate::model::{Better, Bindings, Error, InputFile, Layout, Machine, Metric, Phase, Result, Start};
+use crate::results::journal::{self, History, Samples};
+
+/// A run as its journals record it. Points, problems and metrics are referred to by their index.
+#[derive(Debug)]
+pub struct Run {
+    folder: PathBuf,
+    start: Start,
+    points: Vec<PointResult>,
+    unvisited: usize,
+    problems: Vec<ProblemResult>,
+    metrics: Vec<Metric>,
+    /// The rest of what the journals hold. Its points have moved to `points`.
+    history: History,
+}
+
+/// A figure with its 95% interval, if there are enough samples for one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub interval: Option<Interval>,
+}
+
+impl Run {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut history = History::read(&journal::files_in(folder))?;
+        let Some(start) = history.start.take() else {
+            let damage: String = history.damage.iter().map(|text| format!(" ({text})")).collect();
+            return Err(Error::input(format!("{} holds no run that has started{damage}", folder.display()))
+                .help("`runner run FILE --out DIR --resume` takes up whatever it holds"));
+        };
+        let (layout, mut names) = (&start.layout, HashSet::new());
+        let mut columns = layout.params.iter().chain(&layout.derived).chain(layout.metrics.iter().map(|it| &it.name));
+        if layout.metrics.is_empty() || !columns.all(|name| names.insert(name)) {
+            let message = format!("the journal in {} names no metric, or a column twice", folder.display());
+            return Err(Error::input(message)
+                .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
+        }
+        let (points, problems, unvisited) = points::group(&mut history, layout);
+        history.traces = Default::default();
+        let metrics = computed::arrange_columns(layout, &points, &mut history.samples);
+        computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
+        Ok(Self { folder: folder.into(), start, points, unvisited, problems, metrics, history })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The record that began the latest invocation.
+    pub fn start(&self) -> &Start {
+        &self.start
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.start.layout
+    }
+
+    /// The points that were visited.
+    pub fn points(&self) -> &[PointResult] {
+        &self.points
+    }
+
+    /// How many points were planned but never visited.
+    pub fn unvisited(&self) -> usize {
+        self.unvisited
+    }
+
+    pub fn problems(&self) -> &[ProblemResult] {
+        &self.problems
+    }
+
+    /// The experiment's metrics, followed by any others that the backend reported.
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// The samples. Their columns are in the order of [`metrics`](Self::metrics), and include computed ones.
+    pub fn samples(&self) -> &Samples {
+        &self.history.samples
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.history.finished && !self.history.lacks_finals
+    }
+
+    /// A description of each part of the journals that could not be read.
+    pub fn damage(&self) -> &[String] {
+        &self.history.damage
+    }
+
+    /// The machines that took samples.
+    pub fn machines(&self) -> &[Machine] {
+        &self.history.machines
+    }
+
+    /// The files that the experiment names.
+    pub fn files(&self) -> impl Iterator<Item = &InputFile> {
+        self.history.files.values()
+    }
+
+    /// The backend's name, and its table as the experiment file had it.
+    pub fn backend(&self) -> (&str, &serde_json::Value) {
+        let first = self.start.experiment["backend"].as_object().and_then(|tables| tables.iter().next());
+        first.map_or(("", &serde_json::Value::Null), |(name, table)| (name, table))
+    }
+
+    /// Whether the run looks for winners. A paired comparison doesn't, even if its experiment has an objective.
+    pub fn is_tuning(&self) -> bool {
+        self.layout().goal.is_some() && self.points.first().is_none_or(|point| point.side.is_none())
+    }
+
+    /// The names of the parameters, followed by those of the derived values.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.layout().params.iter().chain(&self.layout().derived)
+    }
+
+    /// The indices of the parameters whose values differ between points.
+    pub fn varying(&self) -> Vec<usize> {
+        let differs = |slot: &usize| self.points.iter().any(|it| it.point[*slot] != self.points[0].point[*slot]);
+        (0..self.layout().params.len()).filter(differs).collect()
+    }
+
+    /// A point's values of the parameters with the given indices.
+    pub fn bindings(&self, point: usize, slots: &[usize]) -> Bindings {
+        let binding = |slot: &usize| (self.layout().params[*slot].clone(), self.points[point].point[*slot].clone());
+        slots.iter().map(binding).collect()
+    }
+
+    /// The index of the metric with this name.
+    pub fn metric(&self, name: &str) -> Result<usize> {
+        let names = || self.metrics.iter().map(|metric| &metric.name);
+        names().position(|known| known == name).ok_or_else(|| Error::unknown("metric", name, names()))
+    }
+
+    /// The metric that stopping rules and speed-ups use.
+    pub fn primary_metric(&self) -> usize {
+        self.metric(&self.layout().watched).unwrap_or_default()
+    }
+
+    /// The metric that tuning optimises.
+    pub fn objective(&self) -> Option<usize> {
+        self.metric(&self.layout().goal.as_ref()?.metric).ok()
+    }
+
+    /// The metric that summaries and reports show.
+    pub fn shown_metric(&self) -> usize {
+        let layout = self.layout();
+        let named = layout.report.metric.as_ref().or(layout.goal.as_ref().map(|goal| &goal.metric));
+        named.and_then(|name| self.metric(name).ok()).unwrap_or(self.primary_metric())
+    }
+
+    /// Overrides the experiment's `report.metric`.
+    pub fn set_shown_metric(&mut self, name: &str) {
+        self.start.layout.report.metric = Some(name.into());
+    }
+
+    /// The direction in which a metric improves. Lower is better unless the metric says otherwise.
+    pub fn better(&self, metric: usize) -> Better {
+        self.metrics[metric].better.unwrap_or_default()
+    }
+
+    /// The direction in which a metric improves, if the objective or the metric states one.
+    pub fn direction(&self, metric: usize) -> Option<Better> {
+        let goal = self.layout().goal.as_ref().filter(|_| self.objective() == Some(metric));
+        goal.map(|goal| goal.better).or(self.metrics[metric].better)
+    }
+
+    /// A point's samples of a metric, sorted.
+    pub fn series(&self, point: usize, phase: Phase, metric: usize) -> Vec<f64> {
+        self.points[point].series(phase, &self.samples().metrics[metric])
+    }
+
+    pub fn median(&self, point: usize, phase: Phase, metric: usize) -> Option<f64> {
+        stats::median(&self.series(point, phase, metric))
+    }
+
+    /// The median with its interval.
+    pub fn estimate(&self, point: usize, phase: Phase, metric: usize) -> Option<Estimate> {
+        let series = self.series(point, phase, metric);
+        stats::median(&series).map(|value| Estimate { value, interval: stats::median_interval(&series) })
+    }
+}

@@ -1,0 +1,122 @@
+//! Groups a journal's points into problems, and assigns each sample to its point and phase.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+
+use crate::math::stats;
+use crate::model::{Bindings, Failure, FinalStage, Key, Layout, Phase, Point, Side, Status, Stopped};
+use crate::results::journal::History;
+
+/// A point that was measured, or that failed.
+#[derive(Debug)]
+pub struct PointResult {
+    pub key: Key,
+    pub point: Point,
+    /// The index of its problem in the run.
+    pub problem: usize,
+    pub side: Option<Side>,
+    pub failure: Option<Failure>,
+    pub stopped: Stopped,
+    pub labels: Vec<(String, String)>,
+    /// The sample rows that were taken during exploration.
+    pub explore: Vec<u32>,
+    /// The sample rows of the final stage that decided its problem.
+    pub finals: Vec<u32>,
+    /// The sample rows of earlier or unfinished final stages. They enter no statistic.
+    pub superseded: Vec<u32>,
+}
+
+/// The points that share the values of `objective.per`. Points are given by their index in the run.
+#[derive(Debug, Default)]
+pub struct ProblemResult {
+    pub values: Bindings,
+    pub members: Vec<usize>,
+    pub baseline: Option<usize>,
+    /// Empty until the problem's final stage is complete.
+    pub finalists: Vec<usize>,
+}
+
+impl PointResult {
+    pub fn status(&self) -> Status {
+        self.failure.as_ref().map_or(Status::Ok, |failure| failure.status)
+    }
+
+    /// The sample rows of a phase that statistics are computed from. A point that isn't `ok` has none.
+    pub fn rows(&self, phase: Phase) -> &[u32] {
+        match phase {
+            _ if self.failure.is_some() => &[],
+            Phase::Final => &self.finals,
+            _ => &self.explore,
+        }
+    }
+
+    pub fn all_rows(&self) -> impl Iterator<Item = u32> {
+        self.explore.iter().chain(&self.finals).chain(&self.superseded).copied()
+    }
+
+    /// Its values in one metric's column, sorted and without the missing ones.
+    pub(super) fn series(&self, phase: Phase, column: &[f64]) -> Vec<f64> {
+        stats::sorted(self.rows(phase).iter().map(|row| column[*row as usize]).filter(|value| !value.is_nan()))
+    }
+}
+
+/// Takes the visited points out of a history and groups them. The count is that of the points never visited.
+pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<ProblemResult>, usize) {
+    let (mut points, mut problems, mut unvisited) = (Vec::new(), IndexMap::new(), 0);
+    let (width, mut seen) = (layout.params.len() + layout.derived.len(), HashSet::new());
+    for declared in history.points.drain(..).filter(|it| it.point.len() == width && seen.insert(it.key)) {
+        let per = layout.params.iter().zip(&declared.point).filter(|(name, _)| layout.per.contains(name));
+        let values: Bindings = per.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let entry = problems.entry(Key::of(&(&values, declared.side)));
+        let index = entry.index();
+        let problem = entry.or_insert_with(|| ProblemResult { values, ..ProblemResult::default() });
+        let Some(trace) = history.traces.remove(&declared.key) else {
+            unvisited += 1;
+            continue;
+        };
+        problem.members.push(points.len());
+        problem.baseline = declared.baseline.then_some(points.len()).or(problem.baseline);
+        let phases = &history.samples.phase;
+        let rows = |phase| trace.rows.iter().copied().filter(|row| phases[*row as usize] == phase).collect();
+        let (explore, superseded) = (rows(Phase::Explore), rows(Phase::Final));
+        let (stopped, failure) = trace.end.map_or((Stopped::Unfinished, None), |end| (end.stopped, end.failure));
+        points.push(PointResult {
+            key: declared.key,
+            point: declared.point,
+            problem: index,
+            side: declared.side,
+            failure,
+            stopped,
+            labels: trace.labels,
+            explore,
+            finals: Vec::new(),
+            superseded,
+        });
+    }
+    let mut problems: Vec<ProblemResult> = problems.into_values().collect();
+    if !history.heats.is_empty() {
+        assign_finalists(&mut points, &mut problems, history);
+    }
+    (points, problems, unvisited)
+}
+
+/// A problem is decided by its latest final stage, if that is complete and all its points are still in the run.
+fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], history: &History) {
+    let index: HashMap<Key, usize> = points.iter().enumerate().map(|(index, point)| (point.key, index)).collect();
+    let mut seen = HashSet::new();
+    for FinalStage { id, finalists, done } in history.heats.values().rev() {
+        let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
+        let Some(finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
+        let problem = points[finalists[0]].problem;
+        if !seen.insert(problem) || !done {
+            continue;
+        }
+        for finalist in &finalists {
+            let point = &mut points[*finalist];
+            (point.finals, point.superseded) =
+                point.superseded.iter().partition(|row| history.samples.heat[**row as usize] == *id);
+        }
+        problems[problem].finalists = finalists;
+    }
+}

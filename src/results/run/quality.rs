@@ -1,0 +1,71 @@
+//! What makes a run's figures doubtful, each with its remedy.
+
+use super::{ProblemResult, Run};
+use crate::math::stats;
+use crate::model::Phase;
+
+/// The typical distance of a sample from its point's median, above which a run counts as noisy.
+const NOISY: f64 = 0.05;
+/// The least change between early and late samples that is called drift.
+const DRIFT: f64 = 0.05;
+/// Enough points to judge the machine by.
+const POINTS_LOOKED_AT: usize = 2_000;
+
+pub fn quality_warnings(run: &Run) -> Vec<String> {
+    let metric = run.primary_metric();
+    let name = &run.metrics()[metric].name;
+    let (mut scatter, mut early, mut late) = (Vec::new(), Vec::new(), Vec::new());
+    for point in (0..run.points().len())
+        .filter(|point| run.points()[*point].rows(Phase::Explore).len() >= 6)
+        .take(POINTS_LOOKED_AT)
+    {
+        let Some(median) = run.median(point, Phase::Explore, metric).filter(|median| *median > 0.0) else { continue };
+        let relative: Vec<f64> = run.points()[point]
+            .explore
+            .iter()
+            .map(|row| run.samples().metrics[metric][*row as usize] / median)
+            .collect();
+        scatter.extend(stats::median(&stats::sorted(relative.iter().map(|value| (value - 1.0).abs()))));
+        early.extend(&relative[..relative.len() / 3]);
+        late.extend(&relative[relative.len() - relative.len() / 3..]);
+    }
+    let mut warnings: Vec<String> = unlike_nodes(run).into_iter().collect();
+    let (early, late) = (stats::sorted(early), stats::sorted(late));
+    let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);
+    if change.abs() > DRIFT && stats::mann_whitney(&early, &late) < 0.01 {
+        let percent = change * 100.0;
+        warnings.push(format!("`{name}` drifted by {percent:+.0}% during the run; comparisons within it are still fair, but for steady figures raise `measure.warmup` and look for heat or other load"));
+    }
+    if let Some(scatter) = stats::median(&stats::sorted(scatter)).filter(|scatter| *scatter > NOISY) {
+        let percent = scatter * 100.0;
+        warnings.push(format!("`{name}` is noisy: a typical sample is {percent:.0}% off its point's median; stop other work on this machine, or raise `measure.repeat`"));
+    }
+    warnings
+}
+
+/// Says that points which are compared may differ by their nodes.
+fn unlike_nodes(run: &Run) -> Option<String> {
+    let first = run.machines().first()?;
+    let differing = run
+        .machines()
+        .iter()
+        .find_map(|other| Some((other, first.differences(other).into_iter().find(|(what, ..)| *what != "host")?)));
+    if let Some((other, (what, a, b))) = differing {
+        return Some(format!(
+            "the nodes differ: the {what} is {a} on {} and {b} on {}; keep to one kind, as with a `--constraint` among `slurm.options`",
+            first.name, other.name
+        ));
+    }
+    let is_spread = |problem: &&ProblemResult| {
+        let mut nodes = problem
+            .members
+            .iter()
+            .flat_map(|point| &run.points()[*point].explore)
+            .map(|row| run.samples().node[*row as usize]);
+        nodes.next().is_some_and(|first| nodes.any(|node| node != first))
+    };
+    // Finals settle a winner on one node.
+    run.problems().iter().find(is_spread).filter(|_| run.layout().goal.is_none()).map(|_| {
+        format!("points were measured on {} different nodes, so small differences between them may be the nodes'; `node` in `show --samples` tells which", run.samples().nodes.len())
+    })
+}

@@ -1,0 +1,153 @@
+//! The store's file for one experiment, with one set of constants, on one kind of hardware.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::entry::{Entry, FORMAT, Hardware, Header, problem_id};
+use crate::config::document::{Kind, Node, read_text};
+use crate::config::experiment::Experiment;
+use crate::host::{disk, lock, machine};
+use crate::model::{Bindings, Error, Key, Result, limits};
+use crate::results::recording::spelling;
+
+pub struct StoreFile {
+    pub path: PathBuf,
+    pub hardware: Hardware,
+}
+
+#[derive(Default)]
+pub struct Entries(HashMap<Vec<(String, String)>, Entry>);
+
+impl Entries {
+    pub fn get(&self, problem: &Bindings) -> Option<&Entry> {
+        self.0.get(&problem_id(problem))
+    }
+
+    pub fn put(&mut self, entry: Entry) -> Option<Entry> {
+        self.0.insert(problem_id(&entry.problem), entry)
+    }
+
+    pub fn remove(&mut self, problem: &Bindings) {
+        self.0.remove(&problem_id(problem));
+    }
+
+    /// By problem, with numbers in their own order.
+    pub fn sorted(&self) -> Vec<&Entry> {
+        let order = |a: &(String, String), b: &(String, String)| {
+            let number = |text: &String| text.parse::<f64>().unwrap_or(f64::INFINITY);
+            a.0.cmp(&b.0).then(number(&a.1).total_cmp(&number(&b.1))).then_with(|| a.1.cmp(&b.1))
+        };
+        let mut entries: Vec<_> = self.0.iter().collect();
+        entries.sort_by(|(a, _), (b, _)| {
+            a.iter().zip(*b).map(|(a, b)| order(a, b)).fold(Ordering::Equal, Ordering::then).then(a.len().cmp(&b.len()))
+        });
+        entries.into_iter().map(|(_, entry)| entry).collect()
+    }
+}
+
+impl StoreFile {
+    /// `store` is the site's by default.
+    pub fn new(experiment: &Experiment, store: Option<&Path>) -> Self {
+        let (document, layout) = (&experiment.document, &experiment.layout);
+        let hardware = Hardware {
+            model: layout.device("name").unwrap_or(&machine().cpu).into(),
+            arch: layout.device("arch").unwrap_or(&machine().arch).into(),
+        };
+        let name = format!("{} {}", hardware.model, hardware.arch).to_lowercase();
+        let words: Vec<&str> =
+            name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(12).collect();
+        // Other constants make other problems, so a quick run can't displace what a full one found.
+        let written = document
+            .root
+            .get("params")
+            .into_iter()
+            .flat_map(Node::entries)
+            .filter(|(_, entry)| matches!(entry.node.kind, Kind::Scalar(_)));
+        let constants: BTreeMap<&str, String> = written
+            .filter(|(name, _)| layout.per.iter().all(|per| per != name))
+            .map(|(name, entry)| (name, spelling(&entry.node.to_value())))
+            .collect();
+        let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&(&hardware, constants)).to_string());
+        Self {
+            path: store.map_or_else(|| document.site.store(), Path::to_owned).join(document.name()).join(file),
+            hardware,
+        }
+    }
+
+    pub fn read(&self) -> Result<Entries> {
+        let mut entries = Entries::default();
+        if !self.path.exists() {
+            return Ok(entries);
+        }
+        let text = read_text(&self.path, limits::RECORDING_BYTES)?;
+        let refuse = |index: usize, cause: String, help: &str| {
+            Error::input(format!("{}:{}: {cause}", self.path.display(), index + 1))
+                .help(format!("nothing was changed; {help}"))
+        };
+        if let Some(index) = text
+            .lines()
+            .position(|line| ["<<<<<<<", "=======", ">>>>>>>", "|||||||"].iter().any(|mark| line.starts_with(mark)))
+        {
+            return Err(refuse(
+                index,
+                "the store holds a merge conflict".into(),
+                "keep one line for each problem, and remove the marks",
+            ));
+        }
+        let damaged = |index, error: serde_json::Error| {
+            refuse(index, format!("the store is damaged: {error}"), "restore the file from git, or remove the line")
+        };
+        let Header { format } =
+            serde_json::from_str(text.lines().next().unwrap_or_default()).map_err(|error| damaged(0, error))?;
+        if format > FORMAT {
+            return Err(refuse(
+                0,
+                format!("the store has format {format}, and this runner reads up to {FORMAT}"),
+                "it was written by a newer version: upgrade runner",
+            ));
+        }
+        for (index, line) in text.lines().enumerate().skip(1).filter(|(_, line)| !line.trim().is_empty()) {
+            if entries.put(serde_json::from_str(line).map_err(|error| damaged(index, error))?).is_some() {
+                return Err(refuse(index, "the store has two lines for this problem".into(), "keep one"));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Reads, changes and writes the file in one step, as other writers see it.
+    pub fn update(&self, change: impl FnOnce(&mut Entries)) -> Result<()> {
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        disk::create_folder(folder)?;
+        // The file itself is replaced, so the lock is on its folder.
+        let _turn = lock::wait_for(folder);
+        disk::remove_drafts(folder);
+        let mut entries = self.read()?;
+        change(&mut entries);
+        let lines = entries.sorted().into_iter().map(|entry| format!("{}\n", serde_json::json!(entry)));
+        disk::write_atomically(
+            &self.path,
+            (format!("{}\n", serde_json::json!(Header { format: FORMAT })) + &lines.collect::<String>()).as_bytes(),
+        )
+    }
+}
+
+/// Copies a store's files into a folder that has none of them yet.
+pub fn copy_store(from: &Path, to: &Path) -> Result<()> {
+    let pattern = Path::new(&glob::Pattern::escape(&from.to_string_lossy())).join("**/*.jsonl");
+    let files: Vec<PathBuf> = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
+    for file in files {
+        let (content, target) = (
+            std::fs::read(&file).map_err(|error| Error::unreadable(&file, error))?,
+            to.join(disk::relative(&disk::tidy(&file), &disk::tidy(from))),
+        );
+        match std::fs::read(&target) {
+            Ok(present) if present != content => {
+                return Err(Error::input(format!("{} already holds other entries", target.display()))
+                    .help("choose a new `--out`, or promote into it with `--store`"));
+            }
+            _ => disk::write_atomically(&target, &content)?,
+        }
+    }
+    Ok(())
+}
