@@ -1,13 +1,15 @@
+//! Fuzzes the loading and planning of experiment files.
+
 use super::{attempt, file};
 use crate::backend::Registry;
-use crate::config::experiment::{Layers, Request};
+use crate::config::experiment::{FileFormat, Layers, Request};
 use crate::engine::{LoadedExperiment, Plan};
 
 /// How many points have their settings rendered.
 const POINTS: usize = 4;
 
 thread_local! {
-    static REGISTRY: (Registry, crate::config::experiment::FileFormat) = (Registry::default(), Registry::default().format());
+    static REGISTRY: (Registry, FileFormat) = (Registry::default(), Registry::default().format());
 }
 
 /// An experiment file, taken as far as `runner plan` takes it. After each NUL comes a `--set`, or a profile's name.
@@ -17,15 +19,15 @@ pub fn experiment(input: &[u8]) {
     let (sets, profiles) =
         pieces.map(|piece| String::from_utf8_lossy(piece).into_owned()).partition(|piece| piece.contains('='));
     let request = Request { file, profiles, sets };
-    REGISTRY.with(|(registry, schema)| {
+    REGISTRY.with(|(registry, format)| {
         attempt(|| {
-            let mut subject = LoadedExperiment::of(Layers::read(&request, schema)?, registry)?;
-            let experiment = subject.experiment.clone();
+            let mut loaded = LoadedExperiment::of(Layers::read(&request, format)?, registry)?;
+            let experiment = loaded.experiment.clone();
             let frozen = experiment.document.freeze().to_toml();
             assert!(frozen.parse::<toml::Table>().is_ok(), "a published experiment must read back:\n{frozen}");
             let plan = Plan::new(&experiment, &experiment.grid)?;
             let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
-            points.take(POINTS).try_for_each(|point| subject.check(point)?.outline().map(drop))
+            points.take(POINTS).try_for_each(|point| loaded.check(point)?.outline().map(drop))
         });
     });
 }

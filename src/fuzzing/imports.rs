@@ -1,3 +1,5 @@
+//! Fuzzes the readers of other programs' files.
+
 use std::path::Path;
 
 use super::{attempt, file};
@@ -11,7 +13,7 @@ use crate::workflow::compare::{self, Side, Wanted};
 use crate::workflow::published::{Manifest, Published};
 use crate::workflow::store::StoreFile;
 
-/// A file that another program or person wrote, given to every reader of such files.
+/// The input is a file that another program or person wrote. Every reader of such files gets it.
 pub fn imports(input: &[u8]) {
     let path = file("rows.csv", input);
     attempt(|| Stored::read(&path)?.interpret(&path, &["n".into(), "width".into()]).map(drop));

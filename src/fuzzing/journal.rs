@@ -1,3 +1,5 @@
+//! Fuzzes reading, analysing and appending to journals.
+
 use std::path::Path;
 
 use super::{attempt, file};
@@ -6,13 +8,13 @@ use crate::results::journal::{self, Journal};
 use crate::results::run::{self as results, Claim, Outlier, Ranking, ReferenceCheck, Run};
 use crate::workflow::compare::{Comparison, Side};
 
-/// A journal. A line without a checksum is given the right one, so that its record is believed.
+/// The input is a journal. A line without a checksum is given the right one, so that its record gets parsed.
 pub fn journal(input: &[u8]) {
-    let sealed = |line: &[u8]| match line.strip_prefix(b"{").filter(|rest| !rest.starts_with(b"\"crc")) {
+    let with_checksum = |line: &[u8]| match line.strip_prefix(b"{").filter(|rest| !rest.starts_with(b"\"crc")) {
         Some(rest) => [format!("{{\"crc\":\"{:08x}\",", crc32fast::hash(line)).as_bytes(), rest].concat(),
         None => line.to_vec(),
     };
-    let lines: Vec<Vec<u8>> = input.split(|byte| *byte == b'\n').map(sealed).collect();
+    let lines: Vec<Vec<u8>> = input.split(|byte| *byte == b'\n').map(with_checksum).collect();
     let path = file("run/journal.jsonl", &lines.join(&b'\n'));
     drop(journal::first_start(&path));
     attempt(|| examine(&path.with_file_name("")));
@@ -29,7 +31,7 @@ pub fn journal(input: &[u8]) {
     });
 }
 
-/// Asks of a run all that tables and reports ask.
+/// Runs every analysis that tables and reports use.
 pub(super) fn examine(folder: &Path) -> Result<()> {
     let run = Run::open(folder)?;
     drop((
@@ -39,12 +41,12 @@ pub(super) fn examine(folder: &Path) -> Result<()> {
         Ranking::of(&run).is_negative(),
         run.backend(),
     ));
-    let everyone: Vec<usize> = (0..run.points.len()).collect();
-    for (point, phase) in everyone.iter().flat_map(|point| [(*point, Phase::Explore), (*point, Phase::Final)]) {
+    let points: Vec<usize> = (0..run.points().len()).collect();
+    for (point, phase) in points.iter().flat_map(|point| [(*point, Phase::Explore), (*point, Phase::Final)]) {
         _ = (Ranking::of(&run).speedup(point, phase), run.estimate(point, phase, run.shown_metric()));
     }
-    drop(Ranking::of(&run).pareto(&everyone, &(0..run.metrics.len()).collect::<Vec<_>>()));
-    drop(Comparison::of_duel(&run, run.start.threshold.unwrap_or_default()));
+    drop(Ranking::of(&run).pareto(&points, &(0..run.metrics().len()).collect::<Vec<_>>()));
+    drop(Comparison::of_duel(&run, run.start().threshold.unwrap_or_default()));
     drop(Side::of_run(&run, &run.layout().watched));
-    Outlier::find(run).map(drop)
+    Outlier::find(&run).map(drop)
 }

@@ -1,3 +1,5 @@
+//! Fuzzes the extraction of metrics from a program's output.
+
 use super::file;
 use crate::backend::Registry;
 use crate::backend::command::extract::{Extractor, line_regex};
@@ -41,7 +43,7 @@ fn readers() -> Readers {
     }
 }
 
-/// What a program printed.
+/// The input is what a program printed.
 pub fn metrics(input: &[u8]) {
     let capture = Capture::of_file(&file("output", input)).unwrap();
     let (text, output) = (capture.text(), Output { stdout: capture.clone(), stderr: capture });

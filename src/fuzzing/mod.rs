@@ -1,5 +1,7 @@
-//! What the programs in `fuzz/` call: one entry point for each family of parsers. Each takes any
-//! bytes, may refuse them, and must neither panic nor run away.
+//! The entry points that the programs in `fuzz/` call, one for each family of parsers.
+//!
+//! Each takes arbitrary bytes. It may refuse them, but must not panic, hang or exhaust memory. They are here and not in
+//! `fuzz/` because they use the crate's private modules.
 
 mod experiment;
 mod imports;
@@ -20,7 +22,7 @@ pub use self::slurm::slurm;
 use crate::host::allowlist::ReadAllowlist;
 use crate::model::Result;
 
-/// It holds a copy of the shipped experiments, so that the files which seeds name are there.
+/// The scratch folder. It holds a copy of the shipped experiments, so that the files which seed inputs name exist.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let scratch = tempfile::tempdir().unwrap().keep();
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("experiments"), &scratch);
@@ -41,7 +43,7 @@ fn file(name: &str, content: &[u8]) -> PathBuf {
     path
 }
 
-/// Lets `read` see only the scratch folder, and lays its error out as a user would get it.
+/// Runs `read` with access to the scratch folder only, and renders its error as it would be for a user.
 fn attempt(read: impl FnOnce() -> Result<()>) {
     let _allowlist = ReadAllowlist::around([&*SCRATCH]);
     if let Err(error) = read() {

@@ -1,3 +1,5 @@
+//! Fuzzes the worker protocol's messages, and the engine's handling of any replies.
+
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fs;
@@ -31,14 +33,14 @@ thread_local! {
     };
 }
 
-/// Lines of the protocol. Those that are replies then answer a whole search, in turn and over again.
+/// The input is lines of the protocol. The replies among them are then used, cyclically, to answer a whole search.
 pub fn protocol(input: &[u8]) {
     let mut replies = VecDeque::new();
     for line in input.split(|byte| *byte == b'\n') {
         drop(serde_json::from_slice::<Hello>(line));
         if let Ok(Numbered { body: protocol::Request::Prepare { settings, .. }, .. }) = serde_json::from_slice(line) {
-            drop(serde_json::from_value::<protocol::kernel::Task>(settings.clone()));
-            drop(serde_json::from_value::<protocol::mpi::Spec>(settings));
+            drop(serde_json::from_value::<crate::backend::device::protocol::Task>(settings.clone()));
+            drop(serde_json::from_value::<crate::backend::mpi::protocol::Spec>(settings));
         }
         replies.extend(serde_json::from_slice(line).map(|reply: Numbered<Reply>| reply.body));
     }
@@ -49,9 +51,9 @@ pub fn protocol(input: &[u8]) {
     SETUP.with(|(registry, layers)| {
         let folder = layers.path().with_file_name("run");
         drop(fs::remove_dir_all(&folder));
-        let mut subject = LoadedExperiment::of(layers.clone(), registry).unwrap();
-        let options = Options::fresh(subject.experiment.grid.clone());
-        engine::run(&mut subject, &options, || Ok(folder.clone()), &Scripted).expect("a reply costs only its point");
+        let mut loaded = LoadedExperiment::of(layers.clone(), registry).unwrap();
+        let options = Options::fresh(loaded.experiment.grid.clone());
+        engine::run(&mut loaded, &options, || Ok(folder.clone()), &Scripted).expect("a reply costs only its point");
         let history = History::read(&crate::results::journal::files_in(&folder)).unwrap();
         assert!(history.finished && history.damage.is_empty(), "{:?}", history.damage);
         attempt(|| super::journal::examine(&folder));

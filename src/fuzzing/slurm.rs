@@ -1,7 +1,9 @@
+//! Fuzzes the parsers of Slurm's output.
+
 use crate::config::experiment::parse_clock;
 use crate::workflow::slurm::queue;
 
-/// What `squeue`, `sbatch`, `scontrol` or `sinfo` printed.
+/// The input is what `squeue`, `sbatch`, `scontrol` or `sinfo` printed.
 pub fn slurm(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     for entry in queue::entries(&text, &["r-1"]).into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! Where runs live.
+//! Finds and creates the folders of runs, which are `results/runs/NAME-TIME`.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -25,13 +25,16 @@ pub fn new_run(results: &Path, file: &Path) -> Result<PathBuf> {
     new_folder(&runs, &stem(file))
 }
 
-/// The folder for a shard that is given none: the newest of its file's, if only that shard's like are there, else a new one.
+/// Chooses the folder for a shard that was started without `--out`.
+///
+/// The shard joins the file's newest run if that holds only other shards of the same partition. Otherwise it starts
+/// a new run.
 pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     let runs = runs_folder(results);
     disk::create_folder(&runs)?;
-    // Shards that start together must agree.
-    let _turn = lock::wait_for(&runs);
-    let awaits_it = |folder: &PathBuf| {
+    // The lock makes shards that start at the same time choose the same folder.
+    let _lock = lock::wait_for(&runs);
+    let has_only_siblings = |folder: &PathBuf| {
         let parts = Part::all_in(folder);
         let is_sibling = |part: &Part| {
             part.shard().map_or(*part == Part::Finals, |other| {
@@ -43,7 +46,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     let folder = named_after(results, file)
         .into_iter()
         .rfind(|folder| is_of_file(folder, file, |_| true) != Some(false))
-        .filter(awaits_it);
+        .filter(has_only_siblings);
     let folder = folder.map_or_else(|| new_run(results, file), Ok)?;
     journal::expect(Part::Shard(shard), &folder).map(|()| folder)
 }
@@ -61,12 +64,12 @@ pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
     }
 }
 
-/// The newest run under `results` that was made from `file`, and whose first sitting `suits`.
-pub fn newest_run(results: &Path, file: &Path, suits: impl Fn(&Start) -> bool) -> Option<PathBuf> {
-    named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file, &suits) == Some(true))
+/// The newest run under `results` that was made from `file`, and whose first invocation satisfies `accept`.
+pub fn newest_run(results: &Path, file: &Path, accept: impl Fn(&Start) -> bool) -> Option<PathBuf> {
+    named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file, &accept) == Some(true))
 }
 
-/// The oldest first.
+/// The run folders whose names start with that of `file`, oldest first.
 fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
     let prefix = format!("{}-", stem(file));
     let entries = runs_folder(results).read_dir().into_iter().flatten().flatten();
@@ -78,11 +81,11 @@ fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
     folders
 }
 
-/// `None` until the run has started.
-fn is_of_file(folder: &Path, file: &Path, suits: impl Fn(&Start) -> bool) -> Option<bool> {
+/// Whether the run was made from `file` and satisfies `accept`, or `None` if it hasn't started yet.
+fn is_of_file(folder: &Path, file: &Path, accept: impl Fn(&Start) -> bool) -> Option<bool> {
     let start = journal::files_in(folder).iter().rev().find_map(|journal| journal::first_start(journal))?;
     Some(
-        suits(&start)
+        accept(&start)
             && folder
                 .join(&start.file)
                 .canonicalize()

@@ -1,4 +1,8 @@
-//! Journals, recordings and runs.
+//! Stored results, and what they add up to.
+//!
+//! The [`journal`] is the append-only record of a run, and everything else is derived from it. [`run::Run`] reads a
+//! run's journals into points, problems and samples, which [`run::Ranking`] and the other analyses borrow.
+//! [`recording`] reads the result files of other tools, and [`locate`] finds and creates the folders of runs.
 
 pub mod journal;
 pub mod locate;

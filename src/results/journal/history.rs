@@ -1,4 +1,7 @@
-//! What the journals of a run add up to.
+//! Combines the records of a run's journals into its current state.
+//!
+//! Samples count whichever invocation took them. The list of points is that of each journal's latest invocation. When
+//! journals disagree about a point or a final stage, the invocation that started last wins.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,31 +15,36 @@ use crate::model::{
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// The latest sitting's, and if possible that of one that measured.
+    /// The start of the latest invocation. One that measured is preferred to a placeholder from a login node.
     pub start: Option<Start>,
-    /// The points of each journal's latest sitting, in the order planned.
+    /// The points of each journal's latest invocation, in the order in which they were planned.
     pub points: Vec<DeclaredPoint>,
-    /// All that was measured, in any sitting.
-    pub traces: HashMap<Key, Trace>,
+    /// Everything that any invocation measured, by the point's key.
+    // RENAME by_key
+    pub traces: HashMap<Key, PointHistory>,
     pub samples: Samples,
-    /// The latest state of each heat, the latest heat last.
+    /// The last recorded state of each final stage, oldest stage first.
+    // RENAME final_stages
     pub heats: IndexMap<Key, FinalStage>,
-    /// Seconds, by batch.
+    /// How many seconds each batch of a search took.
     pub batches: HashMap<Key, f64>,
-    /// Whether the latest sitting of every journal measured all that it planned.
+    /// Whether the latest invocation of every journal measured everything that it planned.
     pub finished: bool,
-    /// Whether shards have left finals that no journal has taken up.
+    /// Whether shards have deferred final stages for which there is no journal yet.
+    // RENAME has_pending_finals
     pub lacks_finals: bool,
-    /// The highest number of any sitting, even one that never started.
+    /// The highest invocation number, counting one that was killed before it wrote its start.
+    // RENAME invocations
     pub sittings: u32,
     pub damage: Vec<String>,
-    /// Those of each journal's latest sitting.
+    /// The distinct machines of the journals' latest invocations.
     pub machines: Vec<Machine>,
     pub files: IndexMap<String, InputFile>,
-    /// When the sitting began that last recorded each heat.
-    heat_times: HashMap<Key, i64>,
+    /// For each final stage, the start time of the invocation that last recorded it.
+    final_stage_times: HashMap<Key, i64>,
 }
 
+/// A point that an invocation planned to measure.
 #[derive(Debug, Clone)]
 pub struct DeclaredPoint {
     pub key: Key,
@@ -45,24 +53,26 @@ pub struct DeclaredPoint {
     pub side: Option<Side>,
     /// The index of its journal among those read.
     pub journal: usize,
+    /// Its position in the whole grid, which orders the points of different shards.
     place: u32,
 }
 
-/// All that is recorded under one key.
+/// Everything that is recorded about one point.
 #[derive(Debug, Default, Clone)]
-pub struct Trace {
+pub struct PointHistory {
     /// Its rows among the samples.
     pub rows: Vec<u32>,
     pub end: Option<End>,
     pub labels: Vec<(String, String)>,
-    /// How often it has failed in a final.
+    /// How many times it has failed in a final stage.
+    // RENAME final_failures
     pub falls: u32,
-    /// When the sitting began that had the last word on it, which may be in any journal.
-    as_of: i64,
+    /// The start time of the invocation that last updated this point, in any journal.
+    updated_at: i64,
 }
 
-impl Trace {
-    /// Whether it was lost before anything was learnt of it.
+impl PointHistory {
+    /// Whether nothing is known about the point: it has no sample, and no failure other than being lost.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
             && self
@@ -73,19 +83,19 @@ impl Trace {
     }
 }
 
-/// The part of reading that is particular to one journal file.
+/// The latest invocation that has been read from one journal file.
 #[derive(Default)]
-struct Invocation {
+struct InvocationState {
     start: Option<Start>,
     points: Vec<DeclaredPoint>,
-    /// Points of a sitting whose start hasn't been seen yet.
+    /// The number and points of an invocation whose start record hasn't been read yet.
     next: (u32, Vec<DeclaredPoint>),
     finished: bool,
     files: Vec<InputFile>,
     journal: usize,
     has_too_many_metrics: bool,
-    /// In microseconds, and later than the sitting before, whatever the clock did.
-    began: i64,
+    /// Its start time in microseconds, adjusted to follow the previous invocation even if the clock went back.
+    started_at: i64,
 }
 
 impl History {
@@ -95,116 +105,118 @@ impl History {
         Ok(history)
     }
 
-    /// Whether one journal's latest sitting measured all that it planned.
+    /// Whether one journal's latest invocation measured everything that it planned.
     pub fn is_finished(path: &Path) -> Result<bool> {
         let mut is_finished = false;
         reader::read(path, |record| is_finished = matches!(record, Record::Finish(_)))?;
         Ok(is_finished)
     }
 
-    /// Turns to the journal that is about to be written. Of the others, only what they measured is kept.
+    /// Adds the journal that is about to be written. Of the journals read so far, only the measurements are kept.
     pub fn continued_in(self, own: &Path) -> Result<Self> {
-        let Self { traces, samples, heats, batches, heat_times, .. } = self;
-        let mut history = Self { traces, samples, heats, batches, heat_times, ..Self::default() };
+        let Self { traces, samples, heats, batches, final_stage_times, .. } = self;
+        let mut history = Self { traces, samples, heats, batches, final_stage_times, ..Self::default() };
         history.add(&[own.into()])?;
         Ok(history)
     }
 
     fn add(&mut self, files: &[PathBuf]) -> Result<()> {
-        let (mut decks, has_finals) =
+        let (mut grid_hashes, has_finals) =
             (HashSet::new(), files.iter().any(|path| Part::of_journal(path) == Some(Part::Finals)));
         self.finished = super::missing_shards(files).is_empty();
         for (journal, path) in files.iter().enumerate() {
-            let mut sitting = Invocation { journal, ..Invocation::default() };
-            let damage = reader::read(path, |record| self.take(record, &mut sitting))?;
+            let mut invocation = InvocationState { journal, ..InvocationState::default() };
+            let damage = reader::read(path, |record| self.apply(record, &mut invocation))?;
             self.damage.extend(damage);
-            if sitting.has_too_many_metrics {
+            if invocation.has_too_many_metrics {
                 self.damage.push(format!(
                     "{}: metrics past the first {} were passed over",
                     path.display(),
                     limits::COLUMNS
                 ));
             }
-            self.finished &= sitting.finished;
-            self.points.append(&mut sitting.points);
-            self.files.extend(sitting.files.into_iter().map(|file| (file.path.clone(), file)));
-            if let Some(start) = sitting.start.as_ref().filter(|start| !start.placeholder) {
-                decks.extend(start.share.map(|share| share.deck));
+            self.finished &= invocation.finished;
+            self.points.append(&mut invocation.points);
+            self.files.extend(invocation.files.into_iter().map(|file| (file.path.clone(), file)));
+            if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
+                grid_hashes.extend(start.share.map(|share| share.deck));
                 self.lacks_finals |= !has_finals && start.share.is_some_and(|share| share.leaves_finals);
                 if !self.machines.contains(&start.machine) {
                     self.machines.push(start.machine.clone());
                 }
             }
             let rank = |start: &Start| (!start.placeholder, start.time.clone());
-            self.start = self.start.take().into_iter().chain(sitting.start).max_by_key(rank);
+            self.start = self.start.take().into_iter().chain(invocation.start).max_by_key(rank);
         }
-        if decks.len() > 1 {
+        if grid_hashes.len() > 1 {
             self.finished = false;
             self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
         }
-        // The next sitting needs a number too.
+        // This leaves a number for the next invocation.
         self.sittings = self.sittings.min(u32::MAX - 1);
         self.points.sort_by_key(|declared| declared.place);
-        self.heats.sort_by_cached_key(|id, _| self.heat_times.get(id).copied());
+        self.heats.sort_by_cached_key(|id, _| self.final_stage_times.get(id).copied());
         Ok(())
     }
 
-    fn take(&mut self, record: Record, sitting: &mut Invocation) {
+    fn apply(&mut self, record: Record, invocation: &mut InvocationState) {
         match record {
             Record::Format(_) => {}
             Record::Point(PointRecord { sitting: number, key, values, baseline, side, place }) => {
                 self.sittings = self.sittings.max(number);
                 let (point, place) = (values.into_values().collect(), place.unwrap_or(u32::MAX));
-                let declared = DeclaredPoint { key, point, baseline, side, journal: sitting.journal, place };
-                match &sitting.start {
-                    Some(start) if start.sitting == number => sitting.points.push(declared),
-                    _ if sitting.next.0 == number => sitting.next.1.push(declared),
-                    _ => sitting.next = (number, vec![declared]),
+                let declared = DeclaredPoint { key, point, baseline, side, journal: invocation.journal, place };
+                match &invocation.start {
+                    Some(start) if start.sitting == number => invocation.points.push(declared),
+                    _ if invocation.next.0 == number => invocation.next.1.push(declared),
+                    _ => invocation.next = (number, vec![declared]),
                 }
             }
             Record::Start(start) => {
                 self.sittings = self.sittings.max(start.sitting);
-                let (number, points) = std::mem::take(&mut sitting.next);
+                let (number, points) = std::mem::take(&mut invocation.next);
                 let points = if number == start.sitting { points } else { Vec::new() };
-                let began = start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(sitting.began + 1);
-                *sitting = Invocation {
+                let started_at =
+                    start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(invocation.started_at + 1);
+                *invocation = InvocationState {
                     start: Some(*start),
                     points,
-                    began,
-                    journal: sitting.journal,
-                    ..Invocation::default()
+                    started_at,
+                    journal: invocation.journal,
+                    ..InvocationState::default()
                 };
             }
-            Record::Files(files) => sitting.files.extend(files),
+            Record::Files(files) => invocation.files.extend(files),
             Record::Sample(sample) => {
-                let trace = self.traces.entry(sample.key).or_default();
-                trace.rows.push(self.samples.len() as u32);
+                let point = self.traces.entry(sample.key).or_default();
+                point.rows.push(self.samples.len() as u32);
                 let reopens = sample.phase == Phase::Explore
                     || (sample.phase == Phase::Final
-                        && trace.end.as_ref().is_some_and(|end| end.phase == Phase::Final));
-                if reopens && sitting.began >= trace.as_of {
-                    (trace.end, trace.as_of) = (None, sitting.began);
+                        && point.end.as_ref().is_some_and(|end| end.phase == Phase::Final));
+                if reopens && invocation.started_at >= point.updated_at {
+                    (point.end, point.updated_at) = (None, invocation.started_at);
                 }
-                sitting.has_too_many_metrics |= !self.samples.push(&sample);
+                invocation.has_too_many_metrics |= !self.samples.push(&sample);
                 if !sample.labels.is_empty() {
-                    trace.labels = sample.labels.into_iter().collect();
+                    point.labels = sample.labels.into_iter().collect();
                 }
             }
             Record::End(end) => {
-                let trace = self.traces.entry(end.key).or_default();
-                trace.falls += u32::from(end.phase == Phase::Final);
-                if sitting.began >= trace.as_of {
-                    (trace.end, trace.as_of) = (Some(end), sitting.began);
+                let point = self.traces.entry(end.key).or_default();
+                point.falls += u32::from(end.phase == Phase::Final);
+                if invocation.started_at >= point.updated_at {
+                    (point.end, point.updated_at) = (Some(end), invocation.started_at);
                 }
             }
             Record::Batch(batch) => _ = self.batches.insert(batch.id, batch.seconds),
-            Record::FinalStage(heat) if self.heat_times.get(&heat.id).is_some_and(|time| *time > sitting.began) => {}
-            Record::FinalStage(heat) => {
-                self.heat_times.insert(heat.id, sitting.began);
-                self.heats.shift_remove(&heat.id);
-                self.heats.insert(heat.id, heat);
+            Record::FinalStage(stage)
+                if self.final_stage_times.get(&stage.id).is_some_and(|time| *time > invocation.started_at) => {}
+            Record::FinalStage(stage) => {
+                self.final_stage_times.insert(stage.id, invocation.started_at);
+                self.heats.shift_remove(&stage.id);
+                self.heats.insert(stage.id, stage);
             }
-            Record::Finish(_) => sitting.finished = true,
+            Record::Finish(_) => invocation.finished = true,
         }
     }
 }

@@ -1,11 +1,14 @@
-//! A line is `{"crc":"xxxxxxxx","KIND":…}`: still JSON, with a CRC-32 of `{"KIND":…}` in front.
+//! Encodes and decodes one line of a journal.
+//!
+//! A line is `{"crc":"xxxxxxxx","KIND":…}`. It is valid JSON, and `crc` is the CRC-32 of `{"KIND":…}`.
 
 use crate::model::Record;
 
 const OPENING: &[u8] = br#"{"crc":""#;
-/// The opening, eight digits, a quote and a comma.
+/// The length of the opening, eight hexadecimal digits, a quote and a comma.
 const PREFIX_BYTES: usize = OPENING.len() + 10;
 
+/// Appends a record's line to `output`.
 pub fn encode(record: &Record, output: &mut Vec<u8>) -> serde_json::Result<()> {
     let start = output.len();
     output.resize(start + PREFIX_BYTES - 1, 0);
@@ -16,8 +19,9 @@ pub fn encode(record: &Record, output: &mut Vec<u8>) -> serde_json::Result<()> {
     Ok(())
 }
 
-/// The records on a line, and whether any of it is damaged. Damage to a line break joins two
-/// lines, so whole records are looked for within a line that fails its checksum.
+/// Appends a line's records to `records`, and returns whether any of the line is damaged.
+///
+/// A damaged line break joins two good lines, so a line that fails its checksum is searched for whole records.
 pub fn decode(line: &[u8], records: &mut Vec<Record>) -> bool {
     let line = line.trim_ascii_end();
     if let Some(record) = decode_exact(line) {

@@ -1,4 +1,8 @@
-//! The append-only record of a run. Everything else is derived from it.
+//! The append-only record of a run, with one checksummed JSON record on each line.
+//!
+//! [`Journal`] is the only writer of a file. [`History`] reads one or more journals back, for resuming and for
+//! analysis, and keeps the samples by column in [`Samples`]. A run that is split into shards has one journal for each
+//! [`Part`].
 
 mod history;
 mod line;
@@ -25,13 +29,14 @@ pub use writer::Journal;
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "journal.jsonl";
 
-/// Gives a part its journal ahead of time, so that the run counts as unfinished until the part is done.
+/// Creates a part's journal ahead of time, so that the run counts as unfinished until that part is done.
+// RENAME create_empty
 pub fn expect(part: Part, folder: &Path) -> Result<()> {
     let path = part.journal(folder);
     File::options().append(true).create(true).open(&path).map(drop).map_err(|error| Error::unwritable(&path, error))
 }
 
-/// Whether a run is in shards, all of which are there and finished.
+/// Whether the run is split into shards, and all of them are present and finished.
 pub fn are_shards_done(folder: &Path) -> bool {
     let shards: Vec<PathBuf> = Part::all_in(folder)
         .into_iter()
@@ -43,7 +48,7 @@ pub fn are_shards_done(folder: &Path) -> bool {
         && shards.iter().all(|path| History::is_finished(path).unwrap_or(false))
 }
 
-/// The journals in a run's folder, by name.
+/// The journals in a run's folder, sorted by name.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let is_journal = |path: &PathBuf| {
         path.file_name()

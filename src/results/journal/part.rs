@@ -1,4 +1,4 @@
-//! The parts that a run can be split into, each with a journal of its own.
+//! The parts that a run can be split into. Each has a journal of its own, which is named after it.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,15 +15,15 @@ pub enum Part {
     #[default]
     Whole,
     Shard(Shard),
-    /// The finals of the problems whose points were dealt to several shards.
+    /// The final stages of the problems whose points were partitioned over several shards.
     Finals,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shard {
-    /// On Slurm, the shape of job whose points are dealt. Otherwise all are.
+    /// On Slurm, the job shape whose points are partitioned. With `None`, all points are.
     pub shape: Option<Key>,
-    /// From 1.
+    /// Counted from 1.
     pub number: usize,
     pub count: usize,
 }
@@ -33,7 +33,7 @@ impl Part {
         folder.join(if self == Self::Whole { super::FILE_NAME.into() } else { format!("journal-{self}.jsonl") })
     }
 
-    /// Those that have a journal in a run's folder.
+    /// The parts that have a journal in a run's folder.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         super::files_in(folder).iter().filter_map(|path| Self::of_journal(path)).collect()
     }
@@ -48,7 +48,7 @@ impl Part {
     }
 }
 
-/// The shards that belong with these journals, and have none among them.
+/// The shards that the names of these journals imply, but that have no journal among them.
 pub fn missing_shards(journals: &[PathBuf]) -> Vec<Shard> {
     let mut present: HashMap<(Option<Key>, usize), Vec<bool>> = HashMap::new();
     for Shard { shape, number, count } in journals.iter().filter_map(|path| Part::of_journal(path)?.shard()) {
@@ -63,7 +63,7 @@ pub fn missing_shards(journals: &[PathBuf]) -> Vec<Shard> {
 impl FromStr for Shard {
     type Err = String;
 
-    /// `I/N`.
+    /// Parses `I/N`.
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers =
             text.split_once('/').and_then(|(number, count)| Some((number.parse().ok()?, count.parse().ok()?)));

@@ -1,4 +1,4 @@
-//! Whatever records a journal holds and wherever it is harmed, only the harmed line is lost.
+//! Property tests: whatever records a journal holds and wherever it is damaged, only the damaged line is lost.
 
 use std::fs;
 use std::path::Path;
@@ -34,7 +34,7 @@ fn line(record: &Record) -> Vec<u8> {
     line
 }
 
-/// The records as lines again, and whether damage was reported.
+/// Returns the file's records encoded as lines again, and whether damage was reported.
 fn reread(path: &Path) -> (Vec<Vec<u8>>, bool) {
     let mut lines = Vec::new();
     let damage = read(path, |record| lines.push(line(&record))).unwrap();
@@ -42,7 +42,7 @@ fn reread(path: &Path) -> (Vec<Vec<u8>>, bool) {
 }
 
 /// A journal's lines, each with the offset of its end.
-fn lay_out(samples: &[Record]) -> Vec<(Vec<u8>, usize)> {
+fn lines_with_ends(samples: &[Record]) -> Vec<(Vec<u8>, usize)> {
     let lines = [Record::Format(FORMAT)].iter().chain(samples).map(line).collect::<Vec<_>>();
     (0..lines.len()).map(|index| (lines[index].clone(), lines[..=index].concat().len() - 1)).collect()
 }
@@ -52,7 +52,7 @@ proptest! {
 
     #[test]
     fn a_cut_at_any_offset_keeps_the_lines_before_it_and_can_be_appended_to(samples in [sample(), sample()]) {
-        let (file, lines) = (tempfile::NamedTempFile::new_in("/dev/shm").unwrap(), lay_out(&samples));
+        let (file, lines) = (tempfile::NamedTempFile::new_in("/dev/shm").unwrap(), lines_with_ends(&samples));
         let bytes: Vec<u8> = lines.iter().flat_map(|(line, _)| line.clone()).collect();
         for offset in 0..=bytes.len() {
             fs::write(&file, &bytes[..offset]).unwrap();
@@ -69,7 +69,7 @@ proptest! {
 
     #[test]
     fn a_wrong_byte_at_any_offset_costs_at_most_its_line_and_is_reported(samples in [sample(), sample()], mask in 1..=255_u8) {
-        let (file, lines) = (tempfile::NamedTempFile::new_in("/dev/shm").unwrap(), lay_out(&samples));
+        let (file, lines) = (tempfile::NamedTempFile::new_in("/dev/shm").unwrap(), lines_with_ends(&samples));
         let whole: Vec<_> = lines.iter().map(|(line, _)| line.clone()).collect();
         for offset in 0..whole.concat().len() {
             for wrong in [whole.concat()[offset] ^ mask, b'\n', 0] {

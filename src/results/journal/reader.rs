@@ -1,3 +1,5 @@
+//! Reads the records of one journal file, skipping and reporting damaged lines.
+
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -9,25 +11,26 @@ use crate::host::allowlist;
 use crate::model::{Error, Record, Result, Start};
 
 const CHUNK_BYTES: u64 = 1 << 20;
-/// A line longer than this is damage, and is read in pieces.
-const LINE_BYTES: u64 = 256 << 20;
+/// A longer line counts as damaged. It is read in pieces, so that it can't exhaust memory.
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// Calls `visit` for every whole record in order, and returns a message if there was damage.
 pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>> {
     let unreadable = |error| Error::unreadable(path, error);
     allowlist::check(path)?;
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    let (mut number, mut damaged, mut cut_short) = (0, Vec::new(), false);
+    let (mut number, mut damaged, mut is_truncated) = (0, Vec::new(), false);
     loop {
+        // Decoding costs more than reading, so several chunks of whole lines are decoded in parallel.
         let mut chunks = Vec::new();
         while chunks.len() < 8 {
             let mut chunk = Vec::new();
             file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(unreadable)?;
-            file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut chunk).map_err(unreadable)?;
+            file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut chunk).map_err(unreadable)?;
             if chunk.is_empty() {
                 break;
             }
-            cut_short = !chunk.ends_with(b"\n");
+            is_truncated = !chunk.ends_with(b"\n");
             chunks.push(chunk);
         }
         let decoded: Vec<_> = match chunks.as_slice() {
@@ -51,7 +54,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>
     }
     Ok(match damaged.as_slice() {
         [] => None,
-        [only] if *only == number && cut_short => {
+        [only] if *only == number && is_truncated => {
             Some(format!("{}: line {only}, the last, is incomplete and was passed over", path.display()))
         }
         [only] => Some(format!("{}: line {only} is damaged and was passed over", path.display())),
@@ -63,7 +66,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>
     })
 }
 
-/// The records of a chunk, and for each of its lines whether it is damaged.
+/// Returns the records of a chunk, and for each of its lines whether it is damaged.
 fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
     let (mut records, mut damaged) = (Vec::new(), Vec::new());
     while !chunk.is_empty() {
@@ -74,13 +77,13 @@ fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
     (records, damaged)
 }
 
-/// The record that opened the first sitting, without reading the samples.
+/// The record that began the first invocation. The samples after it are not read.
 pub fn first_start(path: &Path) -> Option<Start> {
     allowlist::check(path).ok()?;
     let mut file = BufReader::new(File::open(path).ok()?);
     let mut lines = std::iter::from_fn(|| {
         let mut text = Vec::new();
-        file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut text).is_ok_and(|length| length > 0).then_some(text)
+        file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text).is_ok_and(|length| length > 0).then_some(text)
     });
     lines.find_map(|text| {
         let mut records = Vec::new();

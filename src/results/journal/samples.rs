@@ -1,12 +1,15 @@
+//! The samples of a run, stored by column because there may be millions.
+
 use indexmap::{IndexMap, IndexSet};
 
 use crate::model::{Key, Phase, Sample, limits};
 
-/// Samples in the order taken, by column, since there may be millions. NaN stands for missing.
+/// Samples in the order in which they were taken. In a metric's column, NaN stands for a missing value.
 #[derive(Debug, Default)]
 pub struct Samples {
     pub phase: Vec<Phase>,
-    /// The default key for a sample that isn't final.
+    /// The final stage that each sample belongs to, or the default key if it belongs to none.
+    // RENAME final_stage
     pub heat: Vec<Key>,
     pub round: Vec<u32>,
     pub elapsed: Vec<f64>,
@@ -21,9 +24,9 @@ impl Samples {
         self.phase.len()
     }
 
-    /// Returns whether there was a column for each of its metrics.
+    /// Adds a sample. Returns `false` if some of its metrics were dropped because of the limit on columns.
     pub(super) fn push(&mut self, sample: &Sample) -> bool {
-        let (row, mut is_whole) = (self.len(), true);
+        let (row, mut is_complete) = (self.len(), true);
         self.phase.push(sample.phase);
         self.heat.push(sample.heat.unwrap_or_default());
         self.round.push(sample.round);
@@ -33,7 +36,7 @@ impl Samples {
         self.metrics.values_mut().for_each(|column| column.push(f64::NAN));
         for (position, (name, value)) in sample.metrics.iter().enumerate() {
             if self.metrics.len() >= limits::COLUMNS && !self.metrics.contains_key(name) {
-                is_whole = false;
+                is_complete = false;
                 continue;
             }
             // Nearly every sample has the same metrics in the same order, which saves hashing.
@@ -43,7 +46,7 @@ impl Samples {
             };
             column[row] = value;
         }
-        is_whole
+        is_complete
     }
 
     /// One sample's value for each of `names`.

@@ -1,3 +1,5 @@
+//! Appends records to a journal, so that a crash or a full disk loses no finished sample.
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -9,11 +11,12 @@ use crate::host::{disk, lock};
 use crate::model::{Error, Record, Result};
 
 const SYNC_EVERY: Duration = Duration::from_secs(2);
-/// Room that is held for the next sample, so that a full disk stops the run before it is taken.
+/// Disk space that must be reserved before a sample is taken, so that a full disk stops the run and loses nothing.
 const HEADROOM: u64 = 2 << 10;
+/// How much is reserved at a time, so that most samples need no system call for it.
 const RESERVE: u64 = 64 << 10;
 
-/// The one writer of a journal file.
+/// The only writer of a journal file. It holds a lock on the file until it is dropped.
 pub struct Journal {
     file: File,
     path: PathBuf,
@@ -32,7 +35,7 @@ impl Journal {
         })
     }
 
-    /// `None` while another runner is writing it.
+    /// Like [`lock`](Self::lock), but returns `None` while another runner is writing the file.
     pub fn try_lock(path: &Path) -> Result<Option<Self>> {
         let file = File::options()
             .read(true)
@@ -51,19 +54,19 @@ impl Journal {
         self.length == 0
     }
 
-    /// Makes the file ready for appending, after a write that was cut short too.
+    /// Makes the file ready for appending, even if the last write to it was interrupted.
     pub fn begin(&mut self) -> Result<()> {
-        self.mend_tail().map_err(|error| self.failed(&error))?;
+        self.repair_tail().map_err(|error| self.write_error(&error))?;
         if self.is_empty() {
             self.append(&Record::Format(FORMAT))?;
-            // A file's own sync doesn't make its name durable.
+            // Syncing a file doesn't make its directory entry durable, so the folder is synced too.
             drop(self.path.parent().map(|folder| File::open(folder)?.sync_all()));
         }
         Ok(())
     }
 
-    /// Drops a last line that holds no whole record, and ends one that does.
-    fn mend_tail(&mut self) -> io::Result<()> {
+    /// Repairs a last line without a line break: it is completed if it holds a whole record, and removed otherwise.
+    fn repair_tail(&mut self) -> io::Result<()> {
         let mut tail = vec![0; self.length.min(1 << 20) as usize];
         let offset = self.length - tail.len() as u64;
         self.file.read_exact_at(&mut tail, offset)?;
@@ -82,10 +85,12 @@ impl Journal {
     }
 
     /// Makes sure that the next sample can be written. Call it before taking one.
+    // RENAME reserve_space
     pub fn make_room(&mut self) -> Result<()> {
         if self.reserved < self.length + HEADROOM {
             let reserve = |bytes| disk::reserve(&self.file, self.length, bytes).map(|()| self.length + bytes);
-            self.reserved = reserve(RESERVE).or_else(|_| reserve(HEADROOM)).map_err(|error| self.failed(&error))?;
+            self.reserved =
+                reserve(RESERVE).or_else(|_| reserve(HEADROOM)).map_err(|error| self.write_error(&error))?;
         }
         Ok(())
     }
@@ -97,7 +102,7 @@ impl Journal {
 
     pub fn append_all<R: std::borrow::Borrow<Record>>(&mut self, records: impl IntoIterator<Item = R>) -> Result<()> {
         for record in records {
-            line::encode(record.borrow(), &mut self.buffer).map_err(|error| self.failed(&error.into()))?;
+            line::encode(record.borrow(), &mut self.buffer).map_err(|error| self.write_error(&error.into()))?;
             if self.buffer.len() >= 1 << 20 {
                 self.flush()?;
             }
@@ -112,17 +117,17 @@ impl Journal {
             self.length += self.buffer.len() as u64;
         }
         self.buffer.clear();
-        written.map_err(|error| self.failed(&error))
+        written.map_err(|error| self.write_error(&error))
     }
 
     /// Once this returns, all records survive a loss of power.
     pub fn sync(&mut self) -> Result<()> {
-        self.file.sync_data().map_err(|error| self.failed(&error))?;
+        self.file.sync_data().map_err(|error| self.write_error(&error))?;
         self.synced = Instant::now();
         Ok(())
     }
 
-    fn failed(&self, error: &io::Error) -> Error {
+    fn write_error(&self, error: &io::Error) -> Error {
         Error::unwritable(&self.path, error)
             .help("every finished sample is kept: make room, then go on with `--resume`")
     }
@@ -130,7 +135,7 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        // Gives back the reserve, and removes what a failed write left.
+        // Truncating releases the reserved space, and removes whatever a failed write left behind.
         if self.reserved > self.length || self.file.metadata().is_ok_and(|file| file.len() > self.length) {
             drop(self.file.set_len(self.length));
         }

@@ -1,4 +1,4 @@
-//! Kernel Tuner's cache files.
+//! Reads Kernel Tuner's cache files.
 
 use indexmap::IndexSet;
 use serde_json::Value as Json;
@@ -6,17 +6,18 @@ use serde_json::Value as Json;
 use super::{Entry, Recording};
 use crate::model::{Failure, Metrics, Status};
 
-/// The tuner's own bookkeeping, in milliseconds.
+/// The fields that time Kernel Tuner's own work. They are not metrics of the kernel.
 const OVERHEADS: [&str; 5] = ["compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"];
 
-/// Closes the cache of an interrupted run, which ends after a comma or within its last line.
-pub fn mend(text: &str) -> Option<Json> {
+/// Parses the cache of an interrupted run, which lacks its closing braces and may end within its last line.
+pub fn parse_unfinished(text: &str) -> Option<Json> {
     let text = text.trim_end();
     let closed =
         |text: &str| serde_json::from_str::<Json>(&format!("{}}}}}", text.trim_end().trim_end_matches(','))).ok();
     closed(text).or_else(|| closed(text.rsplit_once('\n')?.0)).filter(|json| json["cache"].is_object())
 }
 
+/// The failure that Kernel Tuner writes as this word in place of a time.
 pub fn failure(name: &str) -> Option<Failure> {
     let status = match name {
         "CompilationFailedConfig" => Status::BuildFailed,
@@ -49,7 +50,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
                     .filter(|(name, _)| !OVERHEADS.contains(&name.as_str()))
                     .filter_map(|(name, value)| Some((name, value.as_f64()?)))
                 {
-                    recording.note(&mut metrics, name, value, if name == "time" { "ms" } else { "" })?;
+                    recording.add_metric(&mut metrics, name, value, if name == "time" { "ms" } else { "" })?;
                 }
                 Ok(metrics)
             }

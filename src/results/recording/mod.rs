@@ -1,4 +1,7 @@
-//! Results that were recorded elsewhere: CSV, Kernel Tuner's caches and T4.
+//! Reads results that were recorded elsewhere: CSV files, Kernel Tuner's caches and T4 files.
+//!
+//! [`ResultsFile`] reads and decompresses a file. Interpreting it gives a [`Recording`], which the replay backend,
+//! warm starts and comparisons use.
 
 mod kernel_tuner;
 pub mod t4;
@@ -13,8 +16,7 @@ use serde_json::Value as Json;
 use crate::config::document::decode_text;
 use crate::config::sheet::Sheet;
 use crate::model::number::without_bare_nan;
-use crate::model::seconds_in;
-use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits};
+use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits, seconds_in};
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -22,14 +24,16 @@ pub struct Recording {
     pub entries: Vec<Entry>,
 }
 
-/// One reading of a point. A point may have several.
+/// One recorded reading or failure of a point. A point may have several.
 #[derive(Debug)]
+// RENAME RecordedReading
 pub struct Entry {
     pub params: Bindings,
     pub outcome: Result<Metrics, Failure>,
 }
 
 /// A file's content, before it is known which of a CSV's columns are parameters.
+// RENAME ResultsFile
 pub enum Stored {
     Text(String),
     Json(Json),
@@ -59,7 +63,7 @@ impl Stored {
         let text = without_bare_nan(&text);
         let whole = serde_json::from_str(&text);
         whole
-            .or_else(|error| kernel_tuner::mend(&text).ok_or(error))
+            .or_else(|error| kernel_tuner::parse_unfinished(&text).ok_or(error))
             .map(Self::Json)
             .map_err(|error| Error::unreadable(path, error))
     }
@@ -83,8 +87,8 @@ impl Stored {
 }
 
 impl Recording {
-    /// Adds a metric's value to `metrics`. `time` is always kept in seconds.
-    fn note(&mut self, metrics: &mut Metrics, name: &str, value: f64, unit: &str) -> Result<(), String> {
+    /// Registers a metric and adds its value to `metrics`. `time` is converted to seconds.
+    fn add_metric(&mut self, metrics: &mut Metrics, name: &str, value: f64, unit: &str) -> Result<(), String> {
         let (value, unit) = match seconds_in(unit) {
             Some(seconds) if name == "time" => (value / (1.0 / seconds).round(), "s"),
             _ => (value, unit),
@@ -98,7 +102,8 @@ impl Recording {
     }
 }
 
-/// A value as any file might spell it: 16, 16.0 and "16" are one, and so are true and 1.
+/// A canonical text for matching values between files: 16, 16.0 and "16" give the same, and so do true and 1.
+// RENAME canonical_text
 pub fn spelling(value: &Value) -> String {
     match value {
         Value::Bool(flag) => u8::from(*flag).to_string(),
@@ -116,7 +121,7 @@ pub fn spelling(value: &Value) -> String {
 fn from_sheet(sheet: &Sheet, params: &[String]) -> Result<Recording> {
     let (keys, others): (Vec<usize>, Vec<usize>) =
         (0..sheet.header.len()).partition(|column| params.contains(&sheet.header[*column]));
-    // A column of words is a remark. One with a digit anywhere is meant as a metric, and must read as one.
+    // A column whose cells all start with a letter holds remarks. Any other is a metric, and must parse as numbers.
     let is_remark = |column: &usize| {
         let mut cells = sheet.rows.iter().map(|row| &row.cells[*column]).filter(|cell| !cell.is_empty()).peekable();
         cells.peek().is_some() && cells.all(|cell| cell.starts_with(char::is_alphabetic))

@@ -1,8 +1,9 @@
-//! T4, the autotuning community's format for results.
+//! Reads T4, the autotuning community's JSON format for results.
 
 use serde_json::Value as Json;
 
 use super::{Entry, Recording, kernel_tuner};
+use crate::math::stats;
 use crate::model::{Failure, Metrics, Status};
 
 const INVALIDITIES: [(&str, Status); 6] = [
@@ -14,6 +15,7 @@ const INVALIDITIES: [(&str, Status); 6] = [
     ("constraints", Status::Unsupported),
 ];
 
+/// T4's word for a status.
 pub fn invalidity(status: Status) -> &'static str {
     INVALIDITIES.iter().find(|(_, known)| *known == status).map_or("runtime", |(word, _)| word)
 }
@@ -35,18 +37,13 @@ pub fn read(json: &Json) -> Result<Recording, String> {
         for (name, value, unit) in measurements().filter_map(|each| {
             Some((each["name"].as_str()?, each["value"].as_f64()?, each["unit"].as_str().unwrap_or_default()))
         }) {
-            recording.note(
-                &mut metrics,
-                name,
-                value,
-                if name == "time" && unit.is_empty() { time_unit } else { unit },
-            )?;
+            let unit = if name == "time" && unit.is_empty() { time_unit } else { unit };
+            recording.add_metric(&mut metrics, name, value, unit)?;
         }
-        let runtimes = crate::math::stats::sorted(
-            result["times"]["runtimes"].as_array().into_iter().flatten().filter_map(Json::as_f64),
-        );
-        if let Some(median) = crate::math::stats::median(&runtimes).filter(|_| metrics.get("time").is_none()) {
-            recording.note(&mut metrics, "time", median, time_unit)?;
+        let runtimes =
+            stats::sorted(result["times"]["runtimes"].as_array().into_iter().flatten().filter_map(Json::as_f64));
+        if let Some(median) = stats::median(&runtimes).filter(|_| metrics.get("time").is_none()) {
+            recording.add_metric(&mut metrics, "time", median, time_unit)?;
         }
         let outcome = match measurements().find_map(|each| kernel_tuner::failure(each["value"].as_str()?)) {
             _ if status != Status::Ok => Err(Failure::new(status, format!("recorded as invalid: {word}"))),

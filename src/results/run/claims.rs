@@ -1,4 +1,4 @@
-//! Whether a run bears out its claims, and how it stands to its reference figures.
+//! Checks a run against the experiment's claims and reference figures.
 
 use std::collections::HashMap;
 
@@ -10,25 +10,27 @@ use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
 use crate::results::recording::spelling;
 
+/// A claim, evaluated on a run.
 #[derive(Debug, Clone)]
 pub struct Claim {
     pub name: String,
     pub text: String,
-    /// `None` where it is inconclusive.
+    /// `None` if the claim is inconclusive.
     pub holds: Option<bool>,
     pub evidence: Vec<Evidence>,
     /// The points that it reads.
     pub points: Vec<usize>,
 }
 
+/// A value that a claim read, shown so that a reader can check the verdict.
 #[derive(Debug, Clone)]
 pub enum Evidence {
-    /// With what it is called, and its unit.
+    /// A label, the figure and its unit.
     Figure(String, Estimate, Option<String>),
     Remark(String),
 }
 
-/// A reference figure beside the measured one.
+/// A reference figure, compared with the measured one.
 #[derive(Debug, Clone)]
 pub struct ReferenceCheck<'r> {
     pub figure: &'r ReferenceFigure,
@@ -42,13 +44,14 @@ impl Claim {
     }
 }
 
-/// Finds points by some of their values, however a file spells them.
-struct Index<'r> {
+/// Finds points by the values of some parameters. It builds one index for each set of names that is asked for.
+struct PointFinder<'r> {
     run: &'r Run,
     by_names: HashMap<Vec<String>, HashMap<Vec<String>, Vec<usize>>>,
 }
 
-fn spell(value: &Value) -> String {
+/// The text by which a value is matched. A size such as `"1 KiB"` matches its number of bytes.
+fn match_key(value: &Value) -> String {
     let is_size = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with('B');
     value
         .as_str()
@@ -57,7 +60,7 @@ fn spell(value: &Value) -> String {
         .map_or_else(|| spelling(value), |bytes| bytes.to_string())
 }
 
-impl<'r> Index<'r> {
+impl<'r> PointFinder<'r> {
     fn new(run: &'r Run) -> Self {
         Self { run, by_names: HashMap::new() }
     }
@@ -71,14 +74,18 @@ impl<'r> Index<'r> {
             for (point, outcome) in
                 run.points().iter().enumerate().filter(|(_, outcome)| outcome.side != Some(Side::Old))
             {
-                index.entry(slots.iter().map(|slot| spell(&outcome.point[*slot])).collect()).or_default().push(point);
+                index
+                    .entry(slots.iter().map(|slot| match_key(&outcome.point[*slot])).collect())
+                    .or_default()
+                    .push(point);
             }
             index
         });
-        index.get(&pins.values().map(spell).collect::<Vec<_>>()).map_or(&[], Vec::as_slice)
+        index.get(&pins.values().map(match_key).collect::<Vec<_>>()).map_or(&[], Vec::as_slice)
     }
 
-    /// The point, its rivals that weren't told apart from it, and the samples to go by. Or else, why there is none.
+    /// Resolves `at(…)`, `baseline(…)` or `best(…)` to a point, its ties and the phase whose samples count.
+    /// The error says why there is no such point.
     fn find(&mut self, finder: &str, pins: &Bindings) -> Result<(usize, Vec<usize>, Phase), String> {
         let run = self.run;
         let found = self.matching(pins);
@@ -88,10 +95,11 @@ impl<'r> Index<'r> {
         };
         if let Some(other) = found.iter().find(|point| !is_single(point)) {
             let names = run.layout().params.iter().zip(first.point.iter().zip(&run.points()[*other].point));
-            let open = names.filter(|(name, (a, b))| a != b && (finder == "at" || run.layout().per.contains(name)));
+            let ambiguous =
+                names.filter(|(name, (a, b))| a != b && (finder == "at" || run.layout().per.contains(name)));
             return Err(format!(
                 "several match: give `{}` too",
-                open.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("`, `")
+                ambiguous.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("`, `")
             ));
         }
         let problem = &run.problems()[first.problem];
@@ -110,8 +118,8 @@ impl<'r> Index<'r> {
 impl Claim {
     /// Evaluates each of the experiment's claims on the run.
     pub fn all(run: &Run) -> Vec<Self> {
-        let mut index = Index::new(run);
-        let judge = |(name, text): (&String, &String)| {
+        let mut index = PointFinder::new(run);
+        let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
             let holds = Uncertain::compile(text, &FINDERS, &run.layout().facts).and_then(|claim| {
                 claim.holds(&mut |lookup| {
@@ -130,9 +138,10 @@ impl Claim {
             evidence.extend(holds.as_ref().err().map(|error| Evidence::Remark(error.to_string())));
             Claim { name: name.clone(), text: text.clone(), holds: holds.unwrap_or_default(), evidence, points }
         };
-        run.layout().claims.iter().map(judge).collect()
+        run.layout().claims.iter().map(evaluate).collect()
     }
 
+    /// Reads one column of a point: the range of values that it may have, and how to show it.
     fn read(
         run: &Run,
         lookup: &Lookup,
@@ -188,7 +197,7 @@ impl Claim {
 impl<'r> ReferenceCheck<'r> {
     /// Compares each of the experiment's reference figures with the run.
     pub fn all(run: &'r Run) -> Vec<Self> {
-        let (reference, mut index) = (&run.layout().reference, Index::new(run));
+        let (reference, mut index) = (&run.layout().reference, PointFinder::new(run));
         let check = |figure: &'r ReferenceFigure| {
             let ReferenceFigure { at, metric, value, .. } = figure;
             let found = index.find("best", at).or_else(|_| index.find("at", at)).ok();

@@ -1,23 +1,22 @@
-//! What makes a run's figures doubtful, each with its remedy.
+//! Warns of noise, drift and differing nodes, which make a run's figures less reliable. Each warning has a remedy.
 
 use super::{ProblemResult, Run};
 use crate::math::stats;
 use crate::model::Phase;
 
-/// The typical distance of a sample from its point's median, above which a run counts as noisy.
+/// A run is noisy if its points' median absolute deviation, relative to their median, is typically above this.
 const NOISY: f64 = 0.05;
-/// The least change between early and late samples that is called drift.
+/// The smallest change between the first and last third of the samples that counts as drift.
 const DRIFT: f64 = 0.05;
-/// Enough points to judge the machine by.
-const POINTS_LOOKED_AT: usize = 2_000;
+/// This many points are enough to estimate the machine's noise, so larger runs are not read further.
+const MAX_POINTS: usize = 2_000;
 
 pub fn quality_warnings(run: &Run) -> Vec<String> {
     let metric = run.primary_metric();
     let name = &run.metrics()[metric].name;
     let (mut scatter, mut early, mut late) = (Vec::new(), Vec::new(), Vec::new());
-    for point in (0..run.points().len())
-        .filter(|point| run.points()[*point].rows(Phase::Explore).len() >= 6)
-        .take(POINTS_LOOKED_AT)
+    for point in
+        (0..run.points().len()).filter(|point| run.points()[*point].rows(Phase::Explore).len() >= 6).take(MAX_POINTS)
     {
         let Some(median) = run.median(point, Phase::Explore, metric).filter(|median| *median > 0.0) else { continue };
         let relative: Vec<f64> = run.points()[point]
@@ -29,7 +28,7 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
         early.extend(&relative[..relative.len() / 3]);
         late.extend(&relative[relative.len() - relative.len() / 3..]);
     }
-    let mut warnings: Vec<String> = unlike_nodes(run).into_iter().collect();
+    let mut warnings: Vec<String> = node_warning(run).into_iter().collect();
     let (early, late) = (stats::sorted(early), stats::sorted(late));
     let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);
     if change.abs() > DRIFT && stats::mann_whitney(&early, &late) < 0.01 {
@@ -43,8 +42,8 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
     warnings
 }
 
-/// Says that points which are compared may differ by their nodes.
-fn unlike_nodes(run: &Run) -> Option<String> {
+/// Warns if differences between points may come from the nodes that measured them.
+fn node_warning(run: &Run) -> Option<String> {
     let first = run.machines().first()?;
     let differing = run
         .machines()
@@ -64,7 +63,7 @@ fn unlike_nodes(run: &Run) -> Option<String> {
             .map(|row| run.samples().node[*row as usize]);
         nodes.next().is_some_and(|first| nodes.any(|node| node != first))
     };
-    // Finals settle a winner on one node.
+    // A tuning run needs no warning, because each final stage runs on a single node.
     run.problems().iter().find(is_spread).filter(|_| run.layout().goal.is_none()).map(|_| {
         format!("points were measured on {} different nodes, so small differences between them may be the nodes'; `node` in `show --samples` tells which", run.samples().nodes.len())
     })

@@ -1,3 +1,5 @@
+//! The lines of a store file.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,10 +12,11 @@ pub const FORMAT: u32 = 1;
 /// One line of a file in the tuning store.
 #[derive(JsonSchema)]
 #[serde(untagged)]
-#[expect(dead_code, reason = "it gives the schema")]
+#[expect(dead_code, reason = "it exists only to generate the schema")]
+// RENAME StoreLine
 pub enum Line {
     Header(Header),
-    Entry(Box<Entry>),
+    StoreEntry(Box<StoreEntry>),
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -21,21 +24,22 @@ pub struct Header {
     pub format: u32,
 }
 
+/// The stored setting of one problem.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Entry {
+pub struct StoreEntry {
     pub problem: Bindings,
-    /// Every other parameter.
+    /// The values of all parameters that don't name the problem.
     pub setting: Bindings,
-    /// Whether it answers only for its very problem, whatever `objective.ignore` says.
+    /// Whether it applies only to exactly this problem, regardless of `objective.ignore`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
-    pub evidence: Evidence,
+    pub evidence: SettingEvidence,
     /// A hash of what runs at this setting, and of the objective.
     pub code: Key,
     pub hardware: Hardware,
 }
 
-/// No host's name, so that a cluster's like nodes share their entries.
+/// The kind of processor or device. It has no host name, so that identical nodes of a cluster share their entries.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hardware {
     pub model: String,
@@ -43,13 +47,13 @@ pub struct Hardware {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Evidence {
+pub struct SettingEvidence {
     pub metric: String,
     pub median: f64,
     /// The median's 95% interval.
     pub interval: Option<[f64; 2]>,
     pub samples: usize,
-    /// What it proved better than, if anything.
+    /// The comparison that it won, if there was one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beat: Option<PromotionEvidence>,
     pub date: String,
@@ -63,7 +67,7 @@ pub struct PromotionEvidence {
     pub p_adjusted: f64,
 }
 
-/// Tells problems apart, however their names are ordered and their numbers spelled.
+/// Identifies a problem, regardless of the order of its names and the spelling of its numbers.
 pub fn problem_id(problem: &Bindings) -> Vec<(String, String)> {
     let mut id: Vec<_> = problem.iter().map(|(name, value)| (name.clone(), spelling(value))).collect();
     id.sort();

@@ -1,10 +1,10 @@
-//! The store's file for one experiment, with one set of constants, on one kind of hardware.
+//! Reads and updates the store's file for one experiment, with one set of constants, on one kind of hardware.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::entry::{Entry, FORMAT, Hardware, Header, problem_id};
+use super::entry::{FORMAT, Hardware, Header, StoreEntry, problem_id};
 use crate::config::document::{Kind, Node, read_text};
 use crate::config::experiment::Experiment;
 use crate::host::{disk, lock, machine};
@@ -17,14 +17,14 @@ pub struct StoreFile {
 }
 
 #[derive(Default)]
-pub struct Entries(HashMap<Vec<(String, String)>, Entry>);
+pub struct Entries(HashMap<Vec<(String, String)>, StoreEntry>);
 
 impl Entries {
-    pub fn get(&self, problem: &Bindings) -> Option<&Entry> {
+    pub fn get(&self, problem: &Bindings) -> Option<&StoreEntry> {
         self.0.get(&problem_id(problem))
     }
 
-    pub fn put(&mut self, entry: Entry) -> Option<Entry> {
+    pub fn put(&mut self, entry: StoreEntry) -> Option<StoreEntry> {
         self.0.insert(problem_id(&entry.problem), entry)
     }
 
@@ -32,8 +32,8 @@ impl Entries {
         self.0.remove(&problem_id(problem));
     }
 
-    /// By problem, with numbers in their own order.
-    pub fn sorted(&self) -> Vec<&Entry> {
+    /// The entries sorted by problem, with numbers in numeric order.
+    pub fn sorted(&self) -> Vec<&StoreEntry> {
         let order = |a: &(String, String), b: &(String, String)| {
             let number = |text: &String| text.parse::<f64>().unwrap_or(f64::INFINITY);
             a.0.cmp(&b.0).then(number(&a.1).total_cmp(&number(&b.1))).then_with(|| a.1.cmp(&b.1))
@@ -47,7 +47,7 @@ impl Entries {
 }
 
 impl StoreFile {
-    /// `store` is the site's by default.
+    /// The file for this experiment and machine. Without `store`, it is in the site's store.
     pub fn new(experiment: &Experiment, store: Option<&Path>) -> Self {
         let (document, layout) = (&experiment.document, &experiment.layout);
         let hardware = Hardware {
@@ -57,7 +57,7 @@ impl StoreFile {
         let name = format!("{} {}", hardware.model, hardware.arch).to_lowercase();
         let words: Vec<&str> =
             name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(12).collect();
-        // Other constants make other problems, so a quick run can't displace what a full one found.
+        // The constants are part of the file's name, so that a quick run on small inputs can't replace a full run's entries.
         let written = document
             .root
             .get("params")
@@ -115,12 +115,12 @@ impl StoreFile {
         Ok(entries)
     }
 
-    /// Reads, changes and writes the file in one step, as other writers see it.
+    /// Reads, changes and writes the file under a lock, so that concurrent writers lose nothing.
     pub fn update(&self, change: impl FnOnce(&mut Entries)) -> Result<()> {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         disk::create_folder(folder)?;
-        // The file itself is replaced, so the lock is on its folder.
-        let _turn = lock::wait_for(folder);
+        // The lock is on the folder, because the file itself is replaced.
+        let _lock = lock::wait_for(folder);
         disk::remove_drafts(folder);
         let mut entries = self.read()?;
         change(&mut entries);

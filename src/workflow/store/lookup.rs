@@ -1,32 +1,35 @@
-//! Finds the stored setting for a problem, and tells whether it still holds.
+//! Finds the stored setting for a problem, and checks that it isn't stale.
 
 use std::path::{Path, PathBuf};
 
-use super::entry::Entry;
+use super::entry::StoreEntry;
 use super::file::{Entries, StoreFile};
 use crate::backend::Registry;
 use crate::config::experiment::{Case, Request};
 use crate::engine::LoadedExperiment;
 use crate::model::{Bindings, Error, Key, Point, Result, Value};
 
+/// The entries of a store file, together with the experiment that they are checked against.
 pub struct Lookup<'a> {
+    // RENAME loaded
     pub subject: &'a mut LoadedExperiment,
     pub entries: Entries,
 }
 
 #[derive(Debug, Clone)]
+// RENAME StoredSetting
 pub struct Answer {
-    /// The problem asked for, at the stored setting.
+    /// The point that combines the requested problem with the stored setting.
     pub point: Point,
-    pub entry: Entry,
-    /// Whether the entry is for this very problem.
+    pub entry: StoreEntry,
+    /// Whether the entry is for exactly this problem, and not for a similar one.
     pub is_exact: bool,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(subject: &'a mut LoadedExperiment, shelf: &StoreFile) -> Result<Self> {
-        if subject.experiment.layout.goal.is_none() {
-            let error = subject
+    pub fn new(loaded: &'a mut LoadedExperiment, file: &StoreFile) -> Result<Self> {
+        if loaded.experiment.layout.goal.is_none() {
+            let error = loaded
                 .experiment
                 .document
                 .root
@@ -34,7 +37,7 @@ impl<'a> Lookup<'a> {
                 .error("this experiment is a study, so it has no tuned settings");
             return Err(error.help("set `objective.minimize` or `objective.maximize`"));
         }
-        Ok(Self { entries: shelf.read()?, subject })
+        Ok(Self { entries: file.read()?, subject: loaded })
     }
 
     /// The problems that have these values, which need not be on their axes.
@@ -60,21 +63,23 @@ impl<'a> Lookup<'a> {
     }
 
     /// A hash of what runs at a point, and of what it was tuned for.
+    // RENAME code_hash
     pub fn code(&mut self, point: &Point) -> Result<Key> {
         let experiment = &self.subject.experiment;
-        let recipe = self.subject.backend.recipe(&Case::new(experiment, point.clone())?)?;
-        Ok(Key::of(&(recipe.content, &experiment.layout.goal)))
+        let fingerprint = self.subject.backend.recipe(&Case::new(experiment, point.clone())?)?;
+        Ok(Key::of(&(fingerprint.content, &experiment.layout.goal)))
     }
 
-    /// A setting as a point of a problem, if today's file still allows it there.
+    /// The point that combines a problem with a setting, if the current experiment still allows it.
     pub fn point(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
-        // What the backend offers is only a shortlist, and differs between the problems that may share a setting.
+        // The values that a backend provides for an axis are only a shortlist, and differ between problems that may
+        // share a setting. So such parameters are pinned, and need not be on their axes.
         let offered = setting.iter().filter(|(name, _)| self.subject.experiment.grid.is_offered(name));
         let pins = offered.chain(problem).map(|(name, value)| (name.clone(), value.clone())).collect();
         self.point_with(problem, setting, &pins)
     }
 
-    /// As [`point`](Self::point), where the setting need only meet the constraints.
+    /// Like [`point`](Self::point), but the setting only has to meet the constraints, and need not be on the axes.
     pub fn point_off_the_axes(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
         self.point_with(problem, setting, &setting.clone().into_iter().chain(problem.clone()).collect())
     }
@@ -91,18 +96,19 @@ impl<'a> Lookup<'a> {
     }
 
     /// The entry's point, unless the entry is stale.
-    pub fn fresh(&mut self, entry: &Entry) -> Result<Option<Point>> {
+    // RENAME point_if_current
+    pub fn fresh(&mut self, entry: &StoreEntry) -> Result<Option<Point>> {
         let Some(point) = self.point(&entry.problem, &entry.setting)? else { return Ok(None) };
         Ok((self.code(&point)? == entry.code).then_some(point))
     }
 
-    /// The problem's own entry. Where it has none, the nearest one that differs only in parameters that may be ignored.
+    /// Finds the problem's own entry, or else the nearest one that differs only in `objective.ignore` parameters.
     pub fn find(&mut self, problem: &Bindings) -> Result<Option<Answer>> {
         if let Some(entry) = self.entries.get(problem).cloned() {
             return Ok(self.fresh(&entry)?.map(|point| Answer { point, entry, is_exact: true }));
         }
         let ignorable = self.subject.experiment.objective.ignore.as_slice();
-        let distance = |entry: &Entry| {
+        let distance = |entry: &StoreEntry| {
             let gap = |(name, wanted): (&String, &Value)| match entry.problem.get(name)? {
                 stored if stored.matches(wanted) => Some(0.0),
                 stored if ignorable.contains(name) => {
@@ -113,7 +119,7 @@ impl<'a> Lookup<'a> {
             problem.iter().map(gap).sum::<Option<f64>>()
         };
         let candidates = if ignorable.is_empty() { Vec::new() } else { self.entries.sorted() };
-        let mut near: Vec<(f64, Entry)> = candidates
+        let mut near: Vec<(f64, StoreEntry)> = candidates
             .into_iter()
             .filter(|entry| !entry.exact)
             .filter_map(|entry| Some((distance(entry)?, entry.clone())))
@@ -164,29 +170,30 @@ impl Tuned {
         self
     }
 
+    /// Applies one of the experiment's profiles.
     #[must_use]
     pub fn profile(mut self, name: &str) -> Self {
         self.request.profiles.push(name.into());
         self
     }
 
-    /// A store other than the site's.
+    /// Looks in this folder instead of the site's store.
     #[must_use]
     pub fn store(self, folder: impl AsRef<Path>) -> Self {
         Self { store: Some(folder.as_ref().into()), ..self }
     }
 
-    /// `None` where the problem has no entry, or a stale one.
+    /// Returns the setting, or `None` if the problem has no entry or its entry is stale.
     pub fn find(&self) -> Result<Option<Setting>> {
         self.find_among(&Registry::default())
     }
 
-    /// As [`find`](Self::find), for an experiment whose backend the program has added.
+    /// Like [`find`](Self::find), for an experiment whose backend the program has added.
     pub fn find_among(&self, registry: &Registry) -> Result<Option<Setting>> {
-        let mut subject = LoadedExperiment::load(&self.request, registry)?;
-        let (shelf, names) =
-            (StoreFile::new(&subject.experiment, self.store.as_deref()), subject.experiment.grid.names().clone());
-        let mut lookup = Lookup::new(&mut subject, &shelf)?;
+        let mut loaded = LoadedExperiment::load(&self.request, registry)?;
+        let (file, names) =
+            (StoreFile::new(&loaded.experiment, self.store.as_deref()), loaded.experiment.grid.names().clone());
+        let mut lookup = Lookup::new(&mut loaded, &file)?;
         match &lookup.problems(&self.values)?[..] {
             [problem] => {
                 Ok(lookup.find(problem)?.map(|answer| Setting(names.iter().cloned().zip(answer.point).collect())))

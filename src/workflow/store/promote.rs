@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::entry::{Entry, Evidence, PromotionEvidence};
+use super::entry::{PromotionEvidence, SettingEvidence, StoreEntry};
 use super::file::StoreFile;
 use super::lookup::Lookup;
 use crate::engine::{
@@ -16,7 +16,7 @@ use crate::results::run::{Ranking, Run};
 pub enum Decision {
     /// The winner is stored.
     Promoted,
-    /// The incumbent stays, or is recorded.
+    /// The incumbent stays. If it is the baseline, it is stored now.
     Kept,
     /// Nothing could be stored.
     Failed,
@@ -34,33 +34,35 @@ pub struct Promotion {
 
 const STORED: &str = "stored setting";
 
-struct Contest {
+/// A problem's winner, and the setting that it has to beat.
+struct Challenge {
     problem: Bindings,
     winner: Point,
-    /// With what it is called.
+    /// The stored setting or else the baseline, with its name for messages.
     incumbent: Option<(Point, &'static str)>,
-    /// What the store held when the contest began.
-    stored: Option<Entry>,
+    /// What the store stored_point before measuring, to detect a concurrent writer.
+    stored: Option<StoreEntry>,
 }
 
-/// With `defends_off_the_axes`, a stored setting must be beaten even if this run's grid leaves it out.
-/// `folder` is asked for a place for the contests' journal.
+/// Compares each winner with its incumbent, and updates the store.
+///
+/// With `compares_off_grid`, a stored setting must be beaten even if this run's grid leaves it out. `folder` is
+/// called for the folder of the comparison's journal, if anything has to be measured.
 pub fn promote(
     run: &Run,
-    subject: &mut LoadedExperiment,
-    shelf: &StoreFile,
-    terms: ComparisonOptions,
-    defends_off_the_axes: bool,
+    loaded: &mut LoadedExperiment,
+    file: &StoreFile,
+    options: ComparisonOptions,
+    compares_off_grid: bool,
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<Vec<Promotion>> {
-    let mut lookup = Lookup::new(subject, shelf)?;
-    let (mut contests, mut promotions) = (Vec::new(), Vec::new());
+    let mut lookup = Lookup::new(loaded, file)?;
+    let (mut challenges, mut promotions) = (Vec::new(), Vec::new());
     let mut is_outdated = false;
     for problem in run.problems() {
-        let setting = Ranking::of(run)
-            .winner(problem)
-            .map(|winner| run.names().cloned().zip(run.points()[winner.point].point.iter().cloned()).collect());
+        let leader = Ranking::of(run).leader(problem).map(|point| &run.points()[point]);
+        let setting = leader.map(|leader| run.names().cloned().zip(leader.point.iter().cloned()).collect());
         let Some(winner) =
             setting.as_ref().map(|setting| lookup.point(&problem.values, setting)).transpose()?.flatten()
         else {
@@ -77,49 +79,52 @@ pub fn promote(
             continue;
         };
         let stored = lookup.entries.get(&problem.values).cloned();
-        // A stale entry's setting may well be good still, and is measured with today's code.
-        let as_point = if defends_off_the_axes { Lookup::point_off_the_axes } else { Lookup::point };
-        let held =
+        // A stale entry's setting may still be good, so it competes too, measured with the current code.
+        let as_point = if compares_off_grid { Lookup::point_off_the_axes } else { Lookup::point };
+        let stored_point =
             stored.as_ref().map(|entry| as_point(&lookup, &problem.values, &entry.setting)).transpose()?.flatten();
-        // A stale setting that won only under the old code has yet to beat anything.
-        let is_fresh =
-            held.as_ref().map(|point| lookup.code(point)).transpose()? == stored.as_ref().map(|entry| entry.code);
-        let held = held.filter(|point| is_fresh || *point != winner);
-        let won_as = Ranking::of(run).winner(problem).map(|winner| run.points()[winner.point].key);
-        is_outdated |= Some(lookup.subject.identify(winner.clone(), false)?.key) != won_as;
+        // If the winner is the stale setting itself, it has to beat the baseline again under the current code.
+        let is_current = stored_point.as_ref().map(|point| lookup.code(point)).transpose()?
+            == stored.as_ref().map(|entry| entry.code);
+        let stored_point = stored_point.filter(|point| is_current || *point != winner);
+        is_outdated |= Some(lookup.subject.identify(winner.clone(), false)?.key) != leader.map(|leader| leader.key);
         let baseline = lookup.subject.experiment.baseline_of(&problem.values)?;
-        let incumbent = held.map(|point| (point, STORED)).or(baseline.map(|point| (point, "baseline")));
-        contests.push(Contest { problem: problem.values.clone(), winner, incumbent, stored });
+        let incumbent = stored_point.map(|point| (point, STORED)).or(baseline.map(|point| (point, "baseline")));
+        challenges.push(Challenge { problem: problem.values.clone(), winner, incumbent, stored });
     }
     if is_outdated {
         observer.notice(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
     }
-    if contests.is_empty() {
+    if challenges.is_empty() {
         return Ok(promotions);
     }
-    let pair = |contest: &Contest| Pair {
-        old: contest.incumbent.clone().map(|(point, _)| point).filter(|point| *point != contest.winner),
-        new: contest.winner.clone(),
+    let pair = |challenge: &Challenge| Pair {
+        old: challenge.incumbent.clone().map(|(point, _)| point).filter(|point| *point != challenge.winner),
+        new: challenge.winner.clone(),
     };
-    let options = Options::fresh(lookup.subject.experiment.grid.clone());
-    let bouts =
-        PairedComparison { subject: lookup.subject, old: None, pairs: contests.iter().map(pair).collect(), terms }
-            .fight(&options, folder, observer)?;
+    let run_options = Options::fresh(lookup.subject.experiment.grid.clone());
+    let results = PairedComparison {
+        subject: lookup.subject,
+        old: None,
+        pairs: challenges.iter().map(pair).collect(),
+        terms: options,
+    }
+    .fight(&run_options, folder, observer)?;
     let mut changes = Vec::new();
-    for (contest, bout) in contests.iter().zip(&bouts) {
-        let promotion = decide(contest, bout, &terms);
-        changes.push((promotions.len(), contest, entry(&mut lookup, shelf, contest, bout, &promotion, &terms)?));
+    for (challenge, result) in challenges.iter().zip(&results) {
+        let promotion = decide(challenge, result, &options);
+        changes.push((promotions.len(), challenge, entry(&mut lookup, file, challenge, result, &promotion, &options)?));
         promotions.push(promotion);
     }
-    shelf.update(|entries| {
-        for (index, contest, entry) in changes {
-            let is_untouched = entries.get(&contest.problem) == contest.stored.as_ref();
-            // The stored setting was measured too, so it has failed as well, and must not be served.
+    file.update(|entries| {
+        for (index, challenge, entry) in changes {
+            let is_untouched = entries.get(&challenge.problem) == challenge.stored.as_ref();
+            // `Failed` means that both sides failed, so the stored setting no longer works and is removed.
             if is_untouched
                 && promotions[index].decision == Decision::Failed
-                && contest.incumbent.as_ref().is_some_and(|(_, name)| *name == STORED)
+                && challenge.incumbent.as_ref().is_some_and(|(_, name)| *name == STORED)
             {
-                entries.remove(&contest.problem);
+                entries.remove(&challenge.problem);
             }
             let Some(entry) = entry else { continue };
             if is_untouched {
@@ -137,18 +142,18 @@ pub fn promote(
     Ok(promotions)
 }
 
-fn speedup(judgement: &Judgement, terms: &ComparisonOptions) -> f64 {
-    judgement.ratio.map_or(f64::NAN, |ratio| if terms.rule.higher_is_better { ratio } else { 1.0 / ratio })
+fn speedup(judgement: &Judgement, options: &ComparisonOptions) -> f64 {
+    judgement.ratio.map_or(f64::NAN, |ratio| if options.rule.higher_is_better { ratio } else { 1.0 / ratio })
 }
 
-fn decide(contest: &Contest, bout: &PairResult, terms: &ComparisonOptions) -> Promotion {
-    let rival = contest.incumbent.as_ref().filter(|(point, _)| *point != contest.winner);
-    let (name, gain) = (contest.incumbent.as_ref().map_or("", |(_, name)| name), speedup(&bout.judgement, terms));
-    let (decision, reason) = match (rival, bout.judgement.verdict) {
-        _ if bout.new.is_empty() && bout.old.is_empty() => {
+fn decide(challenge: &Challenge, result: &PairResult, options: &ComparisonOptions) -> Promotion {
+    let rival = challenge.incumbent.as_ref().filter(|(point, _)| *point != challenge.winner);
+    let (name, gain) = (challenge.incumbent.as_ref().map_or("", |(_, name)| name), speedup(&result.judgement, options));
+    let (decision, reason) = match (rival, result.judgement.verdict) {
+        _ if result.new.is_empty() && result.old.is_empty() => {
             (Decision::Failed, "the winner failed when it was verified".into())
         }
-        _ if bout.new.is_empty() => {
+        _ if result.new.is_empty() => {
             (Decision::Kept, format!("the winner failed when it was verified, so the {name} stays"))
         }
         (None, _) if name.is_empty() => (Decision::Promoted, "there is no stored setting or baseline to beat".into()),
@@ -160,29 +165,36 @@ fn decide(contest: &Contest, bout: &PairResult, terms: &ComparisonOptions) -> Pr
             Decision::Kept,
             format!(
                 "in {} rounds the winner didn't prove over {}% better than the {name}",
-                bout.new.len(),
-                terms.rule.threshold * 100.0
+                result.new.len(),
+                options.rule.threshold * 100.0
             ),
         ),
     };
-    let (winner, rival) = (Some(contest.winner.clone()), rival.map(|(point, _)| point.clone()));
+    let (winner, rival) = (Some(challenge.winner.clone()), rival.map(|(point, _)| point.clone()));
     let (picked, discarded) = match decision {
         Decision::Failed => (None, winner),
         Decision::Kept if rival.is_some() => (rival, winner),
         _ => (winner, rival),
     };
-    Promotion { problem: contest.problem.clone(), decision, picked, discarded, reason, judgement: Some(bout.judgement) }
+    Promotion {
+        problem: challenge.problem.clone(),
+        decision,
+        picked,
+        discarded,
+        reason,
+        judgement: Some(result.judgement),
+    }
 }
 
-/// The entry to store, unless the one that is there stays as it is.
+/// The entry to store, or `None` if the store needs no change.
 fn entry(
     lookup: &mut Lookup<'_>,
-    shelf: &StoreFile,
-    contest: &Contest,
-    bout: &PairResult,
+    file: &StoreFile,
+    challenge: &Challenge,
+    result: &PairResult,
     promotion: &Promotion,
-    terms: &ComparisonOptions,
-) -> Result<Option<Entry>> {
+    options: &ComparisonOptions,
+) -> Result<Option<StoreEntry>> {
     let Some(picked) = &promotion.picked else { return Ok(None) };
     let code: Key = lookup.code(picked)?;
     let layout = &lookup.subject.experiment.layout;
@@ -192,24 +204,24 @@ fn entry(
             .iter()
             .cloned()
             .zip(point.iter().cloned())
-            .filter(|(name, _)| !contest.problem.contains_key(name))
+            .filter(|(name, _)| !challenge.problem.contains_key(name))
             .collect()
     };
     let own = setting(picked);
     let experiment = &lookup.subject.experiment;
     let exact = experiment.exactness()?.map_or(Ok(false), |rule| rule.holds(&experiment.grid.scope(picked)))?;
-    if contest.stored.as_ref().is_some_and(|it| it.code == code && it.setting == own && it.exact == exact) {
+    if challenge.stored.as_ref().is_some_and(|it| it.code == code && it.setting == own && it.exact == exact) {
         return Ok(None);
     }
     // More digits than these would only clutter a diff.
     let short = |number: f64| format!("{number:.4e}").parse().unwrap_or(number);
-    let readings = stats::sorted(if *picked == contest.winner { &bout.new } else { &bout.old }.iter().copied());
-    let victory = |rival: &Point| PromotionEvidence {
+    let readings = stats::sorted(if *picked == challenge.winner { &result.new } else { &result.old }.iter().copied());
+    let won = |rival: &Point| PromotionEvidence {
         rival: setting(rival).into_iter().filter(|(name, value)| own.get(name) != Some(value)).collect(),
-        speedup: short(speedup(&bout.judgement, terms)),
-        p_adjusted: short(bout.judgement.p_adjusted.unwrap_or(1.0)),
+        speedup: short(speedup(&result.judgement, options)),
+        p_adjusted: short(result.judgement.p_adjusted.unwrap_or(1.0)),
     };
-    let evidence = Evidence {
+    let evidence = SettingEvidence {
         metric: layout.goal.as_ref().map_or(&layout.watched, |goal| &goal.metric).clone(),
         median: short(stats::median(&readings).unwrap_or_default()),
         interval: stats::median_interval(&readings).map(|interval| [interval.low, interval.high].map(short)),
@@ -217,17 +229,17 @@ fn entry(
         beat: promotion
             .discarded
             .as_ref()
-            .filter(|_| bout.judgement.verdict == Verdict::Better)
-            .map(victory)
-            .filter(|victory| victory.speedup.is_finite()),
+            .filter(|_| result.judgement.verdict == Verdict::Better)
+            .map(won)
+            .filter(|won| won.speedup.is_finite()),
         date: jiff::Timestamp::now().strftime("%F").to_string(),
     };
-    Ok(Some(Entry {
-        problem: contest.problem.clone(),
+    Ok(Some(StoreEntry {
+        problem: challenge.problem.clone(),
         setting: own,
         exact,
         evidence,
         code,
-        hardware: shelf.hardware.clone(),
+        hardware: file.hardware.clone(),
     }))
 }
