@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::report::Report;
-use super::table::{self, Table};
+use super::table::{self, DataTable};
 use super::view;
 use crate::host::disk;
 use crate::model::{Error, Result};
@@ -66,7 +66,7 @@ impl OutputArguments {
         Ok(format)
     }
 
-    pub fn table(&self, table: &Table) -> Result<()> {
+    pub fn table(&self, table: &DataTable) -> Result<()> {
         let format = self.format()?;
         let bytes = match format {
             Format::T4 => {

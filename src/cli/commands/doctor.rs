@@ -2,7 +2,7 @@ use std::path::Path;
 
 use crate::backend::survey;
 use crate::cli::output::OutputArguments;
-use crate::cli::table::{Column, Table};
+use crate::cli::table::{Column, DataTable};
 use crate::config::experiment::Site;
 use crate::model::Result;
 
@@ -22,5 +22,5 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             findings.iter().map(|(_, found)| Some(found.as_ref().unwrap_or_else(|remedy| remedy).as_str())),
         ),
     ];
-    arguments.output.table(&Table { height: findings.len(), columns })
+    arguments.output.table(&DataTable::new(findings.len(), columns))
 }

@@ -5,7 +5,7 @@ use crate::cli::common::{LayerArguments, WhereArgument};
 use crate::cli::executor::Executor;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::report::Report;
-use crate::cli::table::{Column, Table};
+use crate::cli::table::{Column, DataTable};
 use crate::cli::view;
 use crate::config::experiment::{Case, Layers};
 use crate::config::grid::Grid;
@@ -88,7 +88,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             .output
             .emit(|output| output.write_all(texts.join(if arguments.count { "" } else { "\n" }).as_bytes()));
     }
-    arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
+    arguments.output.table(&DataTable::stack(&tables))
 }
 
 fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<()> {
@@ -100,11 +100,11 @@ fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<
         return Ok(());
     }
     reviews.iter().flat_map(|review| &review.notes).for_each(|note| view::warn(note));
-    let tables: Vec<Table> = reviews
+    let tables: Vec<DataTable> = reviews
         .iter()
         .map(|review| labelled(crate::cli::table::changes(review), &review.file, reviews.len() > 1))
         .collect();
-    arguments.output.table(&Table::stack(&tables.iter().collect::<Vec<_>>()))
+    arguments.output.table(&DataTable::stack(&tables))
 }
 
 /// Checks the settings of every point that is known to be measured, and of examples for a search.
@@ -124,10 +124,10 @@ fn count(subject: &mut LoadedExperiment, grid: &Grid) -> Result<u128> {
     subject.check(first).map(|_| census.points)
 }
 
-fn labelled(mut table: Table, file: &Path, among_several: bool) -> Table {
+fn labelled(table: DataTable, file: &Path, among_several: bool) -> DataTable {
     if among_several && table.column("file").is_none() {
-        let name = file.to_string_lossy();
-        table.columns.insert(0, Column::values("file", (0..table.height).map(|_| Some(&*name))));
+        let label = Column::constant("file", &file.to_string_lossy(), table.height());
+        return table.edit_columns(|columns| columns.insert(0, label));
     }
     table
 }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use crate::backend::Registry;
 use crate::cli::common::open_run;
 use crate::cli::output::OutputArguments;
-use crate::cli::table::{self, Column, Table};
-use crate::model::{Phase, Result};
+use crate::cli::table::{self, Column, DataTable};
+use crate::model::Result;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,22 +25,18 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut tables = Vec::new();
     for path in &arguments.runs {
         let run = open_run(path, registry)?;
-        let labelled = |mut table: Table| {
-            if table.column("run").is_none() && (arguments.runs.len() > 1 || mentions("run")) {
-                table
-                    .columns
-                    .push(Column::values("run", [Some(&*path.to_string_lossy())]).via(&vec![0; table.height].into()));
+        let labelled = |table: DataTable| {
+            if table.column("run").is_some() || (arguments.runs.len() == 1 && !mentions("run")) {
+                return table;
             }
-            table
+            let label = Column::constant("run", &path.to_string_lossy(), table.height());
+            table.edit_columns(|columns| columns.push(label))
         };
         if mentions("points") {
-            tables.push((
-                "points",
-                labelled(table::points(&run, &(0..run.points().len()).collect::<Vec<_>>(), Phase::Explore)?),
-            ));
+            tables.push(("points", labelled(table::points(&run)?)));
         }
         if mentions("samples") {
-            tables.push(("samples", labelled(table::samples(&run, true))));
+            tables.push(("samples", labelled(table::samples(&run, true, None))));
         }
     }
     let output = OutputArguments { wide: true, out: arguments.output.out.clone(), ..arguments.output };

@@ -7,7 +7,7 @@ use crate::cli::common::{LayerArguments, resumable, shown};
 use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::report::Report;
-use crate::cli::table::{self, Table};
+use crate::cli::table::{self, DataTable};
 use crate::cli::{Answer, view};
 use crate::config::experiment::{Layers, Site};
 use crate::engine::{self, LoadedExperiment, Options};
@@ -107,8 +107,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     let reproduction = rerun.judge(&new, &stand_ins, &unpacked.identity);
     let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
     if !output.report(|| Report::of_reproduction(&old, &reproduction))? {
-        let figures = table::figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
-        output.table(&Table::stack(&[&figures, &table::claims_again(&reproduction, crate::cli::report::evidence)]))?;
+        let figures = table::reproduced_figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
+        output.table(&DataTable::stack([
+            &figures,
+            &table::reproduced_claims(&reproduction, crate::cli::report::evidence),
+        ]))?;
         let (answer, remarks) = reproduction.conclusion();
         view::say(format!("{answer} {}", remarks.join(" ")));
     }

@@ -8,10 +8,10 @@ use crate::cli::common::{LayerArguments, WhereArgument, resumable, shown};
 use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::verdicts::PairedArguments;
-use crate::cli::{Answer, table, view};
+use crate::cli::{Answer, report, table, view};
 use crate::config::experiment::{Document, Layers};
 use crate::engine::{self, LoadedExperiment, Options, host_facts};
-use crate::model::{Error, Phase, Result, Start};
+use crate::model::{Error, Result, Start};
 use crate::results::journal::{self, Part, Shard};
 use crate::results::locate;
 use crate::results::run::{self as results, Ranking, Run};
@@ -169,15 +169,10 @@ fn conclude(folder: &Path, arguments: &Arguments) -> Result<Answer> {
         ));
     }
     if format.is_none_or(|format| format == Format::Table) {
-        let summary = view::summary(&run, view::is_colourful(&std::io::stdout()))?;
+        let summary = report::summary(&run, view::is_colourful(&std::io::stdout()))?;
         output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
     } else {
-        let everyone: Vec<usize> = (0..run.points().len()).collect();
-        let table = if run.layout().goal.is_some() {
-            table::best(&run)?
-        } else {
-            table::points(&run, &everyone, Phase::Explore)?
-        };
+        let table = if run.layout().goal.is_some() { table::best(&run)? } else { table::points(&run)? };
         OutputArguments { format, ..OutputArguments::default() }.table(&table)?;
     }
     results::quality_warnings(&run).iter().for_each(|doubt| view::warn(doubt));

@@ -1,11 +1,10 @@
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::backend::Registry;
 use crate::cli::common::{WhereArgument, open_run, warn_of_newer_claims};
 use crate::cli::output::{Format, OutputArguments};
-use crate::cli::table::{self, Table};
-use crate::model::{Error, Phase, Result};
+use crate::cli::table::{self, DataTable};
+use crate::model::{Error, Result};
 use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
 
 #[derive(clap::Args)]
@@ -48,9 +47,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         Arguments { claims: true, .. } => {
             table::claims(&Claim::all(&run).iter().collect::<Vec<_>>(), crate::cli::report::evidence)
         }
-        Arguments { reference: true, .. } => table::bearings(&run, &ReferenceCheck::all(&run)),
-        Arguments { samples: true, .. } => table::samples(&run, arguments.filter.condition.is_some()),
-        _ => table::points(&run, &(0..run.points().len()).collect::<Vec<_>>(), Phase::Explore)?,
+        Arguments { reference: true, .. } => table::reference_checks(&run, &ReferenceCheck::all(&run)),
+        Arguments { samples: true, .. } => table::samples(&run, arguments.filter.condition.is_some(), None),
+        _ => table::points(&run)?,
     };
     let kept = arguments
         .filter
@@ -61,30 +60,35 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let are_points = !(arguments.best || arguments.samples || arguments.claims || arguments.reference)
         && arguments.pareto.is_empty();
     if arguments.output.format()? == Format::T4 && are_points {
-        let points = kept.unwrap_or_else(|| (0..table.height as u32).collect());
+        let points = kept.unwrap_or_else(|| (0..table.height() as u32).collect());
         return arguments.output.emit(|output| {
             writeln!(output, "{}", crate::cli::view::t4(&run, points.iter().map(|point| *point as usize)))
         });
     }
     let table = match kept {
         _ if !arguments.pareto.is_empty() => front(&run, table, kept, &arguments.pareto)?,
-        Some(rows) if arguments.samples => table::samples(&run, false).keep_rows(&rows),
-        Some(rows) => table.keep_rows(&rows),
+        Some(rows) if arguments.samples => {
+            drop(table);
+            table::samples(&run, false, Some(&rows))
+        }
+        Some(rows) => table.take(&rows),
         None => table,
     };
     arguments.output.table(&table)
 }
 
-fn front(run: &Run, mut table: Table, kept: Option<Arc<[u32]>>, names: &[String]) -> Result<Table> {
+fn front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) -> Result<DataTable> {
     let metrics = names.iter().map(|name| run.metric(name.trim())).collect::<Result<Vec<_>>>()?;
     let points: Vec<usize> =
-        kept.map_or_else(|| (0..table.height).collect(), |rows| rows.iter().map(|row| *row as usize).collect());
-    table
-        .columns
-        .iter_mut()
-        .filter(|column| names.contains(&column.name))
-        .for_each(|column| column.role = table::Role::Estimate);
-    // A setting that the whole front shares is part of the answer.
-    run.varying().into_iter().for_each(|slot| table.columns[slot].role = table::Role::Plain);
-    Ok(table.keep_rows(&Ranking::of(run).pareto(&points, &metrics).into_iter().map(|point| point as u32).collect()))
+        kept.map_or_else(|| (0..table.height()).collect(), |rows| rows.iter().map(|row| *row as usize).collect());
+    let table = table.edit_columns(|columns| {
+        columns
+            .iter_mut()
+            .filter(|column| names.contains(&column.name))
+            .for_each(|column| column.role = table::Role::Estimate);
+        // A setting that the whole front shares is part of the answer.
+        run.varying().into_iter().for_each(|slot| columns[slot].role = table::Role::Plain);
+    });
+    Ok(table
+        .take(&Ranking::of(run).pareto(&points, &metrics).into_iter().map(|point| point as u32).collect::<Vec<_>>()))
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use crate::backend::Registry;
 use crate::cli::common::{find_run, shown};
 use crate::cli::output::{Format, OutputArguments};
-use crate::cli::table::{Column, Table};
+use crate::cli::table::{Column, DataTable};
 use crate::cli::view;
 use crate::host::lock;
 use crate::model::{Result, Status, Stopped, Value};
@@ -37,7 +37,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             column("starts", |standing| Some(standing.report.starts.into())),
             column("reason", |standing| standing.reason().map(Value::from)),
         ];
-        Table::new(standings.len(), columns)
+        DataTable::new(standings.len(), columns)
     } else {
         let mut parts = Part::all_in(&folder);
         parts.extend(journal::missing_shards(&journal::files_in(&folder)).into_iter().map(Part::Shard));
@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             }))
         };
         let states = parts.iter().map(state).collect::<Result<Vec<_>>>()?;
-        Table::new(
+        DataTable::new(
             parts.len(),
             vec![
                 Column::values("part", parts.iter().map(|part| Some(part.to_string()))),

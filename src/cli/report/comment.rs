@@ -1,7 +1,7 @@
 //! A report as Markdown of a bounded length.
 
 use super::{Block, Report, code_spans};
-use crate::cli::table::Table;
+use crate::cli::table::DataTable;
 use crate::cli::view::chart::{Chart, Form};
 use crate::cli::view::markdown::table_lines;
 use crate::cli::view::text::clipped;
@@ -117,9 +117,9 @@ fn piece(block: &Block, limit: usize) -> Piece {
         ),
         Block::Table(table) => rows(table, false, limit),
         Block::WideTable(table) => rows(table, true, limit),
-        Block::Listing(table) if table.height <= 16 => rows(table, false, limit),
+        Block::Listing(table) if table.height() <= 16 => rows(table, false, limit),
         Block::Listing(table) => {
-            let (piece, summary) = (rows(table, false, limit), count(table.height as u64, "row"));
+            let (piece, summary) = (rows(table, false, limit), count(table.height() as u64, "row"));
             Piece {
                 head: format!("<details><summary>{summary}</summary>\n\n{}", piece.head),
                 foot: "\n</details>\n",
@@ -135,13 +135,13 @@ fn piece(block: &Block, limit: usize) -> Piece {
     }
 }
 
-fn rows(table: &Table, wide: bool, limit: usize) -> Piece {
+fn rows(table: &DataTable, wide: bool, limit: usize) -> Piece {
     let ((head, rows), mut length) = (table_lines(table, wide, LONGEST_CELL), 0);
     let could_fit = |row: &String| {
         length += row.len();
         length <= limit
     };
-    Piece { head, total: table.height, ..Piece::of("row", rows.take_while(could_fit).collect()) }
+    Piece { head, total: table.height(), ..Piece::of("row", rows.take_while(could_fit).collect()) }
 }
 
 /// GitHub shows no inline SVG, so plots are drawn as for a terminal.
@@ -168,7 +168,7 @@ mod tests {
         ) {
             let section = |(height, width): &(usize, usize)| {
                 let cells = (0..*height).map(|row| Some(format!("cell{row}{}", "<".repeat(*width))));
-                Section::new("Part", [Block::Listing(Table::new(*height, vec![Column::values("c", cells)]))])
+                Section::new("Part", [Block::Listing(DataTable::new(*height, vec![Column::values("c", cells)]))])
             };
             let report = Report { title: "T".into(), context: Vec::new(), sections: tables.iter().map(section).collect() };
             let text = within(&report, limit);

@@ -1,10 +1,8 @@
 //! What the report of a comparison holds.
 
-use std::sync::Arc;
-
 use super::run::{context, experiment, failures, machine, plots, title, warnings};
 use super::{Block, Report, Section};
-use crate::cli::table::{self, Role, Table};
+use crate::cli::table::{self, DataTable, Role};
 use crate::cli::view::answer::{Answer, Tone};
 use crate::cli::view::chart::{Axis, Chart, Flag, Form, Spot};
 use crate::cli::view::choice::{Charts, form_for};
@@ -59,22 +57,22 @@ impl Report {
     }
 }
 
-fn worst_first(comparison: &Comparison) -> Table {
+fn worst_first(comparison: &Comparison) -> DataTable {
     let mut rows: Vec<u32> = (0..comparison.rows.len() as u32).collect();
     // A point that one side lacks may be a new failure, so it goes right after the regressions.
     rows.sort_by_key(|row| {
         let verdict = comparison.rows[*row as usize].1.verdict;
         (verdict != Verdict::Worse, verdict != Verdict::Missing, verdict)
     });
-    let mut table = table::comparison(comparison).keep_rows(&Arc::from(rows));
-    for column in &mut table.columns {
-        match column.name.as_str() {
-            "ratio" => column.role = Role::Estimate,
-            "ratio_low" | "ratio_high" => column.role = Role::Detail,
-            _ => {}
+    table::comparison(comparison).take(&rows).edit_columns(|columns| {
+        for column in columns {
+            match column.name.as_str() {
+                "ratio" => column.role = Role::Estimate,
+                "ratio_low" | "ratio_high" => column.role = Role::Detail,
+                _ => {}
+            }
         }
-    }
-    table
+    })
 }
 
 /// The ratios, and both sides' lines where a single number varies.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::run::{context, title};
 use super::{Block, Report, Section};
-use crate::cli::table::{self, Column, Table};
+use crate::cli::table::{self, Column, DataTable};
 use crate::cli::view::answer::{Answer, Tone};
 use crate::cli::view::units::{quantity, stretch};
 use crate::model::Result;
@@ -52,7 +52,7 @@ impl Section {
         bearings.iter().for_each(|bearing| by_metric.entry(&bearing.figure.metric).or_default().push(bearing.clone()));
         let beside = [Block::Facts(facts)]
             .into_iter()
-            .chain(by_metric.values().map(|bearings| Block::Table(table::bearings(run, bearings))));
+            .chain(by_metric.values().map(|bearings| Block::Table(table::reference_checks(run, bearings))));
         [
             Self::new("Claims", verdicts(Claim::all(run).iter().map(|claim| (claim, String::new())))),
             Self::new("Reference", beside.filter(|_| !bearings.is_empty())),
@@ -101,7 +101,7 @@ impl Report {
         reproduction.figures.iter().for_each(|figure| by_metric.entry(figure.metric).or_default().push(figure));
         let listing = |mut figures: Vec<&Figure>| {
             figures.sort_by_key(|figure| std::cmp::Reverse(figure.verdict));
-            Block::Listing(table::figures(run, &figures))
+            Block::Listing(table::reproduced_figures(run, &figures))
         };
         let aside = |(now, then): &(Claim, Option<Claim>)| {
             let earlier = then.as_ref().filter(|then| then.holds != now.holds || now.holds != Some(true));
@@ -117,7 +117,7 @@ impl Report {
             Section::new("", [Block::Answer(Answer { tone, headline: headline.into(), remarks })]),
             Section::new(
                 "Differences",
-                (!differences.is_empty()).then(|| Block::WideTable(Table::new(differences.len(), columns))),
+                (!differences.is_empty()).then(|| Block::WideTable(DataTable::new(differences.len(), columns))),
             ),
             Section::new("Figures", by_metric.into_values().map(listing)),
             Section::new("Claims", verdicts(reproduction.claims.iter().map(|pair| (&pair.0, aside(pair))))),

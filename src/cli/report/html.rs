@@ -2,7 +2,7 @@
 
 use super::markup::Markup;
 use super::{Block, Report, code_spans, rows, svg};
-use crate::cli::table::Table;
+use crate::cli::table::DataTable;
 use crate::cli::view::answer::Answer;
 use crate::cli::view::choice::Charts;
 use crate::cli::view::count;
@@ -72,10 +72,10 @@ fn block(page: &mut Markup, block: &Block, room: usize) {
                 page.leaf("dd", &[], &clipped(fact, LONGEST_TEXT));
             }
         }),
-        Block::Table(table) if table.height == 1 => tiles(page, table),
-        Block::Table(table) => rows::Rows { table, wide: false, is_searchable: false }.write(page, room),
-        Block::Listing(table) => rows::Rows { table, wide: false, is_searchable: true }.write(page, room),
-        Block::WideTable(table) => rows::Rows { table, wide: true, is_searchable: false }.write(page, room),
+        Block::Table(table) if table.height() == 1 => tiles(page, table),
+        Block::Table(table) => rows::Rows::new(table, false, false).write(page, room),
+        Block::Listing(table) => rows::Rows::new(table, false, true).write(page, room),
+        Block::WideTable(table) => rows::Rows::new(table, true, false).write(page, room),
         Block::Plots(charts) => plots(page, charts),
     }
 }
@@ -91,14 +91,15 @@ fn answer(page: &mut Markup, Answer { tone, headline, remarks }: &Answer) {
 }
 
 /// A lone row, which wraps where a table would scroll.
-fn tiles(page: &mut Markup, table: &Table) {
+fn tiles(page: &mut Markup, table: &DataTable) {
     page.element("dl", &[("class", &"tiles")], |page| {
+        let columns = table.columns();
         for place in shown_columns(table, false) {
             page.element("div", &[("class", &"card")], |page| {
-                page.leaf("dt", &[], &table.columns[place].name);
+                page.leaf("dt", &[], &columns[place].name);
                 page.element("dd", &[], |page| {
-                    page.text(&clipped(&readable(&table.columns[place], 0), LONGEST_TEXT));
-                    page.leaf("small", &[], &margin(table, place, 0));
+                    page.text(&clipped(&readable(&columns[place], 0), LONGEST_TEXT));
+                    page.leaf("small", &[], &margin(&columns, place, 0));
                 });
             });
         }

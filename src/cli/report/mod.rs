@@ -10,10 +10,12 @@ mod private;
 mod review;
 mod rows;
 mod run;
+mod summary;
 mod svg;
 
 pub use self::findings::evidence;
-use super::table::Table;
+pub use self::summary::summary;
+use super::table::DataTable;
 use super::view::answer::Answer;
 use super::view::chart::Chart;
 use super::view::choice::Charts;
@@ -43,11 +45,11 @@ pub enum Block {
     Warning(String),
     Facts(Vec<(String, String)>),
     /// The gist of a table. Put the rows that matter first, since Markdown may leave out the last.
-    Table(Table),
+    Table(DataTable),
     /// The same for a table to search, which a page gives a filter and a comment folds away.
-    Listing(Table),
+    Listing(DataTable),
     /// Every column of a table.
-    WideTable(Table),
+    WideTable(DataTable),
     Plots(Charts),
 }
 
@@ -89,4 +91,37 @@ fn code_spans(text: &str) -> Vec<(&str, bool)> {
         return vec![(text, false)];
     }
     stretches.into_iter().zip([false, true].into_iter().cycle()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::view::chart::{Axis, Form, Spot};
+    use crate::model::{Bindings, Metric};
+    use crate::results::run::Estimate;
+
+    #[test]
+    fn figures_from_elsewhere_are_marked_where_they_belong() {
+        let point =
+            |size: f64, scheme: &str| Bindings::from([("n".into(), size.into()), ("scheme".into(), scheme.into())]);
+        let figures = [(point(2.0, "hll"), 40.0), (point(1.0, "waf"), 50.0), (point(9.0, "hll"), 60.0)];
+        let report = |form| {
+            let spot = Spot { figure: Ok(Estimate { value: 1.0, interval: None }), flag: None };
+            let cells = [((0, 0), spot), ((1, 0), spot)].into();
+            let chart = Chart::new(Metric::time(), form, Axis::counting("n", 2), None, cells);
+            let shown = vec![Chart { fixed: [("scheme".into(), "hll".into())].into(), ..chart }];
+            let sections = vec![Section::new("Plots", [Block::Plots(Charts { shown, left_out: 0 })])];
+            let mut report = Report { title: "T".into(), context: Vec::new(), sections };
+            for chart in report.charts_mut() {
+                chart.mark("paper", figures.iter().map(|(point, figure)| (point, *figure)));
+                assert_eq!(chart.guides[0].values, [((1, 0), 40.0)]);
+            }
+            report
+        };
+        for form in [Form::Lines, Form::Bars] {
+            assert_eq!(report(form).html().matches(r#"class="reference""#).count(), 1);
+            // The mark, and its key.
+            assert_eq!(report(form).markdown().matches('◇').count(), 2);
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use console::style;
 
 use super::{Block, Report, Section};
-use crate::cli::table::Table;
+use crate::cli::table::DataTable;
 use crate::cli::view::{count, printable, text_table};
 
 impl Report {
@@ -22,11 +22,11 @@ fn heading(text: &str, colour: bool) -> String {
 impl Section {
     /// `None` if it is empty.
     pub fn text(self, most_rows: usize, colour: bool) -> Option<String> {
-        let rows = |table: Table, wide: bool| {
-            let (shown, left) = (table.height.min(most_rows), table.height.saturating_sub(most_rows));
+        let rows = |table: DataTable, wide: bool| {
+            let left = table.height().saturating_sub(most_rows);
             let rest =
                 (left > 0).then(|| format!("… and {} more; `--format csv` gives all\n", count(left as u64, "row")));
-            text_table(&table.keep_rows(&(0..shown as u32).collect()), wide) + &rest.unwrap_or_default()
+            text_table(&table.head(most_rows), wide) + &rest.unwrap_or_default()
         };
         let line = |text: &str| printable(text) + "\n";
         let block = |block| match block {

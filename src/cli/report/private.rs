@@ -52,11 +52,9 @@ impl Privacy {
                     prose(fact);
                 }),
                 Block::Table(table) | Block::Listing(table) | Block::WideTable(table) => {
-                    for column in &mut table.columns {
-                        // A setting that is spelled like the user, such as `max`, must stay what it is.
-                        let is_prose = column.name == "reason" || column.name.ends_with("host");
-                        column.values_mut().for_each(|value| self.clean_value(value, is_prose));
-                    }
+                    // A setting that is spelled like the user, such as `max`, must stay what it is.
+                    table
+                        .edit_values(|name, value| self.clean_value(value, name == "reason" || name.ends_with("host")));
                 }
                 Block::Plots(_) => {}
             }

@@ -1,7 +1,7 @@
 //! What a change to an experiment means.
 
 use super::{Block, Report, Section};
-use crate::cli::table::{self, Column, Table};
+use crate::cli::table::{self, Column, DataTable};
 use crate::cli::view::answer::{Answer, Tone};
 use crate::cli::view::units::thousands;
 use crate::cli::view::{count, duration};
@@ -43,7 +43,7 @@ fn sections(review: &Review) -> Vec<Section> {
             column("old", |row| row.old.as_deref()),
             column("new", |row| row.new.as_deref()),
         ];
-        (!rows.is_empty()).then(|| Block::WideTable(Table::new(rows.len(), columns)))
+        (!rows.is_empty()).then(|| Block::WideTable(DataTable::new(rows.len(), columns)))
     };
     let sources = review.sources.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
     let stale = review.stale.iter().map(|stale| {

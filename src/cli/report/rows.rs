@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::markup::Markup;
 use super::{Block, Report};
-use crate::cli::table::{Cell, Table};
+use crate::cli::table::{Cell, Column, DataTable};
 use crate::cli::view::answer::Tone;
 use crate::cli::view::count;
 use crate::cli::view::text::{clipped, is_numeric, margin, readable, shown_columns};
@@ -21,15 +21,16 @@ const ROOM: usize = 7_300_000;
 const ZERO: u8 = b'?';
 
 pub struct Rows<'t> {
-    pub table: &'t Table,
-    pub wide: bool,
-    pub is_searchable: bool,
+    table: &'t DataTable,
+    columns: Vec<Column>,
+    wide: bool,
+    is_searchable: bool,
 }
 
 /// For each block of a report, the bytes that it may take: by its share of the rows, above a floor for small tables.
 pub fn rooms(report: &Report) -> Vec<usize> {
     let height = |block: &Block| match block {
-        Block::Table(table) | Block::Listing(table) | Block::WideTable(table) => table.height,
+        Block::Table(table) | Block::Listing(table) | Block::WideTable(table) => table.height(),
         _ => 0,
     };
     let heights: Vec<usize> = report.sections.iter().flat_map(|section| &section.blocks).map(height).collect();
@@ -52,7 +53,11 @@ fn coded(texts: impl Iterator<Item = String>) -> (IndexSet<String>, String) {
     (distinct, packed(places.into_iter(), width))
 }
 
-impl Rows<'_> {
+impl<'t> Rows<'t> {
+    pub fn new(table: &'t DataTable, wide: bool, is_searchable: bool) -> Self {
+        Self { table, columns: table.columns(), wide, is_searchable }
+    }
+
     pub fn write(&self, page: &mut Markup, room: usize) {
         let (table, places) = (self.table, shown_columns(self.table, self.wide));
         let (height, data) = self.data(&places, room);
@@ -75,8 +80,8 @@ impl Rows<'_> {
         if height > PAGE {
             page.fixed(r#"<noscript><p class="text">The other rows need JavaScript.</p></noscript>"#);
         }
-        if height < table.height {
-            let (kept, all) = (thousands(height as u64), count(table.height as u64, "row"));
+        if height < table.height() {
+            let (kept, all) = (thousands(height as u64), count(table.height() as u64, "row"));
             page.leaf(
                 "p",
                 &[("class", &"text")],
@@ -86,26 +91,26 @@ impl Rows<'_> {
     }
 
     fn text(&self, place: usize, row: usize) -> String {
-        clipped(&readable(&self.table.columns[place], row), LONGEST_CELL)
+        clipped(&readable(&self.columns[place], row), LONGEST_CELL)
     }
 
     fn margin(&self, place: usize, row: usize) -> String {
-        if self.wide { String::new() } else { margin(self.table, place, row) }
+        if self.wide { String::new() } else { margin(&self.columns, place, row) }
     }
 
     fn tone(&self, place: usize, text: &str) -> Option<&'static str> {
-        let is_judgement = ["status", "verdict"].contains(&self.table.columns[place].name.as_str());
+        let is_judgement = ["status", "verdict"].contains(&self.columns[place].name.as_str());
         (is_judgement && !text.is_empty()).then(|| Tone::of_word(text).name())
     }
 
     fn class(&self, place: usize) -> &'static str {
-        let (column, height) = (&self.table.columns[place], self.table.height);
+        let (column, height) = (&self.columns[place], self.table.height());
         let is_long =
             |row| matches!(column.cell(row), Cell::Value(value) if value.as_str().is_some_and(|text| text.len() > 40));
-        match is_numeric(column, height) {
+        match is_numeric(column) {
             true if (0..height).any(|row| !self.margin(place, row).is_empty()) => "number estimate",
             true => "number",
-            false if column.name == "verdict" && place + 1 == self.table.columns.len() => "pinned",
+            false if column.name == "verdict" && place + 1 == self.columns.len() => "pinned",
             false if (0..height).any(is_long) => "long",
             false => "",
         }
@@ -114,7 +119,7 @@ impl Rows<'_> {
     fn head(&self, page: &mut Markup, places: &[usize]) {
         for place in places {
             page.element("th", &[("scope", &"col"), ("class", &self.class(*place))], |page| {
-                page.leaf("button", &[], &self.table.columns[*place].name);
+                page.leaf("button", &[], &self.columns[*place].name);
             });
         }
     }
@@ -142,7 +147,7 @@ impl Rows<'_> {
 
     /// As many of the first rows as fit `room`, and their number.
     fn data(&self, places: &[usize], room: usize) -> (usize, Json) {
-        let mut height = self.table.height;
+        let mut height = self.table.height();
         loop {
             let columns: Vec<Json> = places.par_iter().map(|place| self.column(*place, height)).collect();
             let data = json!({ "height": height, "page": PAGE, "columns": columns });
@@ -156,7 +161,7 @@ impl Rows<'_> {
     }
 
     fn column(&self, place: usize, height: usize) -> Json {
-        let column = &self.table.columns[place];
+        let column = &self.columns[place];
         let (texts, codes) = coded((0..height).map(|row| self.text(place, row)));
         let (margins, margin_codes) = coded((0..height).map(|row| self.margin(place, row)));
         let tones: Vec<_> = texts.iter().map_while(|text| self.tone(place, text)).collect();
@@ -176,13 +181,12 @@ impl Rows<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::table::Column;
 
     #[test]
     fn a_table_beyond_its_room_says_how_many_rows_it_keeps() {
-        let table = Table::new(5_000, vec![Column::values("name", (0..5_000).map(|row| Some(format!("<{row}>"))))]);
+        let table = DataTable::new(5_000, vec![Column::values("name", (0..5_000).map(|row| Some(format!("<{row}>"))))]);
         let mut page = Markup::default();
-        Rows { table: &table, wide: false, is_searchable: true }.write(&mut page, 10_000);
+        Rows::new(&table, false, true).write(&mut page, 10_000);
         let page = page.finish();
         let kept = page.matches("\\u003c").count();
         assert!(kept > PAGE && page.len() < 15_000, "{kept} rows in {} bytes", page.len());

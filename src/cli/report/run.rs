@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::{Block, Report, Section};
 use crate::backend;
-use crate::cli::table::{self, Cell, Column, Table};
+use crate::cli::table::{self, Cell, Column, DataTable};
 use crate::cli::view::answer::{Answer, winners};
 use crate::cli::view::choice::{Charts, Chooser};
 use crate::cli::view::count;
@@ -25,13 +25,13 @@ impl Report {
         let mut opening = vec![Block::Answer(Answer::of_run(run, &outliers))];
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
-        sections.extend(winners(run).map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
         sections.extend(Section::of_findings(run));
-        let points = table::overview(run);
+        let points = table::points_summary(run)?;
         sections.extend([
             Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
             Section::new("Failures", failures(&[("", run)])),
-            Section::new("Points", (points.height > 0).then(|| listing(run, points)).into_iter().flatten()),
+            Section::new("Points", (points.height() > 0).then(|| listing(run, points)).into_iter().flatten()),
             Section::new("Experiment", [Block::Facts(experiment(run))]),
             Section::new("Machine", [Block::Facts(machine(run))]),
         ]);
@@ -79,7 +79,7 @@ pub(super) fn plots(charts: Charts) -> Option<Block> {
 }
 
 /// When tuning, each problem's best points come first.
-fn listing(run: &Run, points: Table) -> [Block; 2] {
+fn listing(run: &Run, points: DataTable) -> [Block; 2] {
     let explanation = "Each figure is a median, ± the larger half of its 95% interval, which needs 6 samples.";
     let objective = run.objective().filter(|_| run.is_tuning());
     let Some((figures, better)) =
@@ -88,12 +88,12 @@ fn listing(run: &Run, points: Table) -> [Block; 2] {
         return [Block::Text(explanation.into()), Block::Listing(points)];
     };
     let loss = |row: u32| figures.cell(row as usize).as_f64().map_or(f64::INFINITY, |median| better.loss(median));
-    let mut rows: Vec<u32> = (0..points.height as u32).collect();
+    let mut rows: Vec<u32> = (0..points.height() as u32).collect();
     let problem = |row: u32| run.points()[row as usize].problem;
     rows.sort_by(|a, b| problem(*a).cmp(&problem(*b)).then(loss(*a).total_cmp(&loss(*b))));
     let explanation =
         format!("{explanation} These are the samples taken while exploring; fresh ones decide the winners.");
-    [Block::Text(explanation), Block::Listing(points.keep_rows(&rows.into()))]
+    [Block::Text(explanation), Block::Listing(points.take(&rows))]
 }
 
 /// A row for each reason: faults first, and among them the commonest.
@@ -124,8 +124,8 @@ pub(super) fn failures(runs: &[(&str, &Run)]) -> Option<Block> {
         Column::values("points", kinds.values().map(|(number, _)| Some(*number))),
         Column::values("at", kinds.values().map(|(_, examples)| filled(&examples.join("; ")))),
     ];
-    columns.retain(|column| (0..kinds.len()).any(|row| column.cell(row) != Cell::Missing));
-    (!kinds.is_empty()).then(|| Block::WideTable(Table::new(kinds.len(), columns)))
+    columns.retain(|column| column.cells().any(|cell| cell != Cell::Missing));
+    (!kinds.is_empty()).then(|| Block::WideTable(DataTable::new(kinds.len(), columns)))
 }
 
 fn facts(pairs: impl IntoIterator<Item = (&'static str, String)>) -> Vec<(String, String)> {

@@ -1,11 +1,14 @@
-//! A review as a table.
+//! Tables of what has changed in an experiment since an earlier revision.
 
 use indexmap::IndexSet;
 
-use super::{Column, Role, Table, param_column_name};
+use super::column::{Column, Role};
+use super::frame::DataTable;
+use super::points::param_column_name;
 use crate::workflow::review::{Change, Review};
 
-pub fn point_changes(review: &Review) -> Table {
+/// A row for each point that was added, removed or changed.
+pub fn point_changes(review: &Review) -> DataTable {
     let points = &review.points;
     let names: IndexSet<&String> = points.iter().flat_map(|point| point.params.keys()).collect();
     let kind = |change: &Change| match change {
@@ -25,11 +28,11 @@ pub fn point_changes(review: &Review) -> Table {
     let mut columns: Vec<Column> = names.into_iter().map(param).collect();
     columns.push(Column::values("change", points.iter().map(|point| Some(kind(&point.change)))));
     columns.push(Column::values("detail", points.iter().map(|point| aspects(&point.change))));
-    Table::new(points.len(), columns)
+    DataTable::new(points.len(), columns)
 }
 
-/// The points, then a row for each setting, source and publication.
-pub fn changes(review: &Review) -> Table {
+/// The rows of [`point_changes`], then one for each changed setting, changed source file and stale publication.
+pub fn changes(review: &Review) -> DataTable {
     let value = |value: &Option<String>| value.clone().unwrap_or_else(|| "nothing".into());
     let settings = review
         .settings
@@ -40,8 +43,8 @@ pub fn changes(review: &Review) -> Table {
         review.stale.iter().map(|stale| ("stale", format!("{}: {}", stale.folder.display(), stale.reasons.join("; "))));
     let (kinds, details): (Vec<_>, Vec<_>) =
         settings.chain(sources).chain(stale).map(|(kind, detail)| (Some(kind), Some(detail))).unzip();
-    Table::stack(&[
+    DataTable::stack([
         &point_changes(review),
-        &Table::new(kinds.len(), vec![Column::values("change", kinds), Column::values("detail", details)]),
+        &DataTable::new(kinds.len(), [Column::values("change", kinds), Column::values("detail", details)]),
     ])
 }

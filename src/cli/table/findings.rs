@@ -1,12 +1,15 @@
-//! Claims, reference figures and reproductions as tables.
+//! Tables of claims, reference checks and reproductions.
 
-use super::{Column, RATIO, Role, Table, setting_columns};
+use super::column::{Column, Role};
+use super::frame::DataTable;
+use super::points::setting_columns;
+use super::verdicts::RATIO;
 use crate::model::describe_bindings;
 use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
 use crate::workflow::published::{Figure, Reproduction};
 
-/// `evidence` puts a claim's figures into words.
-pub fn claims(claims: &[&Claim], evidence: fn(&Claim) -> String) -> Table {
+/// A row for each claim. `evidence` describes the figures behind a claim's verdict.
+pub fn claims(claims: &[&Claim], evidence: fn(&Claim) -> String) -> DataTable {
     let column = |name: &str, text: &dyn Fn(&Claim) -> String| {
         Column::values(name, claims.iter().map(|claim| Some(text(claim))))
     };
@@ -16,7 +19,7 @@ pub fn claims(claims: &[&Claim], evidence: fn(&Claim) -> String) -> Table {
         column("statement", &|claim| claim.text.clone()),
         column("evidence", &evidence),
     ];
-    Table::new(claims.len(), columns)
+    DataTable::new(claims.len(), columns)
 }
 
 /// The unit that all of these metrics have, if they share one.
@@ -25,27 +28,28 @@ fn shared_unit<'r>(mut units: impl Iterator<Item = Option<&'r str>>) -> Option<&
     first.filter(|_| units.all(|unit| unit == first))
 }
 
-pub fn bearings(run: &Run, bearings: &[ReferenceCheck<'_>]) -> Table {
-    let unit = shared_unit(bearings.iter().map(|bearing| Ranking::of(run).unit(&bearing.figure.metric)));
+/// A row for each reference figure, beside the measured one.
+pub fn reference_checks(run: &Run, checks: &[ReferenceCheck<'_>]) -> DataTable {
+    let unit = shared_unit(checks.iter().map(|check| Ranking::of(run).unit(&check.figure.metric)));
     let numbers = |name: &str, part: fn(&ReferenceCheck<'_>) -> Option<f64>| {
-        Column::numbers(name, bearings.iter().map(part)).unit(unit)
+        Column::numbers(name, checks.iter().map(part)).unit(unit)
     };
     let columns = vec![
-        Column::values("at", bearings.iter().map(|bearing| Some(describe_bindings(&bearing.figure.at)))),
-        Column::values("metric", bearings.iter().map(|bearing| Some(bearing.figure.metric.as_str()))),
-        numbers("measured", |bearing| Some(bearing.measured?.value)).role(Role::Estimate),
-        numbers("measured_low", |bearing| Some(bearing.measured?.interval?.low)).role(Role::Detail),
-        numbers("measured_high", |bearing| Some(bearing.measured?.interval?.high)).role(Role::Detail),
-        numbers("reference", |bearing| Some(bearing.figure.value)),
-        numbers("ratio", |bearing| Some(bearing.measured?.value / bearing.figure.value)).unit(Some("×")),
-        Column::values("verdict", bearings.iter().map(|bearing| Some(bearing.verdict))),
-        Column::values("note", bearings.iter().map(|bearing| bearing.figure.note.as_deref())),
+        Column::values("at", checks.iter().map(|check| Some(describe_bindings(&check.figure.at)))),
+        Column::values("metric", checks.iter().map(|check| Some(check.figure.metric.as_str()))),
+        numbers("measured", |check| Some(check.measured?.value)).role(Role::Estimate),
+        numbers("measured_low", |check| Some(check.measured?.interval?.low)).role(Role::Detail),
+        numbers("measured_high", |check| Some(check.measured?.interval?.high)).role(Role::Detail),
+        numbers("reference", |check| Some(check.figure.value)),
+        numbers("ratio", |check| Some(check.measured?.value / check.figure.value)).unit(Some("×")),
+        Column::values("verdict", checks.iter().map(|check| Some(check.verdict))),
+        Column::values("note", checks.iter().map(|check| check.figure.note.as_deref())),
     ];
-    Table::new(bearings.len(), columns)
+    DataTable::new(checks.len(), columns)
 }
 
-/// Some of a reproduction's figures. `run` is the published one.
-pub fn figures(run: &Run, figures: &[&Figure]) -> Table {
+/// A row for each of `figures`, comparing its published and reproduced values. `run` is the published run.
+pub fn reproduced_figures(run: &Run, figures: &[&Figure]) -> DataTable {
     let unit = shared_unit(figures.iter().map(|figure| run.metrics()[figure.metric].unit.as_deref()));
     let numbers = |name: &str, unit, part: fn(&Figure) -> Option<f64>| {
         Column::numbers(name, figures.iter().map(|figure| part(figure))).unit(unit)
@@ -55,7 +59,7 @@ pub fn figures(run: &Run, figures: &[&Figure]) -> Table {
         run.layout().params.len(),
         figures.iter().map(|figure| &run.points()[figure.point].point),
     );
-    let own = [
+    let figure_columns = [
         Column::values("metric", figures.iter().map(|figure| Some(run.metrics()[figure.metric].name.as_str()))),
         numbers("old", unit, |figure| Some(figure.published)),
         numbers("new", unit, |figure| figure.measured),
@@ -64,20 +68,18 @@ pub fn figures(run: &Run, figures: &[&Figure]) -> Table {
         numbers("ratio_high", Some(RATIO), |figure| Some(figure.interval?.high)),
         Column::values("verdict", figures.iter().map(|figure| Some(figure.verdict.name()))),
     ];
+    // These names are taken by this table, or by the table of claims that is stacked under it.
     let clashing = columns
         .iter_mut()
         .filter(|column| ["metric", "claim", "published", "statement", "evidence"].contains(&column.name.as_str()));
     clashing.for_each(|column| column.name.insert_str(0, "param_"));
-    columns.extend(own);
-    Table::new(figures.len(), columns)
+    columns.extend(figure_columns);
+    DataTable::new(figures.len(), columns)
 }
 
 /// A reproduction's claims, each with its published verdict.
-pub fn claims_again(reproduction: &Reproduction, evidence: fn(&Claim) -> String) -> Table {
-    let mut table = claims(&reproduction.claims.iter().map(|(claim, _)| claim).collect::<Vec<_>>(), evidence);
-    table.columns.insert(
-        2,
-        Column::values("published", reproduction.claims.iter().map(|(_, then)| then.as_ref().map(Claim::verdict))),
-    );
-    table
+pub fn reproduced_claims(reproduction: &Reproduction, evidence: fn(&Claim) -> String) -> DataTable {
+    let table = claims(&reproduction.claims.iter().map(|(claim, _)| claim).collect::<Vec<_>>(), evidence);
+    let verdicts = reproduction.claims.iter().map(|(_, published)| published.as_ref().map(Claim::verdict));
+    table.edit_columns(|columns| columns.insert(2, Column::values("published", verdicts)))
 }

@@ -1,125 +1,133 @@
-//! The bridge to Polars.
+//! The table type: a Polars data frame, plus what a view needs to know about each column.
 
-use polars::prelude::{self as pl, DataFrame, DataType, IntoLazy, NamedFrom, PolarsError, Series, col};
-use polars::sql::SQLContext;
+use std::sync::Arc;
 
-use super::{Cell, Column, Table};
-use crate::model::{Error, Result, Value};
+use indexmap::{IndexMap, IndexSet};
+use polars::functions::concat_df_diagonal;
+use polars::prelude::{ChunkApply, DataFrame, IntoColumn};
 
-/// What [`aggregate`] gives for each metric, in this order.
-pub const AGGREGATES: [&str; 4] = ["mean", "stdev", "min", "max"];
+use super::column::{Array, Column, Dictionary, Role};
+use crate::model::Value;
 
-fn internal(error: PolarsError) -> Error {
-    Error::machine(format!("can't build the table: {error}"))
+#[derive(Debug, Clone, Default)]
+pub struct DataTable {
+    frame: DataFrame,
+    /// One entry for each column of `frame`.
+    metadata: Vec<Metadata>,
 }
 
-/// For each metric, its [`AGGREGATES`] for each of `groups` groups. `group` has the group of each reading.
-pub fn aggregate(groups: usize, group: Vec<u32>, metrics: Vec<Vec<f64>>) -> Result<Vec<[Vec<Option<f64>>; 4]>> {
-    let count = metrics.len();
-    let mut keys = Series::new("group".into(), group);
-    keys.set_sorted_flag(polars::series::IsSorted::Ascending);
-    let mut columns = vec![pl::Column::from(keys)];
-    let mut expressions = Vec::new();
-    for (index, readings) in metrics.into_iter().enumerate() {
-        let name = index.to_string();
-        columns.push(numbers_to_series(&name, readings).into());
-        let all = [col(&name).mean(), col(&name).std(1), col(&name).min(), col(&name).max()];
-        expressions.extend(
-            all.into_iter().zip(AGGREGATES).map(|(expression, suffix)| expression.alias(format!("{name}_{suffix}"))),
-        );
+#[derive(Debug, Clone)]
+struct Metadata {
+    unit: Option<String>,
+    role: Role,
+    /// With a dictionary, the frame's column holds `u32` codes. Without one, it holds `f64` numbers.
+    dictionary: Option<Dictionary>,
+}
+
+impl DataTable {
+    /// Every column must have `height` rows. A repeated name gets a number, as in `time_2`.
+    pub fn new(height: usize, columns: impl IntoIterator<Item = Column>) -> Self {
+        let mut taken = IndexSet::new();
+        let split = |Column { name, unit, role, array }| {
+            let mut names = std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}_{number}")));
+            let name = names.find(|name| taken.insert(name.clone())).unwrap_or_default().into();
+            let (column, dictionary) = match array {
+                Array::Numbers(numbers) => (numbers.with_name(name).into_column(), None),
+                Array::Codes(codes, dictionary) => (codes.with_name(name).into_column(), Some(dictionary)),
+            };
+            (column, Metadata { unit, role, dictionary })
+        };
+        let (columns, metadata) = columns.into_iter().map(split).unzip();
+        Self { frame: DataFrame::new(height, columns).expect("the columns have the table's height"), metadata }
     }
-    let summarise = || {
-        let frame = DataFrame::new_infer_height(columns)?.lazy().group_by([col("group")]).agg(expressions).collect()?;
-        let places: Vec<u32> = frame.column("group")?.u32()?.into_no_null_iter().collect();
-        let mut summaries = vec![std::array::from_fn(|_| vec![None; groups]); count];
-        for (column, spread) in frame.columns()[1..].iter().zip(summaries.iter_mut().flatten()) {
-            places.iter().zip(column.f64()?.iter()).for_each(|(place, value)| spread[*place as usize] = value);
+
+    /// Puts the tables one under another, matching their columns by name. Units and roles are dropped.
+    pub fn stack<'t>(tables: impl IntoIterator<Item = &'t Self> + Clone) -> Self {
+        // A column that is dictionary-encoded in any of the tables gets one dictionary for all of them.
+        let mut dictionaries: IndexMap<String, Option<Vec<Option<Value>>>> = IndexMap::new();
+        for column in tables.clone().into_iter().flat_map(Self::columns) {
+            let is_encoded = !column.holds_numbers();
+            let dictionary = dictionaries.entry(column.name).or_default();
+            *dictionary = dictionary.take().or(is_encoded.then(Vec::new));
         }
-        Ok(summaries)
-    };
-    summarise().map_err(internal)
-}
-
-fn numbers_to_series(name: &str, numbers: Vec<f64>) -> Series {
-    if numbers.iter().any(|number| number.is_nan()) {
-        return Series::new(
-            name.into(),
-            numbers.into_iter().map(|number| (!number.is_nan()).then_some(number)).collect::<Vec<_>>(),
-        );
-    }
-    Series::new(name.into(), numbers)
-}
-
-fn to_series(column: &Column, height: usize) -> Series {
-    let cells = || (0..height).map(|row| column.cell(row));
-    let values = || cells().map(|cell| if let Cell::Value(value) = cell { Some(value) } else { None });
-    let all = |test: fn(&Value) -> bool| values().flatten().next().is_some() && values().flatten().all(test);
-    let name = column.name.as_str().into();
-    if all(|value| matches!(value, Value::Bool(_))) {
-        Series::new(name, values().map(|value| value.map(|value| *value == Value::Bool(true))).collect::<Vec<_>>())
-    } else if all(|value| matches!(value, Value::Int(_))) {
-        Series::new(
-            name,
-            values()
-                .map(|value| if let Some(Value::Int(whole)) = value { Some(*whole) } else { None })
-                .collect::<Vec<_>>(),
-        )
-    } else if column.holds_numbers() || all(|value| value.as_f64().is_some()) {
-        numbers_to_series(&column.name, cells().map(|cell| cell.as_f64().unwrap_or(f64::NAN)).collect())
-    } else {
-        Series::new(name, values().map(|value| value.map(Value::to_string)).collect::<Vec<_>>())
-    }
-}
-
-fn to_frame(table: &Table) -> Result<DataFrame> {
-    DataFrame::new(table.height, table.columns.iter().map(|column| to_series(column, table.height).into()).collect())
-        .map_err(internal)
-}
-
-fn from_column(column: &pl::Column) -> Result<Column, PolarsError> {
-    let name = column.name().as_str();
-    Ok(match column.dtype() {
-        DataType::Boolean => Column::values(name, column.bool()?.iter().map(|flag| flag.map(Value::Bool))),
-        DataType::String => Column::values(name, column.str()?.iter()),
-        kind if kind.is_integer() => {
-            Column::values(name, column.cast(&DataType::Int64)?.i64()?.iter().map(|whole| whole.map(Value::Int)))
+        let mut recode = |mut column: Column| {
+            if let Some(merged) = &mut dictionaries[&column.name] {
+                if column.holds_numbers() {
+                    column = Column::values(&column.name, column.cells().map(|cell| cell.to_value()));
+                }
+                if let Array::Codes(codes, dictionary) = &mut column.array {
+                    let offset = merged.len() as u32;
+                    *codes = codes.apply_values(|code| code + offset);
+                    merged.extend_from_slice(dictionary);
+                }
+            }
+            column
+        };
+        let recoded = |table: &Self| Self::new(table.height(), table.columns().into_iter().map(&mut recode)).frame;
+        let frames: Vec<DataFrame> = tables.into_iter().map(recoded).collect();
+        if frames.is_empty() {
+            return Self::default();
         }
-        kind if kind.is_numeric() => Column::numbers(name, column.cast(&DataType::Float64)?.f64()?.iter()),
-        _ => {
-            let text =
-                |row| column.get(row).map(|value| (!value.is_null()).then(|| Value::from(value.to_string().as_str())));
-            Column::values(name, (0..column.len()).map(text).collect::<Result<Vec<_>, _>>()?)
-        }
-    })
-}
-
-/// Answers SQL over named tables. Tables of one name, from several runs, are stacked.
-pub fn query(sql: &str, tables: &[(&str, Table)]) -> Result<Table> {
-    let mut context = SQLContext::new();
-    for name in tables.iter().map(|(name, _)| *name).collect::<indexmap::IndexSet<_>>() {
-        let parts: Vec<&Table> = tables.iter().filter(|(known, _)| *known == name).map(|(_, table)| table).collect();
-        let frame = if let [only] = parts.as_slice() { to_frame(only) } else { to_frame(&Table::stack(&parts)) };
-        context.register(name, frame?.lazy());
+        let mut frame = concat_df_diagonal(&frames).expect("columns of one name have one type");
+        frame.rechunk_mut();
+        let metadata = |merged: Option<_>| Metadata { unit: None, role: Role::Plain, dictionary: merged.map(Arc::new) };
+        Self { frame, metadata: dictionaries.into_values().map(metadata).collect() }
     }
-    let mut answer = || -> Result<Table, PolarsError> {
-        let frame = context.execute(sql)?.collect()?;
-        Ok(Table {
-            height: frame.height(),
-            columns: frame.columns().iter().map(from_column).collect::<Result<_, _>>()?,
-        })
-    };
-    answer().map_err(|error| {
-        let text = error.to_string();
-        Error::input(format!("the query failed: {}", text.split("\n\n").next().unwrap_or_default()))
-            .help("the tables are `points` and `samples`")
-    })
-}
 
-pub fn to_parquet(table: &Table) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pl::ParquetWriter::new(&mut bytes)
-        .with_compression(pl::ParquetCompression::Snappy)
-        .finish(&mut to_frame(table)?)
-        .map_err(internal)?;
-    Ok(bytes)
+    pub fn height(&self) -> usize {
+        self.frame.height()
+    }
+
+    /// The columns share the table's data. Fetch them once, outside any loop over rows.
+    pub fn columns(&self) -> Vec<Column> {
+        (0..self.metadata.len()).map(|index| self.column_at(index)).collect()
+    }
+
+    pub fn column(&self, name: &str) -> Option<Column> {
+        self.frame.get_column_index(name).map(|index| self.column_at(index))
+    }
+
+    fn column_at(&self, index: usize) -> Column {
+        let (column, Metadata { unit, role, dictionary }) = (&self.frame[index], self.metadata[index].clone());
+        let array = match dictionary {
+            Some(dictionary) => column.u32().map(|codes| Array::Codes(codes.clone(), dictionary)),
+            None => column.f64().cloned().map(Array::Numbers),
+        };
+        Column { name: column.name().to_string(), unit, role, array: array.expect("the metadata matches the frame") }
+    }
+
+    pub fn set_role(&mut self, index: usize, role: Role) {
+        self.metadata[index].role = role;
+    }
+
+    /// The table after `edit` has added, removed or changed columns.
+    #[must_use]
+    pub fn edit_columns(self, edit: impl FnOnce(&mut Vec<Column>)) -> Self {
+        let mut columns = self.columns();
+        edit(&mut columns);
+        Self::new(self.height(), columns)
+    }
+
+    /// Calls `edit` on every value that isn't a measured number, with the name of its column.
+    pub fn edit_values(&mut self, edit: impl Fn(&str, &mut Value)) {
+        for (column, metadata) in self.frame.columns().iter().zip(&mut self.metadata) {
+            let values = metadata.dictionary.iter_mut().flat_map(Arc::make_mut).flatten();
+            values.for_each(|value| edit(column.name(), value));
+        }
+    }
+
+    /// The table with only the given rows, in that order.
+    #[must_use]
+    pub fn take(self, rows: &[u32]) -> Self {
+        // `DataFrame::take` would run unoptimised code. Dropping the frame first frees each column once it is copied.
+        let columns = self.columns();
+        drop(self);
+        Self::new(rows.len(), columns.into_iter().map(|column| column.take(rows)))
+    }
+
+    /// The table with at most its first `height` rows.
+    #[must_use]
+    pub fn head(self, height: usize) -> Self {
+        Self { frame: self.frame.head(Some(height.min(self.height()))), ..self }
+    }
 }

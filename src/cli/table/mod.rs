@@ -1,7 +1,16 @@
-//! Runs as tables. Polars aggregates, answers SQL and writes Parquet; nothing else imports it.
+//! Turns runs and the results of commands into tables.
+//!
+//! A [`DataTable`] is a Polars data frame plus the unit and [`Role`] of each column. Tables are built from [`Column`]s,
+//! and views read them back as columns of [`Cell`]s, so no code outside this folder imports Polars. Polars also
+//! aggregates samples, answers SQL and writes Parquet.
+//!
+//! Polars is compiled without optimisation, except for the generic code that this crate instantiates. Work that is
+//! done for each row therefore uses typed arrays such as `Float64Chunked`, and avoids `Series` and `AnyValue`.
 
+mod aggregate;
 mod changes;
-mod data;
+mod column;
+mod export;
 mod filter;
 mod findings;
 mod frame;
@@ -9,12 +18,13 @@ mod points;
 mod samples;
 mod verdicts;
 
+pub use aggregate::is_summary_metric;
 pub use changes::{changes, point_changes};
-pub use data::{Cell, Column, Role, Table};
+pub use column::{Cell, Column, Role};
+pub use export::{query, to_parquet};
 pub use filter::rows_where;
-pub use findings::{bearings, claims, claims_again, figures};
-pub use frame::{query, to_parquet};
-use points::setting_columns;
-pub use points::{best, best_overview, grid, is_summary_metric, overview, param_column_name, points};
+pub use findings::{claims, reference_checks, reproduced_claims, reproduced_figures};
+pub use frame::DataTable;
+pub use points::{best, best_summary, grid, points, points_summary};
 pub use samples::samples;
 pub use verdicts::{RATIO, comparison, promotions, stored};

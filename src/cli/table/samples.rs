@@ -1,44 +1,48 @@
-//! A row for each sample, in the order taken.
+//! The table with a row for each sample, in the order taken.
 
-use std::sync::Arc;
+use polars::prelude::UInt32Chunked;
 
-use super::points::side_column;
-use super::{Column, Table, setting_columns};
-use crate::model::{Phase, Value};
+use super::column::Column;
+use super::frame::DataTable;
+use super::points::{setting_columns, side_column};
+use crate::model::Phase;
 use crate::results::run::Run;
 
-/// With `for_sql`, also the derived values and the point's status. The node is given then, and for a run in parts.
-pub fn samples(run: &Run, for_sql: bool) -> Table {
-    let mut owners = vec![u32::MAX; run.samples().len()];
-    for (index, outcome) in run.points().iter().enumerate() {
-        outcome.all_rows().for_each(|row| owners[row as usize] = index as u32);
+/// `for_query` adds the derived values, the point's status and the node, for SQL and `--where` to use. A run in
+/// several parts always has the node. `selection` limits the table to some of its rows.
+pub fn samples(run: &Run, for_query: bool, selection: Option<&[u32]>) -> DataTable {
+    let (samples, points) = (run.samples(), || run.points().iter());
+    let mut point_of_sample = vec![u32::MAX; samples.len()];
+    for (result, index) in points().zip(0..) {
+        result.all_rows().for_each(|row| point_of_sample[row as usize] = index);
     }
-    let rows: Vec<usize> = (0..owners.len()).filter(|row| owners[*row] != u32::MAX).collect();
-    let places = |place: &dyn Fn(usize) -> u32| -> Arc<[u32]> { rows.iter().map(|row| place(*row)).collect() };
-    let points = places(&|row| owners[row]);
-    let width = if for_sql { usize::MAX } else { run.layout().params.len() };
-    let settings = setting_columns(run.layout(), width, run.points().iter().map(|outcome| &outcome.point));
+    let mut rows: Vec<usize> = (0..samples.len()).filter(|row| point_of_sample[*row] != u32::MAX).collect();
+    if let Some(selection) = selection {
+        rows = selection.iter().map(|row| rows[*row as usize]).collect();
+    }
+    let codes =
+        |code: &dyn Fn(usize) -> u32| UInt32Chunked::from_vec("".into(), rows.iter().map(|row| code(*row)).collect());
+    let point_codes = codes(&|row| point_of_sample[row]);
+
+    let width = if for_query { usize::MAX } else { run.layout().params.len() };
+    let settings = setting_columns(run.layout(), width, points().map(|result| &result.point));
     let mut columns: Vec<Column> =
-        settings.into_iter().chain(side_column(run.points().iter())).map(|column| column.via(&points)).collect();
+        settings.into_iter().chain(side_column(points())).map(|column| column.expand(&point_codes)).collect();
     let phases = Column::values("phase", [Phase::Explore, Phase::Final].map(|phase| Some(phase.name())));
-    columns.push(phases.via(&places(&|row| (run.samples().phase[row] == Phase::Final).into())));
-    columns.push(Column::values("round", rows.iter().map(|row| Some(Value::Int(run.samples().round[*row].into())))));
-    for (metric, readings) in run.metrics().iter().zip(run.samples().metrics.values()) {
-        columns.push(
-            Column::numbers(&metric.name, rows.iter().map(|row| Some(readings[*row]))).unit(metric.unit.as_deref()),
-        );
+    columns.push(phases.expand(&codes(&|row| (samples.phase[row] == Phase::Final).into())));
+    columns.push(Column::values("round", rows.iter().map(|row| Some(samples.round[*row]))));
+    for (metric, readings) in run.metrics().iter().zip(samples.metrics.values()) {
+        let readings = rows.iter().map(|row| Some(readings[*row]));
+        columns.push(Column::numbers(&metric.name, readings).unit(metric.unit.as_deref()));
     }
-    if for_sql {
-        columns.push(
-            Column::values("status", run.points().iter().map(|outcome| Some(outcome.status().name()))).via(&points),
-        );
+    if for_query {
+        columns
+            .push(Column::values("status", points().map(|result| Some(result.status().name()))).expand(&point_codes));
     }
-    let is_in_parts = run.start().share.is_some() || run.samples().nodes.len() > 1;
-    if (for_sql || is_in_parts) && columns.iter().all(|column| column.name != "node") {
-        columns.push(
-            Column::values("node", run.samples().nodes.iter().map(|node| Some(node.as_str())))
-                .via(&places(&|row| run.samples().node[row])),
-        );
+    let is_in_parts = run.start().share.is_some() || samples.nodes.len() > 1;
+    if (for_query || is_in_parts) && columns.iter().all(|column| column.name != "node") {
+        let nodes = Column::values("node", samples.nodes.iter().map(|node| Some(node.as_str())));
+        columns.push(nodes.expand(&codes(&|row| samples.node[row])));
     }
-    Table::new(rows.len(), columns)
+    DataTable::new(rows.len(), columns)
 }

@@ -1,6 +1,8 @@
-//! Comparisons, promotions and stored settings as tables.
+//! Tables of comparisons, promotions and stored settings.
 
-use super::{Column, Role, Table, param_column_name, setting_columns};
+use super::column::{Column, Role};
+use super::frame::DataTable;
+use super::points::{param_column_name, setting_columns};
 use crate::config::experiment::Experiment;
 use crate::math::stats::Judgement;
 use crate::model::{Bindings, Point, describe_bindings};
@@ -22,7 +24,7 @@ fn judgement_columns(judgements: &[Option<Judgement>], unit: Option<&str>) -> [C
     ]
 }
 
-/// The unit of a ratio that is judged to a percent, and so needs three decimals.
+/// The unit of a ratio of new to old. It is printed with three decimals, since changes of one percent matter.
 pub const RATIO: &str = "ratio";
 
 fn binding_columns<'b>(names: &[String], rows: impl Iterator<Item = &'b Bindings> + Clone) -> Vec<Column> {
@@ -35,36 +37,34 @@ fn binding_columns<'b>(names: &[String], rows: impl Iterator<Item = &'b Bindings
         .collect()
 }
 
-pub fn comparison(Comparison { metric, params, rows, .. }: &Comparison) -> Table {
+/// A row for each compared point, with its verdict.
+pub fn comparison(Comparison { metric, params, rows, .. }: &Comparison) -> DataTable {
     let mut columns = binding_columns(params, rows.iter().map(|(values, _)| values));
     columns.extend(judgement_columns(
         &rows.iter().map(|(_, judgement)| Some(*judgement)).collect::<Vec<_>>(),
         metric.unit.as_deref(),
     ));
     columns.push(Column::values("verdict", rows.iter().map(|(_, judgement)| Some(judgement.verdict.name()))));
-    Table::new(rows.len(), columns)
+    DataTable::new(rows.len(), columns)
 }
 
-pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> Table {
+/// A row for each problem, saying whether its winner replaced the stored settings.
+pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> DataTable {
     let layout = &experiment.layout;
     let describe = |point: &Point| {
         describe_bindings(layout.params.iter().zip(point).filter(|(name, _)| experiment.is_tuned(name)))
     };
     let text = |name: &str, point: fn(&Promotion) -> Option<&Point>| {
-        Column::values(
-            name,
-            promotions
-                .iter()
-                .map(|promotion| point(promotion).map(|point| crate::Value::from(describe(point).as_str()))),
-        )
+        Column::values(name, promotions.iter().map(|promotion| point(promotion).map(describe)))
     };
-    let word = |decision| match decision {
+    let decision_name = |decision| match decision {
         Decision::Promoted => "promoted",
         Decision::Kept => "kept",
         Decision::Failed => "failed",
     };
     let mut columns = binding_columns(&layout.per, promotions.iter().map(|promotion| &promotion.problem));
-    columns.push(Column::values("decision", promotions.iter().map(|promotion| Some(word(promotion.decision)))));
+    columns
+        .push(Column::values("decision", promotions.iter().map(|promotion| Some(decision_name(promotion.decision)))));
     columns.extend([
         text("picked", |promotion| promotion.picked.as_ref()),
         text("discarded", |promotion| promotion.discarded.as_ref()),
@@ -75,11 +75,12 @@ pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> Table {
             .map(|column| column.role(Role::Detail)),
     );
     columns.push(Column::values("reason", promotions.iter().map(|promotion| Some(promotion.reason.as_str()))));
-    Table::new(promotions.len(), columns)
+    DataTable::new(promotions.len(), columns)
 }
 
-/// An entry that was borrowed from another problem has no figures, since they aren't this problem's.
-pub fn stored(experiment: &Experiment, answers: &[Answer]) -> Table {
+/// A row for each problem's stored settings. An entry borrowed from another problem is shown without measurements,
+/// since they were taken for that problem.
+pub fn stored(experiment: &Experiment, answers: &[Answer]) -> DataTable {
     let layout = &experiment.layout;
     let mut columns = setting_columns(layout, usize::MAX, answers.iter().map(|answer| &answer.point));
     columns
@@ -105,9 +106,7 @@ pub fn stored(experiment: &Experiment, answers: &[Answer]) -> Table {
     columns.push(Column::values("tuned_on", answers.iter().map(|answer| Some(answer.entry.evidence.date.as_str()))));
     columns.push(Column::values(
         "borrowed_from",
-        answers.iter().map(|answer| {
-            (!answer.is_exact).then(|| crate::Value::from(describe_bindings(&answer.entry.problem).as_str()))
-        }),
+        answers.iter().map(|answer| (!answer.is_exact).then(|| describe_bindings(&answer.entry.problem))),
     ));
-    Table::new(answers.len(), columns)
+    DataTable::new(answers.len(), columns)
 }

@@ -6,9 +6,9 @@ use super::count;
 use super::scaling::Scaling;
 use super::span::extremes;
 use super::units::{quantity, stretch, thousands};
-use crate::cli::table::{self, Role, Table};
+use crate::cli::table::{self, DataTable, Role};
 use crate::math::stats::{Judgement, Verdict};
-use crate::model::{Better, Bindings, Phase, Status, describe_bindings};
+use crate::model::{Better, Bindings, Phase, Result, Status, describe_bindings};
 use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run};
 use crate::workflow::compare::Comparison;
 
@@ -119,15 +119,15 @@ impl Answer {
 }
 
 /// The winners with their heading, where there are any. Constants are left to the full table.
-pub fn winners(run: &Run) -> Option<(&'static str, Table)> {
+pub fn winners(run: &Run) -> Result<Option<(&'static str, DataTable)>> {
     if !run.is_tuning() {
-        return None;
+        return Ok(None);
     }
-    let (mut best, varying) = (table::best_overview(run), run.varying());
+    let (mut best, varying) = (table::best_summary(run)?, run.varying());
     let constants = (0..run.layout().params.len()).filter(|slot| !varying.contains(slot));
-    constants.for_each(|slot| best.columns[slot].role = Role::Detail);
-    let title = if best.height == 1 { "Best, measured afresh" } else { "Winners, measured afresh" };
-    (best.height > 0).then_some((title, best))
+    constants.for_each(|slot| best.set_role(slot, Role::Detail));
+    let title = if best.height() == 1 { "Best, measured afresh" } else { "Winners, measured afresh" };
+    Ok((best.height() > 0).then_some((title, best)))
 }
 
 fn counted<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {

@@ -6,8 +6,10 @@ use super::span::{Span, extremes};
 use super::units::round_quantity;
 use crate::math::stats::Verdict;
 use crate::model::{Better, Bindings, Metric, Value, describe_bindings};
-use crate::results::run::Estimate;
+use crate::results::run::{Estimate, Run};
 
+/// The most lines that one chart can show.
+pub const MOST_SERIES: usize = 6;
 /// How much worse than the best the dark end of a heat map is at least, so that noise doesn't look like contrast.
 const LEAST_CONTRAST: f64 = 1.25;
 
@@ -236,34 +238,23 @@ impl Chart {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cli::report::{Block, Report, Section};
-    use crate::cli::view::choice::Charts;
+pub fn spot(run: &Run, point: usize, estimate: Option<Estimate>) -> Spot {
+    let outcome = &run.points()[point];
+    let absence = if outcome.failure.is_some() { outcome.status().name() } else { outcome.stopped.name() };
+    Spot { figure: estimate.filter(|estimate| estimate.value.is_finite()).ok_or(absence), flag: None }
+}
 
-    #[test]
-    fn figures_from_elsewhere_are_marked_where_they_belong() {
-        let point =
-            |size: f64, scheme: &str| Bindings::from([("n".into(), size.into()), ("scheme".into(), scheme.into())]);
-        let figures = [(point(2.0, "hll"), 40.0), (point(1.0, "waf"), 50.0), (point(9.0, "hll"), 60.0)];
-        let report = |form| {
-            let spot = Spot { figure: Ok(Estimate { value: 1.0, interval: None }), flag: None };
-            let cells = [((0, 0), spot), ((1, 0), spot)].into();
-            let chart = Chart::new(Metric::time(), form, Axis::counting("n", 2), None, cells);
-            let shown = vec![Chart { fixed: [("scheme".into(), "hll".into())].into(), ..chart }];
-            let sections = vec![Section::new("Plots", [Block::Plots(Charts { shown, left_out: 0 })])];
-            let mut report = Report { title: "T".into(), context: Vec::new(), sections };
-            for chart in report.charts_mut() {
-                chart.mark("paper", figures.iter().map(|(point, figure)| (point, *figure)));
-                assert_eq!(chart.guides[0].values, [((1, 0), 40.0)]);
-            }
-            report
-        };
-        for form in [Form::Lines, Form::Bars] {
-            assert_eq!(report(form).html().matches(r#"class="reference""#).count(), 1);
-            // The mark, and its key.
-            assert_eq!(report(form).markdown().matches('◇').count(), 2);
+/// The axis of some parameters over `members`, and the place of each of them.
+pub fn axis_over(run: &Run, slots: &[usize], members: &[usize]) -> (Axis, Vec<usize>) {
+    let params: Vec<String> = slots.iter().map(|slot| run.layout().params[*slot].clone()).collect();
+    let value = |member: &usize| -> Value {
+        match slots {
+            [only] => run.points()[*member].point[*only].clone(),
+            _ => Axis::value_of(&params, &run.bindings(*member, slots)),
         }
-    }
+    };
+    let (axis, places) = Axis::of(params.clone(), members.iter().map(value));
+    let written = &run.start().experiment["params"][axis.name()]["to"];
+    let is_bytes = axis.name().contains("bytes") || written.as_str().is_some_and(|size| size.ends_with('B'));
+    (Axis { unit: is_bytes.then_some("B"), ..axis }, places)
 }

@@ -5,13 +5,12 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::chart::{Axis, Chart, Flag, Form, Place, Spot};
+use super::chart::{Axis, Chart, Flag, Form, MOST_SERIES, Place, Spot, axis_over, spot};
 use super::scaling::Scaling;
 use crate::cli::table::is_summary_metric;
-use crate::model::{Bindings, Metric, Phase, Value};
+use crate::model::{Bindings, Metric, Phase};
 use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run, facets, facets_by};
 
-pub const MOST_SERIES: usize = 6;
 /// A study with more combinations of its further parameters gets one chart, of the best over them.
 const MOST_FACETS: usize = 8;
 
@@ -215,25 +214,4 @@ pub fn form_for(x: &Axis, y: Option<&Axis>) -> Form {
         Some(y) if length > 12 || x.holds_sizes() || (length > 3 && y.numbers().is_none()) => Form::Lines,
         Some(_) => Form::HeatMap,
     }
-}
-
-pub fn spot(run: &Run, point: usize, estimate: Option<Estimate>) -> Spot {
-    let outcome = &run.points()[point];
-    let absence = if outcome.failure.is_some() { outcome.status().name() } else { outcome.stopped.name() };
-    Spot { figure: estimate.filter(|estimate| estimate.value.is_finite()).ok_or(absence), flag: None }
-}
-
-/// The axis of some parameters over `members`, and the place of each of them.
-pub fn axis_over(run: &Run, slots: &[usize], members: &[usize]) -> (Axis, Vec<usize>) {
-    let params: Vec<String> = slots.iter().map(|slot| run.layout().params[*slot].clone()).collect();
-    let value = |member: &usize| -> Value {
-        match slots {
-            [only] => run.points()[*member].point[*only].clone(),
-            _ => Axis::value_of(&params, &run.bindings(*member, slots)),
-        }
-    };
-    let (axis, places) = Axis::of(params.clone(), members.iter().map(value));
-    let written = &run.start().experiment["params"][axis.name()]["to"];
-    let is_bytes = axis.name().contains("bytes") || written.as_str().is_some_and(|size| size.ends_with('B'));
-    (Axis { unit: is_bytes.then_some("B"), ..axis }, places)
 }

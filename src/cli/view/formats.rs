@@ -2,32 +2,33 @@
 
 use std::io::{self, Write};
 
-use crate::cli::table::{Cell, Table};
+use crate::cli::table::{Cell, DataTable};
 use crate::model::Value;
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// Every value as it is, for programs to read back.
-pub fn write_csv(table: &Table, output: &mut dyn Write) -> io::Result<()> {
+pub fn write_csv(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
     write_rows(table, false, output)
 }
 
 /// CSV in which an apostrophe keeps text from being taken for a formula, a number or a date.
-pub fn write_spreadsheet(table: &Table, output: &mut dyn Write) -> io::Result<()> {
+pub fn write_spreadsheet(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
     // Without the mark, Excel assumes a legacy encoding.
     output.write_all("\u{feff}".as_bytes())?;
     write_rows(table, true, output)
 }
 
 /// The first text that a spreadsheet would run, as opposed to a flag such as `-O3` that it would only misread.
-pub fn first_formula(table: &Table) -> Option<&str> {
-    let cells = table.columns.iter().flat_map(|column| (0..table.height).map(|row| column.cell(row)));
-    let texts = cells.filter_map(|cell| if let Cell::Value(value) = cell { value.as_str() } else { None });
+pub fn first_formula(table: &DataTable) -> Option<String> {
+    let columns = table.columns();
+    let cells = columns.iter().filter(|column| !column.holds_numbers()).flat_map(|column| column.cells());
+    let texts = cells.filter_map(|cell| cell.as_value()?.as_str());
     let is_formula = |text: &&str| {
         text.trim_start().starts_with(FORMULA_STARTS) && (text.starts_with('=') || text.contains(['(', '|']))
     };
-    table.columns.iter().map(|column| column.name.as_str()).chain(texts).find(is_formula)
+    columns.iter().map(|column| column.name.as_str()).chain(texts).find(is_formula).map(String::from)
 }
 
 fn guarded(text: &str) -> String {
@@ -43,16 +44,17 @@ fn guarded(text: &str) -> String {
     if is_numeral { format!("'{text}") } else { text.split_inclusive([';', '\t', '\n', '\r']).map(guard).collect() }
 }
 
-fn write_rows(table: &Table, guards_text: bool, output: &mut dyn Write) -> io::Result<()> {
+fn write_rows(table: &DataTable, guards_text: bool, output: &mut dyn Write) -> io::Result<()> {
+    let columns = table.columns();
     let mut writer = csv::Writer::from_writer(output);
     let unwrap = |error: csv::Error| {
         if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::InvalidData.into() }
     };
     let name = |name: &String| if guards_text { guarded(name) } else { name.clone() };
-    writer.write_record(table.columns.iter().map(|column| name(&column.name))).map_err(unwrap)?;
+    writer.write_record(columns.iter().map(|column| name(&column.name))).map_err(unwrap)?;
     let mut field = Vec::new();
-    for row in 0..table.height {
-        for column in &table.columns {
+    for row in 0..table.height() {
+        for column in &columns {
             field.clear();
             match column.cell(row) {
                 Cell::Missing => {}
@@ -70,14 +72,15 @@ fn write_rows(table: &Table, guards_text: bool, output: &mut dyn Write) -> io::R
 }
 
 /// One array of flat objects. A list is given as its JSON text.
-pub fn write_json(table: &Table, output: &mut dyn Write) -> io::Result<()> {
-    let names = table.columns.iter().map(|column| serde_json::to_vec(&column.name)).collect::<Result<Vec<_>, _>>()?;
+pub fn write_json(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
+    let columns = table.columns();
+    let names = columns.iter().map(|column| serde_json::to_vec(&column.name)).collect::<Result<Vec<_>, _>>()?;
     let mut line = Vec::new();
     output.write_all(b"[")?;
-    for row in 0..table.height {
+    for row in 0..table.height() {
         line.clear();
         line.extend(if row == 0 { &b"\n{"[..] } else { b",\n{" });
-        for (index, (column, name)) in table.columns.iter().zip(&names).enumerate() {
+        for (index, (column, name)) in columns.iter().zip(&names).enumerate() {
             line.extend(b",".iter().filter(|_| index > 0).chain(name).chain(b":"));
             match column.cell(row) {
                 Cell::Missing => line.extend(b"null"),

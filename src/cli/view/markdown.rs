@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::{clipped, is_numeric, margin, printable, readable, shown_columns};
-use crate::cli::table::Table;
+use crate::cli::table::DataTable;
 
 /// GitHub links mentions and issues after it has undone escapes, so only a character in between stops it.
 const ZERO_WIDTH_SPACE: &str = "&#8203;";
@@ -39,22 +39,21 @@ pub fn escape_markdown(text: &str) -> String {
 }
 
 /// A table's two opening lines, and then its rows. Cells are cut to `longest` characters.
-pub fn table_lines(table: &Table, wide: bool, longest: usize) -> (String, impl Iterator<Item = String>) {
-    let places = shown_columns(table, wide);
+pub fn table_lines(table: &DataTable, wide: bool, longest: usize) -> (String, impl Iterator<Item = String>) {
+    let (all, places) = (table.columns(), shown_columns(table, wide));
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let columns = || places.iter().map(|place| &table.columns[*place]);
+    let columns = || places.iter().map(|place| &all[*place]);
     let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, longest))).collect());
-    let rule =
-        line(columns().map(|column| if is_numeric(column, table.height) { "---:" } else { "---" }.into()).collect());
+    let rule = line(columns().map(|column| if is_numeric(column) { "---:" } else { "---" }.into()).collect());
     let cell = move |place: usize, row| {
-        let margin = if wide { String::new() } else { margin(table, place, row) };
-        escape_markdown(&clipped(&readable(&table.columns[place], row), longest)) + &margin
+        let margin = if wide { String::new() } else { margin(&all, place, row) };
+        escape_markdown(&clipped(&readable(&all[place], row), longest)) + &margin
     };
-    (names + &rule, (0..table.height).map(move |row| line(places.iter().map(|place| cell(*place, row)).collect())))
+    (names + &rule, (0..table.height()).map(move |row| line(places.iter().map(|place| cell(*place, row)).collect())))
 }
 
 /// With `wide`, every column; else the gist.
-pub fn write_markdown(table: &Table, wide: bool, output: &mut dyn Write) -> io::Result<()> {
+pub fn write_markdown(table: &DataTable, wide: bool, output: &mut dyn Write) -> io::Result<()> {
     let (head, rows) = table_lines(table, wide, usize::MAX);
     std::iter::once(head).chain(rows).try_for_each(|line| output.write_all(line.as_bytes()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::text::aligned;
 use super::{count, duration, printable, text_table};
-use crate::cli::table::{self, Column, Table};
+use crate::cli::table::{self, Column, DataTable};
 use crate::config::experiment::{Case, Experiment};
 use crate::config::grid::Grid;
 use crate::model::{Better, Point, Result};
@@ -84,14 +84,14 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     if rejected > 0 {
         fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
-    let mut text = aligned(&facts, &[false, false], false);
+    let mut text = aligned(&facts, &[false, false]);
     let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
     if !layout.params.is_empty() && !shown.is_empty() {
         let mut table = candidates(experiment, shown);
         // What is the same in the rows shown may differ in the others, so all the points decide what is left out.
         let mut varies = (0..grid.names().len()).map(|slot| points.iter().any(|point| point[slot] != points[0][slot]));
         let is_cut = shown.len() < points.len();
-        table.columns.retain(|_| varies.next().unwrap_or(true) || !is_cut);
+        table = table.edit_columns(|columns| columns.retain(|_| varies.next().unwrap_or(true) || !is_cut));
         text += "\n";
         text += &text_table(&table, wide || is_cut);
     }
@@ -102,21 +102,18 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
 }
 
 /// Points, with the backend's reason for any that it would decline.
-pub fn candidates(experiment: &Experiment, points: &[Point]) -> Table {
+pub fn candidates(experiment: &Experiment, points: &[Point]) -> DataTable {
     let reasons: Vec<_> = points.iter().map(|point| experiment.grid.prospect(point).reason()).collect();
-    let mut table = table::grid(&experiment.layout, points);
-    table.columns.extend(reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons)));
-    table
+    let reasons = reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons));
+    table::grid(&experiment.layout, points).edit_columns(|columns| columns.extend(reasons))
 }
 
 /// The points of the axes that won't be measured, apart from those that `--where` leaves out.
-pub fn rejections(experiment: &Experiment, grid: &Grid) -> Result<Table> {
+pub fn rejections(experiment: &Experiment, grid: &Grid) -> Result<DataTable> {
     let judged = |point: Point| Some((Some(experiment.grid.rejection(&point)?), point));
     let asked_for = grid.without_constraints_of(&experiment.grid);
     let (reasons, points): (Vec<_>, Vec<_>) = asked_for.list()?.into_iter().filter_map(judged).unzip();
-    let mut table = table::grid(&experiment.layout, &points);
-    table.columns.push(Column::values("reason", reasons));
-    Ok(table)
+    Ok(table::grid(&experiment.layout, &points).edit_columns(|columns| columns.push(Column::values("reason", reasons))))
 }
 
 fn samples(cases: &[Case]) -> String {

@@ -1,61 +1,66 @@
-//! Shows how far a run has come. It draws only when told something, so never during a sample.
+//! Shows a run's progress on stderr: a bar on a terminal, and an occasional line elsewhere.
+//!
+//! The bar has no steady tick. It is drawn only when the engine sends an event, so nothing runs during a sample.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::{Term, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{count, duration, is_colourful, printable, say, warn};
 use crate::engine::{Event, Observer};
 use crate::model::Status;
 
-const BAR_WIDTH: usize = 24;
-/// After this many, failures are only counted.
-const FAILURES_SHOWN: usize = 50;
+const BAR_STEPS: u64 = 1000;
+/// How many failed points, and how many unsupported ones, are printed one by one.
+const MAX_FAILURES: usize = 50;
+const MAX_UNSUPPORTED: usize = 3;
 
-pub struct Progress(Mutex<State>);
+pub struct Progress(Mutex<ProgressState>);
 
-struct State {
-    /// Whether stderr has a line that can be redrawn.
-    is_live: bool,
-    is_drawn: bool,
+struct ProgressState {
+    /// Whether stderr is a terminal that can redraw a line.
+    can_redraw: bool,
+    /// The bar, while it is on the screen. Dropping it erases it.
+    bar: Option<ProgressBar>,
     next_draw: Instant,
     stage: String,
     failures: usize,
-    declined: usize,
+    unsupported: usize,
 }
 
 impl Default for Progress {
     fn default() -> Self {
-        let is_live = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let next_draw = Instant::now() + Duration::from_secs(if is_live { 0 } else { 2 });
-        Self(Mutex::new(State { is_live, is_drawn: false, next_draw, stage: String::new(), failures: 0, declined: 0 }))
+        let can_redraw = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let next_draw = Instant::now() + Duration::from_secs(if can_redraw { 0 } else { 2 });
+        let stage = String::new();
+        Self(Mutex::new(ProgressState { can_redraw, bar: None, next_draw, stage, failures: 0, unsupported: 0 }))
     }
 }
 
-impl State {
-    fn clear(&mut self) {
-        if std::mem::take(&mut self.is_drawn) {
-            drop(Term::stderr().clear_line());
-        }
-    }
+fn new_bar() -> ProgressBar {
+    // `ProgressDrawTarget::stderr` would hide the bar when `TERM` is unset.
+    let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
+    let style = ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");
+    ProgressBar::with_draw_target(Some(BAR_STEPS), target).with_style(style.progress_chars("█░"))
+}
 
-    fn draw(&mut self, share: f64, text: impl FnOnce(&Self) -> String) {
+impl ProgressState {
+    /// Shows that `fraction` of the work is done, unless the last update was too recent.
+    fn draw(&mut self, fraction: f64, describe: impl FnOnce(&Self) -> String) {
         if Instant::now() < self.next_draw {
             return;
         }
-        self.next_draw = Instant::now() + Duration::from_millis(if self.is_live { 200 } else { 15_000 });
-        let text = format!("{:3.0}% {}", share * 100.0, text(self));
-        if !self.is_live {
+        self.next_draw = Instant::now() + Duration::from_millis(if self.can_redraw { 200 } else { 15_000 });
+        let text = format!("{:3.0}% {}", fraction * 100.0, describe(self));
+        if !self.can_redraw {
             return say(text);
         }
-        let filled = ((share * BAR_WIDTH as f64) as usize).min(BAR_WIDTH);
-        let line = format!("{}{} {text}", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled));
-        let terminal = Term::stderr();
-        self.clear();
-        drop(terminal.write_str(&console::truncate_str(&line, usize::from(terminal.size().1).saturating_sub(1), "…")));
-        self.is_drawn = true;
+        let bar = self.bar.get_or_insert_with(new_bar);
+        bar.set_position((fraction * BAR_STEPS as f64) as u64);
+        bar.set_message(text);
     }
 }
 
@@ -64,51 +69,40 @@ impl Observer for Progress {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
             Event::Started { points, kept_samples } => {
-                let kept = if kept_samples > 0 {
-                    format!(", resuming after {}", count(kept_samples as u64, "sample"))
-                } else {
-                    String::new()
-                };
-                say(points.map_or(format!("Searching{kept}"), |points| {
-                    format!("Measuring {}{kept}", count(points as u64, "point"))
-                }));
+                let action =
+                    points.map_or("Searching".into(), |points| format!("Measuring {}", count(points as u64, "point")));
+                let resuming = format!(", resuming after {}", count(kept_samples as u64, "sample"));
+                say(if kept_samples > 0 { action + &resuming } else { action });
             }
             Event::Building { done, total } => {
                 state.draw(done as f64 / total as f64, |_| format!("building {} of {total}", done + 1))
             }
             Event::Stage(stage) => state.stage = printable(stage),
-            Event::Progress { share, left } => {
-                state.draw(share, |state| {
-                    format!(
-                        "{}  {}",
-                        left.map(|left| format!("about {} left", duration(left))).unwrap_or_default(),
-                        state.stage
-                    )
-                    .trim_end()
-                    .into()
-                });
-            }
+            Event::Progress { share, left } => state.draw(share, |state| {
+                let left = left.map(|left| format!("about {} left", duration(left))).unwrap_or_default();
+                format!("{left}  {}", state.stage).trim_end().into()
+            }),
             Event::Note(text) => {
-                state.clear();
+                state.bar = None;
                 say(printable(text));
             }
             Event::Warning(text) => {
-                state.clear();
+                state.bar = None;
                 warn(text);
             }
             Event::Failed { point, failure, output } => {
-                let (seen, shown) = if failure.status == Status::Unsupported {
-                    (&mut state.declined, 3)
+                let (counter, limit) = if failure.status == Status::Unsupported {
+                    (&mut state.unsupported, MAX_UNSUPPORTED)
                 } else {
-                    (&mut state.failures, FAILURES_SHOWN)
+                    (&mut state.failures, MAX_FAILURES)
                 };
-                *seen += 1;
-                let seen = *seen;
-                if seen > shown + 1 {
+                *counter += 1;
+                let seen = *counter;
+                if seen > limit + 1 {
                     return;
                 }
-                state.clear();
-                if seen > shown {
+                state.bar = None;
+                if seen > limit {
                     return say("More points like these are left to `runner show`.");
                 }
                 let status = style(failure.status.name())
@@ -119,11 +113,5 @@ impl Observer for Progress {
                 output.iter().for_each(|path| say(format!("  output: {}", path.display())));
             }
         }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }

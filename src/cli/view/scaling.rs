@@ -1,7 +1,6 @@
 //! Recognises a study of strong scaling, and sets its speed-ups beside the ideal.
 
-use super::chart::{Chart, Form, Guide, Spot};
-use super::choice::{MOST_SERIES, axis_over, spot};
+use super::chart::{Chart, Form, Guide, MOST_SERIES, Spot, axis_over, spot};
 use super::span::extremes;
 use super::units::{round_quantity, stretch};
 use crate::backend;

@@ -1,23 +1,34 @@
-//! Tables for a terminal.
+//! Cells as readable text, and tables for a terminal.
+
+use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
+use console::{Alignment, measure_text_width, pad_str};
 
 use super::units::quantity;
-use crate::cli::table::{Cell, Column, Role, Table};
+use crate::cli::table::{Cell, Column, DataTable, Role};
 
-/// Text that can't move the cursor, change colours or turn the direction of what follows it.
+const COLUMN_GAP: &str = "  ";
+/// No borders, and a rule under each column's name. comfy-table separates columns by a single character, so the style
+/// uses a tab, which no printable cell contains, and [`text_table`] replaces that by [`COLUMN_GAP`].
+const STYLE: TableStyle = TableStyle::new()
+    .header_lines(ContentLineStyle::none().junction('\t'))
+    .header_separator(LineStyle::none().fill('─').junction('\t'))
+    .content_lines(ContentLineStyle::none().junction('\t'));
+
+/// Replaces by spaces the characters that could move the cursor, change colours or reverse the direction of text.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if steers(c) { ' ' } else { c }).collect()
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_unsafe(c) { ' ' } else { c }).collect()
 }
 
-/// At most `most` characters.
-pub fn clipped(text: &str, most: usize) -> String {
-    match text.chars().nth(most) {
-        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
+/// Shortens text to at most `max_chars` characters, ending it with an ellipsis if anything was cut.
+pub fn clipped(text: &str, max_chars: usize) -> String {
+    match text.chars().nth(max_chars) {
+        Some(_) => text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect(),
         None => text.into(),
     }
 }
 
-/// A cell in readable units.
+/// A cell's text. Numbers are rounded, and scaled to a convenient unit.
 pub fn readable(column: &Column, row: usize) -> String {
     match column.cell(row) {
         Cell::Missing => String::new(),
@@ -26,75 +37,69 @@ pub fn readable(column: &Column, row: usize) -> String {
     }
 }
 
-/// The places of the columns to show: with `wide` all, else those that say something.
-pub fn shown_columns(table: &Table, wide: bool) -> Vec<usize> {
-    let says_something = |column: &Column| {
-        let cells = || (0..table.height).map(|row| column.cell(row));
-        let always =
-            |text: &str| cells().all(|cell| matches!(cell, Cell::Value(value) if value.as_str() == Some(text)));
-        let is_dull = match column.role {
+/// The indices of the columns to show, in order. Unless `wide`, details and uninformative columns are left out.
+pub fn shown_columns(table: &DataTable, wide: bool) -> Vec<usize> {
+    let columns = table.columns();
+    let is_informative = |column: &Column| {
+        let always = |text| column.cells().all(|cell| cell.as_value().and_then(|value| value.as_str()) == Some(text));
+        let is_hidden = match column.role {
             Role::Detail => true,
-            Role::Setting => table.height > 1 && cells().all(|cell| cell == column.cell(0)),
+            Role::Setting => table.height() > 1 && column.cells().all(|cell| cell == column.cell(0)),
             _ => (column.name == "status" && always("ok")) || (column.name == "stopped" && always("done")),
         };
-        !is_dull && (table.height == 0 || cells().any(|cell| cell != Cell::Missing) || table.columns.len() == 1)
+        !is_hidden && (table.height() == 0 || column.cells().any(|cell| cell != Cell::Missing) || columns.len() == 1)
     };
-    let mut places: Vec<usize> =
-        (0..table.columns.len()).filter(|place| wide || says_something(&table.columns[*place])).collect();
-    // Long text reads best last.
-    places.sort_by_key(|place| !wide && table.columns[*place].name == "reason");
-    places
+    let mut indices: Vec<usize> = (0..columns.len()).filter(|index| wide || is_informative(&columns[*index])).collect();
+    // Reasons are long, so they go last.
+    indices.sort_by_key(|index| !wide && columns[*index].name == "reason");
+    indices
 }
 
-/// The larger half of an estimate's interval, as ` ±2.5%`. Other cells have none.
-pub fn margin(table: &Table, place: usize, row: usize) -> String {
+/// An estimate's margin of error, as in ` ±2.5%`: the larger half of its interval. It is empty for other cells.
+pub fn margin(columns: &[Column], index: usize, row: usize) -> String {
     let part = |offset: usize| {
-        table.columns.get(place + offset).filter(|_| table.columns[place].role == Role::Estimate)?.cell(row).as_f64()
+        columns.get(index + offset).filter(|_| columns[index].role == Role::Estimate)?.cell(row).as_f64()
     };
     let percent = || Some((part(0)? - part(1)?).max(part(2)? - part(0)?) / part(0)?.abs() * 100.0);
     let percent = percent().filter(|percent| *percent > 0.0 && percent.is_finite());
     percent.map(|percent| format!(" ±{percent:.*}%", usize::from(percent < 9.95))).unwrap_or_default()
 }
 
-pub fn is_numeric(column: &Column, height: usize) -> bool {
-    column.holds_numbers()
-        || (0..height).all(|row| column.cell(row) == Cell::Missing || column.cell(row).as_f64().is_some())
+pub fn is_numeric(column: &Column) -> bool {
+    column.holds_numbers() || column.cells().all(|cell| cell == Cell::Missing || cell.as_f64().is_some())
 }
 
-/// With `wide`, every column; else the gist.
-pub fn text_table(table: &Table, wide: bool) -> String {
-    let places = shown_columns(table, wide);
-    let mut rows = vec![Vec::new(); table.height + 1];
-    for place in &places {
-        let column = &table.columns[*place];
-        let margins: Vec<String> =
-            (0..table.height).map(|row| if wide { String::new() } else { margin(table, *place, row) }).collect();
-        let width = margins.iter().map(|margin| margin.chars().count()).max().unwrap_or(0);
-        rows[0].push(printable(&column.name));
-        for (row, margin) in margins.iter().enumerate() {
-            rows[row + 1].push(format!("{}{margin:width$}", readable(column, row)));
-        }
+/// Formats a table for a terminal: every column if `wide`, and otherwise a summary with margins of error.
+pub fn text_table(table: &DataTable, wide: bool) -> String {
+    let (columns, shown) = (table.columns(), shown_columns(table, wide));
+    let margin = |index: usize, row| if wide { String::new() } else { margin(&columns, index, row) };
+    // Margins are padded to one width, so that the numbers before them line up.
+    let margin_width = |index: &usize| (0..table.height()).map(|row| margin(*index, row).chars().count()).max();
+    let widths: Vec<usize> = shown.iter().map(|index| margin_width(index).unwrap_or(0)).collect();
+    let mut output = comfy_table::Table::new();
+    output.load_style(STYLE).set_header(shown.iter().map(|index| printable(&columns[*index].name)));
+    for row in 0..table.height() {
+        let cell = |(index, width): (&usize, &usize)| {
+            format!("{}{:width$}", readable(&columns[*index], row), margin(*index, row))
+        };
+        output.add_row(shown.iter().zip(&widths).map(cell));
     }
-    aligned(
-        &rows,
-        &places.iter().map(|place| is_numeric(&table.columns[*place], table.height)).collect::<Vec<_>>(),
-        true,
-    )
+    for (column, index) in output.column_iter_mut().zip(&shown) {
+        let alignment = if is_numeric(&columns[*index]) { CellAlignment::Right } else { CellAlignment::Left };
+        column.set_padding((0, 0)).set_cell_alignment(alignment);
+    }
+    output.lines().map(|line| line.trim_end().replace('\t', COLUMN_GAP) + "\n").collect()
 }
 
-/// Rows in columns, the first being a header.
-pub fn aligned(rows: &[Vec<String>], right: &[bool], rule: bool) -> String {
-    let width = |index: usize| rows.iter().map(|row| console::measure_text_width(&row[index])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..right.len()).map(width).collect();
+/// Lines up the cells of a plot or a list, to the right where `is_right_aligned` says so. Unlike comfy-table as it is
+/// built here, this allows cells with colour codes and columns of zero width.
+pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool]) -> String {
+    let width = |index: usize| rows.iter().map(|row| measure_text_width(&row[index])).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..is_right_aligned.len()).map(width).collect();
     let line = |row: &Vec<String>| {
-        let side = |index: usize| if right[index] { console::Alignment::Right } else { console::Alignment::Left };
-        let cells: Vec<_> = row
-            .iter()
-            .enumerate()
-            .map(|(index, cell)| console::pad_str(cell, widths[index], side(index), None))
-            .collect();
-        format!("{}\n", cells.join("  ").trim_end())
+        let side = |index: usize| if is_right_aligned[index] { Alignment::Right } else { Alignment::Left };
+        let cells = row.iter().enumerate().map(|(index, cell)| pad_str(cell, widths[index], side(index), None));
+        format!("{}\n", cells.collect::<Vec<_>>().join(COLUMN_GAP).trim_end())
     };
-    let rules: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
-    rows.iter().take(1).chain(rule.then_some(&rules)).chain(rows.iter().skip(1)).map(line).collect()
+    rows.iter().map(line).collect()
 }

@@ -1,0 +1,85 @@
+//! SQL and Parquet, which need each column in a native Polars type.
+
+use indexmap::IndexMap;
+use polars::prelude::{
+    self as pl, BooleanChunked, DataFrame, DataType, Float64Chunked, Int64Chunked, IntoColumn, IntoLazy,
+    NewChunkedArray, PolarsError, PolarsResult, StringChunked,
+};
+use polars::sql::SQLContext;
+
+use super::column::{Array, Cell, Column};
+use super::frame::DataTable;
+use crate::model::{Error, Result, Value};
+
+pub fn internal_error(error: PolarsError) -> Error {
+    Error::machine(format!("can't build the table: {error}"))
+}
+
+/// Gives a column the first of these types that fits all its values: boolean, integer, float and text.
+fn decode(column: &Column) -> pl::Column {
+    let name = column.name.as_str().into();
+    let values = || column.cells().map(Cell::as_value);
+    let all = |test: fn(&Value) -> bool| values().flatten().next().is_some() && values().flatten().all(test);
+    if let Array::Numbers(numbers) = &column.array {
+        numbers.clone().into_column()
+    } else if all(|value| matches!(value, Value::Bool(_))) {
+        BooleanChunked::from_iter_options(name, values().map(|value| Some(*value? == Value::Bool(true)))).into_column()
+    } else if all(|value| matches!(value, Value::Int(_))) {
+        let integers = values().map(|value| if let Some(Value::Int(integer)) = value { Some(*integer) } else { None });
+        Int64Chunked::from_iter_options(name, integers).into_column()
+    } else if all(|value| value.as_f64().is_some()) {
+        let numbers = values().map(|value| value?.as_f64().filter(|number| !number.is_nan()));
+        Float64Chunked::from_iter_options(name, numbers).into_column()
+    } else {
+        StringChunked::from_iter_options(name, values().map(|value| value.map(Value::to_string))).into_column()
+    }
+}
+
+fn to_frame(table: &DataTable) -> Result<DataFrame> {
+    DataFrame::new(table.height(), table.columns().iter().map(decode).collect()).map_err(internal_error)
+}
+
+/// Converts a column of a query's result. Types such as dates and lists become text.
+fn encode(column: &pl::Column) -> PolarsResult<Column> {
+    let name = column.name().as_str();
+    Ok(match column.dtype() {
+        DataType::Boolean => Column::values(name, column.bool()?.iter()),
+        DataType::String => Column::values(name, column.str()?.iter()),
+        dtype if dtype.is_integer() => Column::values(name, column.cast(&DataType::Int64)?.i64()?.iter()),
+        dtype if dtype.is_numeric() => Column::numbers(name, column.cast(&DataType::Float64)?.f64()?.iter()),
+        _ => {
+            let text = |row| column.get(row).map(|value| (!value.is_null()).then(|| value.to_string()));
+            Column::values(name, (0..column.len()).map(text).collect::<PolarsResult<Vec<_>>>()?)
+        }
+    })
+}
+
+/// Runs an SQL query over named tables. Tables with the same name, which come from several runs, are stacked.
+pub fn query(sql: &str, tables: &[(&str, DataTable)]) -> Result<DataTable> {
+    let mut by_name: IndexMap<&str, Vec<&DataTable>> = IndexMap::new();
+    tables.iter().for_each(|(name, table)| by_name.entry(name).or_default().push(table));
+    let mut context = SQLContext::new();
+    for (name, parts) in by_name {
+        let frame = if let [only] = parts[..] { to_frame(only) } else { to_frame(&DataTable::stack(parts)) };
+        context.register(name, frame?.lazy());
+    }
+    let mut execute = || {
+        let frame = context.execute(sql)?.collect()?;
+        let columns = frame.columns().iter().map(encode).collect::<PolarsResult<Vec<_>>>()?;
+        PolarsResult::Ok(DataTable::new(frame.height(), columns))
+    };
+    execute().map_err(|error| {
+        let text = error.to_string();
+        Error::input(format!("the query failed: {}", text.split("\n\n").next().unwrap_or_default()))
+            .help("the tables are `points` and `samples`")
+    })
+}
+
+pub fn to_parquet(table: &DataTable) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pl::ParquetWriter::new(&mut bytes)
+        .with_compression(pl::ParquetCompression::Snappy)
+        .finish(&mut to_frame(table)?)
+        .map_err(internal_error)?;
+    Ok(bytes)
+}
