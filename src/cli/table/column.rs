@@ -70,7 +70,7 @@ impl Column {
     pub fn values<V: Into<Value>>(name: impl Into<String>, values: impl IntoIterator<Item = Option<V>>) -> Self {
         let (mut codes, mut dictionary) = (Vec::new(), Vec::new());
         for value in values.into_iter().map(|value| value.map(Into::into)) {
-            // Consecutive repeats share an entry, but only for types whose equal values print alike, unlike 0.0 and -0.0.
+            // Consecutive repeats share an entry. Floats never do, since 0.0 equals -0.0 but prints differently.
             let can_share = matches!(value, None | Some(Value::Int(_) | Value::Text(_)));
             if !can_share || dictionary.last() != Some(&value) {
                 dictionary.push(value);

@@ -37,7 +37,7 @@ pub fn rows_where(table: &DataTable, condition: &str, layout: &Layout) -> Result
         let holds = if missing.is_empty() {
             filter.holds(&scope).map_err(|error| error.within("--where"))?
         } else {
-            // As in SQL, a missing number is neither above nor below anything: the condition must hold at both extremes.
+            // As in SQL, a missing number is neither above nor below anything, so both extremes must pass.
             [f64::MIN, f64::MAX].into_iter().all(|extreme| {
                 missing.iter().for_each(|slot| scope.set(*slot, &Value::Float(extreme)));
                 filter.holds(&scope).unwrap_or(false)

@@ -84,7 +84,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     if rejected > 0 {
         fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
-    let mut text = aligned(&facts, &[false, false]);
+    let mut text = aligned(&facts, &[false, false], false);
     let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
     if !layout.params.is_empty() && !shown.is_empty() {
         let mut table = candidates(experiment, shown);

@@ -91,7 +91,7 @@ fn heat_map(chart: &Chart, y: &Axis, scale: &Scale, span: Span, colour: bool) ->
         thinned(y, MOST_ROWS)
             .map(|row| std::iter::once(label(y, row)).chain(across.clone().map(|x| cell((x, row)))).collect()),
     );
-    aligned(&rows, &vec![true; rows[0].len()])
+    aligned(&rows, &vec![true; rows[0].len()], false)
 }
 
 fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
@@ -107,7 +107,7 @@ fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
     };
     let header = vec![printable(&chart.x.name()), String::new(), String::new()];
     let rows: Vec<_> = std::iter::once(header).chain(chart.leading_rows(MOST_ROWS).into_iter().map(row)).collect();
-    aligned(&rows, &[true, true, false]) + &legend(chart)
+    aligned(&rows, &[true, true, false], false) + &legend(chart)
 }
 
 fn guide_mark(is_line: bool) -> char {
@@ -167,5 +167,5 @@ fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across:
     let between = LINE_COLUMNS.saturating_sub(ends[0].len() + ends[1].len());
     rows.push(vec![String::new(), format!("└{}", "─".repeat(LINE_COLUMNS))]);
     rows.push(vec![String::new(), format!(" {}{name:^between$}{}", ends[0], ends[1])]);
-    aligned(&rows, &[true, false])
+    aligned(&rows, &[true, false], false)
 }

@@ -6,6 +6,8 @@ use console::{Alignment, measure_text_width, pad_str};
 use super::units::quantity;
 use crate::cli::table::{Cell, Column, DataTable, Role};
 
+/// comfy-table keeps several copies of each cell, which more than doubles the memory for a long table.
+const MAX_COMFY_ROWS: usize = 1000;
 const COLUMN_GAP: &str = "  ";
 /// No borders, and a rule under each column's name. comfy-table separates columns by a single character, so the style
 /// uses a tab, which no printable cell contains, and [`text_table`] replaces that by [`COLUMN_GAP`].
@@ -72,28 +74,36 @@ pub fn is_numeric(column: &Column) -> bool {
 /// Formats a table for a terminal: every column if `wide`, and otherwise a summary with margins of error.
 pub fn text_table(table: &DataTable, wide: bool) -> String {
     let (columns, shown) = (table.columns(), shown_columns(table, wide));
-    let margin = |index: usize, row| if wide { String::new() } else { margin(&columns, index, row) };
-    // Margins are padded to one width, so that the numbers before them line up.
-    let margin_width = |index: &usize| (0..table.height()).map(|row| margin(*index, row).chars().count()).max();
-    let widths: Vec<usize> = shown.iter().map(|index| margin_width(index).unwrap_or(0)).collect();
-    let mut output = comfy_table::Table::new();
-    output.load_style(STYLE).set_header(shown.iter().map(|index| printable(&columns[*index].name)));
-    for row in 0..table.height() {
-        let cell = |(index, width): (&usize, &usize)| {
-            format!("{}{:width$}", readable(&columns[*index], row), margin(*index, row))
-        };
-        output.add_row(shown.iter().zip(&widths).map(cell));
+    let mut rows = vec![Vec::new(); table.height() + 1];
+    for &index in &shown {
+        let margins: Vec<String> =
+            (0..table.height()).map(|row| if wide { String::new() } else { margin(&columns, index, row) }).collect();
+        // Margins are padded to one width, so that the numbers before them line up.
+        let width = margins.iter().map(|margin| margin.chars().count()).max().unwrap_or(0);
+        rows[0].push(printable(&columns[index].name));
+        for (row, margin) in margins.iter().enumerate() {
+            rows[row + 1].push(format!("{}{margin:width$}", readable(&columns[index], row)));
+        }
     }
-    for (column, index) in output.column_iter_mut().zip(&shown) {
-        let alignment = if is_numeric(&columns[*index]) { CellAlignment::Right } else { CellAlignment::Left };
-        column.set_padding((0, 0)).set_cell_alignment(alignment);
+    let is_right_aligned: Vec<bool> = shown.iter().map(|index| is_numeric(&columns[*index])).collect();
+    if table.height() > MAX_COMFY_ROWS {
+        return aligned(&rows, &is_right_aligned, true);
+    }
+    let mut output = comfy_table::Table::new();
+    output.load_style(STYLE).set_header(rows.remove(0)).add_rows(rows);
+    for (column, is_right) in output.column_iter_mut().zip(is_right_aligned) {
+        column.set_padding((0, 0)).set_cell_alignment(if is_right {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
     }
     output.lines().map(|line| line.trim_end().replace('\t', COLUMN_GAP) + "\n").collect()
 }
 
-/// Lines up the cells of a plot or a list, to the right where `is_right_aligned` says so. Unlike comfy-table as it is
-/// built here, this allows cells with colour codes and columns of zero width.
-pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool]) -> String {
+/// Lines up cells in columns, with a rule under the first row if `has_rule`. This is for what comfy-table can't do as
+/// it is built here: very long tables, and plots, whose cells have colour codes and whose columns may be empty.
+pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool], has_rule: bool) -> String {
     let width = |index: usize| rows.iter().map(|row| measure_text_width(&row[index])).max().unwrap_or(0);
     let widths: Vec<usize> = (0..is_right_aligned.len()).map(width).collect();
     let line = |row: &Vec<String>| {
@@ -101,5 +111,6 @@ pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool]) -> String {
         let cells = row.iter().enumerate().map(|(index, cell)| pad_str(cell, widths[index], side(index), None));
         format!("{}\n", cells.collect::<Vec<_>>().join(COLUMN_GAP).trim_end())
     };
-    rows.iter().map(line).collect()
+    let rule: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
+    rows.iter().take(1).chain(has_rule.then_some(&rule)).chain(rows.iter().skip(1)).map(line).collect()
 }
