@@ -1,4 +1,4 @@
-//! Arguments that several commands share.
+//! The arguments that several commands share, and how a RUN argument is resolved.
 
 use std::path::{Path, PathBuf};
 
@@ -33,13 +33,13 @@ pub struct WhereArgument {
     pub condition: Option<String>,
 }
 
-/// The folder that RUN stands for: itself, or an experiment file's newest run.
+/// The folder that a RUN argument stands for: the folder itself, or an experiment file's newest run.
 pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
     find_run_where(path, |_| true, registry)
 }
 
-/// The same, where only some of a file's runs will do.
-pub fn find_run_where(path: &Path, suits: fn(&Start) -> bool, registry: &Registry) -> Result<PathBuf> {
+/// Like [`find_run`], but of an experiment file's runs it considers only those that `accept` is true for.
+pub fn find_run_where(path: &Path, accept: fn(&Start) -> bool, registry: &Registry) -> Result<PathBuf> {
     let help = "give a run's folder, or an experiment file that has been run";
     if published::is_published(path) {
         return published::Published::open(path).map(|published| published.folder);
@@ -56,7 +56,7 @@ pub fn find_run_where(path: &Path, suits: fn(&Start) -> bool, registry: &Registr
     let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.format())?;
     let results = layers.site()?.results;
     let none = || Error::input(format!("{} has no run under {}", path.display(), results.display()));
-    locate::newest_run(&results, layers.path(), suits)
+    locate::newest_run(&results, layers.path(), accept)
         .ok_or_else(|| none().help("run it first, or name the folder that was given to `--out`"))
 }
 
@@ -65,18 +65,23 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
     let run = Run::open(&find_run(path, registry)?)?;
     run.damage().iter().for_each(|damage| view::warn(damage));
     if !run.is_finished() {
-        view::warn(&format!("the run in {} is unfinished; `runner run --resume` goes on with it", shown(run.folder())));
+        view::warn(&format!(
+            "the run in {} is unfinished; `runner run --resume` goes on with it",
+            display_path(run.folder())
+        ));
     }
     Ok(run)
 }
 
-/// A run is judged by the claims that it recorded.
+/// The file and flags that a run was last started with.
+pub fn request_of(run: &Run) -> Request {
+    let Start { file, profiles, sets, .. } = run.start();
+    Request { file: run.folder().join(file), profiles: profiles.clone(), sets: sets.clone() }
+}
+
+/// Warns if the file's claims differ from those that the run recorded, which are the ones that are evaluated.
 pub fn warn_of_newer_claims(run: &Run, registry: &Registry) {
-    let request = Request {
-        file: run.folder().join(&run.start().file),
-        profiles: run.start().profiles.clone(),
-        sets: run.start().sets.clone(),
-    };
+    let request = request_of(run);
     let resolved =
         || Layers::read(&request, &registry.format())?.resolve(run.layout().host()).map(|document| document.to_json());
     let differs = |now: serde_json::Value| {
@@ -87,18 +92,18 @@ pub fn warn_of_newer_claims(run: &Run, registry: &Registry) {
     }
 }
 
-/// Adds to an error that stopped a run how to go on.
-pub fn resumable(error: Error, folder: &Path) -> Error {
+/// Adds advice on resuming to an error that stopped a run.
+pub fn with_resume_help(error: Error, folder: &Path) -> Error {
     match error.cause() {
         Cause::Interrupted | Cause::Negative => {
-            error.help(format!("all that was measured is in {}; go on with `--resume`", shown(folder)))
+            error.help(format!("all that was measured is in {}; go on with `--resume`", display_path(folder)))
         }
         _ => error,
     }
 }
 
-/// A path as it can be pasted, relative to the working folder if it lies within.
-pub fn shown(path: &Path) -> String {
+/// A path quoted for a shell, and relative to the working folder if it lies within that.
+pub fn display_path(path: &Path) -> String {
     let working = std::env::current_dir().unwrap_or_default();
     crate::host::quote(
         &path.strip_prefix(working).ok().filter(|inner| *inner != Path::new("")).unwrap_or(path).to_string_lossy(),

@@ -1,8 +1,8 @@
-//! Where a run is measured: here, or on Slurm.
+//! Chooses where a run is measured: on this machine or on Slurm.
 
 use std::path::{Path, PathBuf};
 
-use super::common::shown;
+use super::common::display_path;
 use super::view;
 use crate::backend::Registry;
 use crate::config::experiment::Layers;
@@ -26,7 +26,7 @@ pub struct ExecutorArguments {
 }
 
 impl ExecutorArguments {
-    /// `existing` is the folder that the run is to be in, if that is known.
+    /// Whether the run goes to Slurm. `existing` is the run's folder, if that is known already.
     pub fn is_slurm(&self, existing: Option<&Path>, resume: bool) -> Result<bool> {
         let began_on_slurm = existing.filter(|folder| resume && SlurmFolder::of(folder).exists());
         match (self.on, began_on_slurm) {
@@ -40,18 +40,18 @@ impl ExecutorArguments {
         }
     }
 
-    /// Returns the run's folder, unless its jobs are left to themselves.
+    /// Submits the run and waits for it. Returns `false` if it didn't wait, because of `--detach`.
     pub fn on_slurm(
         &self,
         layers: Layers,
-        order: JobSpec,
+        spec: JobSpec,
         folders: (Option<&Path>, impl FnOnce() -> Result<PathBuf>),
         resume: bool,
         registry: &Registry,
-    ) -> Result<Option<PathBuf>> {
+    ) -> Result<bool> {
         let progress = view::Progress::default();
-        let mut sweep = Sweep::begin(layers, order, folders, resume, registry, &progress)?;
-        let name = shown(sweep.folder());
+        let mut sweep = Sweep::begin(layers, spec, folders, resume, registry, &progress)?;
+        let name = display_path(sweep.folder());
         sweep.follow(!self.detach).map_err(|error| match error.cause() {
             Cause::Interrupted if SlurmFolder::of(sweep.folder()).is_cancelled() => {
                 error.help("all that was measured is kept; go on with `--resume`")
@@ -63,6 +63,6 @@ impl ExecutorArguments {
         if self.detach {
             view::say(format!("The jobs are on their own. See how far they are with: runner status {name}"));
         }
-        Ok((!self.detach).then(|| sweep.folder().into()))
+        Ok(!self.detach)
     }
 }

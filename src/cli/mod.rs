@@ -1,4 +1,9 @@
-//! The command line: a file for each command, holding only wiring and exit codes.
+//! The command line: its commands, and everything that prints.
+//!
+//! [`main`] parses the arguments, calls a command in [`commands`], and turns its [`Exit`] or error into an exit code. A
+//! command only wires the layers below together. [`table`] turns results into Polars tables, [`view`] formats them for
+//! terminals and other programs, and [`report`] builds HTML and Markdown reports. [`output`] handles `--format` and
+//! `--out` for all commands.
 
 mod against;
 mod commands;
@@ -16,16 +21,12 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::commands::{
-    best, cancel, compare, doctor, export, init, man, plan, promote, publish, query, reproduce, run, schema, show,
-    status,
-};
 use crate::backend::Registry;
 use crate::host::WORKER_FLAG;
 use crate::model::{Cause, Error, Result};
 use crate::workflow::slurm;
 
-const AFTERWORD: &str = "\
+const AFTER_HELP: &str = "\
 To begin, `runner init -- COMMAND` writes an experiment for a command of yours, and `runner run FILE` measures it.
 
 Exit status: 0 done; 1 done, with a negative result; 2 a bad file or argument; 3 the machine lacks \
@@ -33,7 +34,7 @@ something, or results could not be written; 130 interrupted, with all that was m
 
 /// Runs parameter sweeps and autotuning experiments from one TOML file.
 #[derive(Parser)]
-#[command(name = "runner", version, max_term_width = 100, after_long_help = AFTERWORD)]
+#[command(name = "runner", version, max_term_width = 100, after_long_help = AFTER_HELP)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -42,67 +43,68 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Measure an experiment
-    Run(run::Arguments),
+    Run(commands::run::Arguments),
     /// Check experiments and show what would run, without starting anything
-    Plan(plan::Arguments),
+    Plan(commands::plan::Arguments),
     /// Print a run's points, winners or samples
-    Show(show::Arguments),
-    /// Answer SQL over the tables `points` and `samples`
-    Query(query::Arguments),
+    Show(commands::show::Arguments),
+    /// Exit SQL over the tables `points` and `samples`
+    Query(commands::query::Arguments),
     /// Write a report with plots, as HTML or Markdown
     Report(commands::report::Arguments),
     /// Give a verdict on each point of two finished runs
-    Compare(compare::Arguments),
+    Compare(commands::compare::Arguments),
     /// Move a run's winners into the tuning store, if they prove better
-    Promote(promote::Arguments),
+    Promote(commands::promote::Arguments),
     /// Print this machine's tuned settings, tuning first where there are none
-    Best(best::Arguments),
+    Best(commands::best::Arguments),
     /// Write a run, with all that it needs, into a small folder to commit
-    Publish(publish::Arguments),
+    Publish(commands::publish::Arguments),
     /// Measure published results again, and judge each figure and claim
-    Reproduce(reproduce::Arguments),
-    /// Show how far a run is, here or on Slurm
-    Status(status::Arguments),
+    Reproduce(commands::reproduce::Arguments),
+    /// Show a run's progress, here or on Slurm
+    Status(commands::status::Arguments),
     /// Stop a run, here or on Slurm, and keep what it has measured
-    Cancel(cancel::Arguments),
+    Cancel(commands::cancel::Arguments),
     /// Write out the source of tuned kernels, to build into your own program
-    Export(export::Arguments),
+    Export(commands::export::Arguments),
     /// Write a starter experiment
-    Init(init::Arguments),
+    Init(commands::init::Arguments),
     /// List what this machine can run, and how to get the rest
-    Doctor(doctor::Arguments),
+    Doctor(commands::doctor::Arguments),
     /// Print a JSON Schema
-    Schema(schema::Arguments),
+    Schema(commands::schema::Arguments),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
     /// Print the man page
-    Man(man::Arguments),
-    /// What a Slurm job runs
+    Man(commands::man::Arguments),
+    /// Measure one part of a run, inside a Slurm job
     #[command(hide = true)]
     Job { run: std::path::PathBuf, name: String },
 }
 
-/// How a command that ran to its end came out.
+/// The result of a command that ran to its end: exit code 0 or 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Answer {
-    Positive,
+enum Exit {
+    Success,
     Negative,
 }
 
-impl Answer {
+impl Exit {
     fn negative_if(condition: bool) -> Self {
-        if condition { Self::Negative } else { Self::Positive }
+        if condition { Self::Negative } else { Self::Success }
     }
 }
 
-/// The `runner` command, with the backends of `registry`. Call it first thing in `main`, since
-/// workers are started as the same executable.
+/// Runs the `runner` command with the backends of `registry`.
+///
+/// Call it first thing in your `main`, because runner starts its workers by running the same executable again.
 pub fn main(registry: &Registry) -> ExitCode {
     crate::host::serve_as_worker();
     if std::env::args_os().nth(1).is_some_and(|first| first == WORKER_FLAG) {
         return crate::backend::dispatch::main(&std::env::args().skip(2).collect::<Vec<_>>());
     }
-    // A fault in runner or Polars is still reported as an error, and unwinding ends the children.
+    // A panic in runner or Polars is reported as an ordinary error, and unwinding ends the child processes.
     std::panic::set_hook(Box::new(|panic| {
         view::say(
             Error::machine(format!("internal error: {panic}"))
@@ -111,8 +113,8 @@ pub fn main(registry: &Registry) -> ExitCode {
         );
     }));
     match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(Arguments::parse().command, registry))) {
-        Ok(Ok(Answer::Positive)) => ExitCode::SUCCESS,
-        Ok(Ok(Answer::Negative)) => ExitCode::from(1),
+        Ok(Ok(Exit::Success)) => ExitCode::SUCCESS,
+        Ok(Ok(Exit::Negative)) => ExitCode::from(1),
         Ok(Err(error)) => {
             view::say(error.report(view::is_colourful(&std::io::stderr())));
             ExitCode::from(match error.cause() {
@@ -126,33 +128,33 @@ pub fn main(registry: &Registry) -> ExitCode {
     }
 }
 
-fn dispatch(command: Command, registry: &Registry) -> Result<Answer> {
+fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
     match command {
-        Command::Run(arguments) => return run::run(&arguments, registry),
-        Command::Compare(arguments) => return compare::run(&arguments, registry),
-        Command::Promote(arguments) => return promote::run(&arguments, registry),
-        Command::Reproduce(arguments) => return reproduce::run(&arguments, registry),
-        Command::Publish(arguments) => publish::run(&arguments, registry),
-        Command::Best(arguments) => best::run(&arguments, registry),
-        Command::Plan(arguments) => plan::run(&arguments, registry),
-        Command::Show(arguments) => show::run(&arguments, registry),
-        Command::Query(arguments) => query::run(&arguments, registry),
+        Command::Run(arguments) => return commands::run::run(&arguments, registry),
+        Command::Compare(arguments) => return commands::compare::run(&arguments, registry),
+        Command::Promote(arguments) => return commands::promote::run(&arguments, registry),
+        Command::Reproduce(arguments) => return commands::reproduce::run(&arguments, registry),
+        Command::Publish(arguments) => commands::publish::run(&arguments, registry),
+        Command::Best(arguments) => commands::best::run(&arguments, registry),
+        Command::Plan(arguments) => commands::plan::run(&arguments, registry),
+        Command::Show(arguments) => commands::show::run(&arguments, registry),
+        Command::Query(arguments) => commands::query::run(&arguments, registry),
         Command::Report(arguments) => commands::report::run(&arguments, registry),
-        Command::Export(arguments) => export::run(&arguments, registry),
-        Command::Status(arguments) => status::run(&arguments, registry),
-        Command::Cancel(arguments) => cancel::run(&arguments, registry),
+        Command::Export(arguments) => commands::export::run(&arguments, registry),
+        Command::Status(arguments) => commands::status::run(&arguments, registry),
+        Command::Cancel(arguments) => commands::cancel::run(&arguments, registry),
         Command::Job { run, name } => {
             slurm::serve(&slurm::SlurmFolder::of(&run), &name, registry, &view::Progress::default())
         }
-        Command::Init(arguments) => init::run(&arguments),
-        Command::Doctor(arguments) => doctor::run(&arguments),
-        Command::Man(arguments) => man::run(&arguments, Arguments::command()),
-        Command::Schema(arguments) => schema::run(&arguments, registry),
+        Command::Init(arguments) => commands::init::run(&arguments),
+        Command::Doctor(arguments) => commands::doctor::run(&arguments),
+        Command::Man(arguments) => commands::man::run(&arguments, Arguments::command()),
+        Command::Schema(arguments) => commands::schema::run(&arguments, registry),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "runner", &mut script);
             output::print(|stdout| stdout.write_all(&script))
         }
     }
-    .map(|()| Answer::Positive)
+    .map(|()| Exit::Success)
 }

@@ -1,4 +1,4 @@
-//! Where tables go, and in what form.
+//! `--format` and `--out`: writes tables and reports to stdout or to a file.
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -8,9 +8,11 @@ use super::table::{self, DataTable};
 use super::view;
 use crate::host::disk;
 use crate::model::{Error, Result};
+use crate::results::journal;
+use crate::workflow::published;
 
-/// Of each table in a report on a terminal.
-const MOST_ROWS: usize = 48;
+/// How many rows of each table a report shows on a terminal.
+const MAX_ROWS: usize = 48;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -40,15 +42,20 @@ pub struct OutputArguments {
     /// By default what the ending of `--out` suggests, else `table`
     #[arg(long, value_enum)]
     pub format: Option<Format>,
-    /// Write to a file, and not to stdout
+    /// Write to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Give a `table` every column, as the other formats have
+    /// Show every column in a `table`, as the other formats do
     #[arg(long)]
     pub wide: bool,
 }
 
 impl OutputArguments {
+    /// For a command that has `--format`, but writes only to stdout.
+    pub fn stdout(format: Option<Format>) -> Self {
+        Self { format, ..Self::default() }
+    }
+
     pub fn format(&self) -> Result<Format> {
         let format = self.format.unwrap_or(match self.out.as_ref().and_then(|path| path.extension()?.to_str()) {
             Some("csv") => Format::Csv,
@@ -94,37 +101,39 @@ impl OutputArguments {
         })
     }
 
-    /// Writes a report, if the format is one for people. Otherwise it says `false`.
+    /// Writes a report if the format is text, Markdown or HTML, and returns whether it did.
     pub fn report(&self, report: impl FnOnce() -> Report) -> Result<bool> {
         let text = match self.format()? {
             Format::Table => report().text(
-                if self.wide { usize::MAX } else { MOST_ROWS },
+                if self.wide { usize::MAX } else { MAX_ROWS },
                 self.out.is_none() && view::is_colourful(&io::stdout()),
             ),
             Format::Markdown => report().markdown(),
             Format::Html => report().html(),
             _ => return Ok(false),
         };
-        self.emit(|output| output.write_all(text.as_bytes())).map(|()| true)
+        self.text(&text).map(|()| true)
     }
 
+    pub fn text(&self, text: &str) -> Result<()> {
+        self.emit(|output| output.write_all(text.as_bytes()))
+    }
+
+    /// Writes to `--out` or to stdout. It refuses to overwrite a journal or to change a published folder.
     pub fn emit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let Some(path) = &self.out else { return print(write) };
-        if path.parent().is_some_and(|folder| {
-            crate::results::journal::files_in(&folder.join("."))
-                .iter()
-                .any(|journal| journal.file_name() == path.file_name())
-        }) {
+        let folder = path.parent().map(|folder| folder.join("."));
+        if folder.iter().flat_map(|folder| journal::files_in(folder)).any(|it| it.file_name() == path.file_name()) {
             return Err(Error::input(format!("{} is a run's journal", path.display())).help("choose another `--out`"));
         }
-        path.parent().map(|folder| crate::workflow::published::refuse_to_write(&folder.join("."))).transpose()?;
+        folder.as_deref().map(published::refuse_to_write).transpose()?;
         let mut bytes = Vec::new();
         write(&mut bytes).map_err(|error| Error::unwritable(path, error))?;
         disk::write_atomically(path, &bytes)
     }
 }
 
-/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+/// Writes to stdout. It is not an error if the reader closes the pipe early, as `head` does.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut stdout).and_then(|()| stdout.flush()) {

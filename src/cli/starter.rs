@@ -1,4 +1,4 @@
-//! The commented experiment that `runner init` writes.
+//! Makes the commented experiment that `runner init` writes.
 
 use std::path::Path;
 
@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use crate::config::expr::Template;
 
 /// Names that a parameter made from an option must not take.
-const TAKEN: [&str; 17] = [
+const RESERVED_NAMES: [&str; 17] = [
     "time", "wall", "user", "sys", "max_rss", "host", "rank", "sample", "range", "and", "or", "not", "in", "is", "if",
     "else", "none",
 ];
 
-/// An experiment that measures `command`, run in `cwd`, or an example where there is no command.
+/// An experiment that measures `command` in the folder `cwd`. Without a command, it measures `sleep`.
 pub fn experiment(command: &[String], cwd: &Path) -> String {
     let (params, run) = if command.is_empty() {
         ("seconds = [0.01, 0.02, 0.04]\n".into(), r#""sleep", "{{ seconds }}""#.into())
@@ -38,7 +38,7 @@ fn parameterise(command: &[String]) -> (String, String) {
     for (index, word) in command.iter().enumerate() {
         let (option, prefix, value) = match word.split_once('=') {
             Some((option, value)) => (option, &word[..=option.len()], value),
-            // As in `-T2`, or the `-3` of a compressor.
+            // The value is attached to the option, as in `-T2`, or is the whole option, as a compressor's `-3` is.
             None if index > 0
                 && is_short_option(word)
                 && (word.len() > 2 && !word[1..].starts_with(char::is_numeric)
@@ -53,10 +53,10 @@ fn parameterise(command: &[String]) -> (String, String) {
         let is_name = option.starts_with('-')
             && name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        // Only a number that is written back as it was given.
+        // A number becomes a parameter only if it would be written back exactly as it was given.
         let is_number = value.parse::<i64>().is_ok_and(|whole| whole.to_string() == value)
             || value.parse::<f64>().is_ok_and(|real| real.is_finite() && format!("{real:?}") == value);
-        if is_name && is_number && !TAKEN.contains(&name.as_str()) && !params.contains_key(&name) {
+        if is_name && is_number && !RESERVED_NAMES.contains(&name.as_str()) && !params.contains_key(&name) {
             run.push(format!("\"{prefix}{{{{ {name} }}}}\""));
             params.insert(name, value);
         } else {
@@ -66,14 +66,14 @@ fn parameterise(command: &[String]) -> (String, String) {
     (params.iter().map(|(name, value)| format!("{name} = [{value}]\n")).collect(), run.join(", "))
 }
 
-/// A dash, at most one letter, and digits.
+/// Whether a word is a dash, at most one letter, and digits.
 fn is_short_option(word: &str) -> bool {
     let digits =
         word.strip_prefix('-').map(|rest| rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest));
     digits.is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// A TOML string whose template gives `text`.
+/// A TOML string that gives `text` when it is rendered as a template.
 fn literal(text: &str) -> String {
     let template = if Template::has_markup(text) { text.replace('{', "{{ '{' }}") } else { text.into() };
     toml::Value::from(template).to_string()

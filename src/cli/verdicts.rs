@@ -1,10 +1,10 @@
-//! What the commands that give verdicts share.
+//! The flags and the output that `compare`, `promote` and `run --against` share.
 
 use std::time::Duration;
 
 use super::output::{Format, OutputArguments};
 use super::report::Report;
-use super::{Answer, table, view};
+use super::{Exit, table, view};
 use crate::config::document::{Fraction, Span, parse_assignment};
 use crate::engine::ComparisonOptions;
 use crate::math::stats::{Rule, Test, Verdict};
@@ -31,26 +31,26 @@ impl From<TestName> for Test {
     }
 }
 
-/// A flag's value, read as the same thing in a file would be.
-pub fn as_in_a_file<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+/// Parses a flag's value with the syntax that it has in an experiment file.
+pub fn parse_flag<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     parse_assignment("the flag", "value", text)?.nearest("value").parse()
 }
 
 #[derive(clap::Args)]
 pub struct PairedArguments {
     /// The least change that counts as better or worse [default: 1%]
-    #[arg(long, value_name = "SHARE", value_parser = as_in_a_file::<Fraction>)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_flag::<Fraction>)]
     threshold: Option<Fraction>,
     /// The most rounds in which two sides are measured against each other
     #[arg(long, default_value_t = 400, value_name = "N")]
     max_rounds: u32,
     /// The most time for those rounds, once a verdict is possible [default: 10m against a revision, 1m for a promotion]
-    #[arg(long, value_name = "TIME", value_parser = as_in_a_file::<Span>)]
+    #[arg(long, value_name = "TIME", value_parser = parse_flag::<Span>)]
     max_time: Option<Span>,
 }
 
 impl PairedArguments {
-    pub fn terms(&self, test: Test, better: Better, for_promotion: bool) -> ComparisonOptions {
+    pub fn options(&self, test: Test, better: Better, for_promotion: bool) -> ComparisonOptions {
         let time = self.max_time.map_or(Duration::from_secs(if for_promotion { 60 } else { 600 }), |span| span.0);
         let threshold = self.threshold.map_or(DEFAULT_THRESHOLD, |share| share.0);
         ComparisonOptions {
@@ -62,15 +62,15 @@ impl PairedArguments {
     }
 }
 
-pub fn answer_to(comparison: &Comparison) -> Answer {
-    Answer::negative_if(comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Worse))
+pub fn exit_for(comparison: &Comparison) -> Exit {
+    Exit::negative_if(comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Worse))
 }
 
-/// The table, the notes, and one line that sums it up. As Markdown, all that fits a comment.
-pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Result<Answer> {
+/// Prints the table, the notes and a summary line. As Markdown, it prints as much as fits into a GitHub comment.
+pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Result<Exit> {
     if output.format()? == Format::Markdown {
-        output.emit(|output| output.write_all(Report::of_verdicts(comparison).markdown().as_bytes()))?;
-        return Ok(answer_to(comparison));
+        output.text(&Report::of_verdicts(comparison).markdown())?;
+        return Ok(exit_for(comparison));
     }
     output.table(&table::comparison(comparison))?;
     let summary = view::printable(&view::Answer::of_comparison(comparison).headline);
@@ -80,5 +80,5 @@ pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Re
     } else {
         view::say(summary);
     }
-    Ok(answer_to(comparison))
+    Ok(exit_for(comparison))
 }

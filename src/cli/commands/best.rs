@@ -1,6 +1,8 @@
+//! `runner best`: prints the stored settings, and tunes the problems that have none.
+
 use std::path::PathBuf;
 
-use super::promote::into_store;
+use super::promote::promote_winners;
 use crate::backend::Registry;
 use crate::cli::common::LayerArguments;
 use crate::cli::output::{Format, OutputArguments};
@@ -17,14 +19,14 @@ use crate::workflow::store::{Answer, Lookup, StoreFile};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    question: Question,
+    lookup: LookupArguments,
     #[command(flatten)]
     output: OutputArguments,
 }
 
-/// Which tuned settings are wanted.
+/// Selects tuned settings, for `best` and `export`.
 #[derive(clap::Args)]
-pub struct Question {
+pub struct LookupArguments {
     /// The experiment file
     file: PathBuf,
     /// A parameter that names the problem. Its value need not be on the axis
@@ -42,64 +44,60 @@ pub struct Question {
     #[command(flatten)]
     layers: LayerArguments,
     #[command(flatten)]
-    duel: PairedArguments,
+    paired: PairedArguments,
 }
 
-impl Question {
-    pub fn subject(&self, registry: &Registry) -> Result<LoadedExperiment> {
+impl LookupArguments {
+    pub fn load(&self, registry: &Registry) -> Result<LoadedExperiment> {
         LoadedExperiment::load(&self.layers.request(&self.file), registry)
     }
 
-    /// The answers, and the problems that have none. `check` is told how many there are, before any is tuned.
-    pub fn answer(
+    /// Returns the settings, and the problems that have none. `check` gets the number of problems before any is tuned.
+    pub fn settings(
         &self,
-        subject: &mut LoadedExperiment,
+        loaded: &mut LoadedExperiment,
         check: impl FnOnce(usize) -> Result<()>,
     ) -> Result<(Vec<Answer>, Vec<Bindings>)> {
-        let shelf = StoreFile::new(&subject.experiment, self.store.as_deref());
+        let store_file = StoreFile::new(&loaded.experiment, self.store.as_deref());
         let values = self.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
         if values.len() < self.values.len() {
             return Err(
                 Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
             );
         }
-        let (answers, lacking) = look_up(subject, &shelf, &values, self.force)?;
-        check(answers.len() + lacking.len())?;
-        if lacking.is_empty() || self.no_tune {
-            return Ok((answers, lacking));
+        let (settings, missing) = look_up(loaded, &store_file, &values, self.force)?;
+        check(settings.len() + missing.len())?;
+        if missing.is_empty() || self.no_tune {
+            return Ok((settings, missing));
         }
-        tune(subject, &shelf, &values, &lacking, &self.duel)?;
-        look_up(subject, &shelf, &values, false)
+        tune(loaded, &store_file, &values, &missing, &self.paired)?;
+        look_up(loaded, &store_file, &values, false)
     }
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
-    let mut subject = arguments.question.subject(registry)?;
-    let (answers, lacking) = arguments.question.answer(&mut subject, |_| Ok(()))?;
-    let experiment = &subject.experiment;
-    // A script that reads only some of its settings would go on with the wrong ones.
+    let mut loaded = arguments.lookup.load(registry)?;
+    let (settings, missing) = arguments.lookup.settings(&mut loaded, |_| Ok(()))?;
+    let experiment = &loaded.experiment;
+    // Definitions are written for all problems or for none, because a script would not notice that some are missing.
     match format {
-        Format::Shell | Format::C if !lacking.is_empty() => {}
-        Format::Shell => {
-            arguments.output.emit(|output| output.write_all(view::shell_variables(experiment, &answers).as_bytes()))?
-        }
-        Format::C => {
-            arguments.output.emit(|output| output.write_all(view::c_header(experiment, &answers).as_bytes()))?
-        }
-        _ if answers.is_empty() => {}
-        _ => arguments.output.table(&table::stored(experiment, &answers))?,
+        Format::Shell | Format::C if !missing.is_empty() => {}
+        Format::Shell => arguments.output.text(&view::shell_variables(experiment, &settings))?,
+        Format::C => arguments.output.text(&view::c_header(experiment, &settings))?,
+        _ if settings.is_empty() => {}
+        _ => arguments.output.table(&table::stored(experiment, &settings))?,
     }
-    lament(&lacking, &arguments.question)
+    fail_if_missing(&missing, &arguments.lookup)
 }
 
-/// Fails if any problem has no answer.
-pub fn lament(lacking: &[Bindings], question: &Question) -> Result<()> {
-    let Some(first) = lacking.first() else { return Ok(()) };
+/// Fails if any problem has no setting.
+pub fn fail_if_missing(missing: &[Bindings], lookup: &LookupArguments) -> Result<()> {
+    let Some(first) = missing.first() else { return Ok(()) };
     let which = if first.is_empty() { "this experiment".into() } else { describe_bindings(first) };
-    let others = if lacking.len() > 1 { format!(" and {} more", lacking.len() - 1) } else { String::new() };
+    let others = if missing.len() > 1 { format!(" and {} more", missing.len() - 1) } else { String::new() };
     let error = Error::negative(format!("this machine has no tuned setting, or only a stale one, for {which}{others}"));
-    Err(if question.no_tune {
+    Err(if lookup.no_tune {
         error.help("leave out `--no-tune` to tune it")
     } else {
         error.help("no point of it could be measured")
@@ -113,41 +111,41 @@ fn assignment(text: &str) -> Result<(String, crate::Value)> {
     Ok((name.trim().into(), parse_assignment("--for", "value", value)?.nearest("value").to_value()))
 }
 
-/// The answers, and the problems that have none.
+/// Returns the stored settings, and the problems that have none. With `ignores_store`, none has one.
 fn look_up(
-    subject: &mut LoadedExperiment,
-    shelf: &StoreFile,
+    loaded: &mut LoadedExperiment,
+    store_file: &StoreFile,
     values: &Bindings,
-    distrust: bool,
+    ignores_store: bool,
 ) -> Result<(Vec<Answer>, Vec<Bindings>)> {
-    let mut lookup = Lookup::new(subject, shelf)?;
-    let (mut answers, mut lacking) = (Vec::new(), Vec::new());
+    let mut lookup = Lookup::new(loaded, store_file)?;
+    let (mut settings, mut missing) = (Vec::new(), Vec::new());
     for problem in lookup.problems(values)? {
-        match lookup.find(&problem)?.filter(|_| !distrust) {
-            Some(answer) => answers.push(answer),
-            None => lacking.push(problem),
+        match lookup.find(&problem)?.filter(|_| !ignores_store) {
+            Some(setting) => settings.push(setting),
+            None => missing.push(problem),
         }
     }
-    Ok((answers, lacking))
+    Ok((settings, missing))
 }
 
 fn tune(
-    subject: &mut LoadedExperiment,
-    shelf: &StoreFile,
+    loaded: &mut LoadedExperiment,
+    store_file: &StoreFile,
     values: &Bindings,
     problems: &[Bindings],
-    duel: &PairedArguments,
+    paired: &PairedArguments,
 ) -> Result<()> {
     view::say(format!("Tuning {} first", view::count(problems.len() as u64, "problem")));
     let options = Options {
         only: Some(problems.iter().map(Key::of).collect()),
-        ..Options::fresh(subject.experiment.grid.pinned(values))
+        ..Options::fresh(loaded.experiment.grid.pinned(values))
     };
-    let document = subject.experiment.document.clone();
+    let document = loaded.experiment.document.clone();
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
-    engine::run(subject, &options, new_folder, &view::Progress::default())?;
-    let promotions = into_store(&Run::open(&folder)?, subject, shelf, Test::Sequential, duel, false)?;
-    view::say(view::text_table(&table::promotions(&subject.experiment, &promotions), false));
+    engine::run(loaded, &options, new_folder, &view::Progress::default())?;
+    let promotions = promote_winners(&Run::open(&folder)?, loaded, store_file, Test::Sequential, paired, false)?;
+    view::say(view::text_table(&table::promotions(&loaded.experiment, &promotions), false));
     Ok(())
 }

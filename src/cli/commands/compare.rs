@@ -1,11 +1,13 @@
+//! `runner compare`: gives a verdict on each point of two finished runs or result files.
+
 use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
-use crate::cli::Answer;
+use crate::cli::Exit;
 use crate::cli::common::open_run;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::report::Report;
-use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, answer_to, as_in_a_file, print_comparison};
+use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, exit_for, parse_flag, print_comparison};
 use crate::config::document::Fraction;
 use crate::model::{Better, Error, Result};
 use crate::results::run::Run;
@@ -15,25 +17,25 @@ use crate::workflow::compare::{Comparison, Side, Wanted, compare};
 pub struct Arguments {
     /// A run, a CSV with a row for each sample, or hyperfine's JSON export
     old: PathBuf,
-    /// The same
+    /// The newer results, in any of the same forms
     new: PathBuf,
     #[command(flatten)]
-    terms: ComparisonOptions,
+    comparing: CompareArguments,
     #[command(flatten)]
     output: OutputArguments,
 }
 
-/// How two finished sides are judged.
+/// How two finished sides are compared, for `compare` and `report`.
 #[derive(clap::Args)]
-pub struct ComparisonOptions {
-    /// By default the one that the runs watch, else `time`
+pub struct CompareArguments {
+    /// The metric to compare; by default the runs' primary metric, else `time`
     #[arg(long, value_name = "M")]
     pub metric: Option<String>,
-    /// [default: mann-whitney]
+    /// The significance test [default: mann-whitney]
     #[arg(long, value_enum)]
     test: Option<TestName>,
     /// The least change that counts as better or worse [default: 1%]
-    #[arg(long, value_name = "SHARE", value_parser = as_in_a_file::<Fraction>)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_flag::<Fraction>)]
     threshold: Option<Fraction>,
     /// The parameters to match points by; by default all that both sides have
     #[arg(long, value_name = "P,P", value_delimiter = ',')]
@@ -43,7 +45,7 @@ pub struct ComparisonOptions {
     better: Option<String>,
 }
 
-impl ComparisonOptions {
+impl CompareArguments {
     /// The flags that were given.
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
         let flags = [
@@ -61,37 +63,37 @@ impl ComparisonOptions {
     }
 }
 
-pub fn run(Arguments { old, new, terms, output }: &Arguments, registry: &Registry) -> Result<Answer> {
+pub fn run(Arguments { old, new, comparing, output }: &Arguments, registry: &Registry) -> Result<Exit> {
     if output.format()? != Format::Html {
-        return print_comparison(&judge(old, new, terms, registry)?.0, output);
+        return print_comparison(&compare_paths(old, new, comparing, registry)?.0, output);
     }
-    let (comparison, report) = report_of_two(old, new, terms, registry)?;
-    output.emit(|output| output.write_all(report.html().as_bytes()))?;
-    Ok(answer_to(&comparison))
+    let (comparison, report) = report_of_two(old, new, comparing, registry)?;
+    output.text(&report.html())?;
+    Ok(exit_for(&comparison))
 }
 
 pub fn report_of_two(
     old: &Path,
     new: &Path,
-    terms: &ComparisonOptions,
+    comparing: &CompareArguments,
     registry: &Registry,
 ) -> Result<(Comparison, Report)> {
-    let (comparison, runs) = judge(old, new, terms, registry)?;
+    let (comparison, runs) = compare_paths(old, new, comparing, registry)?;
     let runs: Vec<_> =
         ["old", "new"].into_iter().zip(&runs).filter_map(|(side, run)| Some((side, run.as_ref()?))).collect();
     let names = [old, new].map(|path| path.file_name().unwrap_or(".".as_ref()).to_string_lossy().into_owned());
-    let report = Report::of_comparison(&comparison, terms.threshold(None), names, &runs);
+    let report = Report::of_comparison(&comparison, comparing.threshold(None), names, &runs);
     Ok((comparison, report))
 }
 
-/// The comparison, and the sides that are runs.
-fn judge(
+/// Compares two paths. It also returns the run of each side that is one.
+fn compare_paths(
     old_path: &Path,
     new_path: &Path,
-    terms: &ComparisonOptions,
+    comparing: &CompareArguments,
     registry: &Registry,
 ) -> Result<(Comparison, [Option<Run>; 2])> {
-    let test = terms.test.unwrap_or(TestName::MannWhitney);
+    let test = comparing.test.unwrap_or(TestName::MannWhitney);
     if test == TestName::Sequential {
         return Err(Error::input("finished runs share no rounds, so the sequential test doesn't apply")
             .help("use `runner run FILE --against REV`"));
@@ -103,17 +105,23 @@ fn judge(
     };
     let (old, new) = (open(old_path)?, open(new_path)?);
     let layout = new.as_ref().or(old.as_ref()).map(Run::layout);
-    let metric = terms.metric.as_deref().or(layout.map(|layout| layout.watched.as_str())).unwrap_or("time");
+    let metric = comparing.metric.as_deref().or(layout.map(|layout| layout.watched.as_str())).unwrap_or("time");
     let wanted = Wanted {
         metric,
-        may_guess: terms.by.is_empty(),
-        params: Some(&terms.by[..]).filter(|by| !by.is_empty()).or(layout.map(|layout| &layout.params[..])),
+        may_guess: comparing.by.is_empty(),
+        params: Some(&comparing.by[..]).filter(|by| !by.is_empty()).or(layout.map(|layout| &layout.params[..])),
     };
     let side = |run: &Option<Run>, path| {
         run.as_ref().map_or_else(|| Side::of_file(path, &wanted), |run| Side::of_run(run, metric))
     };
-    let better = terms.better.as_deref().map(|word| if word == "higher" { Better::Higher } else { Better::Lower });
-    let comparison =
-        compare(side(&old, old_path)?, side(&new, new_path)?, &terms.by, test.into(), terms.threshold(None), better)?;
+    let better = comparing.better.as_deref().map(|word| if word == "higher" { Better::Higher } else { Better::Lower });
+    let comparison = compare(
+        side(&old, old_path)?,
+        side(&new, new_path)?,
+        &comparing.by,
+        test.into(),
+        comparing.threshold(None),
+        better,
+    )?;
     Ok((comparison, [old, new]))
 }

@@ -1,3 +1,5 @@
+//! `runner doctor`: lists what this machine can run.
+
 use std::path::Path;
 
 use crate::backend::survey;

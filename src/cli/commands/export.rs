@@ -1,8 +1,10 @@
+//! `runner export`: writes the source of tuned kernels.
+
 use std::path::PathBuf;
 
-use super::best::{Question, lament};
+use super::best::{LookupArguments, fail_if_missing};
 use crate::backend::Registry;
-use crate::cli::common::shown;
+use crate::cli::common::display_path;
 use crate::cli::{output, view};
 use crate::config::experiment::Case;
 use crate::host::disk;
@@ -11,7 +13,7 @@ use crate::model::{Cause, Error, Result};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    question: Question,
+    lookup: LookupArguments,
     /// The folder to write into
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
@@ -27,11 +29,11 @@ fn identifier(text: &str) -> Result<String, String> {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    let mut subject = arguments.question.subject(registry)?;
-    if !subject.backend.exports() {
+    let mut loaded = arguments.lookup.load(registry)?;
+    if !loaded.backend.exports() {
         return Err(Error::input(format!(
             "the backend `{}` has no source to write out",
-            subject.experiment.document.backend
+            loaded.experiment.document.backend
         ))
         .help("`runner best --format c` writes the tuned settings as a header"));
     }
@@ -42,25 +44,25 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         }
         _ => Ok(()),
     };
-    let (answers, lacking) = arguments.question.answer(&mut subject, check)?;
+    let (settings, missing) = arguments.lookup.settings(&mut loaded, check)?;
     let (mut written, mut refusals) = (Vec::new(), Vec::new());
-    for answer in answers {
-        let case = Case::new(&subject.experiment, answer.point)?;
-        match subject.backend.export(&case, arguments.name.as_deref()) {
+    for setting in settings {
+        let case = Case::new(&loaded.experiment, setting.point)?;
+        match loaded.backend.export(&case, arguments.name.as_deref()) {
             Ok(files) => {
                 for (name, text) in files {
                     let path = arguments.out.join(name);
                     disk::write(&path, text.as_bytes())?;
-                    written.push(format!("{}\n", shown(&path)));
+                    written.push(format!("{}\n", display_path(&path)));
                 }
             }
-            // One problem that a library won doesn't hold back the others.
+            // A problem that a library won has no source, but the other problems are still exported.
             Err(error) if error.cause() == Cause::Negative => refusals.push(error),
             Err(error) => return Err(error),
         }
     }
     output::print(|stdout| stdout.write_all(written.concat().as_bytes()))?;
-    lament(&lacking, &arguments.question)?;
+    fail_if_missing(&missing, &arguments.lookup)?;
     refusals.pop().map_or(Ok(()), |last| {
         refusals.iter().for_each(|refusal| view::warn(&refusal.to_string()));
         Err(last)

@@ -1,8 +1,10 @@
+//! `runner init`: writes a starter experiment or a shipped one.
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::cli::common::shown;
+use crate::cli::common::display_path;
 use crate::cli::{examples, starter, view};
 use crate::host::disk;
 use crate::model::{Error, Result};
@@ -33,7 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .as_ref()
         .map_or_else(|| name.into(), |file| if file.is_dir() { file.join(name) } else { file.clone() });
     let text = example.first().map_or_else(|| starter(&arguments.command, &file), |(_, text)| Ok((*text).into()))?;
-    // Examples may share a file, which is then there already.
+    // Examples may share a file, so one that already exists with the same content is skipped.
     let others = example.iter().skip(1).map(|(path, text)| (file.with_file_name(path), *text));
     let others = others.filter(|(path, text)| fs::read(path).ok().as_deref() != Some(text.as_bytes()));
     let files: Vec<(PathBuf, &str)> = [(file.clone(), text.as_str())].into_iter().chain(others).collect();
@@ -47,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .map_err(|error| Error::unwritable(path, error))?;
     }
-    let written: Vec<String> = files.iter().map(|(path, _)| shown(path)).collect();
+    let written: Vec<String> = files.iter().map(|(path, _)| display_path(path)).collect();
     view::say(format!("Wrote {}. Edit its axes, then: runner run {}", written.join(", "), written[0]));
     Ok(())
 }

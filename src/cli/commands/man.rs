@@ -1,3 +1,5 @@
+//! `runner man`: prints or writes the man pages.
+
 use std::path::PathBuf;
 
 use crate::host::disk;

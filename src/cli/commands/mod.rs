@@ -1,4 +1,6 @@
-//! One file for each command.
+//! The commands, one in each file.
+//!
+//! Each has its `Arguments` for clap and a function `run`, and is listed in `Command` and `dispatch` in `cli/mod.rs`.
 
 pub mod best;
 pub mod cancel;

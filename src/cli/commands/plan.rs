@@ -1,3 +1,5 @@
+//! `runner plan`: checks experiments and shows what they would measure, or what has changed since a revision.
+
 use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
@@ -54,39 +56,41 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 "Slurm tells nothing of its nodes here, so the plan is for this machine; `--set host.cores=…` gives theirs",
             );
         }
-        let mut subject = LoadedExperiment::of(layers.assuming(facts), registry)?;
-        let grid = subject.grid_where(arguments.filter.condition.as_deref())?;
+        let mut loaded = LoadedExperiment::of(layers.assuming(facts), registry)?;
+        let grid = loaded.grid_where(arguments.filter.condition.as_deref())?;
         if arguments.count {
-            texts.push(format!("{}\n", count(&mut subject, &grid)?));
+            texts.push(format!("{}\n", count(&mut loaded, &grid)?));
         } else if arguments.rejected {
-            check(&mut subject, &grid)?;
-            let rejections = view::rejections(&subject.experiment, &grid)?;
-            tables.push(labelled(rejections, file, arguments.files.len() > 1));
+            check(&mut loaded, &grid)?;
+            let rejections = view::rejections(&loaded.experiment, &grid)?;
+            tables.push(with_file_column(rejections, file, arguments.files.len() > 1));
         } else if format == Format::Table {
-            let cases = check(&mut subject, &grid)?;
-            let mut text = view::plan(file, &subject.experiment, &grid, &cases, arguments.output.wide)?;
+            let cases = check(&mut loaded, &grid)?;
+            let mut text = view::plan(file, &loaded.experiment, &grid, &cases, arguments.output.wide)?;
             if is_for_slurm {
                 text += &view::jobs(
-                    &Tasks::new(&mut subject, &Options::fresh(grid), &[])?,
-                    subject.experiment.document.folder(),
+                    &Tasks::new(&mut loaded, &Options::fresh(grid), &[])?,
+                    loaded.experiment.document.folder(),
                 );
             }
             texts.push(text);
         } else {
-            let cases = check(&mut subject, &grid)?;
-            let points = if subject.experiment.layout.is_search {
+            let cases = check(&mut loaded, &grid)?;
+            let points = if loaded.experiment.layout.is_search {
                 grid.list()?
             } else {
                 cases.into_iter().map(|case| case.point).collect()
             };
-            tables.push(labelled(view::candidates(&subject.experiment, &points), file, arguments.files.len() > 1));
+            tables.push(with_file_column(
+                view::candidates(&loaded.experiment, &points),
+                file,
+                arguments.files.len() > 1,
+            ));
         }
-        subject.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
+        loaded.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
     }
     if tables.is_empty() {
-        return arguments
-            .output
-            .emit(|output| output.write_all(texts.join(if arguments.count { "" } else { "\n" }).as_bytes()));
+        return arguments.output.text(&texts.join(if arguments.count { "" } else { "\n" }));
     }
     arguments.output.table(&DataTable::stack(&tables))
 }
@@ -102,29 +106,29 @@ fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<
     reviews.iter().flat_map(|review| &review.notes).for_each(|note| view::warn(note));
     let tables: Vec<DataTable> = reviews
         .iter()
-        .map(|review| labelled(crate::cli::table::changes(review), &review.file, reviews.len() > 1))
+        .map(|review| with_file_column(crate::cli::table::changes(review), &review.file, reviews.len() > 1))
         .collect();
     arguments.output.table(&DataTable::stack(&tables))
 }
 
-/// Checks the settings of every point that is known to be measured, and of examples for a search.
-fn check(subject: &mut LoadedExperiment, grid: &Grid) -> Result<Vec<Case>> {
-    let plan = Plan::new(&subject.experiment, grid)?;
+/// Checks the settings of every point that will be measured. For a search, it checks a few example points.
+fn check(loaded: &mut LoadedExperiment, grid: &Grid) -> Result<Vec<Case>> {
+    let plan = Plan::new(&loaded.experiment, grid)?;
     plan.problems
         .into_iter()
         .flat_map(|problem| problem.points)
         .chain(plan.examples)
-        .map(|point| subject.check(point))
+        .map(|point| loaded.check(point))
         .collect()
 }
 
-fn count(subject: &mut LoadedExperiment, grid: &Grid) -> Result<u128> {
-    let census = grid.census()?;
-    let first = grid.first()?.ok_or_else(|| grid.explain_emptiness(&census))?;
-    subject.check(first).map(|_| census.points)
+fn count(loaded: &mut LoadedExperiment, grid: &Grid) -> Result<u128> {
+    let counts = grid.census()?;
+    let first = grid.first()?.ok_or_else(|| grid.explain_emptiness(&counts))?;
+    loaded.check(first).map(|_| counts.points)
 }
 
-fn labelled(table: DataTable, file: &Path, among_several: bool) -> DataTable {
+fn with_file_column(table: DataTable, file: &Path, among_several: bool) -> DataTable {
     if among_several && table.column("file").is_none() {
         let label = Column::constant("file", &file.to_string_lossy(), table.height());
         return table.edit_columns(|columns| columns.insert(0, label));

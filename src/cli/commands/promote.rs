@@ -1,11 +1,12 @@
+//! `runner promote`: moves a run's winners into the store.
+
 use std::path::PathBuf;
 
 use crate::backend::Registry;
-use crate::cli::common::{open_run, shown};
+use crate::cli::common::{display_path, open_run, request_of};
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::verdicts::{PairedArguments, TestName};
-use crate::cli::{Answer, table, view};
-use crate::config::experiment::Request;
+use crate::cli::{Exit, table, view};
 use crate::engine::LoadedExperiment;
 use crate::math::stats::Test;
 use crate::model::{Error, Result};
@@ -23,69 +24,59 @@ pub struct Arguments {
     /// Leave the store as it is, and write a merged copy here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The other two judge 20 rounds
+    /// The significance test. The sequential one stops when it can; the others judge 20 rounds
     #[arg(long, value_enum, default_value = "sequential")]
     test: TestName,
     #[command(flatten)]
-    duel: PairedArguments,
+    paired: PairedArguments,
     #[arg(long, value_enum)]
     format: Option<Format>,
 }
 
-pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
-    let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
+    let output = OutputArguments::stdout(arguments.format);
     output.format()?;
     let run = open_run(&arguments.run, registry)?;
-    let request = Request {
-        file: run.folder().join(&run.start().file),
-        profiles: run.start().profiles.clone(),
-        sets: run.start().sets.clone(),
-    };
-    let mut subject =
+    let request = request_of(&run);
+    let mut loaded =
         LoadedExperiment::load(&request, registry).map_err(|error| error.within("the run's experiment"))?;
-    let mut shelf = StoreFile::new(&subject.experiment, arguments.store.as_deref());
+    let mut store_file = StoreFile::new(&loaded.experiment, arguments.store.as_deref());
     if let Some(out) = &arguments.out {
-        shelf.read()?;
-        store::copy_store(&arguments.store.clone().unwrap_or_else(|| subject.experiment.document.site.store()), out)?;
-        shelf = StoreFile::new(&subject.experiment, Some(out));
+        store_file.read()?;
+        store::copy_store(&arguments.store.clone().unwrap_or_else(|| loaded.experiment.document.site.store()), out)?;
+        store_file = StoreFile::new(&loaded.experiment, Some(out));
     }
-    // The command line may have narrowed the axes for this run alone.
+    // Flags may have narrowed the axes for this run only, so a stored setting that is off them must still be beaten.
     let is_narrowed = !request.sets.is_empty() || !request.profiles.is_empty();
-    let promotions = into_store(&run, &mut subject, &shelf, arguments.test.into(), &arguments.duel, is_narrowed)?;
-    output.table(&table::promotions(&subject.experiment, &promotions))?;
+    let promotions =
+        promote_winners(&run, &mut loaded, &store_file, arguments.test.into(), &arguments.paired, is_narrowed)?;
+    output.table(&table::promotions(&loaded.experiment, &promotions))?;
     let has_failed = |promotion: &Promotion| {
         promotion.decision == Decision::Failed || promotion.judgement.is_some_and(|judgement| judgement.new.is_none())
     };
-    Ok(Answer::negative_if(promotions.iter().any(has_failed)))
+    Ok(Exit::negative_if(promotions.iter().any(has_failed)))
 }
 
-pub fn into_store(
+pub fn promote_winners(
     run: &Run,
-    subject: &mut LoadedExperiment,
-    shelf: &StoreFile,
+    loaded: &mut LoadedExperiment,
+    store_file: &StoreFile,
     test: Test,
-    duel: &PairedArguments,
-    defends_off_the_axes: bool,
+    paired: &PairedArguments,
+    compares_off_grid: bool,
 ) -> Result<Vec<Promotion>> {
     let goal = run.layout().goal.as_ref().filter(|goal| {
-        subject.experiment.layout.goal.as_ref() == Some(goal) && subject.experiment.layout.per == run.layout().per
+        loaded.experiment.layout.goal.as_ref() == Some(goal) && loaded.experiment.layout.per == run.layout().per
     });
     let goal = goal.ok_or_else(|| {
         Error::input("this run has no winners for the experiment's objective")
             .help("set `objective.minimize` or `objective.maximize`, and run it again")
     })?;
     let folder = || locate::new_folder(&run.folder().join("promotions"), "promotion");
-    let promotions = store::promote(
-        run,
-        subject,
-        shelf,
-        duel.terms(test, goal.better, true),
-        defends_off_the_axes,
-        folder,
-        &view::Progress::default(),
-    )?;
-    if shelf.path.exists() {
-        view::say(format!("The tuned settings are in {}", shown(&shelf.path)));
+    let (options, progress) = (paired.options(test, goal.better, true), view::Progress::default());
+    let promotions = store::promote(run, loaded, store_file, options, compares_off_grid, folder, &progress)?;
+    if store_file.path.exists() {
+        view::say(format!("The tuned settings are in {}", display_path(&store_file.path)));
     }
     Ok(promotions)
 }

@@ -1,14 +1,16 @@
+//! `runner publish`: writes a run into a self-contained folder.
+
 use std::path::PathBuf;
 
 use crate::backend::Registry;
-use crate::cli::common::{find_run_where, shown, warn_of_newer_claims};
+use crate::cli::common::{display_path, find_run_where, warn_of_newer_claims};
 use crate::cli::report::Report;
 use crate::cli::view;
 use crate::model::Result;
 use crate::results::run::{self as results, Run};
 use crate::workflow::published::{self, Kept};
 
-const MOST_NAMED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,11 +33,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         .map(|entry| entry.path.as_str())
         .collect();
     if !copied.is_empty() {
-        let more = if copied.len() > MOST_NAMED { ", …" } else { "" };
+        let more = if copied.len() > MAX_LISTED { ", …" } else { "" };
         view::say(view::printable(&format!(
             "Copied {}: {}{more}",
             view::count(copied.len() as u64, "file"),
-            copied[..copied.len().min(MOST_NAMED)].join(", ")
+            copied[..copied.len().min(MAX_LISTED)].join(", ")
         )));
     }
     warn_of_newer_claims(&run, registry);
@@ -44,6 +46,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         .chain(&results::quality_warnings(&run))
         .chain(&warnings)
         .for_each(|warning| view::warn(warning));
-    view::say(format!("Published. Commit the folder, and anyone can check it with: runner reproduce {}", shown(&to)));
+    view::say(format!(
+        "Published. Commit the folder, and anyone can check it with: runner reproduce {}",
+        display_path(&to)
+    ));
     crate::cli::output::print(|stdout| writeln!(stdout, "{}", to.display()))
 }

@@ -1,3 +1,5 @@
+//! `runner query`: answers SQL over one or more runs.
+
 use std::path::PathBuf;
 
 use crate::backend::Registry;

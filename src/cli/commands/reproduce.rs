@@ -1,14 +1,16 @@
+//! `runner reproduce`: measures a published folder again and compares the results.
+
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
 use crate::backend::Registry;
-use crate::cli::common::{LayerArguments, resumable, shown};
+use crate::cli::common::{LayerArguments, display_path, with_resume_help};
 use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::report::Report;
 use crate::cli::table::{self, DataTable};
-use crate::cli::{Answer, view};
+use crate::cli::{Exit, view};
 use crate::config::experiment::{Layers, Site};
 use crate::engine::{self, LoadedExperiment, Options};
 use crate::host::allowlist::ReadAllowlist;
@@ -19,8 +21,8 @@ use crate::results::{journal, locate};
 use crate::workflow::published::{self, Published, Rerun};
 use crate::workflow::slurm::JobSpec;
 
-/// How many lines of commands are shown when nobody is asked.
-const GLIMPSE: usize = 12;
+/// How many lines of commands are shown with `--yes`. Without it, all are.
+const MAX_PREVIEW_LINES: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,13 +47,13 @@ pub struct Arguments {
     #[command(flatten)]
     layers: LayerArguments,
     #[command(flatten)]
-    venue: ExecutorArguments,
+    executor: ExecutorArguments,
     /// A row for each figure and claim, or a report
     #[arg(long, value_enum)]
     format: Option<Format>,
 }
 
-pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     if matches!(arguments.format, Some(Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`reproduce` prints only text").help("use `--format json` or `--format csv`"));
     }
@@ -64,7 +66,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         arguments.all,
         arguments.inputs.as_deref(),
     )?;
-    let is_slurm = arguments.venue.is_slurm(arguments.out.as_deref(), arguments.resume)?;
+    let is_slurm = arguments.executor.is_slurm(arguments.out.as_deref(), arguments.resume)?;
     if let Some(out) = &arguments.out {
         check_out(out, &published.folder, arguments.resume)?;
     }
@@ -76,36 +78,33 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
     ));
     let folder = arguments.out.clone().map_or_else(|| locate::new_run(&results, &name), Ok)?;
     let unpacked = rerun.unpack(&folder, registry)?;
-    let stand_ins = stand_ins(&unpacked.layers);
+    let host_overrides = host_overrides(&unpacked.layers);
     if is_slurm {
-        let mut order = JobSpec::of(&unpacked.layers);
-        order.points = unpacked.points;
-        if arguments
-            .venue
-            .on_slurm(unpacked.layers, order, (Some(&folder), || Ok(folder.clone())), arguments.resume, registry)?
-            .is_none()
-        {
+        let mut spec = JobSpec::of(&unpacked.layers);
+        spec.points = unpacked.points;
+        let folders = (Some(folder.as_path()), || Ok(folder.clone()));
+        if !arguments.executor.on_slurm(unpacked.layers, spec, folders, arguments.resume, registry)? {
             view::say(format!(
                 "For the verdicts, repeat this command with `--out {} --resume` and without `--detach`.",
-                shown(&folder)
+                display_path(&folder)
             ));
-            return Ok(Answer::Positive);
+            return Ok(Exit::Success);
         }
     } else {
-        let mut subject = LoadedExperiment::of(unpacked.layers, registry)?;
+        let mut loaded = LoadedExperiment::of(unpacked.layers, registry)?;
         let options = Options {
             points: unpacked.points,
             resume: arguments.resume,
-            ..Options::fresh(subject.experiment.grid.clone())
+            ..Options::fresh(loaded.experiment.grid.clone())
         };
-        engine::run(&mut subject, &options, || Ok(folder.clone()), &view::Progress::default())
-            .map_err(|error| resumable(error, &folder))?;
+        engine::run(&mut loaded, &options, || Ok(folder.clone()), &view::Progress::default())
+            .map_err(|error| with_resume_help(error, &folder))?;
     }
 
     let new = Run::open(&folder)?;
-    crate::results::run::quality_warnings(&new).iter().for_each(|doubt| view::warn(doubt));
-    let reproduction = rerun.judge(&new, &stand_ins, &unpacked.identity);
-    let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
+    crate::results::run::quality_warnings(&new).iter().for_each(|warning| view::warn(warning));
+    let reproduction = rerun.judge(&new, &host_overrides, &unpacked.identity);
+    let output = OutputArguments::stdout(arguments.format);
     if !output.report(|| Report::of_reproduction(&old, &reproduction))? {
         let figures = table::reproduced_figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
         output.table(&DataTable::stack([
@@ -115,8 +114,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         let (answer, remarks) = reproduction.conclusion();
         view::say(format!("{answer} {}", remarks.join(" ")));
     }
-    view::say(format!("The new run is in {}", shown(&folder)));
-    Ok(Answer::negative_if(reproduction.is_negative()))
+    view::say(format!("The new run is in {}", display_path(&folder)));
+    Ok(Exit::negative_if(reproduction.is_negative()))
 }
 
 fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
@@ -131,30 +130,31 @@ fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
     Ok(())
 }
 
-/// Shows what would run and how this machine differs, and asks. Returns this site's results folder.
-fn preview(rerun: &Rerun<'_>, is_agreed: bool, is_slurm: bool, registry: &Registry) -> Result<PathBuf> {
+/// Shows what would run and how this machine differs, and asks for consent. Returns this site's results folder.
+fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Registry) -> Result<PathBuf> {
     let scratch = tempfile::tempdir().map_err(|error| Error::unwritable(&std::env::temp_dir(), error))?;
     let unpacked = rerun.unpack(scratch.path(), registry)?;
-    let (stand_ins, results) =
-        (stand_ins(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);
+    let (host_overrides, results) =
+        (host_overrides(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);
     let _allowlist = ReadAllowlist::around(&unpacked.folders);
-    let mut subject = LoadedExperiment::of(unpacked.layers, registry)?;
-    let plan = Options { points: unpacked.points, ..Options::fresh(subject.experiment.grid.clone()) }
-        .plan(&subject.experiment)?;
+    let mut loaded = LoadedExperiment::of(unpacked.layers, registry)?;
+    let plan = Options { points: unpacked.points, ..Options::fresh(loaded.experiment.grid.clone()) }
+        .plan(&loaded.experiment)?;
     let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
-    let cases = points.map(|point| subject.check(point)).collect::<Result<Vec<_>>>()?;
-    let text = view::commands(&cases, &rerun.published.manifest, if is_agreed { GLIMPSE } else { usize::MAX })?;
+    let cases = points.map(|point| loaded.check(point)).collect::<Result<Vec<_>>>()?;
+    let text =
+        view::commands(&cases, &rerun.published.manifest, if has_consent { MAX_PREVIEW_LINES } else { usize::MAX })?;
     view::say(
         unpacked.identity.mark(&text).replace(published::PROJECT_MARK, "<files>").replace(published::HOME_MARK, "~"),
     );
     if !is_slurm {
         let here = Start {
             machine: machine().clone(),
-            layout: subject.experiment.layout.clone(),
+            layout: loaded.experiment.layout.clone(),
             tools: Default::default(),
             ..rerun.run.start().clone()
         };
-        let differences = rerun.differences(&here, &stand_ins, &unpacked.identity);
+        let differences = rerun.differences(&here, &host_overrides, &unpacked.identity);
         view::say(if differences.is_empty() {
             "This machine is like the published one."
         } else {
@@ -164,7 +164,7 @@ fn preview(rerun: &Rerun<'_>, is_agreed: bool, is_slurm: bool, registry: &Regist
             .iter()
             .for_each(|(what, then, now)| view::say(view::printable(&format!("  {what}: {then} → {now}"))));
     }
-    if is_agreed {
+    if has_consent {
         return Ok(results);
     }
     view::say("These commands, and the files that they run, can do whatever you can. Run them? [y/N]");
@@ -176,8 +176,8 @@ fn preview(rerun: &Rerun<'_>, is_agreed: bool, is_slurm: bool, registry: &Regist
     }
 }
 
-/// What `--set host.…` says this machine is.
-fn stand_ins(layers: &Layers) -> IndexMap<String, String> {
+/// The facts about this machine that `--set host.…` overrides.
+fn host_overrides(layers: &Layers) -> IndexMap<String, String> {
     let facts = [("cpu", "processor"), ("cores", "number of cores"), ("name", "host")];
     facts.into_iter().filter_map(|(fact, what)| Some((what.into(), layers.stand_in(fact)?.to_string()))).collect()
 }

@@ -1,14 +1,16 @@
+//! `runner run`: measures an experiment and prints its summary.
+
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::backend::Registry;
 use crate::cli::against::Against;
-use crate::cli::common::{LayerArguments, WhereArgument, resumable, shown};
+use crate::cli::common::{LayerArguments, WhereArgument, display_path, with_resume_help};
 use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::verdicts::PairedArguments;
-use crate::cli::{Answer, report, table, view};
+use crate::cli::{Exit, report, table, view};
 use crate::config::experiment::{Document, Layers};
 use crate::engine::{self, LoadedExperiment, Options, host_facts};
 use crate::model::{Error, Result, Start};
@@ -45,15 +47,15 @@ pub struct Arguments {
     #[arg(long, value_name = "REV")]
     against: Option<String>,
     #[command(flatten)]
-    duel: PairedArguments,
-    /// Measure only the I-th of N shares of the points, counted from 1
+    paired: PairedArguments,
+    /// Measure only the I-th of N shards of the points, counted from 1
     #[arg(long, value_name = "I/N", conflicts_with = "against")]
     shard: Option<Shard>,
     #[command(flatten)]
-    venue: ExecutorArguments,
+    executor: ExecutorArguments,
 }
 
-pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     let started = Instant::now();
     if matches!(arguments.format, Some(Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`run` prints only text tables")
@@ -71,74 +73,71 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Answer> {
         }?;
         Ok(folder.get_or_init(|| chosen).clone())
     };
-    let answer = if arguments.venue.is_slurm(existing.as_deref(), arguments.resume)? {
+    let exit = if arguments.executor.is_slurm(existing.as_deref(), arguments.resume)? {
         if arguments.shard.is_some() || arguments.against.is_some() {
             return Err(Error::input("a run on Slurm takes neither `--shard` nor `--against`")
                 .help("call runner from a batch script of your own"));
         }
-        let mut order = JobSpec::of(&layers);
-        (order.condition, order.fail_fast, order.retry_failed) =
+        let mut spec = JobSpec::of(&layers);
+        (spec.condition, spec.fail_fast, spec.retry_failed) =
             (arguments.filter.condition.clone(), arguments.fail_fast, arguments.retry_failed);
-        if arguments
-            .venue
-            .on_slurm(layers, order, (existing.as_deref(), choose_folder), arguments.resume, registry)?
-            .is_none()
-        {
-            return Ok(Answer::Positive);
+        let folders = (existing.as_deref(), choose_folder);
+        if !arguments.executor.on_slurm(layers, spec, folders, arguments.resume, registry)? {
+            return Ok(Exit::Success);
         }
         None
     } else {
         measure_here(arguments, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
             match folder.get() {
-                Some(folder) => resumable(error, folder),
+                Some(folder) => with_resume_help(error, folder),
                 None => error,
             }
         })?
     };
     let folder = folder.into_inner().unwrap_or_default();
-    let answer = answer.map_or_else(|| conclude(&folder, arguments), Ok)?;
+    let exit = exit.map_or_else(|| print_results(&folder, arguments), Ok)?;
     view::say(format!(
         "Done in {}. For every column: runner show {} --wide",
         view::duration(started.elapsed()),
-        shown(&folder)
+        display_path(&folder)
     ));
-    Ok(answer)
+    Ok(exit)
 }
 
-/// Returns the answer of a comparison.
+/// Measures on this machine. With `--against` it also prints the comparison, and returns its result.
 fn measure_here(
     arguments: &Arguments,
     layers: Layers,
     existing: Option<&Path>,
     folder: impl Fn() -> Result<PathBuf>,
     registry: &Registry,
-) -> Result<Option<Answer>> {
-    let mut subject = LoadedExperiment::of(layers, registry)?;
+) -> Result<Option<Exit>> {
+    let mut loaded = LoadedExperiment::of(layers, registry)?;
     let options = Options {
         resume: arguments.resume,
         fail_fast: arguments.fail_fast,
         retry_failed: arguments.retry_failed,
         part: arguments.shard.map_or(Part::Whole, Part::Shard),
         reads_other_parts: arguments.resume,
-        ..Options::fresh(subject.grid_where(arguments.filter.condition.as_deref())?)
+        ..Options::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
     };
-    announce(&subject);
+    announce(&loaded);
     if let Some(revision) = &arguments.against {
-        let output = OutputArguments { format: arguments.format, ..OutputArguments::default() };
-        return Against { revision, duel: &arguments.duel, output }
-            .run(&mut subject, &options, folder, registry)
+        let output = OutputArguments::stdout(arguments.format);
+        return Against { revision, paired: &arguments.paired, output }
+            .run(&mut loaded, &options, folder, registry)
             .map(Some);
     }
-    engine::run_part(&mut subject, &options, existing, folder, &view::Progress::default()).map(|()| None)
+    engine::run_part(&mut loaded, &options, existing, folder, &view::Progress::default()).map(|()| None)
 }
 
-/// The folder that the run is to be in, if the arguments say.
+/// The run's folder, if `--out` or `--resume` determines it.
 fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result<Option<PathBuf>> {
-    let is_like = |start: &Start| start.against.is_some() == arguments.against.is_some();
+    let is_same_kind = |start: &Start| start.against.is_some() == arguments.against.is_some();
     let Some(out) = &arguments.out else {
-        return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_like)).flatten());
+        return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_same_kind)).flatten());
     };
-    if arguments.resume && journal::first_start(&Part::Whole.journal(out)).is_some_and(|start| !is_like(&start)) {
+    if arguments.resume && journal::first_start(&Part::Whole.journal(out)).is_some_and(|start| !is_same_kind(&start)) {
         let how = if arguments.against.is_some() { "without" } else { "with" };
         return Err(Error::input(format!("{} was begun {how} `--against`", out.display()))
             .help("resume it in the same way, or choose another `--out`"));
@@ -146,26 +145,27 @@ fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result
     published::refuse_to_write(out).map(|()| Some(out.clone()))
 }
 
-/// Says which profiles and which device were chosen.
-fn announce(subject: &LoadedExperiment) {
-    let document = &subject.experiment.document;
+/// Prints which profiles and which device were chosen.
+fn announce(loaded: &LoadedExperiment) {
+    let document = &loaded.experiment.document;
     if !document.profiles.is_empty() {
         view::say(format!("Profile: {}", view::printable(&document.profiles.join(", "))));
     }
-    let layout = &subject.experiment.layout;
+    let layout = &loaded.experiment.layout;
     if let Some((kind, name)) = layout.device("kind").zip(layout.device("name")) {
         view::say(format!("Device: {kind}, {name}"));
     }
 }
 
-fn conclude(folder: &Path, arguments: &Arguments) -> Result<Answer> {
+/// Prints the finished run's summary or table.
+fn print_results(folder: &Path, arguments: &Arguments) -> Result<Exit> {
     let (run, format) = (Run::open(folder)?, arguments.format);
     if arguments.shard.is_some() && !run.is_finished() {
         view::say(
             "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
         );
-        return Ok(Answer::negative_if(
-            run.layout().goal.is_none() && run.points().iter().any(|outcome| outcome.status().is_fault()),
+        return Ok(Exit::negative_if(
+            run.layout().goal.is_none() && run.points().iter().any(|point| point.status().is_fault()),
         ));
     }
     if format.is_none_or(|format| format == Format::Table) {
@@ -173,8 +173,8 @@ fn conclude(folder: &Path, arguments: &Arguments) -> Result<Answer> {
         output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
     } else {
         let table = if run.layout().goal.is_some() { table::best(&run)? } else { table::points(&run)? };
-        OutputArguments { format, ..OutputArguments::default() }.table(&table)?;
+        OutputArguments::stdout(format).table(&table)?;
     }
-    results::quality_warnings(&run).iter().for_each(|doubt| view::warn(doubt));
-    Ok(Answer::negative_if(Ranking::of(&run).is_negative() || !run.is_finished()))
+    results::quality_warnings(&run).iter().for_each(|warning| view::warn(warning));
+    Ok(Exit::negative_if(Ranking::of(&run).is_negative() || !run.is_finished()))
 }

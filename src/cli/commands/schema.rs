@@ -1,3 +1,5 @@
+//! `runner schema`: prints or writes JSON Schemas.
+
 use std::path::PathBuf;
 
 use clap::ValueEnum;

@@ -1,3 +1,5 @@
+//! `runner show`: prints a table of a run.
+
 use std::path::PathBuf;
 
 use crate::backend::Registry;
@@ -66,7 +68,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         });
     }
     let table = match kept {
-        _ if !arguments.pareto.is_empty() => front(&run, table, kept, &arguments.pareto)?,
+        _ if !arguments.pareto.is_empty() => pareto_front(&run, table, kept, &arguments.pareto)?,
         Some(rows) if arguments.samples => {
             drop(table);
             table::samples(&run, false, Some(&rows))
@@ -77,7 +79,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     arguments.output.table(&table)
 }
 
-fn front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) -> Result<DataTable> {
+fn pareto_front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) -> Result<DataTable> {
     let metrics = names.iter().map(|name| run.metric(name.trim())).collect::<Result<Vec<_>>>()?;
     let points: Vec<usize> =
         kept.map_or_else(|| (0..table.height()).collect(), |rows| rows.iter().map(|row| *row as usize).collect());
@@ -86,7 +88,7 @@ fn front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) 
             .iter_mut()
             .filter(|column| names.contains(&column.name))
             .for_each(|column| column.role = table::Role::Estimate);
-        // A setting that the whole front shares is part of the answer.
+        // A varying parameter is shown even if all points of the front have the same value.
         run.varying().into_iter().for_each(|slot| columns[slot].role = table::Role::Plain);
     });
     Ok(table

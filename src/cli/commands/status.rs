@@ -1,8 +1,10 @@
+//! `runner status`: shows a run's progress.
+
 use std::path::PathBuf;
 
 use crate::backend::Registry;
-use crate::cli::common::{find_run, shown};
-use crate::cli::output::{Format, OutputArguments};
+use crate::cli::common::{display_path, find_run};
+use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::table::{Column, DataTable};
 use crate::cli::view;
 use crate::host::lock;
@@ -21,23 +23,21 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let (format, folder) = (arguments.output.format()?, find_run(&arguments.run, registry)?);
-    let desk = SlurmFolder::of(&folder);
-    let table = if desk.exists() {
-        let standings = Sweep::status(desk, registry, &view::Progress::default())?;
+    let slurm = SlurmFolder::of(&folder);
+    let table = if slurm.exists() {
+        let statuses = Sweep::status(slurm, registry, &view::Progress::default())?;
         let column =
-            |name: &str, value: fn(&Standing) -> Option<Value>| Column::values(name, standings.values().map(value));
+            |name: &str, value: fn(&Standing) -> Option<Value>| Column::values(name, statuses.values().map(value));
         let columns = vec![
-            Column::values("part", standings.keys().map(|part| Some(part.to_string()))),
-            column("state", |standing| Some(standing.state().into())),
-            column("job", |standing| standing.job().map(Value::from)),
-            column("node", |standing| {
-                Some(standing.report.node.as_str()).filter(|node| !node.is_empty()).map(Value::from)
-            }),
-            column("percent", |standing| Some(Value::Int((standing.report.share * 100.0) as i64))),
-            column("starts", |standing| Some(standing.report.starts.into())),
-            column("reason", |standing| standing.reason().map(Value::from)),
+            Column::values("part", statuses.keys().map(|part| Some(part.to_string()))),
+            column("state", |status| Some(status.state().into())),
+            column("job", |status| status.job().map(Value::from)),
+            column("node", |status| Some(status.report.node.as_str()).filter(|node| !node.is_empty()).map(Value::from)),
+            column("percent", |status| Some(Value::Int((status.report.share * 100.0) as i64))),
+            column("starts", |status| Some(status.report.starts.into())),
+            column("reason", |status| status.reason().map(Value::from)),
         ];
-        DataTable::new(standings.len(), columns)
+        DataTable::new(statuses.len(), columns)
     } else {
         let mut parts = Part::all_in(&folder);
         parts.extend(journal::missing_shards(&journal::files_in(&folder)).into_iter().map(Part::Shard));
@@ -63,35 +63,33 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     arguments.output.table(&table)?;
     let line = format!(
         "{}: {}",
-        shown(&folder),
+        display_path(&folder),
         Run::open(&folder)
             .ok()
             .filter(|run| run.points().len() + run.unvisited() > 0)
             .map_or_else(|| "nothing is measured yet.".into(), |run| progress(&run))
     );
     if format == Format::Table && arguments.output.out.is_none() {
-        return crate::cli::output::print(|stdout| writeln!(stdout, "\n{line}"));
+        return output::print(|stdout| writeln!(stdout, "\n{line}"));
     }
     view::say(line);
     Ok(())
 }
 
 fn progress(run: &Run) -> String {
-    let count = |test: fn(Status) -> bool| run.points().iter().filter(|outcome| test(outcome.status())).count();
-    let done = run.points().iter().filter(|outcome| outcome.stopped != Stopped::Unfinished).count();
-    let setbacks = [
+    let count = |test: fn(Status) -> bool| run.points().iter().filter(|point| test(point.status())).count();
+    let done = run.points().iter().filter(|point| point.stopped != Stopped::Unfinished).count();
+    let failures = [
         (count(|status| status.is_fault() && status != Status::Lost), "failed"),
         (count(|status| status == Status::Lost), "lost"),
     ];
-    let setbacks: String =
-        setbacks.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")).collect();
-    let lost = run
-        .points()
-        .iter()
-        .find_map(|outcome| outcome.failure.as_ref().filter(|failure| failure.status == Status::Lost));
+    let failures: String =
+        failures.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")).collect();
+    let lost =
+        run.points().iter().find_map(|point| point.failure.as_ref().filter(|failure| failure.status == Status::Lost));
     let why = lost.map(|failure| format!(" ({})", view::printable(&failure.reason))).unwrap_or_default();
     format!(
-        "{}, with {done} of {} done{setbacks}{why}.",
+        "{}, with {done} of {} done{failures}{why}.",
         if run.is_finished() { "finished" } else { "unfinished" },
         view::count(
             (run.points().len() + run.unvisited()) as u64,

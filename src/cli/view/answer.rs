@@ -1,4 +1,4 @@
-//! What a run or a comparison found, in the words that terminal and reports share.
+//! Puts the findings of a run or a comparison into sentences, which the terminal and reports share.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,10 @@ use crate::model::{Better, Bindings, Phase, Result, Status, describe_bindings};
 use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run};
 use crate::workflow::compare::Comparison;
 
-const MOST_NAMED: usize = 48;
-const MOST_TIES: usize = 4;
+const MAX_LISTED: usize = 48;
+const MAX_TIES: usize = 4;
 
+/// How good a finding is, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tone {
     Good,
@@ -24,7 +25,7 @@ pub enum Tone {
 }
 
 impl Tone {
-    /// For a status or a verdict.
+    /// The tone of a status or a verdict.
     pub fn of_word(word: &str) -> Self {
         match word {
             "ok" | "better" | "holds" | "reproduced" => Self::Good,
@@ -45,38 +46,41 @@ impl Tone {
 }
 
 #[derive(Debug)]
+// RENAME Conclusion
 pub struct Answer {
     pub tone: Tone,
     pub headline: String,
-    /// An indented one is an item under the one before.
+    /// Further sentences. An indented one is a list item under the one before it.
     pub remarks: Vec<String>,
 }
 
 impl Answer {
     pub fn of_run(run: &Run, outliers: &[Outlier]) -> Self {
         let varying = run.varying();
-        let found = if run.is_tuning() { tuned(run, &varying) } else { studied(run, &varying) };
-        let has_failed = !run.points().is_empty() && run.points().iter().all(|outcome| outcome.failure.is_some());
+        let found = if run.is_tuning() { tuning_headline(run, &varying) } else { study_headline(run, &varying) };
+        let has_failed = !run.points().is_empty() && run.points().iter().all(|point| point.failure.is_some());
         let is_measured = found.is_some();
         let absent = if has_failed { "No point could be measured." } else { "Nothing has been measured yet." };
         let mut remarks = vec![found.unwrap_or(absent.into())];
         if run.is_tuning() {
-            remarks.extend(run.problems().iter().filter_map(|problem| note(run, problem, &varying)).take(MOST_NAMED));
+            remarks.extend(
+                run.problems().iter().filter_map(|problem| problem_remark(run, problem, &varying)).take(MAX_LISTED),
+            );
         }
-        // A study of scaling or of outliers asks a question, and its answer goes first.
-        let mut asked = Vec::new();
+        // In a study, the outliers or the scaling are the main finding, so they come first.
+        let mut findings = Vec::new();
         if is_measured && run.layout().report.outliers.is_some() {
-            asked = outlier_lines(run, outliers, &varying);
+            findings = outlier_lines(run, outliers, &varying);
         }
-        asked.extend(Scaling::of(run).and_then(|scaling| scaling.remark));
+        findings.extend(Scaling::of(run).and_then(|scaling| scaling.remark));
         let place = if run.is_tuning() { remarks.len() } else { 0 };
-        remarks.splice(place..place, asked);
+        remarks.splice(place..place, findings);
         let mut headline = remarks.remove(0);
-        let faults = run.points().iter().filter(|outcome| outcome.status().is_fault()).count();
+        let faults = run.points().iter().filter(|point| point.status().is_fault()).count();
         if faults > 0 && is_measured && !run.is_tuning() {
             headline = format!("{} failed. {headline}", count(faults as u64, "point"));
         }
-        remarks.push(tally(run));
+        remarks.push(totals(run));
         let tone = match () {
             () if !run.is_finished() => Tone::Doubtful,
             () if Ranking::of(run).is_negative() => Tone::Bad,
@@ -89,11 +93,14 @@ impl Answer {
 
     pub fn of_comparison(comparison: &Comparison) -> Self {
         let Comparison { metric, rows, .. } = comparison;
-        let verdicts = counted(rows.iter().map(|(_, judgement)| judgement.verdict));
-        let counts: Vec<String> = verdicts.iter().map(|(verdict, number)| grouped(*number, verdict.name())).collect();
+        let verdicts = count_each(rows.iter().map(|(_, judgement)| judgement.verdict));
+        let counts: Vec<String> =
+            verdicts.iter().map(|(verdict, number)| with_number(*number, verdict.name())).collect();
         let headline = format!("{} at {}: {}.", metric.name, count(rows.len() as u64, "point"), counts.join(", "));
         let varying = comparison.varying();
-        let at = |point: &Bindings| within(describe_bindings(point.iter().filter(|(name, _)| varying.contains(name))));
+        let at = |point: &Bindings| {
+            in_parentheses(describe_bindings(point.iter().filter(|(name, _)| varying.contains(name))))
+        };
         let largest = |verdict: Verdict, noun: &str| {
             let size = |judgement: &Judgement| judgement.ratio.map_or(0.0, |ratio| ratio.abs().ln().abs());
             let judged = rows.iter().filter(|(_, judgement)| judgement.verdict == verdict);
@@ -118,7 +125,7 @@ impl Answer {
     }
 }
 
-/// The winners with their heading, where there are any. Constants are left to the full table.
+/// The heading and table of the winners, if there are any. Constant parameters are hidden.
 pub fn winners(run: &Run) -> Result<Option<(&'static str, DataTable)>> {
     if !run.is_tuning() {
         return Ok(None);
@@ -130,36 +137,37 @@ pub fn winners(run: &Run) -> Result<Option<(&'static str, DataTable)>> {
     Ok((best.height() > 0).then_some((title, best)))
 }
 
-fn counted<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
+fn count_each<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
     let mut counts = BTreeMap::new();
     items.for_each(|item| *counts.entry(item).or_default() += 1);
     counts
 }
 
-/// `1,234 ok`.
-fn grouped(number: u64, word: &str) -> String {
+/// Formats a number and a word, as in `1,234 ok`.
+fn with_number(number: u64, word: &str) -> String {
     format!("{} {word}", thousands(number))
 }
 
-fn within(point: String) -> String {
+fn in_parentheses(point: String) -> String {
     if point.is_empty() { point } else { format!(" ({point})") }
 }
 
 fn with_interval(Estimate { value, interval }: Estimate, unit: Option<&str>) -> String {
     let interval = interval.filter(|interval| interval.low < interval.high);
-    quantity(value, unit) + &within(interval.map(|ends| stretch((ends.low, ends.high), unit)).unwrap_or_default())
+    quantity(value, unit)
+        + &in_parentheses(interval.map(|ends| stretch((ends.low, ends.high), unit)).unwrap_or_default())
 }
 
-/// The settings that tell a point from the others of its problem.
+/// The parameter values that distinguish a point from the others of its problem.
 fn setting(run: &Run, point: usize, varying: &[usize]) -> String {
     describe_bindings(run.bindings(point, varying).iter().filter(|(name, _)| !run.layout().per.contains(name)))
 }
 
-fn tuned(run: &Run, varying: &[usize]) -> Option<String> {
+fn tuning_headline(run: &Run, varying: &[usize]) -> Option<String> {
     let winners: Vec<usize> = run.problems().iter().filter_map(|problem| Ranking::of(run).leader(problem)).collect();
     let metric = run.objective()?;
     match (&winners[..], run.problems()) {
-        ([], _) if run.points().iter().all(|outcome| outcome.failure.is_some()) => None,
+        ([], _) if run.points().iter().all(|point| point.failure.is_some()) => None,
         ([], _) => Some(if run.is_finished() { "Nothing won." } else { "Nothing has won yet." }.into()),
         ([winner], [problem]) => {
             let (name, unit) = (&run.metrics()[metric].name, run.metrics()[metric].unit.as_deref());
@@ -189,13 +197,13 @@ fn tuned(run: &Run, varying: &[usize]) -> Option<String> {
             );
             let noun = if winners.len() == 1 { "a speed-up" } else { "speed-ups" };
             let gains = gains.map(|gains| format!(", with {noun} of {} over the baseline", stretch(gains, Some("×"))));
-            let (won, all) = (grouped(winners.len() as u64, "of"), count(problems.len() as u64, "problem"));
+            let (won, all) = (with_number(winners.len() as u64, "of"), count(problems.len() as u64, "problem"));
             Some(format!("{won} {all} found a winner{}.", gains.unwrap_or_default()))
         }
     }
 }
 
-fn studied(run: &Run, varying: &[usize]) -> Option<String> {
+fn study_headline(run: &Run, varying: &[usize]) -> Option<String> {
     let metric = run.shown_metric();
     let (name, unit) = (&run.metrics().get(metric)?.name, run.metrics()[metric].unit.as_deref());
     let mut medians: Vec<(f64, usize)> =
@@ -204,7 +212,7 @@ fn studied(run: &Run, varying: &[usize]) -> Option<String> {
     if run.direction(metric) == Some(Better::Higher) {
         medians.reverse();
     }
-    let at = |point: usize| within(describe_bindings(&run.bindings(point, varying)));
+    let at = |point: usize| in_parentheses(describe_bindings(&run.bindings(point, varying)));
     let end = |(median, point): &(f64, usize)| quantity(*median, unit) + &at(*point);
     Some(match &medians[..] {
         [] => return None,
@@ -217,14 +225,14 @@ fn studied(run: &Run, varying: &[usize]) -> Option<String> {
 }
 
 /// Says that a problem has no winner, or which points tie with it.
-fn note(run: &Run, problem: &ProblemResult, varying: &[usize]) -> Option<String> {
+fn problem_remark(run: &Run, problem: &ProblemResult, varying: &[usize]) -> Option<String> {
     if Ranking::of(run).leader(problem).is_none() {
         let name = if problem.values.is_empty() { "" } else { " for " };
         return run.is_finished().then(|| format!("No winner{name}{}.", describe_bindings(&problem.values)));
     }
     let winner = (run.problems().len() == 1).then(|| Ranking::of(run).winner(problem))??;
-    let labels: Vec<String> = winner.ties.iter().take(MOST_TIES).map(|tie| setting(run, *tie, varying)).collect();
-    let more = if winner.ties.len() > MOST_TIES { ", …" } else { "" };
+    let labels: Vec<String> = winner.ties.iter().take(MAX_TIES).map(|tie| setting(run, *tie, varying)).collect();
+    let more = if winner.ties.len() > MAX_TIES { ", …" } else { "" };
     (!labels.is_empty()).then(|| format!("Not told apart from it: {}{more}", labels.join(", ")))
 }
 
@@ -237,17 +245,17 @@ fn outlier_lines(run: &Run, outliers: &[Outlier], varying: &[usize]) -> Vec<Stri
         0 => "No point is clearly worse than its like.".into(),
         number => format!("Clearly worse than their like ({number}):"),
     };
-    std::iter::once(opening).chain(outliers.iter().take(MOST_NAMED).map(line)).collect()
+    std::iter::once(opening).chain(outliers.iter().take(MAX_LISTED).map(line)).collect()
 }
 
-fn tally(run: &Run) -> String {
-    let statuses: BTreeMap<Status, u64> = counted(run.points().iter().map(|outcome| outcome.status()));
-    let statuses: Vec<String> = statuses.iter().map(|(status, number)| grouped(*number, status.name())).collect();
-    let samples = run.points().iter().map(|outcome| outcome.all_rows().count() as u64).sum::<u64>();
+fn totals(run: &Run) -> String {
+    let statuses: BTreeMap<Status, u64> = count_each(run.points().iter().map(|point| point.status()));
+    let statuses: Vec<String> = statuses.iter().map(|(status, number)| with_number(*number, status.name())).collect();
+    let samples = run.points().iter().map(|point| point.all_rows().count() as u64).sum::<u64>();
     format!(
         "{}{}, {}.",
         count(run.points().len() as u64, "point"),
-        within(statuses.join(", ")),
+        in_parentheses(statuses.join(", ")),
         count(samples, "sample")
     )
 }

@@ -1,4 +1,4 @@
-//! What an experiment would start, for somebody who must decide whether to trust it.
+//! Lists the commands and files of a published experiment, so that a user can decide whether to trust it.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -9,14 +9,14 @@ use crate::host::quote;
 use crate::model::{Bindings, Result, Value};
 use crate::workflow::published::{Kept, Manifest};
 
-/// Every distinct setting that holds text, in up to `most` lines. Commands come first.
-pub fn commands(cases: &[Case], manifest: &Manifest, most: usize) -> Result<String> {
+/// Lists every distinct setting that holds text, commands first, in at most `max_lines` lines.
+pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result<String> {
     let commands = cases.first().map_or(&[][..], |case| case.experiment.info.commands);
     let mut settings: IndexMap<String, IndexSet<String>> =
         commands.iter().map(|key| ((*key).into(), IndexSet::new())).collect();
     for case in cases {
         let Value::Table(table) = case.outline()? else { continue };
-        // One rendering doesn't show what differs between samples or ranks.
+        // A setting that differs between samples or ranks is also shown as its template, since one value would hide that.
         let written = case.backend_table();
         let varies = |node: &Node| {
             node.templates()
@@ -47,8 +47,8 @@ pub fn commands(cases: &[Case], manifest: &Manifest, most: usize) -> Result<Stri
         .filter(|entry| entry.kept != Kept::Outside)
         .map(|entry| format!("  file: {}", entry.path));
     let mut lines: Vec<String> = lines.chain(files).map(|line| printable(&line)).collect();
-    if lines.len() > most {
-        let rest = lines.split_off(most).len();
+    if lines.len() > max_lines {
+        let rest = lines.split_off(max_lines).len();
         lines.push(format!("  … and {} more, which are shown without `--yes`", count(rest as u64, "line")));
     }
     let backend = cases.first().map(|case| case.experiment.document.backend.as_str()).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Tuned settings as shell variables or as a C header.
+//! Writes tuned settings as shell variables or as a C header.
 
 use std::fmt::Write;
 
@@ -7,36 +7,36 @@ use crate::host::quote;
 use crate::model::Value;
 use crate::workflow::store::Answer;
 
-/// Each name with its value. Among several problems, a name starts with its problem's values.
+/// The names and values to define. If there are several problems, each name starts with its problem's values.
 fn definitions<'a>(
     experiment: &'a Experiment,
-    answers: &'a [Answer],
+    settings: &'a [Answer],
     is_wanted: impl Fn(&str) -> bool,
 ) -> Vec<(String, &'a Value)> {
     let mut definitions = Vec::new();
-    for answer in answers {
-        let problem = experiment.problem_of(&answer.point);
+    for setting in settings {
+        let problem = experiment.problem_of(&setting.point);
         let prefix: String =
-            problem.iter().filter(|_| answers.len() > 1).map(|(name, value)| format!("{name}_{value}_")).collect();
+            problem.iter().filter(|_| settings.len() > 1).map(|(name, value)| format!("{name}_{value}_")).collect();
         let prefix = prefix.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let own = experiment.grid.names().iter().zip(&answer.point).filter(|(name, _)| is_wanted(name));
+        let own = experiment.grid.names().iter().zip(&setting.point).filter(|(name, _)| is_wanted(name));
         definitions.extend(own.map(|(name, value)| (format!("{prefix}{name}"), value)));
     }
     definitions
 }
 
-pub fn shell_variables(experiment: &Experiment, answers: &[Answer]) -> String {
-    definitions(experiment, answers, |_| true).into_iter().fold(String::new(), |mut text, (name, value)| {
+pub fn shell_variables(experiment: &Experiment, settings: &[Answer]) -> String {
+    definitions(experiment, settings, |_| true).into_iter().fold(String::new(), |mut text, (name, value)| {
         let _ = writeln!(text, "{name}={}", quote(&value.to_string()));
         text
     })
 }
 
-/// Only what was tuned or derived, since a macro called `n` would break most programs.
-pub fn c_header(experiment: &Experiment, answers: &[Answer]) -> String {
+/// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.
+pub fn c_header(experiment: &Experiment, settings: &[Answer]) -> String {
     let is_wanted =
         |name: &str| experiment.is_tuned(name) || experiment.layout.derived.iter().any(|derived| derived == name);
-    definitions(experiment, answers, is_wanted).into_iter().fold(
+    definitions(experiment, settings, is_wanted).into_iter().fold(
         "/* Tuned settings, written by `runner best`. */\n".into(),
         |mut text, (name, value)| {
             let _ = writeln!(text, "#define {name} {}", c_literal(value));

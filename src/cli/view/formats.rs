@@ -1,21 +1,21 @@
-//! Tables for other programs.
+//! Writes tables as CSV and JSON.
 
 use std::io::{self, Write};
 
 use crate::cli::table::{Cell, DataTable};
 use crate::model::Value;
 
-/// What a spreadsheet takes for the start of a formula.
+/// The characters that start a formula in a spreadsheet.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// Every value as it is, for programs to read back.
+/// Writes every value unchanged, for programs to read.
 pub fn write_csv(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
     write_rows(table, false, output)
 }
 
-/// CSV in which an apostrophe keeps text from being taken for a formula, a number or a date.
+/// Writes CSV in which an apostrophe keeps text from being taken for a formula, a number or a date.
 pub fn write_spreadsheet(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
-    // Without the mark, Excel assumes a legacy encoding.
+    // Without a byte-order mark, Excel assumes a legacy encoding.
     output.write_all("\u{feff}".as_bytes())?;
     write_rows(table, true, output)
 }
@@ -31,10 +31,10 @@ pub fn first_formula(table: &DataTable) -> Option<String> {
     columns.iter().map(|column| column.name.as_str()).chain(texts).find(is_formula).map(String::from)
 }
 
-fn guarded(text: &str) -> String {
+fn escape_for_spreadsheet(text: &str) -> String {
     let is_numeral = text.contains(|c: char| c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_digit() || "eE+-/:.,% ".contains(c));
-    // A spreadsheet set to another separator starts a cell there too, whatever the quotes say.
+    // A spreadsheet that is set to another separator splits the text there despite the quotes, so each piece is escaped.
     let guard =
         |part: &str| match part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS)
         {
@@ -47,11 +47,11 @@ fn guarded(text: &str) -> String {
 fn write_rows(table: &DataTable, guards_text: bool, output: &mut dyn Write) -> io::Result<()> {
     let columns = table.columns();
     let mut writer = csv::Writer::from_writer(output);
-    let unwrap = |error: csv::Error| {
+    let io_error = |error: csv::Error| {
         if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::InvalidData.into() }
     };
-    let name = |name: &String| if guards_text { guarded(name) } else { name.clone() };
-    writer.write_record(columns.iter().map(|column| name(&column.name))).map_err(unwrap)?;
+    let name = |name: &String| if guards_text { escape_for_spreadsheet(name) } else { name.clone() };
+    writer.write_record(columns.iter().map(|column| name(&column.name))).map_err(io_error)?;
     let mut field = Vec::new();
     for row in 0..table.height() {
         for column in &columns {
@@ -60,18 +60,18 @@ fn write_rows(table: &DataTable, guards_text: bool, output: &mut dyn Write) -> i
                 Cell::Missing => {}
                 Cell::Number(number) => serde_json::to_writer(&mut field, &number)?,
                 Cell::Value(value) if guards_text && value.as_f64().is_none() => {
-                    field.extend(guarded(&value.to_string()).bytes())
+                    field.extend(escape_for_spreadsheet(&value.to_string()).bytes())
                 }
                 Cell::Value(value) => write!(field, "{value}")?,
             }
-            writer.write_field(&field).map_err(unwrap)?;
+            writer.write_field(&field).map_err(io_error)?;
         }
-        writer.write_record(None::<&[u8]>).map_err(unwrap)?;
+        writer.write_record(None::<&[u8]>).map_err(io_error)?;
     }
     writer.flush()
 }
 
-/// One array of flat objects. A list is given as its JSON text.
+/// Writes one array of flat objects. A value that is a list or a table is written as a string of JSON.
 pub fn write_json(table: &DataTable, output: &mut dyn Write) -> io::Result<()> {
     let columns = table.columns();
     let names = columns.iter().map(|column| serde_json::to_vec(&column.name)).collect::<Result<Vec<_>, _>>()?;

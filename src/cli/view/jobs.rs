@@ -1,4 +1,4 @@
-//! What a run would ask of Slurm.
+//! Shows the jobs that a run would submit to Slurm.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,7 +8,7 @@ use super::units::significant;
 use crate::results::journal::Part;
 use crate::workflow::slurm::{self, Tasks};
 
-/// Each array's script, and the node-hours. `folder` is the experiment's.
+/// The script of each job array, and the total node-hours. `folder` is the experiment's folder.
 pub fn jobs(tasks: &Tasks, folder: &Path) -> String {
     let mut text = String::new();
     for (parts, script) in slurm::preview(tasks, folder) {
@@ -33,11 +33,11 @@ pub fn jobs(tasks: &Tasks, folder: &Path) -> String {
             .sum::<Option<f64>>()
     };
     let _ = match hours(|_| 1).zip(hours(|tries| tries)) {
-        Some((once, ever)) => writeln!(
+        Some((once, with_retries)) => writeln!(
             text,
             "\nAt most {} node-hours, or {} if every job uses all its retries.",
             significant(once),
-            significant(ever)
+            significant(with_retries)
         ),
         None => writeln!(text, "\nThe node-hours are bounded only by the partition's limit; set `slurm.time`."),
     };

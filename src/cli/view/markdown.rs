@@ -1,14 +1,14 @@
-//! Text and tables as Markdown.
+//! Escapes text and writes tables as Markdown.
 
 use std::io::{self, Write};
 
 use super::text::{clipped, is_numeric, margin, printable, readable, shown_columns};
 use crate::cli::table::DataTable;
 
-/// GitHub links mentions and issues after it has undone escapes, so only a character in between stops it.
+/// GitHub links `@name` and `#7` after it has removed escapes, so only an invisible character after the sign stops it.
 const ZERO_WIDTH_SPACE: &str = "&#8203;";
 
-/// Text that Markdown shows as it is, on one line, and that links to nothing and mentions nobody.
+/// Escapes text so that Markdown shows it literally on one line, without links or mentions.
 pub fn escape_markdown(text: &str) -> String {
     let text = printable(text);
     let (text, mut escaped) = (text.trim(), String::new());
@@ -38,21 +38,21 @@ pub fn escape_markdown(text: &str) -> String {
     escaped
 }
 
-/// A table's two opening lines, and then its rows. Cells are cut to `longest` characters.
-pub fn table_lines(table: &DataTable, wide: bool, longest: usize) -> (String, impl Iterator<Item = String>) {
-    let (all, places) = (table.columns(), shown_columns(table, wide));
+/// A table's two header lines, and its rows. Cells are cut to `max_chars` characters.
+pub fn table_lines(table: &DataTable, wide: bool, max_chars: usize) -> (String, impl Iterator<Item = String>) {
+    let (all, shown) = (table.columns(), shown_columns(table, wide));
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let columns = || places.iter().map(|place| &all[*place]);
-    let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, longest))).collect());
+    let columns = || shown.iter().map(|index| &all[*index]);
+    let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, max_chars))).collect());
     let rule = line(columns().map(|column| if is_numeric(column) { "---:" } else { "---" }.into()).collect());
-    let cell = move |place: usize, row| {
-        let margin = if wide { String::new() } else { margin(&all, place, row) };
-        escape_markdown(&clipped(&readable(&all[place], row), longest)) + &margin
+    let cell = move |index: usize, row| {
+        let margin = if wide { String::new() } else { margin(&all, index, row) };
+        escape_markdown(&clipped(&readable(&all[index], row), max_chars)) + &margin
     };
-    (names + &rule, (0..table.height()).map(move |row| line(places.iter().map(|place| cell(*place, row)).collect())))
+    (names + &rule, (0..table.height()).map(move |row| line(shown.iter().map(|index| cell(*index, row)).collect())))
 }
 
-/// With `wide`, every column; else the gist.
+/// Writes every column if `wide`, and otherwise a summary.
 pub fn write_markdown(table: &DataTable, wide: bool, output: &mut dyn Write) -> io::Result<()> {
     let (head, rows) = table_lines(table, wide, usize::MAX);
     std::iter::once(head).chain(rows).try_for_each(|line| output.write_all(line.as_bytes()))

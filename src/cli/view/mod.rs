@@ -1,4 +1,8 @@
-//! What people see: progress, tables, plots and reports.
+//! Formats results as text, for terminals and for other programs.
+//!
+//! [`text`], [`markdown`] and [`formats`] write tables. [`Answer`] puts a run's findings into sentences, [`choice`]
+//! selects the charts that suit a run, and [`plot`] draws them in a terminal. [`Progress`] shows the engine's events
+//! while it measures.
 
 pub mod answer;
 pub mod chart;
@@ -30,12 +34,13 @@ pub use text::{printable, text_table};
 pub use units::{count, duration};
 
 /// Whether a stream may carry colour.
+// RENAME supports_colour
 pub fn is_colourful(stream: &impl std::io::IsTerminal) -> bool {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     stream.is_terminal() && !is_set("NO_COLOR") && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-/// Writes a line to stderr. A closed stderr is no reason to stop a run.
+/// Writes a line to stderr. Errors are ignored, so that a closed stderr doesn't stop a run.
 pub fn say(text: impl std::fmt::Display) {
     use std::io::Write;
     drop(writeln!(std::io::stderr(), "{text}"));

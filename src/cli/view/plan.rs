@@ -1,4 +1,4 @@
-//! What an experiment would run.
+//! Formats what `runner plan` shows about an experiment.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -11,12 +11,12 @@ use crate::config::grid::Grid;
 use crate::model::{Better, Point, Result};
 
 /// Without `--wide`, the points beyond these are left out.
-const MOST_ROWS: usize = 20;
-const MOST_CANDIDATES: usize = 200_000;
+const MAX_ROWS: usize = 20;
+const MAX_CANDIDATES: usize = 200_000;
 
 pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
     let layout = &experiment.layout;
-    let census = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.census()).transpose()?;
+    let counts = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.census()).transpose()?;
     let mut facts =
         vec![vec![printable(&file.to_string_lossy()), printable(layout.description.as_deref().unwrap_or_default())]];
     let mut fact = |name: &str, text: String| {
@@ -32,10 +32,10 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
             .collect::<Vec<_>>()
             .join(" × "),
     );
-    for (name, rejected) in census.iter().flat_map(|census| &census.rejected) {
+    for (name, rejected) in counts.iter().flat_map(|counts| &counts.rejected) {
         fact("constraint", format!("{name} rejects {}", count(*rejected, "point")));
     }
-    match census.map(|census| census.points) {
+    match counts.map(|counts| counts.points) {
         Some(points) if layout.is_search || points == cases.len() as u128 => fact("points", count(points, "point")),
         Some(points) => fact(
             "points",
@@ -74,10 +74,10 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     }
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
     fact("samples", samples(cases));
-    // A search's points are many, and worth listing only where the backend has chosen them.
+    // A search has too many points to list, unless the backend has provided a shortlist.
     let points = match layout.is_search {
         false => cases.iter().map(|case| case.point.clone()).collect(),
-        true if grid.has_menu() && grid.is_cheap_to_count() => grid.list_up_to(MOST_CANDIDATES)?.unwrap_or_default(),
+        true if grid.has_menu() && grid.is_cheap_to_count() => grid.list_up_to(MAX_CANDIDATES)?.unwrap_or_default(),
         true => Vec::new(),
     };
     let rejected = points.iter().filter(|point| grid.prospect(point).reason().is_some()).count();
@@ -85,10 +85,10 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
         fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
     let mut text = aligned(&facts, &[false, false], false);
-    let shown = &points[..points.len().min(if wide { usize::MAX } else { MOST_ROWS })];
+    let shown = &points[..points.len().min(if wide { usize::MAX } else { MAX_ROWS })];
     if !layout.params.is_empty() && !shown.is_empty() {
         let mut table = candidates(experiment, shown);
-        // What is the same in the rows shown may differ in the others, so all the points decide what is left out.
+        // A column that is constant in the rows shown may vary in the rest, so all points decide which are hidden.
         let mut varies = (0..grid.names().len()).map(|slot| points.iter().any(|point| point[slot] != points[0][slot]));
         let is_cut = shown.len() < points.len();
         table = table.edit_columns(|columns| columns.retain(|_| varies.next().unwrap_or(true) || !is_cut));
@@ -101,18 +101,18 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     Ok(text)
 }
 
-/// Points, with the backend's reason for any that it would decline.
+/// A table of points, with the backend's reason for each that it would reject.
 pub fn candidates(experiment: &Experiment, points: &[Point]) -> DataTable {
     let reasons: Vec<_> = points.iter().map(|point| experiment.grid.prospect(point).reason()).collect();
     let reasons = reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons));
     table::grid(&experiment.layout, points).edit_columns(|columns| columns.extend(reasons))
 }
 
-/// The points of the axes that won't be measured, apart from those that `--where` leaves out.
+/// A table of the points that a constraint or the backend rejects, apart from those that `--where` leaves out.
 pub fn rejections(experiment: &Experiment, grid: &Grid) -> Result<DataTable> {
-    let judged = |point: Point| Some((Some(experiment.grid.rejection(&point)?), point));
+    let with_reason = |point: Point| Some((Some(experiment.grid.rejection(&point)?), point));
     let asked_for = grid.without_constraints_of(&experiment.grid);
-    let (reasons, points): (Vec<_>, Vec<_>) = asked_for.list()?.into_iter().filter_map(judged).unzip();
+    let (reasons, points): (Vec<_>, Vec<_>) = asked_for.list()?.into_iter().filter_map(with_reason).unzip();
     Ok(table::grid(&experiment.layout, &points).edit_columns(|columns| columns.push(Column::values("reason", reasons))))
 }
 

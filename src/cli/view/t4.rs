@@ -1,4 +1,4 @@
-//! A run as T4 results, for other tuners to read.
+//! Writes a run as T4 results, for other tuners to read.
 
 use serde_json::{Value as Json, json};
 
@@ -15,7 +15,7 @@ pub fn t4(run: &Run, points: impl Iterator<Item = usize>) -> Json {
         .ok()
         .and_then(|metric| Some((metric, 1e3 * seconds_in(run.metrics()[metric].unit.as_deref()?)?)));
     let result = |point: usize| {
-        let outcome = &run.points()[point];
+        let measured = &run.points()[point];
         let measurement = |(index, metric): (usize, &crate::model::Metric)| {
             let (scale, unit) = time
                 .filter(|(time, _)| *time == index)
@@ -25,14 +25,14 @@ pub fn t4(run: &Run, points: impl Iterator<Item = usize>) -> Json {
             )
         };
         let runtimes = time.iter().flat_map(|(metric, scale)| {
-            outcome.rows(Phase::Explore).iter().map(move |row| scale * run.samples().metrics[*metric][*row as usize])
+            measured.rows(Phase::Explore).iter().map(move |row| scale * run.samples().metrics[*metric][*row as usize])
         });
         json!({
             "timestamp": run.start().time,
-            "configuration": layout.params.iter().zip(&outcome.point).collect::<indexmap::IndexMap<_, _>>(),
+            "configuration": layout.params.iter().zip(&measured.point).collect::<indexmap::IndexMap<_, _>>(),
             "times": { "runtimes": runtimes.collect::<Vec<f64>>() },
-            "invalidity": t4::invalidity(outcome.status()),
-            "correctness": u8::from(outcome.status() == Status::Ok),
+            "invalidity": t4::invalidity(measured.status()),
+            "correctness": u8::from(measured.status() == Status::Ok),
             "measurements": run.metrics().iter().enumerate().filter_map(measurement).collect::<Vec<_>>(),
             "objectives": [layout.goal.as_ref().map_or(&layout.watched, |goal| &goal.metric)],
         })

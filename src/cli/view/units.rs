@@ -1,8 +1,8 @@
-//! Numbers as people read them.
+//! Formats numbers for people: rounded, and with a convenient prefix on their unit.
 
 use std::time::Duration;
 
-/// A way to show the numbers of one unit and size.
+/// A prefixed unit such as `ms`, and how many of the base unit it is.
 #[derive(Debug, Clone)]
 pub struct Scale {
     pub factor: f64,
@@ -20,7 +20,7 @@ pub fn prefixes(unit: Option<&str>) -> &'static [(f64, &'static str)] {
 }
 
 impl Scale {
-    /// One that suits all the numbers from `low` to `high`.
+    /// A scale that suits all the numbers from `low` to `high`.
     pub fn for_range((low, high): (f64, f64), unit: Option<&str>) -> Self {
         Self::for_value(low.abs().max(high.abs() / 1_000.0), unit)
     }
@@ -32,7 +32,7 @@ impl Scale {
         Self { factor, unit: format!("{prefix}{unit}") }
     }
 
-    /// Without the unit.
+    /// The scaled value, without the unit.
     pub fn digits(&self, value: f64) -> String {
         significant(value / self.factor)
     }
@@ -50,13 +50,14 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
     }
 }
 
-/// `1.10× to 1.36×`, or one figure where both ends read the same.
+/// Formats a range, as in `1.10× to 1.36×`. If both ends round alike, it gives one figure.
+// RENAME range_text
 pub fn stretch((low, high): (f64, f64), unit: Option<&str>) -> String {
     let (low, high) = (quantity(low, unit), quantity(high, unit));
     if low == high { low } else { format!("{low} to {high}") }
 }
 
-/// Without zeros that say nothing, as on an axis: `4 KiB`, `2.5 ms`.
+/// Formats a quantity without trailing zeros, for the labels of an axis: `4 KiB`, `2.5 ms`.
 pub fn round_quantity(value: f64, unit: Option<&str>) -> String {
     let text = quantity(value, unit);
     let (digits, rest) =
@@ -65,7 +66,7 @@ pub fn round_quantity(value: f64, unit: Option<&str>) -> String {
     format!("{digits}{rest}")
 }
 
-/// At least three significant digits, and all the whole ones.
+/// Rounds to three significant digits, but keeps all the digits before the decimal point.
 pub fn significant(value: f64) -> String {
     match value.abs() {
         size if size >= 1e15 || (size < 1e-4 && size > 0.0) => format!("{value:.2e}"),
@@ -74,13 +75,13 @@ pub fn significant(value: f64) -> String {
     }
 }
 
-/// `1,234`.
+/// Groups the digits, as in `1,234`.
 pub fn thousands(number: impl Into<u128>) -> String {
     let digits = number.into().to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
-/// `1,234 points`.
+/// Formats a number with a noun that agrees with it, as in `1,234 points`.
 pub fn count(number: impl Into<u128>, noun: &str) -> String {
     let digits = thousands(number);
     format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
