@@ -1,5 +1,5 @@
-//! CSV as people and spreadsheets save it: any common separator, decimal commas, a byte-order mark,
-//! lines of title above the header, and empty rows.
+//! Reads CSV files as people and spreadsheets save them: with any common separator, decimal commas, a byte-order mark,
+//! title lines above the header, and empty rows.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,61 +8,67 @@ use super::document::read_text;
 use crate::model::{Bindings, Error, Result, Value, limits, number};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How far down a header is looked for.
-const HEAD_ROWS: usize = 30;
-/// However few cells a row has, it takes the memory of this many.
-const LEAST_CELLS: usize = 8;
+/// The number of rows at the top of a file in which the header is looked for.
+const HEADER_SEARCH_ROWS: usize = 30;
+/// For the size limit, a row counts as at least this many cells, because each row has a fixed cost in memory.
+const MIN_CELLS_PER_ROW: usize = 8;
 
+/// A parsed CSV file. Every row has one cell for each column of the header.
 #[derive(Debug)]
 pub struct Sheet {
     path: PathBuf,
     pub header: Vec<String>,
     pub rows: Vec<Row>,
+    /// Whether the file writes 0.5 as `0,5`.
     decimal_comma: bool,
 }
 
 #[derive(Debug)]
+// RENAME SheetRow
 pub struct Row {
+    /// The row's line number in the file.
     pub line: u64,
     pub cells: Vec<String>,
 }
 
 impl Row {
-    fn filled(&self) -> usize {
+    fn filled_cells(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 }
 
 impl Sheet {
-    /// Reads a file. Column names that are `expected` help to tell the header from a title.
+    /// Reads a file of at most `limit` bytes. The `expected` column names help to distinguish the header from a title.
     pub fn read(path: &Path, limit: u64, expected: &[String]) -> Result<Self> {
         Self::parse(path, &read_text(path, limit)?, expected)
     }
 
     pub fn parse(path: &Path, text: &str, expected: &[String]) -> Result<Self> {
-        check_cells(path, text.bytes().filter(|byte| SEPARATORS.contains(byte)).count())?;
-        let head = |separator| -> Vec<Row> { split(text, separator).take(HEAD_ROWS).collect() };
-        // A decimal comma can split the data as well as the real separator does, but not the header.
-        let width = |separator: &u8| {
+        check_cell_count(path, text.bytes().filter(|byte| SEPARATORS.contains(byte)).count())?;
+        let head = |separator| -> Vec<Row> { parse_rows(text, separator).take(HEADER_SEARCH_ROWS).collect() };
+        // Choose the separator by the header alone. Decimal commas can split the data rows as well as the real
+        // separator does.
+        let header_quality = |separator: &u8| {
             let rows = head(*separator);
-            find_header(&rows, expected).map_or((0, 0), |index| (named(&rows[index], expected), rows[index].filled()))
+            let header = find_header(&rows, expected).map(|index| &rows[index]);
+            header.map_or((0, 0), |header| (count_expected(header, expected), header.filled_cells()))
         };
-        let separator = SEPARATORS.into_iter().rev().max_by_key(width).unwrap_or(b',');
-        let empty = || {
+        let separator = SEPARATORS.into_iter().rev().max_by_key(header_quality).unwrap_or(b',');
+        let no_header = || {
             Error::input(format!("{} has no header row", path.display())).help("start it with a row of column names")
         };
-        let header_index = find_header(&head(separator), expected).ok_or_else(empty)?;
-        let mut rows = split(text, separator).skip(header_index);
-        let header = rows.next().ok_or_else(empty)?;
+        let header_index = find_header(&head(separator), expected).ok_or_else(no_header)?;
+        let mut rows = parse_rows(text, separator).skip(header_index);
+        let header = rows.next().ok_or_else(no_header)?;
         let mut sheet = Self::with_header(path, &header.cells)?;
         for row in rows.filter(|row| row.cells != header.cells) {
-            sheet.add(row, &header.cells)?;
+            sheet.add_row(row, &header.cells)?;
         }
         sheet.decimal_comma = sheet.uses_decimal_comma(separator);
         Ok(sheet)
     }
 
-    /// Columns without a name are left out.
+    /// Creates a sheet without rows. Columns that have no name are left out.
     fn with_header(path: &Path, cells: &[String]) -> Result<Self> {
         let header: Vec<String> = cells.iter().filter(|name| !name.is_empty()).cloned().collect();
         if header.len() > limits::COLUMNS {
@@ -75,24 +81,25 @@ impl Sheet {
         Ok(Self { path: path.into(), header, rows: Vec::new(), decimal_comma: false })
     }
 
-    /// Gives the row a cell for each column that has a name among `names`.
-    fn add(&mut self, mut row: Row, names: &[String]) -> Result<()> {
-        check_cells(&self.path, (self.rows.len() + 1) * self.header.len().max(LEAST_CELLS))?;
-        let nameless = |column: usize| names.get(column).is_none_or(String::is_empty);
-        // A leading column with no name holds row numbers, as pandas and R write them.
-        if let Some(column) = (1..row.cells.len()).find(|column| nameless(*column) && !row.cells[*column].is_empty()) {
-            let error =
-                self.error(&row, format!("`{}` is in column {}, which has no name", row.cells[column], column + 1));
+    /// Adds a row, keeping one cell for each named column. `names` is the header as written, with its empty cells.
+    fn add_row(&mut self, mut row: Row, names: &[String]) -> Result<()> {
+        check_cell_count(&self.path, (self.rows.len() + 1) * self.header.len().max(MIN_CELLS_PER_ROW))?;
+        let is_unnamed = |column: usize| names.get(column).is_none_or(String::is_empty);
+        // An unnamed first column is allowed, since pandas and R write row numbers there.
+        let mut cells = row.cells.iter().enumerate().skip(1);
+        if let Some((column, cell)) = cells.find(|(column, cell)| is_unnamed(*column) && !cell.is_empty()) {
+            let error = self.error(&row, format!("`{cell}` is in column {}, which has no name", column + 1));
             return Err(error.help("name the column, and put quotes round cells that hold the separator"));
         }
         let mut columns = 0..;
-        row.cells.retain(|_| !columns.next().is_some_and(nameless));
+        row.cells.retain(|_| !columns.next().is_some_and(is_unnamed));
         row.cells.resize(self.header.len(), String::new());
         self.rows.push(row);
         Ok(())
     }
 
-    /// Whether some cell can only be a number with a decimal comma.
+    /// Whether the file uses decimal commas. It does if some cell can only be read that way. With semicolons as
+    /// separators, it is enough that some cell could be read that way and none clearly has a decimal point.
     fn uses_decimal_comma(&self, separator: u8) -> bool {
         let cells = || self.rows.iter().flat_map(|row| &row.cells);
         let with_comma =
@@ -103,6 +110,7 @@ impl Sheet {
             || (separator == b';' && with_comma().next().is_some() && !has_point())
     }
 
+    /// An error that names the file and the row's line.
     pub fn error(&self, row: &Row, message: impl std::fmt::Display) -> Error {
         Error::input(format!("{}:{}: {message}", self.path.display(), row.line))
     }
@@ -113,12 +121,12 @@ impl Sheet {
         if cell.is_empty() {
             return Ok(None);
         }
-        let parsed = match self.decimal_comma {
-            true if could_be_grouped(cell, '.') => {
-                Err(format!("`{cell}` is ambiguous, since other cells have decimal commas"))
-            }
-            true => number::parse(&cell.replacen(',', ".", 1)).map_err(|_| format!("`{cell}` is not a number")),
-            false => number::parse(cell),
+        let parsed = if !self.decimal_comma {
+            number::parse(cell)
+        } else if could_be_grouped(cell, '.') {
+            Err(format!("`{cell}` is ambiguous, since other cells have decimal commas"))
+        } else {
+            number::parse(&cell.replacen(',', ".", 1)).map_err(|_| format!("`{cell}` is not a number"))
         };
         parsed.map(Some).map_err(|cause| {
             self.error(row, format!("in column `{}`, {cause}", self.header[column]))
@@ -126,21 +134,21 @@ impl Sheet {
         })
     }
 
-    /// A cell with the type that it would have in TOML. `007` stays text, as written.
+    /// The value of a cell, with the type that it would have in TOML, or `None` for an empty cell. `007` stays text.
     pub fn value(&self, row: &Row, column: usize) -> Result<Option<Value>> {
         let cell = row.cells[column].as_str();
         let digits = cell.trim_start_matches(['+', '-']);
-        let padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
-        let numeric = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+        let is_zero_padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+        let looks_numeric = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
             && digits.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c));
         Ok(Some(match cell.to_ascii_lowercase().as_str() {
             "" => return Ok(None),
             "true" => Value::Bool(true),
             "false" => Value::Bool(false),
             _ if cell.starts_with('[') => serde_json::from_str(cell).unwrap_or_else(|_| cell.into()),
-            _ if padded || !numeric => cell.into(),
+            _ if is_zero_padded || !looks_numeric => cell.into(),
             _ => match (cell.parse(), self.number(row, column)) {
-                (Ok(whole), _) => Value::Int(whole),
+                (Ok(integer), _) => Value::Int(integer),
                 (_, Ok(number)) => return Ok(number.map(Value::Float)),
                 (_, Err(error)) if could_be_grouped(cell, ',') || could_be_grouped(cell, '.') => return Err(error),
                 _ => cell.into(),
@@ -148,80 +156,77 @@ impl Sheet {
         }))
     }
 
-    /// Refuses a column of settings in which, say, 1.1 and 1.10 would silently become one.
+    /// Rejects a column in which different cells, such as `1.1` and `1.10`, would silently become the same number.
     pub fn check_spellings(&self, column: usize) -> Result<()> {
         let mut seen = HashMap::new();
         for row in &self.rows {
             let cell = &row.cells[column];
-            if let Some(Value::Float(number)) =
-                self.value(row, column)?.filter(|value| value.as_f64().is_some_and(|number| number.fract() != 0.0))
+            if let Some(Value::Float(number)) = self.value(row, column)?
+                && number.fract() != 0.0
                 && let Some(other) = seen.insert(number.to_bits(), cell).filter(|other| *other != cell)
             {
-                let error = self
-                    .error(row, format!("in column `{}`, `{other}` and `{cell}` are one number", self.header[column]));
+                let name = &self.header[column];
+                let error = self.error(row, format!("in column `{name}`, `{other}` and `{cell}` are one number"));
                 return Err(error.help("spell them alike or, if they are names, start them with a letter"));
             }
         }
         Ok(())
     }
 
-    /// Every row by column name, without its empty cells.
+    /// The values of each row by column name. Empty cells are left out.
     pub fn bindings(&self) -> Result<Vec<Bindings>> {
         (0..self.header.len()).try_for_each(|column| self.check_spellings(column))?;
         let cell = |row, column: usize| Ok(self.value(row, column)?.map(|value| (self.header[column].clone(), value)));
-        self.rows
-            .iter()
-            .map(|row| (0..self.header.len()).filter_map(|column| cell(row, column).transpose()).collect())
-            .collect()
+        let bindings = |row| (0..self.header.len()).filter_map(|column| cell(row, column).transpose()).collect();
+        self.rows.iter().map(bindings).collect()
     }
 }
 
-fn check_cells(path: &Path, count: usize) -> Result<()> {
+fn check_cell_count(path: &Path, count: usize) -> Result<()> {
     if count <= limits::IMPORTED_VALUES {
         return Ok(());
     }
-    let (cells, rows) = (limits::IMPORTED_VALUES, limits::IMPORTED_VALUES / LEAST_CELLS);
+    let (cells, rows) = (limits::IMPORTED_VALUES, limits::IMPORTED_VALUES / MIN_CELLS_PER_ROW);
     Err(Error::input(format!("{} is past the limit of {cells} cells or {rows} rows", path.display())))
 }
 
-/// Whether a cell such as `1,234` may be a whole number with a mark between its thousands.
+/// Whether a cell such as `1,234` could be an integer with `mark` as its thousands separator.
 fn could_be_grouped(cell: &str, mark: char) -> bool {
     let Some((head, tail)) = cell.trim_start_matches('-').split_once(mark) else { return false };
     let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     (1..=3).contains(&head.len()) && !head.starts_with('0') && digits(head) && tail.len() == 3 && digits(tail)
 }
 
-fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+/// Parses the rows, skipping empty ones, comments, and Excel's `sep=` line.
+fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let row = |record: csv::StringRecord| Row {
         line: record.position().map_or(0, csv::Position::line),
         cells: record.iter().map(|cell| unquote(cell.trim()).to_owned()).collect(),
     };
-    reader
-        .into_records()
-        .flatten()
-        .map(row)
-        .filter(|row| row.filled() > 0 && !row.cells[0].starts_with("# ") && !row.cells[0].starts_with("sep="))
+    let has_data = |row: &Row| row.filled_cells() > 0 && !["# ", "sep="].iter().any(|it| row.cells[0].starts_with(it));
+    reader.into_records().flatten().map(row).filter(has_data)
 }
 
-/// A space after the separator hides a cell's quotes from the CSV reader.
+/// Removes the quotes that the CSV reader leaves on a cell when there is a space after the separator.
 fn unquote(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
-fn named(row: &Row, expected: &[String]) -> usize {
+fn count_expected(row: &Row, expected: &[String]) -> usize {
     row.cells.iter().filter(|cell| expected.contains(cell)).count()
 }
 
-/// The first row with the most expected names, and of those, the most cells that aren't numbers.
+/// Finds the row with the most expected names. Ties go to the row with the most cells that start like a word, then to
+/// one whose cells are all identifiers, and then to the first.
 fn find_header(rows: &[Row], expected: &[String]) -> Option<usize> {
     let words =
         |row: &Row| row.cells.iter().filter(|cell| cell.starts_with(|c: char| c.is_alphabetic() || c == '_')).count();
     let is_name = |cell: &String| {
         cell.chars().all(|c| c.is_alphanumeric() || c == '_') && !cell.starts_with(|c: char| c.is_ascii_digit())
     };
-    let score = |row: &Row| (named(row, expected), words(row), row.cells.iter().all(is_name));
+    let score = |row: &Row| (count_expected(row, expected), words(row), row.cells.iter().all(is_name));
     (0..rows.len()).rev().max_by_key(|index| score(&rows[*index]))
 }
 
@@ -250,7 +255,7 @@ mod tests {
     }
 
     #[test]
-    fn ambiguity_is_refused_with_its_line() {
+    fn ambiguous_cells_are_rejected_with_their_line() {
         for (text, cause) in [
             ("n,m\n\"1,234\",1\n", "t.csv:2"),
             ("n;m\n0,5;1.234\n", "ambiguous"),

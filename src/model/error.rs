@@ -1,4 +1,4 @@
-//! The one error type: a cause, the place in a file where it lies, and a remedy.
+//! The crate's error type. An error has a cause, a message, and optionally a location in a file and a remedy.
 
 use std::fmt;
 use std::ops::Range;
@@ -9,36 +9,38 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Who has to act on an error. It decides the exit code.
+/// The kind of an error, which decides the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
-    /// A bad file or argument.
+    /// A file or an argument is invalid.
     Input,
     /// The machine lacks something, or results could not be written.
     Machine,
-    /// Nothing is broken, but the answer is no.
+    /// Nothing is broken, but the command's answer is negative, as when there is no tuned setting to look up.
     Negative,
     /// A signal asked the run to stop.
     Interrupted,
 }
 
-/// A text that settings were read from: a file, a flag or a variable.
+/// A text that settings were read from: a file, a command-line flag or an environment variable.
 #[derive(Debug)]
+// RENAME SourceText
 pub struct Source {
     pub name: String,
     pub text: String,
-    /// What relative paths in the text are relative to.
+    /// The folder against which relative paths in the text are resolved.
     pub folder: PathBuf,
 }
 
-/// A stretch of a [`Source`].
+/// A range of bytes in a [`SourceText`].
 #[derive(Debug, Clone)]
 pub struct Origin {
     pub source: Arc<Source>,
     pub span: Range<usize>,
 }
 
+/// An error with a message for the user. [`report`](Self::report) formats it in full.
 #[derive(Debug, Clone)]
 pub struct Error(Box<Details>);
 
@@ -55,10 +57,12 @@ impl Error {
         Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None }))
     }
 
+    /// An error in a file or an argument.
     pub fn input(message: impl fmt::Display) -> Self {
         Self::new(Cause::Input, message)
     }
 
+    /// An error caused by the machine, such as a missing tool or a full disk.
     pub fn machine(message: impl fmt::Display) -> Self {
         Self::new(Cause::Machine, message)
     }
@@ -79,40 +83,43 @@ impl Error {
         Self::machine(format!("can't write {}: {error}", path.display()))
     }
 
-    /// A file in a later version of a format than this runner knows.
+    /// The error for a file whose format version is later than this runner supports.
+    // RENAME newer_format
     pub(crate) fn newer(path: &Path, kind: &str, version: u32, known: u32) -> Self {
         Self::input(format!("{} has {kind} format {version}, and this runner reads up to {known}", path.display()))
             .help("it was written by a newer version: upgrade runner")
     }
 
-    /// An unknown name, with the nearest known one as the remedy.
+    /// The error for an unknown name. Its remedy suggests the most similar known name, or lists them all.
+    // RENAME unknown_name
     pub(crate) fn unknown<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<S> = known.into_iter().collect();
         let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
         let error = Self::input(format!("unknown {kind} `{name}`"));
-        match nearest(name, &known) {
-            Some(near) => error.help(format!("did you mean `{near}`?")),
+        match most_similar(name, &known) {
+            Some(similar) => error.help(format!("did you mean `{similar}`?")),
             None if known.is_empty() => error.help(format!("no {kind} is defined here")),
             None => error.help(format!("use one of: {}", known.join(", "))),
         }
     }
 
-    /// Adds the remedy.
+    /// Sets the remedy, which tells the user what to do.
     #[must_use]
     pub fn help(mut self, help: impl fmt::Display) -> Self {
         self.0.help = Some(help.to_string());
         self
     }
 
-    /// Places the error, unless a more exact place is already known.
+    /// Sets the error's location, unless it has one already. The location that was set first is the more precise.
     #[must_use]
     pub(crate) fn at(mut self, origin: &Origin) -> Self {
         self.0.origin.get_or_insert_with(|| origin.clone());
         self
     }
 
-    /// Puts the circumstances in front of the message.
+    /// Prefixes the message with `context`.
     #[must_use]
+    // RENAME with_context
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
@@ -122,7 +129,7 @@ impl Error {
         self.0.cause
     }
 
-    /// The message, the line that it is about and the remedy, laid out as a compiler would.
+    /// Formats the message, the source line and the remedy in the style of a compiler's diagnostic.
     pub fn report(&self, colour: bool) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.0.message));
         if let Some(Origin { source, span }) = &self.0.origin {
@@ -138,15 +145,16 @@ impl Error {
     }
 }
 
-fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+/// Finds the known name that `name` is most likely a misspelling or an abbreviation of.
+fn most_similar<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase();
-    let allowed = (name.chars().count() / 3).max(1);
+    let max_distance = (name.chars().count() / 3).max(1);
     known
         .iter()
-        // The distance takes time and memory by the product of the lengths.
+        // Long names are skipped, because the edit distance costs time and memory in proportion to both lengths.
         .filter(|candidate| name.len().max(candidate.len()) <= 200)
         .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), *candidate))
-        .filter(|(distance, candidate)| *distance <= allowed || (name.len() >= 3 && candidate.starts_with(&name)))
+        .filter(|(distance, candidate)| *distance <= max_distance || (name.len() >= 3 && candidate.starts_with(&name)))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)
 }

@@ -1,8 +1,8 @@
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+//! Metrics: what each one means, and their values in one sample.
+
 use std::fmt;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::units::seconds_in;
@@ -17,7 +17,7 @@ pub enum Better {
 }
 
 impl Better {
-    /// The value, turned so that less is always better.
+    /// Returns the value with its sign chosen so that lower is always better.
     pub(crate) fn loss(self, value: f64) -> f64 {
         match self {
             Self::Lower => value,
@@ -26,7 +26,7 @@ impl Better {
     }
 }
 
-/// What a column of readings means.
+/// The description of a metric: its name, its unit and the direction in which it improves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Metric {
@@ -35,36 +35,38 @@ pub struct Metric {
     pub unit: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub better: Option<Better>,
-    /// Computes the metric from others. Such values aren't stored, so the formula may change.
+    /// A formula that computes the metric from other metrics. Computed values aren't stored, so the formula can change
+    /// without measuring again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expr: Option<String>,
 }
 
 impl Metric {
-    /// A measured metric. An empty `unit` means none.
+    /// Describes a measured metric. An empty `unit` means that it has none.
     pub fn new(name: &str, unit: &str, better: Option<Better>) -> Self {
         Self { name: name.into(), unit: (!unit.is_empty()).then(|| unit.into()), better, expr: None }
     }
 
-    /// `time`, in seconds for one iteration.
+    /// The metric `time`: the seconds that one iteration takes.
     pub fn time() -> Self {
         Self::new("time", "s", Some(Better::Lower))
     }
 
-    /// Whether its unit is one of time.
+    /// Whether the unit is a unit of time.
     pub(crate) fn is_duration(&self) -> bool {
         self.unit.as_deref().and_then(seconds_in).is_some()
     }
 
-    /// Whether its unit is something per second.
+    /// Whether the unit is something per second.
     pub(crate) fn is_rate(&self) -> bool {
         self.unit.as_ref().is_some_and(|unit| unit.ends_with("/s"))
     }
 }
 
-/// The numbers of one sample, by name. A list, because there are few and millions are read.
-#[derive(Debug, Clone, PartialEq, Default)]
-pub struct Metrics(Vec<(String, f64)>);
+/// The value of each metric in one sample, by name.
+// A list is faster than a map here, because a sample has few metrics and a journal can have millions of samples.
+#[derive(Debug, Clone, PartialEq, Default, JsonSchema)]
+pub struct Metrics(#[schemars(with = "std::collections::BTreeMap<String, f64>")] Vec<(String, f64)>);
 
 impl Metrics {
     pub fn get(&self, name: &str) -> Option<f64> {
@@ -114,15 +116,5 @@ impl<'de> Deserialize<'de> for Metrics {
             }
         }
         deserializer.deserialize_map(Pairs)
-    }
-}
-
-impl JsonSchema for Metrics {
-    fn schema_name() -> Cow<'static, str> {
-        "Metrics".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        BTreeMap::<String, f64>::json_schema(generator)
     }
 }

@@ -1,21 +1,31 @@
-//! Plain data that every other module shares. It imports none of them.
+//! Plain data that every other folder shares. This folder imports no other, and it does no I/O of its own.
+//!
+//! [`Value`] is a parameter's value, and a [`Point`] has one for each parameter. [`Metric`] describes something that is
+//! measured, and [`Metrics`] holds the numbers of one sample. [`Status`] and [`Failure`] say what happened to a point.
+//! [`Record`] is one line of a journal. [`Key`] is the content hash that identifies points and builds. [`Error`] is the
+//! error type of the whole crate.
 
+mod encoding;
 mod error;
 mod key;
+mod layout;
 pub mod limits;
 mod metric;
 pub mod number;
-mod outcome;
+mod provenance;
 mod record;
 mod reference;
+mod status;
 mod units;
 mod value;
 
 pub use error::{Cause, Error, Origin, Result, Source};
 pub use key::Key;
+pub use layout::*;
 pub use metric::{Better, Metric, Metrics};
-pub use outcome::{Failure, Phase, Side, Status, Stopped};
+pub use provenance::{GitState, InputFile, Machine};
 pub use record::*;
 pub use reference::{Reference, ReferenceFigure, Tolerance};
+pub use status::{Failure, Phase, Side, Status, Stopped};
 pub use units::seconds_in;
 pub use value::{Bindings, Point, Value, describe_bindings};

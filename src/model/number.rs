@@ -1,11 +1,12 @@
-//! The one parser for numbers that programs print and spreadsheets save.
+//! Parses the numbers that programs print and spreadsheets save, and cleans the text around them.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Reads `1e-3`, `1.5D+02`, `+7` and `.5`, with white space and colour codes around them.
+/// Parses a finite number such as `1e-3`, `1.5D+02`, `+7` or `.5`, ignoring white space and terminal escape sequences
+/// around it. The error is a message for the user.
 pub fn parse(text: &str) -> Result<f64, String> {
     let plain = without_colour(text);
     let plain = plain.trim();
@@ -21,19 +22,29 @@ pub fn parse(text: &str) -> Result<f64, String> {
     }
 }
 
-/// The text without terminal escape codes.
+/// Removes terminal escape sequences. Text that has none is returned without a copy.
+///
+/// On its own, `strip_str` also drops NUL and backspace, which would join the numbers on either side, and it lets an
+/// unterminated sequence swallow the lines that follow. So it is applied to the pieces between control characters.
+// RENAME strip_escapes
 pub fn without_colour(text: &str) -> Cow<'_, str> {
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[ -/]*[@-~]").expect("the pattern is valid"));
-    if text.contains('\x1b') { ESCAPE.replace_all(text, "") } else { text.into() }
+    if !text.contains('\x1b') {
+        return text.into();
+    }
+    // The control characters that belong to sequences are ESC, BEL (which ends a title or a link), and shift-out and
+    // shift-in (which `tput sgr0` prints on some terminals).
+    let is_kept = |c: char| c.is_ascii_control() && !matches!(c, '\x1b' | '\x07' | '\x0e' | '\x0f');
+    let pieces = text.split_inclusive(is_kept).map(|piece| piece.split_at(piece.trim_end_matches(is_kept).len()));
+    pieces.flat_map(|(body, control)| anstream::adapter::strip_str(body).chain([control])).collect()
 }
 
 /// Replaces the bare `NaN` and `Infinity` that Python writes, which aren't JSON, with `null`.
+// RENAME replace_bare_nan
 pub fn without_bare_nan(text: &str) -> Cow<'_, str> {
-    static BARE: LazyLock<Regex> =
+    static BARE_NAN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([:,\[]\s*)-?(?:NaN|nan|Infinity|inf)\b").expect("the pattern is valid"));
     if ["NaN", "nan", "Infinity", "inf"].iter().any(|word| text.contains(word)) {
-        BARE.replace_all(text, "${1}null")
+        BARE_NAN.replace_all(text, "${1}null")
     } else {
         text.into()
     }
@@ -41,10 +52,17 @@ pub fn without_bare_nan(text: &str) -> Cow<'_, str> {
 
 #[cfg(test)]
 mod tests {
-    use super::parse;
+    use super::*;
 
     #[test]
-    fn the_spellings_of_programs_are_read() {
+    fn escape_sequences_are_removed_and_other_control_characters_stay() {
+        assert_eq!(without_colour("\x1b[38:5:2m12.5\x1b(B\x1b[m µs\x1b[m\x0f\x1b]0;title\x07"), "12.5 µs");
+        assert_eq!(without_colour("\x1b[1m1\t2\r\n3\x004\x085\x1b]unterminated\n6"), "1\t2\r\n3\x004\x085\n6");
+        assert!(matches!(without_colour("1\x07\0"), Cow::Borrowed("1\x07\0")));
+    }
+
+    #[test]
+    fn common_number_formats_are_parsed() {
         for (text, number) in
             [("1e-3", 0.001), ("1.5D+02", 150.0), ("+7", 7.0), (".5", 0.5), ("\x1b[1;32m4.25\x1b[0m\r\n", 4.25)]
         {
@@ -53,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn doubtful_text_is_refused_with_its_cause() {
+    fn invalid_numbers_are_rejected_with_the_cause() {
         for (text, cause) in [
             ("1,234", "ambiguous"),
             ("nan", "finite"),

@@ -4,7 +4,7 @@
 pub fn seconds_in(unit: &str) -> Option<f64> {
     match unit.to_lowercase().trim_end_matches("econds").trim_end_matches("econd") {
         "s" => Some(1.0),
-        // Some real files misspell it.
+        // Some published result files have the misspelling "miliseconds".
         "ms" | "millis" | "milis" => Some(1e-3),
         "us" | "µs" | "micros" => Some(1e-6),
         "ns" | "nanos" => Some(1e-9),

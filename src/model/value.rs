@@ -1,3 +1,5 @@
+//! The values that parameters take, and collections of them.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,7 +22,7 @@ pub enum Value {
 /// Values by name, in the order in which they were written.
 pub type Bindings = IndexMap<String, Value>;
 
-/// A value for every parameter, then every derived value.
+/// One point of the grid: the value of each parameter, followed by each derived value.
 pub type Point = Box<[Value]>;
 
 impl Value {
@@ -39,10 +41,12 @@ impl Value {
         }
     }
 
-    /// Equality as a user means it, where 2 and 2.0 are one value.
+    /// Compares as a user would, so that `2` equals `2.0`.
     pub fn matches(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Int(whole), Self::Float(real)) | (Self::Float(real), Self::Int(whole)) => *whole as f64 == *real,
+            (Self::Int(integer), Self::Float(float)) | (Self::Float(float), Self::Int(integer)) => {
+                *integer as f64 == *float
+            }
             _ => self == other,
         }
     }
@@ -60,12 +64,6 @@ impl fmt::Display for Value {
     }
 }
 
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Text(text.into())
-    }
-}
-
 macro_rules! value_from {
     ($($type:ty => $variant:ident),*) => {$(
         impl From<$type> for Value {
@@ -76,7 +74,7 @@ macro_rules! value_from {
     )*};
 }
 
-value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, String => Text);
+value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, &str => Text, String => Text);
 
 impl From<usize> for Value {
     fn from(count: usize) -> Self {
@@ -84,7 +82,7 @@ impl From<usize> for Value {
     }
 }
 
-/// `a=1 b=x`, as messages name a point.
+/// Formats values as `a=1 b=x`, which is how messages name a point.
 pub fn describe_bindings<'a>(bindings: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
     let pairs: Vec<String> = bindings.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
     pairs.join(" ")

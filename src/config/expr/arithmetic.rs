@@ -1,19 +1,22 @@
-//! A fast path for plain arithmetic, which is what nearly all constraints are. It reads MiniJinja's
-//! syntax tree, and gives up wherever MiniJinja might answer differently.
+//! A fast evaluator for plain arithmetic, which nearly all constraints are. It is compiled from MiniJinja's syntax
+//! tree, and it gives no answer wherever MiniJinja's might differ.
 
 use std::cmp::Ordering;
 
-use minijinja::machinery::ast::{self, BinOpKind, CompareOpKind, UnaryOpKind};
+use minijinja::machinery::ast::{self, BinOpKind, UnaryOpKind};
 
-use super::{Expr, from_engine};
+use super::operators::{binary_symbol, comparisons};
+use super::{Expr, from_jinja};
 use crate::model::{Bindings, Value};
 
-/// Up to here a float holds every integer, so one type serves for both.
-const EXACT: f64 = (1_u64 << 53) as f64;
+/// Below this bound an `f64` represents every integer exactly, so it can stand for both integers and floats.
+const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
 
+/// A compiled arithmetic expression. True and false are represented as 1 and 0.
 #[derive(Debug, Clone)]
 pub enum Arithmetic {
     Constant(f64),
+    /// The value at this index of the point.
     Slot(usize),
     Not(Box<Self>),
     Binary(Operator, Box<[Self; 2]>),
@@ -29,26 +32,27 @@ pub enum Operator {
     Remainder,
     And,
     Or,
-    /// Holds when the ordering is, or is not, the one given.
+    /// `Compare(Less, true)` is `<`, and `Compare(Less, false)` is its negation, `>=`.
     Compare(Ordering, bool),
 }
 
 impl Arithmetic {
-    /// `None` where the expression is more than arithmetic on `names` and numeric `facts`.
+    /// Returns `None` if the expression is anything more than arithmetic on `names` and numeric `facts`.
     pub fn compile(expression: &Expr, names: &[String], facts: &Bindings) -> Option<Self> {
-        Compiler { names, facts }.condition(&minijinja::machinery::parse_expr(expression.text()).ok()?)
+        ArithmeticCompiler { names, facts }.condition(&minijinja::machinery::parse_expr(expression.text()).ok()?)
     }
 
-    /// `None` where MiniJinja has to decide: for text, an overflow or a division by zero.
+    /// Evaluates the condition. Returns `None` if MiniJinja has to decide, as for text, overflow or division by zero.
     pub fn holds(&self, values: &[Value]) -> Option<bool> {
         Some(self.number(values)? != 0.0)
     }
 
+    /// Handles the leaves inline, which saves a recursive call for most operands.
     #[inline]
     fn number(&self, values: &[Value]) -> Option<f64> {
         match self {
             Self::Constant(number) => Some(*number),
-            Self::Slot(slot) => exact(&values[*slot]),
+            Self::Slot(slot) => exact_number(&values[*slot]),
             _ => self.compute(values),
         }
     }
@@ -64,82 +68,69 @@ impl Arithmetic {
             return Some(left);
         }
         let right = operands[1].number(values)?;
-        let whole =
+        let integers =
             || Some((left as i64, right as i64)).filter(|(a, b)| *a as f64 == left && *b as f64 == right && *b > 0);
         let result = match operator {
             Operator::Add => left + right,
             Operator::Subtract => left - right,
             Operator::Multiply => left * right,
             Operator::Divide => left / right,
-            Operator::FloorDivide => whole().map(|(a, b)| a.div_euclid(b))? as f64,
-            Operator::Remainder => whole().map(|(a, b)| a.rem_euclid(b))? as f64,
+            Operator::FloorDivide => integers().map(|(a, b)| a.div_euclid(b))? as f64,
+            Operator::Remainder => integers().map(|(a, b)| a.rem_euclid(b))? as f64,
             Operator::And | Operator::Or => right,
             Operator::Compare(ordering, wanted) => f64::from((left.partial_cmp(&right)? == ordering) == wanted),
         };
-        (result.abs() < EXACT).then_some(result)
+        (result.abs() < MAX_EXACT_INTEGER).then_some(result)
     }
 }
 
-fn exact(value: &Value) -> Option<f64> {
-    value.as_f64().filter(|number| number.abs() < EXACT)
+fn exact_number(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|number| number.abs() < MAX_EXACT_INTEGER)
 }
 
-struct Compiler<'a> {
+struct ArithmeticCompiler<'a> {
     names: &'a [String],
     facts: &'a Bindings,
 }
 
-impl Compiler<'_> {
+impl ArithmeticCompiler<'_> {
     fn condition(&self, expression: &ast::Expr<'_>) -> Option<Arithmetic> {
-        let compare = |left, ordering, wanted, right| {
-            binary(Operator::Compare(ordering, wanted), self.term(left)?, self.term(right)?)
-        };
         match expression {
             ast::Expr::UnaryOp(unary) if matches!(unary.op, UnaryOpKind::Not) => {
                 Some(Arithmetic::Not(Box::new(self.condition(&unary.expr)?)))
             }
-            ast::Expr::BinOp(node) => match node.op {
-                BinOpKind::ScAnd => binary(Operator::And, self.condition(&node.left)?, self.condition(&node.right)?),
-                BinOpKind::ScOr => binary(Operator::Or, self.condition(&node.left)?, self.condition(&node.right)?),
-                BinOpKind::Eq | BinOpKind::Ne => {
-                    compare(&node.left, Ordering::Equal, matches!(node.op, BinOpKind::Eq), &node.right)
-                }
-                BinOpKind::Lt | BinOpKind::Gte => {
-                    compare(&node.left, Ordering::Less, matches!(node.op, BinOpKind::Lt), &node.right)
-                }
-                BinOpKind::Gt | BinOpKind::Lte => {
-                    compare(&node.left, Ordering::Greater, matches!(node.op, BinOpKind::Gt), &node.right)
-                }
-                _ => self.term(expression),
+            ast::Expr::BinOp(node) => match binary_symbol(&node.op) {
+                "and" => binary(Operator::And, self.condition(&node.left)?, self.condition(&node.right)?),
+                "or" => binary(Operator::Or, self.condition(&node.left)?, self.condition(&node.right)?),
+                symbol => self.comparison(symbol, &node.left, &node.right).or_else(|| self.term(expression)),
             },
-            ast::Expr::Compare(chain) => {
-                let (mut all, mut left) = (Arithmetic::Constant(1.0), &chain.expr);
-                for link in &chain.ops {
-                    let ordering = match link.op {
-                        CompareOpKind::Eq | CompareOpKind::Ne => Ordering::Equal,
-                        CompareOpKind::Lt | CompareOpKind::Gte => Ordering::Less,
-                        CompareOpKind::Gt | CompareOpKind::Lte => Ordering::Greater,
-                        _ => return None,
-                    };
-                    let wanted = matches!(link.op, CompareOpKind::Eq | CompareOpKind::Lt | CompareOpKind::Gt);
-                    all = binary(Operator::And, all, compare(left, ordering, wanted, &link.expr)?)?;
-                    left = &link.expr;
-                }
-                Some(all)
-            }
+            ast::Expr::Compare(chain) => comparisons(chain)
+                .try_fold(Arithmetic::Constant(1.0), |all, (symbol, a, b)| {
+                    binary(Operator::And, all, self.comparison(symbol, a, b)?)
+                }),
             _ => self.term(expression),
         }
     }
 
+    fn comparison(&self, symbol: &str, left: &ast::Expr<'_>, right: &ast::Expr<'_>) -> Option<Arithmetic> {
+        let ordering = match symbol {
+            "==" | "!=" => Ordering::Equal,
+            "<" | ">=" => Ordering::Less,
+            ">" | "<=" => Ordering::Greater,
+            _ => return None,
+        };
+        binary(Operator::Compare(ordering, matches!(symbol, "==" | "<" | ">")), self.term(left)?, self.term(right)?)
+    }
+
     fn term(&self, expression: &ast::Expr<'_>) -> Option<Arithmetic> {
         match expression {
-            ast::Expr::Const(constant) => exact(&from_engine(&constant.value).ok()?).map(Arithmetic::Constant),
+            ast::Expr::Const(constant) => exact_number(&from_jinja(&constant.value).ok()?).map(Arithmetic::Constant),
             ast::Expr::Var(variable) => self.names.iter().position(|name| name == variable.id).map(Arithmetic::Slot),
             ast::Expr::GetAttr(access) => {
                 let ast::Expr::Var(table) = &access.expr else { return None };
-                let hidden = self.names.iter().any(|name| name == table.id);
-                let Value::Table(entries) = self.facts.get(table.id).filter(|_| !hidden)? else { return None };
-                exact(entries.get(access.name)?).map(Arithmetic::Constant)
+                let is_shadowed = self.names.iter().any(|name| name == table.id);
+                let Value::Table(entries) = self.facts.get(table.id).filter(|_| !is_shadowed)? else { return None };
+                exact_number(entries.get(access.name)?).map(Arithmetic::Constant)
             }
             ast::Expr::BinOp(node) => {
                 let operator = match node.op {
@@ -185,7 +176,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(3000))]
         #[test]
-        fn every_answer_is_minijinjas(text in condition(), a in -9..9_i64, b in -9..9_i64, c in -8..8_i32) {
+        fn every_answer_agrees_with_minijinja(text in condition(), a in -9..9_i64, b in -9..9_i64, c in -8..8_i32) {
             let names = ["a", "b", "c"].map(String::from).into();
             let values = [Value::Int(a), Value::Int(b), Value::Float(f64::from(c) / 4.0)];
             let expression = Expr::parse(&text).unwrap();

@@ -1,14 +1,21 @@
-//! Expressions and templates: MiniJinja, strict about undefined names, with no access to the machine.
+//! The expressions and templates of experiment files. They are MiniJinja, set up so that an undefined name is an error,
+//! evaluation has a step limit, and nothing on the machine is accessible.
+//!
+//! An [`Expr`] is a bare expression such as `n * 2`, and a [`Template`] is text with `{{ }}` in it. Both are evaluated
+//! in a [`Scope`]. [`KnownNames`] checks the names that they use before any values exist. Two more evaluators work on
+//! MiniJinja's syntax tree: [`Arithmetic`] is a fast path for constraints, and [`IntervalExpr`] evaluates claims about
+//! results that have confidence intervals.
 
 mod arithmetic;
-mod helpers;
+mod functions;
+mod intervals;
+mod known_names;
+mod operators;
 mod order;
 mod quantities;
 mod scope;
 mod shell;
 mod template;
-mod uncertain;
-mod vocabulary;
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,11 +23,11 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
 pub use arithmetic::Arithmetic;
+pub use intervals::{Known, Lookup, Uncertain};
+pub use known_names::Vocabulary;
 pub use order::evaluation_order;
 pub use scope::{Names, Scope};
 pub use template::Template;
-pub use uncertain::{Known, Lookup, Uncertain};
-pub use vocabulary::Vocabulary;
 
 use crate::model::{Error, Result, Value, limits};
 
@@ -30,16 +37,16 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_debug(false);
     environment.set_fuel(Some(limits::TEMPLATE_STEPS));
     environment.remove_global("debug");
-    helpers::install(&mut environment);
+    functions::install(&mut environment);
     environment
 });
 
-/// A compiled bare expression.
+/// A compiled expression, written without `{{ }}`. It is cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Expr(Arc<Compiled>);
+pub struct Expr(Arc<CompiledExpr>);
 
 #[derive(Debug)]
-struct Compiled {
+struct CompiledExpr {
     text: String,
     program: minijinja::Expression<'static, 'static>,
     paths: Vec<String>,
@@ -48,37 +55,38 @@ struct Compiled {
 impl Expr {
     pub fn parse(text: &str) -> Result<Self> {
         check_length(text.len())?;
-        let program =
-            ENVIRONMENT.compile_expression_owned(quantities::in_numbers(text).into_owned()).map_err(|error| {
-                let error = explain(&error);
-                match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
-                    Some("{{") => error.help("this is a bare expression: leave out the `{{ }}`"),
-                    Some(_) => error.help("logic is spelled `and`, `or` and `not`"),
-                    None => error.help("write an expression such as `width * height <= 1024`"),
-                }
-            })?;
+        let rewritten = quantities::rewrite_expression(text).into_owned();
+        let program = ENVIRONMENT.compile_expression_owned(rewritten).map_err(|error| {
+            let help = match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
+                Some("{{") => "this is a bare expression: leave out the `{{ }}`",
+                Some(_) => "logic is spelled `and`, `or` and `not`",
+                None => "write an expression such as `width * height <= 1024`",
+            };
+            convert_error(&error).help(help)
+        })?;
         let paths = sorted(program.undeclared_variables(true));
-        Ok(Self(Arc::new(Compiled { text: text.into(), program, paths })))
+        Ok(Self(Arc::new(CompiledExpr { text: text.into(), program, paths })))
     }
 
     pub fn text(&self) -> &str {
         &self.0.text
     }
 
-    /// The names that it reads, with their attributes: `n`, `host.cores`.
+    /// The names that the expression reads, with their attributes, such as `n` and `host.cores`.
     pub fn paths(&self) -> &[String] {
         &self.0.paths
     }
 
-    /// The names that it reads, without attributes.
+    /// The names that the expression reads, without their attributes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.paths().iter().map(|path| root(path))
     }
 
     pub fn value(&self, scope: &Scope) -> Result<Value> {
-        from_engine(&self.evaluate(scope)?)
+        from_jinja(&self.evaluate(scope)?)
     }
 
+    /// Evaluates to a number. True and false count as 1 and 0.
     pub fn number(&self, scope: &Scope) -> Result<f64> {
         match self.value(scope)? {
             Value::Bool(flag) => Ok(f64::from(flag)),
@@ -86,6 +94,7 @@ impl Expr {
         }
     }
 
+    /// Evaluates a condition. A number counts as true unless it is 0.
     pub fn holds(&self, scope: &Scope) -> Result<bool> {
         let value = self.evaluate(scope)?;
         match value.kind() {
@@ -94,18 +103,19 @@ impl Expr {
         }
     }
 
-    /// Finds unknown filters and tests, which only evaluating shows, ahead of having real values.
+    /// Fails if the expression uses an unknown filter or test. MiniJinja finds those only while evaluating, so this
+    /// evaluates with the placeholder values in `scope` and ignores every other error.
+    // RENAME check_filters
     pub fn rehearse(&self, scope: &Scope) -> Result<()> {
+        let is_unknown = |kind| matches!(kind, ErrorKind::UnknownFilter | ErrorKind::UnknownTest);
         match self.0.program.eval(scope.root()) {
-            Err(error) if matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest) => {
-                Err(explain(&error))
-            }
+            Err(error) if is_unknown(error.kind()) => Err(convert_error(&error)),
             _ => Ok(()),
         }
     }
 
     fn evaluate(&self, scope: &Scope) -> Result<minijinja::Value> {
-        self.0.program.eval(scope.root()).map_err(|error| explain(&error))
+        self.0.program.eval(scope.root()).map_err(|error| convert_error(&error))
     }
 }
 
@@ -117,7 +127,8 @@ fn check_length(bytes: usize) -> Result<()> {
         .help("name its parts under [derived]"))
 }
 
-/// `host` of `host.cores`.
+/// The first name of a path: `host` for `host.cores`.
+// RENAME root_name
 pub fn root(path: &str) -> &str {
     path.split_once('.').map_or(path, |(root, _)| root)
 }
@@ -128,7 +139,7 @@ fn sorted(paths: impl IntoIterator<Item = String>) -> Vec<String> {
     paths
 }
 
-fn explain(error: &minijinja::Error) -> Error {
+fn convert_error(error: &minijinja::Error) -> Error {
     match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => Error::input(format!("takes more than {} steps", limits::TEMPLATE_STEPS)),
         (ErrorKind::InvalidOperation, Some(detail)) => Error::input(detail),
@@ -137,38 +148,36 @@ fn explain(error: &minijinja::Error) -> Error {
     }
 }
 
-fn to_engine(value: &Value) -> minijinja::Value {
+fn to_jinja(value: &Value) -> minijinja::Value {
     match value {
         Value::Bool(flag) => (*flag).into(),
         Value::Int(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
         Value::Text(text) => Arc::clone(text).into(),
-        Value::List(items) => items.iter().map(to_engine).collect::<Vec<_>>().into(),
+        Value::List(items) => items.iter().map(to_jinja).collect::<Vec<_>>().into(),
         Value::Table(entries) => {
-            minijinja::Value::from_pairs(entries.iter().map(|(name, value)| (name.as_str(), to_engine(value))))
+            minijinja::Value::from_pairs(entries.iter().map(|(name, value)| (name.as_str(), to_jinja(value))))
         }
     }
 }
 
-fn from_engine(value: &minijinja::Value) -> Result<Value> {
-    convert(value, 0, &mut { limits::RESULT_VALUES })
+fn from_jinja(value: &minijinja::Value) -> Result<Value> {
+    from_jinja_bounded(value, 0, &mut { limits::RESULT_VALUES })
 }
 
-/// The engine's lists may be lazy or shared, so one that is small there can be vast here. `room` is the weight left.
-fn convert(value: &minijinja::Value, depth: usize, room: &mut usize) -> Result<Value> {
+/// Converts a value while enforcing the size limits. MiniJinja's lists can be lazy or share their items, so a value
+/// that is small there can be huge here. `budget` is the [`limits::weight`] that the result may still use.
+fn from_jinja_bounded(value: &minijinja::Value, depth: usize, budget: &mut usize) -> Result<Value> {
     let items = || {
-        let items = value.try_iter().map_err(|error| explain(&error))?;
+        let items = value.try_iter().map_err(|error| convert_error(&error))?;
         let items: Vec<_> = items.take(limits::AXIS_VALUES + 1).collect();
         if items.len() > limits::AXIS_VALUES || depth > limits::NESTING {
-            return Err(Error::input(format!(
-                "a list is limited to {} values, {} deep",
-                limits::AXIS_VALUES,
-                limits::NESTING
-            )));
+            let (values, depth) = (limits::AXIS_VALUES, limits::NESTING);
+            return Err(Error::input(format!("a list is limited to {values} values, {depth} deep")));
         }
         Ok(items)
     };
-    take_room(room, 1 + value.as_str().map_or(0, str::len) / size_of::<Value>())?;
+    take_room(budget, 1 + value.as_str().map_or(0, str::len) / size_of::<Value>())?;
     match value.kind() {
         ValueKind::Bool => Ok(Value::Bool(value.is_true())),
         ValueKind::Number if value.is_integer() => {
@@ -179,13 +188,15 @@ fn convert(value: &minijinja::Value, depth: usize, room: &mut usize) -> Result<V
             _ => Err(Error::input(format!("the result is {value}, not a finite number"))),
         },
         ValueKind::String => Ok(value.as_str().unwrap_or_default().into()),
-        ValueKind::Seq | ValueKind::Iterable => {
-            items()?.iter().map(|item| convert(item, depth + 1, room)).collect::<Result<_>>().map(Value::List)
-        }
+        ValueKind::Seq | ValueKind::Iterable => items()?
+            .iter()
+            .map(|item| from_jinja_bounded(item, depth + 1, budget))
+            .collect::<Result<_>>()
+            .map(Value::List),
         ValueKind::Map => {
             let entry = |key: &minijinja::Value| {
-                let name = convert(key, depth + 1, room)?.to_string();
-                Ok((name, convert(&value.get_item(key).unwrap_or_default(), depth + 1, room)?))
+                let name = from_jinja_bounded(key, depth + 1, budget)?.to_string();
+                Ok((name, from_jinja_bounded(&value.get_item(key).unwrap_or_default(), depth + 1, budget)?))
             };
             Ok(Value::Table(Arc::new(items()?.iter().map(entry).collect::<Result<_>>()?)))
         }
@@ -194,9 +205,10 @@ fn convert(value: &minijinja::Value, depth: usize, room: &mut usize) -> Result<V
     }
 }
 
-/// Takes a weight from what is left of [`limits::RESULT_VALUES`].
-pub fn take_room(room: &mut usize, weight: usize) -> Result<()> {
+/// Subtracts `weight` from a budget that started at [`limits::RESULT_VALUES`], and fails if too little is left.
+// RENAME consume_budget
+pub fn take_room(budget: &mut usize, weight: usize) -> Result<()> {
     let too_large = || Error::input(format!("a result is limited to {} values in all", limits::RESULT_VALUES));
-    *room = room.checked_sub(weight).ok_or_else(too_large)?;
+    *budget = budget.checked_sub(weight).ok_or_else(too_large)?;
     Ok(())
 }

@@ -1,10 +1,12 @@
+//! Sorts named formulas by their dependencies.
+
 use super::Expr;
 use crate::model::Error;
 
-/// An order for named formulas in which each follows those that it reads. A cycle gives the index
-/// of one formula in it, and the error.
+/// Returns the indices of the formulas in an order in which each comes after those that it reads. If there is a cycle,
+/// it returns the index of one formula in the cycle, and the error.
 pub fn evaluation_order(formulas: &[(&str, &Expr)]) -> Result<Vec<usize>, (usize, Error)> {
-    let reads = |index: usize| {
+    let dependencies = |index: usize| {
         formulas[index].1.names().filter_map(|name| formulas.iter().position(|(known, _)| *known == name))
     };
     let mut order = Vec::with_capacity(formulas.len());
@@ -12,7 +14,7 @@ pub fn evaluation_order(formulas: &[(&str, &Expr)]) -> Result<Vec<usize>, (usize
     for start in 0..formulas.len() {
         let mut path = vec![start];
         while let Some(&current) = path.last() {
-            let Some(next) = reads(current).find(|read| !placed[*read]) else {
+            let Some(next) = dependencies(current).find(|dependency| !placed[*dependency]) else {
                 if !std::mem::replace(&mut placed[current], true) {
                     order.push(current);
                 }

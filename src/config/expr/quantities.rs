@@ -1,4 +1,5 @@
-//! Sizes and times in comparisons. MiniJinja would put any number below any text, and say nothing.
+//! Makes quoted sizes and durations work in comparisons, by replacing them with numbers before an expression is
+//! compiled. Without this, MiniJinja would silently treat every number as less than every string.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -10,38 +11,38 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// With `size < '4 KiB'` as `size < 4096`, and `'5 ms' > time` as `0.005 > time`.
-pub fn in_numbers(expression: &str) -> Cow<'_, str> {
+/// Rewrites `size < '4 KiB'` to `size < 4096`, and `'5 ms' > time` to `0.005 > time`.
+pub fn rewrite_expression(expression: &str) -> Cow<'_, str> {
     static COMPARED: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"([<>]=?\s*)?(?:'([^'\\]*)'|"([^"\\]*)")(\s*[<>])?"#));
     if !expression.contains(['<', '>']) || !expression.contains(['\'', '"']) {
         return expression.into();
     }
-    COMPARED.replace_all(expression, |found: &Captures<'_>| {
-        let [before, after] = [1, 4].map(|group| found.get(group).map_or("", |text| text.as_str()));
-        let quantity = found.get(2).or(found.get(3)).filter(|_| !before.is_empty() || !after.is_empty());
-        quantity
-            .and_then(|text| number(text.as_str()))
-            .map_or_else(|| found[0].into(), |number| format!("{before}{number}{after}"))
+    COMPARED.replace_all(expression, |captures: &Captures<'_>| {
+        let [before, after] = [1, 4].map(|group| captures.get(group).map_or("", |text| text.as_str()));
+        let quantity = captures.get(2).or(captures.get(3)).filter(|_| !before.is_empty() || !after.is_empty());
+        let number = quantity.and_then(|text| parse_quantity(text.as_str()));
+        number.map_or_else(|| captures[0].into(), |number| format!("{before}{number}{after}"))
     })
 }
 
-/// The same for the conditions of a template.
-pub fn in_conditions(template: &str) -> Cow<'_, str> {
+/// Applies [`rewrite_expression`] inside each `{{ }}` and `{% %}`. A template with a raw block is left unchanged.
+pub fn rewrite_template(template: &str) -> Cow<'_, str> {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}|\{%.*?%\}"));
     if !template.contains(['<', '>']) || template.contains("endraw") {
         return template.into();
     }
-    MARKUP.replace_all(template, |found: &Captures<'_>| in_numbers(&found[0]).into_owned())
+    MARKUP.replace_all(template, |captures: &Captures<'_>| rewrite_expression(&captures[0]).into_owned())
 }
 
-fn number(text: &str) -> Option<String> {
+/// Converts a size to a number of bytes, or a duration to a number of seconds.
+fn parse_quantity(text: &str) -> Option<String> {
     let text = Some(text.trim())
         .filter(|text| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with(char::is_alphabetic))?;
     if text.ends_with('B') {
         return text.parse::<ByteSize>().ok().map(|size| size.as_u64().to_string());
     }
-    humantime::parse_duration(text).ok().map(|length| length.as_secs_f64().to_string())
+    humantime::parse_duration(text).ok().map(|duration| duration.as_secs_f64().to_string())
 }
 
 #[cfg(test)]

@@ -1,14 +1,16 @@
+//! The variables that an expression is evaluated with.
+
 use std::sync::Arc;
 
 use minijinja::value::Object;
 
-use super::to_engine;
+use super::to_jinja;
 use crate::model::{Bindings, Value};
 
 /// A list of names that many scopes share.
 pub type Names = Arc<[String]>;
 
-/// The values that an expression can see. Inner names hide outer ones.
+/// The values that an expression can read. Scopes nest, and an inner name hides an outer one.
 #[derive(Debug, Clone, Default)]
 pub struct Scope(Arc<Frame>);
 
@@ -24,21 +26,24 @@ impl Scope {
         Self::default().with(&bindings.keys().cloned().collect(), bindings.values())
     }
 
-    /// An inner scope. Names past the last value are undefined until they are [`set`](Self::set).
+    /// Creates an inner scope. If there are more names than values, the rest are undefined until [`set`](Self::set).
     pub fn with<'a>(&self, names: &Names, values: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut values: Vec<_> = values.into_iter().map(to_engine).collect();
+        let mut values: Vec<_> = values.into_iter().map(to_jinja).collect();
         values.resize(names.len(), minijinja::Value::UNDEFINED);
         Self(Arc::new(Frame { names: Arc::clone(names), values, outer: Some(self.clone()) }))
     }
 
+    /// Sets the value of the innermost scope's name with index `slot`.
     pub fn set(&mut self, slot: usize, value: &Value) {
-        Arc::make_mut(&mut self.0).values[slot] = to_engine(value);
+        Arc::make_mut(&mut self.0).values[slot] = to_jinja(value);
     }
 
+    /// Sets that value to `none`.
     pub fn clear(&mut self, slot: usize) {
         Arc::make_mut(&mut self.0).values[slot] = minijinja::Value::from(());
     }
 
+    /// The scope as the context object that MiniJinja takes.
     pub(super) fn root(&self) -> minijinja::Value {
         minijinja::Value::from_dyn_object(Arc::clone(&self.0))
     }

@@ -1,34 +1,38 @@
-//! Quoting for `sh`. A value must stay text wherever the template put it, also between the
-//! template's own quotes, so values are first marked and then quoted to suit their place.
+//! Quotes the values that a template substitutes into a shell script.
+//!
+//! A value must stay literal text wherever the template puts it, even between the template's own quotes, and the right
+//! quoting depends on that position. So rendering takes two passes: [`mark`] delimits each value as it is substituted,
+//! and [`quote_marked`] then scans the script and quotes each value to suit its context.
 
 use crate::host::shell::{is_plain, quote};
 use crate::model::{Error, Result};
 
-/// Surrounds a value in a marked script. No value can hold it.
-const MARK: char = '\0';
+/// Surrounds each value in a marked script. No value can contain it.
+const DELIMITER: char = '\0';
 
 pub(super) fn mark(words: &[String]) -> String {
-    let marked: Vec<String> = words.iter().map(|word| format!("{MARK}{}{MARK}", word.replace(MARK, ""))).collect();
-    marked.join(" ")
+    let marked = words.iter().map(|word| format!("{DELIMITER}{}{DELIMITER}", word.replace(DELIMITER, "")));
+    marked.collect::<Vec<_>>().join(" ")
 }
 
 pub(super) fn quote_marked(script: &str) -> Result<String> {
-    let mut reader = Reader::default();
+    let mut scanner = ShellScanner::default();
     let mut quoted = String::new();
-    let pieces: Vec<&str> = script.split(MARK).collect();
+    let pieces: Vec<&str> = script.split(DELIMITER).collect();
     for (index, piece) in pieces.iter().enumerate() {
         if index % 2 == 0 {
-            piece.chars().for_each(|c| reader.read(c));
+            piece.chars().for_each(|c| scanner.advance(c));
             quoted.push_str(piece);
         } else {
-            quoted.push_str(&reader.quote(piece, pieces.get(index + 1).unwrap_or(&""))?);
+            quoted.push_str(&scanner.quote(piece, pieces.get(index + 1).unwrap_or(&""))?);
         }
     }
     Ok(quoted)
 }
 
+/// A construct of the shell's grammar that has been opened and not yet closed.
 #[derive(Clone, Copy, PartialEq)]
-enum Inside {
+enum Context {
     Single,
     Double,
     Parentheses,
@@ -39,17 +43,17 @@ enum Inside {
 
 /// Follows enough of the shell's grammar to know which quotes are open.
 #[derive(Default)]
-struct Reader {
-    open: Vec<Inside>,
+struct ShellScanner {
+    open: Vec<Context>,
     previous: Option<char>,
     escaped: bool,
-    /// Whether the text so far ends in `$name`, which a value would lengthen.
+    /// Whether the text so far ends in `$name`, in which case an unquoted value would become part of the name.
     in_variable: bool,
     saw_here_document: bool,
 }
 
-impl Reader {
-    fn read(&mut self, c: char) {
+impl ShellScanner {
+    fn advance(&mut self, c: char) {
         let previous = self.previous.replace(c);
         self.in_variable = (c.is_ascii_alphanumeric() || c == '_') && (self.in_variable || previous == Some('$'));
         if std::mem::take(&mut self.escaped) {
@@ -57,52 +61,49 @@ impl Reader {
             return;
         }
         match (self.open.last(), c) {
-            (Some(Inside::Single), '\'')
-            | (Some(Inside::Comment), '\n')
-            | (Some(Inside::Double), '"')
-            | (Some(Inside::Backticks), '`')
-            | (Some(Inside::Braces), '}')
-            | (Some(Inside::Parentheses), ')') => drop(self.open.pop()),
-            (Some(Inside::Single | Inside::Comment), _) => {}
+            (Some(Context::Single), '\'')
+            | (Some(Context::Comment), '\n')
+            | (Some(Context::Double), '"')
+            | (Some(Context::Backticks), '`')
+            | (Some(Context::Braces), '}')
+            | (Some(Context::Parentheses), ')') => drop(self.open.pop()),
+            (Some(Context::Single | Context::Comment), _) => {}
             (_, '\\') => self.escaped = true,
-            (_, '`') => self.open.push(Inside::Backticks),
-            (_, '{') if previous == Some('$') => self.open.push(Inside::Braces),
-            (_, '(') if previous == Some('$') => self.open.push(Inside::Parentheses),
-            (Some(Inside::Double), _) => {}
-            (_, '(') => self.open.push(Inside::Parentheses),
-            (_, '\'') => self.open.push(Inside::Single),
-            (_, '"') => self.open.push(Inside::Double),
-            (_, '#') if previous.is_none_or(char::is_whitespace) => self.open.push(Inside::Comment),
+            (_, '`') => self.open.push(Context::Backticks),
+            (_, '{') if previous == Some('$') => self.open.push(Context::Braces),
+            (_, '(') if previous == Some('$') => self.open.push(Context::Parentheses),
+            (Some(Context::Double), _) => {}
+            (_, '(') => self.open.push(Context::Parentheses),
+            (_, '\'') => self.open.push(Context::Single),
+            (_, '"') => self.open.push(Context::Double),
+            (_, '#') if previous.is_none_or(char::is_whitespace) => self.open.push(Context::Comment),
             (None, '<') if previous == Some('<') => self.saw_here_document = true,
             _ => {}
         }
     }
 
+    /// Quotes a value for the current position. `after` is the script text that follows it.
     fn quote(&mut self, value: &str, after: &str) -> Result<String> {
         self.previous = Some('_');
         let escaped = std::mem::take(&mut self.escaped);
-        let would_lengthen = std::mem::take(&mut self.in_variable) && self.open.last() != Some(&Inside::Single);
-        // A number before `>` or `<` would name a file descriptor.
+        let would_extend_variable = std::mem::take(&mut self.in_variable) && self.open.last() != Some(&Context::Single);
+        // A number directly before `>` or `<` would be read as a file descriptor.
         let would_redirect = self.open.is_empty() && after.starts_with(['<', '>']);
-        if is_plain(value) && (self.saw_here_document || !(would_lengthen || would_redirect)) {
-            return Ok(value.into());
-        }
         if is_plain(value) {
-            return Ok(format!("\"\"{value}"));
+            let needs_separator = (would_extend_variable || would_redirect) && !self.saw_here_document;
+            return Ok(if needs_separator { format!("\"\"{value}") } else { value.into() });
         }
-        if escaped
-            || self.saw_here_document
-            || self.open.iter().any(|inside| matches!(inside, Inside::Backticks | Inside::Braces))
-        {
+        let is_unquotable = |context: &Context| matches!(context, Context::Backticks | Context::Braces);
+        if escaped || self.saw_here_document || self.open.iter().any(is_unquotable) {
             return Err(Error::input(format!(
                 "`{value}` can't be quoted after a backslash or a here-document, or inside backticks or `${{ }}`"
             ))
             .help("use `$( )` for backticks and `files` for here-documents, or mark the value `| raw`"));
         }
         Ok(match self.open.last() {
-            Some(Inside::Single) => format!("'{}'", quote(value)),
-            Some(Inside::Double) => format!("\"{}\"", quote(value)),
-            Some(Inside::Comment) => value.replace('\n', " "),
+            Some(Context::Single) => format!("'{}'", quote(value)),
+            Some(Context::Double) => format!("\"{}\"", quote(value)),
+            Some(Context::Comment) => value.replace('\n', " "),
             _ => quote(value),
         })
     }
@@ -142,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn raw_values_are_code_and_unquotable_places_are_refused() {
+    fn raw_values_are_not_quoted_and_unquotable_positions_are_rejected() {
         assert_eq!(render("cc {{ x | raw }}", "-O2 -g").unwrap(), "cc -O2 -g");
         assert_eq!(render("cc {{ [x, 1] }}", "a b").unwrap(), "cc 'a b' 1");
         assert!(render("cat <<EOF\n{{ x }}\nEOF", "$(id)").is_err());

@@ -1,25 +1,27 @@
+//! What happened to a point, and the labels that say why a sample was taken.
+
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What became of a point.
+/// Whether a point was measured and, if not, what kind of failure prevented it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     Ok,
-    /// The backend declined it.
+    /// The backend can't run this point.
     Unsupported,
     BuildFailed,
-    /// A non-zero exit, or a missing metric.
+    /// The program exited with a non-zero code, or a metric was missing.
     Failed,
-    /// Ended by a signal.
+    /// The program was killed by a signal.
     Crashed,
     Timeout,
-    /// Its output failed verification or a check.
+    /// The output failed verification or a check.
     Wrong,
-    /// Whatever was to measure it vanished.
+    /// The job that should have measured the point disappeared.
     Lost,
 }
 
@@ -37,7 +39,7 @@ impl Status {
         }
     }
 
-    /// Whether something went wrong, as opposed to being measured or declined.
+    /// Whether something went wrong. An unsupported point doesn't count.
     pub fn is_fault(self) -> bool {
         !matches!(self, Self::Ok | Self::Unsupported)
     }
@@ -49,10 +51,10 @@ impl Status {
 pub struct Failure {
     pub status: Status,
     pub reason: String,
-    /// What the program or compiler printed. It is kept in a file of its own.
+    /// What the program or compiler printed. It is saved in a separate file, not in the journal.
     #[serde(skip)]
     pub output: String,
-    /// A shell command that repeats the failure.
+    /// A shell command that reproduces the failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
 }
@@ -76,12 +78,13 @@ impl Failure {
     }
 }
 
-/// Why sampling ended at a point.
+/// Why sampling of a point stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+// RENAME StopReason
 pub enum Stopped {
     Done,
-    /// It clearly couldn't win.
+    /// The point was pruned by racing, because it clearly couldn't win.
     Raced,
     Unfinished,
 }
@@ -96,7 +99,7 @@ impl Stopped {
     }
 }
 
-/// One of two things that are measured against each other.
+/// One of the two sides of a comparison.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
@@ -110,13 +113,13 @@ impl Side {
     }
 }
 
-/// What a sample was taken for.
+/// The stage of a run in which a sample was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Warmup,
     Explore,
-    /// One of the fresh samples that decide a problem's winner.
+    /// The final stage, which measures the best points again to decide a problem's winner.
     Final,
 }
 

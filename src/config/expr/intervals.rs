@@ -1,44 +1,59 @@
-//! Expressions over figures that are known only to lie in intervals. Each operator is applied to
-//! the ends of its operands' intervals, so an answer is definite only if it holds throughout them.
+//! Evaluates claims by interval arithmetic, since a measured figure is known only to lie in an interval. Each operator
+//! is applied to the ends of its operands' intervals, so an answer is definite only if it holds for every value in
+//! them.
 
 use std::cell::Cell;
 
-use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, UnaryOpKind};
+use minijinja::machinery::ast::{self, CallArg, UnaryOpKind};
 
-use super::{Expr, Names, Scope, from_engine};
+use super::operators::{binary_symbol, comparisons};
+use super::{Expr, Names, Scope, from_jinja};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
-/// Functions and filters that never turn round, except at 0.
-const STEADY: [&str; 12] = ["min", "max", "sum", "abs", "log", "log2", "exp", "sqrt", "floor", "ceil", "round", "int"];
+/// The functions and filters that are monotonic on each side of 0.
+const MONOTONIC: [&str; 12] =
+    ["min", "max", "sum", "abs", "log", "log2", "exp", "sqrt", "floor", "ceil", "round", "int"];
 
+/// What is known about a value.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME IntervalValue
 pub enum Known {
     Exactly(Value),
     Between(f64, f64),
+    // RENAME Unknown
     Nothing,
 }
 
-/// `finder(pins).column`.
+/// A reference to one figure of one point, such as `at(n=8).time`.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME PointLookup
 pub struct Lookup {
+    /// The function that selects the point: `at` in the example.
+    // RENAME function
     pub finder: String,
+    /// Its named arguments: `n=8` in the example.
+    // RENAME arguments
     pub pins: Bindings,
     pub column: String,
 }
 
+/// A compiled claim.
 #[derive(Debug, Clone)]
+// RENAME IntervalExpr
 pub struct Uncertain(Term);
 
 #[derive(Debug, Clone)]
 enum Term {
     Constant(Value),
     Lookup(Lookup),
-    /// An expression over `_0`, `_1` and so on, and whether its extremes lie at their ends.
+    /// An expression over the names `_0`, `_1` and so on, the operands that they stand for, and whether the expression
+    /// is monotonic on each side of 0. If it isn't, it can be evaluated only for exact operands.
     Apply(Expr, Vec<Term>, bool),
-    /// Both of two conditions or, with `false`, either.
+    /// The `and` of two conditions if the flag is true, and otherwise their `or`.
     Logic(bool, Box<[Term; 2]>),
     Equal(Box<[Term; 2]>),
-    Choice(Box<[Term; 3]>),
+    /// A condition, the value if it is true, and the value if it is false.
+    IfElse(Box<[Term; 3]>),
 }
 
 impl Known {
@@ -46,17 +61,17 @@ impl Known {
         if low == high { Self::Exactly(low.into()) } else { Self::Between(low, high) }
     }
 
-    /// What is known of a value that is one of these.
+    /// What is known about a value that is one of `values`.
     pub fn among(values: &[Value]) -> Self {
-        match values.iter().map(Value::as_f64).collect::<Option<Vec<f64>>>() {
-            _ if values.is_empty() => Self::Nothing,
-            _ if values.iter().all(|value| *value == values[0]) => Self::Exactly(values[0].clone()),
-            Some(numbers) => Self::between(
-                numbers.iter().copied().fold(f64::MAX, f64::min),
-                numbers.iter().copied().fold(f64::MIN, f64::max),
-            ),
-            None => Self::Nothing,
+        let Some(first) = values.first() else { return Self::Nothing };
+        if values.iter().all(|value| value == first) {
+            return Self::Exactly(first.clone());
         }
+        let widen = |(low, high): (f64, f64), value: &Value| value.as_f64().map(|it| (low.min(it), high.max(it)));
+        values
+            .iter()
+            .try_fold((f64::MAX, f64::MIN), widen)
+            .map_or(Self::Nothing, |(low, high)| Self::between(low, high))
     }
 
     fn truth(&self) -> Result<Option<bool>> {
@@ -67,7 +82,12 @@ impl Known {
         }
     }
 
-    fn span(&self) -> Option<(f64, f64)> {
+    /// Whether both are numbers, and every possible value of this one is less than every possible value of `other`.
+    fn is_below(&self, other: &Self) -> bool {
+        self.bounds().zip(other.bounds()).is_some_and(|((_, high), (low, _))| high < low)
+    }
+
+    fn bounds(&self) -> Option<(f64, f64)> {
         match self {
             Self::Exactly(value) => value.as_f64().map(|number| (number, number)),
             Self::Between(low, high) => Some((*low, *high)),
@@ -77,15 +97,16 @@ impl Known {
 }
 
 impl Uncertain {
-    /// `finders` name the functions that look a point up.
-    pub fn compile(text: &str, finders: &[&str], facts: &Bindings) -> Result<Self> {
-        let text = &*super::quantities::in_numbers(text);
+    /// Compiles a claim. `lookup_functions` names the functions that select a point, such as `at` and `best`.
+    pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings) -> Result<Self> {
+        let text = &*super::quantities::rewrite_expression(text);
         Expr::parse(text)?;
-        let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::explain(&error))?;
-        Compiler { finders, facts, terms: Cell::new(0) }.term(&tree).map(Self)
+        let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::convert_error(&error))?;
+        ClaimCompiler { lookup_functions, facts, terms: Cell::new(0) }.term(&tree).map(Self)
     }
 
-    /// Whether it holds, where the intervals tell. Every lookup in it is made, in the order written.
+    /// Whether the claim holds, or `None` if the intervals don't decide it. There is no short-circuiting: every lookup
+    /// is made, in the order written.
     pub fn holds(&self, look_up: &mut dyn FnMut(&Lookup) -> Result<Known>) -> Result<Option<bool>> {
         self.0.evaluate(look_up)?.truth()
     }
@@ -98,18 +119,17 @@ impl Term {
         Ok(match self {
             Self::Constant(value) => Known::Exactly(value.clone()),
             Self::Lookup(lookup) => look_up(lookup)?,
-            Self::Apply(expression, operands, is_steady) => apply(expression, &all(operands)?, *is_steady)?,
-            Self::Logic(both, sides) => {
+            Self::Apply(expression, operands, is_monotonic) => apply(expression, &all(operands)?, *is_monotonic)?,
+            Self::Logic(is_and, sides) => {
                 let truths = all(&sides[..])?.iter().map(Known::truth).collect::<Result<Vec<_>>>()?;
-                known(if truths.contains(&Some(!both)) { Some(!both) } else { truths[0].and(truths[1]) })
+                known(if truths.contains(&Some(!is_and)) { Some(!is_and) } else { truths[0].and(truths[1]) })
             }
             Self::Equal(sides) => known(match &all(&sides[..])?[..] {
                 [Known::Exactly(left), Known::Exactly(right)] => Some(left.matches(right)),
-                sides => {
-                    sides[0].span().zip(sides[1].span()).and_then(|(a, b)| (a.1 < b.0 || b.1 < a.0).then_some(false))
-                }
+                [left, right] if left.is_below(right) || right.is_below(left) => Some(false),
+                _ => None,
             }),
-            Self::Choice(parts) => {
+            Self::IfElse(parts) => {
                 let mut parts = all(&parts[..])?;
                 parts[0].truth()?.map_or(Known::Nothing, |flag| parts.swap_remove(if flag { 1 } else { 2 }))
             }
@@ -117,16 +137,17 @@ impl Term {
     }
 }
 
-fn apply(expression: &Expr, operands: &[Known], is_steady: bool) -> Result<Known> {
+/// Bounds an expression's value by evaluating it at the corners of its operands' intervals, and at 0 where an interval
+/// contains it.
+fn apply(expression: &Expr, operands: &[Known], is_monotonic: bool) -> Result<Known> {
     let names: Names = (0..operands.len()).map(|index| format!("_{index}")).collect();
     let at = |values: &[Value]| expression.value(&Scope::default().with(&names, values));
     let ends = |operand: &Known| match *operand {
         Known::Exactly(ref value) => vec![value.clone()],
-        Known::Between(low, high) if is_steady => [Some(low), (low < 0.0 && high > 0.0).then_some(0.0), Some(high)]
-            .into_iter()
-            .flatten()
-            .map(Value::Float)
-            .collect(),
+        Known::Between(low, high) if is_monotonic && low < 0.0 && high > 0.0 => {
+            [low, 0.0, high].map(Value::Float).into()
+        }
+        Known::Between(low, high) if is_monotonic => [low, high].map(Value::Float).into(),
         _ => Vec::new(),
     };
     let ends: Vec<Vec<Value>> = operands.iter().map(ends).collect();
@@ -138,40 +159,36 @@ fn apply(expression: &Expr, operands: &[Known], is_steady: bool) -> Result<Known
         _ if ends.iter().all(|ends| ends.len() == 1) => return at(&ends.concat()).map(Known::Exactly),
         [only] => only.iter().map(|end| vec![end.clone()]).collect(),
         [left, right] => left.iter().flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()])).collect(),
-        // What takes more operands grows with each of them.
+        // The functions that take more than two operands increase with each of them, so two corners are enough.
         _ => [<[Value]>::first, <[Value]>::last]
             .map(|end| ends.iter().filter_map(|ends| end(ends)).cloned().collect())
             .into(),
     };
-    // An interval may reach past where a quotient or a logarithm has a value.
+    // An interval may include values for which a quotient or a logarithm is undefined.
     let values: Result<Vec<Value>> = corners.iter().map(|corner| at(corner)).collect();
     Ok(values.map_or(Known::Nothing, |values| Known::among(&values)))
 }
 
-struct Compiler<'a> {
-    finders: &'a [&'a str],
+struct ClaimCompiler<'a> {
+    lookup_functions: &'a [&'a str],
     facts: &'a Bindings,
-    /// The middle of a chain of comparisons counts twice, so nested chains double at each level.
+    /// The number of terms compiled so far. The middle operand of `a < b < c` is compiled twice, so nested chains
+    /// double in size at each level, and the length of the text is no bound.
     terms: Cell<usize>,
 }
 
-impl Compiler<'_> {
+impl ClaimCompiler<'_> {
     fn term(&self, tree: &ast::Expr<'_>) -> Result<Term> {
         self.terms.update(|terms| terms + 1);
-        if self.terms.get() > limits::CHAIN {
-            return Err(Error::input(format!("a claim is limited to {} operations", limits::CHAIN))
+        if self.terms.get() > limits::CHAIN_LENGTH {
+            return Err(Error::input(format!("a claim is limited to {} operations", limits::CHAIN_LENGTH))
                 .help("split it into several claims"));
         }
         match tree {
-            ast::Expr::Const(constant) => from_engine(&constant.value).map(Term::Constant),
-            ast::Expr::Var(name) => self.facts.get(name.id).cloned().map(Term::Constant).ok_or_else(|| {
-                Error::input(format!("unknown name `{}`", name.id)).help(format!(
-                    "say at which point, as in `at(n=8).{0}` or `best().{0}`, or quote it if it is text",
-                    name.id
-                ))
-            }),
+            ast::Expr::Const(constant) => from_jinja(&constant.value).map(Term::Constant),
+            ast::Expr::Var(name) => self.fact(name.id),
             ast::Expr::GetAttr(node) => match &node.expr {
-                ast::Expr::Call(call) if self.finder(call).is_some() => self.lookup(call, node.name),
+                ast::Expr::Call(call) if self.lookup_function(call).is_some() => self.lookup(call, node.name),
                 table => self.apply(&format!("@.{}", node.name), &[table], false),
             },
             ast::Expr::GetItem(node) => self.apply("@[@]", &[&node.expr, &node.subscript_expr], false),
@@ -180,28 +197,19 @@ impl Compiler<'_> {
                 self.apply(if matches!(node.op, UnaryOpKind::Not) { "not @" } else { "-@" }, &[&node.expr], true)
             }
             ast::Expr::BinOp(node) => self.binary(binary_symbol(&node.op), &node.left, &node.right),
-            ast::Expr::Compare(chain) => {
-                let lefts = [&chain.expr].into_iter().chain(chain.ops.iter().map(|link| &link.expr));
-                lefts.zip(&chain.ops).try_fold(Term::Constant(true.into()), |earlier, (left, link)| {
-                    Ok(Term::Logic(
-                        true,
-                        Box::new([earlier, self.binary(comparison_symbol(&link.op), left, &link.expr)?]),
-                    ))
-                })
-            }
+            ast::Expr::Compare(chain) => comparisons(chain).try_fold(Term::Constant(true.into()), |all, (op, a, b)| {
+                Ok(Term::Logic(true, Box::new([all, self.binary(op, a, b)?])))
+            }),
             ast::Expr::IfExpr(node) => {
                 let otherwise = node.false_expr.as_ref().ok_or_else(|| Error::input("this `if` has no `else`"))?;
-                Ok(Term::Choice(Box::new([
-                    self.term(&node.test_expr)?,
-                    self.term(&node.true_expr)?,
-                    self.term(otherwise)?,
-                ])))
+                let parts = [self.term(&node.test_expr)?, self.term(&node.true_expr)?, self.term(otherwise)?];
+                Ok(Term::IfElse(Box::new(parts)))
             }
-            ast::Expr::Call(call) => match (self.finder(call), &call.expr) {
-                (Some(finder), _) => Err(Error::input(format!("`{finder}(…)` is a whole point"))
-                    .help(format!("name one of its columns, as in `{finder}(…).time`"))),
+            ast::Expr::Call(call) => match (self.lookup_function(call), &call.expr) {
+                (Some(function), _) => Err(Error::input(format!("`{function}(…)` is a whole point"))
+                    .help(format!("name one of its columns, as in `{function}(…).time`"))),
                 (None, ast::Expr::Var(function)) => {
-                    super::Vocabulary::default().with(self.finders).check(&[function.id.into()])?;
+                    super::Vocabulary::default().with(self.lookup_functions).check(&[function.id.into()])?;
                     self.call(function.id, function.id, None, &call.args)
                 }
                 _ => Err(Error::input("a claim can't call methods")),
@@ -214,29 +222,36 @@ impl Compiler<'_> {
         }
     }
 
-    fn finder<'t>(&self, call: &ast::Call<'t>) -> Option<&'t str> {
-        if let ast::Expr::Var(name) = &call.expr {
-            Some(name.id).filter(|name| self.finders.contains(name))
-        } else {
-            None
-        }
+    fn fact(&self, name: &str) -> Result<Term> {
+        let help = format!("say at which point, as in `at(n=8).{name}` or `best().{name}`, or quote it if it is text");
+        let value = self.facts.get(name).ok_or_else(|| Error::input(format!("unknown name `{name}`")).help(help))?;
+        Ok(Term::Constant(value.clone()))
+    }
+
+    /// The name of the function that is called, if it is one that selects a point.
+    fn lookup_function<'t>(&self, call: &ast::Call<'t>) -> Option<&'t str> {
+        let ast::Expr::Var(name) = &call.expr else { return None };
+        Some(name.id).filter(|name| self.lookup_functions.contains(name))
     }
 
     fn lookup(&self, call: &ast::Call<'_>, column: &str) -> Result<Term> {
-        let refusal = || {
+        let invalid = || {
             Error::input("a point is looked up by fixed values with names").help("write it like `at(n=8, real=true)`")
         };
-        let pin = |argument: &CallArg<'_>| {
-            let CallArg::Kwarg(name, value) = argument else { return Err(refusal()) };
-            match self.term(value)?.evaluate(&mut |_| Err(refusal()))? {
+        let named_value = |argument: &CallArg<'_>| {
+            let CallArg::Kwarg(name, value) = argument else { return Err(invalid()) };
+            match self.term(value)?.evaluate(&mut |_| Err(invalid()))? {
                 Known::Exactly(value) => Ok(((*name).to_owned(), value)),
-                _ => Err(refusal()),
+                _ => Err(invalid()),
             }
         };
-        let pins = call.args.iter().map(pin).collect::<Result<_>>()?;
-        Ok(Term::Lookup(Lookup { finder: self.finder(call).unwrap_or_default().into(), pins, column: column.into() }))
+        let function = self.lookup_function(call).unwrap_or_default().into();
+        let arguments = call.args.iter().map(named_value).collect::<Result<_>>()?;
+        Ok(Term::Lookup(Lookup { finder: function, pins: arguments, column: column.into() }))
     }
 
+    /// Compiles a call of the function, filter or test `name`. `head` is the pattern before its parentheses, and
+    /// `first` is the operand on the left of a filter or a test.
     fn call<'t>(
         &self,
         head: &str,
@@ -251,7 +266,7 @@ impl Compiler<'_> {
             };
             operands.push(operand);
         }
-        self.apply(&format!("{head}({})", vec!["@"; arguments.len()].join(", ")), &operands, STEADY.contains(&name))
+        self.apply(&format!("{head}({})", vec!["@"; arguments.len()].join(", ")), &operands, MONOTONIC.contains(&name))
     }
 
     fn binary(&self, symbol: &str, left: &ast::Expr<'_>, right: &ast::Expr<'_>) -> Result<Term> {
@@ -264,8 +279,9 @@ impl Compiler<'_> {
         }
     }
 
-    /// Each `@` of `pattern` stands for an operand. The items of a list are operands of their own.
-    fn apply(&self, pattern: &str, trees: &[&ast::Expr<'_>], is_steady: bool) -> Result<Term> {
+    /// Compiles an operation in which each `@` of `pattern` stands for one of `trees`. Each item of a list becomes a
+    /// separate operand.
+    fn apply(&self, pattern: &str, trees: &[&ast::Expr<'_>], is_monotonic: bool) -> Result<Term> {
         let (mut text, mut operands) = (pattern.to_owned(), Vec::new());
         let mut name = |tree: &ast::Expr<'_>| {
             operands.push(self.term(tree)?);
@@ -280,42 +296,7 @@ impl Compiler<'_> {
             };
             text = text.replacen('@', &written, 1);
         }
-        Ok(Term::Apply(Expr::parse(&text)?, operands, is_steady))
-    }
-}
-
-fn binary_symbol(operator: &BinOpKind) -> &'static str {
-    match operator {
-        BinOpKind::Eq => "==",
-        BinOpKind::Ne => "!=",
-        BinOpKind::Lt => "<",
-        BinOpKind::Lte => "<=",
-        BinOpKind::Gt => ">",
-        BinOpKind::Gte => ">=",
-        BinOpKind::In => "in",
-        BinOpKind::ScAnd => "and",
-        BinOpKind::ScOr => "or",
-        BinOpKind::Add => "+",
-        BinOpKind::Sub => "-",
-        BinOpKind::Mul => "*",
-        BinOpKind::Div => "/",
-        BinOpKind::FloorDiv => "//",
-        BinOpKind::Rem => "%",
-        BinOpKind::Pow => "**",
-        BinOpKind::Concat => "~",
-    }
-}
-
-fn comparison_symbol(operator: &CompareOpKind) -> &'static str {
-    match operator {
-        CompareOpKind::Eq => "==",
-        CompareOpKind::Ne => "!=",
-        CompareOpKind::Lt => "<",
-        CompareOpKind::Lte => "<=",
-        CompareOpKind::Gt => ">",
-        CompareOpKind::Gte => ">=",
-        CompareOpKind::In => "in",
-        CompareOpKind::NotIn => "not in",
+        Ok(Term::Apply(Expr::parse(&text)?, operands, is_monotonic))
     }
 }
 
@@ -362,7 +343,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_statement_about_points_is_refused() {
+    fn invalid_claims_are_rejected() {
         for text in
             ["at().a", "time < 3", "at() < 3", "at(8).a < 3", "at(n=at().a).a < 3", "mx(at().a) < 3", "at().d | lg < 3"]
         {

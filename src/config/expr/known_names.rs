@@ -1,10 +1,13 @@
+//! Checks the names that an expression uses, before any values exist.
+
 use indexmap::IndexMap;
 
 use super::{ENVIRONMENT, root};
 use crate::model::{Bindings, Error, Result, Value};
 
-/// The names that are in scope somewhere, for checking expressions before they have values.
+/// The names that are in scope at some place in an experiment. A name whose attributes are known maps to their list.
 #[derive(Debug, Clone, Default)]
+// RENAME KnownNames
 pub struct Vocabulary(IndexMap<String, Option<Vec<String>>>);
 
 impl Vocabulary {
@@ -16,19 +19,22 @@ impl Vocabulary {
         Self(facts.iter().map(|(name, value)| (name.clone(), attributes(value))).collect())
     }
 
+    /// Returns a copy with more names, whose attributes aren't checked.
     #[must_use]
     pub fn with<S: AsRef<str>>(&self, names: impl IntoIterator<Item = S>) -> Self {
-        let mut wider = self.clone();
-        wider.0.extend(names.into_iter().map(|name| (name.as_ref().to_owned(), None)));
-        wider
+        let mut extended = self.clone();
+        extended.0.extend(names.into_iter().map(|name| (name.as_ref().to_owned(), None)));
+        extended
     }
 
+    /// Adds a name that has exactly these attributes, unless the name is known already.
     #[must_use]
     pub fn with_table(mut self, name: &str, attributes: Vec<String>) -> Self {
         self.0.entry(name.into()).or_insert(Some(attributes));
         self
     }
 
+    /// Fails at the first unknown name or attribute, and suggests a similar one.
     pub fn check(&self, paths: &[String]) -> Result<()> {
         paths.iter().try_for_each(|path| self.check_one(path))
     }

@@ -18,10 +18,10 @@ pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_function("log", |number: f64| number.ln());
     environment.add_function("exp", |number: f64| number.exp());
     environment.add_function("sqrt", |number: f64| number.sqrt());
-    environment.add_function("floor", |number: f64| whole(number.floor()));
-    environment.add_function("ceil", |number: f64| whole(number.ceil()));
-    environment.add_function("round", |number: f64| whole(number.round()));
-    environment.add_function("int", |number: f64| whole(number.trunc()));
+    environment.add_function("floor", |number: f64| to_integer(number.floor()));
+    environment.add_function("ceil", |number: f64| to_integer(number.ceil()));
+    environment.add_function("round", |number: f64| to_integer(number.round()));
+    environment.add_function("int", |number: f64| to_integer(number.trunc()));
     environment.add_function("len", minijinja::filters::length);
     environment.add_function("product", product);
     environment.add_function("ceil_div", ceil_div);
@@ -33,9 +33,10 @@ fn invalid(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
 }
 
-/// Counts a helper's own loop among the steps of the evaluation. Its turns are cheaper than the engine's.
-fn charge(state: &State, turns: usize) -> Result<(), Error> {
-    state.consume_fuel(turns as u64 / 2)
+/// Counts a function's own loop against the evaluation's step limit. An iteration counts as half a step, since it is
+/// cheaper than one of MiniJinja's instructions.
+fn consume_steps(state: &State, iterations: usize) -> Result<(), Error> {
+    state.consume_fuel(iterations as u64 / 2)
 }
 
 fn range(state: &State, first: i64, second: Option<i64>, step: Option<i64>) -> Result<Vec<i64>, Error> {
@@ -49,11 +50,11 @@ fn range(state: &State, first: i64, second: Option<i64>, step: Option<i64>) -> R
     if count > limits::AXIS_VALUES as i128 {
         return Err(invalid(format!("a range of {count} values is past the limit of {}", limits::AXIS_VALUES)));
     }
-    charge(state, count as usize)?;
+    consume_steps(state, count as usize)?;
     Ok((0..count).map(|index| (start + index * step) as i64).collect())
 }
 
-/// The arguments, or the items of a lone list.
+/// Returns the arguments or, if the only argument is a list, its items.
 fn operands(state: &State, values: &[Value]) -> Result<Vec<Value>, Error> {
     let operands = match values {
         [list] if list.as_object().is_some() => list.try_iter()?.take(limits::AXIS_VALUES + 1).collect(),
@@ -62,16 +63,16 @@ fn operands(state: &State, values: &[Value]) -> Result<Vec<Value>, Error> {
     if operands.len() > limits::AXIS_VALUES {
         return Err(invalid(format!("a list is limited to {} values", limits::AXIS_VALUES)));
     }
-    charge(state, operands.len()).map(|()| operands)
+    consume_steps(state, operands.len()).map(|()| operands)
 }
 
-/// Whole for a power of two, so that it can be an index or a shift.
+/// The result is an integer for a power of two, so that it can be used as an index or a shift.
 fn log2(number: f64) -> Value {
     let exponent = number.log2();
     if exponent.fract() == 0.0 { Value::from(exponent as i64) } else { Value::from(exponent) }
 }
 
-fn whole(number: f64) -> Result<i64, Error> {
+fn to_integer(number: f64) -> Result<i64, Error> {
     if number.abs() < i64::MAX as f64 {
         Ok(number as i64)
     } else {
@@ -95,17 +96,17 @@ fn divisors(state: &State, number: i64) -> Result<Vec<i64>, Error> {
     if !(1..=1 << 48).contains(&number) {
         return Err(invalid(format!("divisors needs a number from 1 to 2^48, got {number}")));
     }
-    charge(state, number.isqrt() as usize)?;
-    let mut found: Vec<i64> =
+    consume_steps(state, number.isqrt() as usize)?;
+    let mut divisors: Vec<i64> =
         (1..=number.isqrt()).filter(|low| number % low == 0).flat_map(|low| [low, number / low]).collect();
-    found.sort_unstable();
-    found.dedup();
-    Ok(found)
+    divisors.sort_unstable();
+    divisors.dedup();
+    Ok(divisors)
 }
 
 fn powers_of_two(first: i64, second: Option<i64>) -> Vec<i64> {
-    let (least, most) = second.map_or((1, first), |most| (first, most));
-    (0..63).map(|exponent| 1 << exponent).filter(|power| (least..=most).contains(power)).collect()
+    let (min, max) = second.map_or((1, first), |max| (first, max));
+    (0..63).map(|exponent| 1 << exponent).filter(|power| (min..=max).contains(power)).collect()
 }
 
 #[cfg(test)]
@@ -118,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn helpers_give_exact_values() {
+    fn functions_give_exact_values() {
         for (text, expected) in [
             ("range(3)", "[0,1,2]"),
             ("range(5, 0, -2)", "[5,3,1]"),
@@ -137,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn helpers_refuse_what_has_no_value() {
+    fn functions_reject_arguments_without_a_result() {
         for text in [
             "range(0, 5, 0)",
             "range(10 ** 12)",
