@@ -1,4 +1,4 @@
-//! Finds the unvisited point with the highest expected improvement, looking at a bounded number of candidates.
+//! Finds the unvisited point with the highest expected improvement, among a bounded number of candidates.
 
 use std::f64::consts::{SQRT_2, TAU};
 
@@ -7,88 +7,75 @@ use rand::RngExt;
 use rand_pcg::Pcg64;
 use statrs::function::erf::erfc;
 
-use super::guide::Guides;
-use super::model::Model;
-use super::moves::{any_point, diagonal, mutant, neighbours};
+use super::gaussian_process::GaussianProcess;
+use super::moves::{diagonal, mutate, neighbours, random_point};
+use super::priors::Priors;
 use super::{Coordinates, Space};
 
-/// How many of the best points have their neighbours tried.
+/// The number of best points whose neighbours are all candidates.
 const EXPANDED_PARENTS: usize = 2;
-const MOST_NEIGHBOURS: usize = 128;
+const MAX_NEIGHBOURS: usize = 128;
 const DIAGONALS: usize = 48;
 const MUTANTS: usize = 128;
 const LISTED_DRAWS: usize = 128;
-/// Fewer, since each may take many tries to meet the constraints.
+/// A space that isn't listed gets fewer draws, since each may take many attempts to meet the constraints.
 const UNLISTED_DRAWS: usize = 48;
-const MOST_CLIMBS: usize = 3;
+const MAX_HILL_CLIMBING_STEPS: usize = 3;
 
-pub struct Acquisition<'a> {
-    pub space: &'a dyn Space,
-    pub guides: &'a Guides,
-    pub model: &'a Model,
-    pub visited: &'a IndexSet<Coordinates>,
-    /// The score to improve on.
+/// What the readings so far say about the space. It is rebuilt for each batch.
+pub struct Posterior {
+    pub model: GaussianProcess,
+    /// The best points so far, best first. Candidates are derived from them.
+    pub parents: Vec<Coordinates>,
+    /// The score that a candidate has to improve on.
     pub target: f64,
 }
 
-#[derive(Default)]
-struct Contest {
-    entered: IndexSet<Coordinates>,
-    leader: Option<(Coordinates, f64)>,
-}
+/// Returns the best of these candidates: points near the parents, the top points of earlier runs, and random points.
+/// It then improves that point by hill climbing.
+pub fn best_candidate(
+    space: &dyn Space,
+    priors: &Priors,
+    Posterior { model, parents, target }: &Posterior,
+    visited: &IndexSet<Coordinates>,
+    rng: &mut Pcg64,
+) -> Option<Coordinates> {
+    let dimensions = space.dimensions();
+    let mut candidates = Vec::new();
+    for parent in parents.iter().take(EXPANDED_PARENTS) {
+        candidates.extend(neighbours(dimensions, parent, MAX_NEIGHBOURS, rng));
+        candidates.extend((0..DIAGONALS).map(|_| diagonal(dimensions, parent, rng)));
+    }
+    candidates.extend_from_slice(&priors.top_points);
+    for _ in 0..if parents.is_empty() { 0 } else { MUTANTS } {
+        let [parent, mate] = [(); 2].map(|()| &parents[rng.random_range(0..parents.len())]);
+        candidates.push(mutate(dimensions, parent, mate, rng));
+    }
+    let draws = if space.listed().is_some() { LISTED_DRAWS } else { UNLISTED_DRAWS };
+    candidates.extend((0..draws).map_while(|_| random_point(space, rng)));
 
-impl Acquisition<'_> {
-    /// The best point found around `parents`, among random draws, and by climbing from there.
-    pub fn best_point(&self, parents: &[&[u32]], random: &mut Pcg64) -> Option<Coordinates> {
-        let mut contest = Contest::default();
-        for parent in parents.iter().take(EXPANDED_PARENTS) {
-            self.enter_neighbours(&mut contest, parent, random);
-            for _ in 0..DIAGONALS {
-                self.enter(&mut contest, diagonal(self.space.dimensions(), parent, random));
+    let improvement = |mean, deviation| expected_improvement(mean - target, deviation);
+    let (mut seen, mut best, mut best_value) = (IndexSet::new(), None, f64::NEG_INFINITY);
+    for step in 0..=MAX_HILL_CLIMBING_STEPS {
+        let previous_best = best.clone();
+        for point in candidates.drain(..) {
+            if !visited.contains(&point)
+                && seen.insert(point.clone())
+                && space.contains(&point)
+                && let Some(value) = model.acquisition_above(&priors.encode(&point), best_value, improvement)
+            {
+                (best, best_value) = (Some(point), value);
             }
         }
-        for favourite in &self.guides.favourites {
-            self.enter(&mut contest, favourite.clone());
+        if step == MAX_HILL_CLIMBING_STEPS || best == previous_best {
+            break;
         }
-        for _ in 0..if parents.is_empty() { 0 } else { MUTANTS } {
-            let [parent, mate] = [(); 2].map(|()| parents[random.random_range(0..parents.len())]);
-            self.enter(&mut contest, mutant(self.space.dimensions(), parent, mate, random));
-        }
-        let draws = if self.space.listed().is_some() { LISTED_DRAWS } else { UNLISTED_DRAWS };
-        for point in (0..draws).map_while(|_| any_point(self.space, random)) {
-            self.enter(&mut contest, point);
-        }
-        let mut climbed = None;
-        for _ in 0..MOST_CLIMBS {
-            let Some((point, _)) = contest.leader.clone() else { break };
-            if climbed.as_ref() == Some(&point) {
-                break;
-            }
-            self.enter_neighbours(&mut contest, &point, random);
-            climbed = Some(point);
-        }
-        contest.leader.map(|(point, _)| point)
+        candidates = neighbours(dimensions, best.as_ref()?, MAX_NEIGHBOURS, rng);
     }
-
-    fn enter_neighbours(&self, contest: &mut Contest, point: &[u32], random: &mut Pcg64) {
-        for neighbour in neighbours(self.space.dimensions(), point, MOST_NEIGHBOURS, random) {
-            self.enter(contest, neighbour);
-        }
-    }
-
-    fn enter(&self, contest: &mut Contest, point: Coordinates) {
-        if self.visited.contains(&point) || !contest.entered.insert(point.clone()) || !self.space.contains(&point) {
-            return;
-        }
-        let bar = contest.leader.as_ref().map_or(f64::NEG_INFINITY, |&(_, worth)| worth);
-        let worth = |mean, deviation| expected_improvement(mean - self.target, deviation);
-        if let Some(worth) = self.model.worth_above(&self.guides.site(&point), bar, worth) {
-            contest.leader = Some((point, worth));
-        }
-    }
+    best
 }
 
-/// The mean of the positive part of a normal variable.
+/// The expected value of `max(X, 0)`, where `X` is normal with this mean and standard deviation.
 fn expected_improvement(mean: f64, deviation: f64) -> f64 {
     let z = mean / deviation;
     mean * erfc(-z / SQRT_2) / 2.0 + deviation * (-z * z / 2.0).exp() / TAU.sqrt()

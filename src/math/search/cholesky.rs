@@ -1,4 +1,4 @@
-//! A Cholesky factor that grows a row at a time.
+//! A Cholesky factorisation that grows one row at a time, and the vector operations that it needs.
 
 /// The lower triangle `L` of a positive definite matrix `L Lᵀ`.
 #[derive(Default)]
@@ -6,14 +6,14 @@ pub struct Cholesky {
     rows: Vec<Vec<f64>>,
 }
 
-/// Keeps the factor finite when rounding makes a row look like a mix of the others.
-const SMALLEST_PIVOT: f64 = 1e-6;
+/// Keeps the factor finite when rounding makes a row linearly dependent on the others.
+const MIN_PIVOT: f64 = 1e-6;
 
 impl Cholesky {
     /// Adds a row and column to the matrix, given its entries before the diagonal and on it.
     pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64) {
         self.forward(&mut row);
-        row.push((diagonal - dot(&row, &row)).max(SMALLEST_PIVOT).sqrt());
+        row.push((diagonal - dot(&row, &row)).max(MIN_PIVOT).sqrt());
         self.rows.push(row);
     }
 
@@ -62,7 +62,7 @@ impl Cholesky {
     }
 }
 
-/// Sums in lanes, which lets the compiler use vector instructions without changing the result.
+/// The dot product. It keeps 8 separate sums, which lets the compiler vectorise it without changing the result.
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     let length = left.len().min(right.len());
     let (left, left_rest) = left[..length].as_chunks::<8>();
@@ -76,6 +76,7 @@ pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     lanes.iter().sum::<f64>() + left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum::<f64>()
 }
 
+/// Adds `scale` times each value to the corresponding sum.
 pub fn add_scaled(sums: &mut [f64], scale: f64, values: &[f64]) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum += scale * value;

@@ -1,13 +1,19 @@
-//! Search strategies: pure, seeded and driven by ask and tell. The same seed and the same calls give the same points.
+//! Search strategies, which choose the points to measure when a grid is too large to measure in full.
+//!
+//! A [`Strategy`] is driven by ask and tell: the engine asks for points of a [`SearchSpace`], measures them, and
+//! reports the readings. The same seed and the same calls always give the same points, which is how a search is
+//! resumed. There are two strategies, [`random`] and [`auto`]. The second is Bayesian optimisation: `scores` normalises
+//! the readings, `features` and `priors` encode the points, `gaussian_process` and `fit` model the scores, and
+//! `acquisition` picks the most promising of the candidates that `moves` proposes.
 
 mod acquisition;
 mod auto;
 mod cholesky;
 mod features;
 mod fit;
-mod guide;
-mod model;
+mod gaussian_process;
 mod moves;
+mod priors;
 mod random;
 mod scores;
 #[cfg(test)]
@@ -15,14 +21,16 @@ mod testing;
 
 use rand_pcg::Pcg64;
 
-/// One level index for each dimension.
+/// A point, as the index of its level on each dimension.
 pub type Coordinates = Box<[u32]>;
 
+/// One axis of a search space.
 #[derive(Debug, Clone)]
+// RENAME SearchDimension
 pub enum Dimension {
-    /// The values, ascending and distinct.
+    /// A numeric axis, with its values in ascending order and without duplicates.
     Ordered(Vec<f64>),
-    /// The number of choices.
+    /// An axis without an order, with its number of choices.
     Categorical(usize),
 }
 
@@ -35,7 +43,8 @@ impl Dimension {
     }
 }
 
-/// A grid and its constraints. A strategy is shown the same space on every call.
+/// A grid and its constraints. A strategy must be given the same space on every call.
+// RENAME SearchSpace
 pub trait Space {
     fn dimensions(&self) -> &[Dimension];
     /// Whether a point of the grid meets the constraints.
@@ -43,32 +52,36 @@ pub trait Space {
     /// Every valid point, unless there are too many to list.
     fn listed(&self) -> Option<&[Coordinates]>;
     /// A random valid point, or `None` if none was found.
-    fn draw(&self, random: &mut Pcg64) -> Option<Coordinates>;
+    fn draw(&self, rng: &mut Pcg64) -> Option<Coordinates>;
 }
 
 pub trait Strategy {
-    /// Up to `count` distinct valid points, never asked or told before. Empty when nothing is left to find.
+    /// Returns up to `count` distinct valid points that were neither returned nor reported before. The result is empty
+    /// when no such point can be found.
     fn ask(&mut self, space: &dyn Space, count: usize) -> Vec<Coordinates>;
-    /// `None` is a failed point. The point need not have been asked for.
+    /// Reports a point's reading, or `None` if the point failed. The point need not have come from `ask`.
     fn tell(&mut self, point: &[u32], reading: Option<f64>);
 }
 
-/// There is no budget here, so raising one continues the same search.
+/// The options of a strategy. They deliberately omit the budget, so that raising it continues the same search.
+// RENAME StrategyOptions
 pub struct Settings {
     pub seed: u64,
     pub maximize: bool,
-    /// Earlier runs, from other hardware or a neighbouring problem. Only order and ratios within a run mean anything.
+    /// Readings for a warm start, from runs on other hardware or on a similar problem. Only their order and their
+    /// ratios within each run are used.
+    // RENAME earlier_runs
     pub earlier: Vec<Vec<(Coordinates, f64)>>,
 }
 
 /// Uniform sampling without repeats.
 pub fn random(settings: &Settings) -> Box<dyn Strategy> {
-    Box::new(random::Random::new(settings.seed))
+    Box::new(random::RandomSearch::new(settings.seed))
 }
 
-/// Bayesian optimisation with a Gaussian process that learns which axes matter, and in what way.
+/// Bayesian optimisation with a Gaussian process that learns which axes matter and how.
 pub fn auto(settings: &Settings) -> Box<dyn Strategy> {
-    Box::new(auto::Auto::new(settings))
+    Box::new(auto::BayesianSearch::new(settings))
 }
 
 fn is_on_grid(dimensions: &[Dimension], point: &[u32]) -> bool {
@@ -78,11 +91,11 @@ fn is_on_grid(dimensions: &[Dimension], point: &[u32]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::testing::{Grid, counting, kernel_grid, kernel_time, seeded, visit};
+    use super::testing::{TestSpace, integer_axis, kernel_grid, kernel_time, run_search, seeded};
     use super::*;
 
-    type Maker = fn(&Settings) -> Box<dyn Strategy>;
-    const STRATEGIES: [Maker; 2] = [random, auto];
+    type Constructor = fn(&Settings) -> Box<dyn Strategy>;
+    const STRATEGIES: [Constructor; 2] = [random, auto];
 
     fn level_sum(point: &[u32]) -> Option<f64> {
         Some(point.iter().copied().map(f64::from).sum())
@@ -92,7 +105,7 @@ mod tests {
     fn the_seed_decides_the_points_and_a_longer_search_continues_a_shorter_one() {
         let grid = kernel_grid();
         for (strategy, batch) in STRATEGIES.into_iter().flat_map(|strategy| [(strategy, 1), (strategy, 4)]) {
-            let points = |seed, budget| visit(strategy(&seeded(seed)), &grid, budget, batch, kernel_time);
+            let points = |seed, budget| run_search(strategy(&seeded(seed)), &grid, budget, batch, kernel_time);
             assert_eq!(points(1, 24), points(1, 40)[..24]);
             assert_ne!(points(1, 24), points(2, 24));
         }
@@ -100,20 +113,20 @@ mod tests {
 
     #[test]
     fn a_small_space_is_visited_exactly_once_whether_listed_or_not() {
-        for (strategy, grid) in STRATEGIES.into_iter().flat_map(|it| [(it, true), (it, false)]) {
-            let grid = if grid { Grid::listing } else { Grid::unlisted };
-            let count = |grid: Grid| visit(strategy(&seeded(0)), &grid, usize::MAX, 3, level_sum).len();
+        for (strategy, is_listed) in STRATEGIES.into_iter().flat_map(|new| [(new, true), (new, false)]) {
+            let grid = if is_listed { TestSpace::listing } else { TestSpace::unlisted };
+            let count = |grid: TestSpace| run_search(strategy(&seeded(0)), &grid, usize::MAX, 3, level_sum).len();
             assert_eq!(count(grid(vec![], |_| true)), 1);
-            assert_eq!(count(grid(vec![counting(1), Dimension::Categorical(1)], |_| true)), 1);
-            assert_eq!(count(grid(vec![counting(2)], |_| true)), 2);
-            assert_eq!(count(grid(vec![counting(5), counting(5)], |_| false)), 0);
-            assert_eq!(count(grid(vec![counting(30), Dimension::Categorical(30)], |it| it[0] == it[1])), 30);
+            assert_eq!(count(grid(vec![integer_axis(1), Dimension::Categorical(1)], |_| true)), 1);
+            assert_eq!(count(grid(vec![integer_axis(2)], |_| true)), 2);
+            assert_eq!(count(grid(vec![integer_axis(5), integer_axis(5)], |_| false)), 0);
+            assert_eq!(count(grid(vec![integer_axis(30), Dimension::Categorical(30)], |at| at[0] == at[1])), 30);
         }
     }
 
     #[test]
-    fn points_told_or_still_awaited_are_not_offered() {
-        let grid = Grid::listing(vec![counting(10), counting(10)], |_| true);
+    fn reported_and_pending_points_are_not_proposed() {
+        let grid = TestSpace::listing(vec![integer_axis(10), integer_axis(10)], |_| true);
         for strategy in STRATEGIES {
             let mut strategy = strategy(&seeded(0));
             (0..10).for_each(|level| strategy.tell(&[0, level], Some(f64::from(level))));
@@ -127,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn odd_readings_do_not_stop_a_search() {
+    fn extreme_readings_do_not_stop_a_search() {
         let grid = kernel_grid();
         let cases: [&[Option<f64>]; 6] = [
             &[None],
@@ -139,16 +152,16 @@ mod tests {
         ];
         for (readings, maximize) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
             let read = |point: &[u32]| readings[point[0] as usize % readings.len()];
-            assert_eq!(visit(auto(&Settings { maximize, ..seeded(0) }), &grid, 24, 2, read).len(), 24);
+            assert_eq!(run_search(auto(&Settings { maximize, ..seeded(0) }), &grid, 24, 2, read).len(), 24);
         }
     }
 
     #[test]
     fn points_off_the_grid_are_ignored() {
-        let strays: Vec<(Coordinates, f64)> = vec![([].into(), 1.0), ([99; 6].into(), 2.0), ([0; 7].into(), 3.0)];
-        let mut strategy = auto(&Settings { earlier: vec![vec![], strays.clone()], ..seeded(0) });
-        strays.iter().for_each(|(point, reading)| strategy.tell(point, Some(*reading)));
-        let points = |strategy| visit(strategy, &kernel_grid(), 20, 1, kernel_time);
+        let off_grid: Vec<(Coordinates, f64)> = vec![([].into(), 1.0), ([99; 6].into(), 2.0), ([0; 7].into(), 3.0)];
+        let mut strategy = auto(&Settings { earlier: vec![vec![], off_grid.clone()], ..seeded(0) });
+        off_grid.iter().for_each(|(point, reading)| strategy.tell(point, Some(*reading)));
+        let points = |strategy| run_search(strategy, &kernel_grid(), 20, 1, kernel_time);
         assert_eq!(points(strategy), points(auto(&seeded(0))));
     }
 }

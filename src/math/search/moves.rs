@@ -1,34 +1,35 @@
-//! Ways to get from one point to another. They keep to the grid, but may break constraints.
+//! Ways to derive candidate points from known ones. The results are on the grid, but may violate its constraints.
 
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
 use super::{Coordinates, Dimension, Space};
 
-/// A longer axis is sampled rather than walked.
-const MOST_LEVELS_WALKED: usize = 40;
+/// On an axis with more levels than this, neighbours are sampled instead of enumerated.
+const MAX_LEVELS_ENUMERATED: usize = 40;
 
-pub fn any_point(space: &dyn Space, random: &mut Pcg64) -> Option<Coordinates> {
+/// A random valid point, which may have been visited.
+pub fn random_point(space: &dyn Space, rng: &mut Pcg64) -> Option<Coordinates> {
     match space.listed() {
         Some([]) => None,
-        Some(listed) => Some(listed[random.random_range(0..listed.len())].clone()),
-        None => space.draw(random),
+        Some(listed) => Some(listed[rng.random_range(0..listed.len())].clone()),
+        None => space.draw(rng),
     }
 }
 
 /// At most `limit` points that differ from `point` on one axis.
-pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, random: &mut Pcg64) -> Vec<Coordinates> {
+pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, rng: &mut Pcg64) -> Vec<Coordinates> {
     let mut changes = Vec::new();
     for (axis, dimension) in dimensions.iter().enumerate() {
-        if dimension.levels() <= MOST_LEVELS_WALKED {
+        if dimension.levels() <= MAX_LEVELS_ENUMERATED {
             changes.extend((0..dimension.levels() as u32).map(|level| (axis, level)));
         } else {
-            changes.extend((0..MOST_LEVELS_WALKED).map(|_| (axis, other_level(dimension, point[axis], random))));
+            changes.extend((0..MAX_LEVELS_ENUMERATED).map(|_| (axis, other_level(dimension, point[axis], rng))));
         }
     }
     changes.retain(|&(axis, level)| point[axis] != level);
     while changes.len() > limit {
-        changes.swap_remove(random.random_range(0..changes.len()));
+        changes.swap_remove(rng.random_range(0..changes.len()));
     }
     let changed = |(axis, level): (usize, u32)| {
         let mut neighbour = Coordinates::from(point);
@@ -38,46 +39,48 @@ pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, random:
     changes.into_iter().map(changed).collect()
 }
 
-/// One step along each of two axes, which follows a ridge where one size trades against another.
-pub fn diagonal(dimensions: &[Dimension], point: &[u32], random: &mut Pcg64) -> Coordinates {
+/// Takes one step along each of two axes. This follows a ridge on which one size trades off against another.
+pub fn diagonal(dimensions: &[Dimension], point: &[u32], rng: &mut Pcg64) -> Coordinates {
     let mut moved = Coordinates::from(point);
     let mut varying = varying_axes(dimensions);
     for _ in 0..varying.len().min(2) {
-        let axis = varying.swap_remove(random.random_range(0..varying.len()));
-        moved[axis] = stepped(&dimensions[axis], point[axis], 1, random);
+        let axis = varying.swap_remove(rng.random_range(0..varying.len()));
+        moved[axis] = step_along(&dimensions[axis], point[axis], 1, rng);
     }
     moved
 }
 
-/// Changes a few axes at once, some to the levels of `mate`. That crosses gaps where constraints tie axes together.
-pub fn mutant(dimensions: &[Dimension], point: &[u32], mate: &[u32], random: &mut Pcg64) -> Coordinates {
-    let mut mutant = Coordinates::from(point);
+/// Changes a few axes at once, some of them to the levels of `mate`. This reaches valid points that single steps can't,
+/// where constraints tie axes together.
+pub fn mutate(dimensions: &[Dimension], point: &[u32], mate: &[u32], rng: &mut Pcg64) -> Coordinates {
+    let mut child = Coordinates::from(point);
     let varying = varying_axes(dimensions);
-    for _ in 0..random.random_range(2..=4).min(varying.len()) {
-        let axis = varying[random.random_range(0..varying.len())];
-        let inherits = mate[axis] != point[axis] && random.random_bool(0.5);
-        mutant[axis] = if inherits { mate[axis] } else { other_level(&dimensions[axis], point[axis], random) };
+    for _ in 0..rng.random_range(2..=4).min(varying.len()) {
+        let axis = varying[rng.random_range(0..varying.len())];
+        let inherits = mate[axis] != point[axis] && rng.random_bool(0.5);
+        child[axis] = if inherits { mate[axis] } else { other_level(&dimensions[axis], point[axis], rng) };
     }
-    mutant
+    child
 }
 
 fn varying_axes(dimensions: &[Dimension]) -> Vec<usize> {
     (0..dimensions.len()).filter(|&axis| dimensions[axis].levels() > 1).collect()
 }
 
-/// Every scale of step is as likely as any other, so a long axis gets both leaps and fine steps.
-fn other_level(dimension: &Dimension, level: u32, random: &mut Pcg64) -> u32 {
-    let step = (dimension.levels() as f64).powf(random.random());
-    stepped(dimension, level, step as i64, random)
+/// Picks another level. The step size is log-uniform, so a long axis gets both large and small steps.
+fn other_level(dimension: &Dimension, level: u32, rng: &mut Pcg64) -> u32 {
+    let step = (dimension.levels() as f64).powf(rng.random());
+    step_along(dimension, level, step as i64, rng)
 }
 
-/// Up or down an ordered axis, or to any other choice of a categorical one. The axis has two levels or more.
-fn stepped(dimension: &Dimension, level: u32, step: i64, random: &mut Pcg64) -> u32 {
+/// Moves `step` levels up or down an ordered axis, or to any other choice of a categorical one. The axis must have at
+/// least two levels.
+fn step_along(dimension: &Dimension, level: u32, step: i64, rng: &mut Pcg64) -> u32 {
     let (levels, level) = (dimension.levels() as i64, i64::from(level));
     let moved = match dimension {
-        Dimension::Categorical(_) => (level + random.random_range(1..levels)) % levels,
+        Dimension::Categorical(_) => (level + rng.random_range(1..levels)) % levels,
         Dimension::Ordered(_) => {
-            let upwards = level == 0 || (level < levels - 1 && random.random_bool(0.5));
+            let upwards = level == 0 || (level < levels - 1 && rng.random_bool(0.5));
             (if upwards { level + step } else { level - step }).clamp(0, levels - 1)
         }
     };

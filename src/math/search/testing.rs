@@ -1,4 +1,4 @@
-//! Generated spaces, and a loop that drives a strategy through one.
+//! Test helpers: synthetic search spaces, and a loop that runs a strategy on one.
 
 use indexmap::IndexSet;
 use rand::RngExt;
@@ -6,28 +6,28 @@ use rand_pcg::Pcg64;
 
 use super::{Coordinates, Dimension, Settings, Space, Strategy, is_on_grid};
 
-pub struct Grid {
+pub struct TestSpace {
     dimensions: Vec<Dimension>,
     allows: fn(&[u32]) -> bool,
     listed: Option<Vec<Coordinates>>,
 }
 
-impl Grid {
+impl TestSpace {
     pub fn unlisted(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
         Self { dimensions, allows, listed: None }
     }
 
     pub fn listing(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
-        let points = dimensions.iter().fold(vec![Vec::new()], |starts: Vec<Vec<u32>>, dimension| {
+        let points = dimensions.iter().fold(vec![Vec::new()], |prefixes: Vec<Vec<u32>>, dimension| {
             let levels = 0..dimension.levels() as u32;
-            levels.flat_map(|level| starts.iter().map(move |start| [&start[..], &[level]].concat())).collect()
+            levels.flat_map(|level| prefixes.iter().map(move |prefix| [&prefix[..], &[level]].concat())).collect()
         });
         let listed = points.into_iter().filter(|point| allows(point)).map(Coordinates::from).collect();
         Self { dimensions, allows, listed: Some(listed) }
     }
 }
 
-impl Space for Grid {
+impl Space for TestSpace {
     fn dimensions(&self) -> &[Dimension] {
         &self.dimensions
     }
@@ -41,13 +41,14 @@ impl Space for Grid {
         self.listed.as_deref()
     }
 
-    fn draw(&self, random: &mut Pcg64) -> Option<Coordinates> {
-        let mut level = |dimension: &Dimension| random.random_range(0..dimension.levels() as u32);
+    fn draw(&self, rng: &mut Pcg64) -> Option<Coordinates> {
+        let mut level = |dimension: &Dimension| rng.random_range(0..dimension.levels() as u32);
         (0..100).map(|_| self.dimensions.iter().map(&mut level).collect::<Coordinates>()).find(|it| self.contains(it))
     }
 }
 
-pub fn counting(levels: u32) -> Dimension {
+/// An axis with the values 1 to `levels`.
+pub fn integer_axis(levels: u32) -> Dimension {
     Dimension::Ordered((1..=levels).map(f64::from).collect())
 }
 
@@ -55,13 +56,20 @@ pub fn seeded(seed: u64) -> Settings {
     Settings { seed, maximize: false, earlier: Vec::new() }
 }
 
-/// About 15,000 points, for [`kernel_time`].
-pub fn kernel_grid() -> Grid {
-    let dimensions = vec![counting(16), counting(12), counting(8), Dimension::Categorical(6), counting(2), counting(1)];
-    Grid::listing(dimensions, |point| (point[0] + 1) * (point[1] + 1) <= 100)
+/// A space of about 15,000 points, for use with [`kernel_time`].
+pub fn kernel_grid() -> TestSpace {
+    let dimensions = vec![
+        integer_axis(16),
+        integer_axis(12),
+        integer_axis(8),
+        Dimension::Categorical(6),
+        integer_axis(2),
+        integer_axis(1),
+    ];
+    TestSpace::listing(dimensions, |point| (point[0] + 1) * (point[1] + 1) <= 100)
 }
 
-/// At best 1. Two axes interact, and a corner fails.
+/// A synthetic kernel's time, with a minimum of 1. Two of the axes interact, and the points in one corner fail.
 pub fn kernel_time(point: &[u32]) -> Option<f64> {
     let [x, y, tile] = [0, 1, 2].map(|axis| f64::from(point[axis]));
     let bowl = 1.0 + (x - 10.0).powi(2) / 30.0 + (y - tile - 1.0).abs() / 4.0 + (tile - 5.0).abs() / 6.0;
@@ -69,10 +77,10 @@ pub fn kernel_time(point: &[u32]) -> Option<f64> {
     (x + tile < 18.0).then_some(bowl * layout * (1.3 - 0.3 * f64::from(point[4])))
 }
 
-/// The points visited, in order. Checks that each is valid and new.
-pub fn visit(
+/// Runs a search and returns the points that it visited, in order. Asserts that each one is valid and new.
+pub fn run_search(
     mut strategy: Box<dyn Strategy>,
-    space: &Grid,
+    space: &TestSpace,
     budget: usize,
     batch: usize,
     read: impl Fn(&[u32]) -> Option<f64>,

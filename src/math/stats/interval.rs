@@ -1,7 +1,10 @@
+//! The median and its confidence interval.
+
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::ALPHA;
 
+/// A confidence interval, which includes both its ends.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Interval {
     pub low: f64,
@@ -9,7 +12,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// From the `rank`-th smallest value to the `rank`-th largest. Rank 0 bounds nothing.
+    /// The interval from the `rank`-th smallest value to the `rank`-th largest, counting from 1. Rank 0 gives `None`.
     pub(super) fn at_rank(sorted: &[f64], rank: usize) -> Option<Self> {
         Some(Self { low: sorted[rank.checked_sub(1)?], high: sorted[sorted.len() - rank] })
     }
@@ -26,13 +29,13 @@ pub fn median(sorted: &[f64]) -> Option<f64> {
     Some(f64::midpoint(sorted[(sorted.len() - 1) / 2], upper))
 }
 
-/// The distribution-free 95% interval of the median. It needs 6 values.
+/// The distribution-free 95% confidence interval of the median, from order statistics. It needs at least 6 values.
 pub fn median_interval(sorted: &[f64]) -> Option<Interval> {
-    let below = Binomial::new(0.5, sorted.len() as u64).ok()?;
-    Interval::at_rank(sorted, count_while(sorted.len() / 2, |k| below.cdf(k as u64) <= ALPHA / 2.0))
+    let binomial = Binomial::new(0.5, sorted.len() as u64).ok()?;
+    Interval::at_rank(sorted, count_while(sorted.len() / 2, |k| binomial.cdf(k as u64) <= ALPHA / 2.0))
 }
 
-/// How many of `0..end` pass a test that passes up to some number and fails from there on.
+/// Counts the numbers in `0..end` that pass a test, by binary search. All that pass must precede all that fail.
 pub(super) fn count_while(end: usize, passes: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, end);
     while low < high {
@@ -48,8 +51,9 @@ mod tests {
 
     #[test]
     fn the_interval_has_the_tabulated_ranks() {
-        let ranks =
-            |count: u32| median_interval(&sorted((1..=count).map(f64::from))).map(|found| (found.low, found.high));
+        let ranks = |count: u32| {
+            median_interval(&sorted((1..=count).map(f64::from))).map(|interval| (interval.low, interval.high))
+        };
         assert_eq!(ranks(5), None);
         assert_eq!(ranks(6), Some((1.0, 6.0)));
         assert_eq!(ranks(20), Some((6.0, 15.0)));

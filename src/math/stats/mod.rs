@@ -1,4 +1,8 @@
-//! Statistics as pure functions on slices. `docs/statistics.md` gives the reasons.
+//! Rank-based statistics, as pure functions on slices. `docs/statistics.md` explains why these methods were chosen.
+//!
+//! [`median_interval`] gives the confidence [`Interval`] of one series, and [`is_precise`] says when a series is long
+//! enough. [`VerdictRule`] compares old and new series with a [`SignificanceTest`] and gives each pair a [`Verdict`]. A
+//! parameter called `sorted` must be in ascending order, as [`sorted`] returns it.
 
 mod interval;
 mod rank;

@@ -1,22 +1,24 @@
-//! Inference that stays valid however often it is looked at (Robbins' mixture, 1970).
+//! A confidence sequence for the median, based on Robbins' (1970) mixture martingale. Unlike an ordinary confidence
+//! interval, it keeps its error rate when it is checked after every sample.
 
 use statrs::function::factorial::ln_binomial;
 
 use super::ALPHA;
 use super::interval::{Interval, count_while, median};
 
-/// The logarithm of the evidence against a fair coin, after `successes` in `trials`.
+/// The log likelihood ratio of a coin with a uniformly distributed bias against a fair coin, after `successes` in
+/// `trials`.
 pub fn log_evidence(successes: usize, trials: usize) -> f64 {
     trials as f64 * 2_f64.ln() - (trials as f64 + 1.0).ln() - ln_binomial(trials as u64, successes as u64)
 }
 
-/// An interval of the median that holds at every sample count at once. It needs 8 values.
+/// An interval for the median that is valid at all sample counts simultaneously. It needs at least 8 values.
 pub fn sequential_interval(sorted: &[f64]) -> Option<Interval> {
     let count = sorted.len();
     Interval::at_rank(sorted, count_while(count.div_ceil(2), |k| log_evidence(k, count) >= -ALPHA.ln()))
 }
 
-/// Whether the median is known to within the share `precision` of itself, on either side.
+/// Whether both ends of the sequential interval are within the fraction `precision` of the median.
 pub fn is_precise(sorted: &[f64], precision: f64) -> bool {
     let (Some(middle), Some(interval)) = (median(sorted), sequential_interval(sorted)) else { return false };
     (middle - interval.low).max(interval.high - middle) <= precision * middle.abs()
@@ -29,12 +31,12 @@ mod tests {
 
     #[test]
     fn the_sequential_interval_has_the_known_ranks() {
-        let rank = |count: u32| sequential_interval(&sorted((1..=count).map(f64::from))).map(|found| found.low);
+        let rank = |count: u32| sequential_interval(&sorted((1..=count).map(f64::from))).map(|interval| interval.low);
         assert_eq!([7, 8, 20, 100].map(rank), [None, Some(1.0), Some(4.0), Some(35.0)]);
     }
 
     #[test]
-    fn one_wide_side_is_not_precise() {
+    fn both_ends_of_the_interval_must_be_near_the_median() {
         assert!(is_precise(&[99.5, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.5], 0.01));
         assert!(!is_precise(&[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 101.5], 0.01));
     }
