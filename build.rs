@@ -1,27 +1,30 @@
-//! Prepares what runner embeds: the supervisor, which is a tiny program of its own, and the shipped experiments.
+//! Prepares the two things that runner embeds: the supervisor, which is a small separate program, and the experiments
+//! that ship with runner.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 fn main() {
-    let out = PathBuf::from(variable("OUT_DIR"));
+    let out = PathBuf::from(cargo_variable("OUT_DIR"));
     compile_supervisor(&out);
-    list_experiments(&out);
-    // Polars brings 600,000 relocations, which would take a third or more of a quick command's time.
-    if variable("TARGET").ends_with("-linux-gnu") {
+    embed_experiments(&out);
+    // Link at a fixed address. Otherwise the 600,000 relocations in Polars take a third or more of a quick command's
+    // time.
+    if cargo_variable("TARGET").ends_with("-linux-gnu") {
         println!("cargo::rustc-link-arg-bin=runner=-no-pie");
     }
 }
 
-fn variable(name: &str) -> String {
+fn cargo_variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
 }
 
+/// Compiles `src/host/supervisor` on its own, without any dependencies, and optimised for size.
 fn compile_supervisor(out: &Path) {
     println!("cargo::rerun-if-changed=src/host/supervisor");
-    let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["src/host/supervisor/mod.rs", "--edition=2024", "--target", &variable("TARGET")]);
+    let mut rustc = Command::new(cargo_variable("RUSTC"));
+    rustc.args(["src/host/supervisor/mod.rs", "--edition=2024", "--target", &cargo_variable("TARGET")]);
     rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-o"]).arg(out.join("supervisor"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
@@ -29,16 +32,16 @@ fn compile_supervisor(out: &Path) {
     assert!(rustc.status().is_ok_and(|status| status.success()), "the supervisor failed to compile");
 }
 
-fn list_experiments(out: &Path) {
+/// Writes a Rust expression that lists the path and the text of each file under `experiments/`.
+fn embed_experiments(out: &Path) {
     println!("cargo::rerun-if-changed=experiments");
     let (mut files, mut pending) = (Vec::new(), vec![PathBuf::from("experiments")]);
     while let Some(path) = pending.pop() {
-        match fs::read_dir(&path) {
-            Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
-            // What isn't text, such as Python's cache, is nobody's source.
-            Err(_) => {
-                files.extend(fs::read_to_string(&path).map(|text| (path.iter().skip(1).collect::<PathBuf>(), text)))
-            }
+        if let Ok(entries) = fs::read_dir(&path) {
+            pending.extend(entries.flatten().map(|entry| entry.path()));
+        } else if let Ok(text) = fs::read_to_string(&path) {
+            // Files that aren't text, such as Python's bytecode cache, are left out.
+            files.push((path.iter().skip(1).collect::<PathBuf>(), text));
         }
     }
     files.sort();

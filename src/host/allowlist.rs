@@ -1,46 +1,80 @@
-//! Keeps a stranger's experiment from having files read that lie outside its own folders.
+//! Stops an untrusted experiment from making runner read files outside the experiment's own folders.
+//!
+//! Any code that reads a file which an experiment names must call [`check`] or [`allows`] first.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::model::{Error, Result};
 
-thread_local!(static INSIDE: RefCell<Option<Vec<PathBuf>>> = const { RefCell::new(None) });
+/// The canonical folders of each live guard. This is global, so that it also applies on rayon's threads.
+static ACTIVE: RwLock<Vec<Arc<Vec<PathBuf>>>> = RwLock::new(Vec::new());
 
-/// While it lives, this thread reads an experiment's files only from some folders.
-pub struct ReadAllowlist(Option<Vec<PathBuf>>);
+/// A guard that restricts reads to some folders, on every thread of the process, until it is dropped.
+///
+/// If several guards are alive, a file must be allowed by all of them, and they may be dropped in any order. A unit
+/// test that creates one must run in a process of its own, or it will restrict the other tests.
+pub struct ReadAllowlist(Arc<Vec<PathBuf>>);
 
 impl ReadAllowlist {
+    // RENAME restrict_to
     pub fn around<P: AsRef<Path>>(folders: impl IntoIterator<Item = P>) -> Self {
-        let real = folders.into_iter().filter_map(|folder| folder.as_ref().canonicalize().ok());
-        Self(INSIDE.replace(Some(real.collect())))
+        let folders = Arc::new(folders.into_iter().filter_map(|folder| folder.as_ref().canonicalize().ok()).collect());
+        ACTIVE.write().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&folders));
+        Self(folders)
     }
 }
 
 impl Drop for ReadAllowlist {
     fn drop(&mut self) {
-        INSIDE.set(self.0.take());
+        ACTIVE.write().unwrap_or_else(PoisonError::into_inner).retain(|folders| !Arc::ptr_eq(folders, &self.0));
     }
 }
 
-/// Whether a file may be read, once its links are followed. Git's own folder is outside, since it may hold a token.
+/// Whether a file may be read, after following symbolic links. `.git` is never allowed, since it may hold a token.
+// RENAME allows
 pub fn admits(path: &Path) -> bool {
-    INSIDE.with_borrow(|folders| {
-        let Some(folders) = folders else { return true };
-        // What is missing is judged by the folder that it would be in, so that errors don't tell what exists outside.
-        let Some(real) = path.ancestors().find_map(|above| Path::new(".").join(above).canonicalize().ok()) else {
-            return false;
-        };
-        let mut inner = folders.iter().filter_map(|folder| real.strip_prefix(folder).ok());
-        inner.any(|inner| inner.iter().all(|name| name != ".git"))
+    ACTIVE.read().unwrap_or_else(PoisonError::into_inner).iter().all(|folders| {
+        // A missing file is judged by its nearest existing ancestor, so that errors don't reveal what exists outside.
+        let canonical = path.ancestors().find_map(|ancestor| Path::new(".").join(ancestor).canonicalize().ok());
+        let mut relative = folders.iter().filter_map(|folder| canonical.as_ref()?.strip_prefix(folder).ok());
+        relative.any(|relative| relative.iter().all(|name| name != ".git"))
     })
 }
 
+/// Fails if a file may not be read.
 pub fn check(path: &Path) -> Result<()> {
     if admits(path) { Ok(()) } else { Err(refusal(path)) }
 }
 
+// RENAME denied_error
 pub fn refusal(path: &Path) -> Error {
     Error::input(format!("{} lies outside the repository or published folder, so it isn't read", path.display()))
         .help("keep the files that an experiment names beside it")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guards_nest_and_apply_to_every_thread() {
+        // The allowlist is global, so the test runs again, alone, in a child process.
+        if std::env::var_os("ALLOWLIST_TEST_CHILD").is_none() {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            let output = child.arg("allowlist::tests::guards_nest").env("ALLOWLIST_TEST_CHILD", "1").output().unwrap();
+            return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+        }
+        let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let allowed = || rayon::broadcast(|_| folders.each_ref().map(|folder| admits(&folder.path().join("file"))))[0];
+        let outer = ReadAllowlist::around(&folders[..2]);
+        drop(ReadAllowlist::around(&folders[..1]));
+        assert_eq!(allowed(), [true, true, false]);
+        let inner = ReadAllowlist::around(&folders[1..]);
+        assert_eq!(allowed(), [false, true, false]);
+        drop(outer);
+        assert_eq!(allowed(), [false, true, true]);
+        drop(inner);
+        assert_eq!(allowed(), [true; 3]);
+    }
 }

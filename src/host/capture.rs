@@ -1,3 +1,5 @@
+//! Captures a program's output in bounded memory.
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -5,29 +7,27 @@ use std::path::Path;
 
 use crate::model::limits;
 
-/// A stream's output. Of a flood it keeps both ends, so memory stays flat.
+/// The output of one stream. If there is too much, only its start and its end are kept.
 #[derive(Debug, Clone)]
 pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
+    /// The number of bytes that were dropped between `head` and `tail`.
     dropped: u64,
+    /// The capacity of each of `head` and `tail`.
     end_bytes: usize,
 }
 
 impl Capture {
-    /// One of `streams` that share the limit.
-    pub(super) fn among(streams: usize) -> Self {
-        Self {
-            head: Vec::new(),
-            tail: VecDeque::new(),
-            dropped: 0,
-            end_bytes: (limits::OUTPUT_END_BYTES / streams.max(1)).max(1 << 16),
-        }
+    /// An empty capture for one of `streams` streams, which share the size limit equally.
+    pub(super) fn new(streams: usize) -> Self {
+        let end_bytes = (limits::OUTPUT_END_BYTES / streams.max(1)).max(1 << 16);
+        Self { head: Vec::new(), tail: VecDeque::new(), dropped: 0, end_bytes }
     }
 
-    /// A file, within the same limit.
+    /// Reads a file, with the same size limit as a single stream.
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        let (mut file, mut capture) = (File::open(path)?, Self::among(1));
+        let (mut file, mut capture) = (File::open(path)?, Self::new(1));
         file.by_ref().take(capture.end_bytes as u64).read_to_end(&mut capture.head)?;
         capture.dropped = file.metadata()?.len().saturating_sub(2 * capture.end_bytes as u64);
         if capture.dropped > 0 {
@@ -46,11 +46,13 @@ impl Capture {
         self.dropped += excess as u64;
     }
 
+    /// Whether nothing was dropped.
+    // RENAME is_complete
     pub fn is_whole(&self) -> bool {
         self.dropped == 0
     }
 
-    /// The text, with a line in place of what was dropped. Lines that the cut broke are dropped too.
+    /// The captured text. A marker line replaces anything that was dropped, along with the partial lines around it.
     pub fn text(&self) -> String {
         let mut bytes = self.head.clone();
         let mut skip = 0;

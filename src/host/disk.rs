@@ -1,4 +1,4 @@
-//! Writing files so that a crash or a full disk can't leave half of one.
+//! File and path helpers, including atomic writes, which never leave a partial file after a crash or on a full disk.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,10 +11,10 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::model::{Error, Result};
 
-const DRAFT: &str = ".draft-";
+const TEMPORARY_PREFIX: &str = ".draft-";
 
-/// Sets aside `length` bytes from `offset` without changing the file's size. Fails only if the
-/// space is known to be lacking; many file systems can't reserve at all.
+/// Reserves `length` bytes from `offset` without changing the file's size. Many file systems can't reserve space, so
+/// this fails only if the space is known to be unavailable.
 pub fn reserve(file: &File, offset: u64, length: u64) -> io::Result<()> {
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| offset + length > limit) {
         return Err(Errno::FBIG.into());
@@ -29,37 +29,37 @@ pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).map_err(|error| Error::unwritable(path, error))
 }
 
-/// Writes a file, and makes the folders above it.
+/// Writes a file, and creates its parent folders.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     path.parent().map(create_folder).transpose()?;
     fs::write(path, content).map_err(|error| Error::unwritable(path, error))
 }
 
-/// The path without its `.` and `..`, going by its text alone.
+/// Removes `.` and `..` from a path lexically, without following symbolic links.
+// RENAME normalize
 pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
+    let mut normalized = PathBuf::new();
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir if tidied.file_name().is_some() => _ = tidied.pop(),
-            other => tidied.push(other),
+            Component::ParentDir if normalized.file_name().is_some() => _ = normalized.pop(),
+            other => normalized.push(other),
         }
     }
-    tidied
+    normalized
 }
 
-/// The way from the folder `from` to `path`. Both are absolute.
+/// The relative path from the folder `from` to `path`. Both must be absolute.
 pub fn relative(path: &Path, from: &Path) -> PathBuf {
     let shared = path.components().zip(from.components()).take_while(|(a, b)| a == b).count();
     from.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect()
 }
 
-/// Gives a file that another program wrote its real name, once it is safely on disk.
-pub fn publish_draft(draft: &Path, path: &Path) -> Result<()> {
-    File::open(draft)
-        .and_then(|file| file.sync_data())
-        .and_then(|()| fs::rename(draft, path))
-        .map_err(|error| Error::unwritable(path, error))
+/// Flushes a temporary file that another program wrote, and then renames it to `path`.
+// RENAME sync_and_rename
+pub fn publish_draft(temporary: &Path, path: &Path) -> Result<()> {
+    let synced = File::open(temporary).and_then(|file| file.sync_data());
+    synced.and_then(|()| fs::rename(temporary, path)).map_err(|error| Error::unwritable(path, error))
 }
 
 /// Replaces `path` with `content` in one step.
@@ -71,32 +71,36 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return fs::write(path, content);
         }
-        draft(folder, content)?.persist(path).map(drop).map_err(|error| error.error)
+        write_temporary(folder, content)?.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|error| Error::unwritable(path, error))
 }
 
-/// Of several processes that write `path` at once, one succeeds, and the others leave its file alone.
+/// Creates a file atomically, unless it exists. If several processes race, the first one's content is kept.
 pub fn write_unless_present(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || draft(path.parent().unwrap_or(path), content)?.persist_noclobber(path).map_err(|error| error.error);
-    match if path.exists() { Ok(()) } else { write().map(drop) } {
+    if path.exists() {
+        return Ok(());
+    }
+    let written = write_temporary(path.parent().unwrap_or(path), content);
+    match written.and_then(|file| file.persist_noclobber(path).map_err(|error| error.error)) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::unwritable(path, error)),
         _ => Ok(()),
     }
 }
 
-/// Removes what killed writers left, in a folder where nobody else is writing.
+/// Removes the temporary files that killed processes left. No other process may be writing in the folder.
+// RENAME remove_temporary_files
 pub fn remove_drafts(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+        if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) {
             drop(fs::remove_file(entry.path()));
         }
     }
 }
 
-fn draft(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let mut draft =
-        tempfile::Builder::new().prefix(DRAFT).permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    draft.write_all(content)?;
-    draft.as_file().sync_data().map(|()| draft)
+fn write_temporary(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let permissions = fs::Permissions::from_mode(0o666);
+    let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).permissions(permissions).tempfile_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_data().map(|()| file)
 }

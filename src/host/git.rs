@@ -1,4 +1,4 @@
-//! What git knows about the folder of an experiment.
+//! Queries the git repository that holds an experiment, and exports its commits.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::{Job, Program, Supervisor, disk, tool};
 use crate::model::{Error, GitState, Result};
 
-/// A repository's settings may name hooks and a monitor that lie in the working tree, and so are a branch's to choose.
+/// The start of every git command. Hooks and the file system monitor are turned off, because a repository's settings
+/// may point them at programs in the working tree, which an untrusted branch controls.
 const GIT: [&str; 7] = [
     "git",
     "--no-optional-locks",
@@ -17,12 +18,13 @@ const GIT: [&str; 7] = [
     "core.hooksPath=/dev/null",
 ];
 
-/// The top of the repository that holds `folder`, found without starting git.
+/// The root of the repository that contains `folder`, found without running git.
 pub fn repository(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|above| above.join(".git").exists())
+    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())
 }
 
-fn ask(folder: &Path, args: &[&str]) -> Result<Option<String>> {
+/// Runs git in `folder` and returns its output, or `None` if it fails or the folder isn't in a repository.
+fn git_output(folder: &Path, args: &[&str]) -> Result<Option<String>> {
     if repository(folder).is_none() {
         return Ok(None);
     }
@@ -30,15 +32,13 @@ fn ask(folder: &Path, args: &[&str]) -> Result<Option<String>> {
 }
 
 pub fn state(folder: &Path) -> Result<Option<GitState>> {
-    let Some(status) = ask(folder, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"])? else {
+    let Some(status) = git_output(folder, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"])? else {
         return Ok(None);
     };
     let header = |name: &str| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(name))
-            .filter(|value| !value.starts_with('('))
-            .map(String::from)
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        // Git prints `(initial)` or `(detached)` where there is no value.
+        (!value.starts_with('(')).then(|| value.to_owned())
     };
     Ok(Some(GitState {
         commit: header("# branch.oid "),
@@ -47,73 +47,56 @@ pub fn state(folder: &Path) -> Result<Option<GitState>> {
     }))
 }
 
+/// Whether git tracks a file.
 pub fn tracks(file: &Path) -> Result<bool> {
     let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return Ok(false) };
-    Ok(ask(folder, &["ls-files", "--", &name.to_string_lossy()])?.is_some_and(|listed| !listed.is_empty()))
+    Ok(git_output(folder, &["ls-files", "--", &name.to_string_lossy()])?.is_some_and(|listed| !listed.is_empty()))
 }
 
-/// The commit that a revision names.
+/// Resolves a revision to the ID of a commit.
 pub fn commit(root: &Path, revision: &str) -> Result<Option<String>> {
-    Ok(ask(root, &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])?
+    Ok(git_output(root, &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])?
         .map(|id| id.trim().into()))
 }
 
-/// Whether tracked files differ from a commit's.
+/// Whether any tracked file differs from its version in `commit`.
 pub fn differs(root: &Path, commit: &str) -> Result<bool> {
     // Unlike `git diff`, this never rewrites the index. A file that was only touched counts as changed.
-    Ok(ask(root, &["diff-index", "--name-only", commit])?.is_none_or(|names| !names.is_empty()))
+    Ok(git_output(root, &["diff-index", "--name-only", commit])?.is_none_or(|names| !names.is_empty()))
 }
 
-/// Those of `files`, relative to `root`, that git doesn't track, or only those that it ignores.
+/// Returns those of `files` that git doesn't track or, with `only_ignored`, that it ignores. Paths are relative to
+/// `root`.
 pub fn untracked(root: &Path, files: &[PathBuf], only_ignored: bool) -> Result<HashSet<PathBuf>> {
-    let mut ignored = HashSet::new();
-    for files in files.chunks(500) {
-        let names = files.iter().filter_map(|file| file.to_str());
-        let listed = ask(
-            root,
-            &["ls-files", "-z", "--others"]
-                .into_iter()
-                .chain(["--ignored", "--exclude-standard"].into_iter().filter(|_| only_ignored))
-                .chain(["--"])
-                .chain(names)
-                .collect::<Vec<_>>(),
-        )?;
-        ignored.extend(listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from));
+    let filter: &[&str] = if only_ignored { &["--ignored", "--exclude-standard"] } else { &[] };
+    let mut untracked = HashSet::new();
+    // Batches keep the command line within the kernel's limit.
+    for batch in files.chunks(500) {
+        let mut args = [&["ls-files", "-z", "--others"], filter, &["--"]].concat();
+        args.extend(batch.iter().filter_map(|file| file.to_str()));
+        untracked.extend(git_output(root, &args)?.unwrap_or_default().split_terminator('\0').map(PathBuf::from));
     }
-    Ok(ignored)
+    Ok(untracked)
 }
 
-/// Writes a commit's files, and its submodules', to a new folder. It has an index of its own, so the repository isn't touched.
+/// Writes the files of a commit, and of its submodules, to a new folder. It uses a temporary index, so the repository
+/// isn't changed.
 pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
     disk::create_folder(to)?;
     let index = to.with_file_name(format!(".index-{commit}"));
-    let args = [
-        "--work-tree",
-        &to.to_string_lossy(),
-        "read-tree",
-        "--reset",
-        "-u",
-        "--no-sparse-checkout",
-        "--no-recurse-submodules",
-        commit,
-    ];
-    let args = GIT.iter().chain(&args).map(|word| (*word).to_owned()).collect();
-    let job = Job::new(
-        vec![Program {
-            env: vec![("GIT_INDEX_FILE".into(), index.to_string_lossy().into())],
-            ..Program::new(args, root)
-        }],
-        None,
-    );
+    let read_tree = ["read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", commit];
+    let work_tree = to.to_string_lossy();
+    let args = [&GIT[..], &["--work-tree", &work_tree], &read_tree].concat().into_iter().map(String::from).collect();
+    let env = vec![("GIT_INDEX_FILE".into(), index.to_string_lossy().into())];
+    let job = Job::new(vec![Program { env, ..Program::new(args, root) }], None);
     if let Some(failure) = Supervisor::start()?.run(&job)?.build_failure(&job) {
         return Err(Error::machine(format!("git can't check out {commit} of {}: {}", root.display(), failure.reason)));
     }
     drop(std::fs::remove_file(index));
-    let listing = if to.join(".gitmodules").exists() {
-        ask(root, &["ls-tree", "-r", "-z", commit])?.unwrap_or_default()
-    } else {
-        String::new()
-    };
+    if !to.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    let listing = git_output(root, &["ls-tree", "-r", "-z", commit])?.unwrap_or_default();
     let mut submodules = listing
         .split('\0')
         .filter_map(|line| line.strip_prefix("160000 commit ")?.split_once('\t'))
@@ -121,8 +104,9 @@ pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
     submodules.try_for_each(|(commit, path)| export(&root.join(path), commit, &to.join(path)))
 }
 
-/// Makes an export a repository that tracks all its files, as its original did.
+/// Turns an exported folder into a repository that tracks all its files, as the original repository did.
+// RENAME init_and_track_all
 pub fn adopt(folder: &Path) -> Result<()> {
     tool::ask(GIT.iter().chain(&["init", "--quiet", "--template="]), folder)?;
-    ask(folder, &["add", "--all", "--force", "--intent-to-add"]).map(drop)
+    git_output(folder, &["add", "--all", "--force", "--intent-to-add"]).map(drop)
 }

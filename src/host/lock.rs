@@ -1,4 +1,4 @@
-//! Locks on files, which end with the process that holds them.
+//! Advisory file locks. The kernel releases a lock when the process that holds it exits.
 
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
@@ -6,25 +6,30 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Whether the file is now this process's alone. Some network file systems have no locks, and must still be usable.
+/// Tries to lock a file exclusively, and returns `false` if another process holds it. On a file system without locks,
+/// as some network file systems are, it returns `true` so that runner remains usable.
+// RENAME try_acquire
 pub fn take(file: &File) -> bool {
-    // Somebody who only asks whether it is held, holds it for an instant.
-    (0..5).any(|tries| {
-        std::thread::sleep(Duration::from_millis(10 * tries));
+    // Retry briefly, because `is_held` in another process takes the lock for an instant.
+    (0..5).any(|attempt| {
+        std::thread::sleep(Duration::from_millis(10 * attempt));
         !matches!(file.try_lock(), Err(TryLockError::WouldBlock))
     })
 }
 
-/// Takes a turn at a folder, which lasts until the result is dropped. Where there are no locks, nobody waits.
+/// Blocks until the folder is locked. Dropping the result unlocks it. On a file system without locks, it doesn't block.
+// RENAME lock_folder
 pub fn wait_for(folder: &Path) -> Option<File> {
     File::open(folder).ok().inspect(|folder| drop(folder.lock()))
 }
 
+/// Whether some process has locked the file exclusively.
 pub fn is_held(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Asks the process that holds a file to stop. `false` if it isn't one of this user's on this machine.
+/// Sends SIGTERM to the process that has locked a file. Returns `false` unless that is one of this user's processes on
+/// this machine.
 pub fn stop_holder(path: &Path) -> bool {
     let Ok(path) = path.canonicalize() else { return false };
     let holds = |process: &Path| {

@@ -1,4 +1,4 @@
-//! Facts about this machine.
+//! Facts about this machine, this user and this executable.
 
 use std::fs;
 use std::path::Path;
@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::model::{Key, Machine};
 
+/// Describes this machine. The facts are read once.
 pub fn machine() -> &'static Machine {
     static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
         let system = rustix::system::uname();
         let arch = system.machine().to_string_lossy().into_owned();
-        let info = read("/proc/cpuinfo");
+        let info = read_or_empty("/proc/cpuinfo");
         let total = memory_field("MemTotal").unwrap_or(0);
+        let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").ok();
         Machine {
-            // Slurm's name for a node is the one that its users know.
+            // Prefer Slurm's name for the node, since that is the one its users know.
             name: std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| system.nodename().to_string_lossy().into_owned()),
             cpu: cpu_model(&info).unwrap_or_else(|| arch.clone()),
             arch,
@@ -22,32 +24,28 @@ pub fn machine() -> &'static Machine {
             // This respects both the affinity mask and the cgroup's quota.
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             memory: cgroup_memory().map_or(total, |limit| limit.min(total)),
-            os: field(&read("/etc/os-release"), "PRETTY_NAME", '=').unwrap_or("Linux").trim_matches('"').into(),
+            os: field(&read_or_empty("/etc/os-release"), "PRETTY_NAME", '=')
+                .unwrap_or("Linux")
+                .trim_matches('"')
+                .into(),
             kernel: system.release().to_string_lossy().into_owned(),
-            governor: fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
-                .ok()
-                .map(|name| name.trim().into()),
+            governor: governor.map(|name| name.trim().into()),
         }
     });
     &MACHINE
 }
 
-/// Bytes that can be allocated now without swapping.
+/// The number of bytes that can be allocated now without swapping.
 #[cfg(feature = "mpi")]
 pub fn available_memory() -> u64 {
     memory_field("MemAvailable").unwrap_or(u64::MAX).min(machine().memory)
 }
 
-/// The size of the largest cache.
+/// The size of the largest CPU cache, or 32 MiB if it is unknown.
 pub fn cache_bytes() -> u64 {
-    let size = |index| {
-        read(&format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size"))
-            .trim()
-            .strip_suffix('K')?
-            .parse::<u64>()
-            .ok()
-    };
-    (0..8).filter_map(size).max().map_or(32 << 20, |kibibytes| kibibytes << 10)
+    let sizes = (0..8).map(|index| read_or_empty(&format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")));
+    let kibibytes = sizes.filter_map(|size| size.trim().strip_suffix('K')?.parse::<u64>().ok());
+    kibibytes.max().map_or(32 << 20, |kibibytes| kibibytes << 10)
 }
 
 /// Whether the kernel shows any device that could be a GPU.
@@ -55,20 +53,22 @@ pub fn may_have_gpu() -> bool {
     ["/dev/dri", "/dev/kfd", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"].iter().any(|path| Path::new(path).exists())
 }
 
-/// The first argument by which runner starts itself as a worker.
+/// The first argument with which runner starts a copy of itself as a worker.
 pub const WORKER_FLAG: &str = "--worker";
 
-static SERVES_AS_WORKER: AtomicBool = AtomicBool::new(false);
+static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 
-/// Says that this executable starts runner's workers when it is asked to.
+/// Declares that this executable handles [`WORKER_FLAG`].
+// RENAME declare_worker_support
 pub fn serve_as_worker() {
-    SERVES_AS_WORKER.store(true, Ordering::Relaxed);
+    CAN_BE_WORKER.store(true, Ordering::Relaxed);
 }
 
-/// What to start workers with: this very executable, by a path that holds even if it is rebuilt
-/// meanwhile. A program that only looks up settings must not start itself, and uses the installed runner.
+/// The program to start workers with. Normally it is this executable, by a path that stays valid even if the file is
+/// rebuilt. A program that uses the library only to look up settings doesn't handle [`WORKER_FLAG`], so it gets the
+/// installed `runner`.
 pub fn own_executable() -> String {
-    if SERVES_AS_WORKER.load(Ordering::Relaxed) { format!("/proc/{}/exe", std::process::id()) } else { "runner".into() }
+    if CAN_BE_WORKER.load(Ordering::Relaxed) { format!("/proc/{}/exe", std::process::id()) } else { "runner".into() }
 }
 
 pub fn user_id() -> u32 {
@@ -76,39 +76,39 @@ pub fn user_id() -> u32 {
 }
 
 pub fn user_name() -> Option<String> {
-    let (accounts, id) = (read("/etc/passwd"), user_id().to_string());
+    let (accounts, id) = (read_or_empty("/etc/passwd"), user_id().to_string());
     accounts.lines().find(|account| account.split(':').nth(2) == Some(&id))?.split(':').next().map(String::from)
 }
 
-fn read(path: &str) -> String {
+fn read_or_empty(path: &str) -> String {
     fs::read_to_string(path).unwrap_or_default()
 }
 
+/// Finds the value of `name` in text with one `name: value` or `name=value` on each line.
 fn field<'a>(text: &'a str, name: &str, separator: char) -> Option<&'a str> {
-    text.lines()
-        .filter_map(|line| line.split_once(separator))
-        .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim())
+    let mut fields = text.lines().filter_map(|line| line.split_once(separator));
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
-/// The name with the numbers that tell generations apart, since virtual machines blur the name.
+/// The processor's name with its family and model numbers, since virtual machines often report a generic name.
 fn cpu_model(info: &str) -> Option<String> {
     let get = |name| field(info, name, ':');
     match get("model name").zip(get("cpu family")).zip(get("model")) {
         Some(((name, family), model)) => Some(format!("{name} (family {family}, model {model})")),
         None => get("CPU implementer")
             .zip(get("CPU part"))
-            .map(|(maker, part)| format!("Arm (implementer {maker}, part {part})"))
+            .map(|(implementer, part)| format!("Arm (implementer {implementer}, part {part})"))
             .or(get("cpu").map(String::from)),
     }
 }
 
 fn memory_field(name: &str) -> Option<u64> {
-    Some(field(&read("/proc/meminfo"), name, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1_024)
+    Some(field(&read_or_empty("/proc/meminfo"), name, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1_024)
 }
 
+/// The lowest memory limit of this process's cgroups and their ancestors, under cgroup v2 or v1.
 fn cgroup_memory() -> Option<u64> {
-    let limits = |line: &str| -> Option<u64> {
+    let group_limit = |line: &str| -> Option<u64> {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         let (root, file) = match controllers {
             "" => ("/sys/fs/cgroup", "memory.max"),
@@ -118,5 +118,5 @@ fn cgroup_memory() -> Option<u64> {
         let limit = |group: &Path| fs::read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
         Path::new(path.trim_start_matches('/')).ancestors().filter_map(limit).min()
     };
-    read("/proc/self/cgroup").lines().filter_map(limits).min()
+    read_or_empty("/proc/self/cgroup").lines().filter_map(group_limit).min()
 }

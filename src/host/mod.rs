@@ -1,5 +1,9 @@
-//! The machine: processes, signals, cores and facts. Only this module spawns, and what is
-//! particular to Linux stays here.
+//! Everything that talks to the operating system: processes, signals, files, cores, git and facts about the machine.
+//! Code that is specific to Linux belongs here.
+//!
+//! Other folders start a process by describing it as a [`Program`], grouping programs into a [`Job`], and running that
+//! through a [`Supervisor`], which returns a [`FinishedJob`]. [`Topology`] assigns cores to processes, [`machine()`]
+//! describes the machine, and [`allowlist`] limits which files an untrusted experiment can read.
 
 pub mod allowlist;
 mod capture;
@@ -10,7 +14,7 @@ pub mod lock;
 mod machine;
 mod network;
 mod process;
-mod shared;
+mod shared_supervisor;
 pub mod shell;
 pub mod signals;
 pub mod supervisor;
@@ -24,8 +28,8 @@ pub use machine::{
     WORKER_FLAG, cache_bytes, machine, may_have_gpu, own_executable, serve_as_worker, user_id, user_name,
 };
 pub use network::own_addresses;
-pub use process::{Finished, Job, Output, Program, Supervisor, Waited};
-pub use shared::SharedSupervisor;
+pub use process::{Finished, Output, Supervisor, Waited};
+pub use shared_supervisor::SharedSupervisor;
 pub use shell::quote;
-pub use supervisor::wire::Ending;
+pub use supervisor::wire::{Ending, Job, Program};
 pub use topology::Topology;

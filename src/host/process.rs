@@ -1,9 +1,8 @@
-//! Running programs through a supervisor.
+//! Runner's side of the supervisor: starts it, sends it jobs, and turns their results into failures.
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
@@ -14,34 +13,23 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::capture::Capture;
 use super::machine::WORKER_FLAG;
-use super::supervisor::wire::{self, Ending, Event, Report};
+use super::supervisor::wire::{Ending, Job, JobSummary, Program, SupervisorEvent};
 use super::{own_executable, quote, signals};
 use crate::model::number::without_colour;
 use crate::model::{Error, Failure, Result, Status};
-
-/// One process to start.
-#[derive(Debug, Clone, Default)]
-pub struct Program {
-    pub args: Vec<String>,
-    /// On top of runner's own environment.
-    pub env: Vec<(String, String)>,
-    pub cwd: PathBuf,
-    /// Empty for any.
-    pub cpus: Vec<usize>,
-}
 
 impl Program {
     pub fn new(args: Vec<String>, cwd: &Path) -> Self {
         Self { args, cwd: cwd.into(), ..Self::default() }
     }
 
-    /// The file that would be run, found as a shell in `cwd` would find it.
+    /// The file that would be executed, searched for as a shell in `cwd` would.
     pub fn executable(&self) -> Option<PathBuf> {
         let declared = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.into());
         which::which_in(self.args.first()?, declared.or_else(|| std::env::var_os("PATH")), &self.cwd).ok()
     }
 
-    /// A line that does the same when pasted into a shell.
+    /// A shell command that runs the program in the same way.
     pub fn shell_line(&self) -> String {
         let cpus: Vec<String> = self.cpus.iter().map(usize::to_string).collect();
         let pin = (!cpus.is_empty()).then(|| format!("taskset -c {}", cpus.join(",")));
@@ -51,44 +39,15 @@ impl Program {
     }
 }
 
-/// Processes that start together.
-#[derive(Debug, Clone)]
-pub struct Job {
-    pub copies: Vec<Program>,
-    pub timeout: Option<Duration>,
-    /// How long processes get between SIGTERM and SIGKILL.
-    pub grace: Duration,
-    /// The line by which a copy says that it is ready to be released and timed.
-    pub ready: Option<String>,
-    /// Whether processes that are left behind live on until the supervisor is dropped.
-    pub linger: bool,
-}
-
 impl Job {
     pub fn new(copies: Vec<Program>, timeout: Option<Duration>) -> Self {
         Self { copies, timeout, grace: Duration::from_secs(1), ready: None, linger: false }
-    }
-
-    fn to_wire(&self) -> wire::Launch {
-        let process = |program: &Program| wire::Process {
-            program: program.args.first().cloned().unwrap_or_default().into(),
-            args: program.args.iter().map(|arg| arg.clone().into()).collect(),
-            env: program.env.iter().map(|(name, value)| format!("{name}={value}").into()).collect(),
-            cwd: program.cwd.as_os_str().as_bytes().into(),
-            cpus: program.cpus.iter().map(|cpu| *cpu as u64).collect(),
-        };
-        wire::Launch {
-            copies: self.copies.iter().map(process).collect(),
-            timeout: self.timeout.unwrap_or_default(),
-            grace: self.grace,
-            ready: self.ready.clone().unwrap_or_default().into(),
-            linger: self.linger,
-        }
     }
 }
 
 /// What one copy printed.
 #[derive(Debug, Clone)]
+// RENAME ProcessOutput
 pub struct Output {
     pub stdout: Capture,
     pub stderr: Capture,
@@ -96,84 +55,80 @@ pub struct Output {
 
 impl Output {
     fn for_copies(count: usize) -> Vec<Self> {
-        vec![Self { stdout: Capture::among(count), stderr: Capture::among(count) }; count]
+        vec![Self { stdout: Capture::new(count), stderr: Capture::new(count) }; count]
     }
 
-    /// Both streams, for a person to read.
+    /// Both streams, each under a heading.
     pub fn transcript(&self) -> String {
         let streams = [("stdout", self.stdout.text()), ("stderr", self.stderr.text())];
-        streams
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(name, text)| format!("--- {name} ---\n{}\n", text.trim_end()))
-            .collect()
+        let printed = streams.iter().filter(|(_, text)| !text.is_empty());
+        printed.map(|(name, text)| format!("--- {name} ---\n{}\n", text.trim_end())).collect()
     }
 
-    /// The line most likely to say what went wrong.
+    /// The line that is most likely to say what went wrong: the first with `error:`, or else the last. It comes from
+    /// standard error, unless that is empty.
+    // RENAME error_line
     pub fn last_words(&self) -> Option<String> {
         let stderr = self.stderr.text();
         let text = if stderr.trim().is_empty() { self.stdout.text() } else { stderr };
-        let telling = || text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
-        let line = telling().find(|line| line.contains("error:")).or_else(|| telling().next_back())?;
+        let lines = || text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
+        let line = lines().find(|line| line.contains("error:")).or_else(|| lines().next_back())?;
         Some(without_colour(line).chars().filter(|c| !c.is_control()).take(300).collect())
     }
 }
 
+/// A job that has ended, with the output of each copy.
 #[derive(Debug)]
+// RENAME FinishedJob
 pub struct Finished {
-    pub report: Report,
+    pub report: JobSummary,
     pub outputs: Vec<Output>,
 }
 
 impl Finished {
-    /// Why the job failed, if it did, with the output and command of the copy at fault.
+    /// Why the job failed, if it did, with the output and the command of the copy that failed.
     pub fn failure(&self, job: &Job) -> Option<Failure> {
-        let (copy, status, reason) = match self.report.ending {
+        let (mut status, mut copy_at_fault) = (Status::Failed, 0);
+        let reason = match self.report.ending {
             Ending::Success => return None,
-            Ending::LeftChildren => (
-                0,
-                Status::Failed,
-                "it left a process running in the background, which was ended; make it wait for its children".into(),
-            ),
-            Ending::TimedOut => (
-                0,
-                Status::Timeout,
-                format!("it ran past the limit of {}", humantime::format_duration(job.timeout.unwrap_or_default())),
-            ),
-            Ending::NeverReady { copy } => (
-                copy,
-                Status::Failed,
-                format!(
-                    "it ended without printing `{}` and waiting for a line on stdin",
-                    job.ready.as_deref().unwrap_or_default()
-                ),
-            ),
-            Ending::NotStarted { errno } => {
-                (0, Status::Failed, format!("it couldn't be started: {}", io::Error::from_raw_os_error(errno)))
+            Ending::LeftChildren => {
+                "it left a process running in the background, which was ended; make it wait for its children".into()
             }
-            Ending::Failed { copy, status } => {
-                let status = ExitStatus::from_raw(status);
+            Ending::TimedOut => {
+                status = Status::Timeout;
+                format!("it ran past the limit of {}", humantime::format_duration(job.timeout.unwrap_or_default()))
+            }
+            Ending::NeverReady { copy } => {
+                copy_at_fault = copy;
+                let line = job.ready.as_deref().unwrap_or_default();
+                format!("it ended without printing `{line}` and waiting for a line on stdin")
+            }
+            Ending::NotStarted { errno } => format!("it couldn't be started: {}", io::Error::from_raw_os_error(errno)),
+            Ending::Failed { copy, status: wait_status } => {
+                copy_at_fault = copy;
+                let exit = ExitStatus::from_raw(wait_status);
                 let detail = self.outputs[copy].last_words().map(|line| format!(": {line}")).unwrap_or_default();
-                match status.signal() {
-                    Some(signal) => (copy, Status::Crashed, format!("killed by {}{detail}", signals::name(signal))),
-                    None => (copy, Status::Failed, format!("exit code {}{detail}", status.code().unwrap_or_default())),
+                if let Some(signal) = exit.signal() {
+                    status = Status::Crashed;
+                    format!("killed by {}{detail}", signals::name(signal))
+                } else {
+                    format!("exit code {}{detail}", exit.code().unwrap_or_default())
                 }
             }
         };
-        Some(self.blame(job, copy, Failure::new(status, reason)))
+        Some(self.blame(job, copy_at_fault, Failure::new(status, reason)))
     }
 
-    /// As [`failure`](Self::failure), for a build. Daemons that build tools leave have been ended, and did no harm.
+    /// Like [`failure`](Self::failure), for a build. Leaving a process in the background isn't a failure here, since
+    /// build tools start daemons. Those have been killed by now.
     pub fn build_failure(&self, job: &Job) -> Option<Failure> {
         let failure = self.failure(job).filter(|_| self.report.ending != Ending::LeftChildren)?;
-        Some(if failure.status == Status::Timeout {
-            failure
-        } else {
-            Failure { status: Status::BuildFailed, ..failure }
-        })
+        let status = if failure.status == Status::Timeout { Status::Timeout } else { Status::BuildFailed };
+        Some(Failure { status, ..failure })
     }
 
     /// Adds a copy's output and command to a failure.
+    // RENAME annotate_failure
     pub fn blame(&self, job: &Job, copy: usize, mut failure: Failure) -> Failure {
         if job.copies.len() > 1 && self.report.ending != Ending::TimedOut {
             failure.reason = format!("process {copy}: {}", failure.reason);
@@ -183,16 +138,17 @@ impl Finished {
     }
 }
 
-/// A supervisor process. It runs one job at a time. Dropping it ends all that it started.
+/// A handle to a supervisor process, which runs one job at a time. Dropping it kills everything that it started.
 pub struct Supervisor {
     child: Child,
     events: Option<BufReader<ChildStdout>>,
     outputs: Vec<Output>,
 }
 
-static EXECUTABLE: LazyLock<io::Result<File>> = LazyLock::new(|| {
+/// The supervisor program that `build.rs` compiled, as an in-memory file.
+static SUPERVISOR_EXECUTABLE: LazyLock<io::Result<File>> = LazyLock::new(|| {
     let create = |flags| memfd_create("supervisor", MemfdFlags::CLOEXEC | flags);
-    // Kernels before 6.3 refuse the flag, and some later ones need it.
+    // Kernels before 6.3 reject the `EXEC` flag, and some later ones require it.
     let mut file = File::from(create(MemfdFlags::EXEC).or_else(|_| create(MemfdFlags::empty()))?);
     let program = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
     super::disk::reserve(&file, 0, program.len() as u64)?;
@@ -208,19 +164,18 @@ impl Supervisor {
         let spawn = |command: &mut Command| {
             command.arg0("supervisor").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         };
-        let small = EXECUTABLE
-            .as_ref()
-            .ok()
-            .and_then(|file| spawn(&mut Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()))).ok());
-        // Runner holds the same code, at the price of a few MiB under every `max_rss`.
-        let child = small.map_or_else(|| spawn(Command::new(own_executable()).args([WORKER_FLAG, "supervise"])), Ok);
+        let in_memory = SUPERVISOR_EXECUTABLE.as_ref().ok().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let child = in_memory.and_then(|path| spawn(&mut Command::new(path)).ok());
+        // Where in-memory files can't be executed, runner's own executable acts as the supervisor. It is larger, so
+        // every `max_rss` then reads at least a few MiB.
+        let child = child.map_or_else(|| spawn(Command::new(own_executable()).args([WORKER_FLAG, "supervise"])), Ok);
         let mut child =
             child.map_err(|error| Error::machine(format!("can't start the supervisor process: {error}")))?;
         let events = child.stdout.take().map(|events| BufReader::with_capacity(1 << 16, events));
         Ok(Self { child, events, outputs: Vec::new() })
     }
 
-    /// Runs a job to its end.
+    /// Runs a job and waits until it ends.
     pub fn run(&mut self, job: &Job) -> Result<Finished> {
         self.begin(job)?;
         loop {
@@ -230,16 +185,18 @@ impl Supervisor {
         }
     }
 
+    /// Starts a job without waiting for it.
+    // RENAME submit
     pub fn begin(&mut self, job: &Job) -> Result<()> {
         signals::check()?;
         self.outputs = Output::for_copies(job.copies.len());
-        let requests = self.child.stdin.as_mut().ok_or_else(|| lost(io::ErrorKind::BrokenPipe.into()))?;
-        job.to_wire().write(requests).map_err(lost)
+        let requests = self.child.stdin.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
+        job.write(requests).map_err(disconnected)
     }
 
     /// Collects output until the job ends, one of `others` is readable or the deadline passes.
     pub fn wait(&mut self, others: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<Waited> {
-        let events = self.events.as_mut().ok_or_else(|| lost(io::ErrorKind::BrokenPipe.into()))?;
+        let events = self.events.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
         loop {
             if events.buffer().is_empty() {
                 let fds: Vec<BorrowedFd<'_>> = others.iter().copied().chain([events.get_ref().as_fd()]).collect();
@@ -249,14 +206,14 @@ impl Supervisor {
                     Some(_) => {}
                 }
             }
-            match Event::read(events).map_err(lost)? {
-                Event::Done(report) => {
+            match SupervisorEvent::read(events).map_err(disconnected)? {
+                SupervisorEvent::Done(report) => {
                     return Ok(Waited::Finished(Finished { report, outputs: std::mem::take(&mut self.outputs) }));
                 }
-                Event::Output { copy, is_stderr: true, bytes } => self.outputs[copy].stderr.push(&bytes),
-                Event::Output { copy, bytes, .. } => self.outputs[copy].stdout.push(&bytes),
+                SupervisorEvent::Output { copy, is_stderr: true, bytes } => self.outputs[copy].stderr.push(&bytes),
+                SupervisorEvent::Output { copy, bytes, .. } => self.outputs[copy].stdout.push(&bytes),
             }
-            // A flood must hide neither a stop nor the deadline.
+            // Continuous output must not delay a stop request or the deadline.
             signals::check()?;
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(Waited::Deadline);
@@ -266,24 +223,28 @@ impl Supervisor {
 
     /// What the running job has printed since this was last called.
     pub fn take_output(&mut self) -> String {
-        let fresh = Output::for_copies(self.outputs.len());
-        std::mem::replace(&mut self.outputs, fresh).iter().map(Output::transcript).collect()
+        let empty = Output::for_copies(self.outputs.len());
+        std::mem::replace(&mut self.outputs, empty).iter().map(Output::transcript).collect()
     }
 }
 
+/// Why [`Supervisor::wait`] returned.
+// RENAME WaitResult
 pub enum Waited {
     Finished(Finished),
+    /// The file descriptor with this index is readable.
     Readable(usize),
     Deadline,
 }
 
-fn lost(error: io::Error) -> Error {
+fn disconnected(error: io::Error) -> Error {
     Error::machine(format!("the supervisor process was lost: {error}")).help("go on with `--resume`")
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        // With both pipes closed it can't block, and it ends its whole tree before it exits.
+        // `wait` closes the supervisor's input, which makes it kill its whole tree and exit. Its output is closed
+        // first, so that it can't block on writing.
         self.events = None;
         drop(self.child.wait());
     }

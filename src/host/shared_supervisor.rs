@@ -1,11 +1,15 @@
+//! One supervisor process for all the commands of a thread.
+
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use super::{Finished, Job, Supervisor};
 use crate::model::Result;
 
-/// The one supervisor that times all of a thread's commands. A child starts on its supervisor's
-/// core, so with one each, two sides of a comparison would differ by where their supervisors sit.
+/// A handle to the thread's supervisor, which is started on first use.
+///
+/// A child starts on the same core as its supervisor. If the two sides of a comparison each had their own, their times
+/// would differ according to which cores those supervisors happened to be on.
 pub struct SharedSupervisor(Rc<RefCell<Option<Supervisor>>>);
 
 impl Default for SharedSupervisor {
@@ -25,7 +29,7 @@ impl SharedSupervisor {
         Ok(finished)
     }
 
-    /// Takes it out of shared use. The next job starts another.
+    /// Removes the supervisor from shared use. The next job starts a new one.
     pub fn take(&self) -> Option<Supervisor> {
         self.0.take()
     }

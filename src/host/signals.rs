@@ -1,4 +1,4 @@
-//! Stopping on request, and waiting in a way that notices it.
+//! Turns signals such as Ctrl-C into a request to stop, and provides waits that such a request interrupts.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -8,36 +8,38 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{RecvFlags, recv};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::model::{Error, Result};
 
-struct Alarm {
-    raised: Arc<AtomicBool>,
-    /// Readable from when a signal comes until it is forgotten, so that it wakes every waiter.
+struct StopRequest {
+    is_set: Arc<AtomicBool>,
+    /// Readable from the arrival of a signal until the request is cleared, so that it wakes every waiting thread.
     wake: UnixStream,
 }
 
-static ALARM: OnceLock<Alarm> = OnceLock::new();
+static STOP_REQUEST: OnceLock<StopRequest> = OnceLock::new();
 
-/// From here on, Ctrl-C and its kin ask for a clean stop. A second Ctrl-C exits at once.
+/// Makes SIGINT, SIGTERM and SIGHUP request a clean stop. A second Ctrl-C exits at once.
+// RENAME install_handlers
 pub fn catch() -> Result<()> {
-    let install = || -> io::Result<Alarm> {
-        let raised = Arc::new(AtomicBool::new(false));
-        let (wake, ring) = UnixStream::pair()?;
-        signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&raised))?;
-        // Under `nohup`, a hang-up is meant to change nothing.
+    let install = || -> io::Result<StopRequest> {
+        let is_set = Arc::new(AtomicBool::new(false));
+        let (wake, wake_writer) = UnixStream::pair()?;
+        signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&is_set))?;
+        // Under `nohup`, SIGHUP is ignored and must stay so.
         for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP)) {
-            signal_hook::flag::register(signal, Arc::clone(&raised))?;
-            signal_hook::low_level::pipe::register(signal, ring.try_clone()?)?;
+            signal_hook::flag::register(signal, Arc::clone(&is_set))?;
+            signal_hook::low_level::pipe::register(signal, wake_writer.try_clone()?)?;
         }
-        // A write past the file size limit then fails, as on a full disk, and doesn't kill.
+        // With a handler for SIGXFSZ, a write past the file size limit fails with an error and doesn't kill runner.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        Ok(Alarm { raised, wake })
+        Ok(StopRequest { is_set, wake })
     };
-    if ALARM.get().is_none() {
-        let alarm = install().map_err(|error| Error::machine(format!("can't handle signals: {error}")))?;
-        ALARM.get_or_init(|| alarm);
+    if STOP_REQUEST.get().is_none() {
+        let request = install().map_err(|error| Error::machine(format!("can't handle signals: {error}")))?;
+        STOP_REQUEST.get_or_init(|| request);
     }
     Ok(())
 }
@@ -50,21 +52,19 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// Fails once a stop has been asked for.
+/// Fails if a stop has been requested.
 pub fn check() -> Result<()> {
-    if ALARM.get().is_some_and(|alarm| alarm.raised.load(Ordering::Relaxed)) {
-        Err(Error::interrupted())
-    } else {
-        Ok(())
-    }
+    let is_requested = STOP_REQUEST.get().is_some_and(|request| request.is_set.load(Ordering::Relaxed));
+    if is_requested { Err(Error::interrupted()) } else { Ok(()) }
 }
 
-/// Sleeps, and fails if a stop is asked for meanwhile.
-pub fn pause(length: Duration) -> Result<()> {
-    wait(&[], Some(Instant::now() + length)).map(drop)
+/// Sleeps, and fails if a stop is requested meanwhile.
+// RENAME sleep
+pub fn pause(duration: Duration) -> Result<()> {
+    wait(&[], Some(Instant::now() + duration)).map(drop)
 }
 
-/// Asks for a stop at a set time.
+/// Requests a stop at `deadline`, by raising SIGTERM.
 pub fn stop_at(deadline: Instant) {
     std::thread::spawn(move || {
         std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
@@ -72,24 +72,23 @@ pub fn stop_at(deadline: Instant) {
     });
 }
 
-/// Goes on as if no stop had been asked for.
+/// Continues as if no stop had been requested.
+// RENAME clear_stop_request
 pub fn forget() {
-    let Some(alarm) = ALARM.get() else { return };
-    alarm.raised.store(false, Ordering::Relaxed);
-    while rustix::net::recv(&alarm.wake, &mut [0; 64], rustix::net::RecvFlags::DONTWAIT).is_ok_and(|(read, _)| read > 0)
-    {
-    }
+    let Some(request) = STOP_REQUEST.get() else { return };
+    request.is_set.store(false, Ordering::Relaxed);
+    while recv(&request.wake, &mut [0; 64], RecvFlags::DONTWAIT).is_ok_and(|(read, _)| read > 0) {}
 }
 
-/// The index of the first readable descriptor, or `None` at the deadline. What is readable wins
-/// over a stop, so that a sample which has just finished is kept.
+/// Returns the index of the first readable descriptor, or `None` at the deadline, and fails if a stop is requested. A
+/// readable descriptor takes priority over a stop, so that a sample which has just finished is kept.
 pub fn wait(fds: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<Option<usize>> {
-    let alarm = ALARM.get().map(|alarm| alarm.wake.as_fd());
+    let request = STOP_REQUEST.get().map(|request| request.wake.as_fd());
     loop {
         let mut polled: Vec<PollFd<'_>> =
-            fds.iter().chain(&alarm).map(|fd| PollFd::from_borrowed_fd(*fd, PollFlags::IN)).collect();
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+            fds.iter().chain(&request).map(|fd| PollFd::from_borrowed_fd(*fd, PollFlags::IN)).collect();
+        let remaining = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        match poll(&mut polled, remaining.and_then(|remaining| Timespec::try_from(remaining).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(Error::machine(format!("can't wait for a process: {error}"))),
         }
@@ -103,7 +102,7 @@ pub fn wait(fds: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<Option<
     }
 }
 
-/// `SIGSEGV`, for a signal's number.
+/// The name of a signal, such as `SIGSEGV`.
 pub fn name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), String::from)
 }

@@ -1,4 +1,4 @@
-//! Asking short questions of installed tools.
+//! Runs installed tools for short queries, such as their version.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{Ending, Job, Program, Supervisor};
 use crate::model::Result;
 
-/// What a tool prints, or `None` if it is missing or fails.
+/// Runs a tool and returns its standard output, or `None` if it is missing or fails.
+// RENAME output_of
 pub fn ask<S: AsRef<str>>(args: impl IntoIterator<Item = S>, cwd: &Path) -> Result<Option<String>> {
     let program = Program::new(args.into_iter().map(|arg| arg.as_ref().to_owned()).collect(), cwd);
     let finished = Supervisor::start()?.run(&Job::new(vec![program], Some(Duration::from_secs(120))))?;
@@ -16,11 +17,11 @@ pub fn ask<S: AsRef<str>>(args: impl IntoIterator<Item = S>, cwd: &Path) -> Resu
 
 /// The first line of `TOOL --version`.
 pub fn version(tool: &[String], cwd: &Path) -> Result<Option<String>> {
-    let answer = ask(tool.iter().map(String::as_str).chain(["--version"]), cwd)?;
-    Ok(answer.map(|text| text.lines().next().unwrap_or_default().trim().to_owned()))
+    let output = ask(tool.iter().map(String::as_str).chain(["--version"]), cwd)?;
+    Ok(output.map(|text| text.lines().next().unwrap_or_default().trim().to_owned()))
 }
 
-/// Whether a file lies in one of the PATH's folders.
+/// Whether a file is directly inside one of the folders on the PATH.
 pub fn is_on_path(file: &Path) -> bool {
     std::env::var_os("PATH")
         .is_some_and(|list| std::env::split_paths(&list).any(|folder| Some(&*folder) == file.parent()))

@@ -1,4 +1,4 @@
-//! Sharing out cores among processes.
+//! Assigns CPUs to processes, taking account of physical cores and NUMA nodes.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,15 +6,17 @@ use std::sync::LazyLock;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+/// One hardware thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Cpu {
+    /// Its NUMA node.
     node: usize,
-    /// The first hardware thread of its physical core.
+    /// Its physical core, identified by that core's first hardware thread.
     core: usize,
     id: usize,
 }
 
-/// The hardware threads that this process may run on, by NUMA node and core.
+/// The hardware threads that this process may run on, sorted by NUMA node and core.
 #[derive(Debug, Clone)]
 pub struct Topology(Vec<Cpu>);
 
@@ -28,11 +30,8 @@ impl Topology {
         let allowed = sched_getaffinity(None).unwrap_or_default();
         let describe = |id: usize| {
             let folder = format!("/sys/devices/system/cpu/cpu{id}");
-            let node = fs::read_dir(&folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
+            let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+            let node = entries.find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
             let siblings = fs::read_to_string(format!("{folder}/topology/thread_siblings_list")).unwrap_or_default();
             let core = siblings.split([',', '-', '\n']).next().and_then(|first| first.parse().ok());
             Cpu { node: node.unwrap_or(0), core: core.unwrap_or(id), id }
@@ -45,9 +44,9 @@ impl Topology {
         Self(cpus)
     }
 
-    /// `threads` CPUs of its own for each of `procs` processes, or `None` if there are too few.
-    /// Second hardware threads are used only once every core is, and a process stays within one
-    /// NUMA node where it fits.
+    /// Gives each of `procs` processes `threads` CPUs of its own, or returns `None` if there are too few. A core's
+    /// second hardware thread is used only when every core is in use, and a process stays within one NUMA node if it
+    /// fits.
     pub fn assign(&self, procs: usize, threads: usize) -> Option<Vec<Vec<usize>>> {
         let wanted = procs.checked_mul(threads).filter(|wanted| *wanted <= self.0.len())?;
         let sibling_rank =

@@ -1,8 +1,11 @@
-//! The supervisor: starts processes for runner, times them, and ends all that they leave behind.
+//! The supervisor: a small program that starts processes for runner, times them, and kills whatever they leave behind.
 //!
-//! It is a program of its own for two reasons. A child's peak memory can't read below that of the
-//! process that started it, so the starter must be small. And as the subreaper it inherits every
-//! orphan, so it can end the whole tree when its input closes, even after runner got SIGKILL.
+//! It is a separate program for two reasons. A child's peak memory never reads lower than that of the process which
+//! started it, so that process must be small. And as a subreaper it inherits every orphaned descendant, so it can kill
+//! the whole tree when its standard input closes, even if runner itself got SIGKILL.
+//!
+//! It reads a [`Job`](wire::Job) from standard input, and writes [`SupervisorEvent`](wire::SupervisorEvent)s to
+//! standard output. `build.rs` compiles this folder on its own, so the code here can use only the standard library.
 
 mod job;
 mod sys;
@@ -14,14 +17,13 @@ use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 
 pub fn main() -> io::Result<()> {
-    let signals = sys::become_supervisor()?;
+    let child_signals = sys::become_supervisor()?;
     let mut requests = BufReader::new(File::from(io::stdin().as_fd().try_clone_to_owned()?));
     let mut events = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut buffer = vec![0; 1 << 16];
-    while let Ok(launch) = wire::Launch::read(&mut requests) {
-        if job::run(&launch, &signals, &mut events, &mut buffer).is_err() {
-            break;
-        }
-    }
+    // Either call fails only when runner has disconnected, which is the normal way to stop.
+    while let Ok(job) = wire::Job::read(&mut requests)
+        && job::run(&job, &child_signals, &mut events, &mut buffer).is_ok()
+    {}
     Ok(())
 }

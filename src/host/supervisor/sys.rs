@@ -1,5 +1,5 @@
-//! The system calls that the standard library lacks. This program is built without Cargo, so it
-//! declares them itself. The constants are those of 64-bit Linux on x86, Arm, POWER and RISC-V.
+//! The system calls that the standard library lacks. The supervisor is built without Cargo, and so without the `libc`
+//! crate, which is why they are declared here. The constants are those of 64-bit Linux on x86, Arm, POWER and RISC-V.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_short, c_ulong, c_void};
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use super::wire::Process;
+use super::wire::{JobSummary, Program};
 
 pub const SIGKILL: c_int = 9;
 pub const SIGTERM: c_int = 15;
@@ -29,9 +29,10 @@ const POLLIN: c_short = 1;
 
 type SignalSet = [u64; 16];
 
-/// The limits on open files as they were inherited, which programs get back.
+/// The soft and hard limits on open files that the supervisor inherited. They are restored for each program it starts.
 static FILE_LIMITS: OnceLock<[c_ulong; 2]> = OnceLock::new();
 
+/// `struct pollfd`.
 #[repr(C)]
 pub struct PollFd {
     fd: c_int,
@@ -80,7 +81,7 @@ fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Leaves the terminal's session, adopts orphans, and returns a file that is readable after SIGCHLD.
+/// Leaves the terminal's session and becomes a subreaper. Returns a file that becomes readable on SIGCHLD.
 pub fn become_supervisor() -> io::Result<File> {
     let set = |signals: &[c_int]| -> SignalSet {
         std::array::from_fn(|word| signals.iter().filter(|_| word == 0).map(|number| 1 << (number - 1)).sum())
@@ -91,12 +92,13 @@ pub fn become_supervisor() -> io::Result<File> {
         prctl(PR_SET_NAME, c"supervisor".as_ptr());
         checked(prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong))?;
         signal(SIGCHLD, 0);
-        // Each copy takes several pipes.
+        // Raise the soft limit on open files to the hard limit, since each copy needs several pipes.
         let mut limits = [0; 2];
         if getrlimit(RLIMIT_NOFILE, &raw mut limits) == 0 {
             setrlimit(RLIMIT_NOFILE, &[FILE_LIMITS.get_or_init(|| limits)[1]; 2]);
         }
-        // A scheduler signals every process of a job. Runner decides what follows, by closing the pipe.
+        // A scheduler such as Slurm signals every process of a job. Block those signals, so that runner decides when
+        // the supervisor stops, by closing its input.
         checked(sigprocmask(SIG_SETMASK, &set(&[SIGCHLD, SIGHUP, SIGINT, SIGTERM]), std::ptr::null_mut()))?;
         Ok(File::from_raw_fd(checked(signalfd(-1, &set(&[SIGCHLD]), CLOEXEC_NONBLOCK))?))
     }
@@ -112,6 +114,7 @@ impl PollFd {
     }
 }
 
+/// Calls `poll`. A timeout longer than a minute is cut to a minute.
 pub fn wait_for(fds: &mut [PollFd], timeout: Option<Duration>) {
     let milliseconds = timeout.map_or(-1, |left| left.as_micros().div_ceil(1_000).min(60_000) as c_int);
     // SAFETY: the pointer and the count describe one slice.
@@ -124,6 +127,7 @@ pub enum Reaped {
     NoChildren,
 }
 
+/// Reaps one child that has exited, without blocking.
 pub fn reap() -> Reaped {
     let (mut status, mut usage) = (0, Usage::default());
     // SAFETY: both pointers are to live values of the right types.
@@ -135,27 +139,31 @@ pub fn reap() -> Reaped {
 }
 
 impl Usage {
-    /// User time, system time, and peak resident bytes.
-    pub fn totals(&self) -> (Duration, Duration, u64) {
+    /// Adds one process's CPU times and peak memory to a job's totals.
+    pub fn add_to(&self, summary: &mut JobSummary) {
         let duration = |[seconds, micros]: [c_long; 2]| Duration::new(seconds as u64, micros as u32 * 1_000);
-        (duration(self.user), duration(self.system), self.max_rss_kib as u64 * 1_024)
+        summary.user += duration(self.user);
+        summary.system += duration(self.system);
+        summary.max_rss = summary.max_rss.max(self.max_rss_kib as u64 * 1_024);
     }
 }
 
-/// Starts a process on the given standard streams, and tells when.
-/// With a `gate`, it first waits for a byte there.
-pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReader>) -> io::Result<(c_int, Instant)> {
-    let text = |bytes: &Vec<u8>| CString::new(bytes.clone()).map_err(io::Error::other);
-    let (program, cwd) = (text(&process.program)?, text(&process.cwd)?);
-    let args = process.args.iter().map(text).collect::<io::Result<Vec<_>>>()?;
-    let declared = process.env.iter().map(text).collect::<io::Result<Vec<_>>>()?;
+/// Starts a program with the given standard streams, and returns its process ID and start time. If there is a
+/// `barrier`, the child reads one byte from it before it executes the program.
+pub fn spawn(program: &Program, streams: [RawFd; 3], barrier: Option<&io::PipeReader>) -> io::Result<(c_int, Instant)> {
+    let name = CString::new(program.args.first().map_or("", String::as_str))?;
+    let cwd = CString::new(program.cwd.as_os_str().as_encoded_bytes())?;
+    let args = program.args.iter().map(|arg| CString::new(arg.as_str())).collect::<Result<Vec<_>, _>>()?;
+    let variables = program.env.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
+    let overrides = variables.collect::<Result<Vec<_>, _>>()?;
     let args: Vec<_> = args.iter().map(|arg| arg.as_ptr()).chain([std::ptr::null()]).collect();
-    let mut mask = vec![0_u64; process.cpus.iter().max().map_or(0, |last| *last as usize / 64 + 1)];
-    process.cpus.iter().for_each(|cpu| mask[*cpu as usize / 64] |= 1 << (cpu % 64));
+    let mut mask = vec![0_u64; program.cpus.iter().max().map_or(0, |last| last / 64 + 1)];
+    program.cpus.iter().for_each(|cpu| mask[cpu / 64] |= 1 << (cpu % 64));
     // SAFETY: this program has one thread, which waits for as long as a child shares its memory.
     unsafe {
-        // Ahead of the clock, since a deeper folder takes longer to enter.
-        let has_entered = chdir(cwd.as_ptr()) == 0;
+        // Change folder before the clock starts, since a deeper folder takes longer to enter. If that fails, the child
+        // tries again, so that it can report the error.
+        let has_changed_folder = chdir(cwd.as_ptr()) == 0;
         let mut child = || {
             setpgid(0, 0);
             prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong);
@@ -168,48 +176,50 @@ pub fn spawn(process: &Process, streams: [RawFd; 3], gate: Option<&io::PipeReade
                 setrlimit(RLIMIT_NOFILE, limits);
             }
             let (step, path) = if !mask.is_empty() && sched_setaffinity(0, mask.len() * 8, mask.as_ptr()) < 0 {
-                ("pin", &program)
-            } else if !has_entered && chdir(cwd.as_ptr()) < 0 {
+                ("pin", &name)
+            } else if !has_changed_folder && chdir(cwd.as_ptr()) < 0 {
                 ("enter", &cwd)
             } else {
-                gate.into_iter().for_each(|mut gate| drop(gate.read(&mut [0])));
-                execvp(program.as_ptr(), args.as_ptr());
-                ("start", &program)
+                barrier.into_iter().for_each(|mut barrier| drop(barrier.read(&mut [0])));
+                execvp(name.as_ptr(), args.as_ptr());
+                ("start", &name)
             };
             eprintln!("can't {step} {}: {}", path.to_string_lossy(), io::Error::last_os_error());
         };
         // `execvp` takes both the environment and the PATH to search from `environ`.
-        let (inherited, combined) = (environ, environment(&declared));
+        let (inherited, combined) = (environ, environment(&overrides));
         environ = combined.as_ptr();
         let started = Instant::now();
-        // Sharing memory until the `exec` spares copying it, but a child that waits needs its own.
-        let pid = in_child(&mut child, if gate.is_some() { 0 } else { CLONE_VM_VFORK });
+        // Sharing memory until the `exec`, as `vfork` does, avoids copying it. But it suspends the parent, so a child
+        // that waits at the barrier needs its own copy.
+        let pid = run_in_child(&mut child, if barrier.is_some() { 0 } else { CLONE_VM_VFORK });
         environ = inherited;
         Ok((pid?, started))
     }
 }
 
-/// The inherited variables that aren't declared anew, the declared ones, and a null.
-unsafe fn environment(declared: &[CString]) -> Vec<*const c_char> {
+/// Builds a null-terminated `environ` list from the inherited variables and `overrides`, which replace those with the
+/// same name.
+unsafe fn environment(overrides: &[CString]) -> Vec<*const c_char> {
     fn name(entry: &CStr) -> Option<&[u8]> {
         entry.to_bytes().split(|byte| *byte == b'=').next()
     }
     // SAFETY: `environ` is a list of strings that ends in a null.
     unsafe {
         let inherited = (0..).map(|index| *environ.add(index)).take_while(|entry| !entry.is_null());
-        let kept = inherited.filter(|entry| declared.iter().all(|new| name(new) != name(CStr::from_ptr(*entry))));
-        kept.chain(declared.iter().map(|entry| entry.as_ptr())).chain([std::ptr::null()]).collect()
+        let kept = inherited.filter(|entry| overrides.iter().all(|new| name(new) != name(CStr::from_ptr(*entry))));
+        kept.chain(overrides.iter().map(|entry| entry.as_ptr())).chain([std::ptr::null()]).collect()
     }
 }
 
 /// Runs `work` in a new process, which exits with 127 if it returns.
-unsafe fn in_child(mut work: &mut dyn FnMut(), flags: c_int) -> io::Result<c_int> {
-    extern "C" fn enter(work: *mut c_void) -> c_int {
-        // SAFETY: it is the pointer passed below.
+unsafe fn run_in_child(mut work: &mut dyn FnMut(), flags: c_int) -> io::Result<c_int> {
+    extern "C" fn child_main(work: *mut c_void) -> c_int {
+        // SAFETY: `work` is the pointer that is passed to `clone` below.
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
         _exit(127)
     }
     let mut stack = Box::<[u128]>::new_uninit_slice(7_000);
     // SAFETY: the child has the stack to itself, in a copy of this memory or while this process waits.
-    checked(unsafe { clone(enter, stack.as_mut_ptr_range().end.cast(), flags | SIGCHLD, (&raw mut work).cast()) })
+    checked(unsafe { clone(child_main, stack.as_mut_ptr_range().end.cast(), flags | SIGCHLD, (&raw mut work).cast()) })
 }

@@ -1,74 +1,83 @@
-//! What runner and its supervisor say to each other. Both are built from this file, so the
-//! encoding needs no version. Closing the supervisor's input ends it and all that it started.
+//! The messages between runner and the supervisor, and their binary encoding. Both programs are built from this file,
+//! so the encoding needs no version. Closing the supervisor's input stops it and everything that it started.
 
 #![allow(dead_code, reason = "the supervisor uses only one direction")]
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
-/// Start these processes together.
-#[derive(Debug, Clone, Default)]
-pub struct Launch {
-    pub copies: Vec<Process>,
-    /// Zero for none.
-    pub timeout: Duration,
+/// Processes that start together and are timed together.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub copies: Vec<Program>,
+    /// A timeout of zero means the same as none.
+    pub timeout: Option<Duration>,
     /// How long processes get between SIGTERM and SIGKILL.
     pub grace: Duration,
-    /// If not empty, the clock starts once every copy has printed this line.
-    pub ready: Vec<u8>,
-    /// Whether processes that are left behind live on until the supervisor ends.
+    /// A line that each copy prints when it has finished setting up. Once all have, the clock starts and each copy is
+    /// sent a line on its standard input. An empty line means the same as none.
+    pub ready: Option<String>,
+    /// Whether background processes that the copies leave behind keep running until the supervisor stops.
     pub linger: bool,
 }
 
+/// One process to start.
 #[derive(Debug, Clone, Default)]
-pub struct Process {
-    pub program: Vec<u8>,
-    /// With the name that the program sees first.
-    pub args: Vec<Vec<u8>>,
-    /// `NAME=value`, on top of runner's own.
-    pub env: Vec<Vec<u8>>,
-    pub cwd: Vec<u8>,
-    /// Empty for any.
-    pub cpus: Vec<u64>,
+pub struct Program {
+    /// The program's name, followed by its arguments.
+    pub args: Vec<String>,
+    /// Variables to set in addition to runner's own environment.
+    pub env: Vec<(String, String)>,
+    pub cwd: PathBuf,
+    /// The CPUs to pin the process to. If there are none, it isn't pinned.
+    pub cpus: Vec<usize>,
 }
 
+/// A message from the supervisor to runner.
 #[derive(Debug)]
-pub enum Event {
+pub enum SupervisorEvent {
     Output { copy: usize, is_stderr: bool, bytes: Vec<u8> },
-    Done(Report),
+    Done(JobSummary),
 }
 
+/// How a job ended, and the resources that it used.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
-pub struct Report {
+pub struct JobSummary {
     pub ending: Ending,
     pub wall: Duration,
     pub user: Duration,
     pub system: Duration,
-    /// Of the largest process, in bytes.
+    /// The peak resident memory of the largest process, in bytes.
     pub max_rss: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
+// RENAME JobEnding
 pub enum Ending {
     #[default]
     Success,
-    /// Every copy succeeded, but processes that they started went on.
+    /// Every copy succeeded, but processes that they started were still running.
     LeftChildren,
     TimedOut,
-    /// With the status as `wait` gives it.
+    /// A copy failed. `status` is in the form that `wait` returns.
     Failed {
         copy: usize,
         status: i32,
     },
+    /// A copy exited before the copies were told to start.
     NeverReady {
         copy: usize,
     },
-    /// The supervisor couldn't make a pipe or a process.
+    /// The supervisor couldn't create a pipe or a process.
     NotStarted {
         errno: i32,
     },
 }
 
+/// Builds a message from native-endian 64-bit numbers. Byte strings and lists start with their length.
 #[derive(Default)]
 struct Encoder(Vec<u8>);
 
@@ -82,9 +91,9 @@ impl Encoder {
         self.0.extend(bytes);
     }
 
-    fn list(&mut self, items: &[Vec<u8>]) {
+    fn list<T>(&mut self, items: &[T], mut item: impl FnMut(&mut Self, &T)) {
         self.numbers(&[items.len() as u64]);
-        items.iter().for_each(|item| self.bytes(item));
+        items.iter().for_each(|value| item(self, value));
     }
 }
 
@@ -97,7 +106,7 @@ fn duration(input: &mut impl Read) -> io::Result<Duration> {
     number(input).map(Duration::from_nanos)
 }
 
-fn nanos(duration: Duration) -> u64 {
+fn to_nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
@@ -106,49 +115,51 @@ fn bytes(input: &mut impl Read) -> io::Result<Vec<u8>> {
     input.read_exact(&mut bytes).map(|()| bytes)
 }
 
+fn text(input: &mut impl Read) -> io::Result<String> {
+    String::from_utf8(bytes(input)?).map_err(io::Error::other)
+}
+
 fn list<R: Read, T>(input: &mut R, item: impl Fn(&mut R) -> io::Result<T>) -> io::Result<Vec<T>> {
     (0..number(input)?).map(|_| item(input)).collect()
 }
 
-impl Launch {
-    pub fn write(&self, output: &mut impl Write) -> io::Result<()> {
+impl Job {
+    pub(crate) fn write(&self, output: &mut impl Write) -> io::Result<()> {
         let mut message = Encoder::default();
-        message.numbers(&[self.copies.len() as u64]);
-        for process in &self.copies {
-            message.bytes(&process.program);
-            message.list(&process.args);
-            message.list(&process.env);
-            message.bytes(&process.cwd);
-            message.numbers(&[process.cpus.len() as u64]);
-            message.numbers(&process.cpus);
-        }
-        message.numbers(&[nanos(self.timeout), nanos(self.grace)]);
-        message.bytes(&self.ready);
-        message.numbers(&[self.linger.into()]);
+        message.list(&self.copies, |message, program| {
+            message.list(&program.args, |message, arg| message.bytes(arg.as_bytes()));
+            message.list(&program.env, |message, (name, value)| {
+                message.bytes(name.as_bytes());
+                message.bytes(value.as_bytes());
+            });
+            message.bytes(program.cwd.as_os_str().as_encoded_bytes());
+            message.list(&program.cpus, |message, cpu| message.numbers(&[*cpu as u64]));
+        });
+        message.numbers(&[to_nanos(self.timeout.unwrap_or_default()), to_nanos(self.grace), self.linger.into()]);
+        message.bytes(self.ready.as_deref().unwrap_or_default().as_bytes());
         output.write_all(&message.0)
     }
 
-    pub fn read<R: Read>(input: &mut R) -> io::Result<Self> {
-        let process = |input: &mut R| {
-            Ok(Process {
-                program: bytes(input)?,
-                args: list(input, bytes)?,
-                env: list(input, bytes)?,
-                cwd: bytes(input)?,
-                cpus: list(input, number)?,
+    pub(super) fn read<R: Read>(input: &mut R) -> io::Result<Self> {
+        let program = |input: &mut R| {
+            Ok(Program {
+                args: list(input, text)?,
+                env: list(input, |input| Ok((text(input)?, text(input)?)))?,
+                cwd: OsString::from_vec(bytes(input)?).into(),
+                cpus: list(input, |input| Ok(number(input)? as usize))?,
             })
         };
         Ok(Self {
-            copies: list(input, process)?,
-            timeout: duration(input)?,
+            copies: list(input, program)?,
+            timeout: Some(duration(input)?).filter(|timeout| !timeout.is_zero()),
             grace: duration(input)?,
-            ready: bytes(input)?,
             linger: number(input)? != 0,
+            ready: Some(text(input)?).filter(|line| !line.is_empty()),
         })
     }
 }
 
-impl Event {
+impl SupervisorEvent {
     pub fn write(&self, output: &mut impl Write) -> io::Result<()> {
         let mut message = Encoder::default();
         match self {
@@ -156,8 +167,8 @@ impl Event {
                 message.numbers(&[0, *copy as u64, (*is_stderr).into()]);
                 message.bytes(bytes);
             }
-            Self::Done(report) => {
-                message.numbers(&match report.ending {
+            Self::Done(summary) => {
+                message.numbers(&match summary.ending {
                     Ending::Success => [1, 0, 0],
                     Ending::LeftChildren => [2, 0, 0],
                     Ending::TimedOut => [3, 0, 0],
@@ -165,7 +176,12 @@ impl Event {
                     Ending::NeverReady { copy } => [5, copy as u64, 0],
                     Ending::NotStarted { errno } => [6, 0, errno as u64],
                 });
-                message.numbers(&[nanos(report.wall), nanos(report.user), nanos(report.system), report.max_rss]);
+                message.numbers(&[
+                    to_nanos(summary.wall),
+                    to_nanos(summary.user),
+                    to_nanos(summary.system),
+                    summary.max_rss,
+                ]);
             }
         }
         output.write_all(&message.0)
@@ -182,12 +198,7 @@ impl Event {
             5 => Ending::NeverReady { copy },
             _ => Ending::NotStarted { errno: detail },
         };
-        Ok(Self::Done(Report {
-            ending,
-            wall: duration(input)?,
-            user: duration(input)?,
-            system: duration(input)?,
-            max_rss: number(input)?,
-        }))
+        let (wall, user, system) = (duration(input)?, duration(input)?, duration(input)?);
+        Ok(Self::Done(JobSummary { ending, wall, user, system, max_rss: number(input)? }))
     }
 }
