@@ -1,24 +1,30 @@
-//! A git revision's files, in a scratch folder.
+//! Exports the files of a git revision into a temporary folder.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tempfile::TempDir;
 
-use crate::host::{disk, git};
-use crate::model::{Error, Result};
+use crate::host::{allowlist, disk, git};
+use crate::model::{Error, Key, Result};
 
-pub struct Export {
-    /// The top of the working tree, and its counterpart.
+/// The files of a git revision. Dropping it deletes them.
+pub struct RevisionExport {
+    /// The top folder of the working tree.
     pub root: PathBuf,
+    /// The top folder of the exported files.
     pub tree: PathBuf,
     pub commit: String,
     _folder: TempDir,
 }
 
-impl Export {
-    /// Of the repository that holds `file`. `scratch` is outside it, so that build tools don't find the working tree above them.
+impl RevisionExport {
+    /// Exports a revision of the repository that holds `file` into a new folder under `scratch`.
+    ///
+    /// `scratch` should be outside the repository. Otherwise a build tool that searches parent folders would find the
+    /// working tree.
     pub fn new(file: &Path, revision: &str, scratch: &Path) -> Result<Self> {
         let root = git::repository(file).ok_or_else(|| {
             Error::input(format!("{} is not in a git repository", file.display()))
@@ -36,8 +42,11 @@ impl Export {
         Ok(Self { root: root.into(), tree, commit, _folder: folder })
     }
 
-    /// Gives it a file of the working tree: a copy, so that it can't write there, and an old one, so that `make` doesn't trust it.
-    pub fn lend(&self, file: &Path) -> Result<()> {
+    /// Copies a file of the working tree, given relative to its top, into the export.
+    ///
+    /// A link would let the revision's commands write to the working tree. The copy gets the oldest possible
+    /// modification time, so that `make` doesn't take it to be up to date.
+    pub fn copy_from_working_tree(&self, file: &Path) -> Result<()> {
         let to = self.tree.join(file);
         to.parent().map(disk::create_folder).transpose()?;
         drop(fs::remove_file(&to));
@@ -45,4 +54,16 @@ impl Export {
             .and_then(|_| File::open(&to)?.set_modified(SystemTime::UNIX_EPOCH))
             .map_err(|error| Error::unwritable(&to, error))
     }
+
+    /// Whether a file's content differs between the working tree and the export. A file that can't be read, or that is
+    /// outside the read allowlist, counts as absent.
+    pub fn differs(&self, file: &Path) -> bool {
+        let hash = |path: PathBuf| allowlist::admits(&path).then(|| File::open(path).and_then(Key::of_reader).ok())?;
+        hash(self.root.join(file)) != hash(self.tree.join(file))
+    }
+}
+
+/// Those of `paths` that are inside `folder`, relative to it.
+pub fn paths_within<'a>(folder: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
+    paths.into_iter().filter_map(|path| Some(disk::tidy(path).strip_prefix(folder).ok()?.to_owned())).collect()
 }

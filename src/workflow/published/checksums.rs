@@ -1,4 +1,4 @@
-//! `checksums.b3`, which `b3sum --check` reads too.
+//! Writes and verifies `checksums.b3`, the list of a published folder's hashes. `b3sum --check` reads it too.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,20 +10,22 @@ use crate::host::disk;
 use crate::model::{Error, Result, limits};
 
 pub const FILE_NAME: &str = "checksums.b3";
-/// What git and file managers leave in a folder.
-const LITTER: [&str; 3] = [".git", ".DS_Store", "Thumbs.db"];
+/// The files that git and file managers add to a folder. They don't need to be listed.
+const IGNORED_NAMES: [&str; 3] = [".git", ".DS_Store", "Thumbs.db"];
 
-pub fn digest(path: &Path) -> Result<String> {
+/// A file's BLAKE3 hash, in hexadecimal.
+pub fn hash_file(path: &Path) -> Result<String> {
     let hash = File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
     hash.map(|hash| hash.to_string()).map_err(|error| Error::unreadable(path, error))
 }
 
-fn refusal(path: &Path, what: &str) -> Error {
+fn damage_error(path: &Path, what: &str) -> Error {
     Error::input(format!("{} {what}", path.display()))
         .help("the published folder is damaged or was edited: get a fresh copy, or publish the run again")
 }
 
-/// Relative to `folder`. A link could lead anywhere, so it is refused.
+/// The files that the checksums cover, sorted and relative to `folder`. A symbolic link is an error, since it could
+/// lead anywhere.
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(inner) = pending.pop() {
@@ -31,10 +33,10 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         for entry in folder.join(&inner).read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             match entry.file_type().map_err(unreadable)? {
-                _ if inner.as_os_str().is_empty() && LITTER.iter().any(|name| entry.file_name() == *name) => {}
+                _ if inner.as_os_str().is_empty() && IGNORED_NAMES.iter().any(|name| entry.file_name() == *name) => {}
                 kind if kind.is_dir() => pending.push(inner.join(entry.file_name())),
                 kind if kind.is_file() => files.push(inner.join(entry.file_name())),
-                _ => return Err(refusal(&entry.path(), "is a link or a device, and not a plain file")),
+                _ => return Err(damage_error(&entry.path(), "is a link or a device, and not a plain file")),
             }
         }
     }
@@ -44,33 +46,32 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn write(folder: &Path) -> Result<()> {
-    let line = |file: &PathBuf| Ok(format!("{}  {}\n", digest(&folder.join(file))?, file.display()));
-    disk::write_atomically(
-        &folder.join(FILE_NAME),
-        files_in(folder)?.iter().map(line).collect::<Result<String>>()?.as_bytes(),
-    )
+    let line = |file: &PathBuf| Ok(format!("{}  {}\n", hash_file(&folder.join(file))?, file.display()));
+    let text = files_in(folder)?.iter().map(line).collect::<Result<String>>()?;
+    disk::write_atomically(&folder.join(FILE_NAME), text.as_bytes())
 }
 
+/// Fails if a file has been changed, added or removed since the checksums were written.
 pub fn verify(folder: &Path) -> Result<()> {
     let (present, list) = (files_in(folder)?, folder.join(FILE_NAME));
     if !list.exists() {
-        return Err(refusal(&list, "is missing"));
+        return Err(damage_error(&list, "is missing"));
     }
     let text = read_text(&list, limits::RECORDING_BYTES)?;
     let mut listed = BTreeMap::new();
-    for (index, line) in text.lines().enumerate() {
+    for (line, number) in text.lines().zip(1_usize..) {
         let entry = line.split_once("  ").filter(|(hash, file)| hash.len() == 64 && stays_inside(Path::new(file)));
         let (hash, file) =
-            entry.ok_or_else(|| refusal(&list, &format!("names no file inside its folder on line {}", index + 1)))?;
+            entry.ok_or_else(|| damage_error(&list, &format!("names no file inside its folder on line {number}")))?;
         listed.insert(Path::new(file), hash);
     }
     for file in &present {
         match listed.remove(file.as_path()) {
-            Some(hash) if hash == digest(&folder.join(file))? => {}
-            Some(_) => return Err(refusal(&folder.join(file), &format!("doesn't match its line in {FILE_NAME}"))),
-            None if LITTER.iter().any(|name| file.ends_with(name)) => {}
-            None => return Err(refusal(&folder.join(file), &format!("isn't listed in {FILE_NAME}"))),
+            Some(hash) if hash == hash_file(&folder.join(file))? => {}
+            Some(_) => return Err(damage_error(&folder.join(file), &format!("doesn't match its line in {FILE_NAME}"))),
+            None if IGNORED_NAMES.iter().any(|name| file.ends_with(name)) => {}
+            None => return Err(damage_error(&folder.join(file), &format!("isn't listed in {FILE_NAME}"))),
         }
     }
-    listed.keys().next().map_or(Ok(()), |file| Err(refusal(&folder.join(file), "is missing")))
+    listed.keys().next().map_or(Ok(()), |file| Err(damage_error(&folder.join(file), "is missing")))
 }

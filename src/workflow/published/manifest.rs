@@ -1,4 +1,4 @@
-//! `published.json`.
+//! Defines and reads `published.json`, the manifest of a published folder.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -11,57 +11,65 @@ use crate::host::disk;
 use crate::model::{Error, GitState, Machine, Result, limits};
 
 pub const FILE_NAME: &str = "published.json";
+/// The version of the published folder's format.
 pub const FORMAT: u32 = 1;
 
 /// What a published folder holds, and where it came from.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
+    /// The version of the published folder's format.
     pub format: u32,
     /// The experiment file's path in its project. The resolved experiment has that path under `files/`.
     pub experiment: String,
-    /// For settings that were written in another folder than the experiment's: the way there, by JSON pointer.
+    /// The folders of the settings that came from a file in another folder than the experiment's. A key is a setting's
+    /// JSON pointer, and its value is that folder, relative to the experiment's.
     pub folders: BTreeMap<String, String>,
-    pub files: Vec<Entry>,
-    /// Each machine that measured.
+    pub files: Vec<ManifestFile>,
+    /// The machines on which the samples were taken.
     pub machines: Vec<Machine>,
-    /// Versions of compilers, drivers and libraries.
+    /// The versions of compilers, drivers and libraries.
     pub tools: BTreeMap<String, String>,
     pub git: Option<GitState>,
 }
 
 /// A file that the experiment names.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Entry {
-    /// Relative to the project, unless it lies `outside`.
+#[schemars(rename = "Entry")]
+pub struct ManifestFile {
+    /// The path, which is relative to the project unless `kept` is `outside`.
     pub path: String,
     pub kept: Kept,
     pub bytes: u64,
-    /// Of the original.
+    /// The BLAKE3 hash of the original file, before any placeholders were put in.
     pub blake3: String,
     pub executable: bool,
-    /// Whether git held it.
+    /// Whether git tracked the file.
     pub tracked: bool,
 }
 
+/// How a file is kept in the published folder.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Kept")]
+// RENAME FileStorage
 pub enum Kept {
-    /// Under `files/`.
+    /// An exact copy is under `files/`.
     Copy,
-    /// Under `files/`, with marks in place of the project's folder, the home folder and the user's name.
+    /// A copy is under `files/`, with placeholders for the project's folder, the home folder and the user's name.
     Marked,
-    /// Only by its hash. Reproducing needs the file.
+    /// Only its hash is recorded. Whoever reproduces the run needs a copy of the file.
     Hash,
-    /// Only by its hash, since it is no part of the project.
+    /// Only its hash is recorded, because the file is outside the project.
     Outside,
 }
 
-/// Comes ahead of the checksums, which a later format may keep in another way.
+/// Fails if a folder has a newer format than this version of runner reads.
+///
+/// Call this before verifying the checksums, since a later format may store them differently. It ignores a manifest
+/// that can't be read, which that verification then reports.
 pub fn check_version(folder: &Path) -> Result<()> {
     let path = folder.join(FILE_NAME);
-    let text = Some(&path)
-        .filter(|path| path.is_file() && !path.is_symlink())
-        .and_then(|path| read_text(path, limits::RECORDING_BYTES).ok());
+    let text = (path.is_file() && !path.is_symlink()).then(|| read_text(&path, limits::RECORDING_BYTES).ok()).flatten();
     match text.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok()?["format"].as_u64()) {
         Some(version) if version > FORMAT.into() => {
             Err(Error::newer(&path, "publication", version.try_into().unwrap_or(u32::MAX), FORMAT))
@@ -70,36 +78,30 @@ pub fn check_version(folder: &Path) -> Result<()> {
     }
 }
 
-/// Whether a path stays within whatever folder it starts from.
+/// Whether a path is relative, stays inside the folder that it starts from, and doesn't enter `.git`.
 pub fn stays_inside(path: &Path) -> bool {
     path.file_name().is_some()
         && path.components().all(|component| matches!(component, Component::Normal(name) if name != ".git"))
 }
 
 impl Manifest {
+    /// Reads a folder's manifest. It fails if a path in it would make unpacking write outside its own folder.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let manifest: Self = serde_json::from_str(&read_text(&path, limits::RECORDING_BYTES)?)
             .map_err(|error| Error::unreadable(&path, error))?;
-        let own = manifest
-            .files
-            .iter()
-            .filter(|entry| entry.kept != Kept::Outside)
-            .map(|entry| &entry.path)
-            .chain([&manifest.experiment]);
-        let mut escaping = own
-            .filter(|path| !stays_inside(Path::new(path)))
-            .chain(manifest.folders.values().filter(|way| !manifest.leads_inside(way)));
-        match escaping.next() {
-            Some(escape) => {
-                Err(Error::input(format!("{} names `{escape}`, which lies outside its folder", path.display())))
+        let files = manifest.files.iter().filter(|entry| entry.kept != Kept::Outside).map(|entry| &entry.path);
+        let escaping_file = files.chain([&manifest.experiment]).find(|file| !stays_inside(Path::new(file)));
+        match escaping_file.or(manifest.folders.values().find(|folder| !manifest.is_in_project(folder))) {
+            Some(name) => {
+                Err(Error::input(format!("{} names `{name}`, which lies outside its folder", path.display())))
             }
-            None => Ok(manifest.clone()),
+            None => Ok(manifest),
         }
     }
 
-    /// Whether a way from the experiment's folder ends within the project.
-    pub fn leads_inside(&self, way: &str) -> bool {
-        stays_inside(&disk::tidy(&Path::new(&self.experiment).with_file_name(way).join("file")))
+    /// Whether a folder, given relative to the experiment's folder, is the project's folder or inside it.
+    pub fn is_in_project(&self, folder: &str) -> bool {
+        stays_inside(&disk::tidy(&Path::new(&self.experiment).with_file_name(folder).join("file")))
     }
 }

@@ -1,37 +1,45 @@
-//! Published results: a small folder that holds all that is needed to read a run and to measure it again.
+//! Writes and reproduces published folders, which hold all that is needed to read a run and to measure it again.
+//!
+//! [`publish()`] writes a folder. It has the experiment and the files that it names, a journal without private details,
+//! a [`Manifest`] that lists the files, and checksums. `PublishedFolder` opens and verifies one. A [`Rerun`] unpacks it
+//! to be measured again, and then compares the new run with the published one, which gives a [`Reproduction`].
 
 mod checksums;
-mod gather;
+mod collect;
 mod manifest;
 mod privacy;
-mod record;
-mod unpack;
-mod verdicts;
-mod write;
+mod public_journal;
+mod publish;
+mod reproduction;
+mod rerun;
 
 use std::path::{Path, PathBuf};
 
-pub use self::checksums::digest;
-pub use self::manifest::{Entry, Kept, Manifest};
+pub use self::checksums::hash_file;
+pub use self::manifest::{Kept, Manifest};
 pub use self::privacy::{HOME_MARK, Identity, PROJECT_MARK, mapped};
-pub use self::unpack::Rerun;
-pub use self::verdicts::{Figure, Reproduction};
-pub use self::write::{default_folder, publish};
+pub use self::publish::{default_folder, publish};
+pub use self::reproduction::{Figure, Reproduction};
+pub use self::rerun::Rerun;
 use crate::model::{Error, Result};
 
-/// Where the experiment and its files lie, as they did in their project.
-const FILES: &str = "files";
+/// The subfolder that holds the experiment and its files, laid out as they were in their project.
+const FILES_FOLDER: &str = "files";
 
-/// A published folder whose checksums hold.
+/// A published folder whose checksums have been verified.
+// RENAME PublishedFolder
 pub struct Published {
     pub folder: PathBuf,
     pub manifest: Manifest,
 }
 
+/// Whether a folder has a manifest or a list of checksums. Neither is verified.
 pub fn is_published(folder: &Path) -> bool {
     [manifest::FILE_NAME, checksums::FILE_NAME].iter().any(|name| folder.join(name).exists())
 }
 
+/// Fails if a folder that is about to be written to is a published one.
+// RENAME ensure_not_published
 pub fn refuse_to_write(folder: &Path) -> Result<()> {
     if !is_published(folder) {
         return Ok(());

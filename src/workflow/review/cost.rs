@@ -1,82 +1,79 @@
-//! What running an experiment would take.
+//! Estimates how many points and samples, and how much time, a run of an experiment would take.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use super::points::{Definition, Side};
+use super::points::{ExperimentVersion, PointDefinition};
 use super::stale::Publication;
 use crate::math::stats;
 use crate::model::Key;
 use crate::results::locate;
 use crate::results::run::Run;
 
+// RENAME CostEstimate
 pub struct Cost {
     pub points: u64,
-    /// The fewest and the most, with warm-ups.
+    /// The minimum and the maximum number of samples, including warm-ups.
     pub samples: (u64, u64),
-    /// With the name of the run that it is judged by.
+    /// The time without builds, and the name of the earlier run on which that estimate is based.
     pub time: Option<(Duration, String)>,
 }
 
 impl Cost {
-    pub(super) fn of(side: &Side, results: Option<&Path>, publications: &[Publication]) -> Self {
-        let experiment = &side.subject.experiment;
-        let listed = side.points.len();
-        let budget = experiment.search.budget().saturating_mul(side.problems);
-        let points = match (experiment.layout.is_search, side.is_listed) {
+    /// The time is based on the experiment's newest run under `results`, or else on its newest publication.
+    pub(super) fn of(version: &ExperimentVersion, results: Option<&Path>, publications: &[Publication]) -> Self {
+        let experiment = &version.loaded.experiment;
+        let listed = version.points.len();
+        let budget = experiment.search.budget().saturating_mul(version.problems);
+        let points = match (experiment.layout.is_search, version.is_listed) {
             (false, _) => listed,
             (true, true) => budget.min(listed),
             (true, false) => budget,
         };
-        let total = |each: &dyn Fn(&Definition) -> f64| {
-            side.points.values().map(each).sum::<f64>() * points as f64 / listed as f64
+        // Which points a search will choose is unknown, so a sum over the listed points is scaled to their number.
+        let total = |of_point: &dyn Fn(&PointDefinition) -> f64| {
+            version.points.values().map(of_point).sum::<f64>() * points as f64 / listed as f64
         };
-        let samples = |count: fn(&Definition) -> u32| {
+        let samples = |count: fn(&PointDefinition) -> u32| {
             total(&|point| f64::from(count(point)) + f64::from(point.case.measure.warmup)).round() as u64
         };
-        let local = results
+        let newest_run = results
             .and_then(|results| locate::newest_run(results, &experiment.document.path, |_| true))
             .and_then(|folder| Run::open(&folder).ok());
-        let timed = |run: &Run| {
-            let paces = paces(run);
-            let usual = stats::median(&stats::sorted(paces.values().map(|(seconds, _)| *seconds)))?;
-            let seconds = total(&|point| {
-                let (measure, known) = (point.case.measure, paces.get(&point.case.id()));
+        let estimate_time = |run: &Run| {
+            let timings = sample_timings(run);
+            let median = stats::median(&stats::sorted(timings.values().map(|(seconds, _)| *seconds)))?;
+            let exploration = total(&|point| {
+                let (measure, known) = (point.case.measure, timings.get(&point.case.id()));
                 let (seconds, count) =
-                    known.copied().unwrap_or((usual, (measure.repeat.time.as_secs_f64() / usual) as u32));
-                let least = if experiment.search.races() { 1 } else { measure.repeat.min };
-                seconds * (f64::from(count.clamp(least, measure.repeat.max)) + f64::from(measure.warmup))
+                    known.copied().unwrap_or((median, (measure.repeat.time.as_secs_f64() / median) as u32));
+                let min_count = if experiment.search.races() { 1 } else { measure.repeat.min };
+                seconds * (f64::from(count.clamp(min_count, measure.repeat.max)) + f64::from(measure.warmup))
             });
-            let finals: f64 = run
-                .points()
-                .iter()
-                .flat_map(|outcome| &outcome.finals)
-                .map(|row| run.samples().elapsed[*row as usize])
-                .sum();
-            let limit =
-                experiment.search.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64() * side.problems as f64);
-            Some((
-                Duration::try_from_secs_f64(seconds.min(limit) + finals).ok()?,
-                run.folder().file_name()?.to_string_lossy().into(),
-            ))
+            let final_rows = run.points().iter().flat_map(|result| &result.finals);
+            let final_stages: f64 = final_rows.map(|row| run.samples().elapsed[*row as usize]).sum();
+            let limit = experiment.search.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64());
+            let seconds = exploration.min(limit * version.problems as f64) + final_stages;
+            Some((Duration::try_from_secs_f64(seconds).ok()?, run.folder().file_name()?.to_string_lossy().into()))
         };
+        let published_runs = publications.iter().rev().map(|publication| &publication.run);
         Self {
             points: points as u64,
             samples: (samples(|point| point.case.measure.repeat.min), samples(|point| point.case.measure.repeat.max)),
-            time: local.iter().chain(publications.iter().rev().map(|publication| &publication.run)).find_map(timed),
+            time: newest_run.iter().chain(published_runs).find_map(estimate_time),
         }
     }
 }
 
-/// By a point's parameters: the seconds of one sample, and how many were taken.
-fn paces(run: &Run) -> HashMap<Key, (f64, u32)> {
-    let measured = run.points().iter().filter(|outcome| !outcome.explore.is_empty());
-    measured
-        .map(|outcome| {
-            let seconds: f64 = outcome.explore.iter().map(|row| run.samples().elapsed[*row as usize]).sum();
-            let id = Key::of(&run.layout().params.iter().zip(&outcome.point).collect::<BTreeMap<_, _>>());
-            (id, (seconds / outcome.explore.len() as f64, outcome.explore.len() as u32))
-        })
-        .collect()
+/// For each point that a run explored, the mean seconds of a sample and the number of samples. The keys are the hashes
+/// that `Case::id` gives.
+fn sample_timings(run: &Run) -> HashMap<Key, (f64, u32)> {
+    let mut timings = HashMap::new();
+    for result in run.points().iter().filter(|result| !result.explore.is_empty()) {
+        let seconds: f64 = result.explore.iter().map(|row| run.samples().elapsed[*row as usize]).sum();
+        let id = Key::of(&run.layout().params.iter().zip(&result.point).collect::<BTreeMap<_, _>>());
+        timings.insert(id, (seconds / result.explore.len() as f64, result.explore.len() as u32));
+    }
+    timings
 }

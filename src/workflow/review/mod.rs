@@ -1,5 +1,11 @@
-//! What a change to an experiment means. Nothing that the files name is started, and nothing
-//! outside the repository is read, so the change may be a stranger's.
+//! Explains what a change to an experiment means, for `plan --against`.
+//!
+//! A [`Review`] loads the experiment from the working tree and from a git revision. It lists the points that differ
+//! ([`PointChange`]), the settings that differ (`SettingChange`) and the published results that no longer describe the
+//! experiment ([`StalePublication`]), and it estimates what a run would cost (`CostEstimate`).
+//!
+//! The change may come from a stranger. So a review starts no program that the files name, and reads nothing outside
+//! the repository.
 
 mod cost;
 mod points;
@@ -7,70 +13,76 @@ mod settings;
 mod stale;
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub use self::cost::Cost;
-use self::points::Side;
+use self::points::ExperimentVersion;
 pub use self::points::{Change, PointChange};
 pub use self::settings::Setting;
-pub use self::stale::Stale;
-use super::compare::Export;
+pub use self::stale::StalePublication;
+use super::compare::{RevisionExport, paths_within};
 use crate::backend::Registry;
 use crate::config::experiment::{Layers, Request};
 use crate::engine::LoadedExperiment;
 use crate::host::allowlist::{self, ReadAllowlist};
 use crate::host::{disk, git};
-use crate::model::{Error, Key, Result};
+use crate::model::{Error, Result};
 
+/// How an experiment in the working tree differs from the same one at a git revision.
 pub struct Review {
-    /// Within the repository.
+    /// The experiment file, relative to the top of the repository.
     pub file: PathBuf,
+    /// The commit that the revision resolved to.
     pub commit: String,
     pub points: Vec<PointChange>,
+    /// The number of points that are the same in both versions.
     pub unchanged: usize,
     pub settings: Vec<Setting>,
     /// The files that the experiment names, and whose content differs.
     pub sources: Vec<PathBuf>,
-    pub stale: Vec<Stale>,
-    /// Of running it as it is now.
+    pub stale: Vec<StalePublication>,
+    /// The cost of running the working tree's version. It is `None` if the file has been deleted.
     pub cost: Option<Cost>,
+    /// What the review could not compare or read.
     pub notes: Vec<String>,
 }
 
 impl Review {
-    /// `condition` is a `--where`.
+    /// Reviews the experiment of `request` against `revision`. `condition` is the expression of `--where`.
     pub fn of(request: &Request, revision: &str, condition: Option<&str>, registry: &Registry) -> Result<Self> {
-        let absolute = std::path::absolute(&request.file).map_err(|error| Error::unreadable(&request.file, error))?;
-        let absolute = absolute
+        // Only the file's folder is resolved, since the file itself may have been deleted.
+        let new_file = std::path::absolute(&request.file).map_err(|error| Error::unreadable(&request.file, error))?;
+        let new_file = new_file
             .parent()
             .and_then(|folder| folder.canonicalize().ok())
-            .map_or(disk::tidy(&absolute), |folder| folder.join(absolute.file_name().unwrap_or_default()));
-        // The site's cache may be wherever the branch says.
-        let export = Export::new(&absolute, revision, &std::env::temp_dir())?;
+            .map_or(disk::tidy(&new_file), |folder| folder.join(new_file.file_name().unwrap_or_default()));
+        // The site's cache isn't used, because the change under review could point it at any folder.
+        let export = RevisionExport::new(&new_file, revision, &std::env::temp_dir())?;
         let (root, tree) = (&export.root, &export.tree);
         git::adopt(tree)?;
         let _allowlist = ReadAllowlist::around([root, tree]);
-        let file = disk::relative(&absolute, root);
+        let file = disk::relative(&new_file, root);
         let (old_file, mut notes) = (tree.join(&file), Vec::new());
 
-        let load = |request: &Request| Side::new(LoadedExperiment::load(request, registry)?, condition);
-        let new = (absolute.symlink_metadata().is_ok() || !old_file.exists()).then(|| load(request)).transpose()?;
-        let inside = |side: &Option<Side>, top: &Path| -> BTreeSet<PathBuf> {
-            let paths = side.iter().flat_map(|side| side.subject.files.paths());
-            paths.filter_map(|path| Some(disk::tidy(path).strip_prefix(top).ok()?.to_owned())).collect()
+        let load = |request: &Request| ExperimentVersion::new(LoadedExperiment::load(request, registry)?, condition);
+        // If the file is in neither version, loading it gives the error.
+        let new = (new_file.symlink_metadata().is_ok() || !old_file.exists()).then(|| load(request)).transpose()?;
+        let named_files = |version: &Option<ExperimentVersion>, top: &Path| -> BTreeSet<PathBuf> {
+            paths_within(top, version.iter().flat_map(|version| version.loaded.files.paths()))
         };
-        let named: Vec<PathBuf> = inside(&new, root).into_iter().collect();
-        let untracked = git::untracked(root, &named, false)?;
-        untracked
-            .iter()
-            .filter(|file| allowlist::admits(&tree.join(file)) && !tree.join(file).exists())
-            .try_for_each(|file| export.lend(file))?;
+        let new_files = named_files(&new, root);
+        // The old version may need untracked files too, and no revision has them.
+        for file in git::untracked(root, &Vec::from_iter(new_files.clone()), false)? {
+            if allowlist::admits(&tree.join(&file)) && !tree.join(&file).exists() {
+                export.copy_from_working_tree(&file)?;
+            }
+        }
 
+        // A profile that the old version doesn't have yet is left out.
         let load_old = || {
             let mut request = Request { file: old_file.clone(), ..request.clone() };
-            let offered = Layers::read(&Request { profiles: Vec::new(), ..request.clone() }, &registry.format())?;
-            request.profiles.retain(|name| offered.has_profile(name));
+            let layers = Layers::read(&Request { profiles: Vec::new(), ..request.clone() }, &registry.format())?;
+            request.profiles.retain(|name| layers.has_profile(name));
             load(&request)
         };
         let old = old_file.exists().then(load_old).transpose().unwrap_or_else(|error| {
@@ -78,46 +90,30 @@ impl Review {
             notes.push(format!("the file doesn't load at `{revision}`, so all of it counts as new: {reason}"));
             None
         });
-        let hash = |path: PathBuf| {
-            Some(path)
-                .filter(|path| allowlist::admits(path))
-                .and_then(|path| File::open(path).and_then(Key::of_reader).ok())
-        };
-        let sources: Vec<PathBuf> = inside(&old, tree)
-            .into_iter()
-            .chain(named)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .filter(|file| old.is_some() && new.is_some() && hash(root.join(file)) != hash(tree.join(file)))
-            .collect();
-        if [&old, &new].into_iter().flatten().any(|side| !side.is_listed) {
+        if [&old, &new].into_iter().flatten().any(|version| !version.is_listed) {
             notes.push("the grid is too large to list, so only one point of each problem is compared".into());
         }
-        let is_a_points = |file: &PathBuf| new.iter().all(|side| !side.grid_files.contains(&root.join(file)));
-        let (points, unchanged) = points::changes(old.as_ref(), new.as_ref(), sources.iter().any(is_a_points));
-        let results = new.as_ref().or(old.as_ref()).map(|side| &side.subject.experiment.document.site.results);
+
+        let mut sources = Vec::from_iter(&named_files(&old, tree) | &new_files);
+        sources.retain(|file| old.is_some() && new.is_some() && export.differs(file));
+        let is_point_source = |file: &PathBuf| new.iter().all(|new| !new.grid_files.contains(&root.join(file)));
+        let (points, unchanged) = points::changes(old.as_ref(), new.as_ref(), sources.iter().any(is_point_source));
+        // Results are always read from the working tree, even if only the old version says where they are.
+        let results = new.as_ref().or(old.as_ref()).map(|version| &version.loaded.experiment.document.site.results);
         let results = results
             .map(|results| results.strip_prefix(tree).map_or(results.clone(), |inner| root.join(inner)))
             .filter(|results| allowlist::admits(results));
         let publications =
-            results.as_deref().map(|results| stale::publications(results, &absolute, &mut notes)).unwrap_or_default();
-        Ok(Self {
-            settings: settings::changes(old.as_ref(), new.as_ref()),
-            stale: publications
-                .iter()
-                .filter_map(|publication| publication.staleness(&absolute, &old_file, root, registry))
-                .collect(),
-            cost: new.as_ref().map(|new| Cost::of(new, results.as_deref(), &publications)),
-            commit: export.commit.clone(),
-            file,
-            points,
-            unchanged,
-            sources,
-            notes,
-        })
+            results.as_deref().map(|results| stale::publications(results, &new_file, &mut notes)).unwrap_or_default();
+        let stale = publications.iter().filter_map(|found| found.staleness(&new_file, &old_file, root, registry));
+        let stale = stale.collect();
+        let settings = settings::changes(old.as_ref(), new.as_ref());
+        let cost = new.as_ref().map(|new| Cost::of(new, results.as_deref(), &publications));
+        Ok(Self { file, commit: export.commit.clone(), points, unchanged, settings, sources, stale, cost, notes })
     }
 
-    pub fn count(&self, is_wanted: fn(&Change) -> bool) -> usize {
-        self.points.iter().filter(|point| is_wanted(&point.change)).count()
+    /// The number of points whose change satisfies a predicate.
+    pub fn count(&self, predicate: fn(&Change) -> bool) -> usize {
+        self.points.iter().filter(|point| predicate(&point.change)).count()
     }
 }

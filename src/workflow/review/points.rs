@@ -1,4 +1,4 @@
-//! The points that a change adds, removes or alters.
+//! Finds the points that a change to an experiment adds, removes or modifies.
 
 use std::path::PathBuf;
 
@@ -9,14 +9,16 @@ use crate::engine::{LoadedExperiment, Plan};
 use crate::host::disk;
 use crate::model::{Bindings, Key, Result};
 
-/// A search's grid is listed up to this size.
-const MOST_LISTED: usize = 200_000;
+/// The largest grid of a search whose points are all compared.
+const MAX_LISTED_POINTS: usize = 200_000;
 
 #[derive(Debug, Clone, PartialEq)]
+// RENAME PointChangeKind
 pub enum Change {
     Added,
     Removed,
-    /// In its `command`, its `source` or its `measuring`.
+    /// Holds the aspects that changed, which are some of `command`, `source` and `measuring`.
+    // RENAME Changed
     Altered(Vec<&'static str>),
 }
 
@@ -25,73 +27,82 @@ pub struct PointChange {
     pub change: Change,
 }
 
-/// The experiment at one revision.
-pub struct Side {
-    pub subject: LoadedExperiment,
-    pub points: IndexMap<Key, Definition>,
+/// The experiment as it is in the working tree, or as it was at the revision.
+pub struct ExperimentVersion {
+    pub loaded: LoadedExperiment,
+    /// The points, by the hash of their parameters.
+    pub points: IndexMap<Key, PointDefinition>,
     pub problems: usize,
-    /// Rows and reference figures.
+    /// The files of rows and of reference figures. They are read with the experiment, and are no point's source.
     pub grid_files: Vec<PathBuf>,
+    /// Whether `points` is the whole grid. Otherwise it holds one example for each problem.
     pub is_listed: bool,
 }
 
-pub struct Definition {
+/// A point, with hashes of the aspects in which it can change.
+pub struct PointDefinition {
     pub case: Case,
+    /// Covers the backend's name, and its settings for this point.
     command: Key,
-    /// All that the backend's recipe covers.
-    content: Key,
+    /// Covers all that the backend's fingerprint does, including the content of the sources.
+    fingerprint: Key,
+    /// Covers the metrics, the checks, the `[measure]` settings and the number of nodes.
     measuring: Key,
 }
 
-impl Side {
-    pub fn new(mut subject: LoadedExperiment, condition: Option<&str>) -> Result<Self> {
-        let (experiment, grid) = (subject.experiment.clone(), subject.grid_where(condition)?);
+impl ExperimentVersion {
+    pub fn new(mut loaded: LoadedExperiment, condition: Option<&str>) -> Result<Self> {
+        let (experiment, grid) = (loaded.experiment.clone(), loaded.grid_where(condition)?);
         let is_listed =
-            !experiment.layout.is_search || (grid.is_cheap_to_count() && grid.list_up_to(MOST_LISTED)?.is_some());
+            !experiment.layout.is_search || (grid.is_cheap_to_count() && grid.list_up_to(MAX_LISTED_POINTS)?.is_some());
         let plan = if is_listed { Plan::whole(&experiment, &grid) } else { Plan::new(&experiment, &grid) }?;
-        let grid_files = subject.files.paths().map(|path| disk::tidy(path)).collect();
+        let grid_files = loaded.files.paths().map(|path| disk::tidy(path)).collect();
         let tree = experiment.document.to_json();
-        let judging = Key::of(&(&tree["metrics"], &tree["checks"], &experiment.layout.watched));
+        let metrics = Key::of(&(&tree["metrics"], &tree["checks"], &experiment.layout.watched));
         let (problems, mut points) = (plan.problems.len(), IndexMap::new());
         for point in plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples) {
             let case = Case::new(&experiment, point)?;
             let mut outline = serde_json::json!(case.outline()?);
             outline.sort_all_objects();
             let command = Key::of(&(&experiment.document.backend, outline));
-            let measuring = Key::of(&(judging, format!("{:?}", case.measure), case.nodes));
-            points.insert(case.id(), Definition { content: subject.recipe(&case)?.content, command, measuring, case });
+            let measuring = Key::of(&(metrics, format!("{:?}", case.measure), case.nodes));
+            let fingerprint = loaded.recipe(&case)?.content;
+            points.insert(case.id(), PointDefinition { case, command, fingerprint, measuring });
         }
-        Ok(Self { subject, points, problems, grid_files, is_listed })
+        Ok(Self { loaded, points, problems, grid_files, is_listed })
     }
 }
 
-/// With how many points are as they were. A search that can't be listed has none added or removed.
-pub fn changes(old: Option<&Side>, new: Option<&Side>, sources_differ: bool) -> (Vec<PointChange>, usize) {
-    let are_listed = [old, new].into_iter().flatten().all(|side| side.is_listed);
-    let (mut changes, mut unchanged) = (Vec::new(), 0);
-    let mut note = |definition: &Definition, change| {
-        let params =
-            definition.case.bindings().into_iter().take(definition.case.experiment.layout.params.len()).collect();
+/// Returns the points that differ between two versions, and the number of those that don't.
+///
+/// If a grid is too large to list, no point is reported as added or removed, since only examples are compared.
+pub fn changes(
+    old: Option<&ExperimentVersion>,
+    new: Option<&ExperimentVersion>,
+    sources_differ: bool,
+) -> (Vec<PointChange>, usize) {
+    let are_listed = [old, new].into_iter().flatten().all(|version| version.is_listed);
+    let (mut changes, mut unchanged, no_points) = (Vec::new(), 0, IndexMap::new());
+    let [old, new] = [old, new].map(|version| version.map_or(&no_points, |version| &version.points));
+    let mut report = |PointDefinition { case, .. }: &PointDefinition, change| {
+        let params = case.bindings().into_iter().take(case.experiment.layout.params.len()).collect();
         changes.extend((are_listed || matches!(change, Change::Altered(_))).then_some(PointChange { params, change }));
     };
-    for (id, now) in new.iter().flat_map(|side| &side.points) {
-        let Some(then) = old.and_then(|side| side.points.get(id)) else {
-            note(now, Change::Added);
+    for (id, after) in new {
+        let Some(before) = old.get(id) else {
+            report(after, Change::Added);
             continue;
         };
-        let (command, measuring) = (now.command != then.command, now.measuring != then.measuring);
-        // A recipe covers the command and the metrics too.
-        let source = now.content != then.content && (sources_differ || !(command || measuring));
+        let (command, measuring) = (after.command != before.command, after.measuring != before.measuring);
+        // The fingerprint covers the command and the metrics too. So a new fingerprint is attributed to the source only
+        // if a source file differs, or if nothing else explains it.
+        let source = after.fingerprint != before.fingerprint && (sources_differ || !(command || measuring));
         let aspects = [(command, "command"), (source, "source"), (measuring, "measuring")];
         match aspects.into_iter().filter(|(differs, _)| *differs).map(|(_, name)| name).collect::<Vec<_>>() {
             aspects if aspects.is_empty() => unchanged += 1,
-            aspects => note(now, Change::Altered(aspects)),
+            aspects => report(after, Change::Altered(aspects)),
         }
     }
-    let gone = old
-        .iter()
-        .flat_map(|side| &side.points)
-        .filter(|(id, _)| new.is_none_or(|side| !side.points.contains_key(*id)));
-    gone.for_each(|(_, then)| note(then, Change::Removed));
+    old.iter().filter(|(id, _)| !new.contains_key(*id)).for_each(|(_, before)| report(before, Change::Removed));
     (changes, unchanged)
 }

@@ -1,59 +1,58 @@
-//! The keys that a change sets to something else, once all layers are applied.
+//! Finds the settings whose values differ between two versions of an experiment, once all layers are applied.
 
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::points::Side;
+use super::points::ExperimentVersion;
 use crate::config::document::inline;
 
+/// A setting with its old and new values as TOML. A value is `None` in a version that doesn't set it.
+// RENAME SettingChange
 pub struct Setting {
-    /// Dotted.
+    /// The dotted key, such as `measure.warmup`.
     pub key: String,
     pub old: Option<String>,
     pub new: Option<String>,
 }
 
 impl Setting {
-    /// Whether it bears on what the results are said to show.
+    /// Whether it changes what the experiment looks for, or what it claims about the results.
+    // RENAME affects_findings
     pub fn is_finding(&self) -> bool {
         ["objective.", "claims.", "reference."].iter().any(|table| self.key.starts_with(table))
     }
 }
 
-pub fn changes(old: Option<&Side>, new: Option<&Side>) -> Vec<Setting> {
-    let tree =
-        |side: Option<&Side>| side.map(|side| side.subject.experiment.document.freeze().tree).unwrap_or_default();
-    between(&tree(old), &tree(new))
+pub fn changes(old: Option<&ExperimentVersion>, new: Option<&ExperimentVersion>) -> Vec<Setting> {
+    let tree = |version: &ExperimentVersion| version.loaded.experiment.document.freeze().tree;
+    diff(&old.map(tree).unwrap_or_default(), &new.map(tree).unwrap_or_default())
 }
 
-pub fn between(old: &Json, new: &Json) -> Vec<Setting> {
+/// The settings that differ between two trees. They are in the new tree's order, and the removed ones come last.
+pub fn diff(old: &Json, new: &Json) -> Vec<Setting> {
     let [old, new] = [old, new].map(|tree| {
         let mut settings = IndexMap::new();
         tree.as_object().into_iter().flatten().for_each(|(key, value)| flatten(key, value, &mut settings));
         settings
     });
     let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
-    keys.filter(|key| old.get(*key) != new.get(*key))
-        .map(|key| Setting {
-            key: key.clone(),
-            old: old.get(key).map(|value| inline(value)),
-            new: new.get(key).map(|value| inline(value)),
-        })
-        .collect()
+    let change = |key: &String| {
+        let [old, new] = [&old, &new].map(|settings| settings.get(key).map(|value| inline(value)));
+        Setting { key: key.clone(), old, new }
+    };
+    keys.filter(|key| old.get(*key) != new.get(*key)).map(change).collect()
 }
 
+/// Adds each setting under `key` to `settings`, by its dotted key.
 fn flatten<'j>(key: &str, value: &'j Json, settings: &mut IndexMap<String, &'j Json>) {
-    // An axis is one setting, however it is written.
-    let is_whole = key.rsplit('.').nth(1) == Some("params") || key.ends_with("objective.baseline");
+    // An axis or a baseline is one setting, even if it is written as a table.
+    let is_one_setting = key.rsplit('.').nth(1) == Some("params") || key.ends_with("objective.baseline");
     match value {
-        Json::Object(entries) if !is_whole => {
+        Json::Object(entries) if !is_one_setting => {
             entries.iter().for_each(|(name, value)| flatten(&format!("{key}.{name}"), value, settings))
         }
         Json::Array(items) if key == "override" => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| flatten(&format!("override[{}]", index + 1), item, settings));
+            items.iter().zip(1..).for_each(|(item, number)| flatten(&format!("override[{number}]"), item, settings))
         }
         _ => drop(settings.insert(key.into(), value)),
     }

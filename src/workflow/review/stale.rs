@@ -1,4 +1,4 @@
-//! Published results that no longer describe their experiment.
+//! Finds an experiment's published folders, and says why they no longer describe it.
 
 use std::path::{Path, PathBuf};
 
@@ -12,46 +12,45 @@ use crate::engine::LoadedExperiment;
 use crate::host::{allowlist, disk};
 use crate::model::Result;
 use crate::results::run::Run;
-use crate::workflow::published::{self, Entry, Identity, Kept, Manifest, Published};
+use crate::workflow::published::{self, Identity, Kept, Manifest, Published};
 
-/// How far below the results folder publications are looked for.
-const DEPTH: usize = 3;
+/// How many levels below the results folder are searched for published folders.
+const MAX_DEPTH: usize = 3;
 
-pub struct Stale {
-    /// Within the repository.
+/// A published folder whose results the experiment may no longer give.
+pub struct StalePublication {
+    /// The folder, relative to the top of the repository.
     pub folder: PathBuf,
     pub reasons: Vec<String>,
-    /// Whether it was stale at the old revision too.
+    /// Whether it was already stale at the old revision.
     pub was_stale: bool,
 }
 
+/// A published folder whose checksums have been verified, with its run.
 pub struct Publication {
     manifest: Manifest,
     pub run: Run,
 }
 
-/// Those of the experiment `file`, the oldest first.
+/// The publications of the experiment `file` under `results`, oldest first. A damaged one is reported in `notes`.
 pub fn publications(results: &Path, file: &Path, notes: &mut Vec<String>) -> Vec<Publication> {
-    // A published path starts at the project, or above it.
-    let within = disk::relative(file, marked_folder(file).unwrap_or(file));
-    let is_of_file = |published: &Path| file.ends_with(published) && published.ends_with(&within);
+    // A manifest gives the experiment's path from the project's folder, or from a folder above it.
+    let in_project = disk::relative(file, marked_folder(file).unwrap_or(file));
+    let is_this_file = |published: &Path| file.ends_with(published) && published.ends_with(&in_project);
+    let open = |folder: &Path| -> Result<Publication> {
+        Ok(Publication { manifest: Published::open(folder)?.manifest, run: Run::open(folder)? })
+    };
     let (mut found, mut pending) = (Vec::new(), vec![(results.to_owned(), 0)]);
     while let Some((folder, depth)) = pending.pop() {
         if !published::is_published(&folder) {
-            let inner = folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            let inner = inner.filter(|entry| {
-                depth < DEPTH && entry.file_name() != "runs" && !entry.file_name().to_string_lossy().starts_with('.')
-            });
-            pending.extend(inner.map(|entry| (entry.path(), depth + 1)));
-        } else if Manifest::read(&folder).is_ok_and(|manifest| is_of_file(Path::new(&manifest.experiment))) {
-            match Published::open(&folder)
-                .and_then(|published| Ok(Publication { run: Run::open(&folder)?, manifest: published.manifest }))
-            {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                let is_skipped = entry.file_name() == "runs" || entry.file_name().to_string_lossy().starts_with('.');
+                if depth < MAX_DEPTH && !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.push((entry.path(), depth + 1));
+                }
+            }
+        } else if Manifest::read(&folder).is_ok_and(|manifest| is_this_file(Path::new(&manifest.experiment))) {
+            match open(&folder) {
                 Ok(publication) => found.push(publication),
                 Err(error) => notes.push(error.to_string()),
             }
@@ -62,121 +61,113 @@ pub fn publications(results: &Path, file: &Path, notes: &mut Vec<String>) -> Vec
 }
 
 impl Publication {
-    pub fn staleness(&self, file: &Path, old_file: &Path, root: &Path, registry: &Registry) -> Option<Stale> {
-        let reasons = |file: &Path| match file.exists() {
-            true => self
-                .reasons(file, registry)
-                .unwrap_or_else(|error| vec![format!("the experiment no longer loads as it was run: {error}")]),
-            false => vec!["the experiment is gone".into()],
+    /// Checks it against the experiment `file`, and returns `None` if it is up to date. `old_file` is that experiment
+    /// at the old revision, and `root` is the top of the repository.
+    pub fn staleness(
+        &self,
+        file: &Path,
+        old_file: &Path,
+        root: &Path,
+        registry: &Registry,
+    ) -> Option<StalePublication> {
+        let reasons_for = |file: &Path| {
+            self.stale_reasons(file, registry)
+                .unwrap_or_else(|error| vec![format!("the experiment no longer loads as it was run: {error}")])
         };
-        let now = Some(reasons(file)).filter(|reasons| !reasons.is_empty())?;
-        Some(Stale {
+        let reasons = if file.exists() { reasons_for(file) } else { vec!["the experiment is gone".into()] };
+        (!reasons.is_empty()).then(|| StalePublication {
             folder: disk::relative(self.run.folder(), root),
-            reasons: now,
-            was_stale: old_file.exists() && !reasons(old_file).is_empty(),
+            reasons,
+            was_stale: old_file.exists() && !reasons_for(old_file).is_empty(),
         })
     }
 
-    fn reasons(&self, file: &Path, registry: &Registry) -> Result<Vec<String>> {
+    /// Loads `file` with the published run's profiles, `--set` flags and host facts, and lists what has changed.
+    fn stale_reasons(&self, file: &Path, registry: &Registry) -> Result<Vec<String>> {
         let (start, layout) = (self.run.start(), self.run.layout());
         let project = file.ancestors().nth(Path::new(&self.manifest.experiment).components().count()).unwrap_or(file);
         let identity = Identity::new(project);
-        let own = self
-            .manifest
-            .files
-            .iter()
-            .filter(|entry| entry.kept != Kept::Outside)
-            .map(|entry| (entry, project.join(&entry.path)));
-        let change =
-            |(entry, path): (&Entry, PathBuf)| match allowlist::admits(&path).then(|| published::digest(&path))? {
-                Ok(hash) => (hash != entry.blake3).then(|| format!("{} has changed", entry.path)),
-                // What git doesn't hold, such as a large input or a built program, may well be absent.
-                Err(_) => entry.tracked.then(|| format!("{} is gone", entry.path)),
-            };
-        let mut reasons: Vec<String> = own.filter_map(change).collect();
+        let mut reasons = Vec::new();
+        for entry in self.manifest.files.iter().filter(|entry| entry.kept != Kept::Outside) {
+            let path = project.join(&entry.path);
+            match allowlist::admits(&path).then(|| published::hash_file(&path)) {
+                Some(Ok(hash)) if hash != entry.blake3 => reasons.push(format!("{} has changed", entry.path)),
+                // It is normal for an untracked file, such as a large input or a built program, to be absent.
+                Some(Err(_)) if entry.tracked => reasons.push(format!("{} is gone", entry.path)),
+                _ => {}
+            }
+        }
 
-        let request = Request {
-            file: file.into(),
-            profiles: start.profiles.clone(),
-            sets: start.sets.iter().map(|set| identity.unmark(set)).collect(),
-        };
-        let mut subject =
-            LoadedExperiment::of(Layers::read(&request, &registry.format())?.pinning(layout.host()), registry)?;
-        let experiment = subject.experiment.clone();
-        // Rows and reference figures are no point's source.
-        subject.files.take_new();
-        let now = published::mapped(&experiment.document.to_json(), &|text| identity.mark(text));
-        let changed = settings::between(&self.what_counts(&start.experiment), &self.what_counts(&now));
+        let sets = start.sets.iter().map(|set| identity.unmark(set)).collect();
+        let request = Request { file: file.into(), profiles: start.profiles.clone(), sets };
+        let layers = Layers::read(&request, &registry.format())?.pinning(layout.host());
+        let mut loaded = LoadedExperiment::of(layers, registry)?;
+        let experiment = loaded.experiment.clone();
+        // The files read so far hold rows and reference figures. They are no point's source, so they are discarded.
+        loaded.files.take_new();
+        let tree = published::mapped(&experiment.document.to_json(), &|text| identity.mark(text));
+        let changed = settings::diff(&self.relevant_settings(&start.experiment), &self.relevant_settings(&tree));
         reasons.extend(changed.iter().map(|setting| format!("`{}` has changed", setting.key)));
 
-        let mut is_kept = |point: &usize| {
-            let outcome = &self.run.points()[*point];
+        let mut is_on_grid = |index: usize| {
+            let result = &self.run.points()[index];
             let value = |name: &String| {
-                layout
-                    .params
-                    .iter()
-                    .position(|known| known == name)
-                    .map(|slot| published::mapped(&outcome.point[slot], &|text| identity.unmark(text)))
+                let slot = layout.params.iter().position(|known| known == name)?;
+                Some(published::mapped(&result.point[slot], &|text| identity.unmark(text)))
             };
             let params: Option<Vec<_>> = experiment.layout.params.iter().map(value).collect();
-            let now = params
+            let point = params
                 .filter(|params| params.len() == layout.params.len())
                 .and_then(|params| experiment.grid.complete(&params).ok());
-            let is_baseline = self.run.problems()[outcome.problem].baseline == Some(*point);
-            now.is_some_and(|point| (is_baseline || experiment.grid.contains(&point)) && subject.check(point).is_ok())
+            let is_baseline = self.run.problems()[result.problem].baseline == Some(index);
+            point.is_some_and(|point| (is_baseline || experiment.grid.contains(&point)) && loaded.check(point).is_ok())
         };
-        let left = (0..self.run.points().len()).filter(|point| !is_kept(point)).count();
-        reasons.extend(
-            (left > 0).then(|| format!("{left} of its {} points are no longer on the grid", self.run.points().len())),
-        );
-        let named = subject
-            .files
-            .take_new()
-            .into_iter()
-            .filter(|input| input.hash.is_some() && Path::new(&input.path).is_relative());
-        let named = named
-            .map(|input| disk::tidy(&file.with_file_name(input.path)))
-            .filter(|path| path != file && !path.ends_with(SITE_FILE));
-        let new = named
-            .map(|path| disk::relative(&path, project))
-            .filter(|path| self.manifest.files.iter().all(|entry| Path::new(&entry.path) != path));
-        reasons.extend(new.map(|path| format!("{} is new", path.display())));
+        let total = self.run.points().len();
+        let off_grid = (0..total).filter(|index| !is_on_grid(*index)).count();
+        reasons.extend((off_grid > 0).then(|| format!("{off_grid} of its {total} points are no longer on the grid")));
+
+        // Checking the points has recorded the files that they need now.
+        for input in loaded.files.take_new() {
+            let path = disk::tidy(&file.with_file_name(&input.path));
+            let is_source = input.hash.is_some() && Path::new(&input.path).is_relative();
+            let in_project = disk::relative(&path, project);
+            let is_listed = self.manifest.files.iter().any(|entry| Path::new(&entry.path) == in_project);
+            if is_source && !is_listed && path != file && !path.ends_with(SITE_FILE) {
+                reasons.push(format!("{} is new", in_project.display()));
+            }
+        }
         Ok(reasons)
     }
 
-    /// The settings that the published figures rest on. More samples or further points leave them true.
-    fn what_counts(&self, tree: &Json) -> Json {
+    /// The settings of an experiment's `tree` on which the published figures depend. Settings that only ask for more
+    /// samples or more points are left out, since the figures stay true when they change.
+    fn relevant_settings(&self, tree: &Json) -> Json {
         let (facts, names): (_, Names) = (Scope::new(&self.run.layout().facts), self.run.names().cloned().collect());
-        let applies = |layer: &&Json| {
+        let applies_to_a_point = |layer: &&Json| {
             let when = layer["when"].as_str().and_then(|text| Expr::parse(text).ok());
             when.is_none_or(|when| {
-                self.run.points().iter().any(|outcome| when.holds(&facts.with(&names, &outcome.point)).unwrap_or(true))
+                self.run.points().iter().any(|result| when.holds(&facts.with(&names, &result.point)).unwrap_or(true))
             })
         };
-        let measured = |layer: &Json| {
+        let point_settings = |layer: &Json| {
             let (warmup, nodes) = (&layer["measure"]["warmup"], &layer["slurm"]["nodes"]);
             json!({ "backend": layer["backend"], "measure": { "warmup": warmup }, "slurm": { "nodes": nodes } })
         };
-        let overrides = tree["override"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(applies)
-            .map(measured)
-            .filter(|layer| *layer != measured(&Json::Null));
-        let source = |name: &String| {
+        let metric_source = |name: &String| {
             let mut table = tree["metrics"][name].clone();
             table.as_object_mut().into_iter().for_each(|table| table.retain(|key, _| key != "unit" && key != "better"));
             (name.clone(), table)
         };
-        let mut counted = measured(tree);
-        counted["override"] = overrides.collect();
-        counted["metrics"] = self.run.metrics().iter().map(|metric| source(&metric.name)).collect();
-        counted["derived"] =
+        let overrides = tree["override"].as_array().into_iter().flatten().filter(applies_to_a_point);
+        let mut relevant = point_settings(tree);
+        relevant["override"] =
+            overrides.map(point_settings).filter(|layer| *layer != point_settings(&Json::Null)).collect();
+        relevant["metrics"] = self.run.metrics().iter().map(|metric| metric_source(&metric.name)).collect();
+        relevant["derived"] =
             self.run.layout().derived.iter().map(|name| (name.clone(), tree["derived"][name].clone())).collect();
-        ["checks", "objective"]
-            .into_iter()
-            .for_each(|table| counted[table] = tree.get(table).cloned().unwrap_or(json!({})));
-        counted
+        for table in ["checks", "objective"] {
+            relevant[table] = tree.get(table).cloned().unwrap_or(json!({}));
+        }
+        relevant
     }
 }
