@@ -1,4 +1,9 @@
-//! From files to an experiment and its points.
+//! Turns files into an experiment and its points. Nothing here starts a program or measures anything.
+//!
+//! [`document`] reads TOML into a tree that remembers its lines, and merges such trees. [`expr`] evaluates the
+//! expressions and templates in them, and [`sheet`] reads CSV files. [`grid`] builds the `Grid` of points from the
+//! parameters and constraints. [`experiment`] ties these together: `Layers` are resolved to one `Document`, which is
+//! checked to give an `Experiment`, whose points with their settings are `Case`s.
 
 pub mod document;
 pub mod experiment;

@@ -1,4 +1,4 @@
-//! Reads Rust types out of a [`Node`], placing each error at the value that caused it.
+//! A serde deserialiser for [`Node`]. Each error points at the value that caused it, in words that a user knows.
 
 use std::fmt::Display;
 
@@ -6,11 +6,11 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Expected, Unexpected, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::{Entry, Kind, Node};
+use super::{Kind, Node, TableEntry};
 use crate::model::{Error, Result, Value};
 
-/// The name under which [`super::FilePath`] asks for its string to be made absolute.
-pub(super) const PATH: &str = "FilePath";
+/// The type name by which a [`super::FilePath`] is recognised. Its string is joined to the folder of its file.
+const FILE_PATH: &str = "FilePath";
 
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
@@ -19,21 +19,20 @@ impl de::Error for Error {
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
         let expected = in_plain_words(expected);
-        let error = match found {
-            Unexpected::Map => Self::input(format!("expected {expected}, found a table")),
-            Unexpected::Seq => Self::input(format!("expected {expected}, found a list")),
-            found => Self::input(format!("expected {expected}, found {found}")),
-        };
-        match (found, expected.as_str()) {
+        let help = match (found, expected.as_str()) {
             (Unexpected::Str(_), "a list") => {
-                error.help("write each item in quotes between brackets, as in [\"./program\", \"--flag\"]")
+                r#"write each item in quotes between brackets, as in ["./program", "--flag"]"#
             }
-            (Unexpected::Str(_), _) => error.help("only text goes in quotes"),
-            (Unexpected::Signed(_) | Unexpected::Float(_) | Unexpected::Bool(_), "a string") => {
-                error.help("put it in quotes")
-            }
-            _ => error.help(format!("write {expected} here")),
-        }
+            (Unexpected::Str(_), _) => "only text goes in quotes",
+            (Unexpected::Signed(_) | Unexpected::Float(_) | Unexpected::Bool(_), "a string") => "put it in quotes",
+            _ => &format!("write {expected} here"),
+        };
+        let found = match found {
+            Unexpected::Map => Unexpected::Other("a table"),
+            Unexpected::Seq => Unexpected::Other("a list"),
+            other => other,
+        };
+        Self::input(format!("expected {expected}, found {found}")).help(help)
     }
 
     fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -53,6 +52,7 @@ impl de::Error for Error {
     }
 }
 
+/// Replaces the Rust terms in serde's description of a type with those of the manual.
 fn in_plain_words(expected: &dyn Expected) -> String {
     let expected = expected.to_string();
     match expected.as_str() {
@@ -79,8 +79,8 @@ impl<'de> de::Deserializer<'de> for &Node {
             Kind::Scalar(Value::Float(number)) => visitor.visit_f64(*number),
             Kind::Scalar(value) => visitor.visit_str(value.as_str().unwrap_or_default()),
             Kind::Template(template) => visitor.visit_str(template.text()),
-            Kind::List(items) => visitor.visit_seq(Items(items.iter())),
-            Kind::Table(_) => visitor.visit_map(Entries { rest: self.entries(), pending: None }),
+            Kind::List(items) => visitor.visit_seq(ListAccess(items.iter())),
+            Kind::Table(_) => visitor.visit_map(TableAccess { rest: self.entries(), pending: None }),
         };
         result.map_err(|error: Error| error.at(&self.origin))
     }
@@ -90,7 +90,7 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
-        // Serde would fill a struct's fields from a list, by position.
+        // A list is refused, because serde would fill the struct's fields from it by position.
         match self.kind {
             Kind::List(_) => Err(<Error as de::Error>::invalid_type(Unexpected::Seq, &visitor).at(&self.origin)),
             _ => self.deserialize_any(visitor),
@@ -99,7 +99,7 @@ impl<'de> de::Deserializer<'de> for &Node {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value> {
         match &self.kind {
-            Kind::Scalar(Value::Text(path)) if name == PATH => {
+            Kind::Scalar(Value::Text(path)) if name == FILE_PATH => {
                 let path = self.origin.source.folder.join(&**path);
                 visitor.visit_newtype_struct(StrDeserializer::new(&path.to_string_lossy()))
             }
@@ -120,9 +120,9 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 }
 
-struct Items<'a>(std::slice::Iter<'a, Node>);
+struct ListAccess<'a>(std::slice::Iter<'a, Node>);
 
-impl<'de> de::SeqAccess<'de> for Items<'_> {
+impl<'de> de::SeqAccess<'de> for ListAccess<'_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
@@ -130,12 +130,13 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
     }
 }
 
-struct Entries<'a, I> {
+struct TableAccess<'a, I> {
     rest: I,
+    /// The value of the key that was read last.
     pending: Option<&'a Node>,
 }
 
-impl<'de, 'a, I: Iterator<Item = (&'a str, &'a Entry)>> de::MapAccess<'de> for Entries<'a, I> {
+impl<'de, 'a, I: Iterator<Item = (&'a str, &'a TableEntry)>> de::MapAccess<'de> for TableAccess<'a, I> {
     type Error = Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {

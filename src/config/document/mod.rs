@@ -1,16 +1,21 @@
-//! TOML as a tree that remembers where each key and value was written, through layering and
-//! rendering, so that every error can show its line.
+//! TOML as a tree that remembers where each key and value was written, so that every error can show its line.
+//!
+//! [`Node`] is the tree. It keeps its origins when layers are merged under [`MergeRules`] and when its templates are
+//! rendered, and serde can read Rust types from it. [`check_keys`] compares it with a JSON Schema, and `TreeSnapshot`
+//! stores it. `types` has the kinds of value that many tables share, such as paths, durations and sizes.
 
 mod de;
-mod frozen;
 mod keys;
+mod merge;
 mod node;
 mod parse;
 mod render;
+mod snapshot;
 mod types;
 
-pub use frozen::{Frozen, inline};
 pub use keys::check_keys;
-pub use node::{Entry, Kind, Node};
+pub use merge::MergeRules;
+pub use node::{Kind, Node, TableEntry};
 pub use parse::{decode_text, parse_assignment, read_text, read_toml};
+pub use snapshot::{Frozen, inline};
 pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, Span, Word, parse_size};

@@ -1,3 +1,6 @@
+//! The tree itself, and the ways to look things up in it.
+
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,6 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::config::expr::{Expr, Template, Vocabulary};
 use crate::model::{Error, Origin, Result, Source, Value};
 
+/// A TOML value, with the place where it was written.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub origin: Origin,
@@ -14,122 +18,129 @@ pub struct Node {
 }
 
 #[derive(Debug, Clone)]
+// RENAME NodeKind
 pub enum Kind {
     Scalar(Value),
-    /// A string with markup, once [`Node::compile`] has seen it.
+    /// A string with template markup, after [`Node::compile`] has parsed it.
     Template(Template),
     List(Vec<Node>),
-    Table(IndexMap<Arc<str>, Entry>),
+    Table(IndexMap<Arc<str>, TableEntry>),
 }
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct TableEntry {
+    /// Where the key was written.
     pub key: Origin,
     pub node: Node,
 }
 
-/// Keys of one table that exclude each other, so that a layer that sets one clears the other.
-const RIVALS: [(&str, [&str; 2]); 3] =
-    [("command", ["run", "shell"]), ("kernel", ["name", "launch"]), ("objective", ["minimize", "maximize"])];
+impl TableEntry {
+    /// An input error that points at the key.
+    pub fn key_error(&self, message: impl Display) -> Error {
+        Error::input(message).at(&self.key)
+    }
+}
 
 impl Node {
     pub fn empty_table(origin: &Origin) -> Self {
         Self { origin: origin.clone(), kind: Kind::Table(IndexMap::new()) }
     }
 
+    /// A tree in which every key and value has the same origin.
     pub fn from_value(value: &Value, origin: &Origin) -> Self {
-        let entry = |value| Entry { key: origin.clone(), node: Self::from_value(value, origin) };
+        let entry = |value| TableEntry { key: origin.clone(), node: Self::from_value(value, origin) };
         let kind = match value {
             Value::List(items) => Kind::List(items.iter().map(|item| Self::from_value(item, origin)).collect()),
-            Value::Table(entries) => {
-                Kind::Table(entries.iter().map(|(name, value)| (name.as_str().into(), entry(value))).collect())
+            Value::Table(table) => {
+                Kind::Table(table.iter().map(|(key, it)| (key.as_str().into(), entry(it))).collect())
             }
             scalar => Kind::Scalar(scalar.clone()),
         };
         Self { origin: origin.clone(), kind }
     }
 
-    /// The plain value. A template gives its own text.
+    /// The value without its origins. A template gives its unrendered text.
     pub fn to_value(&self) -> Value {
+        let entries = self.entries().map(|(name, entry)| (name.into(), entry.node.to_value()));
         match &self.kind {
             Kind::Scalar(value) => value.clone(),
             Kind::Template(template) => template.text().into(),
             Kind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
-            Kind::Table(_) => Value::Table(Arc::new(
-                self.entries().map(|(name, entry)| (name.into(), entry.node.to_value())).collect(),
-            )),
+            Kind::Table(_) => Value::Table(Arc::new(entries.collect())),
         }
     }
 
-    /// A table's entries, and none for anything else.
-    pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        let table = match &self.kind {
-            Kind::Table(table) => Some(table),
-            _ => None,
-        };
-        table.into_iter().flatten().map(|(name, entry)| (&**name, entry))
+    fn as_table(&self) -> Option<&IndexMap<Arc<str>, TableEntry>> {
+        if let Kind::Table(table) = &self.kind { Some(table) } else { None }
     }
 
     pub fn is_table(&self) -> bool {
-        matches!(self.kind, Kind::Table(_))
+        self.as_table().is_some()
     }
 
+    /// Fails unless this is a table. `what` names the node in the error.
     pub fn expect_table(&self, what: &str) -> Result<&Self> {
-        if self.is_table() {
-            Ok(self)
-        } else {
-            Err(self
-                .error(format!("{what} must be a table"))
-                .help("write it as `key = value` lines under a [heading], or as `{ key = value }`"))
-        }
+        let help = "write it as `key = value` lines under a [heading], or as `{ key = value }`";
+        if self.is_table() { Ok(self) } else { Err(self.error(format!("{what} must be a table")).help(help)) }
+    }
+
+    /// A list's items. Anything else has none.
+    pub fn items(&self) -> &[Self] {
+        if let Kind::List(items) = &self.kind { items } else { &[] }
+    }
+
+    /// A table's entries. Anything else has none.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &TableEntry)> {
+        self.as_table().into_iter().flatten().map(|(name, entry)| (&**name, entry))
+    }
+
+    /// The entries of the table at a dotted path, if there is one.
+    pub fn entries_at(&self, path: &str) -> impl Iterator<Item = (&str, &TableEntry)> {
+        self.find(path).into_iter().flat_map(Self::entries)
+    }
+
+    /// The entries of the table under `key`, which may be absent but may not be anything else.
+    pub fn section_entries(&self, key: &str) -> Result<Vec<(&str, &TableEntry)>> {
+        self.get(key).map_or(Ok(Vec::new()), |node| Ok(node.expect_table(&format!("`{key}`"))?.entries().collect()))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        match &self.kind {
-            Kind::Table(table) => table.get(key).map(|entry| &entry.node),
-            _ => None,
-        }
+        Some(&self.as_table()?.get(key)?.node)
     }
 
-    /// The node at a dotted path, or the nearest one above it: where to put an error about it.
+    /// The node at a dotted path.
+    pub fn find(&self, path: &str) -> Option<&Self> {
+        path.split('.').try_fold(self, Self::get)
+    }
+
+    /// The node at a dotted path, or else its nearest ancestor. An error about the path should point there.
     pub fn nearest(&self, path: &str) -> &Self {
-        let mut node = self;
-        for key in path.split('.') {
-            match node.get(key) {
-                Some(inner) => node = inner,
-                None => break,
-            }
-        }
-        node
+        path.split('.').try_fold(self, |node, key| node.get(key).ok_or(node)).unwrap_or_else(|ancestor| ancestor)
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Self> {
-        match &mut self.kind {
-            Kind::Table(table) => table.shift_remove(key).map(|entry| entry.node),
-            _ => None,
-        }
+        let Kind::Table(table) = &mut self.kind else { return None };
+        Some(table.shift_remove(key)?.node)
     }
 
+    /// Sets a key of a table. The key gets the origin of `node`.
     pub fn insert(&mut self, key: &str, node: Self) {
         if let Kind::Table(table) = &mut self.kind {
-            table.insert(key.into(), Entry { key: node.origin.clone(), node });
+            table.insert(key.into(), TableEntry { key: node.origin.clone(), node });
         }
     }
 
-    /// Makes paths that lay under the folder `from` lie under `to`.
+    /// Makes relative paths that were written in files under `from` resolve as if those files were under `to`.
+    /// `moved` pairs each source with its moved copy, so that a file's text is copied only once. Pass an empty list.
     pub fn move_folder(&mut self, from: &Path, to: &Path, moved: &mut Vec<(Arc<Source>, Arc<Source>)>) {
         let source = &self.origin.source;
         if let Ok(inner) = source.folder.strip_prefix(from) {
-            if moved.iter().all(|(old, _)| !Arc::ptr_eq(old, source)) {
-                moved.push((
-                    Arc::clone(source),
-                    Arc::new(Source { name: source.name.clone(), text: source.text.clone(), folder: to.join(inner) }),
-                ));
+            let index = moved.iter().position(|(old, _)| Arc::ptr_eq(old, source)).unwrap_or(moved.len());
+            if index == moved.len() {
+                let copy = Source { name: source.name.clone(), text: source.text.clone(), folder: to.join(inner) };
+                moved.push((Arc::clone(source), Arc::new(copy)));
             }
-            self.origin.source = moved
-                .iter()
-                .find(|(old, _)| Arc::ptr_eq(old, source))
-                .map_or_else(|| Arc::clone(source), |(_, new)| Arc::clone(new));
+            self.origin.source = Arc::clone(&moved[index].1);
         }
         match &mut self.kind {
             Kind::List(items) => items.iter_mut().for_each(|item| item.move_folder(from, to, moved)),
@@ -138,7 +149,8 @@ impl Node {
         }
     }
 
-    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+    /// An input error that points at this value.
+    pub fn error(&self, message: impl Display) -> Error {
         Error::input(message).at(&self.origin)
     }
 
@@ -146,45 +158,17 @@ impl Node {
         T::deserialize(self).map_err(|error| error.at(&self.origin))
     }
 
-    /// The entry `key` as a `T`, or the default where it is absent.
+    /// Parses the entry `key`, or gives the default if it is absent.
     pub fn section<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
         self.get(key).map_or_else(|| Ok(T::default()), Self::parse)
     }
 
-    /// A string as a bare expression over known names.
+    /// Parses a string as an expression, and checks that it uses only `known` names.
     pub fn expression(&self, known: &Vocabulary) -> Result<Expr> {
         let Kind::Scalar(Value::Text(text)) = &self.kind else {
             return Err(self.error("expected an expression in a string").help("put it in quotes, as in \"n * 2\""));
         };
         let expression = Expr::parse(text).and_then(|expression| known.check(expression.paths()).map(|()| expression));
         expression.map_err(|error| error.at(&self.origin))
-    }
-
-    /// Lays `stronger` over this node. Tables merge by key, except for the entries of a table
-    /// called `params`, which are axes and are replaced whole. Lists called `override` add up.
-    pub fn merge(&mut self, stronger: Self) {
-        self.merge_as("", stronger);
-    }
-
-    /// [`merge`](Self::merge), for the table called `name`.
-    pub fn merge_as(&mut self, name: &str, stronger: Self) {
-        match (&mut self.kind, stronger.kind) {
-            (Kind::Table(table), Kind::Table(entries)) => {
-                for (_, pair) in RIVALS
-                    .iter()
-                    .filter(|(table, pair)| *table == name && pair.iter().any(|key| entries.contains_key(*key)))
-                {
-                    table.retain(|key, _| !pair.contains(&&**key));
-                }
-                for (key, entry) in entries {
-                    match table.get_mut(&key) {
-                        Some(weaker) if name != "params" => weaker.node.merge_as(&key, entry.node),
-                        _ => drop(table.insert(key, entry)),
-                    }
-                }
-            }
-            (Kind::List(items), Kind::List(more)) if name == "override" => items.extend(more),
-            (_, kind) => *self = Self { origin: stronger.origin, kind },
-        }
     }
 }

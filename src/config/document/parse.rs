@@ -1,3 +1,5 @@
+//! Reads text files, and parses TOML from files, flags and environment variables into trees.
+
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -6,10 +8,10 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Entry, Kind, Node};
+use super::{Kind, Node, TableEntry};
 use crate::model::{Error, Origin, Result, Source, Value, limits};
 
-/// A text file of at most `limit` bytes, the same whichever system saved it.
+/// Reads a text file of at most `limit` bytes, and decodes it with [`decode_text`].
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     crate::host::allowlist::check(path)?;
     let mut bytes = Vec::new();
@@ -19,6 +21,8 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     decode_text(path, bytes, limit)
 }
 
+/// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark and turns CRLF into LF. A file thus has the
+/// same text whichever system saved it.
 pub fn decode_text(path: &Path, bytes: Vec<u8>, limit: u64) -> Result<String> {
     if bytes.len() as u64 > limit {
         return Err(Error::input(format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20)));
@@ -48,7 +52,8 @@ pub fn read_toml(path: &Path) -> Result<Node> {
     parse(Source { name: path.display().to_string(), text, folder })
 }
 
-/// `KEY=VALUE` from a flag or a variable called `name`. The value is TOML, else a string.
+/// A table that sets the dotted `key`. `value` is read as TOML if it is valid TOML, and as a string otherwise.
+/// `name` is the flag or variable that errors point at.
 pub fn parse_assignment(name: &str, key: &str, value: &str) -> Result<Node> {
     let value = match DeValue::parse(value.trim()) {
         Ok(_) => value.to_owned(),
@@ -69,29 +74,28 @@ pub(super) fn parse(source: Source) -> Result<Node> {
 }
 
 fn convert_table(table: &DeTable<'_>, outer: &Origin) -> Result<Kind> {
-    let entry = |(key, value): (&Spanned<std::borrow::Cow<'_, str>>, _)| {
-        let origin = Origin { span: key.span(), ..outer.clone() };
-        Ok((Arc::from(key.get_ref().as_ref()), Entry { key: origin, node: convert(value, outer)? }))
-    };
-    table.iter().map(entry).collect::<Result<_>>().map(Kind::Table)
+    let entries = table.iter().map(|(name, value)| {
+        let key = Origin { span: name.span(), ..outer.clone() };
+        Ok((Arc::from(name.get_ref().as_ref()), TableEntry { key, node: convert(value, outer)? }))
+    });
+    entries.collect::<Result<_>>().map(Kind::Table)
 }
 
 fn convert(value: &Spanned<DeValue<'_>>, outer: &Origin) -> Result<Node> {
     let origin = Origin { span: value.span(), ..outer.clone() };
-    let refuse = |message: &str| Error::input(message).at(&origin);
+    let error = |message: &str| Error::input(message).at(&origin);
     let kind = match value.get_ref() {
         DeValue::String(text) => Kind::Scalar(text.as_ref().into()),
         DeValue::Boolean(flag) => Kind::Scalar(Value::Bool(*flag)),
-        DeValue::Datetime(moment) => Kind::Scalar(moment.to_string().as_str().into()),
+        DeValue::Datetime(datetime) => Kind::Scalar(datetime.to_string().as_str().into()),
         DeValue::Integer(digits) => {
             let number = i64::from_str_radix(digits.as_str(), digits.radix());
-            Kind::Scalar(Value::Int(number.map_err(|_| refuse("this integer doesn't fit in 64 bits"))?))
+            Kind::Scalar(Value::Int(number.map_err(|_| error("this integer doesn't fit in 64 bits"))?))
         }
         DeValue::Float(digits) => {
             let number = digits.as_str().parse().ok().filter(|number: &f64| number.is_finite());
-            Kind::Scalar(Value::Float(
-                number.ok_or_else(|| refuse("a number must be finite").help("write the bound that you mean"))?,
-            ))
+            let not_finite = || error("a number must be finite").help("write the bound that you mean");
+            Kind::Scalar(Value::Float(number.ok_or_else(not_finite)?))
         }
         DeValue::Array(items) => Kind::List(items.iter().map(|item| convert(item, &origin)).collect::<Result<_>>()?),
         DeValue::Table(table) => convert_table(table, &origin)?,

@@ -1,11 +1,12 @@
-//! Trees whose strings are templates.
+//! Compiles a tree's strings into templates, and renders them.
 
-use super::{Entry, Kind, Node};
+use super::{Kind, Node, TableEntry};
 use crate::config::expr::{Scope, Template, take_room};
 use crate::model::{Result, Value, limits};
 
 impl Node {
-    /// Turns strings with markup into templates. Those under a key in `scripts` are for a shell.
+    /// Turns the strings that have markup into templates. A string directly under one of the keys in `scripts` is a
+    /// shell script, so the values that are put into it will be quoted.
     pub fn compile(&mut self, scripts: &[&str]) -> Result<()> {
         match &mut self.kind {
             Kind::Table(table) => table.iter_mut().try_for_each(|(name, entry)| match entry.node.kind {
@@ -36,23 +37,24 @@ impl Node {
         }
     }
 
-    /// The tree with values in place of templates. A list that lands in a list is spliced in.
+    /// The tree with each template replaced by its value. If an item of a list renders to a list, it is spliced in.
     pub fn render(&self, scope: &Scope) -> Result<Self> {
         self.render_within(scope, &mut { limits::RESULT_VALUES })
     }
 
-    fn render_within(&self, scope: &Scope, room: &mut usize) -> Result<Self> {
+    /// `remaining` is how many more values the templates may produce.
+    fn render_within(&self, scope: &Scope, remaining: &mut usize) -> Result<Self> {
         let kind = match &self.kind {
             Kind::Scalar(_) => return Ok(self.clone()),
             Kind::Template(template) => {
                 let value = template.value(scope).map_err(|error| error.at(&self.origin))?;
-                take_room(room, limits::weight(&value)).map_err(|error| error.at(&self.origin))?;
+                take_room(remaining, limits::weight(&value)).map_err(|error| error.at(&self.origin))?;
                 return Ok(Self::from_value(&value, &self.origin));
             }
             Kind::List(items) => {
                 let mut rendered = Vec::with_capacity(items.len());
                 for item in items {
-                    match (&item.kind, item.render_within(scope, room)?) {
+                    match (&item.kind, item.render_within(scope, remaining)?) {
                         (Kind::Template(_), Self { kind: Kind::List(spliced), .. }) => rendered.extend(spliced),
                         (_, node) => rendered.push(node),
                     }
@@ -60,14 +62,10 @@ impl Node {
                 Kind::List(rendered)
             }
             Kind::Table(table) => {
-                let mut render =
-                    |entry: &Entry| Ok(Entry { key: entry.key.clone(), node: entry.node.render_within(scope, room)? });
-                Kind::Table(
-                    table
-                        .iter()
-                        .map(|(name, entry)| render(entry).map(|entry| (name.clone(), entry)))
-                        .collect::<Result<_>>()?,
-                )
+                let entries = table.iter().map(|(name, TableEntry { key, node })| {
+                    Ok((name.clone(), TableEntry { key: key.clone(), node: node.render_within(scope, remaining)? }))
+                });
+                Kind::Table(entries.collect::<Result<_>>()?)
             }
         };
         Ok(Self { origin: self.origin.clone(), kind })

@@ -1,4 +1,4 @@
-//! Kinds of value that many tables of the file share.
+//! Kinds of value that many tables share. The doc comments of those with a schema are shown by editors.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -26,7 +26,7 @@ impl Deref for FilePath {
     }
 }
 
-/// A string, a number or a boolean, taken as text.
+/// A string, a number or a boolean, which is used as text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(schema_with = "Word::schema", !try_from)]
@@ -50,6 +50,7 @@ impl TryFrom<Value> for Word {
     }
 }
 
+// How durations, sizes and fractions are written: as a bare number, or as text with a unit.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string or a number")]
 enum Quantity {
@@ -60,26 +61,27 @@ enum Quantity {
 /// A length of time, such as "500ms", "3s" or "1h 30m". A number is in seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Quantity")]
+#[schemars(rename = "Span")]
+// RENAME TimeSpan
 pub struct Span(pub Duration);
 
 impl TryFrom<Quantity> for Span {
     type Error = String;
 
     fn try_from(quantity: Quantity) -> Result<Self, String> {
+        // Longer times are cut to this, so that adding one to a clock can't overflow.
         const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
         let (duration, written) = match quantity {
             Quantity::Number(seconds) => (Duration::try_from_secs_f64(seconds).ok(), seconds.to_string()),
             Quantity::Text(text) => (humantime::parse_duration(&text).ok(), text),
         };
-        match duration {
-            Some(duration) if !duration.is_zero() => Ok(Self(duration.min(CENTURY))),
-            _ => {
-                Err(format!("`{written}` is not a length of time above 0: write one like \"500ms\", \"3s\" or \"10m\""))
-            }
-        }
+        let span = duration.filter(|duration| !duration.is_zero()).map(|duration| Self(duration.min(CENTURY)));
+        let help = r#"write one like "500ms", "3s" or "10m""#;
+        span.ok_or_else(|| format!("`{written}` is not a length of time above 0: {help}"))
     }
 }
 
+/// The bytes in a size such as "4 KiB" or "4 kB". A unit such as "K" is refused, since it could mean either.
 pub fn parse_size(text: &str) -> Result<i64, String> {
     let unit =
         text.trim().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ').to_ascii_uppercase();
@@ -107,7 +109,7 @@ impl TryFrom<Quantity> for Bytes {
     }
 }
 
-/// A share, such as "1%". A number is a fraction of 1.
+/// A percentage such as "1%", or a number below 1 such as 0.01.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Quantity")]
 pub struct Fraction(pub f64);
@@ -116,20 +118,21 @@ impl TryFrom<Quantity> for Fraction {
     type Error = String;
 
     fn try_from(quantity: Quantity) -> Result<Self, String> {
-        let (share, written) = match quantity {
-            Quantity::Number(share) => (Some(share).filter(|share| *share < 1.0), share.to_string()),
+        let (fraction, written) = match quantity {
+            Quantity::Number(number) => ((number < 1.0).then_some(number), number.to_string()),
             Quantity::Text(text) => {
                 let percent = text.trim().strip_suffix('%').and_then(|digits| digits.trim().parse::<f64>().ok());
                 (percent.map(|percent| percent / 100.0), text)
             }
         };
-        let share = share.filter(|share| share.is_finite() && *share >= 0.0);
-        share.map(Self).ok_or_else(|| format!("`{written}` is not a share: write one like \"1%\" or 0.01"))
+        let fraction = fraction.filter(|fraction| fraction.is_finite() && *fraction >= 0.0);
+        fraction.map(Self).ok_or_else(|| format!("`{written}` is not a share: write one like \"1%\" or 0.01"))
     }
 }
 
-/// A short form, or the whole table or list.
-// Serde's `untagged` would lose the place and the cause of an error inside the long form.
+/// A setting that is written either as one string or number, or in full as a table or a list.
+// `Deserialize` is written by hand, because serde's `untagged` would lose the line and the message of an error inside
+// the long form.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
@@ -140,8 +143,8 @@ pub enum ShortOr<S, L> {
 
 impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for ShortOr<S, L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<S, L>(PhantomData<(S, L)>);
-        impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> de::Visitor<'de> for Either<S, L> {
+        struct FormVisitor<S, L>(PhantomData<(S, L)>);
+        impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> de::Visitor<'de> for FormVisitor<S, L> {
             type Value = ShortOr<S, L>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -172,7 +175,7 @@ impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for ShortOr
                 L::deserialize(MapAccessDeserializer::new(entries)).map(ShortOr::Long)
             }
         }
-        deserializer.deserialize_any(Either(PhantomData))
+        deserializer.deserialize_any(FormVisitor(PhantomData))
     }
 }
 

@@ -2,10 +2,13 @@
 
 use indexmap::IndexMap;
 
+use crate::config::document::MergeRules;
+
 /// The static facts about one kind of backend. They also apply to stored runs, which name their backend.
 #[derive(Debug, Clone, Copy)]
 pub struct BackendInfo {
-    /// The names that its templates can use besides the parameters and the host's facts.
+    /// The names that its templates can use besides the parameters and the host's facts. A name that ends in `_dir`
+    /// must be a folder and any other a counter from 0, since that decides its placeholder in `runner plan`.
     pub variables: &'static [&'static str],
     /// The keys that hold commands, in the order in which they run.
     pub commands: &'static [&'static str],
@@ -51,6 +54,15 @@ impl BackendInfo {
 /// What an experiment file may contain, given the backends that are registered.
 #[derive(Debug, Clone)]
 pub struct FileFormat {
+    /// The JSON Schema of the file.
     pub schema: serde_json::Value,
     pub backends: IndexMap<String, BackendInfo>,
+}
+
+/// How the layers of an experiment merge, given backends by name. An axis is replaced whole, since its forms must not
+/// mix. Overrides accumulate. The two directions of an objective clear each other, as do a backend's exclusive keys.
+pub(super) fn merge_rules<'a>(backends: impl IntoIterator<Item = (&'a str, BackendInfo)>) -> MergeRules {
+    let backends = backends.into_iter().map(|(name, info)| (name.into(), info.exclusive_keys));
+    let exclusive_keys = backends.chain([("objective".into(), &["minimize", "maximize"][..])]).collect();
+    MergeRules { shallow_tables: &["params"], appended_lists: &["override"], exclusive_keys }
 }

@@ -1,5 +1,5 @@
-//! Metrics that are computed from other metrics. A row holds one number for each metric of the
-//! layout, with NaN for what is missing.
+//! Metrics that are computed from other metrics. They work on rows, which hold one number for each metric of the
+//! layout, with NaN for a missing value.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,15 +7,17 @@ use std::sync::Arc;
 use crate::config::expr::{Expr, Names, Scope, evaluation_order};
 use crate::model::{Error, Layout, Value};
 
+/// The compiled `expr` of every metric that has one.
 #[derive(Debug, Clone)]
 pub struct Formulas {
+    /// The names of all metrics, in the order of a row.
     names: Names,
-    /// Each with its place in a row, after those that it reads.
+    /// Each formula with its metric's position in a row. A formula comes after those that it reads.
     ordered: Vec<(usize, Expr)>,
 }
 
 impl Formulas {
-    /// An error comes with the name of the metric at fault.
+    /// An error comes with the name of the metric that caused it.
     pub fn new(layout: &Layout) -> Result<Self, (String, Error)> {
         let names: Names = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
         let mut formulas = Vec::new();
@@ -29,20 +31,22 @@ impl Formulas {
         Ok(Self { ordered: order.into_iter().map(|index| formulas[index].clone()).collect(), names })
     }
 
+    /// Whether an expression reads the `baseline` table, as opposed to a parameter of that name.
     pub fn reads_baseline(expression: &Expr, layout: &Layout) -> bool {
         expression.names().any(|name| name == "baseline")
             && !layout.params.iter().chain(&layout.derived).any(|name| name == "baseline")
     }
 
-    /// Whether a metric reads the baseline, itself or through others.
+    /// Whether a metric reads the baseline, directly or through other metrics.
+    // RENAME depends_on_baseline
     pub fn rests_on_baseline(&self, metric: &str, layout: &Layout) -> bool {
-        let mut resting = HashSet::new();
+        let mut dependent = HashSet::new();
         for (slot, expression) in &self.ordered {
-            if Self::reads_baseline(expression, layout) || expression.names().any(|name| resting.contains(name)) {
-                resting.insert(self.names[*slot].as_str());
+            if Self::reads_baseline(expression, layout) || expression.names().any(|name| dependent.contains(name)) {
+                dependent.insert(self.names[*slot].as_str());
             }
         }
-        resting.contains(metric)
+        dependent.contains(metric)
     }
 
     pub fn expressions(&self) -> impl ExactSizeIterator<Item = &Expr> {
@@ -57,20 +61,21 @@ impl Formulas {
         point.with(&["baseline".to_owned()].into(), [&table]).with(&self.names, [])
     }
 
-    /// Fills in the computed metrics of a row, and leaves all its metrics in `scope`. Those that
-    /// can't be computed are NaN, and the first of them is returned with its error.
+    /// Fills in the computed metrics of a row, and sets all the row's metrics in `scope`. A metric that can't be
+    /// computed becomes NaN. The position and the error of the first such metric are returned.
+    // RENAME evaluate
     pub fn complete(&self, scope: &mut Scope, row: &mut [f64]) -> Option<(usize, Error)> {
-        let put = |scope: &mut Scope, slot, value: f64| {
+        let set = |scope: &mut Scope, slot, value: f64| {
             if value.is_nan() { scope.clear(slot) } else { scope.set(slot, &Value::Float(value)) }
         };
-        row.iter().enumerate().for_each(|(slot, value)| put(scope, slot, *value));
+        row.iter().enumerate().for_each(|(slot, value)| set(scope, slot, *value));
         let mut first_error = None;
         for (slot, expression) in &self.ordered {
             row[*slot] = expression.number(scope).unwrap_or_else(|error| {
                 first_error.get_or_insert((*slot, error));
                 f64::NAN
             });
-            put(scope, *slot, row[*slot]);
+            set(scope, *slot, row[*slot]);
         }
         first_error
     }

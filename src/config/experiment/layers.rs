@@ -1,4 +1,7 @@
-//! From weakest to strongest: site settings, extended files, the file, profiles and `--set`.
+//! Reads an experiment's layers and merges them into one document.
+//!
+//! From weakest to strongest, the layers are site settings, extended files, the file, profiles and `--set`. Which
+//! profiles apply depends on the host's facts, so the files are merged first and the rest once those facts are known.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,175 +10,166 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::backend_info::merge_rules;
 use super::site::{self, Site};
 use super::{FileFormat, MetricTable};
-use crate::config::document::{FilePath, Frozen, Node, check_keys, parse_assignment, read_toml};
+use crate::config::document::{FilePath, Frozen, MergeRules, Node, check_keys, parse_assignment, read_toml};
 use crate::config::expr::{Scope, Vocabulary};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// An experiment file, and what the command line adds to it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+// RENAME ExperimentRequest
 pub struct Request {
     pub file: PathBuf,
+    /// The values of `--profile`.
     pub profiles: Vec<String>,
-    /// `KEY=VALUE`.
+    /// The values of `--set`, each as `KEY=VALUE`.
     pub sets: Vec<String>,
 }
 
-/// The layers, read and checked for unknown keys, but not yet chosen from.
+/// An experiment's layers, read and checked for unknown keys, before profiles and `--set` are applied.
 #[derive(Clone)]
 pub struct Layers {
-    path: PathBuf,
-    files: Node,
+    /// The request, with the file's path as it was given.
     request: Request,
+    /// The file's absolute path.
+    path: PathBuf,
+    rules: MergeRules,
+    /// The site settings, the extended files and the file, merged.
+    files: Node,
+    /// A layer for each `--set`, without its `host` table.
     sets: Vec<Node>,
-    /// What `--set host.…` stands in for.
-    stand_ins: Vec<Node>,
-    /// Host facts that hold whatever machine this is: unless `--set` says otherwise, and even then.
-    assumed: Bindings,
-    pinned: Bindings,
+    /// The `host` table of each `--set`, which replaces facts about the host.
+    set_facts: Vec<Node>,
+    /// Facts that replace the host's, but that `--set` can still change.
+    assumed_facts: Bindings,
+    /// Facts that replace both the host's and those of `--set`.
+    pinned_facts: Bindings,
 }
 
-/// The one tree that the layers make.
+/// The tree that results from merging all the layers, and what was decided on the way.
 #[derive(Debug, Clone)]
 pub struct Document {
-    /// Absolute.
+    /// The experiment file's absolute path.
     pub path: PathBuf,
     pub root: Node,
-    /// The name of the one backend table.
+    /// The name of the one table under `backend`.
     pub backend: String,
     pub site: Site,
+    /// The `host` table, and any facts that the backend adds.
     pub facts: Bindings,
     pub request: Request,
-    /// The profiles that apply.
+    /// The names of the profiles that were applied, in order.
     pub profiles: Vec<String>,
-    /// All the profiles that the file has.
-    offered: Node,
+    /// Every profile that the files define, without its `when`.
+    all_profiles: Node,
 }
 
 impl Layers {
     pub fn read(request: &Request, format: &FileFormat) -> Result<Self> {
-        let own = read_with_bases(&request.file, format, &mut Vec::new())?;
-        let site = own.origin.source.folder.clone();
-        Self::of_tree(own, Some(&site), request, format)
+        let file = read_with_bases(&request.file, format, &mut Vec::new())?;
+        let folder = file.origin.source.folder.clone();
+        Self::of_tree(file, Some(&folder), request, format)
     }
 
-    /// With `own` in place of the request's file, over the settings of the site in a folder, if any.
-    pub fn of_tree(own: Node, site: Option<&Path>, request: &Request, format: &FileFormat) -> Result<Self> {
-        let path = own.origin.source.folder.join(request.file.file_name().unwrap_or_default());
-        let mut files = Node::empty_table(&own.origin);
-        site.map(site::layers).transpose()?.into_iter().flatten().chain([own]).for_each(|layer| files.merge(layer));
-        let (mut sets, mut stand_ins) = (Vec::new(), Vec::new());
-        for set in &request.sets {
-            let (key, value) = set.split_once('=').ok_or_else(|| {
-                Error::input(format!("`--set {set}` has no `=`")).help("write it like `--set params.n=[1,2]`")
-            })?;
-            let mut layer = parse_assignment("--set", key, value)?;
-            stand_ins.extend(layer.remove("host"));
-            if let Some(node) = layer.get("extends").or(layer.get("profile")) {
-                return Err(node
-                    .error("`--set` can't change `extends` or a profile")
-                    .help("set the key itself: `--set` is the strongest layer"));
-            }
-            check_keys(&layer, &format.schema)?;
-            sets.push(layer);
-        }
-        Ok(Self {
-            path,
-            files,
-            request: request.clone(),
-            sets,
-            stand_ins,
-            assumed: Bindings::new(),
-            pinned: Bindings::new(),
-        })
+    /// Uses the tree `file` in place of the request's file. Site settings are read for the folder `site`, if given.
+    // RENAME from_tree
+    pub fn of_tree(file: Node, site: Option<&Path>, request: &Request, format: &FileFormat) -> Result<Self> {
+        let path = file.origin.source.folder.join(request.file.file_name().unwrap_or_default());
+        let (site, rules) = (site.map(site::read_layers).transpose()?.unwrap_or_default(), rules_of(format));
+        let files = Node { origin: file.origin.clone(), ..rules.merge(site.iter().chain([&file]))? };
+        let (sets, set_facts) = request.sets.iter().map(|set| read_set(set, format)).collect::<Result<_>>()?;
+        let (assumed_facts, pinned_facts) = Default::default();
+        Ok(Self { request: request.clone(), path, rules, files, sets, set_facts, assumed_facts, pinned_facts })
     }
 
-    /// With these facts in place of the host's.
+    /// Replaces some of the host's facts. `--set` can still change them.
     #[must_use]
-    pub fn assuming(self, assumed: Bindings) -> Self {
-        Self { assumed, ..self }
+    // RENAME with_assumed_facts
+    pub fn assuming(self, assumed_facts: Bindings) -> Self {
+        Self { assumed_facts, ..self }
     }
 
-    /// The same, with facts that `--set` can't change.
+    /// Replaces some of the host's facts, whatever `--set` says.
     #[must_use]
-    pub fn pinning(self, pinned: Bindings) -> Self {
-        Self { pinned, ..self }
+    // RENAME with_pinned_facts
+    pub fn pinning(self, pinned_facts: Bindings) -> Self {
+        Self { pinned_facts, ..self }
     }
 
-    /// What the files and the site say, the request, and the facts that are pinned.
+    /// What is needed to make these layers again elsewhere: the merged files, the request and the pinned facts.
+    // RENAME snapshot
     pub fn freeze(&self) -> (Frozen, Request, Bindings) {
-        (Frozen::of(&self.files), Request { file: self.path.clone(), ..self.request.clone() }, self.pinned.clone())
+        let request = Request { file: self.path.clone(), ..self.request.clone() };
+        (Frozen::of(&self.files), request, self.pinned_facts.clone())
+    }
+
+    fn profile(&self, name: &str) -> Option<&Node> {
+        self.files.get("profile")?.get(name)
     }
 
     pub fn has_profile(&self, name: &str) -> bool {
-        self.files.get("profile").is_some_and(|profiles| profiles.get(name).is_some())
+        self.profile(name).is_some()
     }
 
-    /// What `--set host.…` says of a fact.
+    /// The value that `--set host.FACT=…` gives a fact.
+    // RENAME fact_override
     pub fn stand_in(&self, fact: &str) -> Option<Value> {
-        self.stand_ins.iter().rev().find_map(|table| table.get(fact)).map(Node::to_value)
+        self.set_facts.iter().rev().find_map(|table| table.get(fact)).map(Node::to_value)
     }
 
-    /// Whether the command line changes one of these tables.
+    /// Whether `--profile` or `--set` changes one of these top-level tables.
+    // RENAME request_changes
     pub fn changes(&self, tables: &[&str]) -> bool {
-        let profiles = self.request.profiles.iter().filter_map(|name| self.files.get("profile")?.get(name));
+        let profiles = self.request.profiles.iter().filter_map(|name| self.profile(name));
         profiles.chain(&self.sets).any(|layer| tables.iter().any(|table| layer.get(table).is_some()))
     }
 
-    /// Whether some string holds `text`, so that facts which are slow to find can be left out.
+    /// Whether `text` occurs in any layer. A fact that is slow to find can be skipped if nothing mentions it.
     pub fn mentions(&self, text: &str) -> bool {
         self.sets.iter().chain([&self.files]).any(|layer| layer.to_value().to_string().contains(text))
     }
 
-    /// The site settings, without profiles that depend on the host.
+    /// The site settings before profiles and `--set` are applied, which needs no facts about the host.
     pub fn site(&self) -> Result<Site> {
         Site::resolve(&self.files, &self.files.origin.source.folder)
     }
 
+    /// The experiment file's absolute path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    pub fn resolve(self, mut host: Bindings) -> Result<Document> {
-        host.extend(self.assumed);
-        for table in &self.stand_ins {
-            for (name, entry) in table.expect_table("`host`")?.entries() {
-                let real =
-                    host.get(name).ok_or_else(|| Error::unknown("host fact", name, host.keys()).at(&entry.key))?;
-                let value = if real.as_str().is_some() {
-                    Value::from(entry.node.to_value().to_string().as_str())
-                } else {
-                    Value::from(entry.node.parse::<usize>()?)
-                };
-                host.insert(name.into(), value);
-            }
-        }
-        host.extend(self.pinned);
+    /// Applies the profiles and `--set`, given the facts about the host.
+    pub fn resolve(mut self, mut host: Bindings) -> Result<Document> {
+        host.extend(self.assumed_facts);
+        self.set_facts.iter().try_for_each(|table| replace_facts(&mut host, table))?;
+        host.extend(self.pinned_facts);
         let facts = Bindings::from([("host".into(), Value::Table(Arc::new(host)))]);
-        let mut root = self.files;
-        let offered = root.remove("profile").unwrap_or_else(|| Node::empty_table(&root.origin));
-        let profiles = choose_profiles(offered.expect_table("`profile`")?, &self.request.profiles, &facts)?;
-        for name in &profiles {
-            let mut layer = offered.get(name).unwrap_or(&offered).expect_table("a profile")?.clone();
-            layer.remove("when");
-            root.merge(layer);
+        let written = self.files.remove("profile").unwrap_or_else(|| Node::empty_table(&self.files.origin));
+        let profiles = choose_profiles(written.expect_table("`profile`")?, &self.request.profiles, &facts)?;
+        let mut all_profiles = Node::empty_table(&self.files.origin);
+        for (name, entry) in written.entries() {
+            let mut profile = entry.node.clone();
+            profile.remove("when");
+            all_profiles.insert(name, profile);
         }
-        self.sets.into_iter().for_each(|layer| root.merge(layer));
-        let site = Site::resolve(&root, &root.origin.source.folder)?;
-        Ok(Document {
-            path: self.path,
-            backend: backend_name(&root)?,
-            root,
-            site,
-            facts,
-            profiles,
-            offered,
-            request: self.request,
-        })
+        let mut layers = vec![&self.files];
+        for profile in profiles.iter().filter_map(|name| all_profiles.get(name)) {
+            layers.push(profile.expect_table("a profile")?);
+        }
+        let root = self.rules.merge(layers.into_iter().chain(&self.sets))?;
+        let (site, backend) = (Site::resolve(&root, &root.origin.source.folder)?, backend_name(&root)?);
+        Ok(Document { path: self.path, root, backend, site, facts, request: self.request, profiles, all_profiles })
     }
 }
 
+fn rules_of(format: &FileFormat) -> MergeRules {
+    merge_rules(format.backends.iter().map(|(name, info)| (name.as_str(), *info)))
+}
+
+/// Reads a file and merges it over the one that it extends. `chain` holds the files that extend this one.
 fn read_with_bases(path: &Path, format: &FileFormat, chain: &mut Vec<PathBuf>) -> Result<Node> {
     let mut file = read_toml(path)?;
     check_keys(&file, &format.schema)?;
@@ -185,46 +179,59 @@ fn read_with_bases(path: &Path, format: &FileFormat, chain: &mut Vec<PathBuf>) -
     if base_path.canonicalize().is_ok_and(|base| chain.contains(&base)) || chain.len() > limits::NESTING {
         return Err(extends.error("these files extend each other in a cycle").help("remove one `extends`"));
     }
-    let mut base = read_with_bases(&base_path, format, chain).map_err(|error| error.at(&extends.origin))?;
-    base.origin = file.origin.clone();
-    base.merge(file);
-    Ok(base)
+    let base = read_with_bases(&base_path, format, chain).map_err(|error| error.at(&extends.origin))?;
+    Ok(Node { origin: file.origin.clone(), ..rules_of(format).merge([&base, &file])? })
 }
 
-/// Those whose `when` holds, in the file's order, then those asked for.
-fn choose_profiles(offered: &Node, asked: &[String], facts: &Bindings) -> Result<Vec<String>> {
-    if let Some(unknown) = asked.iter().find(|name| offered.get(name).is_none()) {
-        return Err(Error::unknown("profile", unknown, offered.entries().map(|(name, _)| name)));
+/// Reads one `--set` into a layer, and separately its `host` table, which may be empty.
+fn read_set(set: &str, format: &FileFormat) -> Result<(Node, Node)> {
+    let error = || Error::input(format!("`--set {set}` has no `=`")).help("write it like `--set params.n=[1,2]`");
+    let (key, value) = set.split_once('=').ok_or_else(error)?;
+    let mut layer = parse_assignment("--set", key, value)?;
+    let host = layer.remove("host").unwrap_or_else(|| Node::empty_table(&layer.origin));
+    if let Some(node) = layer.get("extends").or(layer.get("profile")) {
+        let error = node.error("`--set` can't change `extends` or a profile");
+        return Err(error.help("set the key itself: `--set` is the strongest layer"));
+    }
+    check_keys(&layer, &format.schema).map(|()| (layer, host))
+}
+
+/// Replaces facts with the entries of `table`. A fact that was text stays text, and any other must be a count.
+fn replace_facts(host: &mut Bindings, table: &Node) -> Result<()> {
+    for (name, entry) in table.expect_table("`host`")?.entries() {
+        let value = match host.get(name) {
+            None => return Err(Error::unknown("host fact", name, host.keys()).at(&entry.key)),
+            Some(Value::Text(_)) => entry.node.to_value().to_string().into(),
+            Some(_) => entry.node.parse::<usize>()?.into(),
+        };
+        host.insert(name.into(), value);
+    }
+    Ok(())
+}
+
+/// The names of the profiles to apply: those whose `when` holds, in the file's order, and then those requested.
+fn choose_profiles(profiles: &Node, requested: &[String], facts: &Bindings) -> Result<Vec<String>> {
+    if let Some(unknown) = requested.iter().find(|name| profiles.get(name).is_none()) {
+        return Err(Error::unknown("profile", unknown, profiles.entries().map(|(name, _)| name)));
     }
     let mut chosen = Vec::new();
-    for (name, entry) in offered.entries() {
+    for (name, entry) in profiles.entries() {
         let Some(when) = entry.node.get("when") else { continue };
-        let holds = when
-            .expression(&Vocabulary::of_facts(facts))?
-            .holds(&Scope::new(facts))
-            .map_err(|error| error.at(&when.origin))?;
-        if holds && !asked.iter().any(|wanted| wanted == name) {
+        let holds = when.expression(&Vocabulary::of_facts(facts))?.holds(&Scope::new(facts));
+        if holds.map_err(|error| error.at(&when.origin))? && !requested.iter().any(|other| other == name) {
             chosen.push(name.to_owned());
         }
     }
-    chosen.extend_from_slice(asked);
-    Ok(chosen)
+    Ok([&chosen, requested].concat())
 }
 
 fn backend_name(root: &Node) -> Result<String> {
-    let mut tables = root.get("backend").into_iter().flat_map(Node::entries);
-    match (tables.next(), tables.next()) {
-        (Some((name, _)), None) => Ok(name.into()),
-        (Some((first, _)), Some((second, entry))) => {
-            Err(Error::input(format!("there are two backends, `{first}` and `{second}`"))
-                .help("keep exactly one [backend.*] table")
-                .at(&entry.key))
-        }
-        (None, _) => Err(root
-            .nearest("backend")
-            .error("there is no backend")
-            .help("add one, such as [backend.command] with `run = [\"./program\"]`")),
-    }
+    let mut tables = root.entries_at("backend");
+    let help = "add one, such as [backend.command] with `run = [\"./program\"]`";
+    let (first, _) = tables.next().ok_or_else(|| root.nearest("backend").error("there is no backend").help(help))?;
+    let Some((second, entry)) = tables.next() else { return Ok(first.into()) };
+    let error = entry.key_error(format!("there are two backends, `{first}` and `{second}`"));
+    Err(error.help("keep exactly one [backend.*] table"))
 }
 
 impl Document {
@@ -233,18 +240,19 @@ impl Document {
         &self.root.origin.source.folder
     }
 
-    /// The file's path within its project, without its ending.
+    /// The file's path within its project, without its extension.
     pub fn name(&self) -> PathBuf {
         let project = site::marked_folder(self.folder()).unwrap_or(self.folder());
         self.path.strip_prefix(project).unwrap_or(&self.path).with_extension("")
     }
 
-    /// The backend's table, before templates and overrides.
+    /// The backend's table, before overrides are applied and templates are compiled.
     pub fn backend_table(&self) -> &Node {
         self.root.nearest("backend").nearest(&self.backend)
     }
 
-    /// A backend setting, where it is given and is the same for every point.
+    /// A setting in the backend's table, unless it is absent or its templates need more than the facts.
+    // RENAME constant_setting
     pub fn fixed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let Some(mut node) = self.backend_table().get(key).cloned() else { return Ok(None) };
         node.compile(&[])?;
@@ -259,16 +267,12 @@ impl Document {
         self.root.section("metrics")
     }
 
-    /// The tree as it is recorded with a run. Its profiles apply only when they are asked for.
+    /// The tree as it is recorded with a run. Its profiles have no `when`, so they apply again only on request.
+    // RENAME snapshot
     pub fn freeze(&self) -> Frozen {
-        let (mut root, mut profiles) = (self.root.clone(), Node::empty_table(&self.root.origin));
-        for (name, entry) in self.offered.entries() {
-            let mut profile = entry.node.clone();
-            profile.remove("when");
-            profiles.insert(name, profile);
-        }
-        if profiles.entries().next().is_some() {
-            root.insert("profile", profiles);
+        let mut root = self.root.clone();
+        if self.all_profiles.entries().next().is_some() {
+            root.insert("profile", self.all_profiles.clone());
         }
         Frozen::of(&root)
     }

@@ -1,4 +1,4 @@
-//! `[measure]`: how often a point is sampled.
+//! `[measure]`: how often a point is sampled. Doc comments on its keys are shown by editors.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -13,14 +13,15 @@ use crate::model::{Error, Result};
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MeasureTable {
-    /// Samples that are discarded first. 1 by default.
+    /// How many samples to take and discard first. 1 by default.
     warmup: Option<u32>,
-    /// A count, or by default `{ min = 8, max = 100, precision = "1%", time = "3s" }`.
+    /// How many samples to take: a count, or by default `{ min = 8, max = 100, precision = "1%", time = "3s" }`.
     repeat: Option<RepeatForm>,
-    /// What stopping, speed-ups and comparisons watch. By default the objective's metric, else `time`.
+    /// The primary metric, which stopping rules, speed-ups and comparisons use.
+    /// By default the objective's metric, else `time`.
     #[expect(dead_code, reason = "read once for the whole experiment")]
     metric: Option<String>,
-    /// The limit for one sample, build or preparation. "10m" by default.
+    /// The time limit for one sample, build or preparation. "10m" by default.
     timeout: Option<Span>,
 }
 
@@ -29,16 +30,17 @@ pub type RepeatForm = ShortOr<NonZeroU32, RepeatTable>;
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RepeatTable {
-    /// The fewest samples.
+    /// The minimum number of samples.
     min: Option<NonZeroU32>,
-    /// The most samples.
+    /// The maximum number of samples.
     max: Option<NonZeroU32>,
-    /// Past `min`, stop once the median is known to within this share, such as "1%".
+    /// After `min` samples, stop once the median is known to within this fraction, such as "1%".
     precision: Option<Fraction>,
-    /// Past `min`, stop once the samples have taken this long, such as "3s".
+    /// After `min` samples, stop once the samples have taken this long, such as "3s".
     time: Option<Span>,
 }
 
+/// `[measure]` for one point, with defaults filled in. Its `Debug` text is hashed, so its names must not change.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Measure {
     pub warmup: u32,
@@ -46,6 +48,7 @@ pub struct Measure {
     pub timeout: Duration,
 }
 
+/// When to stop sampling a point: a [`RepeatTable`] with defaults filled in. It is hashed as part of [`Measure`].
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Repeat {
     pub min: u32,
@@ -55,10 +58,12 @@ pub struct Repeat {
 }
 
 impl Repeat {
-    pub const EXPLORE: Self = Self { min: 8, max: 100, precision: 0.01, time: Duration::from_secs(3) };
-    pub const FINAL: Self = Self { max: 20, ..Self::EXPLORE };
+    /// The default for `measure.repeat`.
+    const EXPLORATION: Self = Self { min: 8, max: 100, precision: 0.01, time: Duration::from_secs(3) };
+    /// The default for `objective.repeat`, which applies in the final stage.
+    pub const FINAL: Self = Self { max: 20, ..Self::EXPLORATION };
 
-    /// These defaults with what the file says laid over them.
+    /// These defaults, with the file's settings applied. A default `min` or `max` gives way to an explicit other bound.
     pub fn with(self, form: Option<&RepeatForm>) -> Result<Self> {
         let table = match form {
             None => return Ok(self),
@@ -69,11 +74,10 @@ impl Repeat {
         let min = min.unwrap_or(self.min.min(max.unwrap_or(u32::MAX)));
         let max = max.unwrap_or(self.max.max(min));
         if min > max {
-            return Err(
-                Error::input(format!("`min` ({min}) is above `max` ({max})")).help("lower `min` or raise `max`")
-            );
+            let error = Error::input(format!("`min` ({min}) is above `max` ({max})"));
+            return Err(error.help("lower `min` or raise `max`"));
         }
-        let precision = table.precision.map_or(self.precision, |share| share.0);
+        let precision = table.precision.map_or(self.precision, |fraction| fraction.0);
         Ok(Self { min, max, precision, time: table.time.map_or(self.time, |span| span.0) })
     }
 }
@@ -82,7 +86,7 @@ impl MeasureTable {
     pub fn resolve(&self) -> Result<Measure> {
         Ok(Measure {
             warmup: self.warmup.unwrap_or(1),
-            repeat: Repeat::EXPLORE.with(self.repeat.as_ref())?,
+            repeat: Repeat::EXPLORATION.with(self.repeat.as_ref())?,
             timeout: self.timeout.map_or(Duration::from_secs(600), |span| span.0),
         })
     }

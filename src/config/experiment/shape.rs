@@ -1,4 +1,4 @@
-//! `[slurm]`: the shape of the job that a point needs.
+//! `[slurm]`: the shape of the job that a point needs. Doc comments on its keys are shown by editors.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -9,40 +9,35 @@ use serde::{Deserialize, Serialize};
 use crate::config::document::{Node, OneOrMany, Word};
 use crate::model::{Key, Result, limits};
 
-/// The keys that say what a point needs, as opposed to how one site provides it.
+/// The keys that say what a point needs, as opposed to how one cluster provides it.
 pub const PORTABLE_KEYS: [&str; 7] = ["time", "nodes", "gpus", "cpus", "exclusive", "jobs", "retries"];
-/// `sbatch` options that runner sets itself, or that would keep it from following the job.
-const OWN_OPTIONS: [&str; 19] = [
-    "--array",
-    "-a",
-    "--job-name",
-    "-J",
-    "--output",
-    "-o",
-    "--chdir",
-    "-D",
-    "--wrap",
-    "--wait",
-    "-W",
-    "--quiet",
-    "-Q",
-    "--test-only",
-    "--clusters",
-    "-M",
-    "--dependency",
-    "-d",
-    "--open-mode",
+/// The `sbatch` options that runner sets itself, or that would keep it from tracking the job.
+const RESERVED_LONG_OPTIONS: [&str; 11] = [
+    "array",
+    "job-name",
+    "output",
+    "chdir",
+    "wrap",
+    "wait",
+    "quiet",
+    "test-only",
+    "clusters",
+    "dependency",
+    "open-mode",
 ];
+const RESERVED_SHORT_OPTIONS: [char; 8] = ['a', 'J', 'o', 'D', 'W', 'Q', 'M', 'd'];
 
-/// How `--on slurm` asks for jobs.
+/// The jobs that `--on slurm` submits.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "SlurmTable")]
+// RENAME JobShape
 pub struct Shape {
     pub partition: Option<Word>,
     pub account: Option<Word>,
     pub qos: Option<Word>,
-    /// Each job's limit, such as "30m" or "1-12:00:00". A number is in minutes, as for Slurm. By default the partition's.
+    /// Each job's time limit, such as "30m" or "1-12:00:00". A number is in minutes, as in Slurm.
+    /// By default the partition's limit.
     time: Option<Word>,
     /// Nodes for each job. 1 by default.
     nodes: Option<NonZeroUsize>,
@@ -50,11 +45,12 @@ pub struct Shape {
     pub gpus: Option<Word>,
     /// Cores on each node, for a job that isn't exclusive.
     pub cpus: Option<NonZeroUsize>,
-    /// Whether jobs have their nodes to themselves. On by default unless `cpus` is given, since neighbours disturb samples.
+    /// Whether jobs have their nodes to themselves. Other jobs disturb samples, so this is on by default
+    /// unless `cpus` is given.
     exclusive: Option<bool>,
     /// How many jobs to spread the points over. 1 by default.
     jobs: Option<NonZeroUsize>,
-    /// How often a job is started again after a time limit, a pre-emption or a node's failure. 3 by default.
+    /// How often a job is restarted after a time limit, a pre-emption or a node's failure. 3 by default.
     retries: Option<u32>,
     /// Lines of bash to run first in each job, such as module loads. Substituted values are quoted.
     #[serde(default)]
@@ -65,45 +61,30 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// `table` has been rendered.
+    /// Reads and checks a table whose templates have been rendered.
     pub(super) fn read(table: &Node) -> Result<Self> {
         let shape: Self = table.parse()?;
-        let refuse = |key: &str, message: String, help: &str| Err(table.nearest(key).error(message).help(help));
+        let fail = |key: &str, message: String, help: &str| Err(table.nearest(key).error(message).help(help));
         if let Some(Word(time)) = shape.time.as_ref().filter(|_| shape.limit().is_none()) {
-            return refuse("time", format!("`{time}` is not a time limit"), "write one like \"30m\" or \"1-12:00:00\"");
+            return fail("time", format!("`{time}` is not a time limit"), "write one like \"30m\" or \"1-12:00:00\"");
         }
         if shape.jobs() > limits::SHARDS {
-            return refuse(
-                "jobs",
-                format!("`jobs` is limited to {}", limits::SHARDS),
-                "runner packs many points into each job",
-            );
+            let message = format!("`jobs` is limited to {}", limits::SHARDS);
+            return fail("jobs", message, "runner packs many points into each job");
         }
         let named =
             [("partition", &shape.partition), ("account", &shape.account), ("qos", &shape.qos), ("gpus", &shape.gpus)];
         let options = shape.options.as_slice().iter().map(|word| ("options", word));
-        let words: Vec<_> =
-            named.into_iter().filter_map(|(key, word)| Some((key, word.as_ref()?))).chain(options).collect();
-        if let Some((key, _)) = words.iter().find(|(_, word)| word.0.contains(char::is_control)) {
-            return refuse(
-                key,
-                format!("`{key}` holds a line break or another control character"),
-                "put lines of the script under `setup`",
-            );
+        let named = named.into_iter().filter_map(|(key, word)| Some((key, word.as_ref()?)));
+        if let Some((key, _)) = named.chain(options).find(|(_, word)| word.0.contains(char::is_control)) {
+            let message = format!("`{key}` holds a line break or another control character");
+            return fail(key, message, "put lines of the script under `setup`");
         }
-        for option in shape.options() {
-            let name = option[0].split('=').next().unwrap_or_default();
-            // Long options may be abbreviated.
-            let is_own = |own: &&str| {
-                if own.len() == 2 { name.starts_with(own) } else { name.len() > 2 && own.starts_with(name) }
-            };
-            if !name.starts_with('-') || OWN_OPTIONS.iter().any(is_own) {
-                return refuse(
-                    "options",
-                    format!("`{name}` can't be given to sbatch here"),
-                    "runner names, places and follows its jobs itself; give options such as \"--mem=0\"",
-                );
-            }
+        let options = shape.options();
+        let mut names = options.iter().map(|option| option[0].split('=').next().unwrap_or_default());
+        if let Some(name) = names.find(|name| !is_allowed_option(name)) {
+            let help = "runner names, places and follows its jobs itself; give options such as \"--mem=0\"";
+            return fail("options", format!("`{name}` can't be given to sbatch here"), help);
         }
         Ok(shape)
     }
@@ -112,7 +93,8 @@ impl Shape {
         Key::of(self)
     }
 
-    /// Tells apart jobs in which the same command would measure something else.
+    /// A hash of what changes the result of a measurement between jobs: the set-up script and the type of GPU.
+    // RENAME environment_key
     pub fn software(&self) -> Key {
         Key::of(&(&self.setup, self.gpus.as_ref().and_then(|gpus| Some(gpus.0.rsplit_once(':')?.0))))
     }
@@ -129,19 +111,21 @@ impl Shape {
         self.exclusive.unwrap_or(self.cpus.is_none())
     }
 
-    /// How often a job may start.
+    /// How often a job may start, counting the first time.
+    // RENAME max_attempts
     pub fn tries(&self) -> u32 {
         self.retries.unwrap_or(3).saturating_add(1)
     }
 
-    /// In whole minutes, as Slurm keeps it.
+    /// The time limit, rounded up to whole minutes as Slurm does.
+    // RENAME time_limit
     pub fn limit(&self) -> Option<Duration> {
         let text = &self.time.as_ref()?.0;
         let limit = parse_clock(text).or_else(|| humantime::parse_duration(text).ok())?;
         Some(limit.as_secs().div_ceil(60)).filter(|minutes| (1..1 << 26).contains(minutes)).map(Duration::from_mins)
     }
 
-    /// Each option with the words that follow it.
+    /// The further arguments for `sbatch`, grouped into each option and the values that follow it.
     pub fn options(&self) -> Vec<Vec<&str>> {
         let mut options: Vec<Vec<&str>> = Vec::new();
         for Word(word) in self.options.as_slice() {
@@ -155,7 +139,16 @@ impl Shape {
     }
 }
 
-/// Slurm's ways to write a time: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`.
+/// Whether `name` is an option, and not a reserved one. `sbatch` also accepts any prefix of a long option.
+fn is_allowed_option(name: &str) -> bool {
+    match name.strip_prefix("--") {
+        Some(long) => long.is_empty() || !RESERVED_LONG_OPTIONS.iter().any(|reserved| reserved.starts_with(long)),
+        None => name.strip_prefix('-').is_some_and(|short| !short.starts_with(RESERVED_SHORT_OPTIONS)),
+    }
+}
+
+/// Parses a duration in one of Slurm's formats: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.
+// RENAME parse_slurm_time
 pub fn parse_clock(text: &str) -> Option<Duration> {
     let number = |digits: &str| digits.parse::<u32>().ok().map(u64::from);
     let (days, clock) = text.trim().split_once('-').map_or((None, text.trim()), |(days, clock)| (Some(days), clock));

@@ -1,19 +1,23 @@
-//! Site settings: what belongs to a machine or a project, and not to one experiment.
+//! Site settings, which belong to a machine or a project and not to one experiment. They come from the user's
+//! `runner.toml`, the project's `runner.toml` and `RUNNER_*` environment variables, in rising order of precedence.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
+use figment::providers::Env;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::SearchTable;
 use super::measure::MeasureTable;
-use crate::config::document::{FilePath, Node, OneOrMany, check_keys, parse_assignment, read_toml};
+use super::{SearchTable, Shape};
+use crate::config::document::{FilePath, MergeRules, Node, OneOrMany, check_keys, parse_assignment, read_toml};
 use crate::host::allowlist;
 use crate::model::Result;
 
-pub const FILE_NAME: &str = "runner.toml";
+pub const SITE_FILE: &str = "runner.toml";
+/// The keys that a site file has at its top level, and that an experiment file has under `[site]`.
 const SITE_KEYS: [&str; 4] = ["results", "cache", "compiler", "launcher"];
+/// The tables of an experiment that site settings can give defaults for.
 const TABLES: [&str; 3] = ["measure", "search", "slurm"];
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -25,58 +29,56 @@ pub struct SiteTable {
     cache: Option<FilePath>,
     /// The C compiler. By default `$CC`, else `cc`.
     compiler: Option<OneOrMany<String>>,
-    /// The MPI launcher, with arguments of its own if need be.
+    /// The MPI launcher, optionally with arguments.
     launcher: Option<OneOrMany<String>>,
 }
 
 /// Site settings for runner: `runner.toml` in a project, or in the user's config folder.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, rename = "Site")]
-#[expect(dead_code, reason = "it gives the schema")]
+#[expect(dead_code, reason = "it only defines the schema")]
 pub struct SiteFile {
     #[serde(flatten)]
     site: SiteTable,
     measure: Option<MeasureTable>,
     search: Option<SearchTable>,
-    slurm: Option<super::Shape>,
+    slurm: Option<Shape>,
 }
 
+/// The site settings in force, with defaults filled in.
 #[derive(Debug, Clone)]
 pub struct Site {
     pub results: PathBuf,
     pub cache: PathBuf,
-    /// The program and its own arguments.
+    /// The C compiler and its arguments.
     pub compiler: Vec<String>,
-    /// Empty where runner is to find one.
+    /// The MPI launcher and its arguments. If it is empty, runner looks for one.
     pub launcher: Vec<String>,
 }
 
 impl Site {
-    /// Where tuned settings are kept.
+    /// The folder of the store, which keeps tuned settings.
     pub fn store(&self) -> PathBuf {
         self.results.join("tuned")
     }
 
-    /// The settings in force in a folder, apart from any experiment.
+    /// The settings that apply in a folder when there is no experiment.
     pub fn for_folder(folder: &Path) -> Result<Self> {
-        let mut root = parse_assignment("defaults", "site", "{}")?;
-        layers(folder)?.into_iter().for_each(|layer| root.merge(layer));
-        Self::resolve(&root, folder)
+        let (empty, layers) = (parse_assignment("defaults", "site", "{}")?, read_layers(folder)?);
+        Self::resolve(&MergeRules::default().merge([&empty].into_iter().chain(&layers))?, folder)
     }
 
+    /// Reads the `site` table of a merged tree, for an experiment in `folder`.
     pub(super) fn resolve(root: &Node, folder: &Path) -> Result<Self> {
         let table: SiteTable = root.section("site")?;
+        // A string is split as a shell would split it, unless it is the path of a file, which may contain spaces.
         let words = |setting: Option<OneOrMany<String>>| match setting {
-            Some(OneOrMany::Short(line)) if !Path::new(&line).exists() => {
-                shlex::split(&line).unwrap_or_else(|| vec![line])
-            }
+            Some(OneOrMany::Short(line)) if !Path::new(&line).exists() => shlex::split(&line).unwrap_or(vec![line]),
             setting => setting.unwrap_or_default().as_slice().to_vec(),
         };
         let compiler = words(table.compiler.or_else(|| env::var("CC").ok().map(OneOrMany::Short)));
-        let cache = || {
-            user_folder("XDG_CACHE_HOME", ".cache")
-                .unwrap_or_else(|| env::temp_dir().join(format!("runner-{}", crate::host::user_id())))
-        };
+        let temporary = || env::temp_dir().join(format!("runner-{}", crate::host::user_id()));
+        let cache = || user_folder("XDG_CACHE_HOME", ".cache").unwrap_or_else(temporary);
         Ok(Self {
             results: table.results.map_or_else(|| project_folder(folder).join("results"), |path| path.0),
             cache: table.cache.map_or_else(cache, |path| path.0),
@@ -86,29 +88,17 @@ impl Site {
     }
 }
 
-/// The site's layers for an experiment in `folder`, weakest first, in the shape of an experiment.
-pub(super) fn layers(folder: &Path) -> Result<Vec<Node>> {
-    let user = user_folder("XDG_CONFIG_HOME", ".config").map(|config| config.join(FILE_NAME));
-    let project = project_folder(folder).join(FILE_NAME);
-    let mut layers = user
-        .into_iter()
-        .chain([project])
-        .filter(|path| path.is_file() && allowlist::admits(path))
-        .map(|path| read_toml(&path))
-        .collect::<Result<Vec<_>>>()?;
-    for (name, value) in env::vars_os() {
-        let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
-        // Other tools use the prefix too, so a name that means nothing here is passed over.
-        let Some(key) = name.strip_prefix("RUNNER_").map(str::to_ascii_lowercase).filter(|_| !value.is_empty()) else {
-            continue;
-        };
-        match key.split_once('_') {
-            Some((table, key)) if TABLES.contains(&table) => {
-                layers.push(parse_assignment(name, &format!("{table}.{}", key.trim_start_matches('_')), value)?)
-            }
-            None if SITE_KEYS.contains(&key.as_str()) => layers.push(parse_assignment(name, &key, value)?),
-            _ => {}
-        }
+/// The site's layers for an experiment in `folder`, weakest first. Each is laid out as an experiment file is.
+pub(super) fn read_layers(folder: &Path) -> Result<Vec<Node>> {
+    let folders = user_folder("XDG_CONFIG_HOME", ".config").into_iter().chain([project_folder(folder)]);
+    let files = folders.map(|folder| folder.join(SITE_FILE)).filter(|path| path.is_file() && allowlist::admits(path));
+    let mut layers = files.map(|path| read_toml(&path)).collect::<Result<Vec<_>>>()?;
+    // Each variable is parsed into a layer of its own. Merging `Env` itself would read values by other rules than
+    // TOML's, and an error could not name the variable. Values that are empty or not UTF-8 are ignored.
+    let variables = Env::raw().filter(|name| env::var(name.as_str()).is_ok_and(|value| !value.is_empty()));
+    for (name, value) in variables.lowercase(false).iter() {
+        layers
+            .extend(variable_key(name.as_str()).map(|key| parse_assignment(name.as_str(), &key, &value)).transpose()?);
     }
     if !layers.is_empty() {
         let schema = schemars::schema_for!(SiteFile);
@@ -122,18 +112,29 @@ pub(super) fn layers(folder: &Path) -> Result<Vec<Node>> {
     Ok(layers)
 }
 
+/// The dotted key that a variable sets, such as `measure.warmup` for `RUNNER_MEASURE_WARMUP`. Other tools use the
+/// prefix too, so a name that matches no site key or table is not an error.
+fn variable_key(name: &str) -> Option<String> {
+    let key = name.strip_prefix("RUNNER_")?.to_ascii_lowercase();
+    let Some((table, rest)) = key.split_once('_') else { return SITE_KEYS.contains(&key.as_str()).then_some(key) };
+    TABLES.contains(&table).then(|| format!("{table}.{}", rest.trim_start_matches('_')))
+}
+
+/// runner's folder under the XDG base directory in `variable`, or else under `default` in the home folder.
 fn user_folder(variable: &str, default: &str) -> Option<PathBuf> {
     let set = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(set.or_else(|| Some(env::home_dir()?.join(default)))?.join("runner"))
 }
 
-/// The nearest folder above with a `runner.toml` or a git repository. Failing that, the working
-/// folder if the experiment lies within it, else the experiment's own.
+/// The project that `folder` belongs to. If no folder is marked as a project's root, it is the working folder if that
+/// contains `folder` and isn't `/`, and otherwise `folder` itself.
 fn project_folder(folder: &Path) -> PathBuf {
     let working = env::current_dir().ok().filter(|working| folder.starts_with(working) && working.parent().is_some());
     marked_folder(folder).map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
 }
 
+/// The nearest of `folder` and its ancestors that has a `runner.toml` or a `.git`.
+// RENAME find_project_root
 pub fn marked_folder(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|above| above.join(FILE_NAME).is_file() || above.join(".git").exists())
+    folder.ancestors().find(|above| above.join(SITE_FILE).is_file() || above.join(".git").exists())
 }

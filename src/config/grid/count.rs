@@ -1,87 +1,86 @@
-//! Counts points without listing them. Axes that no constraint links are counted apart and multiplied.
+//! Counts points without listing them. Groups of axes that no expression links are counted separately, and their
+//! counts are multiplied.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::IndexMap;
 
-use super::axis::{Axis, Choices};
+use super::axis::{Axis, AxisValues};
 use super::walk::{Sink, Walk};
 use super::{Formula, Grid};
 use crate::model::{Result, Value};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct GridCounts {
+    /// The points that the constraints keep.
     pub points: u128,
-    /// By constraint. A point that breaks several counts for the first to be applied.
+    /// The points that each constraint rejects. A point that breaks several counts only for the first to be applied.
     pub rejected: IndexMap<String, u128>,
 }
 
-struct Tally<'a> {
+/// Threads add to their shared count once for this many points, since doing so for each would be slow.
+const BATCH: u128 = 1_024;
+
+/// Counts the points of a walk, and stops it once there are more than `limit`.
+struct Counter<'a> {
     kept: u128,
     rejected: Vec<u128>,
-    /// Points kept on all threads, in units of [`Tally::BATCH`].
+    /// The points kept on all threads, in units of [`BATCH`].
     batches: &'a AtomicU64,
     limit: u128,
 }
 
-impl Tally<'_> {
-    const BATCH: u128 = 1_024;
-}
-
-impl Sink for Tally<'_> {
+impl Sink for Counter<'_> {
     fn keep(&mut self, _: &[Value]) -> bool {
         self.kept += 1;
-        let everywhere = || u128::from(self.batches.fetch_add(1, Ordering::Relaxed)) * Self::BATCH;
-        self.kept <= self.limit && (!self.kept.is_multiple_of(Self::BATCH) || everywhere() <= self.limit)
+        let on_all_threads = || u128::from(self.batches.fetch_add(1, Ordering::Relaxed)) * BATCH;
+        self.kept <= self.limit && (!self.kept.is_multiple_of(BATCH) || on_all_threads() <= self.limit)
     }
 
     fn reject(&mut self, constraint: usize, points: impl FnOnce() -> u128) {
         self.rejected[constraint] = self.rejected[constraint].saturating_add(points());
     }
 
-    fn absorb(&mut self, later: Self) {
+    fn merge(&mut self, later: Self) {
         self.kept += later.kept;
         self.rejected.iter_mut().zip(later.rejected).for_each(|(total, more)| *total = total.saturating_add(more));
     }
 }
 
 impl Grid {
+    // RENAME counts
     pub fn census(&self) -> Result<GridCounts> {
-        self.count(u128::MAX)
+        self.count_up_to(u128::MAX)
     }
 
-    /// The census, unless there are more than `limit` points.
-    pub fn census_up_to(&self, limit: u128) -> Result<Option<GridCounts>> {
-        Ok(Some(self.count(limit)?).filter(|census| census.points <= limit))
-    }
-
-    /// Whether counting is sure to take no more than a few seconds.
+    /// Whether counting is expected to take no more than a few seconds.
     pub fn is_cheap_to_count(&self) -> bool {
-        // A computed axis is taken to be of modest length, and few of those offered apply to any one point.
-        let length = |axis: &&Axis| axis.len().unwrap_or(if matches!(axis.choices, Choices::Offered) { 2 } else { 16 });
-        self.families().iter().all(|family| family.iter().map(length).fold(1, usize::saturating_mul) <= 100_000_000)
+        // These lengths are guesses. An offered axis is short, since few of a backend's parameters apply to one point.
+        let length = |axis: &&Axis| axis.len().unwrap_or(if let AxisValues::Offered = axis.values { 2 } else { 16 });
+        let size = |group: &Vec<&Axis>| group.iter().map(length).fold(1, usize::saturating_mul);
+        self.independent_groups().iter().all(|group| size(group) <= 100_000_000)
     }
 
-    fn count(&self, limit: u128) -> Result<GridCounts> {
+    /// Counts the points. If the result has more than `limit`, counting may have stopped early.
+    pub(super) fn count_up_to(&self, limit: u128) -> Result<GridCounts> {
         let mut points = 1_u128;
         let mut rejected = vec![0_u128; self.constraints.len()];
-        for (index, family) in std::iter::once(Vec::new()).chain(self.families()).enumerate() {
-            let batches = AtomicU64::new(0);
-            let new_tally = || Tally { kept: 0, rejected: vec![0; self.constraints.len()], batches: &batches, limit };
-            let tally = Walk::over(self, family.into_iter(), index == 0).run(new_tally)?;
-            let combinations = tally.rejected.iter().fold(tally.kept, |sum, count| sum.saturating_add(*count));
-            for (total, here) in rejected.iter_mut().zip(tally.rejected) {
-                *total = total.saturating_mul(combinations).saturating_add(here.saturating_mul(points));
+        // The first group has no axes. It applies the constraints that read only constants.
+        for (index, group) in std::iter::once(Vec::new()).chain(self.independent_groups()).enumerate() {
+            let batches = &AtomicU64::new(0);
+            let new_counter = || Counter { kept: 0, rejected: vec![0; self.constraints.len()], batches, limit };
+            let counter = Walk::over(self, group.into_iter(), index == 0).run(new_counter)?;
+            let combinations = counter.rejected.iter().fold(counter.kept, |sum, count| sum.saturating_add(*count));
+            for (total, in_group) in rejected.iter_mut().zip(counter.rejected) {
+                *total = total.saturating_mul(combinations).saturating_add(in_group.saturating_mul(points));
             }
-            points = points.saturating_mul(tally.kept);
+            points = points.saturating_mul(counter.kept);
         }
-        Ok(GridCounts {
-            points,
-            rejected: self.constraints.iter().map(|rule| rule.formula.name.clone()).zip(rejected).collect(),
-        })
+        let names = self.constraints.iter().map(|constraint| constraint.formula.name.clone());
+        Ok(GridCounts { points, rejected: names.zip(rejected).collect() })
     }
 
-    /// Which slots a formula reads, directly or through derived values.
+    /// For each slot, whether a formula reads it, directly or through derived values.
     pub(super) fn needs(&self, formula: &Formula) -> Vec<bool> {
         let mut needs = vec![false; self.names.len()];
         formula.reads.iter().for_each(|slot| needs[*slot] = true);
@@ -94,22 +93,21 @@ impl Grid {
     }
 
     /// The axes that aren't constants, grouped so that no expression reads from two groups.
-    pub(super) fn families(&self) -> Vec<Vec<&Axis>> {
-        let axes: Vec<&Axis> = self.axes.iter().filter(|axis| axis.len() != Some(1)).collect();
+    fn independent_groups(&self) -> Vec<Vec<&Axis>> {
+        let axes: Vec<&Axis> = self.varying_axes().collect();
         let computed = axes.iter().filter(|axis| axis.len().is_none()).map(|axis| {
             let reads = axis.reads();
             (0..self.names.len()).map(|slot| slot == axis.slots[0] || reads.contains(&slot)).collect()
         });
-        let mut family: Vec<usize> = (0..axes.len()).collect();
-        for needs in self.constraints.iter().map(|rule| self.needs(&rule.formula)).chain(computed) {
-            let linked: Vec<usize> = (0..axes.len())
-                .filter(|index| axes[*index].slots.iter().any(|slot| needs[*slot]))
-                .map(|index| family[index])
-                .collect();
-            family.iter_mut().filter(|label| linked.contains(label)).for_each(|label| *label = linked[0]);
+        // Each axis starts with a label of its own. The groups of the axes that one expression links get one label.
+        let mut labels: Vec<usize> = (0..axes.len()).collect();
+        for needs in self.constraints.iter().map(|constraint| self.needs(&constraint.formula)).chain(computed) {
+            let read = axes.iter().zip(&labels).filter(|(axis, _)| axis.slots.iter().any(|slot| needs[*slot]));
+            let linked: Vec<usize> = read.map(|(_, label)| *label).collect();
+            labels.iter_mut().filter(|label| linked.contains(label)).for_each(|label| *label = linked[0]);
         }
-        let mut families: IndexMap<usize, Vec<&Axis>> = IndexMap::new();
-        family.into_iter().zip(axes).for_each(|(label, axis)| families.entry(label).or_default().push(axis));
-        families.into_values().collect()
+        let mut groups: IndexMap<usize, Vec<&Axis>> = IndexMap::new();
+        labels.into_iter().zip(axes).for_each(|(label, axis)| groups.entry(label).or_default().push(axis));
+        groups.into_values().collect()
     }
 }

@@ -1,25 +1,30 @@
 //! The grid: axes, derived values and constraints, and the points that they make.
+//!
+//! [`Grid`] is read from `[params]`, `[derived]` and `[constraints]`. A point is a slice of values, the parameters
+//! followed by the derived values, and a *slot* is a position in it. An `Axis` gives the values of one or more slots.
+//! A `Walk` enumerates or draws the points that the constraints keep, and [`GridCounts`] counts them without listing
+//! them. `GridSpace` presents a grid to a search strategy. A backend supplies axes through an [`AxisProvider`].
 
 mod axis;
 mod count;
-mod lattice;
 mod params;
 #[cfg(test)]
 mod properties;
 mod provider;
 mod range;
 mod rows;
+mod space;
 mod walk;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use self::axis::{Axis, Choices};
+use self::axis::{Axis, AxisValues};
 pub use self::count::GridCounts;
-pub use self::lattice::Lattice;
 pub use self::params::ParamForm;
 pub use self::provider::{AxisProvider, Eligibility};
+pub use self::space::Lattice;
 use self::walk::Walk;
 use super::document::Node;
 use super::expr::{Arithmetic, Expr, Names, Scope, Vocabulary, evaluation_order};
@@ -27,14 +32,16 @@ use crate::model::{Bindings, Error, Key, Origin, Point, Result, Value, describe_
 
 #[derive(Debug, Clone)]
 pub struct Grid {
+    /// The name of each slot.
     names: Names,
-    params: usize,
+    /// How many of the slots are parameters.
+    param_count: usize,
     facts: Scope,
     axes: Vec<Axis>,
-    /// Each follows those that it reads.
+    /// Each derived value comes after those that it reads.
     derived: Arc<[Derived]>,
     constraints: Arc<[Constraint]>,
-    menu: Option<Arc<dyn AxisProvider>>,
+    provider: Option<Arc<dyn AxisProvider>>,
 }
 
 /// A named expression over a point.
@@ -56,7 +63,14 @@ struct Derived {
 #[derive(Debug, Clone)]
 struct Constraint {
     formula: Formula,
+    /// The same expression for the fast evaluator, if it is simple enough for that.
     fast: Option<Arithmetic>,
+}
+
+impl Constraint {
+    fn new(formula: Formula, names: &[String], facts: &Bindings) -> Self {
+        Self { fast: Arithmetic::compile(&formula.expression, names, facts), formula }
+    }
 }
 
 impl Formula {
@@ -66,57 +80,48 @@ impl Formula {
         Ok(Self { name: name.into(), expression, origin: node.origin.clone(), reads })
     }
 
-    /// Says which values an evaluation failed on.
-    fn blame(&self, error: Error, names: &[String], values: &[Value]) -> Error {
+    /// Adds the formula's name, its line and the values that it read to an error from evaluating it.
+    fn add_context(&self, error: Error, names: &[String], values: &[Value]) -> Error {
         let inputs = describe_bindings(self.reads.iter().map(|slot| (&names[*slot], &values[*slot])));
-        let context =
-            if inputs.is_empty() { format!("`{}`", self.name) } else { format!("`{}` at {inputs}", self.name) };
-        error.within(context).at(&self.origin)
+        let at = if inputs.is_empty() { "" } else { " at " };
+        error.within(format!("`{}`{at}{inputs}", self.name)).at(&self.origin)
     }
 }
 
 impl Grid {
     /// Reads `[params]`, `[derived]` and `[constraints]`.
-    pub fn read(file: &Node, facts: &Bindings, menu: Option<Arc<dyn AxisProvider>>) -> Result<Self> {
-        let section = |key: &str| match file.get(key) {
-            Some(node) => node.expect_table(&format!("`{key}`")).map(|node| node.entries().collect::<Vec<_>>()),
-            None => Ok(Vec::new()),
-        };
-        let (mut names, axes) = params::read(&section("params")?, facts, menu.as_deref())?;
-        let params = names.len();
-        for (name, entry) in section("derived")? {
-            params::check_name(name, &entry.key, names.len())?;
+    pub fn read(file: &Node, facts: &Bindings, provider: Option<Arc<dyn AxisProvider>>) -> Result<Self> {
+        let (mut names, axes) = params::read(&file.section_entries("params")?, facts, provider.as_deref())?;
+        let param_count = names.len();
+        for (name, entry) in file.section_entries("derived")? {
+            params::check_name(name, entry, names.len())?;
             if names.iter().any(|known| known == name) {
-                return Err(Error::input(format!("`{name}` is both a parameter and a derived value"))
-                    .help("rename one")
-                    .at(&entry.key));
+                let error = entry.key_error(format!("`{name}` is both a parameter and a derived value"));
+                return Err(error.help("rename one"));
             }
             names.push(name.into());
         }
         let known = Vocabulary::of_facts(facts).with(&names);
         let formulas = |key| -> Result<Vec<Formula>> {
-            section(key)?.into_iter().map(|(name, entry)| Formula::read(name, &entry.node, &names, &known)).collect()
+            let entries = file.section_entries(key)?;
+            entries.into_iter().map(|(name, entry)| Formula::read(name, &entry.node, &names, &known)).collect()
         };
         let unordered = formulas("derived")?;
         let named: Vec<_> = unordered.iter().map(|formula| (formula.name.as_str(), &formula.expression)).collect();
         let order = evaluation_order(&named).map_err(|(index, error)| error.at(&unordered[index].origin))?;
-        let derived = order
-            .into_iter()
-            .map(|index| Derived { formula: unordered[index].clone(), slot: params + index })
-            .collect();
-        let constraint =
-            |formula: Formula| Constraint { fast: Arithmetic::compile(&formula.expression, &names, facts), formula };
-        let constraints = formulas("constraints")?.into_iter().map(constraint).collect();
-        Ok(Self { names: names.into(), params, facts: Scope::new(facts), axes, derived, constraints, menu })
+        let to_derived = |index: usize| Derived { formula: unordered[index].clone(), slot: param_count + index };
+        let derived = order.into_iter().map(to_derived).collect();
+        let constraints = formulas("constraints")?.into_iter().map(|it| Constraint::new(it, &names, facts)).collect();
+        Ok(Self { names: names.into(), param_count, facts: Scope::new(facts), axes, derived, constraints, provider })
     }
 
-    /// Parameters, then derived values.
+    /// The names of the parameters, followed by those of the derived values.
     pub fn names(&self) -> &Names {
         &self.names
     }
 
     pub fn params(&self) -> &[String] {
-        &self.names[..self.params]
+        &self.names[..self.param_count]
     }
 
     pub fn facts(&self) -> &Scope {
@@ -132,14 +137,15 @@ impl Grid {
         if self.params().iter().any(|known| known == name) {
             return Ok(vec![name.into()]);
         }
-        match self.axes.iter().find(|axis| axis.name == name) {
-            Some(group) => Ok(group.slots.iter().map(|slot| self.names[*slot].clone()).collect()),
-            None => Err(Error::unknown(
-                "parameter",
-                name,
-                self.params().iter().chain(self.axes.iter().map(|axis| &axis.name)),
-            )),
-        }
+        let known = self.params().iter().chain(self.axes.iter().map(|axis| &axis.name));
+        let group = self.axes.iter().find(|axis| axis.name == name);
+        let group = group.ok_or_else(|| Error::unknown("parameter", name, known))?;
+        Ok(group.slots.iter().map(|slot| self.names[*slot].clone()).collect())
+    }
+
+    /// The axes that aren't constants.
+    fn varying_axes(&self) -> impl Iterator<Item = &Axis> {
+        self.axes.iter().filter(|axis| !axis.is_constant())
     }
 
     /// How many values each axis has, or `None` where that depends on other parameters.
@@ -148,32 +154,24 @@ impl Grid {
     }
 
     pub fn is_constant(&self, name: &str) -> bool {
-        self.axes.iter().any(|axis| axis.len() == Some(1) && axis.slots.iter().any(|slot| self.names[*slot] == name))
+        self.axes.iter().any(|axis| axis.is_constant() && axis.slots.iter().any(|slot| self.names[*slot] == name))
     }
 
-    /// Every point that the constraints keep, the last axis varying fastest. Never empty.
+    /// Every point that the constraints keep, with the last axis varying fastest. An empty grid is an error.
     pub fn list(&self) -> Result<Vec<Point>> {
         let Some(points) = self.list_up_to(limits::POINTS)? else {
-            let error =
-                Error::input(format!("the grid has more than {} points, the limit for listing them", limits::POINTS))
-                    .help("narrow the axes, add constraints, or search it with `search.strategy = \"auto\"`");
-            let longest = self.axes.iter().max_by_key(|axis| axis.len());
-            return Err(longest.map_or(error.clone(), |axis| error.at(&axis.origin)));
+            let message = format!("the grid has more than {} points, the limit for listing them", limits::POINTS);
+            let help = "narrow the axes, add constraints, or search it with `search.strategy = \"auto\"`";
+            return Err(error_at_axis(self.axes.iter().max_by_key(|axis| axis.len()), &message).help(help));
         };
-        if points.is_empty() {
-            return Err(self.explain_emptiness(&self.census()?));
-        }
-        Ok(points)
+        if points.is_empty() { Err(self.explain_emptiness(&self.census()?)) } else { Ok(points) }
     }
 
     /// The points, unless there are more than `limit`.
     pub fn list_up_to(&self, limit: usize) -> Result<Option<Vec<Point>>> {
-        if self.combinations().is_none_or(|combinations| combinations > limit as u128)
-            && self.census_up_to(limit as u128)?.is_none()
-        {
-            return Ok(None);
-        }
-        Walk::whole(self).list().map(Some)
+        let limit = limit as u128;
+        let fits = self.combinations().is_some_and(|all| all <= limit) || self.count_up_to(limit)?.points <= limit;
+        fits.then(|| Walk::whole(self).list()).transpose()
     }
 
     /// The first point, found without listing the others.
@@ -181,32 +179,23 @@ impl Grid {
         Walk::whole(self).first()
     }
 
-    /// The size of the grid before constraints, where no axis depends on another.
+    /// The size of the grid before constraints, or `None` if an axis depends on other parameters.
     pub fn combinations(&self) -> Option<u128> {
         self.axes.iter().try_fold(1_u128, |product, axis| Some(product.saturating_mul(axis.len()? as u128)))
     }
 
-    pub fn explain_emptiness(&self, census: &GridCounts) -> Error {
-        let culprit = self
-            .constraints
-            .iter()
-            .zip(census.rejected.values())
-            .filter(|(_, count)| **count > 0)
-            .max_by_key(|(_, count)| **count);
-        let Some((constraint, _)) = culprit else {
-            let error =
-                Error::input("the grid is empty: an axis has no values").help("check the expressions under `values`");
-            return self
-                .axes
-                .iter()
-                .find(|axis| axis.len().is_none())
-                .map_or(error.clone(), |axis| error.at(&axis.origin));
+    /// The error for a grid without points. It points at the constraint that rejects the most, if any does.
+    // RENAME empty_error
+    pub fn explain_emptiness(&self, counts: &GridCounts) -> Error {
+        let rejecting = || self.constraints.iter().zip(&counts.rejected).filter(|(_, (_, count))| **count > 0);
+        let Some((strictest, _)) = rejecting().max_by_key(|(_, (_, count))| **count) else {
+            let computed = self.axes.iter().find(|axis| axis.len().is_none());
+            let error = error_at_axis(computed, "the grid is empty: an axis has no values");
+            return error.help("check the expressions under `values`");
         };
-        let counts = census.rejected.iter().filter(|(_, count)| **count > 0);
-        let counts: Vec<String> = counts.map(|(name, count)| format!("`{name}` rejects {count}")).collect();
-        Error::input(format!("the constraints leave no points: {}", counts.join(", ")))
-            .help("loosen a constraint or widen an axis")
-            .at(&constraint.formula.origin)
+        let reasons: Vec<_> = rejecting().map(|(_, (name, count))| format!("`{name}` rejects {count}")).collect();
+        let error = Error::input(format!("the constraints leave no points: {}", reasons.join(", ")));
+        error.help("loosen a constraint or widen an axis").at(&strictest.formula.origin)
     }
 
     /// The grid with some parameters held at given values, which need not be on their axes.
@@ -216,41 +205,34 @@ impl Grid {
     }
 
     /// The grid with one more constraint.
+    // RENAME with_constraint
     pub fn narrowed(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Self> {
-        let formula =
-            Formula::read(name, condition, &self.names, &Vocabulary::of_facts(facts).with(self.names.iter()))?;
-        let added = Constraint { fast: Arithmetic::compile(&formula.expression, &self.names, facts), formula };
+        let known = Vocabulary::of_facts(facts).with(self.names.iter());
+        let added = Constraint::new(Formula::read(name, condition, &self.names, &known)?, &self.names, facts);
         Ok(Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() })
     }
 
-    /// The values that some parameters take together, as far as constraints on them alone can tell.
+    /// The distinct combinations of values that some parameters take. Only their own axes, and the axes that those
+    /// depend on, are walked. So a constraint that also reads other axes is not applied.
     pub fn combinations_of(&self, params: &[String]) -> Result<Vec<Bindings>> {
-        let slots: Vec<usize> = (0..self.params).filter(|slot| params.contains(&self.names[*slot])).collect();
+        let slots: Vec<usize> = (0..self.param_count).filter(|slot| params.contains(&self.names[*slot])).collect();
         let mut needed = slots.clone();
         for axis in self.axes.iter().rev() {
             if needed.contains(&axis.slots[0]) {
                 needed.extend(axis.reads());
             }
         }
-        let axes: Vec<&Axis> = self
-            .axes
-            .iter()
-            .filter(|axis| axis.len() != Some(1) && axis.slots.iter().any(|slot| needed.contains(slot)))
-            .collect();
+        let is_needed = |axis: &&Axis| axis.slots.iter().any(|slot| needed.contains(slot));
+        let axes: Vec<&Axis> = self.varying_axes().filter(is_needed).collect();
         if axes.iter().filter_map(|axis| axis.len()).fold(1_usize, usize::saturating_mul) > limits::POINTS {
-            return Err(Error::input(format!("there are more than {} problems", limits::POINTS))
-                .help("name fewer parameters in `objective.per`")
-                .at(&axes[0].origin));
+            let error = Error::input(format!("there are more than {} problems", limits::POINTS));
+            return Err(error.help("name fewer parameters in `objective.per`").at(&axes[0].origin));
         }
-        let values = |point: &Point| {
-            slots.iter().map(|slot| (self.names[*slot].clone(), point[*slot].clone())).collect::<Bindings>()
-        };
-        let distinct: IndexMap<Key, Bindings> = Walk::over(self, axes.into_iter(), true)
-            .list()?
-            .iter()
-            .map(values)
-            .map(|values| (Key::of(&values), values))
-            .collect();
+        let mut distinct = IndexMap::new();
+        for point in Walk::over(self, axes.into_iter(), true).list()? {
+            let values: Bindings = slots.iter().map(|slot| (self.names[*slot].clone(), point[*slot].clone())).collect();
+            distinct.insert(Key::of(&values), values);
+        }
         Ok(distinct.into_values().collect())
     }
 
@@ -259,39 +241,49 @@ impl Grid {
         Self { constraints: Arc::new([]), ..self.clone() }
     }
 
-    /// The grid with only the constraints that were added since it was `wider`.
+    /// The grid with only the constraints that were added to `original` to make it.
     #[must_use]
-    pub fn without_constraints_of(&self, wider: &Self) -> Self {
-        Self { constraints: self.constraints[wider.constraints.len()..].into(), ..self.clone() }
+    pub fn without_constraints_of(&self, original: &Self) -> Self {
+        Self { constraints: self.constraints[original.constraints.len()..].into(), ..self.clone() }
     }
 
-    /// Whether the axes offer these values and the constraints keep them.
+    /// Whether the axes have the point's values and the constraints keep it.
     pub fn contains(&self, point: &[Value]) -> bool {
-        self.admits(point, |_| true)
+        self.contains_on_axes(point, |_| true)
     }
 
-    fn admits(&self, point: &[Value], is_in_doubt: impl Fn(&Axis) -> bool) -> bool {
-        let scope = self.scope(point);
-        let offers = |axis: &Axis| match &axis.choices {
-            Choices::Fixed(values) => {
+    /// As [`contains`](Self::contains), but checks only the axes that `should_check` selects.
+    fn contains_on_axes(&self, point: &[Value], should_check: impl Fn(&Axis) -> bool) -> bool {
+        let has_values = |axis: &Axis| match &axis.values {
+            AxisValues::Fixed(values) => {
                 values.chunks(axis.slots.len()).any(|row| axis.slots.iter().map(|slot| &point[*slot]).eq(row))
             }
             _ => axis.rows(self, point).is_ok_and(|values| values.contains(&point[axis.slots[0]])),
         };
-        self.axes.iter().filter(|axis| is_in_doubt(axis)).all(offers)
-            && self.constraints.iter().all(|rule| rule.formula.expression.holds(&scope).unwrap_or(false))
+        self.axes.iter().filter(|axis| should_check(axis)).all(has_values) && self.broken_constraint(point).is_none()
     }
 
-    /// The point with these parameters, and its derived values.
+    /// The name of the first constraint that is false for a point, or can't be evaluated.
+    fn broken_constraint(&self, point: &[Value]) -> Option<&String> {
+        let (scope, mut formulas) = (self.scope(point), self.constraints.iter().map(|constraint| &constraint.formula));
+        formulas.find(|formula| !formula.expression.holds(&scope).unwrap_or(false)).map(|formula| &formula.name)
+    }
+
+    /// Makes a point from the values of the parameters, by computing its derived values.
+    // RENAME complete_point
     pub fn complete(&self, params: &[Value]) -> Result<Point> {
         let mut point = params.to_vec();
         point.resize(self.names.len(), Value::Bool(false));
         let mut scope = self.scope(params);
         for Derived { formula, slot } in self.derived.iter() {
             point[*slot] =
-                formula.expression.value(&scope).map_err(|error| formula.blame(error, &self.names, &point))?;
+                formula.expression.value(&scope).map_err(|error| formula.add_context(error, &self.names, &point))?;
             scope.set(*slot, &point[*slot]);
         }
         Ok(point.into())
     }
+}
+
+fn error_at_axis(axis: Option<&Axis>, message: &str) -> Error {
+    axis.map_or_else(|| Error::input(message), |axis| Error::input(message).at(&axis.origin))
 }

@@ -1,20 +1,20 @@
-//! Reads the forms of `[params]` into axes.
+//! Reads the entries of `[params]` into axes. Doc comments on the forms of an entry are shown by editors.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::axis::{self, Axis, Choices};
+use super::axis::{self, Axis, AxisValues};
 use super::range::Range;
 use super::{AxisProvider, Formula, rows};
-use crate::config::document::{Entry, FilePath, Kind, Node, Word};
+use crate::config::document::{FilePath, Kind, Node, TableEntry, Word};
 use crate::config::expr::{Scope, Vocabulary};
-use crate::model::{Bindings, Error, Origin, Result, Value, limits};
+use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// A constant, a list of values or of rows, a range, an expression, rows from a file, or the backend's values.
 #[derive(JsonSchema)]
 #[serde(untagged)]
-#[expect(dead_code, reason = "it gives the schema; the forms are told apart by their keys, for better errors")]
+#[expect(dead_code, reason = "it only defines the schema; forms are told apart by their keys, for better errors")]
 pub enum ParamForm {
     Constant(Word),
     List(Vec<Value>),
@@ -27,7 +27,7 @@ pub enum ParamForm {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OfferedForm {
-    /// Takes the values that the backend finds worth trying, given the earlier parameters.
+    /// Uses the values that the backend suggests, given the earlier parameters.
     offered: bool,
 }
 
@@ -35,7 +35,7 @@ pub struct OfferedForm {
 #[serde(deny_unknown_fields)]
 pub struct ValuesForm {
     /// A list, or an expression that yields one from host facts and earlier parameters.
-    #[expect(dead_code, reason = "read from the tree, which knows its place")]
+    #[expect(dead_code, reason = "it is read from the tree, so that errors can show its line")]
     values: Value,
 }
 
@@ -48,6 +48,7 @@ pub struct FileForm {
     columns: Option<Vec<String>>,
 }
 
+/// An entry of `[params]`, after ranges have been expanded and files have been read.
 enum Parsed<'a> {
     Values(Vec<Value>),
     Expression(&'a Node),
@@ -56,42 +57,46 @@ enum Parsed<'a> {
 }
 
 impl Parsed<'_> {
+    /// An estimate of the memory that it takes, counted in values.
     fn weight(&self) -> usize {
         match self {
             Self::Values(values) => values.iter().map(limits::weight).sum(),
             Self::Expression(_) | Self::Offered => 0,
-            // A row's table takes several times the room of its values.
+            // A row's table takes several times the memory of its values.
             Self::Rows(rows) => rows.iter().map(|row| 8 + 4 * row.values().map(limits::weight).sum::<usize>()).sum(),
         }
     }
 }
 
-/// The parameters' names in the file's order, and their axes.
+/// Returns the parameters' names in the file's order, and their axes.
+///
+/// A constant whose name is also a key in some rows gets no axis of its own. It is the default for rows that omit it.
 pub fn read(
-    entries: &[(&str, &Entry)],
+    entries: &[(&str, &TableEntry)],
     facts: &Bindings,
-    menu: Option<&dyn AxisProvider>,
+    provider: Option<&dyn AxisProvider>,
 ) -> Result<(Vec<String>, Vec<Axis>)> {
-    let mut room = limits::GRID_VALUES;
-    let mut take_room = |weight: usize, entry: &Entry| {
+    let mut remaining = limits::GRID_VALUES;
+    let mut reserve = |weight: usize, entry: &TableEntry| {
         let message = || format!("the axes have more than {} values together", limits::GRID_VALUES);
-        room.checked_sub(weight).map(|left| room = left).ok_or_else(|| entry.node.error(message()))
+        remaining.checked_sub(weight).map(|left| remaining = left).ok_or_else(|| entry.node.error(message()))
     };
-    let parsed = entries
-        .iter()
-        .map(|(_, entry)| parse(&entry.node, menu).and_then(|form| take_room(form.weight(), entry).map(|()| form)));
-    let parsed = parsed.collect::<Result<Vec<_>>>()?;
-    let mut constants = IndexMap::new();
-    let mut in_rows = IndexMap::new();
-    for ((name, entry), form) in entries.iter().zip(&parsed) {
+    let mut parsed = Vec::new();
+    for (name, entry) in entries {
+        let form = parse(&entry.node, provider)?;
+        reserve(form.weight(), entry)?;
+        parsed.push((*name, *entry, form));
+    }
+    // `group_of` maps each key in any rows to the name of those rows.
+    let (mut constants, mut group_of) = (IndexMap::new(), IndexMap::new());
+    for (name, entry, form) in &parsed {
         match form {
             Parsed::Values(values) if values.len() == 1 => drop(constants.insert(*name, &values[0])),
             Parsed::Rows(rows) => {
                 for key in rows.iter().flat_map(IndexMap::keys) {
-                    if let Some(other) = in_rows.insert(key.as_str(), *name).filter(|other| other != name) {
-                        return Err(Error::input(format!("`{key}` is in the rows of both `{other}` and `{name}`"))
-                            .help("keep it in one")
-                            .at(&entry.key));
+                    if let Some(other) = group_of.insert(key.as_str(), *name).filter(|other| other != name) {
+                        let error = entry.key_error(format!("`{key}` is in the rows of both `{other}` and `{name}`"));
+                        return Err(error.help("keep it in one"));
                     }
                 }
             }
@@ -100,124 +105,109 @@ pub fn read(
     }
     let mut names: Vec<String> = Vec::new();
     let mut axes = Vec::new();
-    for ((name, entry), form) in entries.iter().zip(&parsed) {
+    for (name, entry, form) in &parsed {
         let keys: Vec<&str> = match form {
-            Parsed::Rows(_) => in_rows.iter().filter(|(_, group)| *group == name).map(|(key, _)| *key).collect(),
+            Parsed::Rows(_) => group_of.iter().filter(|(_, group)| *group == name).map(|(key, _)| *key).collect(),
             _ => vec![name],
         };
-        if let Parsed::Rows(rows) = form {
-            take_room(rows.len() * keys.len(), entry)?;
-        }
-        let choices = match (form, in_rows.get(name)) {
-            (Parsed::Rows(rows), _) => Some(fixed(
-                rows::flatten(rows, &keys, &constants).map_err(|error| error.at(&entry.node.origin))?,
-                keys.len(),
-                entry,
-            )?),
+        let axis_values = match (form, group_of.get(name)) {
+            (Parsed::Rows(rows), _) => {
+                reserve(rows.len() * keys.len(), entry)?;
+                let values = rows::flatten(rows, &keys, &constants).map_err(|error| error.at(&entry.node.origin))?;
+                Some(fixed(values, keys.len(), entry)?)
+            }
             (_, Some(_)) if constants.contains_key(name) => None,
             (_, Some(group)) => {
-                let error = Error::input(format!("`{name}` is an axis, and also a key in the rows of `{group}`"));
-                return Err(error.help("only a constant can stand in for what a row leaves out").at(&entry.key));
+                let error = entry.key_error(format!("`{name}` is an axis, and also a key in the rows of `{group}`"));
+                return Err(error.help("only a constant can stand in for what a row leaves out"));
             }
             (Parsed::Values(values), None) => Some(fixed(values.clone(), 1, entry)?),
             (Parsed::Expression(node), None) => Some(computed(name, node, entry, &names, facts)?),
-            (Parsed::Offered, None) => match menu.map(AxisProvider::names).unwrap_or_default() {
-                offered if offered.contains(name) => Some(Choices::Offered),
+            (Parsed::Offered, None) => match provider.map(AxisProvider::names).unwrap_or_default() {
+                offered if offered.contains(name) => Some(AxisValues::Offered),
                 offered => return Err(Error::unknown("offered parameter", name, offered).at(&entry.key)),
             },
         };
-        if let (Parsed::Expression(_), Some(Choices::Fixed(values))) = (form, &choices) {
-            take_room(values.iter().map(limits::weight).sum(), entry)?;
+        if let (Parsed::Expression(_), Some(AxisValues::Fixed(values))) = (form, &axis_values) {
+            reserve(values.iter().map(limits::weight).sum(), entry)?;
         }
-        let default =
-            |key: &&str| constants.get(key).filter(|_| in_rows.contains_key(key)).map(|value| (*value).clone());
+        let default = |key| constants.get(key).filter(|_| group_of.contains_key(key)).map(|value| (*value).clone());
         let defaults = keys.iter().map(default).collect();
         let mut slots = Vec::new();
-        for key in keys {
-            check_name(key, &entry.key, names.len())?;
+        for key in &keys {
+            check_name(key, entry, names.len())?;
             slots.push(names.iter().position(|known| known == key).unwrap_or(names.len()));
             if slots.last() == Some(&names.len()) {
-                names.push(key.into());
+                names.push((*key).into());
             }
         }
-        axes.extend(choices.map(|choices| Axis {
-            name: (*name).into(),
-            origin: entry.node.origin.clone(),
-            slots,
-            choices,
-            defaults,
-        }));
+        let origin = entry.node.origin.clone();
+        axes.extend(axis_values.map(|values| Axis { name: (*name).into(), origin, slots, values, defaults }));
     }
     Ok((names, axes))
 }
 
-pub fn check_name(name: &str, origin: &Origin, earlier: usize) -> Result<()> {
+/// Checks that expressions can refer to `name`, and that there is room for it after `earlier` other names.
+pub fn check_name(name: &str, entry: &TableEntry, earlier: usize) -> Result<()> {
     const KEYWORDS: [&str; 13] =
         ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None"];
     if earlier >= limits::NAMES {
-        return Err(
-            Error::input(format!("there are more than {} parameters and derived values", limits::NAMES)).at(origin)
-        );
+        return Err(entry.key_error(format!("there are more than {} parameters and derived values", limits::NAMES)));
     }
-    let is_word =
+    let is_identifier =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_word && !KEYWORDS.contains(&name) {
+    if is_identifier && !KEYWORDS.contains(&name) {
         return Ok(());
     }
-    Err(Error::input(format!("`{name}` can't be a name, since expressions couldn't refer to it"))
-        .help("use letters, digits and `_`, and start with a letter")
-        .at(origin))
+    let error = entry.key_error(format!("`{name}` can't be a name, since expressions couldn't refer to it"));
+    Err(error.help("use letters, digits and `_`, and start with a letter"))
 }
 
-fn parse<'a>(node: &'a Node, menu: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
+fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
     match &node.kind {
-        Kind::List(items) if items.iter().any(Node::is_table) => rows::inline(items).map(Parsed::Rows),
+        Kind::List(items) if items.iter().any(Node::is_table) => rows::from_list(items).map(Parsed::Rows),
         Kind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
-        Kind::Table(_) => {
-            const KEYS: [&str; 8] = ["from", "to", "step", "factor", "values", "file", "columns", "offered"];
-            if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
-                return Err(Error::unknown("key", key, KEYS).at(&entry.key));
-            }
-            if node.get("offered").is_some() {
-                let refusal = || node.error("`offered` can only be true").help("write the values in its place");
-                return node.parse::<OfferedForm>()?.offered.then_some(Parsed::Offered).ok_or_else(refusal);
-            }
-            if let Some(values) = node.get("values") {
-                node.parse::<ValuesForm>()?;
-                return if matches!(values.kind, Kind::List(_)) {
-                    parse(values, menu)
-                } else {
-                    Ok(Parsed::Expression(values))
-                };
-            }
-            let parsed = match node.get("file") {
-                Some(_) => node
-                    .parse::<FileForm>()
-                    .and_then(|form| rows::select(rows::from_file(&form.file, menu)?, form.columns.as_deref()))
-                    .map(Parsed::Rows),
-                None => node.parse::<Range>()?.values().map(Parsed::Values),
-            };
-            parsed.map_err(|error| error.at(&node.origin))
-        }
+        Kind::Table(_) => parse_table(node, provider).map_err(|error| error.at(&node.origin)),
         _ => Ok(Parsed::Values(vec![node.to_value()])),
     }
 }
 
-fn fixed(values: Vec<Value>, width: usize, entry: &Entry) -> Result<Choices> {
+/// Tells the forms that are tables apart by their keys.
+fn parse_table<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
+    const KEYS: [&str; 8] = ["from", "to", "step", "factor", "values", "file", "columns", "offered"];
+    if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
+        Err(Error::unknown("key", key, KEYS).at(&entry.key))
+    } else if node.get("offered").is_some() {
+        let error = || node.error("`offered` can only be true").help("write the values in its place");
+        node.parse::<OfferedForm>()?.offered.then_some(Parsed::Offered).ok_or_else(error)
+    } else if let Some(values) = node.get("values") {
+        node.parse::<ValuesForm>()?;
+        if let Kind::List(_) = values.kind { parse(values, provider) } else { Ok(Parsed::Expression(values)) }
+    } else if node.get("file").is_some() {
+        let form: FileForm = node.parse()?;
+        rows::select_columns(rows::from_file(&form.file, provider)?, form.columns.as_deref()).map(Parsed::Rows)
+    } else {
+        node.parse::<Range>()?.values().map(Parsed::Values)
+    }
+}
+
+/// The values of an axis whose rows are known and have `width` values each.
+fn fixed(values: Vec<Value>, width: usize, entry: &TableEntry) -> Result<AxisValues> {
     if values.is_empty() {
         return Err(entry.node.error("this axis is empty").help("give it at least one value"));
     }
     if values.len() / width > limits::AXIS_VALUES {
         return Err(entry.node.error(format!("an axis is limited to {} values", limits::AXIS_VALUES)));
     }
-    Ok(Choices::Fixed(axis::distinct(values, width).into()))
+    Ok(AxisValues::Fixed(axis::distinct(values, width).into()))
 }
 
-fn computed(name: &str, node: &Node, entry: &Entry, earlier: &[String], facts: &Bindings) -> Result<Choices> {
+/// The values of an axis that is an expression. If it reads no parameter, it is evaluated at once.
+fn computed(name: &str, node: &Node, entry: &TableEntry, earlier: &[String], facts: &Bindings) -> Result<AxisValues> {
     let formula = Formula::read(name, node, earlier, &Vocabulary::of_facts(facts).with(earlier))
         .map_err(|error| error.within("`values` sees host facts and earlier parameters"))?;
     if !formula.reads.is_empty() {
-        return Ok(Choices::Computed(formula));
+        return Ok(AxisValues::Computed(formula));
     }
     fixed(axis::compute(&formula, &Scope::new(facts)).map_err(|error| error.at(&node.origin))?, 1, entry)
 }

@@ -1,4 +1,4 @@
-//! Every way of going through a grid agrees with nested loops.
+//! A property test of grids: listing, counting and testing membership all agree with plain nested loops.
 
 use proptest::prelude::*;
 
@@ -6,7 +6,7 @@ use super::Grid;
 use crate::config::document::parse_assignment;
 use crate::model::{Bindings, Point, Value};
 
-/// Each as it is written, and as it is meant, over `a`, `b`, `c` and `d`.
+/// A constraint over `a`, `b`, `c` and `d`, as an expression and as the equivalent Rust.
 type Rule = (&'static str, fn([i64; 4]) -> bool);
 const RULES: [Rule; 6] = [
     ("a != 1", |[a, ..]| a != 1),
@@ -19,14 +19,14 @@ const RULES: [Rule; 6] = [
 
 proptest! {
     #[test]
-    fn listing_counting_and_asking_agree_with_nested_loops(
+    fn listing_counting_and_membership_agree_with_nested_loops(
         a in prop::collection::vec(0..5_i64, 1..5),
         (from, length, step) in (-3..3_i64, 0..7_i64, 1..3_usize),
         c_follows_a: bool,
         rules in prop::sample::subsequence(&RULES, 0..4).prop_shuffle(),
     ) {
         let (to, c) = (from + length, if c_follows_a { "range(a)" } else { "range(3)" });
-        let constraints: Vec<_> = rules.iter().enumerate().map(|(index, (text, _))| format!("r{index} = '{text}'")).collect();
+        let constraints: Vec<_> = rules.iter().zip(0..).map(|((text, _), n)| format!("r{n} = '{text}'")).collect();
         let file = parse_assignment("test", "file", &format!(
             "{{ params = {{ a = {a:?}, b = {{ from = {from}, to = {to}, step = {step} }}, c.values = '{c}' }}, \
              derived.d = 'a * b + c', constraints = {{ {} }} }}",
@@ -46,8 +46,9 @@ proptest! {
                 }
             }
         }
-        let census = grid.census().unwrap();
-        prop_assert_eq!((census.points, census.points + census.rejected.values().sum::<u128>()), (kept.len() as u128, all));
+        let counts = grid.census().unwrap();
+        prop_assert_eq!(counts.points, kept.len() as u128);
+        prop_assert_eq!(counts.points + counts.rejected.values().sum::<u128>(), all);
         prop_assert_eq!(grid.first().unwrap(), kept.first().cloned());
         prop_assert_eq!(grid.list().ok(), Some(kept).filter(|kept| !kept.is_empty()));
     }

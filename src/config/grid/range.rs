@@ -1,4 +1,4 @@
-//! `{ from, to, step }` and `{ from, to, factor }`.
+//! Expands the ranges `{ from, to, step }` and `{ from, to, factor }` into their values.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,13 +13,14 @@ pub struct Range {
     from: Bound,
     /// The last value, if the steps reach it.
     to: Bound,
-    /// What is added each time. 1 by default.
+    /// The difference between one value and the next. 1 by default.
     step: Option<Bound>,
-    /// What each value is multiplied by, in place of a step.
+    /// The ratio between one value and the next, in place of a `step`.
     factor: Option<f64>,
 }
 
-/// A decimal number, kept exactly: `digits` ÷ 10^`places`.
+/// A number, or a size such as "4 KiB".
+// It is kept exactly, as `digits` ÷ 10^`places`, so that steps of 0.1 gather no rounding error.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Word", !try_from)]
@@ -63,7 +64,7 @@ impl Bound {
 impl Range {
     pub fn values(&self) -> Result<Vec<Value>> {
         match (self.step, self.factor) {
-            (Some(_), Some(_)) => Err(Error::input("a range has a `step` or a `factor`, not both").help("remove one")),
+            (Some(_), Some(_)) => fail("a range has a `step` or a `factor`, not both", "remove one"),
             (_, Some(factor)) => self.geometric(factor),
             (step, None) => self.arithmetic(step.unwrap_or(Bound { digits: 1, places: 0, is_float: false })),
         }
@@ -73,42 +74,38 @@ impl Range {
         let places = self.from.places.max(self.to.places).max(step.places);
         let scaled = |bound: Bound| {
             let digits = 10_i128.checked_pow(places - bound.places).and_then(|scale| bound.digits.checked_mul(scale));
-            digits
-                .filter(|digits| digits.abs() < i128::MAX / 4)
-                .ok_or_else(|| Error::input("this range spans too many digits").help("use a larger step"))
+            let digits = digits.filter(|digits| digits.abs() < i128::MAX / 4);
+            digits.map_or_else(|| fail("this range spans too many digits", "use a larger step"), Ok)
         };
         let (from, to, stride) = (scaled(self.from)?, scaled(self.to)?, scaled(step)?);
         if stride == 0 {
-            return Err(
-                Error::input("this range never ends: its step is 0").help("use a step that leads from `from` to `to`")
-            );
+            return fail("this range never ends: its step is 0", "use a step that leads from `from` to `to`");
         }
         if (to - from).signum() == -stride.signum() {
-            return Err(Error::input("this range is empty: its step leads away from `to`")
-                .help("swap `from` and `to`, or change the sign of `step`"));
+            let help = "swap `from` and `to`, or change the sign of `step`";
+            return fail("this range is empty: its step leads away from `to`", help);
         }
         let count = check_length(((to - from) / stride + 1) as f64)?;
         let is_float = self.from.is_float || self.to.is_float || step.is_float;
-        Ok((0..count)
-            .map(|index| Bound { digits: from + index as i128 * stride, places, is_float }.to_value())
-            .collect())
+        let value = |index| Bound { digits: from + index as i128 * stride, places, is_float }.to_value();
+        Ok((0..count).map(value).collect())
     }
 
     fn geometric(&self, factor: f64) -> Result<Vec<Value>> {
         let (from, to) = (self.from.to_f64(), self.to.to_f64());
         if from <= 0.0 || to <= 0.0 || factor <= 0.0 || factor == 1.0 {
-            return Err(Error::input("this range never ends")
-                .help("with a `factor`, it and both ends must be above 0, and it can't be 1"));
+            return fail(
+                "this range never ends",
+                "with a `factor`, it and both ends must be above 0, and it can't be 1",
+            );
         }
         let steps = (to / from).ln() / factor.ln();
         if steps < 0.0 {
-            return Err(
-                Error::input("this range is empty: its factor leads away from `to`").help("swap `from` and `to`")
-            );
+            return fail("this range is empty: its factor leads away from `to`", "swap `from` and `to`");
         }
         let is_float = self.from.is_float || self.to.is_float;
         let exact = (0..=check_length((steps + 1e-9).floor() + 1.0)? as i32).map(|index| from * factor.powi(index));
-        // Rounding to 15 digits makes 0.1 × 3 the 0.3 that was meant.
+        // Rounding to 15 digits removes floating-point error, so that 0.1 × 3 gives 0.3.
         let rounded =
             exact.map(|value| if is_float { format!("{value:.14e}").parse().unwrap_or(value) } else { value.round() });
         let within = rounded.filter(|value| (from.min(to)..=from.max(to)).contains(value));
@@ -116,13 +113,14 @@ impl Range {
     }
 }
 
+fn fail<T>(message: &str, help: &str) -> Result<T> {
+    Err(Error::input(message).help(help))
+}
+
 fn check_length(count: f64) -> Result<usize> {
     if count > limits::AXIS_VALUES as f64 {
-        let error = Error::input(format!(
-            "this range has {count} values, past the limit of {} for an axis",
-            limits::AXIS_VALUES
-        ));
-        return Err(error.help("use a larger `step`, or a `factor`"));
+        let message = format!("this range has {count} values, past the limit of {} for an axis", limits::AXIS_VALUES);
+        return fail(&message, "use a larger `step`, or a `factor`");
     }
     Ok(count as usize)
 }
@@ -155,8 +153,8 @@ mod tests {
     }
 
     #[test]
-    fn bad_ranges_name_their_fault() {
-        for (range, fault) in [
+    fn errors_say_what_is_wrong_with_a_range() {
+        for (range, expected) in [
             ("{ from = 3, to = 1 }", "empty"),
             ("{ from = 1, to = 3, step = 0 }", "never ends"),
             ("{ from = 0, to = 8, factor = 2 }", "never ends"),
@@ -165,7 +163,7 @@ mod tests {
             ("{ from = 1, to = 9223372036854775807 }", "limit"),
             ("{ from = 1e-300, to = 1.0 }", "digits"),
         ] {
-            assert!(values(range).unwrap_err().to_string().contains(fault), "{range}");
+            assert!(values(range).unwrap_err().to_string().contains(expected), "{range}");
         }
     }
 }

@@ -1,15 +1,16 @@
-//! Rows: parameters that vary together, written in place or kept in a file.
+//! Reads rows, which are sets of parameters that vary together. They are written inline or kept in a file.
 
 use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::AxisProvider;
-use crate::config::document::{Kind, Node, read_text, read_toml};
+use crate::config::document::{Node, read_text, read_toml};
 use crate::config::sheet::Sheet;
 use crate::model::{Bindings, Error, Result, Value, limits};
 
-pub fn inline(items: &[Node]) -> Result<Vec<Bindings>> {
+/// The rows in a list of tables.
+pub fn from_list(items: &[Node]) -> Result<Vec<Bindings>> {
     let row = |item: &Node| match item.to_value() {
         Value::Table(row) => Ok((*row).clone()),
         _ => Err(item.error("this list mixes rows and plain values").help("write every item as `{ name = value }`")),
@@ -17,23 +18,22 @@ pub fn inline(items: &[Node]) -> Result<Vec<Bindings>> {
     items.iter().map(row).collect()
 }
 
-pub fn from_file(path: &Path, menu: Option<&dyn AxisProvider>) -> Result<Vec<Bindings>> {
+/// The rows in a CSV, TSV, TOML or JSON file.
+pub fn from_file(path: &Path, provider: Option<&dyn AxisProvider>) -> Result<Vec<Bindings>> {
     let no_rows = || Error::input(format!("{} holds no list of rows", path.display()));
     match path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
         Some("csv" | "tsv") => Sheet::read(path, limits::FILE_BYTES, &[])?.bindings(),
         Some("toml") => {
             let file = read_toml(path)?;
-            let mut lists = file.entries().filter_map(|(_, entry)| match &entry.node.kind {
-                Kind::List(items) if items.iter().any(Node::is_table) => Some(items),
-                _ => None,
-            });
+            let lists = file.entries().map(|(_, entry)| entry.node.items());
+            let mut lists = lists.filter(|items| items.iter().any(Node::is_table));
             let list = lists.next().filter(|_| lists.next().is_none());
-            inline(list.ok_or_else(|| no_rows().help("give it exactly one, such as `[[case]]` tables"))?)
+            from_list(list.ok_or_else(|| no_rows().help("give it exactly one, such as `[[case]]` tables"))?)
         }
         Some("json") => {
             let json: serde_json::Value = serde_json::from_str(&read_text(path, limits::FILE_BYTES)?)
                 .map_err(|error| Error::unreadable(path, error))?;
-            if let Some(rows) = menu.and_then(|menu| menu.rows(&json)) {
+            if let Some(rows) = provider.and_then(|provider| provider.rows(&json)) {
                 return rows.map_err(|error| error.within(path.display()));
             }
             let list = json.as_array().or_else(|| json.as_object()?.values().find_map(serde_json::Value::as_array));
@@ -50,7 +50,8 @@ pub fn from_file(path: &Path, menu: Option<&dyn AxisProvider>) -> Result<Vec<Bin
     }
 }
 
-pub fn select(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec<Bindings>> {
+/// Keeps only the given columns, or all of them if none are given.
+pub fn select_columns(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec<Bindings>> {
     let Some(columns) = columns else { return Ok(rows) };
     if let Some(unknown) = columns.iter().find(|name| rows.iter().all(|row| !row.contains_key(*name))) {
         return Err(Error::unknown("column", unknown, rows.first().into_iter().flat_map(IndexMap::keys)));
@@ -59,7 +60,7 @@ pub fn select(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec
     Ok(rows)
 }
 
-/// The rows end to end, with constants filling in what a row leaves out.
+/// Concatenates the rows' values for `keys`. A constant fills in a value that a row omits.
 pub fn flatten(rows: &[Bindings], keys: &[&str], constants: &IndexMap<&str, &Value>) -> Result<Vec<Value>> {
     let mut values = Vec::with_capacity(rows.len() * keys.len());
     for (index, row) in rows.iter().enumerate() {

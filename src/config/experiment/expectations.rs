@@ -1,0 +1,124 @@
+//! Reads and checks `[claims]` and `[reference]`, which say what the results are expected to show.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::metrics::no_baseline;
+use crate::config::document::{FilePath, Fraction, Node};
+use crate::config::expr::{Known, Lookup, Uncertain};
+use crate::config::sheet::Sheet;
+use crate::model::{Bindings, Error, Layout, Reference, ReferenceFigure, Result, Tolerance, limits};
+
+/// The functions with which a claim looks up a given point, a problem's winner and a problem's baseline.
+// RENAME LOOKUP_FUNCTIONS
+pub const FINDERS: [&str; 3] = ["at", "best", "baseline"];
+/// The suffixes of a metric's name, as in `time_low`, that give an exact number. `speedup` has only the first two.
+const STATISTICS: [&str; 5] = ["low", "high", "mean", "min", "max"];
+/// The column of a reference file that holds remarks.
+const NOTE: &str = "note";
+
+/// Figures that were measured elsewhere, and how closely the results must match them.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReferenceTable {
+    /// A CSV file with a column for each parameter that selects a point, one for each metric, and optionally `note`.
+    file: Option<FilePath>,
+    /// Who published the figures, and where.
+    source: Option<String>,
+    /// The hardware that they were measured on.
+    hardware: Option<String>,
+    /// The relative tolerance, "10%" by default. `runner reproduce` uses it too.
+    rtol: Option<Fraction>,
+    /// The absolute tolerance, in the unit of the file's metrics or, if there is no file, of `measure.metric`.
+    atol: Option<f64>,
+}
+
+/// Reads `[claims]`. Each is evaluated once on placeholder figures, so that mistakes show before anything is measured.
+pub fn read_claims(root: &Node, layout: &Layout) -> Result<IndexMap<String, String>> {
+    let claims: IndexMap<String, String> = root.section("claims")?;
+    for (name, text) in &claims {
+        let check = || Uncertain::compile(text, &FINDERS, &layout.facts)?.holds(&mut |it| check_lookup(it, layout));
+        check().map_err(|error| error.at(&root.nearest("claims").get(name).unwrap_or(root).origin))?;
+    }
+    Ok(claims)
+}
+
+/// Checks the names in a lookup, and returns a placeholder for its result.
+fn check_lookup(lookup: &Lookup, layout: &Layout) -> Result<Known> {
+    if lookup.finder == "best" && layout.goal.is_none() {
+        let help = "set `objective.minimize` or `objective.maximize`, or use `at`";
+        return Err(Error::input("a study has no `best`").help(help));
+    }
+    let needs_baseline = lookup.finder == "baseline" || lookup.column == "speedup";
+    if needs_baseline && !layout.has_baseline && layout.metric("speedup").is_none() {
+        return Err(no_baseline());
+    }
+    let settings = || layout.params.iter().chain(&layout.derived);
+    if let Some(name) = lookup.pins.keys().find(|name| settings().all(|known| known != *name)) {
+        return Err(Error::unknown("parameter", name, settings()));
+    }
+    let metrics = layout.metrics.iter().map(|metric| metric.name.as_str());
+    let columns: Vec<&str> =
+        metrics.chain(settings().map(String::as_str)).chain(["speedup", "status", "samples", "ties"]).collect();
+    let is_statistic = lookup.column.rsplit_once('_').is_some_and(|(metric, statistic)| {
+        (layout.metric(metric).is_some() && STATISTICS.contains(&statistic))
+            || (metric == "speedup" && STATISTICS[..2].contains(&statistic))
+    });
+    if !is_statistic && !columns.contains(&lookup.column.as_str()) {
+        return Err(Error::unknown("column", &lookup.column, columns));
+    }
+    // A measured figure is an interval. Any interval will do to find out whether the claim uses it in a comparison.
+    let is_measured = layout.metric(&lookup.column).is_some() || lookup.column == "speedup";
+    Ok(if is_measured { Known::Between(1.0, 2.0) } else { Known::Nothing })
+}
+
+pub fn read_reference(root: &Node, layout: &Layout) -> Result<Reference> {
+    let (table, node): (ReferenceTable, _) = (root.section("reference")?, root.nearest("reference"));
+    let error = |message| node.nearest("atol").error(message);
+    let tolerance = match (table.rtol, table.atol) {
+        (Some(_), Some(_)) => Err(error("a tolerance is relative or absolute, not both").help("keep `rtol` or `atol`")),
+        (_, Some(bound)) if bound < 0.0 => Err(error("a tolerance can't be below 0")),
+        (Some(fraction), _) => Ok(Tolerance::Relative(fraction.0)),
+        (_, bound) => Ok(bound.map_or_else(Tolerance::default, Tolerance::Absolute)),
+    }?;
+    let figures = table.file.map(|file| read_figures(&file, layout)).transpose();
+    let figures = figures.map_err(|error| error.at(&node.nearest("file").origin))?.unwrap_or_default();
+    Ok(Reference { source: table.source, hardware: table.hardware, tolerance, figures })
+}
+
+/// Reads a reference file. Each row gives one figure for every metric column that it has a number in.
+fn read_figures(file: &FilePath, layout: &Layout) -> Result<Vec<ReferenceFigure>> {
+    let settings: Vec<String> = layout.params.iter().chain(&layout.derived).cloned().collect();
+    let metrics =
+        layout.metrics.iter().map(|metric| metric.name.clone()).chain(layout.has_baseline.then(|| "speedup".into()));
+    let known: Vec<String> = settings.iter().cloned().chain(metrics).chain([NOTE.into()]).collect();
+    let sheet = Sheet::read(file, limits::FILE_BYTES, &known)?;
+    if let Some(unknown) = sheet.header.iter().find(|name| !known.contains(name)) {
+        return Err(Error::unknown("column", unknown, &known).within(file.display()));
+    }
+    let (selectors, others): (Vec<usize>, Vec<usize>) =
+        (0..sheet.header.len()).partition(|column| settings.contains(&sheet.header[*column]));
+    selectors.iter().try_for_each(|column| sheet.check_spellings(*column))?;
+    let note = others.iter().find(|column| sheet.header[**column] == NOTE);
+    let mut figures = Vec::new();
+    for row in &sheet.rows {
+        let mut at = Bindings::new();
+        for column in &selectors {
+            at.extend(sheet.value(row, *column)?.map(|value| (sheet.header[*column].clone(), value)));
+        }
+        for column in others.iter().filter(|column| Some(*column) != note) {
+            figures.extend(sheet.number(row, *column)?.map(|value| ReferenceFigure {
+                at: at.clone(),
+                metric: sheet.header[*column].clone(),
+                value,
+                note: note.map(|column| row.cells[*column].clone()).filter(|text| !text.is_empty()),
+            }));
+        }
+    }
+    if figures.is_empty() {
+        return Err(Error::input(format!("{} holds no figure", file.display()))
+            .help("give it a column that is named after a metric"));
+    }
+    Ok(figures)
+}
