@@ -1,4 +1,5 @@
-//! CUDA's driver, through cudarc. It is built against CUDA 12.0, whose calls every later driver has.
+//! CUDA as a device, through cudarc's bindings to the driver. They are those of CUDA 12.0, whose functions every later
+//! driver has too.
 
 use std::cell::OnceCell;
 use std::ffi::{CStr, c_void};
@@ -6,10 +7,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use cudarc::driver::result::{self as cu, DriverError};
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as FunctionAttribute, CUresult};
+use cudarc::driver::sys::CUdevice_attribute_enum::*;
+use cudarc::driver::sys::CUfunction_attribute_enum::*;
+use cudarc::driver::sys::{self, CUresult};
 
-use super::nvml::Nvml;
-use super::nvrtc::{Nvrtc, Symbols, Targeted, c_string};
+use super::nvml::GpuMonitor;
+use super::nvrtc::{CudaCompiler, Nvrtc, c_string};
 use super::protocol::{Api, DeviceInfo, Geometry, Launch, Probe, Routine};
 use super::{Call, Device, Operand};
 use crate::backend::worker::serve::Measured;
@@ -17,36 +20,39 @@ use crate::model::{Failure, Status};
 
 pub struct Cuda {
     device: sys::CUdevice,
+    /// The events that are recorded before and after timed work.
     events: [sys::CUevent; 2],
-    evictor: OnceCell<Buffer>,
-    nvml: Option<Nvml>,
+    eviction_buffer: OnceCell<CudaBuffer>,
+    monitor: Option<GpuMonitor>,
 }
 
-pub struct Buffer(sys::CUdeviceptr);
+pub struct CudaBuffer(sys::CUdeviceptr);
 
+/// A loaded cubin or PTX, which is unloaded when its last kernel is dropped.
 struct Module(sys::CUmodule);
 
-pub struct Kernel {
+pub struct CudaKernel {
     function: sys::CUfunction,
     _module: Rc<Module>,
 }
 
 fn failure(DriverError(code): DriverError) -> Failure {
     let status = match code as u32 {
-        // Out of memory, and too many registers for the block. Neither harms the context.
+        // Out of memory, or too many registers for the block. The context stays usable.
         2 | 701 => Status::Unsupported,
+        // An invalid argument.
         1 => Status::Failed,
         // An image or a symbol that can't be loaded.
         200 | 209 | 218 | 221 | 222 | 500 => Status::BuildFailed,
-        // 700, 702, 710 and 714 to 719 poison the process, and an unknown error may.
+        // After 700, 702, 710 and 714 to 719, CUDA is unusable in this process. An unknown error is treated alike.
         _ => Status::Crashed,
     };
     let text = DriverError(code).error_string().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default();
     Failure::new(status, format!("CUDA error {}: {text}", code as u32))
 }
 
-/// Starts the driver, and returns the CUDA version that it supports, as 12040 for 12.4.
-fn start() -> Result<i32, String> {
+/// Initialises the driver, and returns the CUDA version that it supports, such as 12040 for 12.4.
+fn init_driver() -> Result<i32, String> {
     // SAFETY: this only tries to load the library. Every other call would panic without it.
     if !unsafe { sys::is_culib_present() } {
         return Err("the CUDA driver (libcuda.so) is missing; it comes with NVIDIA's GPU driver".into());
@@ -64,20 +70,20 @@ fn start() -> Result<i32, String> {
     // SAFETY: the pointer is to a live integer.
     unsafe { sys::cuDriverGetVersion(&raw mut version) }.result().map_err(|error| failure(error).reason)?;
     if version < 12_000 {
-        Err(format!("the CUDA driver is for CUDA {}; upgrade it to one for 12 or later", version / 1_000))
-    } else {
-        Ok(version)
+        return Err(format!("the CUDA driver is for CUDA {}; upgrade it to one for 12 or later", version / 1_000));
     }
+    Ok(version)
 }
 
-fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<u64, Failure> {
+fn attribute(device: sys::CUdevice, attribute: sys::CUdevice_attribute) -> Result<u64, Failure> {
     // SAFETY: the device came from the driver.
     unsafe { cu::device::get_attribute(device, attribute) }.map(|value| value as u64).map_err(failure)
 }
 
+/// The compute capability, such as 86 for 8.6.
 fn capability(device: sys::CUdevice) -> Result<i32, Failure> {
-    Ok((attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
-        + attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32)
+    Ok((attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+        + attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32)
 }
 
 fn describe(index: usize, driver: i32, nvrtc: &Result<Nvrtc, String>) -> Result<DeviceInfo, Failure> {
@@ -93,38 +99,38 @@ fn describe(index: usize, driver: i32, nvrtc: &Result<Nvrtc, String>) -> Result<
         arch: format!("sm_{capability}"),
         software: format!("driver for CUDA {}.{}{compiler}", driver / 1_000, driver % 1_000 / 10),
         is_gpu: true,
-        units: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        units: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         // SAFETY: the device came from the driver.
         memory: unsafe { cu::device::total_mem(device) }.map_err(failure)? as u64,
-        max_threads: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        max_threads: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         max_block: [
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
         ],
-        shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-            .max(get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+        shared_memory: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+            .max(get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
         max_grid: [
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
-            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
         ],
-        cache: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+        cache: get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
         problem: nvrtc.as_ref().map_err(String::clone).and_then(|nvrtc| nvrtc.target(capability)).err(),
     })
 }
 
 impl Cuda {
     pub fn probe() -> Probe {
-        let driver = start()?;
+        let driver = init_driver()?;
         let nvrtc = Nvrtc::find(driver / 1_000);
         let count = cu::device::get_count().map_err(|error| failure(error).reason)?;
         (0..count as usize).map(|index| describe(index, driver, &nvrtc).map_err(|failure| failure.reason)).collect()
     }
 
-    /// 12 for a driver that supports CUDA 12.4.
+    /// The major CUDA version that the driver supports, such as 12 for 12.4.
     pub fn major_version() -> Result<i32, String> {
-        start().map(|version| version / 1_000)
+        init_driver().map(|version| version / 1_000)
     }
 
     /// Times what `enqueue` puts on the default stream.
@@ -134,7 +140,7 @@ impl Cuda {
         let milliseconds = unsafe {
             cu::event::record(start, stream).map_err(failure)?;
             enqueue()?;
-            // Waiting here blames a fault on the kernel that made it.
+            // Waiting here attributes a crash to the kernel that caused it, and not to a later call.
             cu::event::record(end, stream)
                 .and_then(|()| cu::event::synchronize(end))
                 .and_then(|()| cu::event::elapsed(start, end))
@@ -142,16 +148,16 @@ impl Cuda {
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds.map_err(failure)?) / 1_000.0).unwrap_or_default())
     }
 
-    /// It makes no context, so it takes no memory on the device.
-    pub fn compiler(index: usize) -> Result<Targeted, Failure> {
+    /// Opens the compiler for a device. This creates no context, so it takes no memory on the device.
+    pub fn compiler(index: usize) -> Result<CudaCompiler, Failure> {
         let nvrtc = Nvrtc::find(Self::major_version().map_err(Failure::failed)?).map_err(Failure::failed)?;
         let target =
             nvrtc.target(capability(cu::device::get(index as i32).map_err(failure)?)?).map_err(Failure::failed)?;
-        Ok(Targeted(nvrtc, target))
+        Ok(CudaCompiler(nvrtc, target))
     }
 
     pub fn open(index: usize) -> Result<Self, Failure> {
-        start().map_err(Failure::failed)?;
+        init_driver().map_err(Failure::failed)?;
         let open = || -> Result<Self, DriverError> {
             let device = cu::device::get(index as i32)?;
             let mut bus_id = [0_u8; 32];
@@ -161,139 +167,123 @@ impl Cuda {
                 sys::cuDeviceGetPCIBusId(bus_id.as_mut_ptr().cast(), bus_id.len() as i32, device).result()?;
             }
             let event = || cu::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT);
-            Ok(Self {
-                device,
-                events: [event()?, event()?],
-                evictor: OnceCell::new(),
-                nvml: CStr::from_bytes_until_nul(&bus_id).ok().and_then(Nvml::open),
-            })
+            let monitor = CStr::from_bytes_until_nul(&bus_id).ok().and_then(|id| GpuMonitor::open(id.to_str().ok()?));
+            Ok(Self { device, events: [event()?, event()?], eviction_buffer: OnceCell::new(), monitor })
         };
         open().map_err(failure)
     }
 
-    fn function(module: &Rc<Module>, symbol: &str, launch: &Launch) -> Result<Kernel, Failure> {
-        // SAFETY: the module is loaded, and the kernel keeps it so.
-        let kernel = Kernel {
-            function: unsafe { cu::module::get_function(module.0, c_string(symbol)?) }.map_err(failure)?,
-            _module: Rc::clone(module),
-        };
-        let most_threads =
-            kernel.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK).map_err(failure)?;
-        if launch.geometry.is_some_and(|geometry| geometry.threads() > most_threads) {
-            return Err(Failure::unsupported(format!(
-                "its registers or launch bounds allow only {most_threads} threads in a block"
-            )));
+    /// Looks up the kernel for a launch. One that can't run with the launch's block or shared memory is `unsupported`.
+    fn load_kernel(module: &Rc<Module>, symbol: &str, launch: &Launch) -> Result<CudaKernel, Failure> {
+        // SAFETY: the module is loaded, and the kernel keeps it loaded.
+        let function = unsafe { cu::module::get_function(module.0, c_string(symbol)?) }.map_err(failure)?;
+        let kernel = CudaKernel { function, _module: Rc::clone(module) };
+        let max_threads = kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK).map_err(failure)?;
+        if launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
+            let reason = format!("its registers or launch bounds allow only {max_threads} threads in a block");
+            return Err(Failure::unsupported(reason));
         }
-        if launch.shared_memory > 0 {
-            // SAFETY: as above. Beyond 48 KiB, shared memory must be asked for.
-            unsafe {
-                cu::function::set_function_attribute(
-                    kernel.function,
-                    FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    launch.shared_memory as i32,
-                )
-            }
-            .map_err(|_| {
-                Failure::unsupported("its static and dynamic shared memory together are more than the device allows")
-            })?;
+        // A kernel gets more than 48 KiB of shared memory only if it opts in.
+        let (limit, bytes) = (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_memory as i32);
+        // SAFETY: the function is loaded.
+        if launch.shared_memory > 0 && unsafe { cu::function::set_function_attribute(function, limit, bytes) }.is_err()
+        {
+            let reason = "its static and dynamic shared memory together are more than the device allows";
+            return Err(Failure::unsupported(reason));
         }
         Ok(kernel)
     }
 
-    /// Registers, shared memory and occupancy.
-    fn usage(&self, kernel: &Kernel, launch: &Launch) -> Option<[f64; 3]> {
-        let threads = launch.geometry?.threads();
+    /// Returns a kernel's registers per thread, its bytes of shared memory, and its theoretical occupancy.
+    fn resource_usage(&self, kernel: &CudaKernel, launch: &Launch) -> Option<[f64; 3]> {
+        use cu::occupancy::max_active_block_per_multiprocessor as active_blocks;
+        let (threads, dynamic_bytes) = (launch.geometry?.threads(), launch.shared_memory);
         // SAFETY: the function is loaded.
-        let blocks = unsafe {
-            cu::occupancy::max_active_block_per_multiprocessor(
-                kernel.function,
-                threads as i32,
-                launch.shared_memory as usize,
-            )
-        }
-        .ok()?;
-        let resident = blocks as u64
-            * threads.next_multiple_of(attribute(self.device, Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE).ok()?.max(1));
-        Some([
-            kernel.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS).ok()? as f64,
-            (kernel.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES).ok()? + launch.shared_memory)
-                as f64,
-            resident as f64
-                / attribute(self.device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR).ok()?.max(1)
-                    as f64,
-        ])
+        let blocks = unsafe { active_blocks(kernel.function, threads as i32, dynamic_bytes as usize) }.ok()?;
+        let warp = attribute(self.device, CU_DEVICE_ATTRIBUTE_WARP_SIZE).ok()?.max(1);
+        let capacity = attribute(self.device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR).ok()?.max(1);
+        let occupancy = (blocks as u64 * threads.next_multiple_of(warp)) as f64 / capacity as f64;
+        let registers = kernel.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS).ok()?;
+        let static_bytes = kernel.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES).ok()?;
+        Some([registers as f64, (static_bytes + dynamic_bytes) as f64, occupancy])
     }
 }
 
-/// What messages in device memory need.
+/// What the MPI benchmarks need for messages in device memory.
 #[cfg(feature = "mpi")]
 impl Cuda {
     pub fn count() -> Result<usize, String> {
-        start().and_then(|_| cu::device::get_count().map(|count| count as usize).map_err(|error| failure(error).reason))
+        init_driver()?;
+        cu::device::get_count().map(|count| count as usize).map_err(|error| failure(error).reason)
     }
 
     pub fn free_memory(&self) -> Result<u64, Failure> {
         cu::mem_get_info().map(|(free, _)| free as u64).map_err(failure)
     }
 
-    pub fn copy(&self, from: &Buffer, to: &mut Buffer, bytes: usize) -> Result<(), Failure> {
+    pub fn copy(&self, from: &CudaBuffer, to: &mut CudaBuffer, bytes: usize) -> Result<(), Failure> {
         // SAFETY: the driver checks the ranges.
         unsafe { cu::memcpy_dtod_sync(to.0, from.0, bytes) }.map_err(failure)
     }
 
-    /// Copies to the device may return before they are over.
-    pub fn finish(&self) -> Result<(), Failure> {
+    /// Waits for the device. A copy to device memory may return before it is complete.
+    pub fn synchronize(&self) -> Result<(), Failure> {
         cu::ctx::synchronize().map_err(failure)
     }
 }
 
-impl Buffer {
+impl CudaBuffer {
+    /// The address on the device, for libraries that take it as a pointer. The host must not dereference it.
     pub fn address(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.0 as usize)
     }
 }
 
-impl Kernel {
-    fn attribute(&self, attribute: FunctionAttribute) -> Result<u64, DriverError> {
+impl CudaKernel {
+    fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<u64, DriverError> {
         // SAFETY: the function is loaded.
         unsafe { cu::function::get_function_attribute(self.function, attribute) }.map(|value| value as u64)
     }
 }
 
 impl Device for Cuda {
-    type Buffer = Buffer;
-    type Kernel = Kernel;
+    type Buffer = CudaBuffer;
+    type Kernel = CudaKernel;
 
-    fn allocate(&self, bytes: usize) -> Result<Buffer, Failure> {
+    fn allocate(&self, bytes: usize) -> Result<CudaBuffer, Failure> {
         // SAFETY: the context is current. The memory is written before it is read.
-        unsafe { cu::malloc_sync(bytes) }.map(Buffer).map_err(failure)
+        unsafe { cu::malloc_sync(bytes) }.map(CudaBuffer).map_err(failure)
     }
 
-    fn write(&self, buffer: &mut Buffer, content: &[u8]) -> Result<(), Failure> {
+    fn write(&self, buffer: &mut CudaBuffer, content: &[u8]) -> Result<(), Failure> {
         // SAFETY: the buffer was allocated for this content.
         unsafe { cu::memcpy_htod_sync(buffer.0, content) }.map_err(failure)
     }
 
-    fn read(&self, buffer: &Buffer, target: &mut [u8]) -> Result<(), Failure> {
+    fn read(&self, buffer: &CudaBuffer, target: &mut [u8]) -> Result<(), Failure> {
         // SAFETY: as for `write`.
         unsafe { cu::memcpy_dtoh_sync(target, buffer.0) }.map_err(failure)
     }
 
-    fn load(&self, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
+    fn load(&self, routine: &Routine) -> Result<Vec<CudaKernel>, Failure> {
         let artifact = std::fs::read(&routine.unit.artifact).map_err(Failure::failed)?;
         let (header, code) =
             artifact.split_at(artifact.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
-        let Symbols(symbols) = serde_json::from_slice(header).map_err(Failure::failed)?;
-        // A copy, since a cubin's header must be aligned.
+        let symbols: Vec<String> = serde_json::from_slice(header).map_err(Failure::failed)?;
+        // The code is copied because a cubin's header must be aligned.
         let code = code.to_vec();
         // SAFETY: it is a whole cubin, or PTX with its closing NUL.
         let module = Rc::new(Module(unsafe { cu::module::load_data(code.as_ptr().cast()) }.map_err(failure)?));
-        symbols.iter().zip(&routine.launches).map(|(symbol, launch)| Self::function(&module, symbol, launch)).collect()
+        symbols
+            .iter()
+            .zip(&routine.launches)
+            .map(|(symbol, launch)| Self::load_kernel(&module, symbol, launch))
+            .collect()
     }
 
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure> {
         let address = |operand: &Operand<'_, Self>| match operand {
-            Operand::Buffer(Buffer(value)) | Operand::Bits(value) => {
+            Operand::Buffer(CudaBuffer(value)) | Operand::Bits(value) => {
                 std::ptr::from_ref(value).cast::<c_void>().cast_mut()
             }
         };
@@ -302,7 +292,7 @@ impl Device for Cuda {
         let triple = |extents: [u64; 3]| extents.map(|extent| extent as u32).into();
         // SAFETY: the arguments were checked against the PTX, and the driver copies them at each launch.
         let launch = |(call, arguments): (&Call<'_, Self>, &mut Vec<*mut c_void>)| unsafe {
-            let geometry = call.launch.geometry.unwrap_or(Geometry { size: [1; 3], block: [1; 3] });
+            let geometry = call.launch.geometry.unwrap_or(Geometry::SINGLE);
             let (grid, block) = (triple(geometry.grid()), triple(geometry.block));
             let shared = call.launch.shared_memory as u32;
             cu::launch_kernel(call.kernel.function, grid, block, shared, cu::stream::null(), arguments)
@@ -311,46 +301,47 @@ impl Device for Cuda {
     }
 
     fn evict_cache(&self) -> Result<(), Failure> {
-        let bytes = 2 * attribute(self.device, Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize;
-        let buffer = self
-            .evictor
-            .get()
-            .map_or_else(|| self.allocate(bytes).map(|buffer| self.evictor.get_or_init(|| buffer)), Ok)?;
-        // SAFETY: the range is the buffer's. It is on the stream that kernels run on, so it is over before they start.
+        let bytes = 2 * attribute(self.device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize;
+        let buffer = match self.eviction_buffer.get() {
+            Some(buffer) => buffer,
+            None => self.allocate(bytes).map(|buffer| self.eviction_buffer.get_or_init(|| buffer))?,
+        };
+        // SAFETY: the range is the whole buffer. The fill is on the kernels' stream, so it ends before they start.
         unsafe { cu::memset_d8_sync(buffer.0, 1, bytes) }.map_err(failure)
     }
 
-    fn report(&self, kernels: &[Kernel], routine: &Routine, measured: &mut Measured) {
-        // Of several kernels, the most demanding.
-        let usage = kernels.iter().zip(&routine.launches).filter_map(|(kernel, launch)| self.usage(kernel, launch));
+    fn add_metrics(&self, kernels: &[CudaKernel], routine: &Routine, measured: &mut Measured) {
+        // With several kernels, each figure is that of the most demanding one.
+        let usage =
+            kernels.iter().zip(&routine.launches).filter_map(|(kernel, launch)| self.resource_usage(kernel, launch));
         let usage = usage.reduce(|a, b| [a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2])]);
-        ["registers", "shared_memory", "occupancy"]
-            .into_iter()
-            .zip(usage.into_iter().flatten())
-            .for_each(|(name, value)| measured.metrics.set(name, value));
-        let Some(nvml) = &self.nvml else { return };
-        nvml.megahertz().into_iter().for_each(|clock| measured.metrics.set("clock", clock.into()));
+        for (name, value) in ["registers", "shared_memory", "occupancy"].into_iter().zip(usage.into_iter().flatten()) {
+            measured.metrics.set(name, value);
+        }
+        let Some(monitor) = &self.monitor else { return };
+        monitor.megahertz().into_iter().for_each(|clock| measured.metrics.set("clock", clock.into()));
         let warning = |cause| {
             format!("the GPU was slowed by {cause}; see the `clock` column, and let it cool or ask for locked clocks")
         };
-        measured.warnings.extend(nvml.throttled_by().map(warning));
+        measured.warnings.extend(monitor.throttle_cause().map(warning));
     }
 
-    fn power(&self, work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
-        self.nvml.as_ref().map_or(Ok(None), |nvml| nvml.power(work))
+    fn measure_power(&self, work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
+        self.monitor.as_ref().map_or(Ok(None), |monitor| monitor.measure_power(work))
     }
 }
 
-impl Drop for Buffer {
+impl Drop for CudaBuffer {
     fn drop(&mut self) {
-        // SAFETY: it owns the allocation. In a poisoned context this fails, and the process is replaced anyway.
+        // SAFETY: it owns the allocation. After a kernel has crashed this fails, but then the worker is replaced
+        // anyway.
         let _ = unsafe { cu::free_sync(self.0) };
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: no kernel of it is left.
+        // SAFETY: each kernel holds a reference to its module, so none is left.
         let _ = unsafe { cu::module::unload(self.0) };
     }
 }

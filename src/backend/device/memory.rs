@@ -1,107 +1,111 @@
-//! Host memory that a kernel's stray write can't silently spread from.
+//! Host memory that detects a kernel's out-of-bounds writes.
+//!
+//! Each allocation is a mapping of its own, laid out as `guard | canaries | data | canaries | guard`. A write just
+//! outside the data overwrites canary bytes, which can be checked afterwards. A write further out hits an inaccessible
+//! guard and crashes the worker.
 
-use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytemuck::Pod;
 
 use crate::model::Failure;
 
-/// A multiple of every page size in use.
-const GUARD: usize = 1 << 16;
+/// The size of a guard, which is a multiple of every page size in use.
+const GUARD_BYTES: usize = 1 << 16;
 const CANARY: u8 = 0xa5;
 
-/// Bytes between two inaccessible pages, with canaries in the slack on either side.
+/// An owned byte array that is aligned to 64 bytes. As with a `Vec`, every write needs `&mut self`.
 pub struct Memory {
-    mapping: NonNull<u8>,
-    mapped: usize,
-    offset: usize,
-    length: usize,
+    mapping: *mut u8,
+    mapping_bytes: usize,
+    /// Where the data lies in the mapping.
+    data: Range<usize>,
 }
 
-// SAFETY: it owns its mapping, like a `Vec`.
+// SAFETY: it is the only owner of its mapping, which isn't tied to a thread.
 unsafe impl Send for Memory {}
-// SAFETY: as above.
+// SAFETY: a shared reference only allows reading. The canaries and the writable pointer both need `&mut self`.
 unsafe impl Sync for Memory {}
 
 impl Memory {
+    /// Allocates zeroed memory, on huge pages where possible.
     pub fn zeroed(length: usize) -> Result<Self, Failure> {
         static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-        // Arrays that all start on a page compete for the same cache sets.
-        Self::at(
-            GUARD + 64 + ALLOCATIONS.fetch_add(1, Ordering::Relaxed) % 12 * (4_096 + 320),
-            length,
-            libc::MADV_HUGEPAGE,
-        )
+        // Arrays that all start on a page boundary compete for the same cache sets, so their starts are staggered.
+        let stagger = ALLOCATIONS.fetch_add(1, Ordering::Relaxed) % 12 * (4_096 + 320);
+        Self::map(GUARD_BYTES + 64 + stagger, length, libc::MADV_HUGEPAGE)
     }
 
-    /// On ordinary pages, as the MPI benchmarks that users compare with have it.
+    /// Allocates zeroed, page-aligned memory on ordinary pages, as the MPI benchmarks that users compare with do.
     #[cfg(feature = "mpi")]
     pub fn page_aligned(length: usize) -> Result<Self, Failure> {
-        Self::at(GUARD, length, libc::MADV_NORMAL)
+        Self::map(GUARD_BYTES, length, libc::MADV_NORMAL)
     }
 
-    fn at(offset: usize, length: usize, advice: i32) -> Result<Self, Failure> {
-        let mapped = (offset + length + 64).next_multiple_of(GUARD) + GUARD;
-        // SAFETY: a fresh private mapping, of which only the inside is made accessible.
-        unsafe {
-            let start = libc::mmap(
-                std::ptr::null_mut(),
-                mapped,
-                libc::PROT_NONE,
-                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-                -1,
-                0,
-            );
-            let refused =
-                || Failure::unsupported(format!("can't allocate {length} bytes: {}", std::io::Error::last_os_error()));
-            let mapping = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).ok_or_else(refused)?;
-            let memory = Self { mapping, mapped, offset, length };
-            if !memory.protect(libc::PROT_READ | libc::PROT_WRITE) {
-                return Err(refused());
-            }
-            libc::madvise(start, mapped, advice);
-            memory.mend_canaries();
-            Ok(memory)
+    fn map(offset: usize, length: usize, advice: i32) -> Result<Self, Failure> {
+        let mapping_bytes = (offset + length + 64).next_multiple_of(GUARD_BYTES) + GUARD_BYTES;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping overlaps no memory that is in use.
+        let start = unsafe { libc::mmap(ptr::null_mut(), mapping_bytes, libc::PROT_NONE, flags, -1, 0) };
+        let failure =
+            || Failure::unsupported(format!("can't allocate {length} bytes: {}", std::io::Error::last_os_error()));
+        if start == libc::MAP_FAILED {
+            return Err(failure());
         }
+        let mut memory = Self { mapping: start.cast(), mapping_bytes, data: offset..offset + length };
+        if !memory.protect(libc::PROT_READ | libc::PROT_WRITE) {
+            return Err(failure());
+        }
+        // SAFETY: the range is this mapping, and the advice doesn't change its content.
+        unsafe { libc::madvise(start, mapping_bytes, advice) };
+        memory.reset_canaries();
+        Ok(memory)
     }
 
-    fn protect(&self, access: i32) -> bool {
-        // SAFETY: the range lies within the mapping, and starts on a page.
-        unsafe { libc::mprotect(self.mapping.as_ptr().add(GUARD).cast(), self.mapped - 2 * GUARD, access) == 0 }
+    /// Sets the access rights of everything between the guards, and returns whether that worked.
+    fn protect(&mut self, access: i32) -> bool {
+        let inside = self.part(GUARD_BYTES..self.mapping_bytes - GUARD_BYTES);
+        // SAFETY: the range lies within the mapping and starts on a page, and nothing borrows it.
+        unsafe { libc::mprotect(inside.cast(), inside.len(), access) == 0 }
     }
 
-    /// Makes it read-only, so that a kernel that strays into it crashes.
-    pub fn freeze(self) -> Frozen {
+    fn part(&self, range: Range<usize>) -> *mut [u8] {
+        ptr::slice_from_raw_parts_mut(self.mapping.wrapping_add(range.start), range.len())
+    }
+
+    /// Write-protects the memory, so that a kernel that writes to it by mistake crashes.
+    pub fn into_read_only(mut self) -> ReadOnlyMemory {
         self.protect(libc::PROT_READ);
-        Frozen(self)
+        ReadOnlyMemory(self)
     }
 
-    /// For kernels, which write through a shared reference.
-    pub fn pointer(&self) -> *mut u8 {
-        // SAFETY: the offset lies within the mapping.
-        unsafe { self.mapping.as_ptr().add(self.offset) }
+    /// A pointer through which foreign code can write the data. It stays valid until the memory is dropped, but must
+    /// not be used while a slice of the data is alive.
+    pub fn as_raw(&mut self) -> *mut [u8] {
+        self.part(self.data.clone())
     }
 
-    /// Tells whether the canaries were overwritten, and puts them back.
-    pub fn mend_canaries(&self) -> bool {
-        let slack = [GUARD..self.offset, self.offset + self.length..self.mapped - GUARD];
-        slack.into_iter().fold(false, |was_overwritten, range| {
-            // SAFETY: the slack is accessible, and no reference to the data covers it.
-            let bytes = unsafe { std::slice::from_raw_parts_mut(self.mapping.as_ptr().add(range.start), range.len()) };
-            let is_overwritten = bytes.iter().any(|byte| *byte != CANARY);
-            bytes.fill(CANARY);
-            was_overwritten || is_overwritten
-        })
+    /// Rewrites the canaries, and returns whether any had been overwritten.
+    pub fn reset_canaries(&mut self) -> bool {
+        let mut was_overwritten = false;
+        for range in [GUARD_BYTES..self.data.start, self.data.end..self.mapping_bytes - GUARD_BYTES] {
+            // SAFETY: the range lies between the guards, so it is writable, and `&mut self` makes access exclusive.
+            let canaries = unsafe { &mut *self.part(range) };
+            was_overwritten |= canaries.iter().any(|byte| *byte != CANARY);
+            canaries.fill(CANARY);
+        }
+        was_overwritten
     }
 
-    pub fn elements<T: Plain>(&self) -> &[T] {
-        // SAFETY: the data is aligned to 64 bytes, and any bits are a `T`.
-        unsafe { std::slice::from_raw_parts(self.pointer().cast(), self.length / size_of::<T>()) }
+    /// The data as numbers. Its length must be a multiple of their size.
+    pub fn elements<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(self)
     }
 
-    pub fn elements_mut<T: Plain>(&mut self) -> &mut [T] {
-        // SAFETY: as for `elements`.
-        unsafe { std::slice::from_raw_parts_mut(self.pointer().cast(), self.length / size_of::<T>()) }
+    pub fn elements_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self)
     }
 }
 
@@ -109,92 +113,32 @@ impl Deref for Memory {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        self.elements()
+        // SAFETY: the data is readable and initialised, and safe code can't write it while `self` is borrowed.
+        unsafe { &*self.part(self.data.clone()) }
     }
 }
 
 impl DerefMut for Memory {
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.elements_mut()
+        // SAFETY: access is exclusive. The data is writable, because `ReadOnlyMemory` never gives out `&mut Memory`.
+        unsafe { &mut *self.as_raw() }
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: it owns the mapping.
-        unsafe { libc::munmap(self.mapping.as_ptr().cast(), self.mapped) };
+        // SAFETY: it owns the mapping, and nothing borrows it any more.
+        unsafe { libc::munmap(self.mapping.cast(), self.mapping_bytes) };
     }
 }
 
-pub struct Frozen(Memory);
+/// Memory whose pages are write-protected.
+pub struct ReadOnlyMemory(Memory);
 
-impl Deref for Frozen {
+impl Deref for ReadOnlyMemory {
     type Target = Memory;
 
     fn deref(&self) -> &Memory {
         &self.0
     }
 }
-
-/// A number for which any bits are valid.
-pub trait Plain: Copy + PartialEq + Send + Sync + std::fmt::Display {
-    /// What fills an output before a kernel runs: NaN, or a pattern that is unlikely to be an answer.
-    const POISON: Self;
-
-    fn to_f64(self) -> f64;
-    fn from_f64(number: f64) -> Self;
-    fn is_poison(self) -> bool;
-}
-
-macro_rules! plain {
-    ($($type:ty = $poison:expr),*) => {$(
-        impl Plain for $type {
-            const POISON: Self = $poison;
-
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-
-            fn from_f64(number: f64) -> Self {
-                number as Self
-            }
-
-            fn is_poison(self) -> bool {
-                self.to_ne_bytes() == Self::POISON.to_ne_bytes()
-            }
-        }
-    )*};
-}
-
-plain!(
-    f32 = f32::from_bits(0x7fde_dede),
-    f64 = f64::from_bits(0x7ffe_dede_dede_dede),
-    i8 = 0x5e,
-    i16 = 0x5ede,
-    i32 = 0x5ede_dede,
-    i64 = 0x5ede_dede_dede_dede,
-    u8 = 0xde,
-    u16 = 0xdede,
-    u32 = 0xdede_dede,
-    u64 = 0xdede_dede_dede_dede
-);
-
-/// Calls a generic function with the Rust type of an element.
-macro_rules! with_type {
-    ($kind:expr, $function:ident($($argument:expr),*)) => {{
-        use $crate::backend::device::protocol::Type;
-        match $kind {
-            Type::F32 => $function::<f32>($($argument),*),
-            Type::F64 => $function::<f64>($($argument),*),
-            Type::I8 => $function::<i8>($($argument),*),
-            Type::I16 => $function::<i16>($($argument),*),
-            Type::I32 | Type::Pass => $function::<i32>($($argument),*),
-            Type::I64 => $function::<i64>($($argument),*),
-            Type::U8 => $function::<u8>($($argument),*),
-            Type::U16 => $function::<u16>($($argument),*),
-            Type::U32 => $function::<u32>($($argument),*),
-            Type::U64 => $function::<u64>($($argument),*),
-        }
-    }};
-}
-pub(crate) use with_type;

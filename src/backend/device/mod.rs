@@ -1,7 +1,13 @@
-//! What differs between a CPU, CUDA and OpenCL.
+//! The devices that kernels run on: a CPU, CUDA and OpenCL. The kernel and FFT backends share this code.
+//!
+//! [`Device`] is what a worker needs in order to allocate buffers and to run and time kernels, and [`Cpu`], [`Cuda`]
+//! and [`Opencl`] implement it. [`Compile`] is the compiler of a GPU API. Both are used only in worker processes,
+//! because a driver or a kernel may crash. The main process picks a device in `select`, and describes kernels with the
+//! plain data in `protocol`.
 
 mod cpu;
 mod cuda;
+pub mod element;
 pub mod memory;
 mod nvml;
 mod nvrtc;
@@ -13,12 +19,13 @@ mod signature;
 use std::time::Duration;
 
 pub use self::cpu::Cpu;
-pub use self::cuda::{Buffer as CudaBuffer, Cuda};
+pub use self::cuda::{Cuda, CudaBuffer};
 pub use self::opencl::Opencl;
-use self::protocol::{Launch, Routine};
+use self::protocol::{Argument, Binding, Launch, Routine};
 use super::worker::serve::Measured;
-use crate::model::Failure;
+use crate::model::{Failure, Status};
 
+/// An open device. Every method returns only when the host may reuse the memory that it passed.
 pub trait Device: Sized {
     type Buffer;
     type Kernel;
@@ -27,38 +34,71 @@ pub trait Device: Sized {
     fn write(&self, buffer: &mut Self::Buffer, content: &[u8]) -> Result<(), Failure>;
     fn read(&self, buffer: &Self::Buffer, target: &mut [u8]) -> Result<(), Failure>;
 
-    /// A kernel for each launch of a compiled routine.
+    /// Allocates a buffer that holds a copy of `content`.
+    fn upload(&self, content: &[u8]) -> Result<Self::Buffer, Failure> {
+        let mut buffer = self.allocate(content.len())?;
+        self.write(&mut buffer, content).map(|()| buffer)
+    }
+
+    /// Loads a compiled routine, and returns one kernel for each of its launches.
     fn load(&self, routine: &Routine) -> Result<Vec<Self::Kernel>, Failure>;
 
-    /// Runs the calls in order, waits for them, and returns the time by the device's clock.
+    /// Runs the calls in order, waits for them, and returns the time that they took by the device's clock.
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure>;
 
+    /// Fills the device's caches with other data, so that the next kernel starts with cold caches.
     fn evict_cache(&self) -> Result<(), Failure>;
 
-    /// Whether something wrote past the buffer's ends since this was last asked.
+    /// Whether something wrote past either end of the buffer since the last check. Only a CPU can detect this.
     fn was_overrun(&self, _buffer: &Self::Buffer) -> bool {
         false
     }
 
-    /// Adds what the driver tells of the kernels and of the device's state.
-    fn report(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut Measured) {}
+    /// Adds the driver's figures for the kernels and the device, such as registers and clock rate, to a sample.
+    fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut Measured) {}
 
-    /// The watts drawn while `work` is repeated, where the device has a meter.
-    fn power(&self, _work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
+    /// Repeats `work` and returns the mean power in watts, or `None` if the device has no energy counter.
+    fn measure_power(&self, _work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
         Ok(None)
     }
 }
 
-pub struct Call<'a, D: Device> {
-    pub kernel: &'a D::Kernel,
-    pub launch: &'a Launch,
-    pub operands: Vec<Operand<'a, D>>,
+/// The compiler of a GPU API.
+pub trait Compile {
+    /// Compiles a routine, checks its arguments against the kernels' signatures, and writes its artifact. `array_bytes`
+    /// gives the size of each array, for a driver that finishes compiling only when a kernel is launched.
+    fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure>;
 }
 
-pub enum Operand<'a, D: Device> {
+/// A failure whose reason is the first error in a compiler's log.
+fn build_failure(log: String) -> Failure {
+    let line = log.lines().find(|line| line.to_lowercase().contains("error")).or_else(|| log.lines().next());
+    Failure::new(Status::BuildFailed, line.unwrap_or("the compiler failed without a message").trim()).with_output(log)
+}
+
+/// One launch of a loaded kernel, with a value for each argument.
+pub struct Call<'a, D: Device> {
+    kernel: &'a D::Kernel,
+    launch: &'a Launch,
+    operands: Vec<Operand<'a, D>>,
+}
+
+enum Operand<'a, D: Device> {
     Buffer(&'a D::Buffer),
-    /// A scalar in the low bytes, which come first on the machines that runner supports.
+    /// A scalar in the low bytes. These come first in memory, so its address serves for a scalar of any size.
     Bits(u64),
 }
 
 const _: () = assert!(cfg!(target_endian = "little"));
+
+impl<'a, D: Device> Call<'a, D> {
+    /// `buffer` maps the index of an array to its buffer, and `pass` is the value of arguments of the type `pass`.
+    pub fn new(kernel: &'a D::Kernel, launch: &'a Launch, pass: u32, buffer: impl Fn(usize) -> &'a D::Buffer) -> Self {
+        let operand = |argument: &Argument| match argument.binding {
+            Binding::Array(array) => Operand::Buffer(buffer(array)),
+            Binding::Bits(bits) => Operand::Bits(bits),
+            Binding::Pass => Operand::Bits(pass.into()),
+        };
+        Self { kernel, launch, operands: launch.args.iter().map(operand).collect() }
+    }
+}

@@ -1,88 +1,72 @@
-//! NVIDIA's management library: energy, clocks and throttling. Nothing here changes a setting.
+//! Reads a GPU's energy counter, clock rate and throttling through NVIDIA's management library, NVML. Nothing here
+//! changes a setting. If the library or one of its functions is missing, the figures that need it are left out.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::{Duration, Instant};
 
-use libloading::Library;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::{Device, Nvml};
 
 use crate::model::Failure;
 
-type Handle = *mut c_void;
+/// The causes of throttling that a kernel's own load can bring about, as a warning words them.
+const THROTTLE_CAUSES: [(ThrottleReasons, &str); 4] = [
+    (ThrottleReasons::SW_POWER_CAP, "its power cap"),
+    (ThrottleReasons::HW_SLOWDOWN, "a hardware slowdown"),
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN), "heat"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "a power brake"),
+];
+/// The shortest interval over which power is averaged.
+const MIN_POWER_INTERVAL: Duration = Duration::from_millis(80);
+/// An energy counter that doesn't change for this long is taken not to work.
+const COUNTER_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SM_CLOCK: c_int = 1;
-/// The bits of `nvmlClocksThrottleReasons` that a kernel's own load can set.
-const THROTTLES: [(u64, &str); 5] =
-    [(0x4, "its power cap"), (0x8, "a hardware slowdown"), (0x20, "heat"), (0x40, "heat"), (0x80, "a power brake")];
-/// The energy counter moves only every 20 to 100 ms, so it is read from one move to a later one.
-const METERING: Duration = Duration::from_millis(80);
-const PATIENCE: Duration = Duration::from_secs(2);
+pub struct GpuMonitor(Device<'static>);
 
-pub struct Nvml {
-    library: Library,
-    device: Handle,
-}
-
-impl Nvml {
-    /// CUDA and NVML number devices differently, so the device is named by its bus address.
-    pub fn open(bus_id: &CStr) -> Option<Self> {
-        // SAFETY: the types are those in nvml.h.
-        unsafe {
-            let library = Library::new("libnvidia-ml.so.1").ok()?;
-            let mut device = std::ptr::null_mut();
-            let is_found = library.get::<unsafe extern "C" fn() -> c_int>("nvmlInit_v2").ok()?() == 0
-                && library
-                    .get::<unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int>(
-                        "nvmlDeviceGetHandleByPciBusId_v2",
-                    )
-                    .ok()?(bus_id.as_ptr(), &raw mut device)
-                    == 0;
-            is_found.then_some(Self { library, device })
-        }
+impl GpuMonitor {
+    /// CUDA and NVML number devices differently, so the device is identified by its PCI bus address.
+    pub fn open(bus_id: &str) -> Option<Self> {
+        // The library stays loaded until the worker exits. Dropping it would panic if it lacked `nvmlShutdown`.
+        let nvml: &Nvml = Box::leak(Box::new(Nvml::init().ok()?));
+        nvml.device_by_pci_bus_id(bus_id).ok().map(Self)
     }
 
-    fn counter(&self, name: &str) -> Option<u64> {
-        let mut value = 0;
-        // SAFETY: both functions that are named have this type in nvml.h.
-        let status = unsafe {
-            self.library.get::<unsafe extern "C" fn(Handle, *mut u64) -> c_int>(name).ok()?(self.device, &raw mut value)
-        };
-        (status == 0).then_some(value)
-    }
-
+    /// The current clock rate of the multiprocessors.
     pub fn megahertz(&self) -> Option<u32> {
-        let mut value = 0;
-        // SAFETY: the type is that in nvml.h.
-        let status =
-            unsafe {
-                self.library
-                    .get::<unsafe extern "C" fn(Handle, c_int, *mut u32) -> c_int>("nvmlDeviceGetClockInfo")
-                    .ok()?(self.device, SM_CLOCK, &raw mut value)
-            };
-        (status == 0).then_some(value)
+        self.0.clock_info(Clock::SM).ok()
     }
 
-    pub fn throttled_by(&self) -> Option<&'static str> {
-        let reasons = self
-            .counter("nvmlDeviceGetCurrentClocksEventReasons")
-            .or_else(|| self.counter("nvmlDeviceGetCurrentClocksThrottleReasons"))?;
-        THROTTLES.iter().find(|(bit, _)| reasons & bit != 0).map(|(_, cause)| *cause)
+    /// What is slowing the GPU down at the moment, if anything.
+    pub fn throttle_cause(&self) -> Option<&'static str> {
+        // NVIDIA has renamed the query and deprecated the old name, which is the only one that nvml-wrapper calls.
+        let by_new_name = || {
+            let (query, mut bits) = (self.0.nvml().lib().nvmlDeviceGetCurrentClocksEventReasons.as_ref().ok()?, 0);
+            // SAFETY: the handle came from this library, and the pointer is to a live integer.
+            (unsafe { query(self.0.handle(), &raw mut bits) } == 0).then(|| ThrottleReasons::from_bits_truncate(bits))
+        };
+        let reasons = by_new_name().or_else(|| self.0.current_throttle_reasons().ok())?;
+        THROTTLE_CAUSES.into_iter().find_map(|(bits, cause)| reasons.intersects(bits).then_some(cause))
     }
 
-    pub fn power(&self, work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
-        let millijoules = || self.counter("nvmlDeviceGetTotalEnergyConsumption");
-        let Some(mut last) = millijoules() else { return Ok(None) };
-        let (mut first_move, mut moved) = (None, Instant::now());
-        loop {
+    /// Repeats `work` and returns the mean power in watts.
+    ///
+    /// The energy counter is updated only every 20 to 100 ms, so readings at arbitrary times would be far off. The
+    /// interval therefore starts at one update and ends at a later one.
+    pub fn measure_power(&self, work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
+        let Ok(mut previous) = self.0.total_energy_consumption() else { return Ok(None) };
+        let (mut first_update, mut updated) = (None, Instant::now());
+        while updated.elapsed() <= COUNTER_TIMEOUT {
             work()?;
-            let Some(now) = millijoules() else { return Ok(None) };
-            if now == last {
-                if moved.elapsed() > PATIENCE { return Ok(None) } else { continue }
-            }
-            (last, moved) = (now, Instant::now());
-            let (start, started) = *first_move.get_or_insert((now, moved));
-            if moved - started >= METERING {
-                return Ok(Some(now.saturating_sub(start) as f64 / 1_000.0 / (moved - started).as_secs_f64()));
+            let Ok(millijoules) = self.0.total_energy_consumption() else { break };
+            if millijoules != previous {
+                (previous, updated) = (millijoules, Instant::now());
+                let (initial, started) = *first_update.get_or_insert((millijoules, updated));
+                if updated - started >= MIN_POWER_INTERVAL {
+                    let joules = millijoules.saturating_sub(initial) as f64 / 1_000.0;
+                    return Ok(Some(joules / (updated - started).as_secs_f64()));
+                }
             }
         }
+        Ok(None)
     }
 }

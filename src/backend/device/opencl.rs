@@ -1,4 +1,4 @@
-//! OpenCL, loaded at run time.
+//! OpenCL as a device and a compiler. The OpenCL library is loaded at run time.
 
 use std::cell::RefCell;
 use std::ptr;
@@ -14,20 +14,19 @@ use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use super::protocol::{Api, Array, Binding, DeviceInfo, Geometry, Launch, Probe, Routine};
-use super::{Call, Device, Operand, signature};
-use crate::backend::compile::worker::{Compile, build_failure};
+use super::protocol::{Api, DeviceInfo, Geometry, Launch, Probe, Routine};
+use super::{Call, Compile, Device, Operand, build_failure, signature};
 use crate::backend::worker::serve::Measured;
 use crate::host::disk;
 use crate::model::{Failure, Status};
 
-const INSTALL: &str =
+const INSTALL_HINT: &str =
     "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
 
 pub struct Opencl {
     info: DeviceInfo,
     device: cl::Device,
-    evictor: RefCell<Option<Buffer<u8>>>,
+    eviction_buffer: RefCell<Option<Buffer<u8>>>,
     queue: CommandQueue,
     context: Context,
 }
@@ -42,27 +41,24 @@ fn failure(error: ClError) -> Failure {
         | code::CL_INVALID_ARG_INDEX
         | code::CL_INVALID_ARG_VALUE
         | code::CL_INVALID_KERNEL_ARGS => Status::Failed,
-        // Drivers report a kernel's fault under many codes, and the queue is of no use afterwards.
+        // Drivers report a kernel's crash under many different codes, and the queue is unusable afterwards.
         _ => Status::Crashed,
     };
     Failure::new(status, format!("OpenCL reports {error}"))
 }
 
+/// Every device of every platform. A device's position in this list is its index.
 fn devices() -> Result<Vec<(Platform, cl::Device)>, String> {
     let platforms = get_platforms().map_err(|error| match error.0 {
-        code::DLOPEN_RUNTIME_LOAD_FAILED => format!("the OpenCL library (libOpenCL.so) is missing; {INSTALL}"),
-        _ => format!("there is no OpenCL platform; {INSTALL}"),
+        code::DLOPEN_RUNTIME_LOAD_FAILED => format!("the OpenCL library (libOpenCL.so) is missing; {INSTALL_HINT}"),
+        _ => format!("there is no OpenCL platform; {INSTALL_HINT}"),
     })?;
-    let of_platform = |platform: Platform| {
-        platform
-            .get_devices(CL_DEVICE_TYPE_ALL)
-            .unwrap_or_default()
-            .into_iter()
-            .map(move |id| (platform, cl::Device::new(id)))
-    };
-    Some(platforms.into_iter().flat_map(of_platform).collect::<Vec<_>>())
-        .filter(|all| !all.is_empty())
-        .ok_or(format!("there is no OpenCL device; {INSTALL}"))
+    let mut devices = Vec::new();
+    for platform in platforms {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        devices.extend(ids.into_iter().map(|id| (platform, cl::Device::new(id))));
+    }
+    if devices.is_empty() { Err(format!("there is no OpenCL device; {INSTALL_HINT}")) } else { Ok(devices) }
 }
 
 fn describe(index: usize, platform: &Platform, device: &cl::Device) -> Result<DeviceInfo, ClError> {
@@ -87,131 +83,96 @@ fn describe(index: usize, platform: &Platform, device: &cl::Device) -> Result<De
 
 impl Opencl {
     pub fn probe() -> Probe {
-        devices()?
-            .iter()
-            .enumerate()
-            .map(|(index, (platform, device))| describe(index, platform, device).map_err(|error| failure(error).reason))
-            .collect()
+        let infos = (0..).zip(devices()?).map(|(index, (platform, device))| describe(index, &platform, &device));
+        infos.collect::<Result<_, _>>().map_err(|error| failure(error).reason)
     }
 
     pub fn open(index: usize) -> Result<Self, Failure> {
-        let (platform, device) = devices()
-            .map_err(Failure::failed)?
-            .into_iter()
-            .nth(index)
-            .ok_or_else(|| Failure::failed("the OpenCL device is gone"))?;
+        let devices = devices().map_err(Failure::failed)?;
+        let (platform, device) = *devices.get(index).ok_or_else(|| Failure::failed("the OpenCL device is gone"))?;
         let context = Context::from_device(&device).map_err(failure)?;
         let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE).map_err(failure)?;
-        Ok(Self {
-            info: describe(index, &platform, &device).map_err(failure)?,
-            device,
-            evictor: RefCell::default(),
-            queue,
-            context,
-        })
-    }
-
-    fn options(routine: &Routine) -> String {
-        routine.unit.flags.iter().map(String::as_str).chain(["-cl-kernel-arg-info"]).collect::<Vec<_>>().join(" ")
+        let info = describe(index, &platform, &device).map_err(failure)?;
+        Ok(Self { info, device, eviction_buffer: RefCell::default(), queue, context })
     }
 
     fn build(&self, mut program: Program, routine: &Routine) -> Result<Program, Failure> {
-        match program.build(&[self.device.id()], &Self::options(routine)) {
-            Ok(()) => Ok(program),
-            Err(error) => Err(build_failure(
-                program
-                    .get_build_log(self.device.id())
-                    .ok()
-                    .filter(|log| !log.trim().is_empty())
-                    .unwrap_or(error.to_string()),
-            )),
-        }
+        // The last option makes the kernels' signatures available.
+        let options: Vec<&str> = routine.unit.flags.iter().map(String::as_str).chain(["-cl-kernel-arg-info"]).collect();
+        let Err(error) = program.build(&[self.device.id()], &options.join(" ")) else { return Ok(program) };
+        let log = program.get_build_log(self.device.id()).ok().filter(|log| !log.trim().is_empty());
+        Err(build_failure(log.unwrap_or(error.to_string())))
     }
 
     fn build_source(&self, routine: &Routine) -> Result<Program, Failure> {
         self.build(Program::create_from_source(&self.context, &routine.unit.source).map_err(failure)?, routine)
     }
 
+    /// Creates the kernel for each launch. One that exceeds the device's limits is `unsupported`.
     fn kernels(&self, program: &Program, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
         let kernel = |launch: &Launch| {
-            let missing = |_| {
-                Failure::new(
-                    Status::BuildFailed,
-                    format!("the source has no kernel `{}`, only: {}", launch.name, program.kernel_names()),
-                )
-            };
-            let kernel = Kernel::create(program, &launch.name).map_err(missing)?;
+            let kernel = Kernel::create(program, &launch.name).map_err(|_| {
+                let reason = format!("the source has no kernel `{}`, only: {}", launch.name, program.kernel_names());
+                Failure::new(Status::BuildFailed, reason)
+            })?;
             let shared = kernel.get_local_mem_size(self.device.id()).map_err(failure)? + launch.shared_memory;
-            let most_threads = kernel.get_work_group_size(self.device.id()).map_err(failure)? as u64;
-            if shared > self.info.shared_memory {
-                return Err(Failure::unsupported(format!(
-                    "it needs {shared} bytes of shared memory, and the device allows {}",
-                    self.info.shared_memory
-                )));
+            let max_threads = kernel.get_work_group_size(self.device.id()).map_err(failure)? as u64;
+            let limit = self.info.shared_memory;
+            if shared > limit {
+                let reason = format!("it needs {shared} bytes of shared memory, and the device allows {limit}");
+                return Err(Failure::unsupported(reason));
             }
-            if launch.geometry.is_some_and(|geometry| geometry.threads() > most_threads) {
-                return Err(Failure::unsupported(format!("this kernel allows only {most_threads} threads in a block")));
+            if launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
+                return Err(Failure::unsupported(format!("this kernel allows only {max_threads} threads in a block")));
             }
             Ok(kernel)
         };
         routine.launches.iter().map(kernel).collect()
     }
 
-    /// PoCL makes machine code only at a kernel's first launch, for that block size, and keeps it in
-    /// a cache of its own. So one block is launched on blank data, to get that done ahead.
-    fn rehearse(&self, kernel: &Kernel, launch: &Launch, arrays: &[Array]) -> Result<(), Failure> {
+    /// Makes PoCL generate a kernel's machine code now, during the parallel build.
+    ///
+    /// PoCL generates code only at a kernel's first launch, specialised for the block size, and keeps it in a cache of
+    /// its own. So this launches a minimal grid on uninitialised buffers. The code also depends on whether each extent
+    /// of the grid is small, so a large extent has to stay large.
+    fn warm_pocl_cache(&self, kernel: &Kernel, launch: &Launch, array_bytes: &[u64]) -> Result<(), Failure> {
         const SMALL_GRID: u64 = 65_535;
-        let buffers: Vec<Buffer<u8>> =
-            arrays.iter().map(|array| self.allocate(array.bytes() as usize)).collect::<Result<_, _>>()?;
-        let operand = |binding| match binding {
-            Binding::Array(array) => Operand::Buffer(&buffers[array]),
-            Binding::Bits(bits) => Operand::Bits(bits),
-            Binding::Pass => Operand::Bits(0),
-        };
-        // Its code also depends on whether every extent is small.
-        let shrink = |Geometry { size, block }| Geometry {
-            size: size.map(|extent| if extent < SMALL_GRID { 1 } else { SMALL_GRID + 1 }),
-            block,
-        };
-        let launch = Launch { geometry: launch.geometry.map(shrink), ..launch.clone() };
-        self.run(&[Call {
-            kernel,
-            operands: launch.args.iter().map(|argument| operand(argument.binding)).collect(),
-            launch: &launch,
-        }])
-        .map(drop)
+        let buffers = array_bytes.iter().map(|bytes| self.allocate(*bytes as usize)).collect::<Result<Vec<_>, _>>()?;
+        let mut launch = launch.clone();
+        if let Some(Geometry { size, .. }) = &mut launch.geometry {
+            *size = size.map(|extent| if extent < SMALL_GRID { 1 } else { SMALL_GRID + 1 });
+        }
+        self.run(&[Call::new(kernel, &launch, 0, |array| &buffers[array])]).map(drop)
     }
 
+    /// Whether this is the CPU device of PoCL, the Portable Computing Language.
     fn is_pocl(&self) -> bool {
         self.info.arch == "Portable Computing Language" && !self.info.is_gpu
     }
 }
 
 impl Compile for Opencl {
-    fn compile(&self, routine: &Routine, arrays: &[Array]) -> Result<(), Failure> {
+    fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure> {
         let program = self.build_source(routine)?;
+        // A kernel that exceeds the device's limits isn't a build failure. It is declined when it is loaded.
         let kernels = self
             .kernels(&program, routine)
             .or_else(|failure| if failure.status.is_fault() { Err(failure) } else { Ok(Vec::new()) })?;
         for (kernel, launch) in kernels.iter().zip(&routine.launches) {
-            // Dynamic shared memory is the last parameter.
+            // Dynamic shared memory is passed as one more parameter, after the launch's arguments.
             let count = kernel.num_args().map_err(failure)?.saturating_sub((launch.shared_memory > 0).into());
             let parameter =
                 |index| kernel.get_arg_type_name(index).map(|name| signature::from_opencl(&name)).unwrap_or_default();
             signature::check(launch, &(0..count).map(parameter).collect::<Vec<_>>())?;
         }
-        // Asking PoCL for a binary would compile a second, slower version. Empty stands for "from source".
-        let binary = if self.is_pocl() {
-            Vec::new()
-        } else {
-            program.get_binaries().map_err(failure)?.pop().unwrap_or_default()
-        };
-        disk::write_atomically(&routine.unit.artifact, &binary).map_err(Failure::failed)?;
-        kernels
-            .iter()
-            .zip(&routine.launches)
-            .filter(|_| self.is_pocl())
-            .try_for_each(|(kernel, launch)| self.rehearse(kernel, launch, arrays))
+        // Asking PoCL for a binary would make it compile a second, slower version. An empty artifact tells `load` to
+        // build from source.
+        let binary = if self.is_pocl() { None } else { program.get_binaries().map_err(failure)?.pop() };
+        disk::write_atomically(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
+        for (kernel, launch) in kernels.iter().zip(&routine.launches).filter(|_| self.is_pocl()) {
+            self.warm_pocl_cache(kernel, launch, array_bytes)?;
+        }
+        Ok(())
     }
 }
 
@@ -236,19 +197,17 @@ impl Device for Opencl {
 
     fn load(&self, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
         let binary = std::fs::read(&routine.unit.artifact).ok().filter(|binary| !binary.is_empty());
-        // SAFETY: the device is the context's own.
         let cached = binary.and_then(|binary| {
-            unsafe { Program::create_from_binary(&self.context, &[self.device.id()], &[&binary]) }.ok()
+            // SAFETY: the device belongs to the context.
+            let program = unsafe { Program::create_from_binary(&self.context, &[self.device.id()], &[&binary]) };
+            self.build(program.ok()?, routine).ok()
         });
-        let program = cached
-            .and_then(|program| self.build(program, routine).ok())
-            .map_or_else(|| self.build_source(routine), Ok)?;
-        self.kernels(&program, routine)
+        self.kernels(&cached.map_or_else(|| self.build_source(routine), Ok)?, routine)
     }
 
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure> {
         let enqueue = |Call { kernel, launch, operands }: &Call<'_, Self>| {
-            let geometry = launch.geometry.unwrap_or(Geometry { size: [1; 3], block: [1; 3] });
+            let geometry = launch.geometry.unwrap_or(Geometry::SINGLE);
             let local = geometry.block.map(|extent| extent as usize);
             let global: [usize; 3] = std::array::from_fn(|axis| geometry.grid()[axis] as usize * local[axis]);
             // SAFETY: the driver copies each argument and checks its size, and the extents have three dimensions.
@@ -271,28 +230,25 @@ impl Device for Opencl {
         let time = || -> Result<u64, ClError> {
             let events = calls.iter().map(enqueue).collect::<Result<Vec<_>, _>>()?;
             self.queue.finish()?;
-            events
-                .iter()
-                .map(|event| Ok(event.profiling_command_end()?.saturating_sub(event.profiling_command_start()?)))
-                .sum()
+            events.iter().map(|it| Ok(it.profiling_command_end()?.saturating_sub(it.profiling_command_start()?))).sum()
         };
         time().map(Duration::from_nanos).map_err(failure)
     }
 
     fn evict_cache(&self) -> Result<(), Failure> {
-        // Some drivers tell only the size of the first level.
+        // Some drivers report only the size of the first-level cache, hence the lower bound.
         let bytes = (self.info.cache as usize * 2).max(128 << 20);
-        let mut buffer = self.evictor.take().map_or_else(|| self.allocate(bytes), Ok)?;
+        let mut buffer = self.eviction_buffer.take().map_or_else(|| self.allocate(bytes), Ok)?;
         // SAFETY: the range is the buffer's, and the pattern is copied.
         unsafe { self.queue.enqueue_fill_buffer(&mut buffer, &[1; 64], 0, bytes / 64 * 64, &[]) }
             .and_then(|event| event.wait())
             .map_err(failure)?;
-        self.evictor.replace(Some(buffer));
+        self.eviction_buffer.replace(Some(buffer));
         Ok(())
     }
 
-    fn report(&self, kernels: &[Kernel], _: &Routine, measured: &mut Measured) {
-        // Once the arguments are set, this counts dynamic shared memory too.
+    fn add_metrics(&self, kernels: &[Kernel], _: &Routine, measured: &mut Measured) {
+        // The arguments have been set by now, so this includes dynamic shared memory.
         let shared = kernels.iter().filter_map(|kernel| kernel.get_local_mem_size(self.device.id()).ok()).max();
         shared.into_iter().for_each(|bytes| measured.metrics.set("shared_memory", bytes as f64));
     }

@@ -1,57 +1,55 @@
-//! Checks arguments against what a compiler says of a kernel's parameters.
+//! Checks a launch's arguments against the kernel's signature, as far as the GPU compiler reveals it. On a CPU, the C
+//! compiler does this itself.
 
 use super::protocol::{Argument, Launch};
 use crate::model::{Failure, Status};
 
-/// As much as is known of one parameter.
+/// What is known about one parameter of a kernel. A field that is `None` isn't checked.
 #[derive(Debug, Default)]
-pub struct Parameter {
-    /// How the compiler spells it.
-    pub text: String,
-    pub is_pointer: Option<bool>,
-    /// Of the scalar, or of what is pointed to: its bytes, and whether it is a float.
-    pub element: Option<(usize, bool)>,
-    /// The bytes of a structure that is passed by value.
-    pub structure: Option<usize>,
+pub struct KernelParameter {
+    /// Its type, as a message shows it.
+    text: String,
+    is_pointer: Option<bool>,
+    /// The size in bytes of the scalar, or of what is pointed to, and whether that is a floating-point number.
+    element: Option<(usize, bool)>,
+    /// The size in bytes of a structure that is passed by value.
+    structure: Option<usize>,
 }
 
-impl Parameter {
+impl KernelParameter {
     fn accepts(&self, argument: &Argument) -> bool {
-        // Where pointers can't be told from integers, an array passes for 8 bytes.
-        let is_disguised = self.is_pointer.is_none() && argument.is_array();
-        let element = if is_disguised { (8, false) } else { (argument.kind.bytes(), argument.kind.is_float()) };
+        // PTX doesn't distinguish pointers from integers, so there an array matches an integer of 8 bytes.
+        let is_address = self.is_pointer.is_none() && argument.is_array();
+        let element = if is_address { (8, false) } else { (argument.kind.bytes(), argument.kind.is_float()) };
         self.structure.is_none_or(|bytes| bytes == element.0)
             && self.is_pointer.is_none_or(|is_pointer| is_pointer == argument.is_array())
             && self.element.is_none_or(|known| known == element)
     }
 }
 
-pub fn check(launch: &Launch, parameters: &[Parameter]) -> Result<(), Failure> {
+pub fn check(launch: &Launch, parameters: &[KernelParameter]) -> Result<(), Failure> {
     let mismatch = |text: String| {
         Err(Failure::new(Status::BuildFailed, format!("the arguments don't match `{}`: {text}", launch.name)))
     };
     if parameters.len() != launch.args.len() {
         return mismatch(format!("it takes {}, and is given {}", parameters.len(), launch.args.len()));
     }
-    match parameters.iter().zip(&launch.args).position(|(parameter, argument)| !parameter.accepts(argument)) {
-        Some(index) => mismatch(format!(
-            "parameter {} is {}, and `{}` is {}",
-            index + 1,
-            parameters[index].text,
-            launch.args[index].name,
-            launch.args[index].describe()
-        )),
-        None => Ok(()),
+    for (number, (parameter, argument)) in (1..).zip(parameters.iter().zip(&launch.args)) {
+        if !parameter.accepts(argument) {
+            let (wanted, given) = (&parameter.text, argument.describe());
+            return mismatch(format!("parameter {number} is {wanted}, and `{}` is {given}", argument.name));
+        }
     }
+    Ok(())
 }
 
-/// An OpenCL parameter, from its type's name.
-pub fn from_opencl(type_name: &str) -> Parameter {
+/// Describes an OpenCL parameter from the name of its type, such as `float4*`.
+pub fn from_opencl(type_name: &str) -> KernelParameter {
     let base = type_name.trim_end_matches(['*', ' ']);
     let is_pointer = base.len() != type_name.len();
     let base = if is_pointer { base.trim_end_matches(|c: char| c.is_ascii_digit()) } else { base };
     let element = match base.trim_start_matches("unsigned ").trim_start_matches('u') {
-        // Bytes may stand for anything.
+        // A pointer to `char` may point to anything.
         "char" if !is_pointer => Some((1, false)),
         "short" => Some((2, false)),
         "int" => Some((4, false)),
@@ -60,11 +58,11 @@ pub fn from_opencl(type_name: &str) -> Parameter {
         "double" => Some((8, true)),
         _ => None,
     };
-    Parameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, structure: None }
+    KernelParameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, structure: None }
 }
 
-/// The parameters of a kernel in PTX, which tells their sizes but not what pointers point to.
-pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<Parameter>> {
+/// Reads a kernel's parameters from PTX, which gives their sizes but not what a pointer points to.
+pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<KernelParameter>> {
     let list = ptx.split_once(&format!(".entry {symbol}("))?.1.split_once(')')?.0;
     let parameter = |declaration: &str| {
         let size = |word: &str| Some((word.get(2..)?.parse::<usize>().ok()? / 8, word.starts_with(".f")));
@@ -73,7 +71,7 @@ pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<Parameter>> {
             format!("{} of {bytes} bytes", if is_float { "a float" } else { "an integer or pointer" })
         });
         let structure = declaration.split('[').nth(1).and_then(|rest| rest.split(']').next()?.parse().ok());
-        Parameter { text, is_pointer: None, element, structure }
+        KernelParameter { text, is_pointer: None, element, structure }
     };
     Some(list.split(',').filter(|declaration| declaration.contains(".param")).map(parameter).collect())
 }

@@ -1,26 +1,31 @@
-//! What the FFT backend tells its workers, as the `settings` of the worker protocol.
+//! What the FFT backend sends to its workers, as the `settings` of the worker protocol. The serialised form of these
+//! types goes into identity hashes, so their field names and order must not change.
 
 use serde::{Deserialize, Serialize};
 
-use super::generator::{Effort, Problem, Roots};
+use super::generator::{Effort, Problem, RootTable};
 use crate::backend::device::protocol::Routine;
 
+/// Everything that a worker needs to verify and time one point.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+// RENAME FftTask
 pub struct Task {
     pub problem: Problem,
     pub solver: Solver,
 }
 
+/// What computes the transform.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Solver {
-    /// Each launch takes the input, the output, `work` floating-point numbers, and the roots.
+    /// Generated kernels. Each launch takes four arrays: the input, the output, a work array of `work` floating-point
+    /// numbers, and the table of twiddle factors.
     Generated {
         routine: Routine,
-        roots: Roots,
+        roots: RootTable,
         work: u64,
     },
     Rustfft,
-    /// `limit` is on its planning, in seconds.
+    /// `limit` is the most seconds that FFTW may spend on planning.
     Fftw {
         effort: Effort,
         limit: Option<f64>,
@@ -28,5 +33,6 @@ pub enum Solver {
     Cufft,
 }
 
-/// A library's version, or why there is none and how to get it.
+/// A library's version, or a message that says why it is unavailable and how to install it.
+// RENAME LibraryProbe
 pub type Probe = Result<String, String>;

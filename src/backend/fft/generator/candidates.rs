@@ -1,40 +1,45 @@
-//! The values worth trying for each parameter of a plan, and the plan that a set of values makes.
+//! The tuning space of one problem: the values worth trying for each parameter, and the plan for a choice of values.
 
-use super::plan::{Design, Leg, Library, LocalLayout, Mapping, Plan, Threads, Traffic, Vectors, deal, leg_lengths};
+use super::plan::{
+    Design, Leg, Library, LocalLayout, Mapping, Plan, Threads, Traffic, Vectors, assign_radices, leg_lengths,
+};
 use super::problem::Problem;
-use super::{factors, gpu, parameter};
+use super::{factors, gpu, heuristics, parameter};
 use crate::backend::device::protocol::{Api, DeviceInfo};
 use crate::model::{Bindings, Result, Value};
 
-/// The parameters of a plan. What is offered for each depends on those before it.
+/// The parameters that choose a plan. The values offered for each depend on those before it.
+// RENAME PLAN_PARAMETERS
 pub const KNOBS: [&str; 9] =
     ["library", "effort", "split", "radices", "width", "traffic", "threads", "transforms", "layout"];
 
-/// The generator leaves longer dimensions to the libraries.
-const MOST_LENGTH: u64 = 1 << 26;
-const WHOLE: &str = "a whole number";
+/// The longest dimension that the generator accepts. Longer ones are left to the libraries.
+const MAX_LENGTH: u64 = 1 << 26;
+const WHOLE_NUMBER: &str = "a whole number";
 
-/// The device, and what is installed for it.
+/// The device that plans are made for, and the libraries that are installed for it.
 #[derive(Debug, Clone)]
+// RENAME FftTarget
 pub struct Target {
     pub device: DeviceInfo,
     /// Bytes in the CPU's widest vector.
     pub vector_bytes: u64,
-    /// Each library for this kind of device, the default first, with its version or else how to get it.
+    /// The libraries for this kind of device, with the default first. Each has its version, or how to install it.
     pub libraries: Vec<(Library, Result<String, String>)>,
     /// How many lists of radices are offered for a split.
     pub shortlist: usize,
 }
 
+/// The possible plans for one problem on one target.
 pub struct Candidates<'a> {
     pub problem: Problem,
-    pub(super) target: &'a Target,
-    /// On the threads in a block.
-    pub(super) bounds: [u64; 2],
+    target: &'a Target,
+    /// The fewest and the most threads in a GPU block, from `min_wgs` and `max_wgs`.
+    block_bounds: [u64; 2],
 }
 
-/// A plan, or the reason for rejecting it.
-type Verdict = Result<Plan, String>;
+/// A plan, or why well-formed values don't make one. A malformed value is an error in the outer `Result`.
+type PlanOrRejection = Result<Plan, String>;
 
 fn numbers(numbers: impl IntoIterator<Item = u64>) -> Vec<Value> {
     numbers.into_iter().map(|number| Value::from(number as usize)).collect()
@@ -42,63 +47,65 @@ fn numbers(numbers: impl IntoIterator<Item = u64>) -> Vec<Value> {
 
 impl<'a> Candidates<'a> {
     pub fn new(values: &Bindings, target: &'a Target) -> Result<Self> {
-        let bound = |name, usual| parameter(values, name, WHOLE).map(|bound| bound.unwrap_or(usual));
-        let most = bound("max_wgs", 512)?.min(target.device.max_threads);
-        Ok(Self { problem: Problem::read(values)?, target, bounds: [bound("min_wgs", 64.min(most))?, most] })
+        let bound = |name, default| parameter(values, name, WHOLE_NUMBER).map(|bound| bound.unwrap_or(default));
+        let max = bound("max_wgs", 512)?.min(target.device.max_threads);
+        Ok(Self { problem: Problem::read(values)?, target, block_bounds: [bound("min_wgs", 64.min(max))?, max] })
     }
 
-    /// The values for a knob. The first is the default, which makes a plan if any of them does.
-    pub fn offers(&self, knob: &str, values: &Bindings) -> Result<Vec<Value>> {
-        if knob == "library" {
-            return self.ranked(knob, values);
+    /// The values worth trying for a parameter. The first is its default, which gives a valid plan if any does.
+    // RENAME offered_values
+    pub fn offers(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
+        if name == "library" {
+            return self.ranked_values(name, values);
         }
-        let mut settled = values.clone();
-        settled.shift_remove(knob);
-        let (chosen, _) = self.complete(&settled)?;
-        settled.extend(KNOBS.iter().take_while(|it| **it != knob).map(|it| ((*it).into(), chosen[*it].clone())));
-        let mut offers = self.ranked(knob, &settled)?;
-        offers.sort_by_key(|offer| *offer != chosen[knob]);
+        let mut fixed = values.clone();
+        fixed.shift_remove(name);
+        let (chosen, _) = self.fill_defaults(&fixed)?;
+        fixed.extend(KNOBS.iter().take_while(|it| **it != name).map(|it| ((*it).into(), chosen[*it].clone())));
+        let mut offers = self.ranked_values(name, &fixed)?;
+        offers.sort_by_key(|value| *value != chosen[name]);
         Ok(offers)
     }
 
-    /// A knob that the values leave out takes its default.
-    pub fn plan(&self, values: &Bindings) -> Result<Verdict> {
+    /// The plan for these values. A parameter that they leave out takes its default.
+    pub fn plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
         let mut values = values.clone();
-        // Whoever sets the generator's parameters means the generator.
-        if !values.contains_key("library") && KNOBS[2..].iter().any(|knob| values.contains_key(*knob)) {
+        // Setting any of the generator's parameters implies `library = "generated"`.
+        if !values.contains_key("library") && KNOBS[2..].iter().any(|name| values.contains_key(*name)) {
             values.insert("library".into(), Library::Generated.name().into());
         }
-        Ok(self.complete(&values)?.1)
+        Ok(self.fill_defaults(&values)?.1)
     }
 
-    /// Whether a design is the default for its split and width.
+    /// Whether the values are the generator's defaults for their `split` and `width`.
     pub fn is_default(&self, values: &Bindings) -> Result<bool> {
-        for knob in KNOBS[3..].iter().rev().filter(|knob| values.contains_key(**knob) && **knob != "width") {
-            if self.offers(knob, values)?[0] != values[*knob] {
+        for name in KNOBS[3..].iter().rev().filter(|name| values.contains_key(**name) && **name != "width") {
+            if self.offers(name, values)?[0] != values[*name] {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// The values with a default for each knob that they leave out, and their plan.
-    fn complete(&self, values: &Bindings) -> Result<(Bindings, Verdict)> {
-        let Some(knob) = KNOBS.into_iter().find(|knob| !values.contains_key(*knob)) else {
-            return Ok((values.clone(), self.judge(values)?));
+    /// Gives each missing parameter its default, and returns the values with their plan. This is a backtracking search:
+    /// a default is the first value that leads to a valid plan, or simply the first if none does.
+    fn fill_defaults(&self, values: &Bindings) -> Result<(Bindings, PlanOrRejection)> {
+        let Some(name) = KNOBS.into_iter().find(|name| !values.contains_key(*name)) else {
+            return Ok((values.clone(), self.make_plan(values)?));
         };
-        let (mut first, mut trial) = (None, values.clone());
-        for offer in self.ranked(knob, values)? {
-            trial.insert(knob.into(), offer);
-            let outcome = self.complete(&trial)?;
-            if outcome.1.is_ok() {
-                return Ok(outcome);
+        let (mut first, mut attempt) = (None, values.clone());
+        for value in self.ranked_values(name, values)? {
+            attempt.insert(name.into(), value);
+            let result = self.fill_defaults(&attempt)?;
+            if result.1.is_ok() {
+                return Ok(result);
             }
-            first.get_or_insert(outcome);
+            first.get_or_insert(result);
         }
-        Ok(first.unwrap_or((trial, Err(format!("there is no value for `{knob}`")))))
+        Ok(first.unwrap_or((attempt, Err(format!("there is no value for `{name}`")))))
     }
 
-    pub(super) fn on_cpu(&self) -> bool {
+    fn on_cpu(&self) -> bool {
         self.target.device.api == Api::Cpu
     }
 
@@ -110,30 +117,31 @@ impl<'a> Candidates<'a> {
         parameter(values, "radices", "a list of whole numbers; an axis of them is written like `[[8, 8], [16, 4]]`")
     }
 
-    /// Why the generator can't take the problem on, whatever the design.
+    /// Fails with the reason if no design can solve the problem.
     fn check_length(&self) -> Result<(), String> {
         self.problem.length.iter().try_for_each(|length| match factors::remainder(*length) {
-            _ if *length > MOST_LENGTH => Err(format!("the generator takes lengths up to {MOST_LENGTH}")),
+            _ if *length > MAX_LENGTH => Err(format!("the generator takes lengths up to {MAX_LENGTH}")),
             1 => Ok(()),
-            _ => Err(format!("the generator can't factor {length} into primes up to {}", factors::MOST_PRIME)),
+            _ => Err(format!("the generator can't factor {length} into primes up to {}", factors::MAX_PRIME)),
         })
     }
 
     fn legs(&self, values: &Bindings) -> Result<Result<Vec<Vec<Leg>>, String>> {
-        let (split, radices) = (parameter(values, "split", WHOLE)?, Self::radices(values)?);
+        let (split, radices) = (parameter(values, "split", WHOLE_NUMBER)?, Self::radices(values)?);
         let lengths = self.check_length().and_then(|()| leg_lengths(&self.problem, self.on_cpu(), split.unwrap_or(0)));
-        Ok(lengths.and_then(|lengths| deal(&lengths, &radices.unwrap_or_default())))
+        Ok(lengths.and_then(|lengths| assign_radices(&lengths, &radices.unwrap_or_default())))
     }
 
-    /// Never empty: a knob that doesn't apply has one value, which stands for none.
-    fn ranked(&self, knob: &str, values: &Bindings) -> Result<Vec<Value>> {
+    /// The values for a parameter, with the most promising first. A parameter that doesn't apply has a single
+    /// placeholder value, so the list is never empty.
+    fn ranked_values(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
         let library = Self::library(values)?;
         let generates = library == Some(Library::Generated) && self.check_length().is_ok();
         let (on_cpu, on_gpu) = (generates && self.on_cpu(), generates && !self.on_cpu());
         let words = |words: &[&str]| words.iter().map(|word| Value::from(*word)).collect();
-        let split = parameter(values, "split", WHOLE)?.unwrap_or(0);
+        let split = parameter(values, "split", WHOLE_NUMBER)?.unwrap_or(0);
         let lengths = leg_lengths(&self.problem, self.on_cpu(), split).ok().filter(|_| generates);
-        Ok(match knob {
+        Ok(match name {
             "library" => {
                 let present = self.target.libraries.iter().filter(|(_, version)| version.is_ok());
                 let mut names: Vec<&str> = present.map(|(library, _)| library.name()).collect();
@@ -141,16 +149,23 @@ impl<'a> Candidates<'a> {
                 words(&names)
             }
             "effort" if library == Some(Library::Fftw) => words(&["measure", "estimate", "patient", "exhaustive"]),
-            "split" if generates => numbers(self.splits(Self::radices(values)?.as_deref())),
+            "split" if generates => {
+                let radices = Self::radices(values)?;
+                numbers(heuristics::splits(&self.problem, |split| self.split_cost(split, radices.as_deref())))
+            }
             "radices" => {
                 let lists = lengths.map(|it| factors::shortlist(it.into_iter().flatten(), self.target.shortlist));
                 lists.unwrap_or(vec![Vec::new()]).into_iter().map(|list| Value::List(numbers(list).into())).collect()
             }
-            "width" if on_cpu => numbers(self.widths(&lengths.unwrap_or_default()).into_iter().take(2).map(|it| it.1)),
-            "traffic" if on_cpu => words(self.traffic()),
+            "width" if on_cpu => {
+                let widths = heuristics::widths(&self.problem, &lengths.unwrap_or_default(), self.target.vector_bytes);
+                numbers(widths.into_iter().take(2).map(|(_, width)| width))
+            }
+            "traffic" if on_cpu => words(heuristics::traffic(&self.problem)),
             "threads" if on_gpu => numbers(self.legs(values)?.map_or(vec![1], |legs| gpu::thread_counts(&legs))),
             "transforms" if on_gpu => {
-                numbers(self.transform_counts(parameter(values, "threads", WHOLE)?.unwrap_or(1).max(1)))
+                let threads = parameter(values, "threads", WHOLE_NUMBER)?.unwrap_or(1).max(1);
+                numbers(heuristics::transform_counts(threads, self.block_bounds))
             }
             "layout" if on_gpu => words(&["planar", "halved", "interleaved"]),
             "effort" | "traffic" | "layout" => words(&["none"]),
@@ -158,7 +173,18 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    fn judge(&self, values: &Bindings) -> Result<Verdict> {
+    /// The estimated time with a split, or `None` if it is impossible or doesn't fit the radices that the user set.
+    fn split_cost(&self, split: u64, radices: Option<&[u64]>) -> Option<f64> {
+        let lengths = leg_lengths(&self.problem, self.on_cpu(), split).ok()?;
+        radices.map(|radices| assign_radices(&lengths, radices)).transpose().ok()?;
+        Some(match self.on_cpu() {
+            true => heuristics::widths(&self.problem, &lengths, self.target.vector_bytes)[0].0,
+            false => heuristics::gpu_cost(&self.problem, &lengths),
+        })
+    }
+
+    /// The plan for values that set every parameter.
+    fn make_plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
         let library = Self::library(values)?.unwrap_or(Library::Generated);
         let plan = match library {
             Library::Generated => return self.design(values),
@@ -175,15 +201,15 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    fn design(&self, values: &Bindings) -> Result<Verdict> {
+    fn design(&self, values: &Bindings) -> Result<PlanOrRejection> {
         let legs = match self.legs(values)? {
             Ok(legs) => legs,
             Err(reason) => return Ok(Err(reason)),
         };
-        let whole = |name| parameter::<u64>(values, name, WHOLE).map(Option::unwrap_or_default);
+        let integer = |name| parameter::<u64>(values, name, WHOLE_NUMBER).map(Option::unwrap_or_default);
         if self.on_cpu() {
             let traffic = parameter(values, "traffic", "\"plain\", \"prefetch\" or \"stream\"")?;
-            let width = whole("width")?;
+            let width = integer("width")?;
             let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain) });
             return Ok(match width {
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
@@ -195,13 +221,13 @@ impl<'a> Candidates<'a> {
         let layout = parameter(values, "layout", "\"interleaved\", \"planar\" or \"halved\"")?;
         let threads = Threads {
             is_cuda: self.target.device.api == Api::Cuda,
-            threads: whole("threads")?,
-            transforms: whole("transforms")?,
+            threads: integer("threads")?,
+            transforms: integer("transforms")?,
             layout: layout.unwrap_or(LocalLayout::Planar),
         };
         let design = Design { legs, mapping: Mapping::Threads(threads) };
         let checked =
-            gpu::check(&design, threads, self.problem.precision, self.bounds, self.target.device.shared_memory);
+            gpu::check(&design, threads, self.problem.precision, self.block_bounds, self.target.device.shared_memory);
         Ok(checked.map(|()| Plan::Generated(design)))
     }
 }

@@ -1,29 +1,30 @@
-//! A generated program as files to build into another program.
+//! Writes a generated program as a header and a source file, for users to build into their own programs.
 
 use std::fmt::Write;
 
 use super::layout::Layout;
 use super::plan::{Design, Mapping};
 use super::problem::{Direction, Problem};
-use super::program::Program;
+use super::program::{Program, ProgramStep};
 
-/// The name and text of a header and of a source. `setting` says how the plan was chosen.
+/// Returns the file name and the text of the header and of the source. `setting` says how the plan was chosen.
+// RENAME export_files
 pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> Vec<(String, String)> {
     let on_cpu = matches!(design.mapping, Mapping::Vectors(_));
     let entry = if on_cpu { format!("{name}_run") } else { name.into() };
     let program = Program::generate(problem, design, &entry);
     let (real, upper, [input, output]) = (problem.precision.c_type(), name.to_uppercase(), problem.spans());
-    let roots = table(problem, &program, name);
+    let roots = roots_definition(problem, &program, name);
     let mut header = format!(
         "/* {}\n * Tuned by runner: {} */\n#ifndef {upper}_H\n#define {upper}_H\n\n\
          /* The sizes of the arrays, in {real}s. */\n#define {upper}_INPUT {input}L\n#define {upper}_OUTPUT {output}L\n\
          #define {upper}_WORK {}L\n\n",
         description(problem),
         setting.replace("*/", "* /"),
-        // On a CPU it is aligned here, so that any memory will do.
+        // On a CPU, the wrapper aligns the work array itself, which takes up to 64 more bytes.
         program.work + if on_cpu { 16 } else { 0 },
     );
-    let (ending, source) = match design.mapping {
+    let (extension, source) = match design.mapping {
         Mapping::Vectors(_) => {
             let (arrays, passed) = match (problem.inplace, problem.keeps_input()) {
                 (true, _) => (format!("{real} *data"), "data, data"),
@@ -46,7 +47,7 @@ pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> V
             ("c", format!("#include \"{name}.h\"\n\n#include <stdlib.h>\n{}\n{roots}\n{wrapper}", program.source))
         }
         Mapping::Threads(threads) => {
-            let launch = |step: &super::program::Step| {
+            let launch = |step: &ProgramStep| {
                 let (blocks, size) = step.geometry.map_or((1, 1), |geometry| (geometry.grid()[0], geometry.threads()));
                 format!("    {{\"{}\", {blocks}, {size}}},\n", step.name)
             };
@@ -62,16 +63,18 @@ pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> V
             (if threads.is_cuda { "cu" } else { "cl" }, program.source)
         }
     };
-    vec![(format!("{name}.h"), header + "\n#endif\n"), (format!("{name}.{ending}"), source)]
+    vec![(format!("{name}.h"), header + "\n#endif\n"), (format!("{name}.{extension}"), source)]
 }
 
-fn table(problem: &Problem, program: &Program, name: &str) -> String {
-    let numbers: Vec<String> = program.roots.table().into_iter().map(|it| problem.precision.literal(it)).collect();
+/// Defines the twiddle factors as a C array.
+fn roots_definition(problem: &Problem, program: &Program, name: &str) -> String {
+    let numbers: Vec<String> = program.roots.values().into_iter().map(|it| problem.precision.literal(it)).collect();
     let rows: String = numbers.chunks(8).map(|row| format!("    {},\n", row.join(", "))).collect();
     let real = problem.precision.c_type();
     format!("static const {real} {name}_roots[{}] __attribute__((aligned(64))) = {{\n{rows}}};\n", numbers.len())
 }
 
+/// Describes the problem and its layouts, for the comment at the top of the header.
 fn description(problem: &Problem) -> String {
     let array = |layout: &Layout| {
         let terms = layout.dimensions.iter().zip(["transform", "i", "j", "k"]);

@@ -1,19 +1,20 @@
-//! Where the elements of a batch of transforms lie in an array.
+//! The strided layout of a batch of transforms in an array.
 
 use serde::{Deserialize, Serialize};
 
 use super::product;
 
-/// A layout whose dimensions don't nest is searched for overlaps only up to this many elements.
-const MOST_SEARCHED: u64 = 1 << 20;
+/// If a layout's dimensions interleave, finding an overlap means listing every offset. That is done up to this size.
+const MAX_SEARCHED_ELEMENTS: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Dimension {
     pub count: u64,
-    /// In elements, which are real or complex numbers.
+    /// The distance between neighbours along this dimension, in elements, which are real or complex numbers.
     pub stride: u64,
 }
 
+/// Where each element lies: its offset is the sum of its indices times their dimensions' strides.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// The batch, then the transform's dimensions.
@@ -22,7 +23,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `strides` has one for each extent, or only the last. Rows then lie `row` elements apart.
+    /// `strides` has a stride for each extent, or only that of the last dimension. In the second case the others follow
+    /// from packing rows that have room for `row` elements. Without a `distance`, transforms are packed too.
     pub fn new(
         batch: u64,
         extents: &[u64],
@@ -31,19 +33,19 @@ impl Layout {
         distance: Option<u64>,
         is_complex: bool,
     ) -> Self {
-        let spaces: Vec<u64> = extents[..extents.len() - 1].iter().copied().chain([row]).collect();
+        let padded: Vec<u64> = extents[..extents.len() - 1].iter().copied().chain([row]).collect();
         let stride = |axis: usize| match strides {
-            [last] => product(spaces[axis + 1..].iter().copied().chain([*last])),
+            [last] => product(padded[axis + 1..].iter().copied().chain([*last])),
             all => all[axis],
         };
-        let packed = (0..extents.len()).map(|axis| stride(axis).saturating_mul(spaces[axis])).max().unwrap_or(1);
-        let own = extents.iter().enumerate().map(|(axis, count)| Dimension { count: *count, stride: stride(axis) });
+        let packed = (0..extents.len()).map(|axis| stride(axis).saturating_mul(padded[axis])).max().unwrap_or(1);
+        let axes = extents.iter().enumerate().map(|(axis, count)| Dimension { count: *count, stride: stride(axis) });
         let batch = Dimension { count: batch, stride: distance.unwrap_or(packed) };
-        Self { dimensions: [batch].into_iter().chain(own).collect(), is_complex }
+        Self { dimensions: [batch].into_iter().chain(axes).collect(), is_complex }
     }
 
-    /// Floating-point numbers in an element.
-    pub fn parts(&self) -> u64 {
+    /// The floating-point numbers in an element: 2 if it is complex, and otherwise 1.
+    pub fn numbers_per_element(&self) -> u64 {
         1 + u64::from(self.is_complex)
     }
 
@@ -51,10 +53,10 @@ impl Layout {
         product(self.dimensions.iter().map(|dimension| dimension.count))
     }
 
-    /// Floating-point numbers from the first element to the end of the last.
+    /// The floating-point numbers from the start of the first element to the end of the last.
     pub fn span(&self) -> u64 {
         let reach = self.dimensions.iter().map(|dimension| (dimension.count - 1).saturating_mul(dimension.stride));
-        reach.fold(1, u64::saturating_add).saturating_mul(self.parts())
+        reach.fold(1, u64::saturating_add).saturating_mul(self.numbers_per_element())
     }
 
     /// The offset of every element, the last dimension varying fastest.
@@ -77,7 +79,7 @@ impl Layout {
         })
     }
 
-    /// Whether there is nothing between its elements, and they come in order.
+    /// Whether its elements are contiguous and in row-major order.
     pub fn is_packed(&self) -> bool {
         let mut inner = 1_u64;
         self.dimensions.iter().rev().all(|dimension| {
@@ -87,7 +89,8 @@ impl Layout {
         })
     }
 
-    /// Whether two elements share a place, or there are too many in too odd an order to rule that out.
+    /// Whether two elements have the same offset. A layout that is too large to search counts as overlapping, unless
+    /// each stride exceeds everything that the smaller strides reach.
     pub fn overlaps(&self) -> bool {
         let mut sorted: Vec<Dimension> = self.dimensions.iter().copied().filter(|it| it.count > 1).collect();
         sorted.sort_by_key(|dimension| dimension.stride);
@@ -97,7 +100,7 @@ impl Layout {
             reach = reach.saturating_add((dimension.count - 1).saturating_mul(dimension.stride));
             fits
         });
-        if nests || self.elements() > MOST_SEARCHED || self.span() == u64::MAX {
+        if nests || self.elements() > MAX_SEARCHED_ELEMENTS || self.span() == u64::MAX {
             return !nests;
         }
         let mut offsets: Vec<usize> = self.offsets().collect();
@@ -111,7 +114,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn overlaps_are_told_from_interleaving() {
+    fn interleaved_layouts_are_not_mistaken_for_overlapping_ones() {
         let overlaps =
             |batch, strides: &[u64], distance| Layout::new(batch, &[3], 3, strides, distance, true).overlaps();
         assert!(!overlaps(4, &[2], None) && !overlaps(4, &[4], Some(1)) && !overlaps(2, &[2], Some(3)));

@@ -1,5 +1,29 @@
-//! Fourier transforms as plain data and pure functions: problems, the plans that could solve them,
-//! the generator of their kernels, and the reference that they are checked against.
+//! FFT problems, the plans that can solve them, and a generator of FFT kernels in C, CUDA and OpenCL. Everything here
+//! is plain data and pure functions; `worker` runs the results.
+//!
+//! An `FftProblem` says what to transform. [`Candidates`] lists the values worth trying for each tuning parameter, and
+//! turns a choice of values into an `FftPlan`: a library, or a [`Design`] from which a `GeneratedProgram` is made.
+//! [`Reference`] and [`Accuracy`] check the result.
+//!
+//! # The generated algorithm
+//!
+//! From the outside in:
+//!
+//! 1. **Row-column** (`sweep`). A transform in several dimensions is one *sweep* for each of them. A sweep does a 1-D
+//!    transform of every *line* along its dimension, in every member of the batch.
+//! 2. **Four-step** (`plan`). If the last dimension is too long for the cache or for local memory, its length is
+//!    *split* as N = N1 × N2, and each line is viewed as a matrix. Transforms of length N1 are followed by a
+//!    multiplication by twiddle factors, and then by transforms of length N2 that store their result transposed. Each
+//!    of these two sub-transforms is called a *leg*. A dimension that isn't split has one leg.
+//! 3. **Stockham autosort** (`cpu`, `gpu`). A leg is a mixed-radix, decimation-in-time Stockham FFT with one *pass* for
+//!    each radix, so it needs no bit reversal. Its twiddle factors come from a table (`roots`).
+//! 4. **Butterflies** (`butterfly`). The DFT of one radix is straight-line code, which FFTW calls a codelet.
+//!
+//! On a CPU, a real transform of even length is a complex one of half the length with a pre- or post-processing step.
+//! Other real transforms are complex ones of the full length, which expand or drop the redundant half of the spectrum
+//! as they load and store.
+//!
+//! The generated text goes into identity hashes, so any change to it makes stored results stale.
 
 mod accuracy;
 mod butterfly;
@@ -8,7 +32,7 @@ mod cpu;
 mod export;
 mod factors;
 mod gpu;
-mod guesses;
+mod heuristics;
 mod layout;
 mod plan;
 mod problem;
@@ -23,34 +47,46 @@ pub use self::accuracy::Accuracy;
 pub use self::candidates::{Candidates, KNOBS, Target};
 pub use self::export::files;
 pub use self::layout::{Dimension, Layout};
+use self::plan::Mapping;
 pub use self::plan::{Design, Effort, Library, Plan};
 pub use self::problem::{Direction, Precision, Problem};
 pub use self::program::{Place, Program};
-pub use self::reference::Sample;
-pub use self::roots::Roots;
+pub use self::reference::Reference;
+pub use self::roots::RootTable;
 use crate::model::{Bindings, Error, Result, Value};
 
-/// The parameter called `name`, if there is one. `expected` says what it may be.
+impl Program {
+    /// Writes the source for a design. The name of each function or kernel starts with `name`.
+    pub fn generate(problem: &Problem, design: &Design, name: &str) -> Self {
+        match design.mapping {
+            Mapping::Vectors(vectors) => cpu::generate(problem, design, vectors, name),
+            Mapping::Threads(threads) => gpu::generate(problem, design, threads, name),
+        }
+    }
+}
+
+/// Reads the parameter `name`, if it is set. `expected` describes its valid values, for the error message.
 fn parameter<T: DeserializeOwned>(values: &Bindings, name: &str, expected: &str) -> Result<Option<T>> {
     let read = |value| {
-        serde_json::to_value(as_meant(value))
+        serde_json::to_value(normalize(value))
             .and_then(serde_json::from_value)
             .map_err(|_| Error::input(format!("`{name}` is `{value}`, and must be {expected}")))
     };
     values.get(name).map(read).transpose()
 }
 
-/// Spreadsheets write 10000 as 1e4, and a list as text.
-fn as_meant(value: &Value) -> Value {
+/// Undoes what spreadsheets do to values: they write 10000 as 1e4, and a list as text.
+fn normalize(value: &Value) -> Value {
     match value {
         Value::Float(number) if number.fract() == 0.0 && number.abs() < 1e15 => Value::Int(*number as i64),
-        Value::List(items) => Value::List(items.iter().map(as_meant).collect()),
+        Value::List(items) => Value::List(items.iter().map(normalize).collect()),
         Value::Text(text) if text.starts_with('[') => serde_json::from_str(text).unwrap_or_else(|_| value.clone()),
         _ => value.clone(),
     }
 }
 
-/// The backend's parameter that `name` is a slip for. Any other name is the user's own.
+/// The backend's parameter that `name` is probably a typo for. Other unknown names are the user's own parameters.
+// RENAME suggest_parameter
 pub fn misspelt(name: &str) -> Option<&'static str> {
     let known = || problem::NAMES.into_iter().chain(KNOBS).chain(["min_wgs", "max_wgs"]);
     if known().any(|known| known == name) {
@@ -59,7 +95,7 @@ pub fn misspelt(name: &str) -> Option<&'static str> {
     known().find(|known| strsim::damerau_levenshtein(&name.to_lowercase(), known) <= 1)
 }
 
-/// Sizes saturate, so that an absurd one is declined for its memory like any other that is too large.
+/// A product that saturates, so that an absurd size is declined for lack of memory like any other that is too large.
 fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }

@@ -1,13 +1,17 @@
-//! One way of solving a problem: a library's plan, or a design for the generator.
+//! One way of solving a problem: a library, or a design for the generator.
+//!
+//! The `Debug` text of a plan, with the names of its types and fields, is hashed to tell plans apart.
 
 use serde::{Deserialize, Serialize};
 
-use super::factors::MOST_RADIX;
+use super::factors::MAX_RADIX;
 use super::problem::Problem;
 use super::product;
 
+/// A value of the parameter `library`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME FftLibrary
 pub enum Library {
     Generated,
     Rustfft,
@@ -20,12 +24,13 @@ impl Library {
         ["generated", "rustfft", "fftw", "cufft"][self as usize]
     }
 
+    /// Its name in messages.
     pub fn title(self) -> &'static str {
         ["generated kernels", "RustFFT", "FFTW", "cuFFT"][self as usize]
     }
 }
 
-/// How hard FFTW plans.
+/// How thoroughly FFTW's planner searches. These are its flags from `FFTW_ESTIMATE` to `FFTW_EXHAUSTIVE`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
@@ -36,6 +41,7 @@ pub enum Effort {
 }
 
 #[derive(Debug, Clone)]
+// RENAME FftPlan
 pub enum Plan {
     Generated(Design),
     Rustfft,
@@ -43,45 +49,48 @@ pub enum Plan {
     Cufft,
 }
 
+/// The choices that determine a generated program: how each length is factored, and how the work maps to hardware.
 #[derive(Debug, Clone)]
 pub struct Design {
-    /// For each dimension its one leg, or the two that it is split into.
+    /// For each dimension, its one leg, or the two that it is split into. Only the last dimension is ever split.
     pub legs: Vec<Vec<Leg>>,
     pub mapping: Mapping,
 }
 
-/// A transform that is short enough to be done in cache or local memory, in one pass for each radix.
+/// A sub-transform that is short enough to stay in cache or local memory. It has one Stockham pass for each radix.
 #[derive(Debug, Clone)]
 pub struct Leg {
     pub length: u64,
     pub radices: Vec<u64>,
 }
 
+/// How a design uses the hardware's parallelism.
 #[derive(Debug, Clone, Copy)]
 pub enum Mapping {
     Vectors(Vectors),
     Threads(Threads),
 }
 
-/// On a CPU, each lane of a vector works on a line of its own.
+/// The mapping for a CPU. Each of a SIMD vector's `width` lanes transforms a different line.
 #[derive(Debug, Clone, Copy)]
 pub struct Vectors {
     pub width: u64,
     pub traffic: Traffic,
 }
 
-/// How a CPU kernel treats memory.
+/// How a CPU kernel accesses memory.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Traffic {
+    /// Ordinary loads and stores.
     Plain,
-    /// It asks for the next lines of the input and the output while it works.
+    /// It prefetches the next lines of the input and the output while it computes.
     Prefetch,
-    /// It asks for the input so, and writes the output past the caches.
+    /// It prefetches the input, and writes the output with non-temporal stores.
     Stream,
 }
 
-/// On a GPU, `threads` share each line, and a block takes `transforms` lines.
+/// The mapping for a GPU. `threads` threads cooperate on each line, and a block handles `transforms` lines.
 #[derive(Debug, Clone, Copy)]
 pub struct Threads {
     pub is_cuda: bool,
@@ -90,24 +99,28 @@ pub struct Threads {
     pub layout: LocalLayout,
 }
 
-/// How a line lies in local memory between passes.
+/// How a GPU block stores its lines in local (shared) memory between passes.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LocalLayout {
+    /// Each real part is followed by its imaginary part.
     Interleaved,
+    /// All real parts are followed by all imaginary parts.
     Planar,
-    /// Real and imaginary parts take turns, in half the room.
+    /// The real parts are exchanged first and the imaginary parts afterwards, which needs half the memory.
     Halved,
 }
 
 impl Leg {
-    /// Each radix, with the product of those before it.
+    /// The radix and the span of each pass. The span is the product of the earlier radices, which is the length of the
+    /// transforms that the pass combines.
     pub fn passes(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
-        self.radices.iter().scan(1, |done, radix| Some((*radix, std::mem::replace(done, *done * radix))))
+        self.radices.iter().scan(1, |span, radix| Some((*radix, std::mem::replace(span, *span * radix))))
     }
 }
 
-/// The lengths of each dimension's legs. A CPU takes an even real line as a complex one of half the length.
+/// The lengths of each dimension's legs, given the length `split` of the last dimension's first leg, or 0 for no split.
+/// On a CPU, an even real length counts as a complex one of half the length.
 pub fn leg_lengths(problem: &Problem, on_cpu: bool, split: u64) -> Result<Vec<Vec<u64>>, String> {
     let (outer, last) = problem.length.split_at(problem.length.len() - 1);
     let is_halved = on_cpu && problem.real && last[0].is_multiple_of(2);
@@ -123,17 +136,17 @@ pub fn leg_lengths(problem: &Problem, on_cpu: bool, split: u64) -> Result<Vec<Ve
     Ok(outer.iter().map(|length| vec![*length]).chain([legs]).collect())
 }
 
-/// Deals the radices out to the legs in order.
-pub fn deal(lengths: &[Vec<u64>], radices: &[u64]) -> Result<Vec<Vec<Leg>>, String> {
-    if let Some(radix) = radices.iter().find(|radix| !(2..=MOST_RADIX).contains(*radix)) {
-        return Err(format!("a radix is from 2 to {MOST_RADIX}, not {radix}"));
+/// Divides one list of radices among the legs in order. Each leg takes radices until they multiply to its length.
+pub fn assign_radices(lengths: &[Vec<u64>], radices: &[u64]) -> Result<Vec<Vec<Leg>>, String> {
+    if let Some(radix) = radices.iter().find(|radix| !(2..=MAX_RADIX).contains(*radix)) {
+        return Err(format!("a radix is from 2 to {MAX_RADIX}, not {radix}"));
     }
     let mut rest = radices;
     let mut leg = |length: &u64| {
         let count = (0..=rest.len()).find(|count| product(rest[..*count].iter().copied()) == *length)?;
-        let own = rest.split_off(..count)?;
-        // A line of one element is still copied.
-        Some(Leg { length: *length, radices: if own.is_empty() { vec![1] } else { own.into() } })
+        let taken = rest.split_off(..count)?;
+        // A leg of length 1 still has to copy its element, which a pass of radix 1 does.
+        Some(Leg { length: *length, radices: if taken.is_empty() { vec![1] } else { taken.into() } })
     };
     let legs: Option<Vec<Vec<Leg>>> = lengths.iter().map(|legs| legs.iter().map(&mut leg).collect()).collect();
     legs.filter(|_| rest.is_empty()).ok_or_else(|| {

@@ -1,4 +1,5 @@
-//! What is to be transformed, apart from any way of doing it.
+//! An FFT problem: the transform and the layout of its data, as read from a point's parameters. It says nothing about
+//! how the transform is computed.
 
 use std::fmt;
 
@@ -10,6 +11,7 @@ use crate::backend::device::protocol::Type;
 use crate::config::document::OneOrMany;
 use crate::model::{Bindings, Error, Result, Value, describe_bindings};
 
+/// The parameters that describe a problem.
 pub const NAMES: [&str; 10] =
     ["length", "batch", "direction", "real", "inplace", "precision", "istride", "idist", "ostride", "odist"];
 
@@ -27,11 +29,14 @@ pub enum Precision {
     Double,
 }
 
-/// A forward real transform gives the first `n / 2 + 1` values along the last dimension, and a
-/// backward one takes them. Neither direction scales its result.
+/// A batch of transforms of the same shape. Neither direction scales its result.
+///
+/// The spectrum of real data is Hermitian, so only its first `n / 2 + 1` values along the last dimension are stored. A
+/// forward real transform writes those, and a backward one reads them. The real array is called the signal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// RENAME FftProblem
 pub struct Problem {
-    /// The slowest-varying first.
+    /// The length of each dimension, with the slowest-varying first.
     pub length: Vec<u64>,
     pub batch: u64,
     pub direction: Direction,
@@ -50,6 +55,7 @@ impl Direction {
 }
 
 impl Precision {
+    // RENAME element_type
     pub fn kind(self) -> Type {
         if self == Self::Single { Type::F32 } else { Type::F64 }
     }
@@ -62,12 +68,13 @@ impl Precision {
         if self == Self::Single { "float" } else { "double" }
     }
 
+    /// A number as a C literal of this precision, with enough digits to be exact.
     pub fn literal(self, number: f64) -> String {
         if self == Self::Single { format!("{:?}f", number as f32) } else { format!("{number:?}") }
     }
 }
 
-/// The strides and the distance of one array, as far as they are given.
+/// The strides of one array and the distance between its transforms. `None` stands for packed.
 #[derive(Clone)]
 struct Spacing {
     strides: Option<Vec<u64>>,
@@ -87,7 +94,8 @@ impl Spacing {
         Ok(Self { strides, distance: parameter(&given, distance, "a whole number or \"packed\"")? })
     }
 
-    /// In place, what is given for one array holds for the other. `scale` converts between their elements.
+    /// Takes what isn't set from the other array of an in-place transform. `scale` converts a number of the other
+    /// array's elements to this array's. The last stride is copied unscaled.
     fn or(self, other: &Self, scale: fn(u64) -> u64) -> Self {
         let scaled = |strides: &Vec<u64>| {
             let (outer, last) = strides.split_at(strides.len() - 1);
@@ -101,16 +109,16 @@ impl Spacing {
 }
 
 impl Problem {
-    /// Reads the parameters that have its fields' names. An error names the problem.
+    /// Reads a problem from the parameters in [`NAMES`]. An error says which problem it is about.
     pub fn read(values: &Bindings) -> Result<Self> {
-        Self::read_unnamed(values).map_err(|error| {
-            let is_usual = |value: &Value| value.as_str() == Some("packed") || *value == Value::Bool(false);
-            let own = values.iter().filter(|(name, value)| NAMES.contains(&name.as_str()) && !is_usual(value));
-            error.within(format!("the problem {}", describe_bindings(own)).trim())
+        Self::parse(values).map_err(|error| {
+            let is_default = |value: &Value| value.as_str() == Some("packed") || *value == Value::Bool(false);
+            let relevant = values.iter().filter(|(name, value)| NAMES.contains(&name.as_str()) && !is_default(value));
+            error.within(format!("the problem {}", describe_bindings(relevant)).trim())
         })
     }
 
-    fn read_unnamed(values: &Bindings) -> Result<Self> {
+    fn parse(values: &Bindings) -> Result<Self> {
         let length: OneOrMany<u64> = parameter(values, "length", "a whole number from 1, or a list of 1 to 3")?
             .ok_or_else(|| Error::input("it has no `length`").help("write `length = 1024` first under [params]"))?;
         let length = length.as_slice().to_vec();
@@ -137,23 +145,26 @@ impl Problem {
             signal = signal.or(&spectrum, if real { |complex| complex.saturating_mul(2) } else { |same| same });
             spectrum = spectrum.or(&signal, if real { |reals| reals / 2 } else { |same| same });
         }
-        let (last, mut halved) = (length[length.len() - 1], length.clone());
-        let kept = if real { last / 2 + 1 } else { last };
-        halved[length.len() - 1] = kept;
+        let (last, mut spectrum_extents) = (length[length.len() - 1], length.clone());
+        let spectrum_row = if real { last / 2 + 1 } else { last };
+        spectrum_extents[length.len() - 1] = spectrum_row;
         let layout = |extents: &[u64], row, spacing: Spacing, is_complex| {
             Layout::new(batch, extents, row, spacing.strides.as_deref().unwrap_or(&[1]), spacing.distance, is_complex)
         };
-        let signal = layout(&length, if real && inplace { kept.saturating_mul(2) } else { last }, signal, !real);
-        let spectrum = layout(&halved, kept, spectrum, true);
+        // In place, a real row is padded to the size of the complex row that replaces it.
+        let signal =
+            layout(&length, if real && inplace { spectrum_row.saturating_mul(2) } else { last }, signal, !real);
+        let spectrum = layout(&spectrum_extents, spectrum_row, spectrum, true);
         let (input, output) = if direction == Direction::Forward { (signal, spectrum) } else { (spectrum, signal) };
         let problem = Self { length, batch, direction, real, inplace, precision, input, output };
         problem.check_layouts().map(|()| problem)
     }
 
+    /// Rejects arrays whose elements overlap, and in-place layouts in which the input and the output don't line up.
     fn check_layouts(&self) -> Result<()> {
         let starts_agree = (0..self.length.len() + usize::from(!self.real)).all(|index| {
-            let [from, to] =
-                [&self.input, &self.output].map(|it| it.dimensions[index].stride.saturating_mul(it.parts()));
+            let [from, to] = [&self.input, &self.output]
+                .map(|it| it.dimensions[index].stride.saturating_mul(it.numbers_per_element()));
             from == to || self.input.dimensions[index].count == 1
         });
         let rows_are_dense = [&self.input, &self.output].iter().all(|it| it.dimensions[self.length.len()].stride == 1);
@@ -177,28 +188,30 @@ impl Problem {
         }
     }
 
-    /// The array that is real in a real transform.
-    pub fn signal(&self) -> &Layout {
+    /// The layout of the forward transform's input, which is the real array of a real transform.
+    fn signal(&self) -> &Layout {
         if self.direction == Direction::Forward { &self.input } else { &self.output }
     }
 
-    /// Points in one transform.
+    /// The number of points in one transform.
     pub fn points(&self) -> u64 {
         product(self.length.iter().copied())
     }
 
-    /// The customary count for the whole batch, whatever a plan really does.
+    /// The conventional operation count for the whole batch, 5 N log₂ N for each complex transform and half that for a
+    /// real one, whatever a plan really does.
     pub fn flops(&self) -> f64 {
         let points = self.points() as f64;
         (if self.real { 2.5 } else { 5.0 }) * points * points.log2() * self.batch as f64
     }
 
-    /// A backward real transform may work in its input, as those of FFTW and cuFFT do.
+    /// Whether a plan must preserve the input. A backward real transform may overwrite it, as in FFTW and cuFFT.
     pub fn keeps_input(&self) -> bool {
         !(self.inplace || (self.real && self.direction == Direction::Backward))
     }
 
-    /// Floating-point numbers in the input's array and the output's, which in place are one.
+    /// The lengths of the input and output arrays in floating-point numbers. In place, they are the same array.
+    // RENAME array_lengths
     pub fn spans(&self) -> [u64; 2] {
         let spans = [self.input.span(), self.output.span()];
         if self.inplace { [spans[0].max(spans[1]); 2] } else { spans }
@@ -208,16 +221,11 @@ impl Problem {
 /// A name that can be part of a C identifier: `64x32_sp_op_real_fwd_batch_100`.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let choose = |flag, yes, no| if flag { yes } else { no };
-        write!(
-            f,
-            "{}_{}_{}_{}_{}_batch_{}",
-            self.length.iter().map(u64::to_string).collect::<Vec<_>>().join("x"),
-            choose(self.precision == Precision::Single, "sp", "dp"),
-            choose(self.inplace, "ip", "op"),
-            choose(self.real, "real", "complex"),
-            choose(self.direction == Direction::Forward, "fwd", "bwd"),
-            self.batch
-        )
+        let length = self.length.iter().map(u64::to_string).collect::<Vec<_>>().join("x");
+        let precision = if self.precision == Precision::Single { "sp" } else { "dp" };
+        let placement = if self.inplace { "ip" } else { "op" };
+        let kind = if self.real { "real" } else { "complex" };
+        let direction = if self.direction == Direction::Forward { "fwd" } else { "bwd" };
+        write!(f, "{length}_{precision}_{placement}_{kind}_{direction}_batch_{}", self.batch)
     }
 }

@@ -1,58 +1,44 @@
-//! What the generator makes of a problem and a design.
+//! The generator's output: a source, the calls to make, and the arrays that they need.
 
-use std::collections::BTreeSet;
-
-use super::plan::{Design, Mapping};
-use super::problem::Problem;
-use super::roots::Roots;
-use super::{butterfly, cpu, gpu};
+use super::roots::RootTable;
 use crate::backend::device::protocol::Geometry;
 
-/// The arrays that a program works on.
+/// One of the four arrays that every generated function takes, in the order of its parameters.
 #[derive(Debug, Clone, Copy, PartialEq)]
+// RENAME ProgramArray
 pub enum Place {
     Input,
     Output,
+    /// Scratch space.
     Work,
+    /// The twiddle factors.
     Roots,
 }
 
 impl Place {
     pub const ALL: [Self; 4] = [Self::Input, Self::Output, Self::Work, Self::Roots];
 
+    /// Its name in the generated source.
     pub fn name(self) -> &'static str {
         ["input", "output", "work", "roots"][self as usize]
     }
 }
 
-/// One call. It takes the four arrays in order.
+/// One call of a C function, or one launch of a GPU kernel.
 #[derive(Debug, Clone)]
-pub struct Step {
+pub struct ProgramStep {
     pub name: String,
+    /// It is `None` on a CPU.
     pub geometry: Option<Geometry>,
 }
 
+/// Code that solves one problem when its steps are run in order.
 #[derive(Debug, Clone)]
+// RENAME GeneratedProgram
 pub struct Program {
     pub source: String,
-    pub steps: Vec<Step>,
-    pub roots: Roots,
-    /// Floating-point numbers in the work array.
+    pub steps: Vec<ProgramStep>,
+    pub roots: RootTable,
+    /// The length of the work array, in floating-point numbers.
     pub work: u64,
-}
-
-impl Program {
-    /// `name` starts the name of each step.
-    pub fn generate(problem: &Problem, design: &Design, name: &str) -> Self {
-        match design.mapping {
-            Mapping::Vectors(vectors) => cpu::generate(problem, design, vectors, name),
-            Mapping::Threads(threads) => gpu::generate(problem, design, threads, name),
-        }
-    }
-}
-
-/// A butterfly for each radix of a design.
-pub fn butterflies(problem: &Problem, design: &Design) -> String {
-    let radices: BTreeSet<u64> = design.legs.iter().flatten().flat_map(|leg| leg.radices.iter().copied()).collect();
-    radices.into_iter().map(|radix| butterfly::function(radix, problem)).collect()
 }

@@ -1,4 +1,5 @@
-//! The twiddle factors that a generated program is given, described by their exponents.
+//! Twiddle factors, which are roots of unity. A program describes the ones it needs by their exponents, which is
+//! compact enough to send to a worker and to hash. The worker computes their values.
 
 use std::f64::consts::FRAC_PI_2;
 
@@ -6,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::Direction;
 
-/// The cosine and sine of `power / order` of a turn. The angle is reduced in whole numbers, so
-/// large orders lose nothing, and quarter turns are exact.
+/// The real and imaginary parts of exp(±2πi × `power` / `order`), with the direction's sign. The angle is reduced to
+/// the first octant in integers, so large orders lose no accuracy and multiples of 90° are exact.
 pub fn root(power: u64, order: u64, direction: Direction) -> [f64; 2] {
     let quarters = 4 * (power % order);
     let rest = quarters % order;
@@ -17,17 +18,18 @@ pub fn root(power: u64, order: u64, direction: Direction) -> [f64; 2] {
     [cos, sin * f64::from(direction.sign())]
 }
 
-/// `count` whole numbers from `start`, `step` apart.
+/// An arithmetic progression: `count` integers from `start`, `step` apart.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct Progression {
     pub start: u64,
     pub step: u64,
     pub count: u64,
 }
 
-impl Run {
+impl Progression {
     pub const ONE: Self = Self { start: 1, step: 1, count: 1 };
 
+    /// The integers from 0 to `count - 1`.
     pub fn below(count: u64) -> Self {
         Self { start: 0, step: 1, count }
     }
@@ -37,58 +39,62 @@ impl Run {
     }
 }
 
-/// A root of unity raised to the product of each row and column.
+/// A row-major matrix of twiddle factors. For a row `r` and a column `c`, it holds `root(r * c, order)`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Block {
+pub struct RootBlock {
     pub order: u64,
-    pub rows: Run,
-    pub columns: Run,
-    /// Whether a row holds all its real parts first, to be read as two vectors.
+    pub rows: Progression,
+    pub columns: Progression,
+    /// Whether each row has all its real parts before its imaginary parts, so that it can be loaded as two vectors.
     pub is_planar: bool,
 }
 
-impl Block {
-    /// For a Stockham pass, after passes whose radices multiply to `done`.
-    pub fn of_pass(done: u64, radix: u64) -> Self {
-        let columns = Run { count: radix - 1, ..Run::ONE };
-        Self { order: done * radix, rows: Run::below(done), columns, is_planar: false }
+impl RootBlock {
+    /// The factors of a Stockham pass. There is a row for each position in the span, and a column for each input of a
+    /// butterfly but the first, whose factor is 1.
+    pub fn of_pass(span: u64, radix: u64) -> Self {
+        let columns = Progression { count: radix - 1, ..Progression::ONE };
+        Self { order: span * radix, rows: Progression::below(span), columns, is_planar: false }
     }
 
-    pub fn of_powers(order: u64, rows: Run) -> Self {
-        Self { order, rows, columns: Run::ONE, is_planar: false }
+    /// A single column, with the powers in `rows`.
+    pub fn of_powers(order: u64, rows: Progression) -> Self {
+        Self { order, rows, columns: Progression::ONE, is_planar: false }
     }
 
-    /// Floating-point numbers, padded so that the next block is as aligned as the first.
+    /// Its length in floating-point numbers, padded so that the next block is aligned like the first.
     fn len(&self) -> u64 {
         (2 * self.rows.count * self.columns.count).next_multiple_of(16)
     }
 }
 
+/// The contents of a program's `roots` array: one block after another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Roots {
+pub struct RootTable {
     direction: Direction,
-    blocks: Vec<Block>,
+    blocks: Vec<RootBlock>,
 }
 
-impl Roots {
+impl RootTable {
     pub fn new(direction: Direction) -> Self {
         Self { direction, blocks: Vec::new() }
     }
 
-    /// Where the block starts in the table.
-    pub fn place(&mut self, block: Block) -> u64 {
+    /// Adds a block unless the table already has it, and returns its offset in floating-point numbers.
+    pub fn offset_of(&mut self, block: RootBlock) -> u64 {
         if !self.blocks.contains(&block) {
             self.blocks.push(block);
         }
-        self.blocks.iter().take_while(|known| **known != block).map(Block::len).sum()
+        self.blocks.iter().take_while(|known| **known != block).map(RootBlock::len).sum()
     }
 
-    /// Floating-point numbers in the table. There is always one, since devices refuse an empty array.
+    /// Its length in floating-point numbers. That is at least 1, because devices refuse to allocate an empty array.
     pub fn len(&self) -> u64 {
-        self.blocks.iter().map(Block::len).sum::<u64>().max(1)
+        self.blocks.iter().map(RootBlock::len).sum::<u64>().max(1)
     }
 
-    pub fn table(&self) -> Vec<f64> {
+    /// Computes the array, in double precision.
+    pub fn values(&self) -> Vec<f64> {
         let mut table = Vec::new();
         for block in &self.blocks {
             let end = table.len() + block.len() as usize;

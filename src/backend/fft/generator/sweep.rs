@@ -1,47 +1,55 @@
-//! A problem as one sweep for each dimension: many one-dimensional transforms along it.
+//! The row-column algorithm: a problem becomes one sweep of 1-D transforms for each dimension.
+//!
+//! All strides in this file count floating-point numbers, not elements.
 
 use super::layout::Layout;
 use super::problem::{Direction, Problem};
 use super::program::Place;
 
-/// What an array holds of each line.
+/// How an array stores each line.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum LineFormat {
     Complex,
     Real,
-    /// The first `n / 2 + 1` complex values. The others are their conjugates.
-    Half,
+    /// The first `n / 2 + 1` values of a Hermitian spectrum. The others are their complex conjugates.
+    Hermitian,
 }
 
-/// Where a sweep reads or writes. Here and in a [`Loop`], strides count floating-point numbers.
+/// Where a sweep reads or writes its lines.
 #[derive(Debug, Clone, Copy)]
-pub struct End {
-    pub place: Place,
-    pub form: Form,
+pub struct LineAccess {
+    pub array: Place,
+    pub format: LineFormat,
+    /// From one element of a line to the next.
     pub stride: u64,
 }
 
-/// A dimension along which lines follow each other.
+/// A loop over lines: along the batch, or along a dimension that this sweep doesn't transform.
 #[derive(Debug, Clone, Copy)]
-pub struct Loop {
+pub struct BatchLoop {
     pub count: u64,
+    /// From one line to the next in the source.
     pub from: u64,
+    /// From one line to the next in the target.
     pub to: u64,
 }
 
+/// The 1-D transforms of all lines along one dimension.
 #[derive(Debug, Clone)]
 pub struct Sweep {
-    /// Its index in the problem's `length`.
+    /// The dimension's index in the problem's `length`.
     pub axis: usize,
     pub length: u64,
-    pub source: End,
-    pub target: End,
-    /// The outermost first. There is at least one.
-    pub loops: Vec<Loop>,
+    pub source: LineAccess,
+    pub target: LineAccess,
+    /// The loops that visit every line, with the outermost first. There is always at least one.
+    pub loops: Vec<BatchLoop>,
 }
 
 impl Sweep {
-    /// In the order in which they run.
+    /// A problem's sweeps, in the order in which they run. The sweep along the last dimension goes from the input to
+    /// the output, and the others work in place on complex data. So they come after it, except in a complex-to-real
+    /// transform, where they come first and overwrite the input.
     pub fn all(problem: &Problem) -> Vec<Self> {
         let (input, output) = ((Place::Input, &problem.input), (Place::Output, &problem.output));
         let last = problem.length.len() - 1;
@@ -55,37 +63,40 @@ impl Sweep {
     }
 
     fn new(problem: &Problem, axis: usize, from: (Place, &Layout), to: (Place, &Layout)) -> Self {
-        let stride = |layout: &Layout, index: usize| layout.dimensions[index].stride.saturating_mul(layout.parts());
-        let end = |(place, layout): (Place, &Layout)| {
-            let form = match layout.is_complex {
-                false => Form::Real,
-                true if problem.real && axis + 1 == problem.length.len() => Form::Half,
-                true => Form::Complex,
+        let stride = |of: &Layout, index: usize| of.dimensions[index].stride.saturating_mul(of.numbers_per_element());
+        let access = |(array, layout): (Place, &Layout)| {
+            let format = match layout.is_complex {
+                false => LineFormat::Real,
+                true if problem.real && axis + 1 == problem.length.len() => LineFormat::Hermitian,
+                true => LineFormat::Complex,
             };
-            End { place, form, stride: stride(layout, axis + 1) }
+            LineAccess { array, format, stride: stride(layout, axis + 1) }
         };
-        let mut loops: Vec<Loop> = Vec::new();
+        let mut loops: Vec<BatchLoop> = Vec::new();
         for (index, dimension) in from.1.dimensions.iter().enumerate() {
-            let inner = Loop { count: dimension.count, from: stride(from.1, index), to: stride(to.1, index) };
-            let whole = [inner.from, inner.to].map(|stride| stride.saturating_mul(inner.count));
+            let inner = BatchLoop { count: dimension.count, from: stride(from.1, index), to: stride(to.1, index) };
+            let extent = [inner.from, inner.to].map(|stride| stride.saturating_mul(inner.count));
             match loops.last_mut() {
                 _ if index == axis + 1 || inner.count == 1 => {}
-                Some(outer) if [outer.from, outer.to] == whole => {
-                    *outer = Loop { count: outer.count.saturating_mul(inner.count), ..inner };
+                // Two loops that step evenly through both arrays are merged into one.
+                Some(outer) if [outer.from, outer.to] == extent => {
+                    *outer = BatchLoop { count: outer.count.saturating_mul(inner.count), ..inner };
                 }
                 _ => loops.push(inner),
             }
         }
-        loops.extend(loops.is_empty().then_some(Loop { count: 1, from: 0, to: 0 }));
+        loops.extend(loops.is_empty().then_some(BatchLoop { count: 1, from: 0, to: 0 }));
         loops.sort_by_key(|it| std::cmp::Reverse(it.from));
-        Self { axis, length: problem.length[axis], source: end(from), target: end(to), loops }
+        Self { axis, length: problem.length[axis], source: access(from), target: access(to), loops }
     }
 
+    /// The number of lines.
     pub fn lines(&self) -> u64 {
         super::product(self.loops.iter().map(|it| it.count))
     }
 
+    /// Whether it transforms from or to real data.
     pub fn is_real(&self) -> bool {
-        self.source.form != Form::Complex
+        self.source.format != LineFormat::Complex
     }
 }

@@ -1,76 +1,80 @@
-//! The arrays that a problem's plans share, and the check of what a plan makes of them.
+//! The arrays that all plans for one problem share, and the verification of a plan's result.
 
 use rustfft::num_complex::Complex64;
 
 use super::Executable;
 use crate::backend::device::Device;
-use crate::backend::device::memory::{Frozen, Memory, Plain, with_type};
-use crate::backend::fft::generator::{Accuracy, Layout, Problem, Sample};
+use crate::backend::device::element::{Element, with_type};
+use crate::backend::device::memory::{Memory, ReadOnlyMemory};
+use crate::backend::fft::generator::{Accuracy, Layout, Problem, Reference};
 use crate::model::{Failure, Status};
 
-pub struct Arrays<D: Device> {
+/// A problem's input and output in a device's memory.
+pub struct FftArrays<D: Device> {
     pub input: D::Buffer,
-    /// Absent in place.
+    /// It is `None` for an in-place transform.
     output: Option<D::Buffer>,
 }
 
-impl<D: Device> Arrays<D> {
+impl<D: Device> FftArrays<D> {
     pub fn output(&self) -> &D::Buffer {
         self.output.as_ref().unwrap_or(&self.input)
     }
 }
 
-pub struct Data<D: Device> {
+pub struct FftData<D: Device> {
     pub problem: Problem,
-    pub arrays: Arrays<D>,
-    /// The input's array. Between its elements lies poison, which spoils the result of a plan that reads it.
-    initial: Frozen,
-    right: Vec<Complex64>,
-    /// Where arrays are read back to.
-    found: Memory,
+    pub arrays: FftArrays<D>,
+    /// The initial content of the input array. The gaps between strided elements hold NaNs, which spoil the result of a
+    /// plan that reads them.
+    initial: ReadOnlyMemory,
+    /// The reference's output elements.
+    expected: Vec<Complex64>,
+    /// Host memory that arrays are read back into.
+    actual: Memory,
 }
 
-impl<D: Device> Data<D> {
+impl<D: Device> FftData<D> {
     pub fn new(device: &D, problem: &Problem) -> Result<Self, Failure> {
         let [input, output] = problem.spans().map(|span| (span * problem.precision.bytes()) as usize);
-        let arrays = Arrays {
+        let mut arrays = FftArrays {
             input: device.allocate(input)?,
             output: (!problem.inplace).then(|| device.allocate(output)).transpose()?,
         };
-        let (mut initial, found) = (Memory::zeroed(input)?, Memory::zeroed(input.max(output))?);
-        let sample = Sample::new(problem);
-        with_type!(problem.precision.kind(), lay_out(&mut initial, &problem.input, &sample.input));
-        let mut data =
-            Self { problem: problem.clone(), arrays, initial: initial.freeze(), right: sample.output, found };
-        data.restore(device).map(|()| data)
+        let (mut initial, actual) = (Memory::zeroed(input)?, Memory::zeroed(input.max(output))?);
+        let reference = Reference::new(problem);
+        with_type!(problem.precision.kind(), write_input(&mut initial, &problem.input, &reference.input));
+        device.write(&mut arrays.input, &initial)?;
+        let initial = initial.into_read_only();
+        Ok(Self { problem: problem.clone(), arrays, initial, expected: reference.output, actual })
     }
 
-    pub fn restore(&mut self, device: &D) -> Result<(), Failure> {
+    pub fn restore_input(&mut self, device: &D) -> Result<(), Failure> {
         device.write(&mut self.arrays.input, &self.initial)
     }
 
+    /// Runs a plan once and returns its accuracy. It is `wrong` if it is too inaccurate or writes where it must not.
     pub fn verify(&mut self, device: &D, plan: &dyn Executable<D>) -> Result<Accuracy, Failure> {
-        self.restore(device)?;
-        let Self { problem, arrays, initial, right, found } = self;
+        self.restore_input(device)?;
+        let Self { problem, arrays, initial, expected, actual } = self;
         let (kind, bytes) = (problem.precision.kind(), (problem.spans()[1] * problem.precision.bytes()) as usize);
         let wrong = |reason: &str| Err(Failure::new(Status::Wrong, reason));
-        with_type!(kind, poison(found));
-        arrays.output.iter_mut().try_for_each(|output| device.write(output, &found[..bytes]))?;
+        with_type!(kind, poison(actual));
+        arrays.output.iter_mut().try_for_each(|output| device.write(output, &actual[..bytes]))?;
         plan.run(device, arrays, 1)?;
+        // These don't short-circuit, because each check also resets that buffer's canaries.
         if device.was_overrun(&arrays.input) | device.was_overrun(arrays.output()) | plan.has_overrun(device) {
             return wrong("it wrote outside its arrays");
         }
-        device.read(arrays.output(), &mut found[..bytes])?;
-        let accuracy = with_type!(kind, measure(found, &problem.output, right));
-        if let Some(fault) = accuracy.fault(problem) {
-            return wrong(&fault);
-        }
-        if with_type!(kind, has_strays(found, problem)) {
+        device.read(arrays.output(), &mut actual[..bytes])?;
+        let accuracy = with_type!(kind, measure(actual, &problem.output, expected));
+        accuracy.check(problem).map_err(|reason| Failure::new(Status::Wrong, reason))?;
+        if with_type!(kind, has_stray_writes(actual, problem)) {
             return wrong("it wrote between the output's elements");
         }
         if problem.keeps_input() {
-            device.read(&arrays.input, &mut found[..initial.len()])?;
-            if found[..initial.len()] != initial[..] {
+            device.read(&arrays.input, &mut actual[..initial.len()])?;
+            if actual[..initial.len()] != initial[..] {
                 return wrong("it changed its input");
             }
         }
@@ -78,35 +82,36 @@ impl<D: Device> Data<D> {
     }
 }
 
-pub fn poison<T: Plain>(memory: &mut Memory) {
+pub fn poison<T: Element>(memory: &mut Memory) {
     memory.elements_mut().fill(T::POISON);
 }
 
-fn lay_out<T: Plain>(memory: &mut Memory, layout: &Layout, elements: &[Complex64]) {
+/// Puts the elements where the layout says, and poison between them.
+fn write_input<T: Element>(memory: &mut Memory, layout: &Layout, elements: &[Complex64]) {
     poison::<T>(memory);
-    let (numbers, parts) = (memory.elements_mut::<T>(), layout.parts() as usize);
+    let (numbers, parts) = (memory.elements_mut::<T>(), layout.numbers_per_element() as usize);
     for (offset, element) in layout.offsets().zip(elements) {
         numbers[offset * parts..][..parts].copy_from_slice(&[element.re, element.im].map(T::from_f64)[..parts]);
     }
 }
 
-fn measure<T: Plain>(memory: &Memory, layout: &Layout, right: &[Complex64]) -> Accuracy {
+fn measure<T: Element>(memory: &Memory, layout: &Layout, expected: &[Complex64]) -> Accuracy {
     let numbers = memory.elements::<T>();
     let element = |offset: usize| match layout.is_complex {
         true => Complex64::new(numbers[2 * offset].to_f64(), numbers[2 * offset + 1].to_f64()),
         false => numbers[offset].to_f64().into(),
     };
-    Accuracy::measure(layout.offsets().map(element), right)
+    Accuracy::measure(layout.offsets().map(element), expected)
 }
 
-/// Whether anything but poison is left once the elements are rubbed out.
-fn has_strays<T: Plain>(memory: &mut Memory, problem: &Problem) -> bool {
+/// Whether a plan wrote between the output's elements. It poisons the elements, and looks for anything that is left.
+fn has_stray_writes<T: Element>(memory: &mut Memory, problem: &Problem) -> bool {
     if problem.output.is_packed() {
         return false;
     }
     let numbers = memory.elements_mut::<T>();
     for layout in [&problem.output].into_iter().chain(problem.inplace.then_some(&problem.input)) {
-        let parts = layout.parts() as usize;
+        let parts = layout.numbers_per_element() as usize;
         layout.offsets().for_each(|offset| numbers[offset * parts..][..parts].fill(T::POISON));
     }
     numbers.iter().any(|number| !number.is_poison())

@@ -1,4 +1,5 @@
-//! The user's copy of FFTW. It is under the GPL, so it is loaded at run time and never linked.
+//! The user's copy of FFTW, used through its guru interface. FFTW is under the GPL, so it is loaded at run time and
+//! never linked.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::time::Duration;
@@ -6,37 +7,39 @@ use std::time::Duration;
 use libloading::Library;
 
 use super::Executable;
-use super::data::Arrays;
+use super::data::FftArrays;
 use crate::backend::device::Cpu;
 use crate::backend::fft::generator::{Dimension, Direction, Effort, Precision, Problem};
 use crate::backend::fft::protocol::Probe;
 use crate::host::libraries;
 use crate::model::Failure;
 
+/// This and the other flags and constants here are those of fftw3.h.
 const PRESERVE_INPUT: c_uint = 1 << 4;
 const NO_TIME_LIMIT: f64 = -1.0;
 
 /// `fftw_iodim64`: a count, and the strides of the input and the output.
-type Extent = [isize; 3];
+type IoDim = [isize; 3];
 type Handle = *mut c_void;
 type PlanComplex =
-    unsafe extern "C" fn(c_int, *const Extent, c_int, *const Extent, *mut u8, *mut u8, c_int, c_uint) -> Handle;
-type PlanReal = unsafe extern "C" fn(c_int, *const Extent, c_int, *const Extent, *mut u8, *mut u8, c_uint) -> Handle;
+    unsafe extern "C" fn(c_int, *const IoDim, c_int, *const IoDim, *mut u8, *mut u8, c_int, c_uint) -> Handle;
+type PlanReal = unsafe extern "C" fn(c_int, *const IoDim, c_int, *const IoDim, *mut u8, *mut u8, c_uint) -> Handle;
 type Execute = unsafe extern "C" fn(Handle, *mut u8, *mut u8);
 
+/// FFTW for one precision. Each precision is a library of its own, with its own prefix for symbols.
 struct Fftw {
     library: Library,
     prefix: &'static str,
 }
 
-pub struct Plan {
+pub struct FftwPlan {
     handle: Handle,
     execute: Execute,
     fftw: Fftw,
 }
 
-// SAFETY: only FFTW's planner isn't thread-safe, and it is called from one thread.
-unsafe impl Sync for Plan {}
+// SAFETY: a shared reference can only execute the plan, which FFTW documents as thread-safe.
+unsafe impl Sync for FftwPlan {}
 
 impl Fftw {
     fn open(precision: Precision) -> Result<Self, String> {
@@ -52,7 +55,7 @@ impl Fftw {
     /// `T` must be the symbol's type in fftw3.h.
     unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, String> {
         let name = format!("{}_{name}", self.prefix);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the type.
         let symbol = unsafe { self.library.get::<T>(name.as_str()) };
         symbol.map(|symbol| *symbol).map_err(|_| format!("this copy of FFTW lacks `{name}`; install FFTW 3.3"))
     }
@@ -62,28 +65,23 @@ pub fn probe() -> Probe {
     let version = |precision| {
         let fftw = Fftw::open(precision)?;
         // SAFETY: the symbol is an array of characters that ends in NUL.
-        Ok::<_, String>(
-            unsafe { CStr::from_ptr(fftw.symbol::<*const c_char>("version")?) }.to_string_lossy().into_owned(),
-        )
+        let version = unsafe { CStr::from_ptr(fftw.symbol::<*const c_char>("version")?) };
+        Ok::<_, String>(version.to_string_lossy().into_owned())
     };
     let (single, double) = (version(Precision::Single)?, version(Precision::Double)?);
     Ok(if single == double { single } else { format!("{single} and {double}") })
 }
 
-impl Plan {
-    pub fn new(problem: &Problem, effort: Effort, limit: Option<f64>, arrays: &Arrays<Cpu>) -> Result<Self, Failure> {
-        Self::make(problem, effort, limit, arrays).map_err(Failure::unsupported)
-    }
-
-    fn make(problem: &Problem, effort: Effort, limit: Option<f64>, arrays: &Arrays<Cpu>) -> Result<Self, String> {
+impl FftwPlan {
+    /// Runs FFTW's planner, which at every effort but `Estimate` times transforms on the arrays and overwrites them.
+    pub fn new(problem: &Problem, effort: Effort, limit: Option<f64>, arrays: &FftArrays<Cpu>) -> Result<Self, String> {
         let fftw = Fftw::open(problem.precision)?;
-        let extent = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
+        let dim = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
             [*count, from.stride, to.stride].map(|number| number as isize)
         };
         let counts = [&problem.batch].into_iter().chain(&problem.length);
-        let extents: Vec<Extent> =
-            counts.zip(&problem.input.dimensions).zip(&problem.output.dimensions).map(extent).collect();
-        let (batch, own, rank) = (extents.as_ptr(), extents[1..].as_ptr(), problem.length.len() as c_int);
+        let dims: Vec<IoDim> = counts.zip(&problem.input.dimensions).zip(&problem.output.dimensions).map(dim).collect();
+        let (batch, axes, rank) = (dims.as_ptr(), dims[1..].as_ptr(), problem.length.len() as c_int);
         let effort: c_uint = match effort {
             Effort::Estimate => 1 << 6,
             Effort::Measure => 0,
@@ -96,42 +94,35 @@ impl Plan {
             (true, Direction::Forward) => "dft_r2c",
             (true, Direction::Backward) => "dft_c2r",
         };
-        let (planner, input, output) =
-            (format!("plan_guru64_{kind}"), arrays.input.pointer(), arrays.output().pointer());
-        // SAFETY: the types are those in fftw3.h, and the arrays span what the extents describe.
+        let (planner, sign) = (format!("plan_guru64_{kind}"), problem.direction.sign());
+        let [input, output] = [&arrays.input, arrays.output()].map(|array| array.as_raw().cast());
+        // SAFETY: the types are those in fftw3.h, and the arrays cover everything that the dimensions describe.
         let (execute, handle) = unsafe {
-            // What an earlier effort learnt would flatter this one.
+            // Wisdom from an earlier plan would make this effort look better than it is.
             fftw.symbol::<unsafe extern "C" fn()>("forget_wisdom")?();
             fftw.symbol::<unsafe extern "C" fn(f64)>("set_timelimit")?(limit.unwrap_or(NO_TIME_LIMIT));
             let execute = fftw.symbol::<Execute>(&format!("execute_{kind}"))?;
-            let sign = problem.direction.sign();
-            match problem.real {
-                true => (execute, fftw.symbol::<PlanReal>(&planner)?(rank, own, 1, batch, input, output, flags)),
-                false => {
-                    (execute, fftw.symbol::<PlanComplex>(&planner)?(rank, own, 1, batch, input, output, sign, flags))
-                }
+            if problem.real {
+                (execute, fftw.symbol::<PlanReal>(&planner)?(rank, axes, 1, batch, input, output, flags))
+            } else {
+                (execute, fftw.symbol::<PlanComplex>(&planner)?(rank, axes, 1, batch, input, output, sign, flags))
             }
         };
-        if handle.is_null() {
-            Err("FFTW has no plan for this layout".into())
-        } else {
-            Ok(Self { handle, execute, fftw })
-        }
-    }
-
-    fn transform(&self, arrays: &Arrays<Cpu>) {
-        // SAFETY: the arrays are of the plan's problem, and as aligned as those that it was made on.
-        unsafe { (self.execute)(self.handle, arrays.input.pointer(), arrays.output().pointer()) }
+        (!handle.is_null()).then(|| Self { handle, execute, fftw }).ok_or("FFTW has no plan for this layout".into())
     }
 }
 
-impl Executable<Cpu> for Plan {
-    fn run(&self, cpu: &Cpu, arrays: &Arrays<Cpu>, passes: u32) -> Result<Duration, Failure> {
-        Ok(cpu.time(|| (0..passes).for_each(|_| self.transform(arrays))))
+impl Executable<Cpu> for FftwPlan {
+    fn run(&self, cpu: &Cpu, arrays: &mut FftArrays<Cpu>, passes: u32) -> Result<Duration, Failure> {
+        Ok(cpu.time(move || {
+            let [input, output] = [&arrays.input, arrays.output()].map(|array| array.as_raw().cast());
+            // SAFETY: the arrays were allocated for the plan's problem, and are aligned like those it was made on.
+            (0..passes).for_each(|_| unsafe { (self.execute)(self.handle, input, output) });
+        }))
     }
 }
 
-impl Drop for Plan {
+impl Drop for FftwPlan {
     fn drop(&mut self) {
         // SAFETY: the type is that in fftw3.h, and the plan is live.
         drop(unsafe {

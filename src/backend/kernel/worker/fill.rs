@@ -1,11 +1,12 @@
-//! The initial content of arrays.
+//! Makes the initial content of arrays: poison, a constant, random numbers, or the content of a file.
 
 use std::path::Path;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::backend::device::memory::{Memory, Plain, with_type};
+use crate::backend::device::element::{Element, with_type};
+use crate::backend::device::memory::Memory;
 use crate::backend::device::protocol::{Array, Fill};
 use crate::backend::kernel::npy::Npy;
 use crate::model::Failure;
@@ -25,17 +26,15 @@ pub fn from_file(array: &Array, path: &Path) -> Result<Memory, Failure> {
     Ok(memory)
 }
 
-fn generate<T: Plain>(memory: &mut Memory, array: &Array) {
+fn generate<T: Element>(memory: &mut Memory, array: &Array) {
+    let elements = memory.elements_mut::<T>();
     match array.fill {
-        Fill::Constant(bits) => memory
-            .chunks_exact_mut(size_of::<T>())
-            .for_each(|element| element.copy_from_slice(&bits.to_le_bytes()[..size_of::<T>()])),
+        Fill::Constant(bits) => elements.fill(bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])),
         Fill::Random { seed, range: [low, high] } => {
             let mut random = Pcg64Mcg::seed_from_u64(seed);
-            let draw = |share: f64| low + (high - low) * share;
             let round = |number: f64| if array.kind.is_float() { number } else { number.floor() };
-            memory.elements_mut().fill_with(|| T::from_f64(round(draw(random.random()))));
+            elements.fill_with(|| T::from_f64(round(low + (high - low) * random.random::<f64>())));
         }
-        Fill::Poison | Fill::File(_) => memory.elements_mut().fill(T::POISON),
+        Fill::Poison | Fill::File(_) => elements.fill(T::POISON),
     }
 }

@@ -1,35 +1,43 @@
-//! The worker that verifies and times kernels, in the same way on every device.
+//! The worker process of the kernel backend. It verifies and times kernels in the same way on every [`Device`].
+//!
+//! `KernelWorker` answers runner's requests. Preparing a point loads its kernels and verifies their result, which gives
+//! a [`PreparedKernel`]. A sample then times a number of passes. [`KernelData`] holds the arrays, which consecutive
+//! points share as long as their initial data is the same.
 
+mod arrays;
+mod compile_adapter;
 mod data;
 mod fill;
-mod stage;
 mod verify;
 
 use std::time::{Duration, Instant};
 
-use self::data::Data;
+use self::data::KernelData;
 use crate::backend::device::Device;
 use crate::backend::device::protocol::{Metering, Task};
 use crate::backend::worker::serve::{self, Measured};
 use crate::backend::worker::timing;
 use crate::model::Failure;
 
-/// Passes between two looks at the energy meter last this long, so that the device is hardly idle.
+/// How long passes run between two readings of the energy counter. It is long enough that the device is rarely idle.
 const BURST: Duration = Duration::from_millis(10);
 
+// RENAME KernelWorker
 pub struct Service<D: Device> {
-    data: Option<Data<D>>,
+    /// It is declared before the device so that its buffers are freed first.
+    data: Option<KernelData<D>>,
     device: D,
 }
 
-pub struct Point<D: Device> {
+pub struct PreparedKernel<D: Device> {
     task: Task,
     kernels: Vec<D::Kernel>,
-    /// The arrays to restore, so that a pass doesn't work on an earlier one's output.
+    /// The arrays that the kernel both reads and changes. They are restored so that it doesn't run on its own output.
     changed: Vec<usize>,
-    /// Passes in a sample, once calibrated.
+    /// Passes in a sample. Unless the task sets this, the first sample calibrates it.
     passes: Option<u32>,
-    is_metered: bool,
+    /// Whether a sample has measured the energy yet.
+    has_energy: bool,
 }
 
 impl<D: Device> Service<D> {
@@ -37,90 +45,85 @@ impl<D: Device> Service<D> {
         Self { data: None, device }
     }
 
-    /// Only one set of data is held at a time.
-    fn data(&mut self, task: &Task) -> Result<(&D, &mut Data<D>), Failure> {
-        let data = match self.data.take().filter(|data| data.key == task.data_key()) {
-            Some(data) => data,
-            None => Data::new(&self.device, task)
-                .and_then(|mut data| data.restore(&self.device, 0..task.arrays.len()).map(|()| data))?,
-        };
+    /// Returns the data for a task. Only one set is in memory at a time, so another task's data is dropped first.
+    fn data(&mut self, task: &Task) -> Result<(&D, &mut KernelData<D>), Failure> {
+        let current = self.data.take().filter(|data| data.key == task.data_key());
+        let data = current.map_or_else(|| KernelData::new(&self.device, task), Ok)?;
         Ok((&self.device, self.data.insert(data)))
     }
 }
 
 impl<D: Device> serve::Service for Service<D> {
     type Settings = Task;
-    type Point = Point<D>;
+    type Point = PreparedKernel<D>;
 
-    fn prepare(&mut self, task: Task) -> Result<Point<D>, Failure> {
+    fn prepare(&mut self, task: Task) -> Result<PreparedKernel<D>, Failure> {
         let kernels = self.device.load(&task.candidate)?;
         let (device, data) = self.data(&task)?;
         let verified = data.verify(device, &task, &kernels);
-        // What a wrong kernel left must not reach the points that are already prepared.
+        // Points that are already prepared share these arrays, and must not run on what a wrong kernel left in them.
         if verified.is_err() {
             drop(data.restore(device, 0..task.arrays.len()));
         }
-        Ok(Point { changed: verified?, passes: task.passes, task, kernels, is_metered: false })
+        Ok(PreparedKernel { changed: verified?, passes: task.passes, task, kernels, has_energy: false })
     }
 
-    fn sample(&mut self, point: &mut Point<D>, warmup: bool, cutoff: Option<Duration>) -> Result<Measured, Failure> {
+    fn sample(&mut self, point: &mut Self::Point, warmup: bool, cutoff: Option<Duration>) -> Result<Measured, Failure> {
         let (device, data) = self.data(&point.task)?;
-        let passes = point.passes.map_or_else(|| point.calibrate(device, data), Ok)?;
+        let calibrate = || timing::calibrate(|passes| Ok(point.time(device, data, passes, None)?.0));
+        let passes = point.passes.map_or_else(calibrate, Ok)?;
+        point.passes = Some(passes);
         let (time, passes) = point.time(device, data, passes, cutoff)?;
         let seconds = time.as_secs_f64() / f64::from(passes);
         let mut measured = Measured { iterations: passes.into(), ..Measured::default() };
         measured.metrics.set("time", seconds);
-        device.report(&point.kernels, &point.task.candidate, &mut measured);
-        // Restoring data between passes draws power too, so that is metered only on request.
-        let runs_on = !point.task.cold_cache
+        device.add_metrics(&point.kernels, &point.task.candidate, &mut measured);
+        // Restoring arrays or evicting caches between passes draws power too, which would inflate the energy. Such a
+        // point's energy is measured only if the experiment uses it.
+        let is_back_to_back = !point.task.cold_cache
             && point.changed.iter().all(|array| point.task.candidate.swaps.iter().any(|pair| pair.contains(array)));
         let is_due = point.task.metering == Metering::Always
-            || (point.task.metering == Metering::Once && runs_on && !warmup && !point.is_metered);
+            || (point.task.metering == Metering::Once && is_back_to_back && !warmup && !point.has_energy);
         let burst = passes.saturating_mul((BURST.as_secs_f64() / time.as_secs_f64().max(1e-6)).ceil() as u32);
-        let mut work = || match runs_on {
-            true => data.stage.run(device, &point.task.candidate, &point.kernels, 0..burst).map(drop),
+        let mut work = || match is_back_to_back {
+            true => data.arrays.run(device, &point.task.candidate, &point.kernels, 0..burst).map(drop),
             false => point.time(device, data, passes, None).map(drop),
         };
-        if is_due && let Some(watts) = device.power(&mut work)? {
+        if is_due && let Some(watts) = device.measure_power(&mut work)? {
             measured.metrics.set("energy", watts * seconds);
-            point.is_metered = true;
+            point.has_energy = true;
         }
         Ok(measured)
     }
 }
 
-impl<D: Device> Point<D> {
-    fn calibrate(&mut self, device: &D, data: &mut Data<D>) -> Result<u32, Failure> {
-        let passes = timing::calibrate(|passes| Ok(self.time(device, data, passes, None)?.0))?;
-        Ok(*self.passes.insert(passes))
-    }
-
-    /// The time of up to `passes` passes, and how many there were.
+impl<D: Device> PreparedKernel<D> {
+    /// Times up to `passes` passes, stopping early once `cutoff` has elapsed. Returns their time and their number.
     fn time(
         &self,
         device: &D,
-        data: &mut Data<D>,
+        data: &mut KernelData<D>,
         passes: u32,
         cutoff: Option<Duration>,
     ) -> Result<(Duration, u32), Failure> {
         let (task, started) = (&self.task, Instant::now());
-        let run = |data: &mut Data<D>, passes| data.stage.run(device, &task.candidate, &self.kernels, passes);
+        let run = |data: &mut KernelData<D>, passes| data.arrays.run(device, &task.candidate, &self.kernels, passes);
         data.restore(device, self.changed.iter().copied())?;
         run(data, 0..task.warmup_passes)?;
-        let starts_afresh = task.passes.is_none() && !self.changed.is_empty();
+        let restores_each_pass = task.passes.is_none() && !self.changed.is_empty();
         let timed = task.warmup_passes..task.warmup_passes.saturating_add(passes);
-        if !starts_afresh && !task.cold_cache && cutoff.is_none() {
+        if !restores_each_pass && !task.cold_cache && cutoff.is_none() {
             return Ok((run(data, timed)?, passes));
         }
         let (mut total, mut done) = (Duration::ZERO, 0);
         for pass in timed {
-            if starts_afresh {
+            if restores_each_pass {
                 data.restore(device, self.changed.iter().copied())?;
             }
             if task.cold_cache {
                 device.evict_cache()?;
             }
-            total += run(data, if starts_afresh { 0..1 } else { pass..pass + 1 })?;
+            total += run(data, if restores_each_pass { 0..1 } else { pass..pass + 1 })?;
             done += 1;
             if cutoff.is_some_and(|cutoff| started.elapsed() > cutoff) {
                 break;

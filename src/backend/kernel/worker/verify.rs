@@ -1,91 +1,89 @@
-//! Checks an array after a kernel has run.
+//! Checks an array after a kernel has run: against the expected content, its bounds, and the conservation of its sum.
 
 use rayon::prelude::*;
 
-use crate::backend::device::memory::{Memory, Plain, with_type};
+use crate::backend::device::element::{Element, with_type};
+use crate::backend::device::memory::Memory;
 use crate::backend::device::protocol::{Array, Demands, Role};
 
+/// Elements that a thread checks at a time.
 const CHUNK: usize = 1 << 16;
 
-/// What is wrong with `found`, if anything.
-pub fn fault(
+/// Describes what is wrong with `actual`, or returns `None` if it passes every check.
+pub fn find_error(
     array: &Array,
-    demands: &Demands,
+    checks: &Demands,
     initial: &Memory,
     expected: Option<&Memory>,
-    found: &Memory,
+    actual: &Memory,
 ) -> Option<String> {
     match array.role {
         Role::Scratch => None,
-        Role::In => (**found != **initial).then(|| format!("`{}` was changed, but its role is \"in\"", array.name)),
-        Role::Out | Role::Inout => with_type!(array.kind, element_fault(array, demands, expected, found))
-            .or_else(|| with_type!(array.kind, sum_fault(array, demands, initial, found))),
+        Role::In => (**actual != **initial).then(|| format!("`{}` was changed, but its role is \"in\"", array.name)),
+        Role::Out | Role::Inout => with_type!(array.kind, element_error(array, checks, expected, actual))
+            .or_else(|| with_type!(array.kind, sum_error(array, checks, initial, actual))),
     }
 }
 
-fn element_fault<T: Plain>(
+/// Describes the first wrong element, and counts the others.
+fn element_error<T: Element>(
     array: &Array,
-    demands: &Demands,
+    checks: &Demands,
     expected: Option<&Memory>,
-    found: &Memory,
+    actual: &Memory,
 ) -> Option<String> {
-    let (found, expected) = (found.elements::<T>(), expected.map(Memory::elements::<T>));
-    // An infinity is an answer only where the reference gives it too.
-    let widest = if expected.is_some() { f64::INFINITY } else { f64::MAX };
-    let (min, max) = (demands.min.unwrap_or(-widest), demands.max.unwrap_or(widest));
+    let (actual, expected) = (actual.elements::<T>(), expected.map(Memory::elements::<T>));
+    // An infinity is accepted only where it is also the expected value.
+    let limit = if expected.is_some() { f64::INFINITY } else { f64::MAX };
+    let (min, max) = (checks.min.unwrap_or(-limit), checks.max.unwrap_or(limit));
     let is_bounded = |value: T| (min..=max).contains(&value.to_f64());
-    // A narrow integer's poison is a likely answer too, so only a reference can tell there.
+    // In an integer of 1 or 2 bytes, the poison value is a plausible result, so it doesn't show a missing write.
     let is_unwritten = |value: T| value.is_poison() && size_of::<T>() >= 4;
-    let is_exact = !array.kind.is_float() && demands.atol == 0.0 && demands.rtol == 0.0;
-    let is_close = |value: T, right: T| {
-        value == right
+    let is_exact = !array.kind.is_float() && checks.atol == 0.0 && checks.rtol == 0.0;
+    let is_close = |value: T, wanted: T| {
+        value == wanted
             || (!is_exact
-                && right.to_f64().is_finite()
-                && (value.to_f64() - right.to_f64()).abs() <= demands.atol + demands.rtol * right.to_f64().abs())
+                && wanted.to_f64().is_finite()
+                && (value.to_f64() - wanted.to_f64()).abs() <= checks.atol + checks.rtol * wanted.to_f64().abs())
     };
-    let is_sound = |index: usize| match expected.map(|expected| expected[index]) {
-        // What the reference leaves alone, such as a border, is no part of the answer.
-        Some(right) if is_unwritten(right) => true,
-        Some(right) => is_close(found[index], right) && is_bounded(found[index]),
-        None => is_bounded(found[index]) && !is_unwritten(found[index]),
+    let is_correct = |index: usize| match expected.map(|expected| expected[index]) {
+        // Elements that the reference doesn't write, such as a border, aren't part of the result.
+        Some(wanted) if is_unwritten(wanted) => true,
+        Some(wanted) => is_close(actual[index], wanted) && is_bounded(actual[index]),
+        None => is_bounded(actual[index]) && !is_unwritten(actual[index]),
     };
-    let chunk = |start: usize| start..(start + CHUNK).min(found.len());
-    let starts = (0..found.len()).into_par_iter().step_by(CHUNK);
-    let count: usize = starts.map(|start| chunk(start).filter(|index| !is_sound(*index)).count()).sum();
-    let index = (0..found.len()).take_while(|_| count > 0).find(|index| !is_sound(*index))?;
-    let value = found[index];
-    let complaint = match expected.map(|expected| expected[index]) {
+    let chunk = |start: usize| start..(start + CHUNK).min(actual.len());
+    let starts = (0..actual.len()).into_par_iter().step_by(CHUNK);
+    let count: usize = starts.map(|start| chunk(start).filter(|index| !is_correct(*index)).count()).sum();
+    let index = (0..actual.len()).take_while(|_| count > 0).find(|index| !is_correct(*index))?;
+    let value = actual[index];
+    let description = match expected.map(|expected| expected[index]) {
         _ if is_unwritten(value) && array.role == Role::Out => "was never written".into(),
-        Some(right) if !is_close(value, right) => format!("is {value}, and should be {right}"),
+        Some(wanted) if !is_close(value, wanted) => format!("is {value}, and should be {wanted}"),
         _ if !value.to_f64().is_finite() => format!("is {value}"),
         _ if value.to_f64() < min => format!("is {value}, below its `min` of {min}"),
         _ => format!("is {value}, above its `max` of {max}"),
     };
-    Some(format!(
-        "{}{:?} {complaint} ({count} of {} elements are wrong)",
-        array.name,
-        subscripts(index as u64, &array.shape),
-        found.len()
-    ))
+    let (name, position) = (&array.name, subscripts(index as u64, &array.shape));
+    Some(format!("{name}{position:?} {description} ({count} of {} elements are wrong)", actual.len()))
 }
 
-fn sum_fault<T: Plain>(array: &Array, demands: &Demands, initial: &Memory, found: &Memory) -> Option<String> {
-    let allowed = demands.conserve?;
+fn sum_error<T: Element>(array: &Array, checks: &Demands, initial: &Memory, actual: &Memory) -> Option<String> {
+    let allowed = checks.conserve?;
     let sum = |memory: &Memory, term: fn(f64) -> f64| -> f64 {
-        let parts: Vec<f64> = memory
-            .elements::<T>()
-            .par_chunks(CHUNK)
-            .map(|chunk| chunk.iter().map(|value| term(value.to_f64())).sum())
-            .collect();
+        // The partial sums are added in a fixed order, so that rounding doesn't depend on the threads' timing.
+        let chunks = memory.elements::<T>().par_chunks(CHUNK);
+        let parts: Vec<f64> = chunks.map(|chunk| chunk.iter().map(|value| term(value.to_f64())).sum()).collect();
         parts.iter().sum()
     };
-    let (before, after) = (sum(initial, |value| value), sum(found, |value| value));
+    let (before, after) = (sum(initial, |value| value), sum(actual, |value| value));
     let is_conserved = (after - before).abs() <= allowed * sum(initial, f64::abs);
     (!is_conserved).then(|| {
         format!("the sum of `{}` went from {before} to {after}, beyond its `conserve` of {allowed:e}", array.name)
     })
 }
 
+/// Converts a flat index to one index for each dimension of a row-major array.
 fn subscripts(mut index: u64, shape: &[u64]) -> Vec<u64> {
     let mut subscripts = vec![0; shape.len()];
     for (subscript, extent) in subscripts.iter_mut().zip(shape).rev() {
@@ -94,10 +92,6 @@ fn subscripts(mut index: u64, shape: &[u64]) -> Vec<u64> {
     subscripts
 }
 
-/// Whether a reference wrote any of an array.
-pub fn is_untouched(array: &Array, memory: &Memory) -> bool {
-    fn all_poison<T: Plain>(memory: &Memory) -> bool {
-        memory.elements::<T>().iter().all(|value| value.is_poison())
-    }
-    with_type!(array.kind, all_poison(memory))
+pub fn is_all_poison<T: Element>(memory: &Memory) -> bool {
+    memory.elements::<T>().iter().all(|value| value.is_poison())
 }

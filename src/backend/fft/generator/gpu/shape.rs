@@ -1,20 +1,21 @@
-//! How a leg is dealt out to the threads of a block, and the reasons not to try a design on a GPU.
+//! How a leg is divided among the threads of a block, and the limits that rule a design out on a GPU.
 
 use crate::backend::fft::generator::plan::{Design, Leg, LocalLayout, Threads};
 use crate::backend::fft::generator::problem::Precision;
 
-/// More leaves too few blocks on a multiprocessor to hide the latency of memory.
-const MOST_LOCAL_BYTES: u64 = 32 << 10;
-/// More don't fit in a thread's registers.
-const MOST_BUTTERFLIES: u64 = 8;
+/// With more local memory for each block, too few blocks fit on a multiprocessor to hide the latency of memory.
+const MAX_LOCAL_BYTES: u64 = 32 << 10;
+/// The most butterflies for one thread in one pass. More don't fit in its registers.
+const MAX_BUTTERFLIES: u64 = 8;
 
+/// The block of one leg's kernel: `threads` threads for each of `transforms` lines.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct BlockShape {
     pub threads: u64,
     pub transforms: u64,
-    /// From one line to the next in local memory. It is odd, so that their elements lie in different banks.
+    /// The distance between lines in local memory. With several lines it is odd, to avoid bank conflicts.
     pub pitch: u64,
-    /// Floating-point numbers in local memory.
+    /// The size of the block's local memory, in floating-point numbers. A leg with one pass needs none.
     pub tile: u64,
 }
 
@@ -22,11 +23,12 @@ fn longest(legs: &[Vec<Leg>]) -> &Leg {
     legs.iter().flatten().fold(&legs[0][0], |longest, leg| if leg.length > longest.length { leg } else { longest })
 }
 
-fn fewest_threads(leg: &Leg) -> u64 {
-    (leg.length / leg.radices.iter().min().unwrap_or(&1)).div_ceil(MOST_BUTTERFLIES)
+fn min_threads(leg: &Leg) -> u64 {
+    (leg.length / leg.radices.iter().min().unwrap_or(&1)).div_ceil(MAX_BUTTERFLIES)
 }
 
-/// For the longest leg: products of some of its radices, those first that leave a thread about one of the largest butterflies.
+/// The values of `threads` that are worth trying. They are products of some of the longest leg's radices. The first
+/// gives each thread about one butterfly of the largest radix.
 pub fn thread_counts(legs: &[Vec<Leg>]) -> Vec<u64> {
     let (leg, mut counts) = (longest(legs), vec![1_u64]);
     for radix in &leg.radices {
@@ -38,17 +40,18 @@ pub fn thread_counts(legs: &[Vec<Leg>]) -> Vec<u64> {
     let distance = |count: &u64| (*count as f64 / ideal as f64).ln().abs();
     counts.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
     counts.truncate(5);
-    // Between radices as unlike as 17 and 2, every product leaves threads idle or overworked.
-    counts.extend(Some(fewest_threads(leg)).filter(|fewest| *fewest > ideal && !counts.contains(fewest)));
+    // With radices as different as 17 and 2, every product gives a thread too few butterflies or too many.
+    counts.extend(Some(min_threads(leg)).filter(|minimum| *minimum > ideal && !counts.contains(minimum)));
     counts
 }
 
-impl Shape {
-    /// `mapping` is for the design's longest leg. A shorter one has fewer threads on more lines.
+impl BlockShape {
+    /// `mapping` applies to the design's longest leg. A shorter leg gets a block of about the same size, with fewer
+    /// threads for each of more lines.
     pub fn new(design: &Design, mapping: Threads, leg: &Leg) -> Self {
-        let main = longest(&design.legs);
-        let scaled = mapping.threads.saturating_mul(leg.length).div_ceil(main.length);
-        let threads = if std::ptr::eq(leg, main) { scaled } else { scaled.max(fewest_threads(leg)) };
+        let longest_leg = longest(&design.legs);
+        let scaled = mapping.threads.saturating_mul(leg.length).div_ceil(longest_leg.length);
+        let threads = if std::ptr::eq(leg, longest_leg) { scaled } else { scaled.max(min_threads(leg)) };
         let transforms = (mapping.threads.saturating_mul(mapping.transforms) / threads).max(1);
         let pitch = if transforms > 1 { leg.length | 1 } else { leg.length };
         let parts = if mapping.layout == LocalLayout::Halved { 1 } else { 2 };
@@ -56,37 +59,38 @@ impl Shape {
         Self { threads, transforms, pitch, tile }
     }
 
-    /// Butterflies for each thread in a pass.
-    pub fn share(&self, leg: &Leg, radix: u64) -> u64 {
+    /// The number of butterflies for each thread in a pass of this radix.
+    pub fn butterflies(&self, leg: &Leg, radix: u64) -> u64 {
         (leg.length / radix).div_ceil(self.threads)
     }
 }
 
-/// `bounds` are on the threads in a block.
+/// Fails with the reason if a design isn't worth compiling. `bounds` are the fewest and the most threads in a block,
+/// and `local_bytes` is the device's local memory for a block.
 pub fn check(
     design: &Design,
     mapping: Threads,
     precision: Precision,
     bounds: [u64; 2],
-    room: u64,
+    local_bytes: u64,
 ) -> Result<(), String> {
-    let (size, [least, most]) = (mapping.threads.saturating_mul(mapping.transforms), bounds);
-    if !(least.max(1)..=most).contains(&size) {
-        return Err(format!("a work-group of {size} is outside the bounds of {least} to {most}"));
+    let (size, [min, max]) = (mapping.threads.saturating_mul(mapping.transforms), bounds);
+    if !(min.max(1)..=max).contains(&size) {
+        return Err(format!("a work-group of {size} is outside the bounds of {min} to {max}"));
     }
-    let main = longest(&design.legs);
-    if main.radices.iter().map(|radix| main.length / radix).sum::<u64>() < mapping.threads * main.radices.len() as u64 {
+    let Leg { length, radices } = longest(&design.legs);
+    if radices.iter().map(|radix| length / radix).sum::<u64>() < mapping.threads * radices.len() as u64 {
         return Err(format!("{} threads would be left idle on average", mapping.threads));
     }
     for leg in design.legs.iter().flatten() {
-        let shape = Shape::new(design, mapping, leg);
-        let share = leg.radices.iter().map(|radix| shape.share(leg, *radix)).max().unwrap_or(1);
-        if share > MOST_BUTTERFLIES {
-            return Err(format!("a thread would have {share} butterflies in a pass, and may have {MOST_BUTTERFLIES}"));
+        let shape = BlockShape::new(design, mapping, leg);
+        let count = leg.radices.iter().map(|radix| shape.butterflies(leg, *radix)).max().unwrap_or(1);
+        if count > MAX_BUTTERFLIES {
+            return Err(format!("a thread would have {count} butterflies in a pass, and may have {MAX_BUTTERFLIES}"));
         }
-        let (bytes, room) = (shape.tile.saturating_mul(precision.bytes()), room.min(MOST_LOCAL_BYTES));
-        if bytes > room {
-            return Err(format!("it needs {bytes} bytes of local memory, and may have {room}"));
+        let (bytes, local_bytes) = (shape.tile.saturating_mul(precision.bytes()), local_bytes.min(MAX_LOCAL_BYTES));
+        if bytes > local_bytes {
+            return Err(format!("it needs {bytes} bytes of local memory, and may have {local_bytes}"));
         }
     }
     Ok(())
