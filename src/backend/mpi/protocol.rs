@@ -1,10 +1,12 @@
-//! What the MPI backend tells `runner-mpi`, as the `settings` of the worker protocol.
+//! What the MPI backend sends to `runner-mpi`. The serialised form of these types goes into identity hashes, so their
+//! field names and order must not change.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The communication pattern that is timed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Benchmark {
@@ -21,34 +23,43 @@ pub enum Benchmark {
 }
 
 impl Benchmark {
-    /// Whether only a source and a target take part.
+    /// Whether only two ranks take part: the source and the target.
     pub fn is_pairwise(self) -> bool {
         matches!(self, Self::Pingpong | Self::Bandwidth | Self::Bibandwidth)
     }
 }
 
+/// Where a message's buffer is: in host memory, or on a CUDA device.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Memory")]
+// RENAME MemoryKind
 pub enum Memory {
     #[default]
     Host,
     Device,
 }
 
+/// How payloads are put into messages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Message")]
+// RENAME MessageFormat
 pub enum Message {
-    /// The bytes alone.
+    /// Each payload is sent as it is.
     #[default]
     Raw,
-    /// Serialised, with its buffers copied into the message.
+    /// The payloads are copied into one serialised message.
     Inband,
-    /// Serialised, with buffers from `threshold` bytes up sent apart, uncopied.
+    /// Like "inband", but a payload of at least `threshold` bytes is sent separately, without being copied.
     Outband,
 }
 
+/// What the workers of the `tasks` benchmark are: MPI ranks, local processes or threads.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Pool")]
+// RENAME PoolKind
 pub enum Pool {
     #[default]
     Mpi,
@@ -56,6 +67,7 @@ pub enum Pool {
     Threads,
 }
 
+/// The level of thread support that is requested from `MPI_Init_thread`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThreadLevel {
@@ -66,15 +78,18 @@ pub enum ThreadLevel {
     Multiple,
 }
 
-/// What `runner-mpi` needs before MPI starts. It is its one argument, in JSON.
+/// What `runner-mpi` must know before it initialises MPI. It is passed as the program's only argument, in JSON.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+// RENAME StartupOptions
 pub struct Startup {
     pub ranks: usize,
     pub thread_level: ThreadLevel,
 }
 
-/// One point.
+/// One point's settings, which are the `settings` of the worker protocol. Each field is the key of the same name in
+/// `[backend.mpi]`, with its default filled in.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+// RENAME BenchmarkSpec
 pub struct Spec {
     pub benchmark: Benchmark,
     pub bytes: usize,

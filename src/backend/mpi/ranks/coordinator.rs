@@ -1,4 +1,5 @@
-//! Rank 0's side of the worker protocol: checks that a point fits, calibrates it, and makes metrics.
+//! Rank 0's side of the worker protocol. It checks that a point fits in memory, calibrates its number of iterations,
+//! and turns the ranks' times into metrics.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,76 +8,72 @@ use runner::Failure;
 use runner::internal::mpi::{Benchmark, Memory, Pool, Spec};
 use runner::internal::{Measured, Service};
 
-use crate::order::{Batch, Order, Rank, Report};
+use crate::control::{self, RankReport};
 use crate::pool;
+use crate::rank::{Batch, Rank};
 
-/// What a calibrated batch lasts, in seconds.
-const BATCH: f64 = 0.001;
-/// Large messages get this many iterations all the same, since fresh buffers take a few to settle in the caches.
-const FOR_CACHES: u64 = 10;
-/// Enough messages for a 99th percentile, where they are quick enough.
-const FOR_PERCENTILES: u64 = 200;
+/// How long a calibrated batch should take.
+const BATCH_SECONDS: f64 = 0.001;
+/// Slow iterations are repeated this often if time allows, because new buffers take a few to settle in the caches.
+const MIN_ITERATIONS: u64 = 10;
+/// The same with `each_message`, where a 99th percentile needs this many.
+const PERCENTILE_ITERATIONS: u64 = 200;
 
 pub struct Coordinator<'r> {
     pub rank: &'r Rank,
-    /// Why no point can be run.
-    pub refusal: Option<Failure>,
+    /// If this is set, every point fails with it.
+    pub startup_failure: Option<Failure>,
 }
 
-pub struct Point {
+/// A point that fits in memory and has been calibrated.
+pub struct PreparedBenchmark {
     spec: Spec,
     batch: Batch,
-    surveys: Vec<Report>,
+    /// What each participating rank reported about itself.
+    participants: Vec<RankReport>,
 }
 
 impl Service for Coordinator<'_> {
     type Settings = Spec;
-    type Point = Point;
+    type Point = PreparedBenchmark;
 
-    fn prepare(&mut self, spec: Spec) -> Result<Point, Failure> {
-        self.refusal.clone().map_or(Ok(()), Err)?;
+    fn prepare(&mut self, spec: Spec) -> Result<PreparedBenchmark, Failure> {
+        self.startup_failure.clone().map_or(Ok(()), Err)?;
         if spec.benchmark == Benchmark::Tasks && spec.pool == Pool::Mpi && spec.workers >= self.rank.size {
-            return Err(Failure::unsupported(format!(
-                "{} workers and their coordinator need {} ranks",
-                spec.workers,
-                spec.workers + 1
-            )));
+            let reason = format!("{} workers and their coordinator need {} ranks", spec.workers, spec.workers + 1);
+            return Err(Failure::unsupported(reason));
         }
-        let surveys = self.rank.command(&Order { spec: spec.clone(), batch: None })?;
+        let participants = control::request(self.rank, &spec, None)?;
+        // The ranks on one host may together use 90% of its free memory.
         let mut hosts: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
-        for survey in &surveys {
-            let (needs, _) = hosts.entry(&survey.host).or_insert((0, survey.has));
-            *needs = needs.saturating_add(survey.needs);
+        for report in &participants {
+            let (needed, _) = hosts.entry(&report.host).or_insert((0, report.free_bytes));
+            *needed = needed.saturating_add(report.needed_bytes);
         }
-        if let Some((host, (needs, has))) = hosts.into_iter().find(|(_, (needs, has))| *needs > has / 10 * 9) {
-            return Err(Failure::unsupported(format!(
-                "it needs {needs} bytes of memory on {host}, which has {has} free"
-            )));
+        if let Some((host, (needed, free))) = hosts.into_iter().find(|(_, (needed, free))| *needed > free / 10 * 9) {
+            let reason = format!("it needs {needed} bytes of memory on {host}, which has {free} free");
+            return Err(Failure::unsupported(reason));
         }
         let iterations = spec.iterations.map_or_else(|| self.calibrate(&spec), Ok)?;
-        let batch = Batch {
-            iterations,
-            warmups: spec.warmup_iterations.unwrap_or((iterations / 10).max(iterations.min(FOR_CACHES))),
-            each_alone: spec.each_message,
-        };
-        Ok(Point { spec, batch, surveys })
+        let warmups = spec.warmup_iterations.unwrap_or((iterations / 10).max(iterations.min(MIN_ITERATIONS)));
+        Ok(PreparedBenchmark {
+            batch: Batch { warmups, iterations, times_each: spec.each_message },
+            spec,
+            participants,
+        })
     }
 
-    fn sample(
-        &mut self,
-        Point { spec, batch, surveys }: &mut Point,
-        _: bool,
-        _: Option<Duration>,
-    ) -> Result<Measured, Failure> {
-        let reports = self.rank.command(&Order { spec: spec.clone(), batch: Some(*batch) })?;
+    fn sample(&mut self, point: &mut PreparedBenchmark, _: bool, _: Option<Duration>) -> Result<Measured, Failure> {
+        let PreparedBenchmark { spec, batch, participants } = point;
+        let reports = control::request(self.rank, spec, Some(*batch))?;
         let mut measured = Measured { iterations: batch.iterations, ..Measured::default() };
-        // A ping-pong's time is half a round trip, and a window's is that of one message.
+        // The time is for one message: half a ping-pong's round trip, or one message's share of a window.
         let messages = match spec.benchmark {
             Benchmark::Pingpong => 2.0,
             Benchmark::Bandwidth | Benchmark::Bibandwidth => spec.window as f64,
             _ => 1.0,
         };
-        let mean = |report: &Report| report.times.iter().sum::<f64>() / batch.iterations as f64 / messages;
+        let mean = |report: &RankReport| report.times.iter().sum::<f64>() / batch.iterations as f64 / messages;
         let time = mean(&reports[0]);
         let mut set = |name, value| measured.metrics.set(name, value);
         set("time", time);
@@ -91,56 +88,58 @@ impl Service for Coordinator<'_> {
                 set("slowest_rank", reports.iter().map(mean).fold(0.0, f64::max));
             }
         }
-        if batch.each_alone {
+        if batch.times_each {
             let mut times: Vec<f64> = reports[0].times.iter().map(|time| time / messages).collect();
             times.sort_by(f64::total_cmp);
-            [("p50", 50), ("p99", 99), ("slowest", 100)]
-                .into_iter()
-                .for_each(|(name, percent)| set(name, times[(times.len() * percent).div_ceil(100) - 1]));
+            for (name, percent) in [("p50", 50), ("p99", 99), ("slowest", 100)] {
+                set(name, times[(times.len() * percent).div_ceil(100) - 1]);
+            }
             set("jitter", (times.iter().map(|each| (each - time).powi(2)).sum::<f64>() / times.len() as f64).sqrt());
         }
-        describe(spec, surveys, &mut measured);
+        add_labels(spec, participants, &mut measured);
         Ok(measured)
     }
 }
 
 impl Coordinator<'_> {
+    /// Chooses the number of iterations in a batch, by timing ever larger ones until one is long enough to scale from.
     fn calibrate(&self, spec: &Spec) -> Result<u64, Failure> {
+        let (wanted, stretch) = if spec.each_message { (PERCENTILE_ITERATIONS, 100.0) } else { (MIN_ITERATIONS, 5.0) };
         let mut iterations = 1;
         loop {
-            let batch = Batch { warmups: 1, iterations, each_alone: false };
-            let reports = self.rank.command(&Order { spec: spec.clone(), batch: Some(batch) })?;
-            let took: f64 = reports[0].times.iter().sum();
-            if took >= BATCH / 4.0 || iterations >= 1 << 16 {
-                let fitting = |seconds: f64| (seconds / took.max(1e-9) * iterations as f64).ceil() as u64;
-                let (wanted, patience) = if spec.each_message { (FOR_PERCENTILES, 100.0) } else { (FOR_CACHES, 5.0) };
-                return Ok(fitting(BATCH).max(wanted.min(fitting(patience * BATCH))).min(1 << 18));
+            let batch = Batch { warmups: 1, iterations, times_each: false };
+            let took: f64 = control::request(self.rank, spec, Some(batch))?[0].times.iter().sum();
+            if took >= BATCH_SECONDS / 4.0 || iterations >= 1 << 16 {
+                let count_in = |seconds: f64| (seconds / took.max(1e-9) * iterations as f64).ceil() as u64;
+                // To reach the wanted number, a batch may take up to `stretch` times as long as usual.
+                return Ok(count_in(BATCH_SECONDS).max(wanted.min(count_in(stretch * BATCH_SECONDS))).min(1 << 18));
             }
             iterations *= 4;
         }
     }
 }
 
-/// Adds the text columns.
-fn describe(spec: &Spec, surveys: &[Report], measured: &mut Measured) {
+/// Adds the text columns, and a warning if device memory may be copied through the host needlessly.
+fn add_labels(spec: &Spec, participants: &[RankReport], measured: &mut Measured) {
     let mut label = |name: &str, text: String| measured.labels.insert(name.into(), text);
     if spec.benchmark.is_pairwise() {
-        label("source_host", surveys[0].host.clone());
-        label("target_host", surveys[surveys.len() - 1].host.clone());
+        label("source_host", participants[0].host.clone());
+        label("target_host", participants[participants.len() - 1].host.clone());
     }
     if spec.benchmark == Benchmark::Hello {
         let mut first = 0;
-        let describe = |run: &[Report]| {
+        let describe = |run: &[RankReport]| {
             let ranks = if run.len() > 1 { format!("{first}-{}", first + run.len() - 1) } else { first.to_string() };
             first += run.len();
             format!("{ranks}: {}", run[0].host)
         };
-        label("hosts", surveys.chunk_by(|a, b| a.host == b.host).map(describe).collect::<Vec<_>>().join(", "));
+        label("hosts", participants.chunk_by(|a, b| a.host == b.host).map(describe).collect::<Vec<_>>().join(", "));
     }
     if spec.memory == Memory::Device {
-        let awareness = surveys[0].is_cuda_aware;
+        let awareness = participants[0].is_cuda_aware;
         label("cuda_aware", awareness.map_or("unknown", |is_aware| if is_aware { "yes" } else { "no" }).into());
-        let warning = "this MPI doesn't say that it is CUDA-aware, so device memory is copied through the host; set `cuda_aware = true` if you know better";
+        let warning = "this MPI doesn't say that it is CUDA-aware, so device memory is copied through the host; \
+            set `cuda_aware = true` if you know better";
         measured.warnings.extend((awareness != Some(true) && spec.cuda_aware.is_none()).then(|| warning.into()));
     }
 }

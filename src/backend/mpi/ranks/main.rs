@@ -1,25 +1,32 @@
-//! The worker for `[backend.mpi]`, and the only program that links MPI. Rank 0 speaks the worker
-//! protocol and takes every decision; the other ranks wait quietly for its orders.
+//! `runner-mpi`, the worker for `[backend.mpi]`. It is a program of its own so that nothing else links MPI.
+//!
+//! Rank 0 runs the [`Coordinator`], which speaks the worker protocol and makes every decision. For each step it sends a
+//! request to the ranks that take part, and collects their reports (`control`). The other ranks sleep until a request
+//! arrives. The benchmarks are in `pair`, `collective` and `pool`; each times a `Batch` of iterations on one [`Rank`],
+//! and then checks the data that arrived. `buffer`, `channel` and `transport` move the bytes.
 
 mod buffer;
 mod channel;
 mod collective;
+mod control;
 mod coordinator;
-mod order;
 mod pair;
 mod pool;
-mod wire;
+mod rank;
+mod transport;
 
 use std::process::ExitCode;
 
 use mpi::Threading;
-use mpi::traits::Communicator;
 use runner::Failure;
 use runner::internal::mpi::{Startup, ThreadLevel};
 
+use crate::coordinator::Coordinator;
+use crate::rank::{Rank, abort};
+
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let result = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => {
             let library = mpi::environment::library_version().unwrap_or_default();
             let name: Vec<&str> =
@@ -28,22 +35,16 @@ fn main() -> ExitCode {
             Ok(())
         }
         [pool::WORKER_FLAG, spec] => {
-            serde_json::from_str(spec).map_err(Failure::failed).and_then(|spec| pool::work_as_process(&spec))
+            serde_json::from_str(spec).map_err(Failure::failed).and_then(|spec| pool::run_worker_process(&spec))
         }
-        [startup] => serde_json::from_str(startup).map_err(|_| misuse()).and_then(|startup| run(&startup)),
-        _ => Err(misuse()),
+        [startup] => serde_json::from_str(startup).map_err(|_| usage_error()).and_then(|startup| run(&startup)),
+        _ => Err(usage_error()),
     };
-    outcome.map_or_else(|failure| quit(&failure), |()| ExitCode::SUCCESS)
+    result.map_or_else(|failure| abort(&failure), |()| ExitCode::SUCCESS)
 }
 
-fn misuse() -> Failure {
+fn usage_error() -> Failure {
     Failure::failed("runner-mpi is started by runner; try `runner run experiments/mpi/pingpong.toml`")
-}
-
-/// Exits without finalising, which would wait for the other ranks. The launcher then ends them.
-fn quit(failure: &Failure) -> ! {
-    eprintln!("error: {}", failure.reason);
-    std::process::exit(1)
 }
 
 fn run(startup: &Startup) -> Result<(), Failure> {
@@ -55,24 +56,18 @@ fn run(startup: &Startup) -> Result<(), Failure> {
     };
     let (universe, provided) =
         mpi::initialize_with_threading(wanted).ok_or_else(|| Failure::failed("MPI was started twice"))?;
-    let world = universe.world();
-    if world.size() as usize != startup.ranks {
-        quit(&Failure::failed(format!(
-            "{} ranks were asked for, and MPI sees {}: the launcher is probably from another MPI",
-            startup.ranks,
-            world.size()
-        )));
+    let (rank, ranks) = (Rank::new(&universe.world()), startup.ranks);
+    if rank.size != ranks {
+        let cause = "the launcher is probably from another MPI";
+        abort(&Failure::failed(format!("{ranks} ranks were asked for, and MPI sees {}: {cause}", rank.size)));
     }
-    let rank = order::Rank::new(&world);
-    if world.rank() != 0 {
-        while let Some(order) = rank.await_order() {
-            rank.report(&rank.carry_out(&order));
-        }
+    if rank.index != 0 {
+        control::serve_requests(&rank);
         return Ok(());
     }
-    let refusal = (provided < wanted)
+    let startup_failure = (provided < wanted)
         .then(|| Failure::unsupported(format!("this MPI provides only the thread level {provided:?}")));
-    runner::internal::serve(coordinator::Coordinator { rank: &rank, refusal }).unwrap_or_else(|failure| quit(&failure));
-    rank.dismiss_others();
+    runner::internal::serve(Coordinator { rank: &rank, startup_failure }).unwrap_or_else(|failure| abort(&failure));
+    control::stop_other_ranks(&rank);
     Ok(())
 }

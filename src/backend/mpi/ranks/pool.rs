@@ -1,4 +1,5 @@
-//! `tasks`: a coordinator maps the identity function over payloads, on ranks, processes or threads.
+//! The `tasks` benchmark, which measures the overhead of a task pool. A coordinator sends payloads to workers, which
+//! send them back unchanged. The workers are MPI ranks, processes or threads.
 
 use std::io::{self, BufReader};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,12 +11,13 @@ use runner::Failure;
 use runner::internal::mpi::{Pool, Spec};
 
 use crate::buffer::{check_pattern, mismatch, write_pattern};
-use crate::channel::{self, Channel, Idle, MpiChannel, SocketChannel, ThreadChannel};
-use crate::order::{Batch, Rank};
+use crate::channel::{self, Backoff, Channel, MpiChannel, SocketChannel, ThreadChannel};
+use crate::rank::{Batch, Rank, or_abort};
 
+/// The argument that starts this program as a worker of a process pool, without MPI.
 pub const WORKER_FLAG: &str = "--pool-worker";
 
-/// Tasks in one map: rounded up to whole chunks.
+/// The number of tasks in one iteration, rounded up to whole chunks.
 pub fn task_count(spec: &Spec) -> usize {
     (spec.workers * spec.tasks).next_multiple_of(spec.chunk)
 }
@@ -23,7 +25,7 @@ pub fn task_count(spec: &Spec) -> usize {
 pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
     match spec.pool {
         Pool::Mpi if rank.index > 0 => {
-            work(&mut MpiChannel(0), spec);
+            run_worker(&mut MpiChannel(0), spec);
             Ok(Vec::new())
         }
         Pool::Mpi => coordinate((1..=spec.workers).map(MpiChannel).collect(), spec, batch),
@@ -31,8 +33,8 @@ pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> 
             let start = |_| {
                 let (tasks, results) = (mpsc::channel(), mpsc::channel());
                 let worker = std::thread::Builder::new()
-                    .spawn_scoped(scope, move || work(&mut ThreadChannel(results.0, tasks.1), spec));
-                crate::order::or_quit(worker.map_err(Failure::failed));
+                    .spawn_scoped(scope, move || run_worker(&mut ThreadChannel(results.0, tasks.1), spec));
+                or_abort(worker.map_err(Failure::failed));
                 ThreadChannel(tasks.0, results.1)
             };
             coordinate((0..spec.workers).map(start).collect(), spec, batch)
@@ -54,15 +56,15 @@ pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> 
     }
 }
 
-pub fn work_as_process(spec: &Spec) -> Result<(), Failure> {
+/// The main function of a process pool's worker. Its standard input is a socket to the coordinator.
+pub fn run_worker_process(spec: &Spec) -> Result<(), Failure> {
     let socket = io::stdin().as_fd().try_clone_to_owned().map_err(Failure::failed)?;
-    let mut channel = SocketChannel(BufReader::new(socket.into()));
-    work(&mut channel, spec);
+    run_worker(&mut SocketChannel(BufReader::new(socket.into())), spec);
     Ok(())
 }
 
-fn work(channel: &mut dyn Channel, spec: &Spec) {
-    // Says that it has started, so that starting isn't timed.
+fn run_worker(channel: &mut dyn Channel, spec: &Spec) {
+    // The coordinator waits for this frame before it starts its clock, so that start-up isn't timed.
     channel.send(Some(Vec::new()));
     while let Some(first) = channel.receive(spec.backoff) {
         let payloads = channel::receive(channel, first, spec);
@@ -70,6 +72,7 @@ fn work(channel: &mut dyn Channel, spec: &Spec) {
     }
 }
 
+/// Times a batch on the workers, closes their channels, and checks the payloads.
 fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let payload = |task: usize| {
         let mut payload = vec![0; spec.bytes];
@@ -81,7 +84,7 @@ fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Res
         .map(|first| (first..first + spec.chunk).map(payload).collect())
         .collect();
     workers.iter_mut().for_each(|worker| drop(worker.receive(spec.backoff)));
-    // Each map's results are the next one's payloads, so the last check covers them all.
+    // Each iteration's results are the next one's payloads, so one check at the end covers all iterations.
     let times = batch.time(|| map(&mut workers, &mut chunks, spec));
     workers.iter_mut().for_each(|worker| worker.send(None));
     if chunks.iter().flatten().map(Vec::len).ne(std::iter::repeat_n(spec.bytes, task_count(spec))) {
@@ -90,24 +93,25 @@ fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Res
     chunks.iter().flatten().enumerate().try_for_each(|(task, result)| check_pattern(result, task)).map(|()| times)
 }
 
-/// Hands each chunk to a worker that is free, and puts its result in its place.
+/// One iteration: sends each chunk to a free worker, and replaces it with the result.
 fn map<C: Channel>(workers: &mut [C], chunks: &mut [Vec<Vec<u8>>], spec: &Spec) {
-    let mut holding: Vec<Option<usize>> = vec![None; workers.len()];
-    let (mut sent, mut done, mut idle) = (0, 0, Idle::new(spec.backoff));
+    // The chunk that each worker has at the moment.
+    let mut assigned: Vec<Option<usize>> = vec![None; workers.len()];
+    let (mut sent, mut done, mut waiter) = (0, 0, Backoff::new(spec.backoff));
     while done < chunks.len() {
         let before = sent + done;
-        for (worker, held) in workers.iter_mut().zip(&mut holding) {
-            if let Some(chunk) = *held
+        for (worker, current) in workers.iter_mut().zip(&mut assigned) {
+            if let Some(chunk) = *current
                 && let Some(first) = worker.try_receive()
             {
                 chunks[chunk] = channel::receive(worker, first.unwrap_or_default(), spec);
-                (*held, done) = (None, done + 1);
+                (*current, done) = (None, done + 1);
             }
-            if held.is_none() && sent < chunks.len() {
+            if current.is_none() && sent < chunks.len() {
                 channel::send(worker, std::mem::take(&mut chunks[sent]), spec);
-                (*held, sent) = (Some(sent), sent + 1);
+                (*current, sent) = (Some(sent), sent + 1);
             }
         }
-        if sent + done == before { idle.wait() } else { idle = Idle::new(spec.backoff) }
+        if sent + done == before { waiter.wait() } else { waiter = Backoff::new(spec.backoff) }
     }
 }
