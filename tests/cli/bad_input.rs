@@ -1,11 +1,12 @@
-//! Bad input exits 2 before anything runs, and the message shows where, why and what to do.
+//! Tests that bad input exits 2 before anything runs, with a message that gives the place, the cause and a remedy.
 
-use crate::lab::{Lab, project};
+use crate::project::{TestProject, capture, repo_path};
 
+/// A backend that creates the file `ran`, which shows whether anything was started.
 const COMMAND: &str = "\n[backend.command]\nrun = ['touch', 'ran']\n";
 
 #[test]
-fn each_fault_shows_its_line_cause_and_remedy() {
+fn each_error_in_a_file_shows_its_line_cause_and_remedy() {
     for (text, line, cause, remedy) in [
         ("[mesure]", 1, "unknown key `mesure`", "did you mean `measure`"),
         ("[profile.unused]\nmeasure.repaet = 3", 2, "unknown key `repaet`", "`repeat`"),
@@ -46,11 +47,12 @@ fn each_fault_shows_its_line_cause_and_remedy() {
         ("[metrics]\nm = { expr = 'baseline.time' }", 2, "no baseline", "objective.baseline"),
         ("[params\n", 1, "invalid TOML", ""),
     ] {
-        let lab = Lab::with(&format!("{text}{COMMAND}"));
+        let project = TestProject::with(&format!("{text}{COMMAND}"));
         for command in ["plan", "run"] {
-            lab.runner(&format!("{command} e.toml")).exits(2).says(&format!("e.toml:{line}:")).says(cause).says(remedy);
+            let output = project.runner(&format!("{command} e.toml")).exits(2);
+            output.stderr_has(&format!("e.toml:{line}:")).stderr_has(cause).stderr_has(remedy);
         }
-        assert!(!lab.path("ran").exists() && !lab.path("results").exists(), "{text}");
+        assert!(!project.path("ran").exists() && !project.path("results").exists(), "{text}");
     }
 }
 
@@ -65,20 +67,17 @@ fn backend_tables_are_checked_at_every_point() {
         ("run = ['true']\ninputs = ['absent/*']", "matches no file"),
         ("run = ['true']\n[backend.plugin]\nrun = ['true']", "two backends"),
     ] {
-        Lab::with(&format!("params.n = [1, 2]\n[backend.command]\n{table}"))
-            .runner("run e.toml")
-            .exits(2)
-            .says("e.toml:")
-            .says(cause);
+        let project = TestProject::with(&format!("params.n = [1, 2]\n[backend.command]\n{table}"));
+        project.runner("run e.toml").exits(2).stderr_has("e.toml:").stderr_has(cause);
     }
 }
 
 #[test]
-fn bad_arguments_and_odd_files_exit_2() {
-    let lab = Lab::with(&format!("profile.quick = {{}}{COMMAND}"));
-    lab.write("huge.toml", vec![b'#'; 17 << 20]);
-    lab.write("binary.toml", b"a = 1\n\xff\xfe\xfd");
-    lab.write("deep.toml", format!("params.a = {}", "[".repeat(100_000)));
+fn bad_arguments_and_unreadable_files_exit_2() {
+    let project = TestProject::with(&format!("profile.quick = {{}}{COMMAND}"));
+    project.write("huge.toml", vec![b'#'; 17 << 20]);
+    project.write("binary.toml", b"a = 1\n\xff\xfe\xfd");
+    project.write("deep.toml", format!("params.a = {}", "[".repeat(100_000)));
     for (line, cause) in [
         ("run absent.toml", "absent.toml"),
         ("run huge.toml", "limit of 16 MiB"),
@@ -91,19 +90,19 @@ fn bad_arguments_and_odd_files_exit_2() {
         ("show e.toml", "has no run"),
         ("show .", "holds no run"),
     ] {
-        lab.runner(line).exits(2).says(cause);
+        project.runner(line).exits(2).stderr_has(cause);
     }
-    assert!(!lab.path("ran").exists());
+    assert!(!project.path("ran").exists());
 }
 
 #[test]
 fn plan_starts_nothing_that_the_file_names() {
-    let lab = Lab::with("[backend.command]\nbuild = 'touch ran'\nrun = ['touch', 'ran']\n");
-    lab.runner("plan e.toml").exits(0);
-    assert!(!lab.path("ran").exists());
+    let project = TestProject::with("[backend.command]\nbuild = 'touch ran'\nrun = ['touch', 'ran']\n");
+    project.runner_ok("plan e.toml");
+    assert!(!project.path("ran").exists());
 }
 
 #[test]
 fn each_limit_holds_under_caps_on_memory_and_time() {
-    Lab::finish(Lab::new().command("python3").arg(project("benches/limits.py"))).exits(0).prints("refused");
+    capture(TestProject::new().command("python3").arg(repo_path("benches/limits.py"))).exits(0).stdout_has("refused");
 }

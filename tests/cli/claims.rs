@@ -1,11 +1,11 @@
-//! `[claims]` and `[reference]`.
+//! Tests of `[claims]` and `[reference]`, which check a run's results against statements and against known figures.
 
 use serde_json::json;
 
-use crate::lab::{Lab, column};
+use crate::project::{TestProject, column};
 
-/// `v` is n, plus a tenth for each sample.
-const STEADY: &str = r#"
+/// `v` is n, plus a fifth for each earlier sample. The point with kind "b" and n = 11 fails.
+const EXPERIMENT: &str = r#"
 [params]
 kind = ["a", "b"]
 n = [10, 11, 1024]
@@ -37,19 +37,15 @@ fn a_claim_is_decided_only_where_the_intervals_agree() {
     ];
     let lines: String =
         claims.iter().enumerate().map(|(index, (text, _))| format!("c{index} = \"{text}\"\n")).collect();
-    let lab = Lab::with(&format!("{STEADY}[claims]\n{lines}"));
-    lab.runner("run e.toml")
-        .exits(0)
-        .prints("c0: holds")
-        .prints("c2: false")
-        .prints("give `kind` too")
-        .prints("no such point");
-    assert_eq!(column(&lab.rows("show e.toml --claims"), "verdict"), json!(claims.map(|(_, verdict)| verdict)));
-    lab.runner("report e.toml --format markdown").exits(0).prints("c1: inconclusive");
+    let project = TestProject::with(&format!("{EXPERIMENT}[claims]\n{lines}"));
+    let output = project.runner_ok("run e.toml").stdout_has("c0: holds").stdout_has("c2: false");
+    output.stdout_has("give `kind` too").stdout_has("no such point");
+    assert_eq!(project.column("show e.toml --claims", "verdict"), json!(claims.map(|(_, verdict)| verdict)));
+    project.runner_ok("report e.toml --format markdown").stdout_has("c1: inconclusive");
 }
 
 #[test]
-fn a_claim_that_can_never_be_judged_is_refused_at_load() {
+fn a_claim_that_can_never_be_evaluated_is_refused_at_load() {
     for (claim, cause) in [
         ("at(m=1).v > 0", "unknown parameter `m`"),
         ("best(kind='a').spedup > 1", "did you mean `speedup`"),
@@ -57,33 +53,26 @@ fn a_claim_that_can_never_be_judged_is_refused_at_load() {
         ("at(n=10).v * 2", "expected true or false"),
         ("best(kind=a).v > 1", "quote it"),
     ] {
-        Lab::with(&format!("{STEADY}[claims]\nc = \"{claim}\""))
-            .runner("plan e.toml")
-            .exits(2)
-            .says(cause)
-            .says("e.toml:17");
+        let project = TestProject::with(&format!("{EXPERIMENT}[claims]\nc = \"{claim}\""));
+        project.runner("plan e.toml").exits(2).stderr_has(cause).stderr_has("e.toml:17");
     }
 }
 
 #[test]
-fn reference_figures_stand_beside_the_measured_ones() {
-    let lab = Lab::with(&format!(
-        "{STEADY}[reference]\nfile = 'r.csv'\nsource = 'A paper'\nhardware = 'An abacus'\nrtol = '5%'"
-    ));
-    lab.write("r.csv", "kind,n,v,note\na,1024,1000,\na,11,0,zero\nb,,100,its best\nb,7,1,\n");
-    lab.runner("run e.toml").exits(0).prints("An abacus");
-    let rows = lab.rows("show e.toml --reference");
+fn reference_figures_are_compared_with_the_measured_ones() {
+    let reference = "[reference]\nfile = 'r.csv'\nsource = 'A paper'\nhardware = 'An abacus'\nrtol = '5%'";
+    let project = TestProject::with(&format!("{EXPERIMENT}{reference}"));
+    project.write("r.csv", "kind,n,v,note\na,1024,1000,\na,11,0,zero\nb,,100,its best\nb,7,1,\n");
+    project.runner_ok("run e.toml").stdout_has("An abacus");
+    let rows = project.rows("show e.toml --reference");
     assert_eq!(column(&rows, "verdict"), json!(["within", "above", "below", "unmeasured"]));
     assert_eq!(rows[0]["measured_low"], 1024.0);
-    lab.runner("report e.toml").exits(0).prints("A paper").prints("its best");
+    project.runner_ok("report e.toml").stdout_has("A paper").stdout_has("its best");
 
-    lab.edit("e.toml", "rtol = '5%'", "atol = 12");
-    lab.runner("run e.toml --resume").exits(0);
-    assert_eq!(
-        column(&lab.rows("show e.toml --reference"), "verdict"),
-        json!(["above", "within", "below", "unmeasured"])
-    );
-    lab.runner("plan e.toml --set reference.rtol=0.1").exits(2).says("not both");
-    lab.write("r.csv", "kind,w\na,1\n");
-    lab.runner("plan e.toml").exits(2).says("unknown column `w`");
+    project.edit("e.toml", "rtol = '5%'", "atol = 12");
+    project.runner_ok("run e.toml --resume");
+    assert_eq!(project.column("show e.toml --reference", "verdict"), json!(["above", "within", "below", "unmeasured"]));
+    project.runner("plan e.toml --set reference.rtol=0.1").exits(2).stderr_has("not both");
+    project.write("r.csv", "kind,w\na,1\n");
+    project.runner("plan e.toml").exits(2).stderr_has("unknown column `w`");
 }

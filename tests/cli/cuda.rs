@@ -1,108 +1,98 @@
-//! `device = "cuda"` without a GPU: the real NVRTC compiles, and a fake driver takes the calls.
+//! Tests of `device = "cuda"` without a GPU. The real NVRTC compiles the kernels, and a fake driver takes the calls.
 
 use serde_json::json;
 
-use crate::lab::{Lab, assert_fault, column, number, project};
+use crate::project::{TestProject, assert_cells, assert_failure, number, repo_path};
 
-fn with_fake_driver(experiment: &str) -> Lab {
-    add_fake_driver(Lab::with(experiment))
+/// An experiment on the kernels of `k.cu`, which `names` lists as a TOML value.
+fn kernel_project(names: &str) -> TestProject {
+    add_fake_driver(TestProject::with(&format!(
+        "params.name = {names}\n[backend.kernel]\nsource = 'k.cu'\nname = '{{{{ name }}}}'\nsize = 1000\nblock = 128\n\
+         passes = 2\nargs.n = {{ type = 'i32', value = 1000 }}\n\
+         args.y = {{ type = 'f32', shape = 1000, min = 1, max = 1 }}\n[measure]\nrepeat = 2\n[[override]]\n\
+         when = \"name == 'hangs'\"\nmeasure.timeout = '8s'\n"
+    )))
 }
 
-pub fn add_fake_driver(lab: Lab) -> Lab {
-    let build = format!(
-        "mkdir lib && cc -shared -fPIC -o lib/libcuda.so '{}' && cp lib/libcuda.so lib/libnvidia-ml.so.1",
-        project("tests/fixtures/fake_cuda.c")
-    );
-    lab.shell(&build).exits(0);
-    lab.write(
-        "k.cu",
-        ["fills", "illegal", "hangs", "greedy", "idle"]
-            .map(|name| format!("__global__ void {name}(int n, float *y) {{ y[threadIdx.x] = n; }}\n"))
-            .concat(),
-    );
-    let (folder, log) = (lab.path("lib"), lab.path("calls"));
-    lab.env("LD_LIBRARY_PATH", folder).env("FAKE_CUDA_LOG", log)
+/// Builds the fake driver, which logs its calls to the file `calls`. Also writes `k.cu`, with a kernel for each name
+/// that the fake reacts to.
+pub fn add_fake_driver(project: TestProject) -> TestProject {
+    let source = repo_path("tests/fixtures/fake_cuda.c");
+    project.shell_ok(&format!("mkdir lib && cc -shared -fPIC -o lib/libcuda.so '{source}'"));
+    project.shell_ok("cp lib/libcuda.so lib/libnvidia-ml.so.1");
+    let kernel = |name| format!("__global__ void {name}(int n, float *y) {{ y[threadIdx.x] = n; }}\n");
+    project.write("k.cu", ["fills", "illegal", "hangs", "greedy", "idle"].map(kernel).concat());
+    project.env_path("LD_LIBRARY_PATH", "lib").env_path("FAKE_CUDA_LOG", "calls")
 }
-
-const FILLING: &str = "[backend.kernel]\nsource = 'k.cu'\nname = '{{ name }}'\nsize = 1000\nblock = 128\npasses = 2\n\
-    args.n = { type = 'i32', value = 1000 }\nargs.y = { type = 'f32', shape = 1000, min = 1, max = 1 }\n[measure]\nrepeat = 2\n";
 
 #[test]
 fn every_cuda_kernel_compiles_and_takes_its_arguments() {
-    let lab = with_fake_driver("");
-    let sizes = "--set params.nx=64 --set params.ny=64";
-    lab.runner(&format!("run '{}' --profile quick {sizes} --out run", project("experiments/autotune.toml")))
-        .exits(1)
-        .says("Device: cuda, Fake GPU");
-    let rows = lab.rows("show run");
+    let project = add_fake_driver(TestProject::new());
+    let (file, sizes) = (repo_path("experiments/autotune.toml"), "--set params.nx=64 --set params.ny=64");
+    let line = format!("run '{file}' --profile quick {sizes} --out run");
+    project.runner(&line).exits(1).stderr_has("Device: cuda, Fake GPU");
+    let rows = project.rows("show run");
     assert_eq!(rows.len(), 7 * 4);
-    // They got as far as being launched, and the fake computes nothing.
-    rows.iter().for_each(|row| assert_fault(row, "wrong", "should be"));
+    // The fake computes nothing, so a wrong answer shows that the kernel was launched.
+    rows.iter().for_each(|row| assert_failure(row, "wrong", "should be"));
 }
 
 #[test]
-fn a_launch_is_timed_by_events_and_reports_what_the_driver_tells() {
-    let lab = with_fake_driver(&format!("params.name = 'fills'\n{FILLING}"));
-    lab.runner("run e.toml --set backend.kernel.shared_memory=100000").exits(0).says("slowed by its power cap");
-    let row = &lab.rows("show e.toml")[0];
-    assert_eq!(
-        ["time", "registers", "shared_memory", "occupancy", "clock"].map(|name| number(row, name)),
-        [0.002, 40.0, 100_512.0, 0.5, 1500.0]
-    );
+fn a_launch_is_timed_by_events_and_reports_the_drivers_metrics() {
+    let project = kernel_project("'fills'");
+    project.runner_ok("run e.toml --set backend.kernel.shared_memory=100000").stderr_has("slowed by its power cap");
+    let row = &project.rows("show e.toml")[0];
+    assert_cells(row, json!({"time": 0.002, "registers": 40.0, "shared_memory": 100_512.0}));
+    assert_cells(row, json!({"occupancy": 0.5, "clock": 1500.0}));
     assert!(number(row, "energy") > 0.0);
-    assert!(lab.read("calls").contains(
-        "cuEventRecord\ncuLaunchKernel\ncuLaunchKernel\ncuEventRecord\ncuEventSynchronize\ncuEventElapsedTime\n"
-    ));
-    assert!(lab.read("calls").contains("cuFuncSetAttribute") && !lab.read("calls").contains("cuMemset"));
-    lab.runner("run e.toml --set backend.kernel.cold_cache=true").exits(0);
-    assert!(lab.read("calls").contains("cuMemsetD8_v2\ncuEventRecord\ncuLaunchKernel\ncuEventRecord\n"));
+    let timed =
+        "cuEventRecord\ncuLaunchKernel\ncuLaunchKernel\ncuEventRecord\ncuEventSynchronize\ncuEventElapsedTime\n";
+    assert!(project.read("calls").contains(timed));
+    assert!(project.read("calls").contains("cuFuncSetAttribute") && !project.read("calls").contains("cuMemset"));
+    project.runner_ok("run e.toml --set backend.kernel.cold_cache=true");
+    assert!(project.read("calls").contains("cuMemsetD8_v2\ncuEventRecord\ncuLaunchKernel\ncuEventRecord\n"));
 }
 
 #[test]
-fn a_poisoned_context_or_a_hang_costs_one_point() {
-    let lab = with_fake_driver(&format!(
-        "params.name = ['illegal', 'hangs', 'greedy', 'idle', 'absent', 'fills']\n{FILLING}[[override]]\nwhen = \"name == 'hangs'\"\nmeasure.timeout = '8s'\n"
-    ));
-    let rows = lab.run(1);
-    let faults = [
+fn a_sticky_error_or_a_hang_fails_only_its_point() {
+    let project = kernel_project("['illegal', 'hangs', 'greedy', 'idle', 'absent', 'fills']");
+    let rows = project.run(1);
+    let failures = [
         ("crashed", "illegal memory access"),
         ("timeout", "limit"),
         ("unsupported", "701"),
         ("wrong", "never written"),
         ("build_failed", "absent"),
     ];
-    rows.iter().zip(faults).for_each(|(row, (status, reason))| assert_fault(row, status, reason));
+    rows.iter().zip(failures).for_each(|(row, (status, reason))| assert_failure(row, status, reason));
     assert_eq!(rows[5]["samples"], 2);
-    assert_eq!(
-        lab.read("calls").matches("cuDevicePrimaryCtxRetain").count(),
-        3,
-        "a fresh worker after the fault and after the hang only"
-    );
-    lab.assert_no_survivors();
+    let workers = project.read("calls").matches("cuDevicePrimaryCtxRetain").count();
+    assert_eq!(workers, 3, "only the illegal access and the hang need a fresh worker");
+    project.assert_no_live_processes();
 }
 
 #[test]
-fn the_kernels_of_the_hardware_check_compile() {
-    let lab = with_fake_driver("");
-    lab.runner(&format!("run '{}' --out faults", project("tests/gpu/faults.toml"))).exits(1);
-    let statuses = column(&lab.rows("show faults"), "status");
+fn the_kernels_of_scripts_gpu_check_compile() {
+    let project = add_fake_driver(TestProject::new());
+    project.runner(&format!("run '{}' --out faults", repo_path("tests/gpu/faults.toml"))).exits(1);
+    let statuses = project.column("show faults", "status");
     assert_eq!(statuses, json!(["wrong", "wrong", "wrong", "build_failed", "wrong", "unsupported", "wrong", "wrong"]));
-    let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 --set objective.baseline.code=copy";
-    lab.runner(&format!("run '{}' {settings} --out ceiling", project("tests/gpu/ceiling.toml"))).exits(0);
-    assert_eq!(column(&lab.rows("show ceiling"), "status"), json!(["ok", "wrong"]));
-    let plans = lab.rows(&format!("plan '{}' --where \"library == 'generated'\"", project("tests/gpu/fft.toml")));
+    let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 \
+        --set objective.baseline.code=copy";
+    project.runner_ok(&format!("run '{}' {settings} --out ceiling", repo_path("tests/gpu/ceiling.toml")));
+    assert_eq!(project.column("show ceiling", "status"), json!(["ok", "wrong"]));
+    let plans = project.rows(&format!("plan '{}' --where \"library == 'generated'\"", repo_path("tests/gpu/fft.toml")));
     assert!(plans.len() == 30 && plans.iter().all(|row| row["reason"].is_null()), "{plans:?}");
 }
 
 #[test]
 fn arguments_are_checked_against_the_ptx() {
-    let lab = with_fake_driver(&format!("params.name = 'fills'\n{FILLING}"));
-    lab.runner("run e.toml --set backend.kernel.args.n.type=i64")
-        .exits(1)
-        .says("parameter 1 is an integer or pointer of 4 bytes");
-    lab.write("k.cu", "__global__ void fills(double2 n, float *y) { y[0] = n.y; }");
-    lab.runner("run e.toml").exits(1).says("parameter 1 is a structure");
-    assert!(!lab.read("calls").contains("cuLaunchKernel"));
+    let project = kernel_project("'fills'");
+    let output = project.runner("run e.toml --set backend.kernel.args.n.type=i64").exits(1);
+    output.stderr_has("parameter 1 is an integer or pointer of 4 bytes");
+    project.write("k.cu", "__global__ void fills(double2 n, float *y) { y[0] = n.y; }");
+    project.runner("run e.toml").exits(1).stderr_has("parameter 1 is a structure");
+    assert!(!project.read("calls").contains("cuLaunchKernel"));
 }
 
 #[test]
@@ -112,17 +102,17 @@ fn a_driver_that_cannot_be_used_exits_3_with_a_remedy() {
         ("FAKE_CUDA_INIT", "34", "stub"),
         ("FAKE_CUDA_VERSION", "11080", "upgrade"),
     ] {
-        let lab = with_fake_driver(&format!("params.name = 'fills'\n{FILLING}")).env(variable, value);
-        lab.runner("run e.toml").exits(3).says(cause);
-        lab.runner("doctor").exits(0).prints(cause);
+        let project = kernel_project("'fills'").env(variable, value);
+        project.runner("run e.toml").exits(3).stderr_has(cause);
+        project.runner_ok("doctor").stdout_has(cause);
     }
 }
 
 #[test]
 fn each_driver_gets_the_nvrtc_of_its_own_major_version() {
     for (driver, nvrtc) in [("12040", "NVRTC 12."), ("13000", "NVRTC 13.")] {
-        let lab = with_fake_driver(&format!("params.name = 'fills'\n{FILLING}")).env("FAKE_CUDA_VERSION", driver);
-        lab.runner("doctor").exits(0).prints(nvrtc);
-        assert_eq!(lab.run(0)[0]["samples"], 2);
+        let project = kernel_project("'fills'").env("FAKE_CUDA_VERSION", driver);
+        project.runner_ok("doctor").stdout_has(nvrtc);
+        assert_eq!(project.run(0)[0]["samples"], 2);
     }
 }

@@ -1,4 +1,5 @@
-//! Tests of the built binary, used as a user would use it. One test program, so that it links once.
+//! End-to-end tests, which run the built binary as a user would. They form one test program, so that it links once.
+//! `project.rs` has the helpers that they share.
 
 mod against;
 mod bad_input;
@@ -14,7 +15,6 @@ mod install;
 mod journal;
 mod kernels;
 mod kills;
-mod lab;
 mod manual;
 mod measuring;
 #[cfg(feature = "mpi")]
@@ -22,6 +22,7 @@ mod mpi;
 mod opencl;
 mod plugins;
 mod processes;
+mod project;
 mod publish;
 mod replay;
 mod report;

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::cluster::Cluster;
-use crate::lab::{Lab, project};
+use crate::project::{TestProject, repo_path};
 
 /// The commands whose answer depends on how the timings fall.
 const WRAPPER: &str = r#"#!/bin/sh
@@ -19,26 +19,28 @@ exit $status
 
 fn pages() -> Vec<String> {
     let names =
-        fs::read_dir(project("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+        fs::read_dir(repo_path("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
     names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]).collect()
 }
 
 /// Each with its language.
 fn blocks(page: &str) -> Vec<(String, String)> {
-    let text = fs::read_to_string(project(page)).unwrap();
+    let text = fs::read_to_string(repo_path(page)).unwrap();
     let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     blocks.map(|(language, body)| (language.into(), body.into())).collect()
 }
 
-fn follow(page: &str, lab: Lab) {
-    let path = format!("{}:{}", lab.path("bin").display(), std::env::var("PATH").unwrap());
-    let lab = lab.env("PATH", path).env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
-    lab.write("bin/runner", WRAPPER);
-    lab.shell(&format!(
-        "chmod +x bin/runner && cp -r '{}' . && git init -q && git add experiments && git commit -qm first",
-        project("experiments")
-    ))
-    .exits(0);
+fn follow(page: &str, project: TestProject) {
+    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    let project =
+        project.env("PATH", path).env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    project.write("bin/runner", WRAPPER);
+    project
+        .shell(&format!(
+            "chmod +x bin/runner && cp -r '{}' . && git init -q && git add experiments && git commit -qm first",
+            repo_path("experiments")
+        ))
+        .exits(0);
     for (language, body) in blocks(page) {
         let name = body
             .lines()
@@ -47,21 +49,21 @@ fn follow(page: &str, lab: Lab) {
             .filter(|name| name.contains('.') && !name.contains(' '));
         match (language.as_str(), name) {
             ("sh", _) => {
-                let outcome = lab.shell(&format!("set -e\n{body}"));
+                let outcome = project.shell(&format!("set -e\n{body}"));
                 assert_eq!(outcome.code, 0, "{page}:\n{body}\n{}{}", outcome.stdout, outcome.stderr);
             }
             (_, Some(name)) => {
-                lab.write(name, &body);
-                name.ends_with(".toml").then(|| lab.runner(&format!("plan {name}")).exits(0));
+                project.write(name, &body);
+                name.ends_with(".toml").then(|| project.runner(&format!("plan {name}")).exits(0));
             }
             ("toml", None) => {
                 // As a profile that isn't used, it has its keys checked and needs no context.
                 let fragment: toml::Table = body.parse().unwrap();
-                lab.write(
+                project.write(
                     "fragment.toml",
                     format!("backend.command.run = ['true']\nprofile.part = {}", toml::Value::from(fragment)),
                 );
-                lab.runner("plan fragment.toml").exits(0);
+                project.runner("plan fragment.toml").exits(0);
             }
             _ => {}
         }
@@ -71,12 +73,12 @@ fn follow(page: &str, lab: Lab) {
 #[test]
 fn every_example_works() {
     let is_apart = |page: &String| page == "docs/slurm.md" || (page == "docs/mpi.md" && !cfg!(feature = "mpi"));
-    pages().iter().filter(|page| !is_apart(page)).for_each(|page| follow(page, Lab::new()));
+    pages().iter().filter(|page| !is_apart(page)).for_each(|page| follow(page, TestProject::new()));
 }
 
 #[test]
 fn the_examples_for_slurm_work() {
-    follow("docs/slurm.md", Cluster::start().lab(""));
+    follow("docs/slurm.md", Cluster::start().project(""));
 }
 
 #[test]
@@ -90,13 +92,16 @@ fn every_link_leads_somewhere() {
             .replace(' ', "-")
     };
     for page in pages() {
-        let text = fs::read_to_string(project(&page)).unwrap();
+        let text = fs::read_to_string(repo_path(&page)).unwrap();
         for link in
             text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
         {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let path =
-                if file.is_empty() { project(&page).into() } else { Path::new(&project(&page)).with_file_name(file) };
+            let path = if file.is_empty() {
+                repo_path(&page).into()
+            } else {
+                Path::new(&repo_path(&page)).with_file_name(file)
+            };
             let has_heading = || {
                 fs::read_to_string(&path).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == heading)
             };

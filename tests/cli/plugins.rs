@@ -1,68 +1,63 @@
-//! `[backend.plugin]`, and backends added through the library.
+//! Tests of `[backend.plugin]`, and of backends that are added through the library.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use crate::lab::{Lab, RUNNER, assert_fault, column, project};
+use crate::project::{RUNNER, TestProject, assert_cells, assert_failure, capture, column, repo_path};
 
-fn moody(moods: &[&str]) -> Lab {
-    let plugin = project("tests/fixtures/moody_plugin.py");
-    Lab::with(&format!(
-        "params.mood = {}\nbackend.plugin.run = ['python3', '{plugin}']\nmeasure.repeat = 3\n[[override]]\nwhen = \"mood == 'stalls'\"\nmeasure.timeout = '3s'\n",
-        json!(moods)
+/// A project with a point for each of the behaviours of `faulty_plugin.py`.
+fn faulty_plugin(behaviours: &[&str]) -> TestProject {
+    let plugin = repo_path("tests/fixtures/faulty_plugin.py");
+    TestProject::with(&format!(
+        "params.behaviour = {}\nbackend.plugin.run = ['python3', '{plugin}']\nmeasure.repeat = 3\n[[override]]\n\
+         when = \"behaviour == 'hangs'\"\nmeasure.timeout = '3s'\n",
+        json!(behaviours)
     ))
 }
 
 #[test]
-fn a_plugin_that_misbehaves_costs_one_point() {
-    let faults = [
+fn a_plugin_that_misbehaves_fails_only_that_point() {
+    let failures = [
         ("declines", "unsupported", "not today"),
         ("exits", "failed", "giving up"),
         ("crashes", "crashed", "SIGABRT"),
-        ("stalls", "timeout", "didn't answer"),
-        ("babbles", "failed", "broke the protocol"),
-        ("miscounts", "failed", "answered request"),
-        ("floods", "failed", "line of over"),
-        ("forgets", "failed", "`time` wasn't reported"),
+        ("hangs", "timeout", "didn't answer"),
+        ("sends_garbage", "failed", "broke the protocol"),
+        ("sends_wrong_id", "failed", "answered request"),
+        ("sends_endless_line", "failed", "line of over"),
+        ("omits_time", "failed", "`time` wasn't reported"),
     ];
-    let lab = moody(&[&faults.map(|(mood, ..)| mood)[..], &["fine"]].concat());
-    let rows = lab.run(1);
-    rows.iter().zip(faults).for_each(|(row, (_, status, reason))| assert_fault(row, status, reason));
-    assert_eq!(
-        ["samples", "time", "extra", "colour"].map(|name| rows[8][name].clone()),
-        [json!(3), json!(0.5), json!(2.0), json!("red")]
-    );
-    lab.assert_no_survivors();
+    let project = faulty_plugin(&[&failures.map(|(behaviour, ..)| behaviour)[..], &["works"]].concat());
+    let rows = project.run(1);
+    rows.iter().zip(failures).for_each(|(row, (_, status, reason))| assert_failure(row, status, reason));
+    assert_cells(&rows[8], json!({"samples": 3, "time": 0.5, "extra": 2.0, "colour": "red"}));
+    project.assert_no_live_processes();
 }
 
 #[test]
 fn one_warm_process_serves_all_points_and_its_messages_fit_the_schema() {
-    let lab = moody(&["fine", "repeats", "declines"]);
-    lab.run(0);
-    assert_eq!(lab.read("messages").matches("hello").count(), 1);
-    let script = "import json, sys, jsonschema\nfor line in open('messages'): jsonschema.validate(json.loads(line), json.load(open(sys.argv[1])))";
-    let validate = format!("python3 -c \"{script}\" '{}'", project("schemas/protocol.schema.json"));
-    lab.shell(&validate).exits(0);
-    lab.write("messages", r#"{"id": 1, "type": "reading"}"#);
-    lab.shell(&validate).exits(1);
+    let project = faulty_plugin(&["works", "replies_twice", "declines"]);
+    project.run(0);
+    assert_eq!(project.read("messages").matches("hello").count(), 1);
+    let script = "import json, sys, jsonschema\n\
+        for line in open('messages'): jsonschema.validate(json.loads(line), json.load(open(sys.argv[1])))";
+    let validate = format!("python3 -c \"{script}\" '{}'", repo_path("schemas/protocol.schema.json"));
+    project.shell_ok(&validate);
+    project.write("messages", r#"{"id": 1, "type": "reading"}"#);
+    project.shell(&validate).exits(1);
 }
 
 #[test]
 fn another_version_of_the_protocol_is_refused_by_name() {
-    assert_fault(&moody(&["fine"]).env("VERSION", "2").run(1)[0], "failed", "protocol 2");
+    assert_failure(&faulty_plugin(&["works"]).env("VERSION", "2").run(1)[0], "failed", "protocol 2");
 }
 
 #[test]
 fn a_rust_program_adds_a_backend() {
-    let lab = Lab::new();
+    let project = TestProject::new();
     let example = Path::new(RUNNER).with_file_name("examples/custom_backend");
-    let output = Lab::finish(lab.command(example.to_str().unwrap()).args([
-        "run",
-        &project("examples/custom_backend.toml"),
-        "--format",
-        "json",
-    ]))
-    .exits(0);
+    let arguments = ["run", &repo_path("examples/custom_backend.toml"), "--format", "json"];
+    let output = capture(project.command(example.to_str().unwrap()).args(arguments)).exits(0);
     assert_eq!(column(&serde_json::from_str::<Vec<_>>(&output.stdout).unwrap(), "length"), json!([1000, 100_000]));
 }

@@ -1,13 +1,12 @@
-//! `publish` and `reproduce`.
+//! Tests of `runner publish` and `runner reproduce`.
 
 use std::fs;
 
 use serde_json::json;
 
-use crate::lab::{Lab, column};
+use crate::project::{TestProject, assert_all, column};
 
-/// The program prints its own time, which `$LAB/slow` multiplies.
-const FILE: &str = r#"
+const EXPERIMENT: &str = r#"
 description = "Is small fast?"
 extends = "../common/base.toml"
 [params]
@@ -21,110 +20,123 @@ noise = { regex = 'noise=(\S+)' }
 [claims]
 small_is_fast = "2 * at(n=1).time < at(n=4).time"
 "#;
+/// Prints its own time. A percentage in the file `slow` scales it for all points, and one in `slowN` for point N.
 const PROGRAM: &str = r#"#!/bin/sh
-factor=$(cat "$LAB/slow$1" "$LAB/slow" 2>/dev/null | head -n 1)
+factor=$(cat "$PROJECT/slow$1" "$PROJECT/slow" 2>/dev/null | head -n 1)
 echo "time=$(($1 * ${factor:-100} * (1000 + $2 % 3))) size=$(cat "$3" ../common/lib/part.txt | wc -c) noise=$$"
 "#;
 
-fn project() -> Lab {
-    let lab = Lab::new();
-    lab.write("home/ada/p/runs/e.toml", FILE);
-    lab.write("home/ada/p/runs/work.sh", PROGRAM);
-    lab.write("home/ada/p/runs/sizes.csv", "n\n1\n4\n");
-    lab.write("home/ada/p/runs/data.txt", "abc");
-    lab.write("home/ada/p/common/base.toml", "measure.repeat = 8\nbackend.command.inputs = ['lib']");
-    lab.write("home/ada/p/common/lib/part.txt", "de");
-    lab.shell("cd home/ada/p && chmod +x runs/work.sh && git init -q && git add . && git commit -qm one").exits(0);
-    let home = lab.path("home/ada");
-    lab.env("HOME", home).env("USER", "ada")
+/// A git repository in the home folder of the user `ada`, with an experiment whose files lie in two folders.
+fn repository() -> TestProject {
+    let project = TestProject::new();
+    project.write("home/ada/p/runs/e.toml", EXPERIMENT);
+    project.write_executable("home/ada/p/runs/work.sh", PROGRAM);
+    project.write("home/ada/p/runs/sizes.csv", "n\n1\n4\n");
+    project.write("home/ada/p/runs/data.txt", "abc");
+    project.write("home/ada/p/common/base.toml", "measure.repeat = 8\nbackend.command.inputs = ['lib']");
+    project.write("home/ada/p/common/lib/part.txt", "de");
+    project.shell_ok("cd home/ada/p && git init -q && git add . && git commit -qm one");
+    project.env_path("HOME", "home/ada").env("USER", "ada")
 }
 
-fn published() -> Lab {
-    let lab = project();
-    lab.runner("run home/ada/p/runs/e.toml --out run").exits(0);
-    let outcome = lab.runner("publish run --to pub").exits(0);
-    assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
-    lab.shell("rm -r home/ada/p run").exits(0);
-    lab
+/// A project that has only the published folder `pub`. The repository and the run have been deleted.
+fn published() -> TestProject {
+    let project = repository();
+    project.runner_ok("run home/ada/p/runs/e.toml --out run");
+    project.runner_ok("publish run --to pub").stderr_lacks("warning");
+    project.shell_ok("rm -r home/ada/p run");
+    project
 }
 
 #[test]
 fn a_published_folder_is_all_that_reproducing_needs() {
-    let lab = published();
-    assert!(lab.read("pub/README.md").contains("small_is_fast: holds"));
-    assert_eq!(column(&lab.rows("show pub"), "time"), json!([100_100.0, 400_400.0]));
-    let rows = lab.rows("reproduce pub --yes --out again");
+    let project = published();
+    assert!(project.read("pub/README.md").contains("small_is_fast: holds"));
+    assert_eq!(project.column("show pub", "time"), json!([100_100.0, 400_400.0]));
+    let rows = project.rows("reproduce pub --yes --out again");
     assert_eq!(column(&rows, "metric"), json!(["time", "size", "time", "size", null]));
     assert_eq!(column(&rows, "verdict"), json!(["reproduced", "reproduced", "reproduced", "reproduced", "holds"]));
-    assert_eq!(column(&lab.rows("compare pub again"), "verdict"), json!(["same", "same"]));
-    lab.runner("reproduce pub --yes --out again").exits(2).says("already holds a run");
-    lab.runner("reproduce pub --yes --out pub/inside").exits(2).says("never changed");
-    lab.runner("run pub/files/runs/e.toml --out pub --resume").exits(2);
-    lab.runner("show pub").exits(0);
+    assert_eq!(project.column("compare pub again", "verdict"), json!(["same", "same"]));
+    project.runner("reproduce pub --yes --out again").exits(2).stderr_has("already holds a run");
+    project.runner("reproduce pub --yes --out pub/inside").exits(2).stderr_has("never changed");
+    project.runner("run pub/files/runs/e.toml --out pub --resume").exits(2);
+    project.runner_ok("show pub");
 }
 
 #[test]
-fn nothing_runs_until_the_commands_are_agreed_to() {
-    let lab = published();
-    lab.runner("reproduce pub").exits(2).says("run: ./work.sh 4 0 data.txt").says("file: runs/work.sh").says("--yes");
-    lab.shell("echo n | \"$RUNNER\" reproduce pub").exits(2);
-    assert!(!lab.path("results").exists());
-    lab.shell("echo y | \"$RUNNER\" reproduce pub").exits(0).prints("Reproduced.").says("This machine is like");
+fn nothing_runs_until_the_user_confirms_the_commands() {
+    let project = published();
+    let output = project.runner("reproduce pub").exits(2).stderr_has("run: ./work.sh 4 0 data.txt");
+    output.stderr_has("file: runs/work.sh").stderr_has("--yes");
+    project.shell("echo n | \"$RUNNER\" reproduce pub").exits(2);
+    assert!(!project.path("results").exists());
+    project.shell_ok("echo y | \"$RUNNER\" reproduce pub").stdout_has("Reproduced.").stderr_has("This machine is like");
 }
 
 #[test]
-fn figures_decide_on_like_hardware_and_claims_on_other() {
-    let lab = published();
-    lab.write("slow", "105");
-    lab.runner("reproduce pub -y").exits(0);
-    lab.write("slow", "130");
-    lab.runner("reproduce pub -y").exits(1).prints("Not reproduced").prints("2 differs");
-    lab.runner("reproduce pub -y --set reference.rtol=35%").exits(0).prints("held to 35%");
-    lab.runner("reproduce pub -y --set host.cpu=Other").exits(0).says("→ Other").prints("the claims decide");
-    lab.write("slow1", "400");
-    lab.runner("reproduce pub -y --set host.cpu=Other --format markdown").exits(1).prints("small_is_fast: false");
+fn figures_decide_on_the_same_hardware_and_claims_on_different_hardware() {
+    let project = published();
+    project.write("slow", "105");
+    project.runner_ok("reproduce pub -y");
+    project.write("slow", "130");
+    project.runner("reproduce pub -y").exits(1).stdout_has("Not reproduced").stdout_has("2 differs");
+    project.runner_ok("reproduce pub -y --set reference.rtol=35%").stdout_has("held to 35%");
+    project.runner_ok("reproduce pub -y --set host.cpu=Other").stderr_has("→ Other").stdout_has("the claims decide");
+    project.write("slow1", "400");
+    project
+        .runner("reproduce pub -y --set host.cpu=Other --format markdown")
+        .exits(1)
+        .stdout_has("small_is_fast: false");
 }
 
 #[test]
 fn nothing_private_is_published() {
-    let lab =
-        project().env("TOKEN", "hunter22").env("RUNNER_COMPILER", "/opt/ada/cc").env("RUNNER_SLURM_ACCOUNT", "grant7");
-    let home = lab.path("home/ada").display().to_string();
-    lab.write("home/ada/p/runs/sizes.csv", "n\n1\n4\n5\n");
-    lab.edit("home/ada/p/runs/work.sh", "factor=", &format!("test -f '{home}/p/runs/data.txt' || exit 9\n[ $1 != 5 ] || {{ echo $TOKEN $USER $PWD >&2; exit 1; }}\nfactor="));
-    lab.runner(&format!("run home/ada/p/runs/e.toml --out run --set 'backend.command.env.DATA={home}/data'"))
-        .exits(1)
-        .says("hunter22");
-    lab.runner("publish run --to pub").exits(0).says("uncommitted changes");
-    lab.shell("grep -rE 'hunter22|grant7|\\bada\\b|lab é' pub").exits(1);
-    lab.shell("rm -r home/ada/p").exits(0);
-    lab.runner("reproduce pub -y").exits(0).prints("4 reproduced");
+    let project = repository()
+        .env("TOKEN", "hunter22")
+        .env("RUNNER_COMPILER", "/opt/ada/cc")
+        .env("RUNNER_SLURM_ACCOUNT", "grant7");
+    let home = project.path("home/ada").display().to_string();
+    project.write("home/ada/p/runs/sizes.csv", "n\n1\n4\n5\n");
+    project.edit(
+        "home/ada/p/runs/work.sh",
+        "factor=",
+        &format!(
+            "test -f '{home}/p/runs/data.txt' || exit 9\n\
+             [ $1 != 5 ] || {{ echo $TOKEN $USER $PWD >&2; exit 1; }}\nfactor="
+        ),
+    );
+    let line = format!("run home/ada/p/runs/e.toml --out run --set 'backend.command.env.DATA={home}/data'");
+    project.runner(&line).exits(1).stderr_has("hunter22");
+    project.runner_ok("publish run --to pub").stderr_has("uncommitted changes");
+    project.shell("grep -rE 'hunter22|grant7|\\bada\\b|test é' pub").exits(1);
+    project.shell_ok("rm -r home/ada/p");
+    project.runner_ok("reproduce pub -y").stdout_has("4 reproduced");
 }
 
 #[test]
-fn a_damaged_folder_is_refused_by_the_files_name() {
-    let lab = published();
-    let listed = lab.read("pub/checksums.b3");
+fn a_damaged_folder_is_refused_and_the_file_is_named() {
+    let project = published();
+    let listed = project.read("pub/checksums.b3");
     let files: Vec<&str> = listed.lines().map(|line| &line[66..]).chain(["checksums.b3"]).collect();
     assert!(files.len() > 8, "{files:?}");
     for file in files {
         for damage in ["echo x >>", "rm"] {
-            lab.shell(&format!("rm -rf copy && cp -r pub copy && {damage} copy/{file}")).exits(0);
-            lab.runner("reproduce copy --yes").exits(2).says(file);
-            lab.runner("show copy").exits(2).says(file);
+            project.shell_ok(&format!("rm -rf copy && cp -r pub copy && {damage} copy/{file}"));
+            project.runner("reproduce copy --yes").exits(2).stderr_has(file);
+            project.runner("show copy").exits(2).stderr_has(file);
         }
     }
-    lab.shell("rm -rf copy && cp -r pub copy && cp pub/journal.jsonl copy/journal-2.jsonl").exits(0);
-    lab.runner("show copy").exits(2).says("journal-2.jsonl isn't listed");
-    lab.edit("copy/published.json", "\"format\": 1", "\"format\": 2");
-    lab.runner("show copy").exits(2).says("publication format 2");
+    project.shell_ok("rm -rf copy && cp -r pub copy && cp pub/journal.jsonl copy/journal-2.jsonl");
+    project.runner("show copy").exits(2).stderr_has("journal-2.jsonl isn't listed");
+    project.edit("copy/published.json", "\"format\": 1", "\"format\": 2");
+    project.runner("show copy").exits(2).stderr_has("publication format 2");
 }
 
 #[test]
-fn a_path_in_a_published_folder_stays_inside_it() {
-    let lab = published();
-    lab.write("secret.csv", "n\n1\n");
-    let secret = lab.path("secret.csv").display().to_string();
+fn a_path_that_leaves_a_published_folder_is_refused() {
+    let project = published();
+    project.write("secret.csv", "n\n1\n");
+    let secret = project.path("secret.csv").display().to_string();
     for (file, from, to) in [
         ("published.json", "\"runs/data.txt\"", "\"../../escaped\"".to_owned()),
         ("published.json", "\"runs/e.toml\"", format!("\"{secret}\"")),
@@ -132,45 +144,45 @@ fn a_path_in_a_published_folder_stays_inside_it() {
         ("files/runs/e.toml", "sizes.csv", secret.clone()),
         ("files/runs/e.toml", "\"lib\"", "\"../../..\"".into()),
     ] {
-        lab.shell("rm -rf copy && cp -r pub copy").exits(0);
-        let digest = || blake3::hash(&fs::read(lab.path(&format!("copy/{file}"))).unwrap()).to_string();
+        project.shell_ok("rm -rf copy && cp -r pub copy");
+        let digest = || blake3::hash(&fs::read(project.path(&format!("copy/{file}"))).unwrap()).to_string();
         let before = digest();
-        lab.edit(&format!("copy/{file}"), from, &to);
-        lab.edit("copy/checksums.b3", &before, &digest());
-        lab.runner("reproduce copy --yes").exits(2).says("outside");
+        project.edit(&format!("copy/{file}"), from, &to);
+        project.edit("copy/checksums.b3", &before, &digest());
+        project.runner("reproduce copy --yes").exits(2).stderr_has("outside");
     }
-    lab.shell("mv pub/files/runs/data.txt . && ln -s \"$LAB/data.txt\" pub/files/runs/").exits(0);
-    lab.runner("reproduce pub --yes").exits(2).says("data.txt is a link");
+    project.shell_ok("mv pub/files/runs/data.txt . && ln -s \"$PROJECT/data.txt\" pub/files/runs/");
+    project.runner("reproduce pub --yes").exits(2).stderr_has("data.txt is a link");
 }
 
 #[test]
 fn a_large_input_is_published_by_its_hash() {
-    let lab = project();
-    lab.write("home/ada/p/common/lib/part.txt", "x".repeat(2 << 20));
-    lab.runner("run home/ada/p/runs/e.toml --out run").exits(0);
-    lab.runner("publish run --to pub").exits(0).says("common/lib/part.txt is large");
-    assert!(!lab.path("pub/files/common").exists());
-    lab.runner("reproduce pub --yes").exits(3).says("common/lib/part.txt").says("--inputs");
-    lab.runner("reproduce pub --yes --inputs home/ada/p").exits(0).prints("4 reproduced");
+    let project = repository();
+    project.write("home/ada/p/common/lib/part.txt", "x".repeat(2 << 20));
+    project.runner_ok("run home/ada/p/runs/e.toml --out run");
+    project.runner_ok("publish run --to pub").stderr_has("common/lib/part.txt is large");
+    assert!(!project.path("pub/files/common").exists());
+    project.runner("reproduce pub --yes").exits(3).stderr_has("common/lib/part.txt").stderr_has("--inputs");
+    project.runner_ok("reproduce pub --yes --inputs home/ada/p").stdout_has("4 reproduced");
 }
 
 #[test]
-fn publishing_warns_of_gaps_and_refuses_what_has_changed() {
-    let lab = Lab::with("[backend.command]\nbuild = 'true'\nrun = ['sh', 'a.sh']\n[measure]\nrepeat = 2");
-    lab.write("a.sh", "true");
-    lab.runner("run e.toml --out run").exits(0);
-    lab.shell("sed -i '$d' run/journal.jsonl").exits(0);
-    let outcome = lab.runner("publish run").exits(0).says("unfinished").says("aren't in `inputs`");
-    assert!(outcome.stdout.contains("results/e-"), "{}", outcome.stdout);
-    lab.runner(&format!("publish run --to '{}'", outcome.stdout.trim())).exits(2).says("exists already");
-    lab.write("a.sh", ":");
-    lab.runner("publish run --to pub").exits(2).says("a.sh has changed");
-    assert!(!lab.path("pub").exists());
+fn publishing_warns_of_an_incomplete_run_and_refuses_changed_files() {
+    let project = TestProject::with("[backend.command]\nbuild = 'true'\nrun = ['sh', 'a.sh']\n[measure]\nrepeat = 2");
+    project.write("a.sh", "true");
+    project.runner_ok("run e.toml --out run");
+    project.shell_ok("sed -i '$d' run/journal.jsonl");
+    let output = project.runner_ok("publish run").stderr_has("unfinished").stderr_has("aren't in `inputs`");
+    let output = output.stdout_has("results/e-");
+    project.runner(&format!("publish run --to '{}'", output.stdout.trim())).exits(2).stderr_has("exists already");
+    project.write("a.sh", ":");
+    project.runner("publish run --to pub").exits(2).stderr_has("a.sh has changed");
+    assert!(!project.path("pub").exists());
 }
 
 #[test]
 fn a_search_is_reproduced_by_its_winners_and_the_published_points_are_kept() {
-    let lab = Lab::with(
+    let project = TestProject::with(
         r#"
         params.n = { values = "range(1, 10 * host.cores)" }
         derived.share = "host.cores"
@@ -181,39 +193,38 @@ fn a_search_is_reproduced_by_its_winners_and_the_published_points_are_kept() {
         search = { strategy = "random", budget = 12, race = false }
         "#,
     );
-    lab.runner("run e.toml --out run --set host.cores=64").exits(0);
-    lab.runner("publish run --to pub").exits(0);
-    let winner = lab.rows("show pub --best")[0]["n"].clone();
-    assert_eq!(column(&lab.rows("reproduce pub -y --out few"), "n"), json!([500, winner]));
-    assert_eq!(lab.rows("show few").len(), 2);
-    let all = lab.rows("reproduce pub -y --all");
-    assert_eq!(column(&all, "n"), column(&lab.rows("show pub"), "n"));
-    assert!(all.iter().all(|row| row["verdict"] == "reproduced"), "{all:?}");
+    project.runner_ok("run e.toml --out run --set host.cores=64");
+    project.runner_ok("publish run --to pub");
+    let winner = project.rows("show pub --best")[0]["n"].clone();
+    assert_eq!(project.column("reproduce pub -y --out few", "n"), json!([500, winner]));
+    assert_eq!(project.rows("show few").len(), 2);
+    let all = project.rows("reproduce pub -y --all");
+    assert_eq!(column(&all, "n"), project.column("show pub", "n"));
+    assert_all(&all, |row| row["verdict"] == "reproduced");
 }
 
 #[test]
 fn what_git_ignores_is_published_only_if_it_is_asked_for() {
-    let lab = Lab::with(
-        "backend.command = { shell = '. ./.env; python3 ../main.py {{ sample }}', cwd = 'work', inputs = ['.'] }\nmeasure.repeat = 1",
+    let project = TestProject::with(
+        "backend.command = { shell = '. ./.env; python3 ../main.py {{ sample }}', cwd = 'work', inputs = ['.'] }\n\
+         measure.repeat = 1",
     );
-    lab.write("work/.env", "TOKEN=hunter22");
-    lab.write("runner.toml", "slurm.account = 'grant7'");
-    lab.write("main.py", "import helper");
-    lab.write("helper.py", "");
-    lab.write(".gitignore", ".env\nrunner.toml\nresults\ncache\n__pycache__\n");
-    lab.shell("git init -q && git add . && git commit -qm one").exits(0);
-    lab.runner("run e.toml").exits(0);
-    lab.runner("publish e.toml --to results/all")
-        .exits(0)
-        .says("work/.env is hidden or ignored")
-        .says("Copied 3 files");
-    lab.shell("grep -rE 'hunter22|grant7' results/all").exits(1);
+    project.write("work/.env", "TOKEN=hunter22");
+    project.write("runner.toml", "slurm.account = 'grant7'");
+    project.write("main.py", "import helper");
+    project.write("helper.py", "");
+    project.write(".gitignore", ".env\nrunner.toml\nresults\ncache\n__pycache__\n");
+    project.shell_ok("git init -q && git add . && git commit -qm one");
+    project.runner_ok("run e.toml");
+    let output = project.runner_ok("publish e.toml --to results/all");
+    output.stderr_has("work/.env is hidden or ignored").stderr_has("Copied 3 files");
+    project.shell("grep -rE 'hunter22|grant7' results/all").exits(1);
 
-    lab.edit("e.toml", "'. ./.env; python3", "'python3");
-    lab.runner("run e.toml --set backend.command.inputs=[]").exits(0);
-    lab.runner("publish e.toml --to results/few").exits(0).says("main.py seems to need helper.py");
-    lab.runner("run e.toml --set 'backend.command.inputs=[\"helper.py\"]'").exits(0);
-    lab.runner("publish e.toml --to results/enough").exits(0);
-    lab.runner("reproduce results/enough").exits(2).says("shell: python3 ../main.py {{ sample }}");
-    lab.runner("reproduce results/enough -y --set reference.atol=100").exits(0);
+    project.edit("e.toml", "'. ./.env; python3", "'python3");
+    project.runner_ok("run e.toml --set backend.command.inputs=[]");
+    project.runner_ok("publish e.toml --to results/few").stderr_has("main.py seems to need helper.py");
+    project.runner_ok("run e.toml --set 'backend.command.inputs=[\"helper.py\"]'");
+    project.runner_ok("publish e.toml --to results/enough");
+    project.runner("reproduce results/enough").exits(2).stderr_has("shell: python3 ../main.py {{ sample }}");
+    project.runner_ok("reproduce results/enough -y --set reference.atol=100");
 }

@@ -1,37 +1,33 @@
-//! The seven schemes are right.
+//! Tests that the seven shallow-water schemes of the main job compute correct results.
 
-use crate::lab::{Lab, assert_fault, project};
-use crate::shipped::quick;
+use crate::project::{TestProject, assert_failure, repo_path};
+use crate::shipped::run_quick;
 
-/// A grid that no block divides, run until the waves have come back from the walls.
-pub const AWKWARD_GRID: &str = "--set params.nx=67 --set params.ny=45 --set backend.kernel.verify_passes=120 --set backend.kernel.atol=1e-4 \
-    --set measure.repeat=1 --set objective.repeat=1";
+/// Flags for a grid that no block size divides, with enough verified passes for the waves to reflect from the walls.
+pub const ODD_GRID: &str = "--set params.nx=67 --set params.ny=45 --set backend.kernel.verify_passes=120 \
+    --set backend.kernel.atol=1e-4 --set measure.repeat=1 --set objective.repeat=1";
 
 #[test]
-fn every_scheme_agrees_with_the_plain_one_and_keeps_its_mass() {
-    let (_, rows) = quick(
-        &Lab::new(),
-        "autotune",
-        &format!("--profile cpu {AWKWARD_GRID} --set params.block_width=[1,16,23] --set params.block_height=[1,7]"),
-    );
-    assert_eq!(rows.len(), 7 * 7);
+fn every_scheme_agrees_with_the_reference_and_conserves_mass() {
+    let flags = format!("--profile cpu {ODD_GRID} --set params.block_width=[1,16,23] --set params.block_height=[1,7]");
+    assert_eq!(run_quick(&TestProject::new(), "autotune", &flags).1.len(), 7 * 7);
 }
 
 #[test]
-fn verification_tells_the_schemes_apart() {
-    let lab = Lab::new();
-    lab.shell(&format!("cp -r '{}' .", project("experiments"))).exits(0);
-    lab.edit("experiments/kernels/shallow_water/flux.h", "1.8f", "1.3f");
-    lab.runner(&format!(
-        "run experiments/autotune.toml --profile cpu {AWKWARD_GRID} --set params.scheme=hll2 --out run"
-    ))
-    .exits(1);
-    assert_fault(&lab.rows("show run")[0], "wrong", "should be");
+fn verification_catches_a_changed_limiter_constant() {
+    let project = TestProject::new();
+    project.shell_ok(&format!("cp -r '{}' .", repo_path("experiments")));
+    project.edit("experiments/kernels/shallow_water/flux.h", "1.8f", "1.3f");
+    let flags = format!("--profile cpu {ODD_GRID} --set params.scheme=hll2");
+    project.runner(&format!("run experiments/autotune.toml {flags} --out run")).exits(1);
+    assert_failure(&project.rows("show run")[0], "wrong", "should be");
 }
 
 #[test]
 fn every_scheme_follows_the_exact_dam_break_in_both_directions() {
-    // The mean error of the depth. Water that stood still would be off by 0.17.
+    let (kernels, driver) = (repo_path("experiments/kernels/shallow_water"), repo_path("tests/fixtures/dam_break.c"));
+    let template = std::fs::read_to_string(format!("{kernels}/cpu.c")).unwrap();
+    // `allowed` bounds the mean error of the depth. A kernel that changed nothing would have an error of 0.17.
     for (scheme, allowed) in [
         ("LXF", 0.03),
         ("FORCE", 0.015),
@@ -41,32 +37,17 @@ fn every_scheme_follows_the_exact_dam_break_in_both_directions() {
         ("KP07_DIMSPLIT", 0.003),
         ("WAF", 0.003),
     ] {
-        let lab = Lab::new();
-        let kernels = project("experiments/kernels/shallow_water");
-        lab.write(
-            "kernel.c",
-            std::fs::read_to_string(format!("{kernels}/cpu.c")).unwrap().replace("{{ scheme | upper }}", scheme),
-        );
-        lab.shell(&format!(
-            "cc -O1 -I. -I'{kernels}' -DKERNEL='\"kernel.c\"' '{}' -lm -o dam_break",
-            project("tests/fixtures/dam_break.c")
-        ))
-        .exits(0);
-        let figures = |arguments: &str| -> Vec<f64> {
-            lab.shell(&format!("./dam_break {arguments}"))
-                .exits(0)
-                .stdout
-                .split_whitespace()
-                .map(|text| text.parse().unwrap())
-                .collect()
+        let project = TestProject::new();
+        project.write("kernel.c", template.replace("{{ scheme | upper }}", scheme));
+        project.shell_ok(&format!("cc -O1 -I. -I'{kernels}' -DKERNEL='\"kernel.c\"' '{driver}' -lm -o dam_break"));
+        let figures = |axis: &str, steps: u32| -> Vec<f64> {
+            let output = project.shell_ok(&format!("./dam_break {axis} {steps}"));
+            output.stdout.split_whitespace().map(|text| text.parse().unwrap()).collect()
         };
         for axis in ["x", "y"] {
-            let (error, mass_after_reflections) =
-                (figures(&format!("{axis} 200"))[0], figures(&format!("{axis} 1500"))[1]);
-            assert!(
-                error < allowed && mass_after_reflections < 1e-5,
-                "{scheme} along {axis}: {error}, {mass_after_reflections}"
-            );
+            // The mass is checked after a longer run, in which the waves reflect from the walls.
+            let (error, mass_change) = (figures(axis, 200)[0], figures(axis, 1500)[1]);
+            assert!(error < allowed && mass_change < 1e-5, "{scheme} along {axis}: {error}, {mass_change}");
         }
     }
 }

@@ -1,40 +1,40 @@
-//! Headless Chromium, driven through its DevTools pipe.
+//! Drives headless Chromium through its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use crate::project::TestProject;
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-sync \
     --disable-background-networking --disable-component-update '--host-resolver-rules=MAP * ~NOTFOUND'";
 
 pub struct Browser<'l> {
-    lab: &'l Lab,
+    project: &'l TestProject,
     chromium: Child,
     replies: BufReader<ChildStdout>,
-    tab: Option<Value>,
-    calls: u64,
-    /// Since the page was opened.
+    session_id: Option<Value>,
+    last_call_id: u64,
+    /// The messages received since the page was opened.
     events: Vec<Value>,
 }
 
 impl<'l> Browser<'l> {
-    pub fn start(lab: &'l Lab) -> Self {
+    pub fn start(project: &'l TestProject) -> Self {
         let sandbox = if rustix::process::geteuid().is_root() { "--no-sandbox" } else { "" };
-        // It reads descriptor 3 and writes 4. The time limit turns a hang into a failure.
+        // Chromium reads descriptor 3 and writes descriptor 4. The time limit turns a hang into a failure.
         let script = format!(
-            "exec timeout 300 chromium {FLAGS} {sandbox} --user-data-dir=\"$LAB/chromium\" 3<&0 4>&1 </dev/null >chromium.log 2>&1"
+            "exec timeout 300 chromium {FLAGS} {sandbox} \
+             --user-data-dir=\"$PROJECT/chromium\" 3<&0 4>&1 </dev/null >chromium.log 2>&1"
         );
         let mut chromium =
-            lab.command("sh").args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            project.command("sh").args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(chromium.stdout.take().unwrap());
-        let mut browser = Self { lab, chromium, replies, tab: None, calls: 0, events: Vec::new() };
+        let mut browser = Self { project, chromium, replies, session_id: None, last_call_id: 0, events: Vec::new() };
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        browser.tab = Some(
-            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take(),
-        );
+        let mut session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}));
+        browser.session_id = Some(session["sessionId"].take());
         for domain in ["Page", "Network", "Runtime", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
@@ -44,26 +44,24 @@ impl<'l> Browser<'l> {
     fn receive(&mut self) -> Value {
         let mut bytes = Vec::new();
         self.replies.read_until(0, &mut bytes).unwrap();
-        assert!(
-            bytes.pop().is_some(),
-            "Chromium ended; `scripts/setup` installs it\n{}",
-            self.lab.read("chromium.log")
-        );
+        let log = || self.project.read("chromium.log");
+        assert!(bytes.pop().is_some(), "Chromium ended; `scripts/setup` installs it\n{}", log());
         let message: Value = serde_json::from_slice(&bytes).unwrap();
         assert_ne!(message["method"], "Page.javascriptDialogOpening", "the page ran a user's text");
         self.events.push(message.clone());
         message
     }
 
+    /// Calls a DevTools method, and returns its result.
     pub fn call(&mut self, method: &str, params: Value) -> Value {
-        self.calls += 1;
-        let mut message = json!({"id": self.calls, "method": method, "params": params});
-        self.tab.iter().for_each(|tab| message["sessionId"] = tab.clone());
-        // If it has ended, reading says so.
+        self.last_call_id += 1;
+        let mut message = json!({"id": self.last_call_id, "method": method, "params": params});
+        self.session_id.iter().for_each(|session_id| message["sessionId"] = session_id.clone());
+        // A failed write means that Chromium has ended, which `receive` reports with its log.
         drop(self.chromium.stdin.as_mut().unwrap().write_all(format!("{message}\0").as_bytes()));
         loop {
             let mut reply = self.receive();
-            if reply["id"] == self.calls {
+            if reply["id"] == self.last_call_id {
                 assert!(reply["error"].is_null(), "{method}: {reply}");
                 return reply["result"].take();
             }
@@ -72,7 +70,7 @@ impl<'l> Browser<'l> {
 
     pub fn open(&mut self, file: &str) {
         self.events.clear();
-        self.call("Page.navigate", json!({"url": format!("file://{}", self.lab.path(file).display())}));
+        self.call("Page.navigate", json!({"url": format!("file://{}", self.project.path(file).display())}));
         while self.events.iter().all(|event| event["method"] != "Page.loadEventFired") {
             self.receive();
         }
@@ -91,10 +89,11 @@ impl<'l> Browser<'l> {
         serde_json::from_value(self.evaluate(&script)).unwrap()
     }
 
-    /// With the mouse, so that what is hidden or covered can't be clicked.
+    /// Clicks with real mouse events, so that an element that is hidden or covered can't be clicked.
     pub fn click(&mut self, selector: &str) {
         let middle = self.evaluate(&format!(
-            "{{ const found = document.querySelector({selector:?}); found.scrollIntoView({{block: 'center', inline: 'center'}});
+            "{{ const found = document.querySelector({selector:?}); 
+                found.scrollIntoView({{block: 'center', inline: 'center'}});
                 const box = found.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}"
         ));
         for kind in ["mousePressed", "mouseReleased"] {
@@ -103,16 +102,16 @@ impl<'l> Browser<'l> {
         }
     }
 
-    /// Replaces what the filter holds.
+    /// Replaces the text in the table's filter box.
     pub fn filter(&mut self, text: &str) {
         self.click("input");
         self.evaluate("document.activeElement.select()");
         self.call("Input.insertText", json!({"text": text}));
     }
 
-    /// The page asked for nothing but itself, and logged no error or refusal.
+    /// Checks that the page requested nothing but itself, threw no exception and logged nothing.
     #[track_caller]
-    pub fn assert_quiet(&mut self) {
+    pub fn assert_no_requests_or_errors(&mut self) {
         self.evaluate("0");
         let of = |method: &str| self.events.iter().filter(|event| event["method"] == method).collect::<Vec<_>>();
         let requests = of("Network.requestWillBeSent");
@@ -125,7 +124,7 @@ impl<'l> Browser<'l> {
 
 impl Drop for Browser<'_> {
     fn drop(&mut self) {
-        // Waiting closes its pipe, at which it ends.
+        // `wait` closes the pipe, which makes Chromium exit.
         drop(self.chromium.wait());
     }
 }
