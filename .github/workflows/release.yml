@@ -11,7 +11,7 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest on offer, since a binary needs a C library as new as its builder's.
+        # The oldest images on offer, since a binary needs a C library at least as new as the one it was built with.
         machine: [ubuntu-22.04, ubuntu-22.04-arm]
     runs-on: ${{ matrix.machine }}
     steps:

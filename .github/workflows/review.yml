@@ -1,8 +1,8 @@
-# Says what a pull request does to the experiments, and fails it if it makes one slower.
+# Reports how a pull request changes the experiments, and fails if it makes one of them slower.
 # To use it elsewhere, copy this file, and change `env` and the step that installs runner.
 name: Review experiments
 
-# Not `pull_request_target`: the branch's code runs here, so it must get no secret and no right to write.
+# The branch's code runs here, so it must get no secret and no write access. That rules out `pull_request_target`.
 on: pull_request
 permissions:
   contents: read

@@ -1,4 +1,4 @@
-/* Fills y with ones through dynamic shared memory, or fails as its fault says. */
+/* Fills y with ones through dynamic shared memory, or fails in the way that the parameter `fault` names. */
 extern __shared__ float tile[];
 
 __global__ void fill(int n, float *y) {
