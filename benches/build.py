@@ -1,4 +1,4 @@
-"""A first build, from a fresh clone into an empty target folder."""
+"""The time of a first build, from a fresh clone into an empty target folder."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,5 @@ from harness import ROOT, call, figure, seconds
 def run(_: Path | None) -> None:
     call("git", "clone", "-q", ROOT, "clone")
     os.chdir("clone")
-    target = {"CARGO_TARGET_DIR": "target"}
-    figure(
-        "cargo build --release, minutes", seconds(lambda: call("cargo", "build", "--release", env=target)) / 60, high=10
-    )
+    elapsed = seconds(lambda: call("cargo", "build", "--release", env={"CARGO_TARGET_DIR": "target"}))
+    figure("cargo build --release, minutes", elapsed / 60)

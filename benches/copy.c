@@ -1,4 +1,5 @@
-/* Moves as many bytes as a pass of any scheme must. The faster of the two is the ceiling. */
+/* Two ways to copy the three fields, which moves as many bytes as a pass of any scheme must. The faster of the two
+ * bounds the speed of the schemes. */
 #include <string.h>
 
 #define ARGUMENTS runner_block b, int nx, float *h, float *hu, float *hv, float *h_next, float *hu_next, float *hv_next

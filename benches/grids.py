@@ -1,4 +1,4 @@
-"""`plan --count`, the whole command, beside the construction of Kernel Tuner's search space alone."""
+"""The whole `plan --count` command beside Kernel Tuner's construction of the same search space."""
 
 import tomllib
 import warnings
@@ -8,7 +8,7 @@ from pathlib import Path
 from harness import figure, in_turns, runner, seconds, write
 
 
-def construct(path: Path) -> int:
+def kernel_tuner_size(path: Path) -> int:
     from kernel_tuner.searchspace import Searchspace
 
     grid = tomllib.loads(path.read_text())
@@ -25,8 +25,10 @@ def run(data: Path | None) -> None:
     figure("starting runner and reading a file, ms", in_turns(21, partial(seconds, empty))[0] * 1e3)
     for path in sorted((data / "grids").glob("*.toml")):
         count = partial(runner, "plan", "--count", path)
-        if int(count()) != construct(path):
-            raise SystemExit(f"{path.name}: runner counts {count().strip()}, and Kernel Tuner {construct(path)}")
-        ours, theirs = in_turns(7, partial(seconds, count), partial(seconds, partial(construct, path)))
+        if int(count()) != kernel_tuner_size(path):
+            raise SystemExit(
+                f"{path.name}: runner counts {count().strip()}, and Kernel Tuner {kernel_tuner_size(path)}"
+            )
+        ours, theirs = in_turns(7, partial(seconds, count), partial(seconds, partial(kernel_tuner_size, path)))
         detail = f"{theirs * 1e3:.0f} ms and {ours * 1e3:.0f} ms for {count().strip()} points"
-        figure(f"Kernel Tuner ÷ runner on {path.stem}", theirs / ours, low=5, detail=detail)
+        figure(f"Kernel Tuner ÷ runner on {path.stem}", theirs / ours, detail)

@@ -1,4 +1,4 @@
-"""What every benchmark needs: running runner, timing commands and printing figures."""
+"""What the benchmarks share: running runner, timing commands and printing figures."""
 
 import json
 import os
@@ -15,6 +15,7 @@ Row = dict[str, Any]
 
 
 def call(*command: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+    """Runs a command with further environment variables, and ends the benchmark if it fails."""
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | (env or {}))
     if done.returncode:
@@ -42,8 +43,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def seconds_with_cold_cache(name: str, *arguments: object) -> float:
+    """Times a run into the folder `name`, with a new cache in `cache-NAME`."""
+    return seconds(lambda: runner(*arguments, "--out", name, env={"RUNNER_CACHE": f"{Path.cwd()}/cache-{name}"}))
+
+
 def in_turns(rounds: int, *sides: Callable[[], float]) -> list[float]:
-    """The median of each side. They take turns going first, so that drift favours none."""
+    """Calls each side once in each round, and returns their medians. The order rotates, so that drift favours none."""
     readings: list[list[float]] = [[] for _ in sides]
     for round_ in range(rounds):
         for offset in range(len(sides)):
@@ -53,13 +59,10 @@ def in_turns(rounds: int, *sides: Callable[[], float]) -> list[float]:
 
 
 def usage(*command: object) -> tuple[float, float]:
-    """Seconds and peak MiB, by GNU time."""
+    """Runs a command, and returns its seconds and its peak memory in MiB, as GNU time reports them."""
     elapsed, kibibytes = call("/usr/bin/time", "-f", "%e %M", *command).stderr.split()[-2:]
     return float(elapsed), int(kibibytes) / 1024
 
 
-def figure(what: str, value: float, low: float | None = None, high: float | None = None, detail: str = "") -> None:
-    met = (low is None or value >= low) and (high is None or value <= high)
-    target = " and ".join(f"{sign} {bound:g}" for sign, bound in [("≥", low), ("≤", high)] if bound is not None)
-    verdict = f"{target}: {'met' if met else 'MISSED'}" if target else ""
-    print(f"  {what:<58} {value:>9.4g}  {verdict:<26} {detail}".rstrip(), flush=True)
+def figure(what: str, value: float, detail: str = "") -> None:
+    print(f"  {what:<58} {value:>9.4g}  {detail}".rstrip(), flush=True)

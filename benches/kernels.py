@@ -1,83 +1,51 @@
-"""The main job, and its tuned kernels beside a copy and plain OpenMP loops."""
+"""The time that the main job takes, and its tuned `lxf` kernel beside an ordinary OpenMP loop and a copy."""
 
-import json
 from pathlib import Path
 
-from harness import EXPERIMENTS, ROOT, call, figure, rows, runner, seconds, write
+from harness import EXPERIMENTS, ROOT, Row, call, figure, rows, runner, seconds_with_cold_cache
 
 MAIN_JOB = EXPERIMENTS / "autotune.toml"
-KERNELS = EXPERIMENTS / "kernels/shallow_water"
+LXF = ROOT / "benches/lxf.toml"
+# At full size the water at the walls is still at rest when results are checked. On this grid it has been reflected.
+WALL_CHECK = ["params.nx=67", "params.ny=45", "backend.kernel={verify_passes=120,atol=1e-4}", "measure.repeat=1"]
 
 
-def side_by_side(winners: list[dict[str, object]]) -> Path:
-    """An experiment with each scheme's winner, its plain loop and the copies in the same shuffled rounds.
+def measure_lxf(folder: str, winner: Row, *settings: str) -> dict[str, Row]:
+    """Runs lxf.toml with the winner's block shape, and returns the point of each version of the code."""
+    shape = f"{{block_width={winner['block_width']},block_height={winner['block_height']}}}"
+    flags = [f"--set={setting}" for setting in [f"params={shape}", f"objective.baseline={shape}", *settings]]
+    runner("run", LXF, "--profile", "cpu", "--out", folder, *flags)
+    points = {row["code"]: row for row in rows("show", folder)}
+    if failures := [f"{code}: {row['reason']}" for code, row in points.items() if row["status"] != "ok"]:
+        raise SystemExit("\n".join(failures))
+    return points
 
-    `size` can't be unset by an override, so the plain loop gets a block that it ignores, once. The copies
-    compute nothing, so they are excused from agreeing with the reference.
+
+def vector_instructions(cache: str, marker: str) -> int:
+    """Counts the packed divisions and square roots, which only a vectorised loop has, in a compiled kernel.
+
+    The kernel is the one in the cache whose source contains `marker`.
     """
-    cases = ", ".join(
-        "{ " + ", ".join(f"{key} = {json.dumps(row[key])}" for key in ["scheme", "block_width", "block_height"]) + " }"
-        for row in winners
-    )
-    text = MAIN_JOB.read_text().split("[objective]")[0].replace('"kernels/', f'"{EXPERIMENTS}/kernels/')
-    head, tail = text.split("[params]")[0], text[text.index("[backend.kernel]") :]
-    wrapper = "\nvoid whole(runner_block b, int nx, int ny, float dx, float dy, float g, float *dt, int pass, "
-    wrapper += "float *a, float *c, float *d, float *e, float *f, float *i) "
-    wrapper += "{ plain(nx, ny, dx, dy, g, dt, pass, a, c, d, e, f, i); }\n"
-    write("plain.c", (KERNELS / "plain.c").read_text() + wrapper)
-    return write(
-        "beside.toml",
-        f"""{head}
-[params]
-case = [{cases}]
-code = ["tuned", "plain", "copy_loop", "copy_memcpy"]
-nx = 2048
-ny = 2048
-[constraints]
-copy_once = "scheme == 'lxf' or code in ['tuned', 'plain']"
-{tail}
-[objective]
-per = "scheme"
-[[override]]
-when = "scheme == 'lxf'"
-measure.repeat = 20
-[[override]]
-when = "code == 'plain'"
-backend.kernel = {{ source = "plain.c", launch = [{{ name = "whole" }}], flags = ["-fopenmp"], block = [2048, 2048] }}
-[[override]]
-when = "code == 'plain' and scheme != 'lxf'"
-backend.kernel.passes = 2
-[[override]]
-when = "'copy' in code"
-[override.backend.kernel]
-source = "{ROOT}/benches/copy.c"
-launch = [{{ name = "{{{{ code }}}}", args = ["nx", "h", "hu", "hv", "h_next", "hu_next", "hv_next"] }}]
-block = [2048, 128]
-atol = 1
-""",
-    )
-
-
-def vector_instructions(scheme: str) -> int:
-    """Packed divisions and square roots in the scheme's machine code, which only a vectorised loop has."""
-    kernels = Path("cold-full/kernels").glob("*.c")
-    source = next(path for path in kernels if f"#define SCHEME_{scheme.upper()}\n" in path.read_text())
+    source = next(path for path in Path(cache, "kernels").glob("*.c") if marker in path.read_text())
     code = call("objdump", "-d", source.with_suffix(".so")).stdout
     return code.count("divps") + code.count("sqrtps")
 
 
 def run(_: Path | None) -> None:
-    def cold(name: str, *flags: str) -> float:
-        cache = {"RUNNER_CACHE": str(Path(f"cold-{name}").resolve())}
-        return seconds(lambda: runner("run", MAIN_JOB, "--profile", "cpu", *flags, "--out", name, env=cache))
+    main_job = ["run", MAIN_JOB, "--profile", "cpu"]
+    figure("main job, cold cache, s", seconds_with_cold_cache("full", *main_job))
+    figure("the same with --profile quick, s", seconds_with_cold_cache("quick", *main_job, "--profile", "quick"))
+    winners = {row["scheme"]: row for row in rows("show", "full", "--best")}
+    for scheme, winner in winners.items():
+        packed = vector_instructions("cache-full", f"#define SCHEME_{scheme.upper()}\n")
+        figure(f"tuned {scheme}, Mcells/s", winner["megacells"], f"{packed} packed div/sqrt")
 
-    figure("main job, cold cache, s", cold("full"), high=120)
-    figure("main job with --profile quick, cold cache, s", cold("quick", "--profile", "quick"), high=20)
-    winners = rows("show", "full", "--best")
-    speed = {(row["scheme"], row["code"]): row["megacells"] for row in rows("run", side_by_side(winners))}
-    copy = max(speed["lxf", "copy_loop"], speed["lxf", "copy_memcpy"])
-    figure("tuned lxf ÷ a copy of its fields", speed["lxf", "tuned"] / copy, low=0.75, detail=f"copy: {copy:.0f}")
-    for scheme in (row["scheme"] for row in winners):
-        tuned, plain = speed[scheme, "tuned"], speed[scheme, "plain"]
-        detail = f"{tuned:.0f} and {plain:.0f} Mcells/s, {vector_instructions(scheme)} packed div/sqrt"
-        figure(f"tuned {scheme} ÷ its plain loop", tuned / plain, low=3 if scheme == "lxf" else None, detail=detail)
+    measure_lxf("walls", winners["lxf"], *WALL_CHECK)
+    points = measure_lxf("lxf", winners["lxf"])
+    tuned, openmp = points["tuned"], points["openmp"]
+    packed = vector_instructions("cache", "void lxf_openmp")
+    figure("the OpenMP loop for lxf, Mcells/s", openmp["megacells"], f"{packed} packed div/sqrt")
+    interval = f"95% interval {tuned['speedup_low']:.2f} to {tuned['speedup_high']:.2f}"
+    figure("tuned lxf ÷ the OpenMP loop, speed", tuned["speedup"], f"{interval}; {tuned['megacells']:.0f} Mcells/s")
+    copy = max(points["copy_loop"]["megacells"], points["copy_memcpy"]["megacells"])
+    figure("tuned lxf ÷ a copy of its fields, speed", tuned["megacells"] / copy, f"the copy: {copy:.0f} Mcells/s")

@@ -1,4 +1,4 @@
-"""Runs benchmarks, each in a scratch folder, and prints every figure beside its target."""
+"""Runs benchmarks, each in a scratch folder, and prints their figures."""
 
 import argparse
 import importlib

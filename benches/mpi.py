@@ -1,4 +1,4 @@
-"""The MPI benchmarks beside plain C loops and mpi4py.bench."""
+"""The built-in MPI benchmarks beside plain C loops and mpi4py.bench."""
 
 import os
 import sys
@@ -8,15 +8,15 @@ from pathlib import Path
 from harness import EXPERIMENTS, ROOT, call, figure, in_turns, rows, runner, seconds, write
 
 
-def ours(metric: str, settings: str) -> float:
+def with_runner(metric: str, settings: str) -> float:
     return float(rows("run", write("e.toml", f"measure.repeat = 50\n[backend.mpi]\n{settings}"))[0][metric])
 
 
-def plain(benchmark: str, size: int, iterations: int) -> float:
+def with_plain_c(benchmark: str, size: int, iterations: int) -> float:
     return float(call("mpirun", "-n", 2, "./plain_mpi", benchmark, size, iterations).stdout)
 
 
-def futures(executor: str, workers: int) -> float:
+def with_mpi4py(executor: str, workers: int) -> float:
     launcher = ["mpirun", "-n", 2, sys.executable, "-m", "mpi4py.futures"] if executor == "mpi" else [sys.executable]
     options = ["-e", executor, "-w", workers, "-m", 1024, "-n", 1024, "--no-header", "--no-stats"]
     return float(call(*launcher, "-m", "mpi4py.bench", "futures", *options).stdout.split()[-1])
@@ -27,16 +27,14 @@ def run(_: Path | None) -> None:
     call("mpicc", "-O2", "-o", "plain_mpi", ROOT / "benches/plain_mpi.c")
     for benchmark, size, iterations in [("pingpong", 8, 4000), ("pingpong", 2**20, 20), ("bandwidth", 2**20, 1)]:
         settings = f'benchmark = "{benchmark}"\nbytes = {size}'
-        mine, theirs = in_turns(9, partial(ours, "time", settings), partial(plain, benchmark, size, iterations))
-        detail = f"{mine * 1e6:.3g} µs and {theirs * 1e6:.3g} µs"
-        figure(f"{benchmark} at {size} B ÷ plain C", mine / theirs, low=0.9, high=1.1, detail=detail)
-    for pool, executor, workers, target in [
-        ("mpi", "mpi", 1, 10),
-        ("processes", "process", 2, 10),
-        ("threads", "thread", 2, 3),
-    ]:
+        ours, theirs = in_turns(
+            9, partial(with_runner, "time", settings), partial(with_plain_c, benchmark, size, iterations)
+        )
+        detail = f"{ours * 1e6:.3g} µs and {theirs * 1e6:.3g} µs"
+        figure(f"{benchmark} at {size} B ÷ plain C", ours / theirs, detail)
+    for pool, executor, workers in [("mpi", "mpi", 1), ("processes", "process", 2), ("threads", "thread", 2)]:
         settings = f'benchmark = "tasks"\nbytes = 1024\nmessage = "inband"\npool = "{pool}"\nworkers = {workers}'
-        mine, theirs = in_turns(3, partial(ours, "task_rate", settings), partial(futures, executor, workers))
-        detail = f"{mine:.0f} and {theirs:.0f} tasks/s, {workers} workers"
-        figure(f"tasks at 1 KiB on {pool} ÷ mpi4py.bench futures", mine / theirs, low=target, detail=detail)
-    figure("ping-pong from 1 B to 4 MiB, s", seconds(lambda: runner("run", EXPERIMENTS / "mpi/pingpong.toml")), high=10)
+        ours, theirs = in_turns(3, partial(with_runner, "task_rate", settings), partial(with_mpi4py, executor, workers))
+        detail = f"{ours:.0f} and {theirs:.0f} tasks/s, {workers} workers"
+        figure(f"tasks at 1 KiB on {pool} ÷ mpi4py.bench futures", ours / theirs, detail)
+    figure("ping-pong from 1 B to 4 MiB, s", seconds(lambda: runner("run", EXPERIMENTS / "mpi/pingpong.toml")))

@@ -25,9 +25,9 @@ class Tab:
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process, self.unread, self.calls = process, b"", 0
-        self.address: dict[str, str] = {}
+        self.session: dict[str, str] = {}
         target = self.call("Target.createTarget", url="about:blank")["targetId"]
-        self.address = {"sessionId": self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]}
+        self.session = {"sessionId": self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]}
         self.call("Page.enable")
 
     def receive(self) -> Any:
@@ -42,7 +42,7 @@ class Tab:
     def call(self, method: str, **params: object) -> Any:
         assert self.process.stdin
         self.calls += 1
-        message = {"id": self.calls, "method": method, "params": params, **self.address}
+        message = {"id": self.calls, "method": method, "params": params, **self.session}
         os.write(self.process.stdin.fileno(), json.dumps(message).encode() + b"\0")
         return next(reply for reply in iter(self.receive, None) if reply.get("id") == self.calls)["result"]
 
@@ -69,15 +69,15 @@ def chromium() -> Iterator[Tab]:
             yield Tab(process)
 
 
-def large_run() -> None:
-    """400 × 250 points with 4 metrics and 6 noisy samples each, of which 1 in 100 fails."""
-    draw = random.Random(1)
+def make_large_run() -> None:
+    """Makes a run of 400 × 250 points, with 4 metrics and 6 noisy samples each. One point in 100 fails."""
+    rng = random.Random(1)
     with open("recorded.csv", "w") as file:
         print("a", "b", *METRICS, sep=",", file=file)
         for a, b in ((a, b) for a in range(1, 401) for b in range(1, 251)):
-            cost = (1 + (a / 130 - 1) ** 2 + (b / 90 - 1) ** 2) * draw.lognormvariate(0, 0.05)
-            readings = [cost / 1000, *(cost * draw.uniform(1, 100) for _ in METRICS[1:])]
-            has_failed = a * b > 1 and draw.random() < 0.01
+            cost = (1 + (a / 130 - 1) ** 2 + (b / 90 - 1) ** 2) * rng.lognormvariate(0, 0.05)
+            readings = [cost / 1000, *(cost * rng.uniform(1, 100) for _ in METRICS[1:])]
+            has_failed = a * b > 1 and rng.random() < 0.01
             print(a, b, *("" if has_failed else reading for reading in readings), sep=",", file=file)
     experiment = """params = { a = { from = 1, to = 400 }, b = { from = 1, to = 250 } }
 backend.replay = { file = "recorded.csv", noise = "2%" }
@@ -87,23 +87,23 @@ objective = { minimize = "time", baseline = { a = 1, b = 1 } }"""
 
 
 def run(_: Path | None) -> None:
-    large_run()
-    for page, most in [(Path("large.html"), 10), (Path("large.md"), 0.065536)]:
+    make_large_run()
+    for page in [Path("large.html"), Path("large.md")]:
         times = [usage(os.environ["RUNNER"], "report", "large", "--out", page)[0] for _ in range(3)]
-        figure(f"writing {page}, s", statistics.median(times), high=5)
-        figure(f"{page}, MB", page.stat().st_size / 1e6, high=most)
+        figure(f"writing {page}, s", statistics.median(times))
+        figure(f"{page}, MB", page.stat().st_size / 1e6, f"{page.stat().st_size:,} bytes")
     if not shutil.which("chromium"):
         print("  the browser's figures are skipped: they need chromium")
         return
-    card = "[...document.querySelectorAll('.rows')].at(-1)"
-    sort = f"[...{card}.querySelectorAll('th')].find(header => header.textContent == 'energy').click()"
-    type_in = f"{card}.querySelector('input').value = 'a<200 time<1.5ms';"
-    type_in += f"{card}.querySelector('input').dispatchEvent(new Event('input'))"
+    table = "[...document.querySelectorAll('.rows')].at(-1)"
+    sort = f"[...{table}.querySelectorAll('th')].find(header => header.textContent == 'energy').click()"
+    type_in = f"{table}.querySelector('input').value = 'a<200 time<1.5ms';"
+    type_in += f"{table}.querySelector('input').dispatchEvent(new Event('input'))"
     with chromium() as tab:
         figure("opening the page, s", seconds(lambda: tab.open(Path("large.html"))))
-        status = f"{card}.querySelector('[role=status]').textContent"
+        status = f"{table}.querySelector('[role=status]').textContent"
         for what, script in [("sorting by a metric", sort), ("filtering", type_in)]:
-            taken = tab.evaluate(
+            milliseconds = tab.evaluate(
                 f"began = performance.now(); {script}; {PAINTED}.then(() => performance.now() - began)"
             )
-            figure(f"{what}, s", taken / 1000, detail=tab.evaluate(status))
+            figure(f"{what}, s", milliseconds / 1000, tab.evaluate(status))

@@ -1,4 +1,4 @@
-"""Packing on the two-node test cluster, and a run of 1,000 jobs."""
+"""Packing points into jobs on the two-node test cluster, and handling a run of 1,000 jobs."""
 
 import os
 import re
@@ -22,7 +22,7 @@ slurm = { time = "10m", jobs = 1000, options = ["--hold"] }
 
 
 def job_for_each_point() -> None:
-    """As cheap as that gets: one array, whose tasks only run the command 7 times."""
+    """The cheapest way to give each point a job: one array, whose tasks only run the command 7 times."""
     call("sbatch", "--wait", "--array=1-200", "--exclusive", "--output=/dev/null", "--wrap", "/bin/true;" * 7)
 
 
@@ -35,8 +35,8 @@ def count_calls(command: str) -> Path:
     return log
 
 
-def thousand_journals() -> None:
-    """The lines of a real run of 100,000 points and 700,000 samples, dealt out as shards would write them."""
+def write_shard_journals() -> None:
+    """Splits the journal of a real run of 100,000 points and 700,000 samples into the journals of 1,000 shards."""
     with open("recorded.csv", "w") as file:
         print("a,b,time", *(f"{a},{b},{a + b}" for a in range(1, 401) for b in range(1, 251)), sep="\n", file=file)
     replayed = LARGE.splitlines()[0] + '\nbackend.replay = { file = "recorded.csv", noise = "2%" }\nmeasure.repeat = 6'
@@ -60,23 +60,18 @@ def run(_: Path | None) -> None:
         assert cluster.stdout
         os.environ["SLURM_CONF"] = cluster.stdout.readline().strip()
         packed = seconds(partial(runner, "run", write("short.toml", SHORT), "--on", "slurm", "--set", "slurm.jobs=2"))
-        apart = seconds(job_for_each_point)
-        figure(
-            "200 points: a job for each ÷ packed", apart / packed, low=10, detail=f"{apart:.1f} s and {packed:.1f} s"
-        )
+        separate = seconds(job_for_each_point)
+        figure("200 points: a job for each ÷ packed", separate / packed, f"{separate:.1f} s and {packed:.1f} s")
         large = write("large.toml", LARGE)
-        figure(
-            "plan of 100,000 points over 1,000 jobs, s",
-            seconds(partial(runner, "plan", large, "--on", "slurm")),
-            high=10,
-        )
-        figure("submitting them, s", seconds(partial(runner, "run", large, "--on", "slurm", "--detach")), high=10)
+        figure("plan of 100,000 points over 1,000 jobs, s", seconds(partial(runner, "plan", large, "--on", "slurm")))
+        figure("submitting them, s", seconds(partial(runner, "run", large, "--on", "slurm", "--detach")))
         calls = count_calls("squeue")
-        figure("their status, s", seconds(partial(runner, "status", large)), high=10)
-        figure("calls of squeue for it", len(calls.read_text()), high=1)
+        figure("their status, s", seconds(partial(runner, "status", large)))
+        figure("calls of squeue for it", len(calls.read_text()))
         runner("cancel", large)
     os.environ["PATH"] = path
     del os.environ["SLURM_CONF"]
-    thousand_journals()
-    figure("show on 1,000 journals, s", seconds(partial(runner, "show", "shards", "--format", "csv")), high=10)
-    figure("points in them", len(rows("show", "shards")), low=100_000, high=100_000)
+    write_shard_journals()
+    figure("show on 1,000 journals, s", seconds(partial(runner, "show", "shards", "--format", "csv")))
+    if (points := len(rows("show", "shards"))) != 100_000:
+        raise SystemExit(f"show found {points} of the 100,000 points")

@@ -23,7 +23,7 @@ class Space:
 
 
 def load(data: Path | None) -> list[Space]:
-    """The CSV files of `spaces/`. Each has a column for every parameter, then one for the time."""
+    """Loads the CSV files in `spaces/`. Each has a column for every parameter, then one for the time."""
     if data is None:
         print("  skipped: it needs --data")
         return []

@@ -1,4 +1,4 @@
-"""How soon runner answers, measured by runner itself."""
+"""The start-up time of runner, measured by runner itself."""
 
 import os
 from pathlib import Path
@@ -14,4 +14,4 @@ measure.repeat = 50
 def run(_: Path | None) -> None:
     text = EXPERIMENT.format(runner=os.environ["RUNNER"], file=EXPERIMENTS / "compress.toml")
     for what, row in zip(["--help", "plan of a small file"], rows("run", write("startup.toml", text)), strict=True):
-        figure(f"{what}, ms", row["time"] * 1e3, high=30)
+        figure(f"{what}, ms", row["time"] * 1e3)

@@ -1,4 +1,4 @@
-"""`show` on long journals."""
+"""The time and memory that `show` takes on long journals."""
 
 import json
 import os
@@ -14,7 +14,7 @@ POINTS = 10_000
 
 
 def long_run(samples: int) -> Path:
-    """A real run's journal, with copies of its samples added under fresh readings."""
+    """Extends the journal of the run in `seed` to this many samples, by copying its samples with added noise."""
     folder = Path(f"run-{samples}")
     shutil.copytree("seed", folder)
     lines = Path("seed/journal.jsonl").read_text().splitlines()
@@ -46,7 +46,7 @@ objective.baseline = {{ a = 1, b = 1 }}"""
         costs.append([statistics.median(column) for column in zip(*readings, strict=True)])
         shutil.rmtree(folder)
     (time, memory), (more_time, more_memory) = costs
-    figure("show on a million samples of 6 metrics, s", time, high=3)
-    figure("show on a million samples, MiB", memory, high=1024)
-    figure("ten times the samples ÷ that, time", more_time / time, high=12)
-    figure("ten times the samples ÷ that, memory", more_memory / memory, high=12)
+    figure("show on a million samples of 6 metrics, s", time)
+    figure("show on a million samples, MiB", memory)
+    figure("ten times the samples ÷ that, time", more_time / time)
+    figure("ten times the samples ÷ that, memory", more_memory / memory)

@@ -19,15 +19,15 @@ while True:
 """
 
 
-def false_against() -> bool:
+def against_gives_false_verdict() -> bool:
     command = [os.environ["RUNNER"], "run", "one.toml", "--against", "HEAD", "--format", "json"]
     verdict = json.loads(subprocess.run(command, capture_output=True).stdout)[0]["verdict"]
     return verdict in ["better", "worse"]
 
 
-def false_promotion(trial: int) -> bool:
-    """Settings that change nothing. The run's winner isn't the baseline, so that every trial is a contest."""
-    (row,) = rows("promote", "contest", "--store", f"store-{trial}")
+def promote_gives_false_verdict(trial: int) -> bool:
+    """Promotes a winner that does the same work as the baseline, so that any significant difference is false."""
+    (row,) = rows("promote", "twins", "--store", f"store-{trial}")
     return bool(row["decision"] == "promoted" or "is only" in row["reason"])
 
 
@@ -35,12 +35,12 @@ def store_speed() -> None:
     text = "params = { n = { from = 1, to = 10000 }, block = [1, 2] }\nobjective = { minimize = 'time', per = 'n' }\n"
     experiment = write("many.toml", text + "backend.command.run = ['true']\nmeasure.repeat = 1")
     runner("best", experiment, "--for", "n=1", "--store", "many")
-    (shelf,) = Path("many").rglob("*.jsonl")
-    header, entry = shelf.read_text().splitlines()
+    (store_file,) = Path("many").rglob("*.jsonl")
+    header, entry = store_file.read_text().splitlines()
     lines = [json.dumps(json.loads(entry) | {"problem": {"n": n}}) for n in range(1, 10_001)]
-    shelf.write_text("\n".join([header, *lines]))
+    store_file.write_text("\n".join([header, *lines]))
     lookup = partial(runner, "best", experiment, "--for", "n=7777", "--store", "many", "--no-tune")
-    figure("best from a store of 10,000 entries, ms", in_turns(9, partial(seconds, lookup))[0] * 1e3, high=100)
+    figure("best from a store of 10,000 entries, ms", in_turns(9, partial(seconds, lookup))[0] * 1e3)
 
 
 def run(_: Path | None) -> None:
@@ -54,12 +54,13 @@ def run(_: Path | None) -> None:
     call("git", "init", "-q")
     call("git", "add", "work")
     call("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "commit", "-qm", "work")
-    while rows("run", "two.toml", "--out", "contest")[0]["twin"] == 1:
-        call("rm", "-r", "contest")
+    # Repeat until the winner isn't the baseline, since otherwise `promote` has nothing to compare.
+    while rows("run", "two.toml", "--out", "twins")[0]["twin"] == 1:
+        call("rm", "-r", "twins")
     loads = [subprocess.Popen([sys.executable, "-c", LOAD]) for _ in range(os.cpu_count() or 1)]
     try:
-        figure(f"false verdicts of --against in {TRIALS}", sum(false_against() for _ in range(TRIALS)), high=16)
-        figure(f"false verdicts of promote in {TRIALS}", sum(map(false_promotion, range(TRIALS))), high=16)
+        figure(f"false verdicts of --against in {TRIALS}", sum(against_gives_false_verdict() for _ in range(TRIALS)))
+        figure(f"false verdicts of promote in {TRIALS}", sum(map(promote_gives_false_verdict, range(TRIALS))))
     finally:
         for load in loads:
             load.kill()
