@@ -26,7 +26,7 @@ fn values_see_earlier_parameters_and_host_facts() {
 fn rows_vary_together_in_every_kind_of_file() {
     let expected = json!([{"real": true, "n": 64, "shape": "[2,3]"}, {"real": false, "n": 100, "shape": "[4]"}]);
     let project = TestProject::new();
-    project.write("s/rows.csv", "n,real,shape\n64,BACKEND,\"[2,3]\"\n100,,[4]\n");
+    project.write("s/rows.csv", "n,real,shape\n64,TRUE,\"[2,3]\"\n100,,[4]\n");
     project
         .write("s/rows.json", r#"[{"n": 64, "real": true, "shape": [2, 3]}, {"n": 100, "real": null, "shape": [4]}]"#);
     project.write("s/rows.toml", "[[case]]\nn = 64\nreal = true\nshape = [2, 3]\n[[case]]\nn = 100\nshape = [4]\n");
