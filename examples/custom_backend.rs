@@ -5,7 +5,8 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use runner::{Backend, Case, Failure, Fault, Key, Metric, Offer, Reading, Recipe, Registry, Result, Status, Turn};
+use runner::{Backend, Capabilities, Case, Failure, Fingerprint, Key, Metric, Reading, Registry, Result};
+use runner::{SampleError, SampleRequest, Status};
 
 /// The keys of `[backend.sort]`. Templates are rendered before they arrive here.
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -14,18 +15,20 @@ struct Settings {
     stable: bool,
 }
 
+/// Sorts the same scrambled numbers in each sample, and checks the result.
 struct Sort;
 
 impl Backend for Sort {
-    fn offer(&self, _: &[String]) -> Offer {
-        Offer::new(vec![Metric::time()])
+    fn offer(&self, _: &[String]) -> Capabilities {
+        Capabilities::new(vec![Metric::time()])
     }
 
-    fn recipe(&mut self, case: &Case) -> Result<Recipe> {
-        Ok(Recipe::new(Key::of(&(case.settings::<Settings>()?, include_str!("custom_backend.rs")))))
+    fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
+        // Hashing this file too makes `--resume` measure again after the code has changed.
+        Ok(Fingerprint::new(Key::of(&(case.settings::<Settings>()?, include_str!("custom_backend.rs")))))
     }
 
-    fn sample(&mut self, case: &Case, _: &Turn) -> Result<Reading, Fault> {
+    fn sample(&mut self, case: &Case, _: &SampleRequest) -> Result<Reading, SampleError> {
         let settings: Settings = case.settings()?;
         let mut numbers: Vec<u32> = (0..settings.length).map(|index| index.wrapping_mul(2_654_435_761)).collect();
         let started = Instant::now();

@@ -1,42 +1,44 @@
-//! What runs in a child process, so that a crash or a poisoned context costs one point.
+//! The entry point of runner's own child processes: the supervisor, device probes, compilers and workers.
+//!
+//! Drivers and kernels run in a child so that a crash or a corrupted device context costs only one point.
 
 use std::process::ExitCode;
 
+use super::compile::worker::CompileService;
 use super::device::{Cpu, Cuda, Opencl};
 use super::worker::serve::serve;
-use super::{compile, fft, kernel};
+use super::{fft, kernel};
 use crate::host::WORKER_FLAG;
 use crate::model::Failure;
 
-/// `args` follow [`WORKER_FLAG`].
+/// Runs the child that `args` describe. They are the arguments after [`WORKER_FLAG`].
 pub fn main(args: &[String]) -> ExitCode {
-    let words: Vec<&str> = args.iter().map(String::as_str).collect();
+    let Err(failure) = run(&args.iter().map(String::as_str).collect::<Vec<_>>()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {}", failure.reason);
+    ExitCode::FAILURE
+}
+
+fn run(args: &[&str]) -> Result<(), Failure> {
     let number = |text: &str| text.parse::<usize>().map_err(Failure::failed);
-    let outcome = (|| match words[..] {
+    match args {
         ["supervise"] => crate::host::supervisor::main().map_err(Failure::failed),
-        ["probe", "cuda"] => report(&Cuda::probe()),
-        ["probe", "opencl"] => report(&Opencl::probe()),
-        ["probe", library] => report(&fft::worker::probe(library)),
-        ["compile", "cuda", index] => serve(compile::worker::Service(Cuda::compiler(number(index)?)?)),
-        ["compile", "opencl", index] => serve(compile::worker::Service(Opencl::open(number(index)?)?)),
+        ["probe", "cuda"] => print_probe(&Cuda::probe()),
+        ["probe", "opencl"] => print_probe(&Opencl::probe()),
+        ["probe", library] => print_probe(&fft::worker::probe(library)),
+        ["compile", "cuda", index] => serve(CompileService(Cuda::compiler(number(index)?)?)),
+        ["compile", "opencl", index] => serve(CompileService(Opencl::open(number(index)?)?)),
+        // A device worker's arguments are its name, the API, the device's index and the number of CPU threads.
         ["kernel", "cpu", _, threads] => serve(kernel::worker::Service::new(Cpu::new(number(threads)?)?)),
         ["kernel", "cuda", index, _] => serve(kernel::worker::Service::new(Cuda::open(number(index)?)?)),
         ["kernel", "opencl", index, _] => serve(kernel::worker::Service::new(Opencl::open(number(index)?)?)),
-        ["fft", "cpu", _] => serve(fft::worker::Service::new(Cpu::new(1)?)),
-        ["fft", "cuda", index] => serve(fft::worker::Service::new(Cuda::open(number(index)?)?)),
-        ["fft", "opencl", index] => serve(fft::worker::Service::new(Opencl::open(number(index)?)?)),
+        ["fft", "cpu", _, threads] => serve(fft::worker::Service::new(Cpu::new(number(threads)?)?)),
+        ["fft", "cuda", index, _] => serve(fft::worker::Service::new(Cuda::open(number(index)?)?)),
+        ["fft", "opencl", index, _] => serve(fft::worker::Service::new(Opencl::open(number(index)?)?)),
         _ => Err(Failure::failed(format!("{WORKER_FLAG} is for runner's own use"))),
-    })();
-    outcome.map_or_else(
-        |failure| {
-            eprintln!("error: {}", failure.reason);
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    }
 }
 
-/// On a line of its own, whatever a driver has printed.
-fn report(probe: &impl serde::Serialize) -> Result<(), Failure> {
+/// Prints what a probe found as JSON. It starts a new line first, because a driver may have printed part of one.
+fn print_probe(probe: &impl serde::Serialize) -> Result<(), Failure> {
     serde_json::to_string(probe).map(|line| println!("\n{line}")).map_err(Failure::failed)
 }

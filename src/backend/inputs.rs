@@ -1,4 +1,4 @@
-//! The files whose content is part of a measurement's identity.
+//! Finds and hashes the files whose content is part of a measurement's identity.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -8,70 +8,75 @@ use super::Fingerprint;
 use crate::config::experiment::Case;
 use crate::host::{Program, allowlist, git};
 use crate::model::{Error, Key, Result};
+use crate::results::journal;
 
 const INTERPRETERS: [&str; 20] = [
     "python", "pypy", "sh", "bash", "dash", "zsh", "ksh", "perl", "ruby", "node", "deno", "bun", "Rscript", "julia",
     "lua", "luajit", "php", "java", "octave", "torchrun",
 ];
-const SOURCE_ENDINGS: [&str; 14] =
+const SOURCE_EXTENSIONS: [&str; 14] =
     ["c", "cc", "cpp", "cxx", "cu", "hip", "h", "hpp", "f", "f90", "F90", "rs", "go", "zig"];
+/// Words that may come before the program in a shell command.
+const SHELL_PREFIXES: [&str; 6] = ["exec", "time", "env", "do", "then", "else"];
 
-/// Hashes files, each once.
+/// Hashes each input file once, and collects the paths for the next [`Fingerprint`].
 #[derive(Default)]
-pub struct Inputs {
-    hashes: HashMap<PathBuf, Key>,
-    listed: HashMap<PathBuf, Key>,
+pub struct InputHasher {
+    file_hashes: HashMap<PathBuf, Key>,
+    pattern_hashes: HashMap<PathBuf, Key>,
+    /// Whether git tracks each file that has been asked about.
     tracked: HashMap<PathBuf, bool>,
-    /// What has been met for the first time since the last recipe.
-    met: Fingerprint,
-    seen: HashSet<PathBuf>,
-    mentioned: HashSet<PathBuf>,
+    /// Where each program is, by its name, the working directory and the `PATH` that the experiment sets.
     executables: HashMap<(String, PathBuf, Option<String>), Option<PathBuf>>,
+    /// The files that have been seen for the first time since the last fingerprint.
+    new_files: Fingerprint,
+    all_named: HashSet<PathBuf>,
+    all_mentioned: HashSet<PathBuf>,
 }
 
-impl Inputs {
-    /// Notes a file that a point's settings name.
-    pub fn name(&mut self, path: &Path) {
-        if !self.seen.contains(path) {
-            self.seen.insert(path.into());
-            self.met.named.push(path.into());
+impl InputHasher {
+    /// Records a file that a point's settings name.
+    pub fn record_named(&mut self, path: &Path) {
+        if !self.all_named.contains(path) {
+            self.all_named.insert(path.into());
+            self.new_files.named.push(path.into());
         }
     }
 
-    /// A recipe with the files that no earlier one had.
-    pub fn recipe(&mut self, content: Key) -> Fingerprint {
-        Fingerprint { content, ..std::mem::take(&mut self.met) }
+    /// Makes a fingerprint that lists the files which no earlier fingerprint had.
+    pub fn fingerprint(&mut self, content: Key) -> Fingerprint {
+        Fingerprint { content, ..std::mem::take(&mut self.new_files) }
     }
 
-    pub fn hash(&mut self, path: &Path) -> Result<Key> {
-        if let Some(hash) = self.hashes.get(path) {
+    pub fn hash_file(&mut self, path: &Path) -> Result<Key> {
+        if let Some(hash) = self.file_hashes.get(path) {
             return Ok(*hash);
         }
         allowlist::check(path)?;
         let hash = File::open(path).and_then(Key::of_reader).map_err(|error| Error::unreadable(path, error))?;
-        self.hashes.insert(path.into(), hash);
+        self.file_hashes.insert(path.into(), hash);
         Ok(hash)
     }
 
-    /// A hash for each file, glob or folder under a backend's `inputs`.
-    pub fn listed(&mut self, case: &Case, patterns: &[String]) -> Result<Vec<Key>> {
+    /// Returns a hash for each of `patterns`: the files, globs and folders under a backend's `inputs` key.
+    pub fn hash_listed(&mut self, case: &Case, patterns: &[String]) -> Result<Vec<Key>> {
         if patterns.is_empty() {
             return Ok(Vec::new());
         }
         let folder = case.backend_table().nearest("inputs").origin.source.folder.clone();
         let results = &case.experiment.document.site.results;
-        patterns
-            .iter()
-            .map(|pattern| self.pattern(&folder, pattern, results).map_err(|error| case.error_at("inputs", error)))
-            .collect()
+        let hashes = patterns.iter().map(|pattern| self.hash_pattern(&folder, pattern, results));
+        hashes.collect::<Result<_>>().map_err(|error| case.error_at("inputs", error))
     }
 
-    fn pattern(&mut self, folder: &Path, pattern: &str, results: &Path) -> Result<Key> {
+    /// Hashes the names and contents of the files that `pattern` matches, and of those in the folders that it matches.
+    fn hash_pattern(&mut self, folder: &Path, pattern: &str, results: &Path) -> Result<Key> {
         let literal = folder.join(pattern);
-        if let Some(hash) = self.listed.get(&literal) {
+        if let Some(hash) = self.pattern_hashes.get(&literal) {
             return Ok(*hash);
         }
-        // A shared data set is no reason to refuse a review.
+        // A review may not read outside the project. An absolute path is usually a shared data set, so it is identified
+        // by its name and the review goes on.
         if Path::new(pattern).is_absolute() && !allowlist::admits(&literal) {
             return Ok(Key::of(&pattern));
         }
@@ -93,60 +98,57 @@ impl Inputs {
         let mut files = Vec::new();
         while let Some(path) = pending.pop() {
             if path.is_file() {
-                self.met.listed.push(path.clone());
-                files.push((path.strip_prefix(folder).unwrap_or(&path).to_owned(), self.hash(&path)?));
+                self.new_files.listed.push(path.clone());
+                files.push((path.strip_prefix(folder).unwrap_or(&path).to_owned(), self.hash_file(&path)?));
             } else if path.is_dir() && !is_generated(&path, results) {
                 allowlist::check(&path)?;
                 let entries = path.read_dir().map_err(|error| Error::unreadable(&path, error))?.flatten();
-                // A link to a folder may lead back up.
-                pending
-                    .extend(entries.map(|entry| entry.path()).filter(|inner| !(inner.is_symlink() && inner.is_dir())));
+                // Links to folders are not followed, because they may form a loop.
+                pending.extend(entries.map(|entry| entry.path()).filter(|it| !(it.is_symlink() && it.is_dir())));
             }
         }
         files.sort();
         let hash = Key::of(&files);
-        self.listed.insert(literal, hash);
+        self.pattern_hashes.insert(literal, hash);
         Ok(hash)
     }
 
-    /// The files that count without being listed: the executable, a script given to an
-    /// interpreter, a source file, and any file that git tracks. With `built`, an untracked local
-    /// executable is the build's product, which the build's own inputs stand for.
-    pub fn implied(&mut self, program: &Program, built: bool) -> Result<Vec<Key>> {
-        let script = match program.args.as_slice() {
-            [shell, flag, script] if flag == "-c" && is_interpreter(shell) => Some(script.as_str()),
-            _ => None,
+    /// Hashes the files that a command depends on even if `inputs` doesn't list them: its executable, a script that it
+    /// gives to an interpreter, and any argument that is a source file or is tracked by git.
+    ///
+    /// If the point `has_build`, an untracked executable that is given by a path is taken to be the build's product. It
+    /// is not hashed, because the build's own inputs are.
+    pub fn hash_implied(&mut self, program: &Program, has_build: bool) -> Result<Vec<Key>> {
+        let commands = match program.args.as_slice() {
+            [shell, flag, script] if flag == "-c" && is_interpreter(shell) => split_script(script),
+            args => vec![args.to_vec()],
         };
-        let lines = script.map_or_else(|| vec![program.args.clone()], simple_commands);
         let mut files = Vec::new();
-        for words in &lines {
+        for words in &commands {
             let Some(name) = words.first() else { continue };
             if let Some(executable) = self.executable(name, program).filter(|path| allowlist::admits(path))
-                && (!built || !name.contains('/') || self.is_tracked(&executable)?)
+                && (!has_build || !name.contains('/') || self.is_tracked(&executable)?)
             {
                 files.push(executable);
             }
-            let mut awaits_script = false;
+            let mut expects_script = false;
             for word in words {
-                let path = program.cwd.join(
-                    word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value),
-                );
+                let option = word.split_once('=').filter(|_| word.starts_with('-'));
+                let path = program.cwd.join(option.map_or(word.as_str(), |(_, value)| value));
                 if is_interpreter(word) {
-                    awaits_script = true;
-                } else if !allowlist::admits(&path) {
+                    expects_script = true;
+                } else if !allowlist::admits(&path) || !path.is_file() {
                     continue;
-                } else if path.is_file()
-                    && (std::mem::take(&mut awaits_script) || is_source(&path) || self.is_tracked(&path)?)
-                {
+                } else if std::mem::take(&mut expects_script) || is_source(&path) || self.is_tracked(&path)? {
                     files.push(path);
-                } else if !built && path.is_file() {
-                    self.met.mentioned.extend(self.mentioned.insert(path.clone()).then_some(path));
+                } else if !has_build && self.all_mentioned.insert(path.clone()) {
+                    self.new_files.mentioned.push(path);
                 }
             }
         }
-        files.iter().for_each(|path| self.name(path));
-        // A program may be executable and not readable.
-        Ok(files.iter().filter_map(|path| self.hash(path).ok()).collect())
+        files.iter().for_each(|path| self.record_named(path));
+        // A file that can't be read is skipped, because a program may be executable without being readable.
+        Ok(files.iter().filter_map(|path| self.hash_file(path).ok()).collect())
     }
 
     fn executable(&mut self, name: &str, program: &Program) -> Option<PathBuf> {
@@ -164,34 +166,32 @@ impl Inputs {
 }
 
 fn is_source(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| SOURCE_ENDINGS.iter().any(|known| ending == *known))
+    path.extension().is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
-/// Folders that change without the inputs changing.
+/// Whether a folder is one that changes while the inputs don't: git's data, Python's cache, a run, or the results.
 fn is_generated(folder: &Path, results: &Path) -> bool {
     folder.ends_with(".git")
         || folder.ends_with("__pycache__")
-        || !crate::results::journal::Part::all_in(folder).is_empty()
+        || !journal::Part::all_in(folder).is_empty()
         || folder.canonicalize().is_ok_and(|real| real == results)
 }
 
+/// Ignores the folder and the version, so `/usr/bin/python3.12` counts.
 fn is_interpreter(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
-/// The words of each command in a script, roughly, without the files that output is sent to.
-fn simple_commands(script: &str) -> Vec<Vec<String>> {
-    let command = |text: &str| {
+/// Roughly splits a shell script into commands, and each command into words. Targets of output redirection are left
+/// out, and so are leading assignments and keywords, so that the first word is the program.
+fn split_script(script: &str) -> Vec<Vec<String>> {
+    let is_prefix = |word: &String| word.contains('=') || SHELL_PREFIXES.contains(&word.as_str());
+    let split_command = |text: &str| {
         let words = shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(String::from).collect());
-        let written = |index: usize| words[index].contains('>') || (index > 0 && words[index - 1].ends_with('>'));
-        let kept = (0..words.len())
-            .filter(|index| !written(*index))
-            .map(|index| words[index].trim_start_matches('<').to_owned());
-        kept.skip_while(|word| {
-            word.contains('=') || ["exec", "time", "env", "do", "then", "else"].contains(&word.as_str())
-        })
-        .collect()
+        let is_output = |index: usize| words[index].contains('>') || (index > 0 && words[index - 1].ends_with('>'));
+        let kept = (0..words.len()).filter(|index| !is_output(*index));
+        kept.map(|index| words[index].trim_start_matches('<').to_owned()).skip_while(is_prefix).collect()
     };
-    script.split(['\n', ';', '|', '&', '(', ')']).map(command).collect()
+    script.split(['\n', ';', '|', '&', '(', ')']).map(split_command).collect()
 }

@@ -1,5 +1,23 @@
-//! What measures points. A backend describes itself, prepares a point, takes samples and releases
-//! it. Warm-up, rounds, stopping and the journal are the engine's.
+//! Backends measure points. The engine decides what to sample, how often and when to stop, and writes the journal. A
+//! backend only checks a point's settings, makes the point ready, and takes one sample when it is asked to.
+//!
+//! A backend is one folder here: `command`, `kernel`, `fft`, `mpi`, `plugin` or `replay`. To add one, make a folder
+//! that holds three things, and add a line to `Registry::default` in `registry.rs`:
+//!
+//! 1. A struct with the keys of `[backend.NAME]`, which derives `Deserialize` and `JsonSchema`. Its doc comments become
+//!    the descriptions in the experiment schema.
+//! 2. A type that implements [`Backend`]. `plugin` is the shortest example.
+//! 3. A `BackendInfo` constant with the facts that the rest of runner needs, such as which keys hold commands. No code
+//!    outside this folder tests for a backend's name.
+//!
+//! The other modules are shared by the backends:
+//!
+//! - `worker` is the protocol for measuring in a child process, so that a crash costs only one point. A backend with a
+//!   built-in worker keeps that code in its own folder too, and adds a line to `dispatch.rs`.
+//! - `device` drives CPUs, CUDA and OpenCL, and `compile` builds kernels for them.
+//! - `inputs` hashes the files that a measurement depends on.
+//! - `launcher` starts programs on MPI ranks.
+//! - `survey` lists what this machine can run, for `runner doctor`.
 
 pub mod command;
 mod compile;
@@ -26,116 +44,121 @@ use rayon::prelude::*;
 
 pub use self::registry::{Registry, info};
 pub use self::survey::survey;
+use crate::config::document::Word;
 use crate::config::experiment::{Capabilities, Case};
 use crate::config::grid::AxisProvider;
-use crate::model::{Bindings, Error, Failure, Key, Metrics, Result};
+use crate::model::{Bindings, Error, Failure, Key, Metric, Metrics, Result};
 
-/// The metrics that give a process's use of resources.
+/// The metrics that report a process's resource usage.
 const USAGE_METRICS: [&str; 4] = ["wall", "user", "sys", "max_rss"];
 
+/// A way of measuring points, selected by a `[backend.NAME]` table in the experiment file.
+///
+/// Only [`offer`](Self::offer), [`recipe`](Self::recipe) and [`sample`](Self::sample) are required. Add the backend to
+/// a [`Registry`] to use it; `examples/custom_backend.rs` is a complete program. A point arrives as a [`Case`], and
+/// [`Case::settings`] gives the backend's table for that point, with its templates rendered.
+///
+/// The engine calls the methods from one thread, in this order:
+///
+/// 1. When the experiment is loaded: [`facts`](Self::facts), [`menu`](Self::menu) and [`offer`](Self::offer).
+/// 2. For each point that is planned: [`recipe`](Self::recipe), and then [`tool_version`](Self::tool_version) for each
+///    tool that no earlier point named.
+/// 3. For each batch of points that is about to be measured: [`build`](Self::build).
+/// 4. In each round, for each point: [`prepare`](Self::prepare), and then [`sample`](Self::sample) for the warm-ups and
+///    the sample itself. Points are interleaved, so several are prepared at a time.
+/// 5. When a point has enough samples: [`release`](Self::release). A finalist goes through steps 3 to 5 again.
+///
+/// An [`Error`] stops the run. A [`Failure`] is recorded for one point, and the run goes on.
 pub trait Backend {
-    /// The metrics that it reports, given the names of the parameters and derived values.
+    /// The metrics that the backend reports. `names` are the experiment's parameters and derived values; leave out an
+    /// optional metric that has the same name as one of them.
     fn offer(&self, names: &[String]) -> Capabilities;
 
-    /// Checks a point's settings and says what its measurement depends on. It may read files, but
-    /// must start nothing that the experiment names, since `runner plan` calls it too.
+    /// Checks a point's settings and returns what its measurement depends on.
+    ///
+    /// This may read files, but it must not start any program that the experiment names: commands that measure
+    /// nothing, such as `runner plan`, call it too.
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint>;
 
     /// Takes one sample of a prepared point.
-    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError>;
+    fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError>;
 
-    /// Tables of facts that expressions can use beside `host`.
+    /// Tables of facts that expressions can use besides `host`. The kernel backend gives `device`, for example.
     fn facts(&self) -> Bindings {
         Bindings::new()
     }
 
-    /// The values that it offers for parameters of its own, and its view of each point.
+    /// The provider of the axes that a file writes as `{ offered = true }`, if the backend has parameters of its own.
     fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
         None
     }
 
-    /// The version of a tool that a recipe named, or an error that says how to get the tool.
+    /// The version of one of the [`Fingerprint::tools`], or an error that says how to install the tool.
     fn tool_version(&mut self, tool: &str) -> Result<String> {
         Err(Error::machine(format!("the version of {tool} is unknown")))
     }
 
-    /// Does slow work such as compiling, ahead of measuring. `scratch` is a folder inside the run.
-    /// A point that fails here should fail in [`prepare`](Self::prepare).
+    /// Does slow work, such as compiling, before any of `cases` is measured. `scratch` is a folder inside the run's.
+    ///
+    /// An error here stops the run. If only one point fails to build, keep its failure and return that from
+    /// [`prepare`](Self::prepare).
     fn build(&mut self, _cases: &[&Case], _scratch: &Path, _progress: &Progress<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Makes a point ready. It is called before every sample, so it is quick the second time.
+    /// Makes a point ready to be sampled. This is called before every sample, so it should be quick for a point that is
+    /// ready already.
     fn prepare(&mut self, _case: &Case) -> Result<Readiness, SampleError> {
         Ok(Readiness::Warm)
     }
 
-    /// One sample for each of several points whose recipes name the same launch.
-    fn sample_together(&mut self, cases: &[&Case], turn: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
-        cases.iter().map(|case| self.sample(case, turn)).collect()
+    /// Takes one sample of each of several points that have the same [`Fingerprint::launch`]. It must return one result
+    /// for each of `cases`, in their order.
+    fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
+        cases.iter().map(|case| self.sample(case, request)).collect()
     }
 
-    /// Says that a point has been sampled enough for now.
+    /// Frees what [`prepare`](Self::prepare) set up for a point. The point may be prepared again later.
     fn release(&mut self, _case: &Case) {}
 
-    /// Whether [`export`](Self::export) can give anything.
+    /// Whether the backend implements [`export`](Self::export).
     fn exports(&self) -> bool {
         false
     }
 
-    /// The name and text of each file that lets a user build a point into a program.
+    /// The source files that let a user build a point into their own program, each as its name and its text. `name` is
+    /// the `--name` of `runner export`.
     fn export(&mut self, _case: &Case, _name: Option<&str>) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 
-    /// What the user should know, such as a doubt about the figures. Each is reported once.
+    /// Returns the warnings that have come up since the last call. The user sees each distinct text once.
     fn take_warnings(&mut self) -> Vec<String> {
         Vec::new()
     }
 }
 
-/// Told how many builds are done, and how many there are.
+/// A callback that takes the number of finished builds and the total number of builds.
 pub type Progress<'a> = dyn Fn(usize, usize) + Sync + 'a;
-
-/// Runs distinct builds, on every core if `parallel`.
-fn build_all<B: Send, R: Send>(
-    builds: IndexMap<Key, B>,
-    parallel: bool,
-    progress: &Progress<'_>,
-    run: impl Fn(B) -> Result<R> + Sync,
-) -> Result<Vec<(Key, R)>> {
-    let builds: Vec<(Key, B)> = builds.into_iter().collect();
-    let (total, done) = (builds.len(), AtomicUsize::new(0));
-    let one = |(key, build)| {
-        progress(done.load(Ordering::Relaxed), total);
-        let result = run(build)?;
-        done.fetch_add(1, Ordering::Relaxed);
-        Ok((key, result))
-    };
-    if parallel && total > 1 {
-        builds.into_par_iter().with_max_len(1).map(one).collect()
-    } else {
-        builds.into_iter().map(one).collect()
-    }
-}
 
 /// What a point's measurement depends on, besides its parameters and the processor's model.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Fingerprint {
-    /// A hash of the command, source and inputs. When it changes, `--resume` measures again.
+    /// A hash of the command, the source and the inputs. When it changes, `--resume` measures the point again.
     pub content: Key,
-    /// Tools whose versions count too.
+    /// The names of the tools whose versions are part of the measurement's identity.
     pub tools: Vec<String>,
-    /// Points of different contexts are costly to switch between, so they take turns in blocks.
+    /// Identifies state that is costly to switch, such as a worker process or its data. The engine samples the points
+    /// of one context in a block before it switches to the next.
     pub context: Option<Key>,
-    /// Points of one launch are sampled together.
+    /// Points with the same launch get their readings from one call of [`Backend::sample_together`].
     pub launch: Option<Key>,
-    /// The files that its settings name one by one. Those of an earlier recipe may be left out.
+    /// The files that the settings name individually. Files that an earlier fingerprint had may be left out.
     pub named: Vec<PathBuf>,
-    /// The files that its `inputs` take in.
+    /// The files that the patterns under `inputs` match.
     pub listed: Vec<PathBuf>,
-    /// The files that a command only mentions. They may be data or outputs, so their content doesn't count.
+    /// The files that a command only mentions. They may be data or outputs, so their content is not hashed.
     pub mentioned: Vec<PathBuf>,
 }
 
@@ -145,22 +168,24 @@ impl Fingerprint {
     }
 }
 
+/// Whether a prepared point needs a warm-up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Readiness {
-    /// As it was after its last sample.
+    /// The point is in the state that its last sample left it in.
     Warm,
-    /// Newly prepared, so it needs a warm-up.
+    /// The point has just been set up, so the engine warms it up again.
     Cold,
 }
 
-/// Which sample is asked for.
+/// Describes the sample that the engine asks for.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct SampleRequest {
-    /// Its index at this point. A warm-up has that of the sample to come.
+    /// The sample's index at this point. A warm-up has the index of the sample that follows it.
     pub index: u32,
+    /// Whether this is a warm-up, whose reading doesn't count towards the result.
     pub warmup: bool,
-    /// A sample that takes longer than this can't win, and may end with [`SampleError::Cut`].
+    /// A point whose sample takes longer than this can't win, so the backend may give up with [`SampleError::Cut`].
     pub cutoff: Option<Duration>,
 }
 
@@ -173,25 +198,26 @@ pub struct Reading {
     pub labels: IndexMap<String, String>,
     /// How many iterations were timed.
     pub iterations: u64,
-    /// What the sample cost, for a backend whose clock isn't the engine's.
+    /// How long the sample took, for a backend that simulates time. By default the engine uses its own clock.
     pub elapsed: Option<Duration>,
 }
 
 impl Reading {
+    /// A reading of one iteration, from pairs of a metric's name and its value.
     pub fn new<S: Into<String>>(metrics: impl IntoIterator<Item = (S, f64)>) -> Self {
         Self { metrics: metrics.into_iter().collect(), labels: IndexMap::new(), iterations: 1, elapsed: None }
     }
 }
 
-/// Why there is no reading.
+/// Why a sample gave no reading.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum SampleError {
-    /// It costs this point only.
+    /// This point failed. The run goes on with the others.
     Point(Failure),
-    /// The sample was cut short at its [`SampleRequest::cutoff`].
+    /// The sample was stopped at its [`SampleRequest::cutoff`].
     Cut,
-    /// It stops the run.
+    /// The whole run must stop.
     Run(Error),
 }
 
@@ -205,4 +231,41 @@ impl From<Error> for SampleError {
     fn from(error: Error) -> Self {
         Self::Run(error)
     }
+}
+
+/// Runs each of `builds`, on every core if `parallel`, and returns the results with their keys.
+fn build_all<B: Send, R: Send>(
+    builds: IndexMap<Key, B>,
+    parallel: bool,
+    progress: &Progress<'_>,
+    run: impl Fn(B) -> Result<R> + Sync,
+) -> Result<Vec<(Key, R)>> {
+    let builds: Vec<(Key, B)> = builds.into_iter().collect();
+    let (total, done) = (builds.len(), AtomicUsize::new(0));
+    let run_one = |(key, build)| {
+        progress(done.load(Ordering::Relaxed), total);
+        let result = run(build)?;
+        done.fetch_add(1, Ordering::Relaxed);
+        Ok((key, result))
+    };
+    if parallel && total > 1 {
+        builds.into_par_iter().with_max_len(1).map(run_one).collect()
+    } else {
+        builds.into_iter().map(run_one).collect()
+    }
+}
+
+/// The capabilities of a backend that reports `time`, and those of `optional` that no parameter in `names` hides.
+fn time_and(optional: impl IntoIterator<Item = Metric>, names: &[String]) -> Capabilities {
+    let optional = optional.into_iter().filter(|metric| !names.contains(&metric.name));
+    Capabilities::new([Metric::time()].into_iter().chain(optional).collect())
+}
+
+/// Puts `prefix` before a failure's reason.
+fn prefixed(prefix: &str, failure: Failure) -> Failure {
+    Failure { reason: format!("{prefix}{}", failure.reason), ..failure }
+}
+
+fn to_strings(words: &[Word]) -> Vec<String> {
+    words.iter().map(|word| word.0.clone()).collect()
 }

@@ -1,61 +1,51 @@
-//! What this machine can run.
+//! Finds out which compilers, devices, libraries and launchers this machine has, for `runner doctor`.
 
 use std::path::Path;
 
 use bytesize::ByteSize;
 
 use super::compile::c_compiler_version;
-use super::device::protocol::Api;
+use super::device::protocol::{Api, DeviceInfo};
 use super::device::select;
 use super::fft;
-use super::launcher::{Family, Launcher};
-use super::mpi::Installation;
+use super::launcher::{Launcher, MpiFamily};
+use super::mpi::MpiInstallation;
 use crate::config::experiment::Site;
 use crate::host::{machine, tool};
-use crate::model::Result;
+use crate::model::{Error, Result};
 
-/// A thing, and either what was found or how to get it.
+/// The name of something that runner can use, and either a description of what was found or how to install it.
 pub type Finding = (String, Result<String, String>);
 
 pub fn survey(site: &Site) -> Result<Vec<Finding>> {
-    let (machine, anywhere) = (machine(), Path::new("/"));
-    let mut findings = vec![
-        (
-            "commands".into(),
-            Ok(format!("{}, {} usable cores, {}", machine.cpu, machine.cores, ByteSize(machine.memory))),
-        ),
-        ("CPU kernels".into(), c_compiler_version(&site.compiler, anywhere).map_err(|error| error.to_string())),
-    ];
+    let (machine, root) = (machine(), Path::new("/"));
+    let finding = |name: &str, found: Result<String, Error>| (name.into(), found.map_err(|error| error.to_string()));
+    let cpu = format!("{}, {} usable cores, {}", machine.cpu, machine.cores, ByteSize(machine.memory));
+    let mut findings: Vec<Finding> =
+        vec![finding("commands", Ok(cpu)), finding("CPU kernels", c_compiler_version(&site.compiler, root))];
     for (api, title) in [(Api::Cuda, "CUDA"), (Api::Opencl, "OpenCL")] {
         match select::probe(api)? {
             Err(remedy) => findings.push((title.into(), Err(remedy.clone()))),
-            Ok(devices) => findings.extend(devices.iter().map(|device| {
-                let found = format!(
-                    "{} ({}), {}, {}",
-                    device.name,
-                    if device.is_gpu { &device.arch } else { "not a GPU" },
-                    ByteSize(device.memory),
-                    device.software
-                );
-                (
-                    format!("{title} device {}", device.index),
-                    device.problem.as_ref().map_or(Ok(found), |problem| Err(format!("{}: {problem}", device.name))),
-                )
-            })),
+            Ok(devices) => findings.extend(devices.iter().map(|device| describe_device(title, device))),
         }
     }
     for (library, version) in [fft::libraries(Api::Cpu)?, fft::libraries(Api::Cuda)?].concat() {
         findings.push((library.title().into(), version));
     }
-    let mpi = Installation::find(&site.launcher, anywhere)
-        .map(|found| format!("{}; {}", found.library, found.launcher.version));
-    findings.push(("MPI benchmarks".into(), mpi.map_err(|error| error.to_string())));
-    let launcher = Launcher::find(&site.launcher, Family::Unknown, anywhere).map(|launcher| launcher.version);
-    findings.push(("commands on ranks".into(), launcher.map_err(|error| error.to_string())));
-    findings.push((
-        "git".into(),
-        tool::version(&["git".into()], anywhere)?
-            .ok_or("runs won't record their commit; install it with `apt install git`".into()),
-    ));
+    let mpi = MpiInstallation::find(&site.launcher, root);
+    findings.push(finding("MPI benchmarks", mpi.map(|mpi| format!("{}; {}", mpi.library, mpi.launcher.version))));
+    let launcher = Launcher::find(&site.launcher, MpiFamily::Unknown, root);
+    findings.push(finding("commands on ranks", launcher.map(|launcher| launcher.version)));
+    let no_git = "runs won't record their commit; install it with `apt install git`";
+    findings.push(("git".into(), tool::version(&["git".into()], root)?.ok_or(no_git.into())));
     Ok(findings)
+}
+
+fn describe_device(api_title: &str, device: &DeviceInfo) -> Finding {
+    let arch = if device.is_gpu { &device.arch } else { "not a GPU" };
+    let description = match &device.problem {
+        None => Ok(format!("{} ({arch}), {}, {}", device.name, ByteSize(device.memory), device.software)),
+        Some(problem) => Err(format!("{}: {problem}", device.name)),
+    };
+    (format!("{api_title} device {}", device.index), description)
 }

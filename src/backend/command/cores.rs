@@ -1,13 +1,14 @@
-//! Gives each copy of a command its cores and its thread count.
+//! Pins the copies of a command to cores, and tells them how many threads to use.
 
 use std::time::Duration;
 
-use super::table::Table;
-use crate::backend::launcher::{Binding, Launcher};
+use super::table::CommandTable;
+use crate::backend::launcher::{CoreBinding, Launcher};
 use crate::config::experiment::Case;
 use crate::host::{Job, Program, Topology, machine};
 use crate::model::Failure;
 
+/// The environment variables from which common runtimes and libraries take their thread count.
 const THREAD_VARIABLES: [&str; 11] = [
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -23,25 +24,25 @@ const THREAD_VARIABLES: [&str; 11] = [
 ];
 
 /// The job that starts a program on ranks. The launcher does the pinning, since only it knows the nodes.
-pub fn on_ranks(
+pub fn job_on_ranks(
     case: &Case,
-    table: &Table,
+    table: &CommandTable,
     mut program: Program,
     ranks: usize,
     launcher: &Launcher,
     timeout: Duration,
 ) -> Job {
     let binding = match (table.pin, table.threads) {
-        (Some(false), _) => Binding::Unbound,
-        (None, None) => Binding::LaunchersOwn,
-        (_, threads) => Binding::CoresPerRank(threads.map_or(1, usize::from)),
+        (Some(false), _) => CoreBinding::Unbound,
+        (None, None) => CoreBinding::LauncherDefault,
+        (_, threads) => CoreBinding::CoresPerRank(threads.map_or(1, usize::from)),
     };
     table.threads.into_iter().for_each(|threads| set_threads(&mut program, threads.get()));
     launcher.job(program, ranks, binding, &launcher.arguments(case, ranks, &table.launcher_args), &[], Some(timeout))
 }
 
-/// Pins the copies and sets their variables. Returns a warning if they must share cores.
-pub fn share_out(table: &Table, copies: &mut [Program]) -> Result<Option<String>, Failure> {
+/// Pins the copies and sets their thread variables. Returns a warning if they are unpinned and must share cores.
+pub fn assign_cores(table: &CommandTable, copies: &mut [Program]) -> Result<Option<String>, Failure> {
     let pin = table.pin.unwrap_or(table.procs.is_some() || table.threads.is_some());
     if !pin && table.procs.is_none() && table.threads.is_none() {
         return Ok(None);
@@ -49,22 +50,21 @@ pub fn share_out(table: &Table, copies: &mut [Program]) -> Result<Option<String>
     let cores = machine().cores;
     let threads = table.threads.map_or((cores / copies.len()).max(1), usize::from);
     copies.iter_mut().for_each(|copy| set_threads(copy, threads));
-    let wanted = copies.len().saturating_mul(threads);
+    let needed = copies.len().saturating_mul(threads);
     if !pin {
-        return Ok((wanted > cores)
+        return Ok((needed > cores)
             .then(|| format!("some points have more threads than the {cores} cores, so their processes share cores")));
     }
-    let Some(sets) = Topology::get().assign(copies.len(), threads).filter(|_| wanted <= cores) else {
-        let asked = format!("{} × {threads} threads need {wanted} cores", copies.len());
-        return Err(Failure::unsupported(format!(
-            "{asked}, and only {cores} are usable; set `pin = false` to oversubscribe"
-        )));
+    let Some(sets) = Topology::get().assign(copies.len(), threads).filter(|_| needed <= cores) else {
+        let demand = format!("{} × {threads} threads need {needed} cores", copies.len());
+        let reason = format!("{demand}, and only {cores} are usable; set `pin = false` to oversubscribe");
+        return Err(Failure::unsupported(reason));
     };
     copies.iter_mut().zip(sets).for_each(|(copy, cpus)| copy.cpus = cpus);
     Ok(None)
 }
 
-/// What the file declares under `env` wins.
+/// Sets the thread variables, except those that the experiment sets under `env`.
 fn set_threads(program: &mut Program, threads: usize) {
     let unset: Vec<&str> =
         THREAD_VARIABLES.into_iter().filter(|name| program.env.iter().all(|(declared, _)| declared != name)).collect();

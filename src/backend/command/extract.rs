@@ -1,30 +1,32 @@
-//! Reads declared metrics out of what a program printed or wrote.
+//! Reads the metrics that `[metrics]` declares with `regex`, `json` or `file_size` from a program's output or files.
 
 use std::borrow::Cow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use regex::{Regex, RegexBuilder};
 use serde_json::Value as Json;
 
-use super::render::{Rendered, VARIABLES};
+use super::render::{RenderedCommand, VARIABLES};
 use crate::config::document::Node;
 use crate::config::experiment::{Case, MetricTable, Take};
 use crate::config::expr::Template;
 use crate::host::{Capture, Output};
 use crate::model::{Error, Result, number};
 
+/// Reads one declared metric.
 pub struct Extractor {
     pub name: String,
     pub table: MetricTable,
+    /// The metric's declaration, for the position of errors.
     node: Node,
     regex: Option<Regex>,
-    /// The file to read or to measure.
+    /// The path of the file whose content or size is read, unless the metric comes from stdout or stderr.
     file: Option<Template>,
 }
 
-/// A pattern whose `^` and `$` match at each line.
+/// Compiles a regex in which `^` and `$` match at the start and end of each line.
 pub fn line_regex(pattern: &str) -> Result<Regex> {
     RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| {
         let text = error.to_string();
@@ -35,17 +37,11 @@ pub fn line_regex(pattern: &str) -> Result<Regex> {
 
 impl Extractor {
     pub fn new(name: &str, table: MetricTable, node: &Node) -> Result<Self> {
-        let regex = table
-            .regex
-            .as_deref()
-            .map(line_regex)
-            .transpose()
-            .map_err(|error| error.at(&node.nearest("regex").origin))?;
+        let regex = table.regex.as_deref().map(line_regex).transpose();
+        let regex = regex.map_err(|error| error.at(&node.nearest("regex").origin))?;
         if regex.as_ref().is_some_and(|regex| regex.captures_len() < 2) {
-            return Err(node
-                .nearest("regex")
-                .error("this regex has no group")
-                .help("put parentheses round the number, as in 'took (\\S+) s'"));
+            let error = node.nearest("regex").error("this regex has no group");
+            return Err(error.help("put parentheses round the number, as in 'took (\\S+) s'"));
         }
         let file =
             table.file_size.as_deref().or(table.from.as_deref().filter(|from| !["stdout", "stderr"].contains(from)));
@@ -53,44 +49,37 @@ impl Extractor {
         Ok(Self { name: name.into(), table, node: node.clone(), regex, file })
     }
 
-    pub fn reads(&self, variable: &str) -> bool {
+    /// Whether the file's path depends on `variable`.
+    pub fn path_uses(&self, variable: &str) -> bool {
         self.file.as_ref().is_some_and(|file| file.paths().iter().any(|path| path == variable))
     }
 
-    /// Whether all copies of a command yield the one value.
+    /// Whether there is one value for all copies of the command, because it is in a file that they share.
     pub fn is_shared(&self) -> bool {
-        self.file.is_some() && !self.reads("rank")
+        self.file.is_some() && !self.path_uses("rank")
     }
 
-    pub fn check(&self, case: &Case, rendered: &Rendered) -> Result<()> {
-        if rendered.table.copies() > 1 && self.table.combine.is_none() && !self.is_shared() {
-            let error = self.node.error(format!(
-                "metric `{}` has a value from each of {} processes",
-                self.name,
-                rendered.table.copies()
-            ));
+    /// Checks that the metric can be read at this point.
+    pub fn check(&self, case: &Case, rendered: &RenderedCommand) -> Result<()> {
+        let copies = rendered.table.copies();
+        if copies > 1 && self.table.combine.is_none() && !self.is_shared() {
+            let error = self.node.error(format!("metric `{}` has a value from each of {copies} processes", self.name));
             return Err(error.help("say how to fold them, as in `combine = \"sum\"`"));
         }
         let Some(file) = &self.file else { return Ok(()) };
-        case.experiment
-            .vocabulary()
-            .with(VARIABLES)
-            .check(file.paths())
-            .map_err(|error| error.at(&self.node.origin))?;
+        let vocabulary = case.experiment.vocabulary().with(VARIABLES);
+        vocabulary.check(file.paths()).map_err(|error| error.at(&self.node.origin))?;
         self.path(rendered).map(drop).map_err(|error| case.blame(error))
     }
 
-    pub fn path(&self, rendered: &Rendered) -> Result<Option<PathBuf>> {
-        let written = self
-            .file
-            .as_ref()
-            .map(|file| file.render(&rendered.scope))
-            .transpose()
-            .map_err(|error| error.at(&self.node.origin))?;
-        Ok(written.map(|written| rendered.cwd.join(written)))
+    /// The file that the metric is read from for one copy, if it is read from a file.
+    pub fn path(&self, rendered: &RenderedCommand) -> Result<Option<PathBuf>> {
+        let Some(file) = &self.file else { return Ok(None) };
+        let relative = file.render(&rendered.scope).map_err(|error| error.at(&self.node.origin))?;
+        Ok(Some(rendered.cwd.join(relative)))
     }
 
-    /// One copy's value, or why there is none.
+    /// Reads one copy's value, or says why there is none. `path` is the result of [`Self::path`].
     pub fn read(&self, output: &Output, path: Option<&Path>) -> Result<f64, String> {
         let from_file;
         let (capture, source): (&Capture, Cow<'_, str>) = match (path, self.table.from.as_deref()) {
@@ -119,9 +108,7 @@ impl Extractor {
         let matches: Vec<&str> = regex.captures_iter(text).map(first_group).collect();
         let chosen = match (self.table.take, matches.as_slice()) {
             (_, []) => return Err(format!("`{regex}` matches nothing in {source}")),
-            (Some(Take::First), [first, ..]) | (Some(Take::Last), [.., first]) | (None, [first]) => {
-                std::slice::from_ref(first)
-            }
+            (Some(Take::First), [one, ..]) | (Some(Take::Last), [.., one]) | (None, [one]) => std::slice::from_ref(one),
             (None, all) => {
                 return Err(format!("`{regex}` matches {} times in {source}; choose with `take`", all.len()));
             }
@@ -134,7 +121,7 @@ impl Extractor {
     }
 }
 
-/// Folds at least one value.
+/// Combines `values`, which must not be empty, into one.
 pub fn fold(how: Option<Take>, values: &[f64]) -> f64 {
     match how {
         None | Some(Take::First) => values[0],
@@ -146,6 +133,7 @@ pub fn fold(how: Option<Take>, values: &[f64]) -> f64 {
     }
 }
 
+/// Reads a number from the last JSON object in `text`. `path` is a key, or keys and indices joined by dots.
 fn read_json(text: &str, path: &str, source: &str) -> Result<f64, String> {
     let text = number::without_bare_nan(text);
     let (mut last, mut rest) = (None, &*text);
@@ -168,22 +156,28 @@ fn read_json(text: &str, path: &str, source: &str) -> Result<f64, String> {
     }
 }
 
-/// Tells whether a file was written again, so that an old one isn't read as a new result.
+/// A file's inode and change time. Comparing it before and after a sample shows whether the program wrote the file, so
+/// that an earlier sample's file isn't read as a new result.
 #[derive(Debug, PartialEq)]
-pub struct Stamp(u64, i64, i64);
+pub struct FileStamp {
+    inode: u64,
+    seconds: i64,
+    nanoseconds: i64,
+}
 
-impl Stamp {
-    /// `None` where there is no file, or its clock is too coarse to tell.
+impl FileStamp {
+    /// Returns `None` if there is no such file, or if its file system keeps only whole seconds.
     pub fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(|file| file.is_file() && file.ctime_nsec() != 0)?;
-        Some(Self(file.ino(), file.ctime(), file.ctime_nsec()))
+        Some(Self { inode: file.ino(), seconds: file.ctime(), nanoseconds: file.ctime_nsec() })
     }
 
-    /// The stamp, once the file's clock has ticked on, so that any write changes it.
-    pub fn settled(path: &Path) -> Option<Self> {
+    /// Takes the stamp, and waits until any further write is certain to change it. File times advance in ticks of up to
+    /// 10 ms, so a write within the same tick as the last one would go unnoticed.
+    pub fn before_write(path: &Path) -> Option<Self> {
         const TICK: Duration = Duration::from_millis(11);
         let stamp = Self::of(path)?;
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(u64::try_from(stamp.1).ok()?, stamp.2 as u32);
+        let changed = UNIX_EPOCH + Duration::new(u64::try_from(stamp.seconds).ok()?, stamp.nanoseconds as u32);
         std::thread::sleep(TICK.saturating_sub(changed.elapsed().unwrap_or_default()));
         Some(stamp)
     }

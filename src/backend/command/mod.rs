@@ -1,4 +1,8 @@
-//! `[backend.command]`: measures any program.
+//! `[backend.command]` measures any program, by starting it once for each sample.
+//!
+//! [`CommandBackend`] is the backend, and [`CommandTable`] has its keys. `render` fills in a point's templates, `build`
+//! runs its build command, and `launch` takes one sample. `cores` pins the processes to cores. `extract` reads declared
+//! metrics from the output, and `rows` reads the output of a program that prints one line for each point.
 
 mod build;
 mod cores;
@@ -15,14 +19,13 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 
-use self::build::Build;
+use self::build::BuildStep;
 use self::extract::{Extractor, line_regex};
-use self::render::{BUILD_DIR, Place, Renderer};
-pub use self::table::Table;
-use super::USAGE_METRICS;
-use super::inputs::Inputs;
-use super::launcher::{self, Family, Launcher};
-use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, build_all};
+use self::render::{BUILD_DIR, CommandRenderer, LaunchVariables};
+pub use self::table::CommandTable;
+use super::inputs::InputHasher;
+use super::launcher::{self, Launcher, MpiFamily};
+use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, USAGE_METRICS, build_all};
 use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document};
 use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Error, Failure, Key, Metric, Result};
@@ -37,88 +40,86 @@ pub const INFO: BackendInfo = BackendInfo {
     ..BackendInfo::DEFAULT
 };
 
-/// Below this, starting the process is a good part of what is timed.
-const NEAR_LAUNCH_COST: Duration = Duration::from_millis(5);
+/// For a wall time below this, starting the process is a large part of what is measured.
+const MIN_RELIABLE_TIME: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
-pub struct Command {
+pub struct CommandBackend {
     extractors: Vec<Extractor>,
-    /// The groups of the `table` regex.
-    groups: Vec<String>,
-    tables: HashMap<String, Regex>,
-    renderer: Renderer,
-    inputs: Inputs,
+    /// The names of the groups in the `table` regex.
+    table_groups: Vec<String>,
+    /// Compiled `table` regexes, by pattern.
+    table_regexes: HashMap<String, Regex>,
+    renderer: CommandRenderer,
+    inputs: InputHasher,
     supervisor: SharedSupervisor,
-    /// The site's launcher and the experiment's folder, and what was found by them.
+    /// The site's launcher command and the experiment's folder, from which `launcher` is found.
     site_launcher: (Vec<String>, PathBuf),
+    /// Set when the engine asks for its version, which it does before any point with `ranks` is measured.
     launcher: Option<Launcher>,
     builds_in_parallel: bool,
     scratch: PathBuf,
-    /// By point, for those that have a build.
-    build_of: HashMap<Key, Key>,
+    /// The key of each point's build, by the point's id.
+    build_keys: HashMap<Key, Key>,
+    /// The builds that have run, each with its failure if it failed.
     built: HashMap<Key, Option<Failure>>,
-    /// By command, the build without a folder of its own that comes before it.
-    shared_builds: HashMap<Key, Key>,
+    /// For each measured command, the first build that doesn't use `build_dir`. Another would overwrite its product.
+    in_place_builds: HashMap<Key, Key>,
     warnings: IndexSet<String>,
 }
 
-impl Command {
+impl CommandBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let declared = document.root.nearest("metrics");
         let extracted = document.declared_metrics()?.into_iter().filter(|(_, table)| table.is_extracted());
         let extractors = extracted
             .map(|(name, table)| Extractor::new(&name, table, declared.get(&name).unwrap_or(declared)))
             .collect::<Result<_>>()?;
-        let mut groups = Vec::new();
+        let mut table_groups = Vec::new();
         if let Some(node) = document.backend_table().get("table") {
-            // The pattern may be a template, so its groups are found in the text.
+            // The pattern may be a template, which can't be compiled yet, so its text is searched for group names.
             let pattern: String = node.parse()?;
             let named = line_regex(r"\(\?P?<(\w+)>")?;
-            groups.extend(named.captures_iter(&pattern).map(|found| found[1].to_owned()));
+            table_groups.extend(named.captures_iter(&pattern).map(|found| found[1].to_owned()));
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
-        Ok(Self {
-            extractors,
-            groups,
-            site_launcher,
-            builds_in_parallel: document.fixed("parallel_builds")?.unwrap_or(false),
-            ..Self::default()
-        })
+        let builds_in_parallel = document.fixed("parallel_builds")?.unwrap_or(false);
+        Ok(Self { extractors, table_groups, site_launcher, builds_in_parallel, ..Self::default() })
     }
 
     fn table_regex(&mut self, pattern: &str) -> Result<Regex> {
-        if !self.tables.contains_key(pattern) {
-            self.tables.insert(pattern.into(), line_regex(pattern)?);
+        if !self.table_regexes.contains_key(pattern) {
+            self.table_regexes.insert(pattern.into(), line_regex(pattern)?);
         }
-        Ok(self.tables[pattern].clone())
+        Ok(self.table_regexes[pattern].clone())
     }
 
     fn build_dir(&self, case: &Case) -> PathBuf {
-        self.scratch
-            .join(self.build_of.get(&case.id()).map_or_else(|| "build".into(), |build| format!("build-{build}")))
+        let build = self.build_keys.get(&case.id());
+        self.scratch.join(build.map_or_else(|| "build".into(), |build| format!("build-{build}")))
     }
 
-    fn note_time(&mut self, case: &Case, wall: Duration) {
+    /// Warns if the primary metric is the wall time, and that is too short to measure well.
+    fn warn_if_too_short(&mut self, case: &Case, wall: Duration) {
         let layout = &case.experiment.layout;
         let is_wall = layout.watched == "wall"
             || (layout.watched == "time" && self.extractors.iter().all(|extractor| extractor.name != "time"));
-        if is_wall && wall < NEAR_LAUNCH_COST {
+        if is_wall && wall < MIN_RELIABLE_TIME {
             self.warnings.insert(
-                "some times are under 5 ms, near the cost of a launch; give the program more work, or have it time itself and declare that as `time` under [metrics]".into(),
+                "some times are under 5 ms, near the cost of a launch; give the program more work, \
+                 or have it time itself and declare that as `time` under [metrics]"
+                    .into(),
             );
         }
     }
 }
 
-impl Backend for Command {
+impl Backend for CommandBackend {
     fn offer(&self, names: &[String]) -> Capabilities {
         let usage = [("wall", "s"), ("user", "s"), ("sys", "s"), ("max_rss", "B")]
             .map(|(name, unit)| Metric::new(name, unit, Some(Better::Lower)));
-        let groups = self
-            .groups
-            .iter()
-            .filter(|group| !names.contains(group) && *group != "time")
-            .map(|group| Metric::new(group, "", None));
+        let groups = self.table_groups.iter().filter(|group| !names.contains(group) && *group != "time");
+        let groups = groups.map(|group| Metric::new(group, "", None));
         Capabilities {
             metrics: [Metric::time()].into_iter().chain(usage).chain(groups).collect(),
             extracts: true,
@@ -128,7 +129,7 @@ impl Backend for Command {
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        let mut rendered = self.renderer.render(case, Place::anywhere())?;
+        let mut rendered = self.renderer.render(case, LaunchVariables::placeholders())?;
         let main = rendered.check(case)?;
         self.extractors.iter().try_for_each(|extractor| extractor.check(case, &rendered))?;
         if let Some(pattern) = &rendered.table.table {
@@ -139,79 +140,68 @@ impl Backend for Command {
                 return Err(case.error_at("table", error));
             }
         }
-        let build = Build::of(case, &rendered, Path::new(BUILD_DIR));
-        let mut inputs = self.inputs.listed(case, rendered.table.inputs.as_slice())?;
-        for script in [
-            Some(&main),
-            rendered.table.build.as_ref(),
-            rendered.table.setup.as_ref(),
-            rendered.table.teardown.as_ref(),
-        ]
-        .into_iter()
-        .flatten()
-        {
-            inputs.extend(self.inputs.implied(&rendered.program(script), build.is_some())?);
+        let build = BuildStep::new(case, &rendered, Path::new(BUILD_DIR));
+        let mut inputs = self.inputs.hash_listed(case, rendered.table.inputs.as_slice())?;
+        for (_, command) in rendered.table.commands() {
+            inputs.extend(self.inputs.hash_implied(&rendered.program(&command), build.is_some())?);
         }
         if let Some(build) = &build {
-            self.build_of.insert(case.id(), build.key());
+            self.build_keys.insert(case.id(), build.key());
             let command = Key::of(&(&main, &rendered.cwd));
-            if !build.has_own_folder() && *self.shared_builds.entry(command).or_insert(build.key()) != build.key() {
-                self.warnings.insert("different builds lead to the same command, so the last one built may be what every point measures; build into `{{ build_dir }}`".into());
+            if !build.uses_build_dir() && *self.in_place_builds.entry(command).or_insert(build.key()) != build.key() {
+                let warning = "different builds lead to the same command, so the last one built may be what every \
+                               point measures; build into `{{ build_dir }}`";
+                self.warnings.insert(warning.into());
             }
         }
-        self.renderer.template_files().for_each(|path| self.inputs.name(path));
+        self.renderer.template_files().for_each(|path| self.inputs.record_named(path));
         rendered.table.env.sort_keys();
         let metrics: Vec<_> =
             self.extractors.iter().map(|extractor| (&extractor.name, extractor.table.source())).collect();
         let cwd = disk::relative(&rendered.cwd, case.folder());
         let nodes = rendered.table.ranks.map(|_| case.nodes);
-        let content = Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying, inputs, metrics, nodes));
-        let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL.into()).collect();
-        Ok(Fingerprint {
-            tools,
-            launch: rendered.table.table.is_some().then_some(content),
-            ..self.inputs.recipe(content)
-        })
+        let content =
+            Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying_templates, inputs, metrics, nodes));
+        let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL_NAME.into()).collect();
+        // With `table`, points that run the very same command share each launch of it.
+        let launch = rendered.table.table.is_some().then_some(content);
+        Ok(Fingerprint { tools, launch, ..self.inputs.fingerprint(content) })
     }
 
     fn tool_version(&mut self, _: &str) -> Result<String> {
         let (command, folder) = &self.site_launcher;
-        Ok(self.launcher.insert(Launcher::find(command, Family::Unknown, folder)?).version.clone())
+        Ok(self.launcher.insert(Launcher::find(command, MpiFamily::Unknown, folder)?).version.clone())
     }
 
     fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {
         self.scratch = scratch.into();
-        let mut wanted = IndexMap::new();
+        let mut pending = IndexMap::new();
         let mut parallel = true;
         for case in cases {
-            let Some(key) = self
-                .build_of
-                .get(&case.id())
-                .copied()
-                .filter(|key| !self.built.contains_key(key) && !wanted.contains_key(key))
-            else {
-                continue;
-            };
+            let is_new = |key: &Key| !self.built.contains_key(key) && !pending.contains_key(key);
+            let Some(key) = self.build_keys.get(&case.id()).copied().filter(is_new) else { continue };
             let folder = self.build_dir(case);
-            let rendered = self.renderer.render(case, Place { build_dir: &folder, ..Place::anywhere() })?;
+            let rendered = self
+                .renderer
+                .render(case, LaunchVariables { build_dir: &folder, ..LaunchVariables::placeholders() })?;
             parallel &= rendered.table.parallel_builds;
-            wanted.extend(Build::of(case, &rendered, &folder).map(|build| (key, (build, *case, folder.clone()))));
+            pending.extend(BuildStep::new(case, &rendered, &folder).map(|build| (key, (build, *case, folder.clone()))));
         }
-        self.built.extend(build_all(wanted, parallel, progress, |(build, case, folder)| build.run(case, &folder))?);
+        self.built.extend(build_all(pending, parallel, progress, |(build, case, folder)| build.run(case, &folder))?);
         Ok(())
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let failure = self.build_of.get(&case.id()).and_then(|build| self.built.get(build)?.clone());
+        let failure = self.build_keys.get(&case.id()).and_then(|build| self.built.get(build)?.clone());
         failure.map_or(Ok(Readiness::Warm), |failure| Err(failure.into()))
     }
 
-    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
-        self.sample_together(&[case], turn).swap_remove(0)
+    fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
+        self.sample_together(&[case], request).swap_remove(0)
     }
 
-    fn sample_together(&mut self, cases: &[&Case], turn: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
-        self.launch(cases, turn).unwrap_or_else(|fault| vec![Err(fault); cases.len()])
+    fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
+        self.launch(cases, request).unwrap_or_else(|error| vec![Err(error); cases.len()])
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

@@ -1,177 +1,154 @@
-//! Turns a point's settings into the programs and files of one copy.
+//! Renders a point's templates into the commands and files of one copy of the program.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::table::{Script, Table, arguments};
+use super::table::{CommandLine, CommandTable, InlineFile, arguments};
 use crate::config::document::{Node, ShortOr, read_text};
 use crate::config::experiment::Case;
 use crate::config::expr::{Names, Scope, Template, root};
 use crate::host::Program;
 use crate::model::{Error, Result, Value, limits};
 
+/// The names that this backend's templates can use besides the parameters.
 pub const VARIABLES: [&str; 4] = ["rank", "sample", "build_dir", "sample_dir"];
 pub const BUILD_DIR: &str = "<build_dir>";
-pub const SAMPLE_DIR: &str = "<sample_dir>";
+const SAMPLE_DIR: &str = "<sample_dir>";
 
 /// The values of [`VARIABLES`].
 #[derive(Debug, Clone, Copy)]
-pub struct Place<'a> {
+pub struct LaunchVariables<'a> {
     pub rank: usize,
     pub sample: u32,
     pub build_dir: &'a Path,
     pub sample_dir: &'a Path,
 }
 
-impl Place<'static> {
-    /// Stands for every place, in a measurement's identity.
-    pub fn anywhere() -> Self {
+impl LaunchVariables<'static> {
+    /// Fixed values for a measurement's identity, which must not depend on the sample or on the run's folder.
+    pub fn placeholders() -> Self {
         Self { rank: 0, sample: 0, build_dir: Path::new(BUILD_DIR), sample_dir: Path::new(SAMPLE_DIR) }
     }
 }
 
-pub struct Rendered {
-    pub table: Table,
+/// A point's settings, rendered for one copy in one sample.
+pub struct RenderedCommand {
+    pub table: CommandTable,
     pub scope: Scope,
     pub cwd: PathBuf,
-    /// Each with its content.
+    /// The path and content of each of the `files`.
     pub files: Vec<(PathBuf, String)>,
-    /// The templates that read `rank` or `sample`, which one rendering doesn't capture.
-    pub varying: Vec<String>,
+    /// The text of the templates that use `rank` or `sample`. It goes into the identity, because one rendering doesn't
+    /// show all that they can produce.
+    pub varying_templates: Vec<String>,
     pub uses_sample_dir: bool,
 }
 
-/// Renders settings, reading each template file once.
+/// Renders settings, and caches the templates under `files`.
 #[derive(Default)]
-pub struct Renderer {
-    from_files: HashMap<PathBuf, Template>,
-    names: HashMap<String, Template>,
+pub struct CommandRenderer {
+    file_contents: HashMap<PathBuf, Template>,
+    file_names: HashMap<String, Template>,
 }
 
-impl Renderer {
+impl CommandRenderer {
     pub fn template_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.from_files.keys()
+        self.file_contents.keys()
     }
 
-    pub fn render(&mut self, case: &Case, place: Place<'_>) -> Result<Rendered> {
+    pub fn render(&mut self, case: &Case, variables: LaunchVariables<'_>) -> Result<RenderedCommand> {
         static NAMES: LazyLock<Names> = LazyLock::new(|| VARIABLES.map(String::from).into());
         let folder = |path: &Path| Value::from(&*path.to_string_lossy());
-        let values =
-            [place.rank.into(), Value::Int(place.sample.into()), folder(place.build_dir), folder(place.sample_dir)];
+        let LaunchVariables { rank, sample, build_dir, sample_dir } = variables;
+        let values = [rank.into(), Value::Int(sample.into()), folder(build_dir), folder(sample_dir)];
         let scope = case.scope_over(&NAMES, &values);
         let tree = case.backend_table();
-        let table: Table = case.render(&scope)?.parse()?;
+        let table: CommandTable = case.render(&scope)?.parse()?;
         let mut templates: Vec<Template> = tree.templates().into_iter().map(|(template, _)| template.clone()).collect();
         let mut files = Vec::new();
         for (name, content) in &table.files {
             let node = tree.nearest("files").get(name).unwrap_or(&tree);
-            let file =
-                self.file(case, name, content, node, &scope, &mut templates).map_err(|error| error.at(&node.origin))?;
-            files.push((place.sample_dir.join(file.0), file.1));
+            let file = self.render_file(case, name, content, node, &scope, &mut templates);
+            let (name, text) = file.map_err(|error| error.at(&node.origin))?;
+            files.push((sample_dir.join(name), text));
         }
-        let reads =
-            |template: &Template, names: &[&str]| template.paths().iter().any(|path| names.contains(&root(path)));
-        Ok(Rendered {
-            cwd: table.cwd.as_deref().unwrap_or(case.folder()).to_owned(),
-            varying: templates
-                .iter()
-                .filter(|template| reads(template, &["rank", "sample"]))
-                .map(|template| template.text().into())
-                .collect(),
-            uses_sample_dir: !files.is_empty() || templates.iter().any(|template| reads(template, &["sample_dir"])),
-            table,
-            scope,
-            files,
-        })
+        let uses = |template: &Template, name: &str| template.paths().iter().any(|path| root(path) == name);
+        let varying = templates.iter().filter(|template| uses(template, "rank") || uses(template, "sample"));
+        let varying_templates = varying.map(|template| template.text().into()).collect();
+        let uses_sample_dir = !files.is_empty() || templates.iter().any(|template| uses(template, "sample_dir"));
+        let cwd = table.cwd.as_deref().unwrap_or(case.folder()).to_owned();
+        Ok(RenderedCommand { table, scope, cwd, files, varying_templates, uses_sample_dir })
     }
 
-    fn file(
+    /// Renders the name and content of one entry of `files`, and adds the templates that it used to `used`.
+    fn render_file(
         &mut self,
         case: &Case,
         name: &str,
-        content: &ShortOr<String, super::table::InlineFile>,
+        content: &ShortOr<String, InlineFile>,
         node: &Node,
         scope: &Scope,
         used: &mut Vec<Template>,
     ) -> Result<(String, String)> {
-        let checked = |text: &str| {
+        let parse_checked = |text: &str| {
             let template = Template::parse(text)?;
             case.experiment.vocabulary().with(VARIABLES).check(template.paths()).map(|()| template)
         };
-        if !self.names.contains_key(name) {
-            self.names.insert(name.into(), checked(name)?);
+        if !self.file_names.contains_key(name) {
+            self.file_names.insert(name.into(), parse_checked(name)?);
         }
-        used.push(self.names[name].clone());
-        let name = self.names[name].render(scope)?;
-        let written = match content {
+        used.push(self.file_names[name].clone());
+        let name = self.file_names[name].render(scope)?;
+        let relative = match content {
             ShortOr::Long(inline) => return Ok((name, inline.text.clone())),
-            ShortOr::Short(written) => written,
+            ShortOr::Short(relative) => relative,
         };
-        let path = node.origin.source.folder.join(written);
-        if !self.from_files.contains_key(&path) {
+        let path = node.origin.source.folder.join(relative);
+        if !self.file_contents.contains_key(&path) {
             let text = read_text(&path, limits::FILE_BYTES)
                 .map_err(|error| error.help("give a template's path, or the content as `{ text = \"…\" }`"))?;
-            self.from_files.insert(path.clone(), checked(&text).map_err(|error| error.within(written))?);
+            self.file_contents.insert(path.clone(), parse_checked(&text).map_err(|error| error.within(relative))?);
         }
-        used.push(self.from_files[&path].clone());
-        Ok((name, self.from_files[&path].render(scope).map_err(|error| case.blame(error.within(written)))?))
+        used.push(self.file_contents[&path].clone());
+        Ok((name, self.file_contents[&path].render(scope).map_err(|error| case.blame(error.within(relative)))?))
     }
 }
 
-impl Rendered {
-    pub fn program(&self, script: &Script) -> Program {
+impl RenderedCommand {
+    pub fn program(&self, command: &CommandLine) -> Program {
         let env = self.table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
-        Program { env, ..Program::new(arguments(script), &self.cwd) }
+        Program { env, ..Program::new(arguments(command), &self.cwd) }
     }
 
-    /// Finds what the types can't rule out.
-    pub fn check(&self, case: &Case) -> Result<Script> {
+    /// Checks the rules that parsing can't, such as keys that exclude each other. Returns the measured command.
+    pub fn check(&self, case: &Case) -> Result<CommandLine> {
         let table = &self.table;
-        let refuse = |key: &str, message: &str, help: &str| Err(case.error_at(key, Error::input(message).help(help)));
-        let Some(main) = table.main_script() else {
-            return refuse(
-                "run",
-                "there is no command",
-                "give `run = [\"./program\", \"argument\"]` or `shell = \"…\"`",
-            );
+        let reject = |key: &str, message: &str, help: &str| Err(case.error_at(key, Error::input(message).help(help)));
+        let Some(main) = table.main_command() else {
+            let help = "give `run = [\"./program\", \"argument\"]` or `shell = \"…\"`";
+            return reject("run", "there is no command", help);
         };
         if table.run.is_some() && table.shell.is_some() {
-            return refuse("shell", "there is both `run` and `shell`", "keep one");
+            return reject("shell", "there is both `run` and `shell`", "keep one");
         }
-        for (key, script) in [
-            ("run", Some(&main)),
-            ("build", table.build.as_ref()),
-            ("setup", table.setup.as_ref()),
-            ("teardown", table.teardown.as_ref()),
-        ] {
-            if script.is_some_and(|script| arguments(script).is_empty()) {
-                return refuse(key, "this command is empty", "start it with the program's name");
-            }
+        if let Some((key, _)) = table.commands().find(|(_, command)| arguments(command).is_empty()) {
+            return reject(key, "this command is empty", "start it with the program's name");
         }
         if table.copies() > limits::PROCS {
-            return refuse(
-                "procs",
-                &format!("`procs` is limited to {}", limits::PROCS),
-                "use `ranks` to span several nodes",
-            );
+            let message = format!("`procs` is limited to {}", limits::PROCS);
+            return reject("procs", &message, "use `ranks` to span several nodes");
         }
         if table.ranks.is_some() && (table.procs.is_some() || table.ready.is_some()) {
-            return refuse(
-                "ranks",
-                "`ranks` goes with neither `procs` nor `ready`",
-                "the launcher starts the copies; remove the other key",
-            );
+            let help = "the launcher starts the copies; remove the other key";
+            return reject("ranks", "`ranks` goes with neither `procs` nor `ready`", help);
         }
         if table.copies() > 1 && table.table.is_some() {
-            return refuse("table", "`table` reads one process's output", "remove `procs`");
+            return reject("table", "`table` reads one process's output", "remove `procs`");
         }
         if let Some(name) = table.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            return refuse(
-                "env",
-                &format!("`{name}` can't be a variable's name"),
-                "write `env = { NAME = \"value\" }`",
-            );
+            let message = format!("`{name}` can't be a variable's name");
+            return reject("env", &message, "write `env = { NAME = \"value\" }`");
         }
         Ok(main)
     }

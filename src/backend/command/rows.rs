@@ -1,4 +1,4 @@
-//! `table`: picks each point's line out of one launch's output.
+//! The `table` key: finds each point's line in the output of a program that measures several points in one launch.
 
 use regex::{Captures, Regex};
 
@@ -9,18 +9,24 @@ pub fn group_names(regex: &Regex) -> impl Iterator<Item = &str> {
     regex.capture_names().flatten()
 }
 
-/// The metrics on the one line that is about `case`.
+/// Finds the line whose parameter groups have the values of `case`, and returns its other groups as metrics. It is an
+/// error if there isn't exactly one such line.
 pub fn pick(regex: &Regex, lines: &[Captures<'_>], case: &Case) -> Result<Metrics, String> {
     let keys: Vec<(&str, &Value)> = group_names(regex).filter_map(|name| Some((name, case.get(name)?))).collect();
-    let says = |line: &Captures<'_>, name: &str, value: &Value| {
+    let has_value = |line: &Captures<'_>, name: &str, value: &Value| {
         let text = line.name(name).map_or("", |group| group.as_str().trim());
         value.as_f64().map_or_else(|| text == value.to_string(), |wanted| number::parse(text) == Ok(wanted))
     };
-    let own: Vec<&Captures<'_>> =
-        lines.iter().filter(|line| keys.iter().all(|(name, value)| says(line, name, value))).collect();
-    let [line] = own.as_slice() else {
+    let matching: Vec<&Captures<'_>> =
+        lines.iter().filter(|line| keys.iter().all(|(name, value)| has_value(line, name, value))).collect();
+    let [line] = matching.as_slice() else {
         let wanted: Vec<String> = keys.iter().map(|(name, value)| format!(" {name}={value}")).collect();
-        return Err(format!("`table` finds {} lines for{}, among {} in all", own.len(), wanted.concat(), lines.len()));
+        return Err(format!(
+            "`table` finds {} lines for{}, among {} in all",
+            matching.len(),
+            wanted.concat(),
+            lines.len()
+        ));
     };
     let metric = |name: &str| {
         let text = line.name(name).map_or("", |group| group.as_str());

@@ -6,57 +6,61 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::backend::to_strings;
 use crate::config::document::{FilePath, OneOrMany, ShortOr, Word};
 
-/// Any program. Templates here also see `rank`, `sample`, `build_dir` and `sample_dir`.
+/// Measures any program. Templates in this table can also use `rank`, `sample`, `build_dir` and `sample_dir`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "CommandTable")]
-pub struct Table {
+// This struct is serialised into each point's identity, so its field names and their order must not change.
+pub struct CommandTable {
     /// The program and its arguments. No shell is involved.
     pub run: Option<Vec<Word>>,
     /// A script for `sh`. Substituted values are quoted unless marked `| raw`.
     pub shell: Option<String>,
-    /// Variables to set, on top of runner's own environment.
+    /// Environment variables to set, in addition to runner's own.
     #[serde(default)]
     pub env: IndexMap<String, Word>,
-    /// Where commands run. By default the experiment file's folder.
+    /// The working directory of the commands. The default is the experiment file's folder.
     #[serde(skip_serializing)]
     pub cwd: Option<FilePath>,
-    /// How many copies start together.
+    /// How many copies of the program to start together.
     pub procs: Option<NonZeroUsize>,
-    /// Threads for each copy. It sets `OMP_NUM_THREADS` and its kin.
+    /// The number of threads for each copy. It sets `OMP_NUM_THREADS` and the like for other runtimes.
     pub threads: Option<NonZeroUsize>,
-    /// Whether each copy gets cores of its own. On by default where `procs` or `threads` is given.
+    /// Whether to pin each copy to its own cores. It is on by default if `procs` or `threads` is given.
     pub pin: Option<bool>,
     /// Starts the program on this many ranks, through the site's MPI launcher.
     pub ranks: Option<NonZeroUsize>,
     /// Further arguments for the launcher.
     #[serde(default)]
     pub launcher_args: Vec<Word>,
-    /// A line that the program prints once it has loaded. It then waits for a line on stdin, and is timed from there.
+    /// A line that the program prints once it has loaded. It must then wait for a line on stdin, and is timed from
+    /// there.
     pub ready: Option<String>,
-    /// Runs once for each distinct rendering, ahead of measuring.
-    pub build: Option<Script>,
-    /// Lets builds run side by side. Only for builds that write nowhere but `build_dir`.
+    /// A command that runs before measuring. Points for which it renders the same share one build.
+    pub build: Option<CommandLine>,
+    /// Runs builds in parallel. Use it only if they write nowhere but in `build_dir`.
     #[serde(default, skip_serializing)]
     pub parallel_builds: bool,
-    /// Runs before each sample, untimed. What it leaves running lives until after `teardown`.
-    pub setup: Option<Script>,
-    /// Runs after each sample, untimed, whatever became of it.
-    pub teardown: Option<Script>,
-    /// Files to render into `sample_dir`: each name with its template's path, or with `{ text = "…" }`.
+    /// An untimed command that runs before each sample. Processes that it leaves running are ended after `teardown`.
+    pub setup: Option<CommandLine>,
+    /// An untimed command that runs after each sample, even a failed one.
+    pub teardown: Option<CommandLine>,
+    /// Files to render into `sample_dir`. Each key is a file's name, and its value is the path of a template or
+    /// `{ text = "…" }`.
     #[serde(default)]
     pub files: IndexMap<String, ShortOr<String, InlineFile>>,
     /// Files, globs and folders whose content is part of a measurement's identity.
     #[serde(default, skip_serializing)]
     pub inputs: OneOrMany<String>,
-    /// A regex for a program that prints a line for each point. Groups named after parameters pick the point; the others are metrics.
+    /// A regex for a program that prints one line for each point. Groups that are named after parameters identify the
+    /// point, and the other named groups are metrics.
     pub table: Option<String>,
 }
 
 /// A script for `sh`, or a program and its arguments.
-pub type Script = ShortOr<String, Vec<Word>>;
+pub type CommandLine = ShortOr<String, Vec<Word>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -65,19 +69,26 @@ pub struct InlineFile {
     pub text: String,
 }
 
-pub fn arguments(script: &Script) -> Vec<String> {
-    match script {
+pub fn arguments(command: &CommandLine) -> Vec<String> {
+    match command {
         ShortOr::Short(text) => vec!["sh".into(), "-c".into(), text.clone()],
-        ShortOr::Long(words) => words.iter().map(|word| word.0.clone()).collect(),
+        ShortOr::Long(words) => to_strings(words),
     }
 }
 
-impl Table {
+impl CommandTable {
     pub fn copies(&self) -> usize {
         self.procs.map_or(1, NonZeroUsize::get)
     }
 
-    pub fn main_script(&self) -> Option<Script> {
+    /// The command that is measured, from `run` or `shell`.
+    pub fn main_command(&self) -> Option<CommandLine> {
         self.run.clone().map(ShortOr::Long).or_else(|| self.shell.clone().map(ShortOr::Short))
+    }
+
+    /// The measured command, and those of the others that are given, each with its key.
+    pub fn commands(&self) -> impl Iterator<Item = (&'static str, CommandLine)> {
+        let all = [self.main_command(), self.build.clone(), self.setup.clone(), self.teardown.clone()];
+        ["run", "build", "setup", "teardown"].into_iter().zip(all).filter_map(|(key, command)| Some((key, command?)))
     }
 }

@@ -1,4 +1,6 @@
-//! Compiles C into a shared library, with an entry point of one fixed form for each launch.
+//! Compiles a routine written in C into a shared library.
+//!
+//! Each launch gets a generated entry point with one fixed signature, so that the worker can call any kernel.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -8,16 +10,17 @@ use crate::backend::device::protocol::{Argument, Routine, Type};
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Error, Failure, Result};
 
+/// Declares the type that tells a kernel which block of the problem to work on.
 const PRELUDE: &str = "typedef struct { long x0, x1, y0, y1, z0, z1; } runner_block;\n";
 
-const TUNING: &[&str] = match std::env::consts::ARCH.as_bytes() {
-    // Compilers hold back from the widest vectors unless asked.
+const ARCH_FLAGS: &[&str] = match std::env::consts::ARCH.as_bytes() {
+    // Compilers don't use 512-bit vectors unless they are asked to.
     b"x86_64" => &["-march=native", "-mprefer-vector-width=512"],
     b"aarch64" | b"powerpc64" => &["-mcpu=native"],
     _ => &[],
 };
 
-/// None of these changes a result. The `-f` flags let loops with `sqrt` or a branch vectorise.
+/// None of these flags changes a numerical result. The `-f` flags allow loops with `sqrt` or a branch to be vectorised.
 const FLAGS: [&str; 9] = [
     "-O3",
     "-fPIC",
@@ -30,35 +33,28 @@ const FLAGS: [&str; 9] = [
     "-Werror=int-conversion",
 ];
 
-/// The whole text and the arguments that the compiler gets, but for file names.
-pub fn input(routine: &Routine) -> (String, Vec<String>) {
+/// The complete source text and the compiler's arguments, apart from file names.
+pub fn source_and_flags(routine: &Routine) -> (String, Vec<String>) {
     let mut text = format!("{PRELUDE}{}\n#line 1 \"arguments\"\n", routine.unit.source);
     for (index, launch) in routine.launches.iter().enumerate() {
         let block = launch.geometry.map(|_| "*runner_b".to_owned());
-        let args: Vec<String> = block
-            .into_iter()
-            .chain(launch.args.iter().enumerate().map(|(slot, argument)| cast(argument, slot)))
-            .collect();
-        let _ = writeln!(
-            text,
-            "void runner_entry_{index}(void **runner_a, const runner_block *runner_b) {{ {}({}); }}",
-            launch.name,
-            args.join(", ")
-        );
+        let args = launch.args.iter().enumerate().map(|(slot, argument)| cast(argument, slot));
+        let call = format!("{}({})", launch.name, block.into_iter().chain(args).collect::<Vec<_>>().join(", "));
+        let _ =
+            writeln!(text, "void runner_entry_{index}(void **runner_a, const runner_block *runner_b) {{ {call}; }}");
     }
     let mut flags: Vec<&str> =
-        FLAGS.iter().chain(TUNING).copied().chain(["-Werror=implicit-function-declaration"]).collect();
+        FLAGS.iter().chain(ARCH_FLAGS).copied().chain(["-Werror=implicit-function-declaration"]).collect();
     if routine.unit.flags.iter().any(|flag| flag == "-fopenmp") {
-        // Unloading OpenMP's runtime under its idle threads would crash them.
+        // The library must never be unloaded: that would unload OpenMP's runtime too, and crash its idle threads.
         flags.push("-Wl,-z,nodelete");
     }
-    (
-        text,
-        flags.into_iter().map(String::from).chain(routine.unit.flags.iter().cloned()).chain(["-lm".into()]).collect(),
-    )
+    flags.extend(routine.unit.flags.iter().map(String::as_str).chain(["-lm"]));
+    (text, flags.into_iter().map(String::from).collect())
 }
 
-/// The argument with its C type, so that the compiler checks it against the kernel's signature.
+/// The C expression for an argument. It is cast to its declared type, so that the compiler checks it against the
+/// kernel's signature.
 fn cast(argument: &Argument, slot: usize) -> String {
     let name = match argument.kind {
         Type::F32 => "float",
@@ -77,18 +73,17 @@ fn cast(argument: &Argument, slot: usize) -> String {
     format!("{}({name} *)runner_a[{slot}]", if argument.is_array() { "" } else { "*" })
 }
 
+/// Writes the routine's artifact, or returns the failure if it doesn't compile.
 pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> Result<Option<Failure>> {
     let artifact = &routine.unit.artifact;
-    let (text, flags) = input(routine);
+    let (text, flags) = source_and_flags(routine);
     let source = artifact.with_extension("c");
     disk::write_atomically(&source, text.as_bytes())?;
-    // Other runners may be compiling the same file, and none must load half of one.
+    // Other runs may share the cache. The output gets a temporary name, so that none of them loads a partial file.
     let draft = artifact.with_extension(format!("{:08x}.draft", rand::random::<u32>()));
     let files = [source.to_string_lossy().into_owned(), "-o".into(), draft.to_string_lossy().into_owned()];
-    let job = Job::new(
-        vec![Program::new(toolchain.compiler.iter().cloned().chain(files).chain(flags).collect(), &toolchain.folder)],
-        Some(timeout),
-    );
+    let args = toolchain.c_compiler.iter().cloned().chain(files).chain(flags).collect();
+    let job = Job::new(vec![Program::new(args, &toolchain.folder)], Some(timeout));
     let failure = Supervisor::start()?.run(&job)?.build_failure(&job);
     match &failure {
         Some(failure) if failure.output.contains("No space left on device") => {

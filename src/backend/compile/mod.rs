@@ -1,4 +1,9 @@
-//! Compiles kernels ahead of measuring, in parallel, into a cache that is keyed by content.
+//! Compiles kernels before they are measured, for the kernel and FFT backends.
+//!
+//! Each of those backends turns a case into a [`DevicePoint`]: a [`DeviceTask`] for its worker, and the [`Toolchain`]
+//! that compiles the task's routines. [`KernelCompiler`] does the rest for both. It compiles the routines of many
+//! points in parallel, into a cache that is keyed by content, and later tells the worker client how to prepare each
+//! point. `c` compiles for the CPU, and `worker` is the child process that compiles for CUDA and OpenCL.
 
 mod c;
 pub mod worker;
@@ -8,67 +13,87 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
-use super::device::protocol::{Api, Array, DeviceInfo, Routine};
-use super::worker::client::{Client, Preparation, own_worker};
-use super::{Progress, SampleError, build_all};
+use super::device::protocol::{Api, Argument, Array, DeviceInfo, Launch, Routine};
+use super::worker::client::{Preparation, WorkerClient};
+use super::{Progress, SampleError, build_all, prefixed};
 use crate::config::document::OneOrMany;
 use crate::config::experiment::Case;
 use crate::host::{disk, machine, tool};
 use crate::model::{Error, Failure, Key, Result, Status};
 
-/// What compiles a point's kernels.
+/// What a backend sends to its worker for one point.
+pub trait DeviceTask: Serialize {
+    /// The name of the worker in `dispatch.rs`.
+    const WORKER: &str;
+
+    /// Fails with `unsupported` if the task exceeds the device's limits, before anything is compiled or allocated.
+    fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure>;
+
+    /// The arrays that the routines' arguments refer to.
+    fn arrays(&self) -> Vec<Array>;
+
+    /// The routines to compile, each with the prefix that names it in a build failure.
+    fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)>;
+}
+
+/// A point's task, and where it is compiled and run.
+pub struct DevicePoint<T> {
+    pub task: T,
+    pub toolchain: Toolchain,
+    /// How many threads the worker uses if the device is the CPU.
+    pub threads: usize,
+}
+
+/// The device that a point's kernels are compiled for, and the compiler for those that run on the CPU.
 #[derive(Debug, Clone)]
 pub struct Toolchain {
     pub device: DeviceInfo,
     /// The C compiler and its own arguments.
-    pub compiler: Vec<String>,
-    /// What paths in flags are relative to.
-    pub folder: PathBuf,
+    c_compiler: Vec<String>,
+    /// The folder that paths in compiler flags are relative to.
+    folder: PathBuf,
 }
 
 impl Toolchain {
-    /// `compiler` takes the place of the site's.
-    pub fn new(case: &Case, device: DeviceInfo, compiler: Option<&OneOrMany<String>>) -> Self {
-        let compiler = compiler.map_or(&case.experiment.document.site.compiler[..], OneOrMany::as_slice).to_vec();
-        Self { device, compiler, folder: case.folder().into() }
+    /// Uses the site's C compiler unless `c_compiler` is given.
+    pub fn new(case: &Case, device: DeviceInfo, c_compiler: Option<&OneOrMany<String>>) -> Self {
+        let c_compiler = c_compiler.map_or(&case.experiment.document.site.compiler[..], OneOrMany::as_slice).to_vec();
+        Self { device, c_compiler, folder: case.folder().into() }
     }
 }
 
-pub struct Order<'c> {
+/// A routine that is not in the cache yet, with all that is needed to compile it.
+struct CompileJob<'c> {
     routine: Routine,
     arrays: Vec<Array>,
     toolchain: Toolchain,
     case: &'c Case,
 }
 
-pub struct Compiler {
+#[derive(Default)]
+pub struct KernelCompiler {
     cache: PathBuf,
+    /// The API and toolchain behind each name that [`Self::register_tool`] has returned.
     tools: HashMap<String, (Api, Toolchain)>,
     versions: HashMap<String, String>,
-    /// By artifact. Failures aren't cached on disk, since their cause may lie with the machine.
+    /// Build failures by artifact. They aren't cached on disk, because the machine may be their cause.
     failures: HashMap<PathBuf, Failure>,
-    /// Idle workers that compile for a GPU. A driver's compiler may abort, so it isn't loaded here.
-    helpers: Mutex<Vec<Client>>,
+    /// Workers that compile for CUDA or OpenCL. A driver's compiler may abort, so it isn't loaded into this process.
+    idle_workers: Mutex<Vec<WorkerClient>>,
 }
 
-impl Compiler {
-    pub fn new(cache: &Path) -> Self {
-        Self {
-            cache: cache.join("kernels"),
-            tools: HashMap::new(),
-            versions: HashMap::new(),
-            failures: HashMap::new(),
-            helpers: Mutex::default(),
-        }
+impl KernelCompiler {
+    pub fn new(site_cache: &Path) -> Self {
+        Self { cache: site_cache.join("kernels"), ..Self::default() }
     }
 
-    /// The name under which the version of the compiler for `api` is recorded.
-    pub fn tool(&mut self, api: Api, toolchain: &Toolchain) -> String {
-        let name = if api == Api::Cpu {
-            toolchain.compiler.join(" ")
-        } else {
-            format!("{}: {}", api.name(), toolchain.device.name)
+    /// Returns the name under which the compiler for `api` is recorded, and which [`Self::version`] accepts.
+    pub fn register_tool(&mut self, api: Api, toolchain: &Toolchain) -> String {
+        let name = match api {
+            Api::Cpu => toolchain.c_compiler.join(" "),
+            _ => format!("{}: {}", api.name(), toolchain.device.name),
         };
         self.tools.entry(name.clone()).or_insert_with(|| (api, toolchain.clone()));
         name
@@ -78,113 +103,118 @@ impl Compiler {
         if let Some(version) = self.versions.get(tool) {
             return Ok(version.clone());
         }
-        let version = match &self.tools[tool] {
-            (Api::Cpu, toolchain) => c_compiler_version(&toolchain.compiler, &toolchain.folder)?,
-            (_, Toolchain { device: DeviceInfo { problem: Some(problem), .. }, .. }) => {
-                return Err(Error::machine(problem).help("`runner doctor` lists what this machine can run"));
-            }
-            (_, toolchain) => toolchain.device.software.clone(),
+        let (api, toolchain) = &self.tools[tool];
+        let version = match (api, &toolchain.device.problem) {
+            (Api::Cpu, _) => c_compiler_version(&toolchain.c_compiler, &toolchain.folder)?,
+            (_, None) => toolchain.device.software.clone(),
+            (_, Some(why)) => return Err(Error::machine(why).help("`runner doctor` lists what this machine can run")),
         };
         Ok(self.versions.entry(tool.into()).or_insert(version).clone())
     }
 
-    /// Gives a routine its file in the cache.
-    pub fn place(&mut self, routine: &mut Routine, toolchain: &Toolchain) -> Result<()> {
-        let api = routine.unit.api;
-        let tool = self.tool(api, toolchain);
-        let compiler = (self.version(&tool)?, tool);
-        let name = if api == Api::Cpu {
-            format!("{}.so", Key::of(&(c::input(routine), compiler, &machine().cpu, machine().features)))
-        } else {
-            let signatures: Vec<_> = routine
-                .launches
-                .iter()
-                .map(|launch| {
-                    (
-                        &launch.name,
-                        launch.shared_memory > 0,
-                        launch.args.iter().map(|argument| argument.describe()).collect::<Vec<_>>(),
-                    )
-                })
-                .collect();
-            format!(
-                "{}.{}",
-                Key::of(&(&routine.unit.source, &routine.unit.flags, signatures, compiler, &toolchain.device.arch)),
-                api.name()
-            )
-        };
-        routine.unit.artifact = self.cache.join(name);
-        Ok(())
-    }
-
-    /// An order for a placed routine, unless it has been compiled or has failed already.
-    pub fn order<'c>(
-        &self,
-        routine: &Routine,
-        arrays: &[Array],
-        toolchain: &Toolchain,
-        case: &'c Case,
-    ) -> Option<(Key, Order<'c>)> {
-        let artifact = &routine.unit.artifact;
-        (!artifact.exists() && !self.failures.contains_key(artifact)).then(|| {
-            (
-                Key::of(artifact),
-                Order { routine: routine.clone(), arrays: arrays.into(), toolchain: toolchain.clone(), case },
-            )
-        })
-    }
-
-    pub fn compile(&mut self, orders: IndexMap<Key, Order<'_>>, progress: &Progress<'_>) -> Result<()> {
-        if !orders.is_empty() {
+    /// Compiles the routines of `cases` that are not in the cache and haven't failed before. A point that can't run is
+    /// skipped, and a build failure is kept: [`Self::preparation`] reports both.
+    pub fn build<T: DeviceTask>(
+        &mut self,
+        cases: &[&Case],
+        progress: &Progress<'_>,
+        mut resolve: impl FnMut(&Case) -> Result<DevicePoint<T>, SampleError>,
+    ) -> Result<()> {
+        let mut jobs = IndexMap::new();
+        for case in cases {
+            let DevicePoint { mut task, toolchain, .. } = match resolve(case).and_then(|point| self.locate(point)) {
+                Ok(point) => point,
+                Err(SampleError::Run(error)) => return Err(error),
+                Err(_) => continue,
+            };
+            let arrays = task.arrays();
+            for (_, routine) in task.routines_mut() {
+                let artifact = &routine.unit.artifact;
+                if !artifact.exists() && !self.failures.contains_key(artifact) {
+                    let (routine, arrays, toolchain) = (routine.clone(), arrays.clone(), toolchain.clone());
+                    jobs.insert(Key::of(artifact), CompileJob { routine, arrays, toolchain, case });
+                }
+            }
+        }
+        if !jobs.is_empty() {
             disk::create_folder(&self.cache).map_err(|error| error.help("set RUNNER_CACHE to a writable folder"))?;
         }
-        let helpers = &self.helpers;
-        let outcomes = build_all(orders, true, progress, |order| {
-            let failure = if order.routine.unit.api == Api::Cpu {
-                c::compile(&order.routine, &order.toolchain, order.case.timeout())
-            } else {
-                compile_for_device(&order, helpers)
+        let results = build_all(jobs, true, progress, |job| {
+            let failure = match job.routine.unit.api {
+                Api::Cpu => c::compile(&job.routine, &job.toolchain, job.case.timeout())?,
+                _ => compile_in_worker(&job, &self.idle_workers)?,
             };
-            Ok(failure?.map(|failure| (order.routine.unit.artifact, failure)))
+            Ok(failure.map(|failure| (job.routine.unit.artifact, failure)))
         })?;
-        self.failures.extend(outcomes.into_iter().filter_map(|(_, failure)| failure));
+        self.failures.extend(results.into_iter().filter_map(|(_, failure)| failure));
         Ok(())
     }
 
-    /// Fails if the routine didn't compile. `role` is put before the reason.
-    pub fn outcome(&self, routine: &Routine, role: &str) -> Result<(), Failure> {
-        self.failures
-            .get(&routine.unit.artifact)
-            .map_or(Ok(()), |failure| Err(Failure { reason: format!("{role}{}", failure.reason), ..failure.clone() }))
+    /// How to prepare a point that has been built. Fails if the device can't run it or a routine didn't compile.
+    pub fn preparation<T: DeviceTask>(&mut self, point: DevicePoint<T>) -> Result<Preparation, SampleError> {
+        let DevicePoint { mut task, toolchain: Toolchain { device, folder, .. }, threads } = self.locate(point)?;
+        for (prefix, routine) in task.routines_mut() {
+            if let Some(failure) = self.failures.get(&routine.unit.artifact) {
+                return Err(prefixed(prefix, failure.clone()).into());
+            }
+        }
+        let args = [T::WORKER, device.api.name(), &device.index.to_string(), &threads.to_string()];
+        Ok(Preparation::for_own_worker(&args, &folder, task)?)
+    }
+
+    /// Checks a point against the device's limits, and sets the path in the cache of each of its routines.
+    fn locate<T: DeviceTask>(&mut self, mut point: DevicePoint<T>) -> Result<DevicePoint<T>, SampleError> {
+        point.task.check_limits(&point.toolchain.device)?;
+        for (_, routine) in point.task.routines_mut() {
+            routine.unit.artifact = self.artifact_path(routine, &point.toolchain)?;
+        }
+        Ok(point)
+    }
+
+    /// The file's name is a hash of everything that affects the compiled code or the check of its signatures.
+    fn artifact_path(&mut self, routine: &Routine, toolchain: &Toolchain) -> Result<PathBuf> {
+        let unit = &routine.unit;
+        let tool = self.register_tool(unit.api, toolchain);
+        let compiler = (self.version(&tool)?, tool);
+        if unit.api == Api::Cpu {
+            let key = Key::of(&(c::source_and_flags(routine), compiler, &machine().cpu, machine().features));
+            return Ok(self.cache.join(format!("{key}.so")));
+        }
+        let signature = |launch: &Launch| {
+            let arguments: Vec<_> = launch.args.iter().map(Argument::describe).collect();
+            (launch.name.clone(), launch.shared_memory > 0, arguments)
+        };
+        let signatures: Vec<_> = routine.launches.iter().map(signature).collect();
+        let key = Key::of(&(&unit.source, &unit.flags, signatures, compiler, &toolchain.device.arch));
+        Ok(self.cache.join(format!("{key}.{}", unit.api.name())))
     }
 }
 
 pub fn c_compiler_version(compiler: &[String], folder: &Path) -> Result<String> {
     tool::version(compiler, folder)?.ok_or_else(|| {
-        Error::machine(format!("the C compiler `{}` is missing or doesn't work", compiler.join(" ")))
-            .help("install one, as with `apt install build-essential` or `dnf install gcc`, or name yours in CC or RUNNER_COMPILER")
+        Error::machine(format!("the C compiler `{}` is missing or doesn't work", compiler.join(" "))).help(
+            "install one, as with `apt install build-essential` or `dnf install gcc`, \
+             or name yours in CC or RUNNER_COMPILER",
+        )
     })
 }
 
-fn compile_for_device(order: &Order<'_>, helpers: &Mutex<Vec<Client>>) -> Result<Option<Failure>> {
-    let idle = || helpers.lock().unwrap_or_else(PoisonError::into_inner);
-    let device = &order.toolchain.device;
-    let job = own_worker(&["compile", device.api.name(), &device.index.to_string()], &order.toolchain.folder);
-    let settings = serde_json::to_value((&order.routine, &order.arrays)).map_err(Error::machine)?;
-    let mut helper = idle().pop().unwrap_or_default();
-    let outcome = helper.prepare(order.case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)));
-    helper.release(order.case);
-    idle().push(helper);
-    match outcome {
+/// Compiles for CUDA or OpenCL in an idle worker, or in a new one. Returns the failure if it doesn't compile.
+fn compile_in_worker(job: &CompileJob<'_>, idle_workers: &Mutex<Vec<WorkerClient>>) -> Result<Option<Failure>> {
+    let idle = || idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
+    let Toolchain { device, folder, .. } = &job.toolchain;
+    let args = ["compile", device.api.name(), &device.index.to_string()];
+    let preparation = Preparation::for_own_worker(&args, folder, (&job.routine, &job.arrays))?;
+    let mut worker = idle().pop().unwrap_or_default();
+    let result = worker.prepare(job.case, || Ok(preparation));
+    worker.release(job.case);
+    idle().push(worker);
+    match result {
         Err(SampleError::Run(error)) => Err(error),
-        // The helper may have died in a rehearsal, after the compiling was done.
-        Err(SampleError::Point(_)) if order.routine.unit.artifact.exists() => Ok(None),
+        // On PoCL the worker also launches each kernel once after compiling. A crash there is not a build failure.
+        Err(SampleError::Point(_)) if job.routine.unit.artifact.exists() => Ok(None),
         Err(SampleError::Point(failure)) if matches!(failure.status, Status::Crashed | Status::Failed) => {
-            Ok(Some(Failure {
-                status: Status::BuildFailed,
-                reason: format!("the compiler failed: {}", failure.reason),
-                ..failure
-            }))
+            Ok(Some(Failure { status: Status::BuildFailed, ..prefixed("the compiler failed: ", failure) }))
         }
         Err(SampleError::Point(failure)) => Ok(Some(failure)),
         _ => Ok(None),

@@ -1,13 +1,16 @@
-//! Finds the device that a kernel is to run on. Drivers are only ever loaded in a child process.
+//! Selects the device that a kernel runs on, and checks launches against its limits.
+//!
+//! A broken driver may crash or hang, so devices are listed by a child process and never by runner itself.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::protocol::{Api, DeviceInfo, Probe, Routine, Task};
+use super::protocol::{Api, DeviceInfo, Probe, Routine};
 use crate::backend::worker::client::own_worker;
 use crate::config::experiment::Document;
 use crate::host::{self, Supervisor};
@@ -30,13 +33,14 @@ pub enum DeviceId {
     Name(String),
 }
 
-pub struct Choice {
+/// The values of a backend's `device` and `device_id` keys.
+pub struct DeviceSelector {
     pub kind: DeviceKind,
     pub id: Option<DeviceId>,
 }
 
-impl Choice {
-    /// The backend's `device` and `device_id`, unless they differ between points.
+impl DeviceSelector {
+    /// Returns `None` if either key differs between points.
     pub fn of_document(document: &Document) -> Result<Option<Self>> {
         let (kind, id) = (document.fixed("device")?, document.fixed("device_id")?);
         let varies = |key: &str, is_fixed: bool| !is_fixed && document.backend_table().get(key).is_some();
@@ -44,7 +48,10 @@ impl Choice {
             .then(|| Self { kind: kind.unwrap_or_default(), id }))
     }
 
-    /// A device that isn't there comes with a `problem` and typical facts, so that it can be planned for.
+    /// Finds the device. `language` is the API that the source is written for, if known, and decides `"auto"`.
+    ///
+    /// A missing device is not an error, so that an experiment can be planned on a machine without it. The result then
+    /// has the limits of a typical GPU, and says why the device can't be used.
     pub fn find(&self, language: Option<Api>) -> Result<DeviceInfo> {
         let api = match (self.kind, language) {
             (DeviceKind::Auto, Some(api)) => api,
@@ -55,7 +62,7 @@ impl Choice {
         };
         let devices = match probe(api)? {
             Ok(devices) => devices,
-            Err(problem) => return Ok(absent(api, problem.clone())),
+            Err(problem) => return Ok(missing_device(api, problem.clone())),
         };
         let (found, wanted) = match self.id.as_ref().filter(|_| api != Api::Cpu) {
             None => (devices.iter().find(|device| device.is_gpu).or(devices.first()), String::new()),
@@ -64,46 +71,42 @@ impl Choice {
                 (devices.iter().find(|device| device.name.to_lowercase().contains(&part.to_lowercase())), part.clone())
             }
         };
-        let present = || {
-            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect::<Vec<_>>().join(", ")
-        };
         Ok(found.cloned().unwrap_or_else(|| {
-            absent(api, format!("there is no {} device `{wanted}`; this machine has {}", api.name(), present()))
+            let present: Vec<_> = devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
+            missing_device(
+                api,
+                format!("there is no {} device `{wanted}`; this machine has {}", api.name(), present.join(", ")),
+            )
         }))
     }
 }
 
-/// The devices of an API. Each API is asked once.
+/// Lists the devices of an API. The result is cached for the life of the process.
 pub fn probe(api: Api) -> Result<&'static Probe> {
     static PROBES: [OnceLock<Probe>; 3] = [const { OnceLock::new() }; 3];
-    let known = &PROBES[api as usize];
-    if let Some(probe) = known.get() {
+    let cached = &PROBES[api as usize];
+    if let Some(probe) = cached.get() {
         return Ok(probe);
     }
-    if api == Api::Cpu {
-        return Ok(known.get_or_init(|| Ok(vec![cpu()])));
-    }
-    let probe = ask_worker(api.name(), "driver")?;
-    Ok(known.get_or_init(|| probe))
+    let probe = if api == Api::Cpu { Ok(vec![cpu()]) } else { probe_in_child(api.name(), "driver")? };
+    Ok(cached.get_or_init(|| probe))
 }
 
-/// What a child finds when it loads a driver or a library, or else why there is none to use.
-pub fn ask_worker<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Result<T, String>> {
-    let job = host::Job {
-        timeout: Some(std::time::Duration::from_secs(120)),
-        ..own_worker(&["probe", name], Path::new("/"))
-    };
+/// Loads the driver or library called `name` in a child process. Returns what the child found, or why it can't be used.
+/// `kind` is "driver" or "library", for that message.
+pub fn probe_in_child<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Result<T, String>> {
+    let job = host::Job { timeout: Some(Duration::from_secs(120)), ..own_worker(&["probe", name], Path::new("/")) };
     let finished = Supervisor::start()?.run(&job)?;
-    let answer = finished.outputs[0].stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
-    Ok(answer.unwrap_or_else(|| {
+    let found = finished.outputs[0].stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
+    Ok(found.unwrap_or_else(|| {
         let cause = finished.failure(&job).map(|failure| failure.reason).unwrap_or_default();
         Err(format!("the {name} {kind} failed when it was loaded ({cause}); reinstall it"))
     }))
 }
 
-/// The real GPUs that can be used, all of one API.
+/// The usable GPUs of the first API that has any. OpenCL devices that are CPUs are left out.
 pub fn gpus() -> Result<Vec<DeviceInfo>> {
-    // Loading an OpenCL driver is slow, and pointless where the kernel shows no GPU.
+    // Loading an OpenCL driver is slow, so it is skipped if the operating system shows no GPU.
     for api in [Api::Cuda, Api::Opencl].into_iter().filter(|api| *api == Api::Cuda || host::may_have_gpu()) {
         let usable: Vec<DeviceInfo> =
             probe(api)?.iter().flatten().filter(|device| device.is_gpu && device.problem.is_none()).cloned().collect();
@@ -116,7 +119,7 @@ pub fn gpus() -> Result<Vec<DeviceInfo>> {
 
 fn cpu() -> DeviceInfo {
     let machine = host::machine();
-    let endless = i64::MAX as u64;
+    let unlimited = i64::MAX as u64;
     DeviceInfo {
         api: Api::Cpu,
         index: 0,
@@ -126,16 +129,17 @@ fn cpu() -> DeviceInfo {
         is_gpu: false,
         units: machine.cores as u64,
         memory: machine.memory,
-        max_threads: endless,
-        max_block: [endless; 3],
-        shared_memory: endless,
-        max_grid: [endless; 3],
+        max_threads: unlimited,
+        max_block: [unlimited; 3],
+        shared_memory: unlimited,
+        max_grid: [unlimited; 3],
         cache: host::cache_bytes(),
         problem: None,
     }
 }
 
-fn absent(api: Api, problem: String) -> DeviceInfo {
+/// A placeholder for a device that is missing, with the limits of a typical GPU.
+fn missing_device(api: Api, problem: String) -> DeviceInfo {
     let name = "absent".to_owned();
     DeviceInfo {
         api,
@@ -150,7 +154,12 @@ fn absent(api: Api, problem: String) -> DeviceInfo {
     }
 }
 
-/// `device`, as expressions see it.
+/// The warning for an experiment that is planned although its device can't be used.
+pub fn unusable_warning(device: &DeviceInfo) -> Option<String> {
+    device.problem.as_ref().map(|problem| format!("planned with the facts of a typical GPU, since {problem}"))
+}
+
+/// The `device` table that expressions can use.
 pub fn facts(device: &DeviceInfo) -> Bindings {
     let number = |value: u64| Value::from(value as usize);
     let facts = [
@@ -165,41 +174,30 @@ pub fn facts(device: &DeviceInfo) -> Bindings {
         ("max_block", Value::List(device.max_block.map(number).into())),
         ("shared_memory", number(device.shared_memory)),
     ];
-    [("device".into(), Value::Table(Arc::new(facts.into_iter().map(|(name, value)| (name.into(), value)).collect())))]
-        .into()
+    let table = facts.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    [("device".into(), Value::Table(Arc::new(table)))].into()
 }
 
-pub fn within(what: &str, asked: u64, limit: u64) -> Result<(), Failure> {
-    match asked {
-        _ if asked <= limit => Ok(()),
+/// Fails with `unsupported` if `needed` is over `limit`. `u64::MAX` stands for a size that overflowed.
+pub fn check_limit(what: &str, needed: u64, limit: u64) -> Result<(), Failure> {
+    match needed {
+        _ if needed <= limit => Ok(()),
         u64::MAX => Err(Failure::unsupported(format!("it needs more {what} than any device has"))),
-        _ => Err(Failure::unsupported(format!("it needs {asked} {what}, and the device allows {limit}"))),
+        _ => Err(Failure::unsupported(format!("it needs {needed} {what}, and the device allows {limit}"))),
     }
 }
 
+/// Fails with `unsupported` if a launch's blocks, grid or shared memory exceed the device's limits.
 pub fn check_launches(device: &DeviceInfo, routine: &Routine) -> Result<(), Failure> {
     for launch in &routine.launches {
-        within("bytes of shared memory", launch.shared_memory, device.shared_memory)?;
+        check_limit("bytes of shared memory", launch.shared_memory, device.shared_memory)?;
         let Some(geometry) = launch.geometry else { continue };
-        within("threads in a block", geometry.threads(), device.max_threads)?;
+        check_limit("threads in a block", geometry.threads(), device.max_threads)?;
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
-            within(&format!("threads along {name}"), geometry.block[axis], device.max_block[axis])?;
-            within(&format!("blocks along {name}"), geometry.grid()[axis], device.max_grid[axis])?;
+            check_limit(&format!("threads along {name}"), geometry.block[axis], device.max_block[axis])?;
+            check_limit(&format!("blocks along {name}"), geometry.grid()[axis], device.max_grid[axis])?;
         }
-        within(
-            "blocks",
-            geometry.grid().iter().fold(1, |product, extent| product.saturating_mul(*extent)),
-            i64::MAX as u64,
-        )?;
+        check_limit("blocks", geometry.grid().into_iter().fold(1, u64::saturating_mul), i64::MAX as u64)?;
     }
     Ok(())
-}
-
-/// Declines a task that is beyond the device, before anything is compiled or allocated.
-pub fn check_limits(device: &DeviceInfo, task: &Task) -> Result<(), Failure> {
-    check_launches(device, &task.candidate)?;
-    let bytes = task.arrays.iter().fold(0_u64, |sum, array| sum.saturating_add(array.bytes()));
-    within("bytes of memory", bytes, device.memory)?;
-    // The host keeps the initial data and the right answer, and reads the result back.
-    within("bytes of host memory, with the copies for verifying", bytes.saturating_mul(4), host::machine().memory)
 }

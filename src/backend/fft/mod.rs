@@ -1,123 +1,130 @@
-//! `[backend.fft]`: generated kernels and libraries' plans, checked and timed on the same arrays.
+//! `[backend.fft]` finds the fastest way to compute a Fourier transform. Generated kernels compete with RustFFT, FFTW
+//! and cuFFT, and all are verified and timed on the same arrays.
+//!
+//! [`FftBackend`] runs in runner's process, and reads the problem and the plan from a point's parameters. `generator`
+//! lists the candidate plans and writes their source, and `axes` offers them to the grid. `task` turns a plan into the
+//! message in `protocol`, the shared [`KernelCompiler`] compiles it, and `worker` verifies and times it in a child
+//! process. `rocfft` reads problems from the input file of rocFFT's tuner.
 
+mod axes;
 mod generator;
-mod menu;
 mod protocol;
+mod rocfft;
 mod task;
-mod tuner;
 pub mod worker;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::generator::{self as fft, Candidates, Library, Plan, Problem, Target};
-use self::menu::Plans;
-pub use self::menu::libraries;
+use self::axes::FftAxes;
+pub use self::axes::libraries;
+use self::generator::{Candidates, Library, Plan, Problem, Target};
 use self::protocol::{Solver, Task};
-use super::compile::{Compiler, Toolchain};
+use super::compile::{DevicePoint, KernelCompiler, Toolchain};
 use super::device::protocol::Api;
-use super::device::select::{self, Choice, DeviceId, DeviceKind};
-use super::worker::client::{Client, Preparation, own_worker};
+use super::device::select::{self, DeviceId, DeviceKind, DeviceSelector};
+use super::worker::client::WorkerClient;
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest};
 use crate::config::document::{OneOrMany, Span, Word};
-use crate::config::experiment::{Capabilities, Case, Document};
+use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::AxisProvider;
-use crate::model::{Better, Bindings, Error, Failure, Key, Metric, Result, describe_bindings};
+use crate::model::{Better, Bindings, Error, Failure, Key, Metric, Result, Value, describe_bindings};
 
-/// FFT plans. The problem and the plan are read from the parameters, by their names.
+pub const INFO: BackendInfo = BackendInfo::DEFAULT;
+
+const DEFAULT_SHORTLIST: usize = 6;
+
+/// Measures FFT plans. The problem and the plan are read from the parameters, by their names.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "FftTable")]
-pub struct Table {
-    /// Where it runs. "auto", the default, takes a real GPU if there is one.
+pub struct FftTable {
+    /// The kind of device to run on. The default, "auto", takes a GPU if there is one, and otherwise the CPU.
     #[serde(default)]
     device: DeviceKind,
     /// Which device of that kind: its index in `runner doctor`, or part of its name.
     device_id: Option<DeviceId>,
-    /// Compiler flags for generated kernels, after the defaults.
+    /// KernelCompiler flags for generated kernels, which are added after the default ones.
     #[serde(default)]
     flags: Vec<Word>,
-    /// The C compiler, in place of the site's.
+    /// The C compiler to use instead of the site's.
     compiler: Option<OneOrMany<String>>,
-    /// How many lists of radices are offered for each split. 6 by default.
-    #[expect(dead_code, reason = "read from the document, since it shapes the grid")]
+    /// How many lists of radices are offered for each split. The default is 6.
+    #[expect(dead_code, reason = "it is read from the document before any point exists, since it shapes the grid")]
     shortlist: Option<NonZeroUsize>,
-    /// How long FFTW may plan at the efforts "patient" and "exhaustive". 10 s by default.
+    /// How long FFTW may plan at the efforts "patient" and "exhaustive". The default is 10 s.
     planning_limit: Option<Span>,
 }
 
-pub struct Fft {
-    plans: Arc<Plans>,
-    compiler: Compiler,
-    client: Client,
+pub struct FftBackend {
+    axes: Arc<FftAxes>,
+    compiler: KernelCompiler,
+    client: WorkerClient,
     warnings: IndexSet<String>,
 }
 
-/// A point with everything resolved.
-struct Resolved {
+/// A point's problem, plan and settings.
+struct FftPoint {
     problem: Problem,
-    /// Or why it is declined.
+    /// The plan, or why the point's parameters don't make one that can run.
     plan: Result<Plan, String>,
-    table: Table,
+    table: FftTable,
     toolchain: Toolchain,
 }
 
-impl Fft {
+impl FftBackend {
     pub fn open(document: &Document) -> Result<Self> {
-        let choice = Choice::of_document(document)?.ok_or_else(|| one_device().at(&document.backend_table().origin))?;
-        let device = choice.find(None)?;
+        let selector = DeviceSelector::of_document(document)?;
+        let device = selector.ok_or_else(|| device_varies().at(&document.backend_table().origin))?.find(None)?;
         let (libraries, shortlist) = (libraries(device.api)?, document.fixed::<NonZeroUsize>("shortlist")?);
         let missing = libraries.iter().filter_map(|(_, version)| version.clone().err());
-        let warnings = match &device.problem {
-            Some(problem) => IndexSet::from([format!("planned with the facts of a typical GPU, since {problem}")]),
+        let warnings = match select::unusable_warning(&device) {
+            Some(warning) => IndexSet::from([warning]),
             None => missing.map(|remedy| format!("one library doesn't compete, since {remedy}")).collect(),
         };
-        let target =
-            Target { device, vector_bytes: vector_bytes(), libraries, shortlist: shortlist.map_or(6, usize::from) };
+        let shortlist = shortlist.map_or(DEFAULT_SHORTLIST, usize::from);
+        let axes = Arc::new(FftAxes { target: Target { device, vector_bytes: vector_bytes(), libraries, shortlist } });
         Ok(Self {
-            plans: Arc::new(Plans(target)),
-            compiler: Compiler::new(&document.site.cache),
-            client: Client::default(),
+            axes,
+            compiler: KernelCompiler::new(&document.site.cache),
+            client: WorkerClient::default(),
             warnings,
         })
     }
+}
 
-    fn resolve(&self, case: &Case) -> Result<Resolved> {
-        let (table, target): (Table, _) = (case.settings()?, &self.plans.0);
-        let device = Choice { kind: table.device, id: table.device_id.clone() }.find(None)?;
+impl FftPoint {
+    fn resolve(case: &Case, target: &Target) -> Result<Self> {
+        let table: FftTable = case.settings()?;
+        let device = DeviceSelector { kind: table.device, id: table.device_id.clone() }.find(None)?;
         if device != target.device {
-            return Err(case.error_at("device", one_device()));
+            return Err(case.error_at("device", device_varies()));
         }
         let (values, root) = (case.bindings(), &case.experiment.document.root);
-        let place = |error: Error| error.at(&root.nearest("params").origin);
-        let candidates = Candidates::new(&values, target).map_err(place)?;
-        let plan = candidates.plan(&values).map_err(place)?;
+        let at_params = |error: Error| error.at(&root.nearest("params").origin);
+        let candidates = Candidates::new(&values, target).map_err(at_params)?;
+        let plan = candidates.plan(&values).map_err(at_params)?;
         let toolchain = Toolchain::new(case, device, table.compiler.as_ref());
-        Ok(Resolved { problem: candidates.problem, plan, table, toolchain })
+        Ok(Self { problem: candidates.problem, plan, table, toolchain })
     }
 
-    /// The task with its place in the cache, or why the device can't run it.
-    fn resolve_for_running(&mut self, case: &Case) -> Result<(Task, Toolchain), SampleError> {
-        let Resolved { problem, plan, table, toolchain } = self.resolve(case)?;
+    /// Fails with `unsupported` if there is no plan. On a CPU, every plan runs on one thread.
+    fn into_device_point(self) -> Result<DevicePoint<Task>, SampleError> {
+        let Self { problem, plan, table, toolchain } = self;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
-        let mut task = Task { problem, solver };
-        task::check_limits(&task, &toolchain.device)?;
-        if let Solver::Generated { routine, .. } = &mut task.solver {
-            self.compiler.place(routine, &toolchain)?;
-        }
-        Ok((task, toolchain))
+        Ok(DevicePoint { task: Task { problem, solver }, toolchain, threads: 1 })
     }
 }
 
-fn one_device() -> Error {
+fn device_varies() -> Error {
     Error::input("an FFT experiment has one device for all its points").help("give each device a profile")
 }
 
+/// The width of this CPU's widest vector registers.
 fn vector_bytes() -> u64 {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512f") {
@@ -128,13 +135,13 @@ fn vector_bytes() -> u64 {
     16
 }
 
-impl Backend for Fft {
+impl Backend for FftBackend {
     fn facts(&self) -> Bindings {
-        select::facts(&self.plans.0.device)
+        select::facts(&self.axes.target.device)
     }
 
     fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
-        Some(self.plans.clone())
+        Some(self.axes.clone())
     }
 
     fn offer(&self, _: &[String]) -> Capabilities {
@@ -149,11 +156,11 @@ impl Backend for Fft {
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        let Resolved { problem, plan, table, toolchain } = self.resolve(case)?;
-        let slip = |(name, _): (&String, &crate::Value)| {
-            Some(format!("the FFT backend doesn't read `{name}`; did you mean `{}`?", fft::misspelt(name)?))
+        let FftPoint { problem, plan, table, toolchain } = FftPoint::resolve(case, &self.axes.target)?;
+        let typo_warning = |(name, _): (&String, &Value)| {
+            Some(format!("the FFT backend doesn't read `{name}`; did you mean `{}`?", generator::misspelt(name)?))
         };
-        self.warnings.extend(case.values().filter_map(slip));
+        self.warnings.extend(case.values().filter_map(typo_warning));
         let api = toolchain.device.api;
         let solver = plan.map(|plan| task::solver(&problem, &plan, &table, api));
         let library = match &solver {
@@ -162,9 +169,10 @@ impl Backend for Fft {
             Ok(Solver::Cufft) => Some(Library::Cufft),
             _ => None,
         };
-        // A GPU's compiler stands for its driver too, and tells when the device is absent.
-        let is_compiled = api != Api::Cpu || matches!(solver, Ok(Solver::Generated { .. }));
-        let compiler = is_compiled.then(|| self.compiler.tool(api, &toolchain));
+        // On a GPU, even a library's plan depends on the compiler tool: its version includes the driver's, and asking
+        // for it reports a missing device.
+        let needs_compiler = api != Api::Cpu || matches!(solver, Ok(Solver::Generated { .. }));
+        let compiler = needs_compiler.then(|| self.compiler.register_tool(api, &toolchain));
         Ok(Fingerprint {
             tools: compiler.into_iter().chain(library.map(|library| library.name().into())).collect(),
             context: Some(Key::of(&problem)),
@@ -173,41 +181,23 @@ impl Backend for Fft {
     }
 
     fn tool_version(&mut self, tool: &str) -> Result<String> {
-        match self.plans.0.libraries.iter().find(|(library, _)| library.name() == tool) {
+        match self.axes.target.libraries.iter().find(|(library, _)| library.name() == tool) {
             Some((_, version)) => version.clone().map_err(Error::machine),
             None => self.compiler.version(tool),
         }
     }
 
     fn build(&mut self, cases: &[&Case], _: &Path, progress: &Progress<'_>) -> Result<()> {
-        let mut orders = IndexMap::new();
-        for case in cases {
-            match self.resolve_for_running(case) {
-                Err(SampleError::Run(error)) => return Err(error),
-                Ok((ref task @ Task { solver: Solver::Generated { ref routine, .. }, .. }, toolchain)) => {
-                    orders.extend(self.compiler.order(routine, &task::arrays(task), &toolchain, case));
-                }
-                _ => {}
-            }
-        }
-        self.compiler.compile(orders, progress)
+        self.compiler.build(cases, progress, |case| FftPoint::resolve(case, &self.axes.target)?.into_device_point())
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        if self.client.has_prepared(case) {
-            return Ok(Readiness::Warm);
-        }
-        let (task, Toolchain { device, .. }) = self.resolve_for_running(case)?;
-        if let Solver::Generated { routine, .. } = &task.solver {
-            self.compiler.outcome(routine, "")?;
-        }
-        let job = own_worker(&["fft", device.api.name(), &device.index.to_string()], case.folder());
-        let settings = serde_json::to_value(task).map_err(Error::machine)?;
-        self.client.prepare(case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)))
+        let point = || FftPoint::resolve(case, &self.axes.target)?.into_device_point();
+        self.client.prepare(case, || self.compiler.preparation(point()?))
     }
 
-    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
-        self.client.sample(case, turn)
+    fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
+        self.client.sample(case, request)
     }
 
     fn release(&mut self, case: &Case) {
@@ -219,25 +209,24 @@ impl Backend for Fft {
     }
 
     fn export(&mut self, case: &Case, name: Option<&str>) -> Result<Vec<(String, String)>> {
-        let Resolved { problem, plan, .. } = self.resolve(case)?;
-        let is_telling = |value: &crate::Value| !["0", "none", "[]"].contains(&value.to_string().as_str());
-        let knobs = case.values().filter(|(name, value)| fft::KNOBS.contains(&name.as_str()) && is_telling(value));
-        let (name, setting) = (name.map_or_else(|| format!("fft_{problem}"), String::from), describe_bindings(knobs));
-        match plan.map_err(Error::negative)? {
-            Plan::Generated(design) => {
-                Ok(fft::files(&problem, &design, &name, &format!("{setting}, on {}", self.plans.0.device.name)))
-            }
-            _ => {
-                let library = case.get("library").map(ToString::to_string).unwrap_or_default();
-                Err(Error::negative(format!("the winner for {problem} is {library}, which has no source to write out"))
-                    .help("call that library, or add `--set params.library=generated` for the best generated kernel"))
-            }
-        }
+        let FftPoint { problem, plan, .. } = FftPoint::resolve(case, &self.axes.target)?;
+        let Plan::Generated(design) = plan.map_err(Error::negative)? else {
+            let library = case.get("library").map(ToString::to_string).unwrap_or_default();
+            let message = format!("the winner for {problem} is {library}, which has no source to write out");
+            let help = "call that library, or add `--set params.library=generated` for the best generated kernel";
+            return Err(Error::negative(message).help(help));
+        };
+        // The files' header comment lists the plan's parameters, without those that are switched off.
+        let is_set = |value: &Value| !["0", "none", "[]"].contains(&value.to_string().as_str());
+        let knobs = case.values().filter(|(name, value)| generator::KNOBS.contains(&name.as_str()) && is_set(value));
+        let description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
+        let name = name.map_or_else(|| format!("fft_{problem}"), String::from);
+        Ok(generator::files(&problem, &design, &name, &description))
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        let slowed = cfg!(debug_assertions)
+        let debug_build = cfg!(debug_assertions)
             .then(|| "this is a debug build, in which RustFFT is far too slow; use `--release`".into());
-        self.warnings.drain(..).chain(self.client.take_warnings()).chain(slowed).collect()
+        self.warnings.drain(..).chain(self.client.take_warnings()).chain(debug_build).collect()
     }
 }

@@ -1,33 +1,36 @@
-//! Turns a plan into the task for a worker.
+//! Turns a plan into the task for the FFT worker.
 
 use std::path::PathBuf;
 
-use super::Table;
+use super::FftTable;
 use super::generator::{Design, Effort, Place, Plan, Problem, Program};
 use super::protocol::{Solver, Task};
+use crate::backend::compile::DeviceTask;
 use crate::backend::device::protocol::{Api, Argument, Array, Binding, DeviceInfo, Fill, Launch, Role, Routine, Unit};
-use crate::backend::device::select::{check_launches, within};
+use crate::backend::device::select::{check_launches, check_limit};
+use crate::backend::to_strings;
 use crate::host::machine;
 use crate::model::Failure;
 
-const USUAL_PLANNING_LIMIT: f64 = 10.0;
-/// For each point: the reference's input, its result and its scratch, in double precision.
+const DEFAULT_PLANNING_SECONDS: f64 = 10.0;
+/// The bytes that the reference needs for each element of a transform: its input, its result and its scratch space, as
+/// double-precision complex numbers.
 const REFERENCE_BYTES: u64 = 4 * 16;
 
-pub fn solver(problem: &Problem, plan: &Plan, table: &Table, api: Api) -> Solver {
+pub fn solver(problem: &Problem, plan: &Plan, table: &FftTable, api: Api) -> Solver {
     match plan {
         Plan::Generated(design) => generated(problem, design, table, api),
         Plan::Rustfft => Solver::Rustfft,
         Plan::Cufft => Solver::Cufft,
         Plan::Fftw(effort) => {
-            let limit = table.planning_limit.map_or(USUAL_PLANNING_LIMIT, |limit| limit.0.as_secs_f64());
+            let limit = table.planning_limit.map_or(DEFAULT_PLANNING_SECONDS, |limit| limit.0.as_secs_f64());
             let is_limited = matches!(effort, Effort::Patient | Effort::Exhaustive);
             Solver::Fftw { effort: *effort, limit: is_limited.then_some(limit) }
         }
     }
 }
 
-fn generated(problem: &Problem, design: &Design, table: &Table, api: Api) -> Solver {
+fn generated(problem: &Problem, design: &Design, table: &FftTable, api: Api) -> Solver {
     let Program { source, steps, roots, work } = Program::generate(problem, design, "fft");
     let argument = |place: Place| Argument {
         name: place.name().into(),
@@ -40,13 +43,35 @@ fn generated(problem: &Problem, design: &Design, table: &Table, api: Api) -> Sol
         geometry: step.geometry,
         shared_memory: 0,
     });
-    let flags = table.flags.iter().map(|flag| flag.0.clone()).collect();
-    let unit = Unit { api, source, flags, artifact: PathBuf::new() };
+    let unit = Unit { api, source, flags: to_strings(&table.flags), artifact: PathBuf::new() };
     Solver::Generated { routine: Routine { unit, launches: launches.collect(), swaps: Vec::new() }, roots, work }
 }
 
-/// The four arrays of a generated program.
-pub fn arrays(Task { problem, solver }: &Task) -> [Array; 4] {
+impl DeviceTask for Task {
+    const WORKER: &str = "fft";
+
+    fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
+        let (problem, [input, output, work, roots]) = (&self.problem, arrays(self).map(|array| array.bytes()));
+        let sum = |terms: &[u64]| terms.iter().copied().fold(0, u64::saturating_add);
+        let on_device = sum(&[input, if problem.inplace { 0 } else { output }, work, roots]);
+        check_limit("bytes of memory", on_device, device.memory)?;
+        let reference = problem.points().saturating_mul(problem.batch).saturating_mul(REFERENCE_BYTES);
+        let on_host = sum(&[if device.is_gpu { work } else { on_device }, input, input.max(output), reference]);
+        check_limit("bytes of host memory, with the copies for verifying", on_host, machine().memory)?;
+        if let Solver::Generated { routine, .. } = &self.solver { check_launches(device, routine) } else { Ok(()) }
+    }
+
+    fn arrays(&self) -> Vec<Array> {
+        arrays(self).into()
+    }
+
+    fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)> {
+        if let Solver::Generated { routine, .. } = &mut self.solver { vec![("", routine)] } else { Vec::new() }
+    }
+}
+
+/// The input, the output, the work space and the roots of unity. The last two are empty for a library's plan.
+fn arrays(Task { problem, solver }: &Task) -> [Array; 4] {
     let [input, output] = problem.spans();
     let [work, roots] = if let Solver::Generated { roots, work, .. } = solver { [*work, roots.len()] } else { [0, 0] };
     Place::ALL.map(|place| Array {
@@ -56,16 +81,4 @@ pub fn arrays(Task { problem, solver }: &Task) -> [Array; 4] {
         fill: Fill::Poison,
         role: Role::Scratch,
     })
-}
-
-/// Declines a task that is beyond the device, before anything is compiled or allocated.
-pub fn check_limits(task: &Task, device: &DeviceInfo) -> Result<(), Failure> {
-    let (problem, [input, output, work, roots]) = (&task.problem, arrays(task).map(|array| array.bytes()));
-    let sum = |terms: &[u64]| terms.iter().copied().fold(0, u64::saturating_add);
-    let own = sum(&[input, if problem.inplace { 0 } else { output }, work, roots]);
-    within("bytes of memory", own, device.memory)?;
-    let reference = problem.points().saturating_mul(problem.batch).saturating_mul(REFERENCE_BYTES);
-    let on_host = sum(&[if device.is_gpu { work } else { own }, input, input.max(output), reference]);
-    within("bytes of host memory, with the copies for verifying", on_host, machine().memory)?;
-    if let Solver::Generated { routine, .. } = &task.solver { check_launches(device, routine) } else { Ok(()) }
 }

@@ -1,46 +1,46 @@
-//! Resolves `[backend.kernel.args]`.
+//! Turns `[backend.kernel.args]` into a kernel's scalars and arrays, with each array's initial data and checks.
 
 use std::path::Path;
 
 use super::npy::Npy;
-use super::table::{ArgTable, Table};
+use super::table::{ArgTable, KernelTable};
 use crate::backend::device::protocol::{Argument, Array, Binding, Demands, Fill, Role, Type};
 use crate::config::experiment::Case;
 use crate::model::{Error, Key, Result, Value};
 
 #[derive(Default)]
-pub struct Arguments {
-    pub all: Vec<Argument>,
+pub struct KernelArguments {
+    all: Vec<Argument>,
     pub arrays: Vec<Array>,
-    pub demands: Vec<Demands>,
+    /// What each of `arrays` must satisfy after the kernel has run.
+    pub checks: Vec<Demands>,
 }
 
-impl Arguments {
-    pub fn resolve(table: &Table, case: &Case) -> Result<Self> {
+impl KernelArguments {
+    pub fn resolve(table: &KernelTable, case: &Case) -> Result<Self> {
         let mut resolved = Self::default();
         for (name, arg) in &table.args {
             let is_set_up =
                 table.setup.as_ref().is_some_and(|setup| setup.args.as_ref().is_none_or(|names| names.contains(name)));
-            let added = resolved.add(name, arg, table, is_set_up);
-            added
-                .map_err(|error| case.error_at(&format!("args.{name}"), error.within(format!("argument `{name}`"))))?;
+            let locate =
+                |error: Error| case.error_at(&format!("args.{name}"), error.within(format!("argument `{name}`")));
+            resolved.add(name, arg, table, is_set_up).map_err(locate)?;
         }
         Ok(resolved)
     }
 
-    /// The arguments with these names, or all.
+    /// The arguments with these names, or all of them if no names are given.
     pub fn select(&self, names: Option<&[String]>) -> Result<Vec<Argument>> {
         names.map_or_else(|| Ok(self.all.clone()), |names| names.iter().map(|name| self.named(name).cloned()).collect())
     }
 
     fn named(&self, name: &str) -> Result<&Argument> {
-        self.all
-            .iter()
-            .find(|argument| argument.name == name)
-            .ok_or_else(|| Error::unknown("argument", name, self.all.iter().map(|argument| &argument.name)))
+        let found = self.all.iter().find(|argument| argument.name == name);
+        found.ok_or_else(|| Error::unknown("argument", name, self.all.iter().map(|argument| &argument.name)))
     }
 
-    pub fn swap(&self, names: &[String]) -> Result<[usize; 2]> {
+    /// The indices of the two arrays that an item of `swap` names.
+    pub fn swap_pair(&self, names: &[String]) -> Result<[usize; 2]> {
         let bindings = names.iter().map(|name| Ok(self.named(name)?.binding)).collect::<Result<Vec<_>>>()?;
         let is_alike = |a: &Array, b: &Array| a.kind == b.kind && a.bytes() == b.bytes();
         match bindings[..] {
@@ -50,18 +50,14 @@ impl Arguments {
         }
     }
 
-    fn add(&mut self, name: &str, arg: &ArgTable, table: &Table, is_set_up: bool) -> Result<()> {
+    /// `is_set_up` says whether the set-up kernel receives this argument, and so may give it its initial data.
+    fn add(&mut self, name: &str, arg: &ArgTable, table: &KernelTable, is_set_up: bool) -> Result<()> {
         let file = arg.file.as_deref().map(Npy::open).transpose()?;
-        let kind = arg
-            .r#type
-            .or(file.as_ref().map(|file| file.kind))
-            .ok_or_else(|| Error::input("it has no `type`").help("add one, such as `type = \"f32\"`"))?;
-        let shape = arg
-            .shape
-            .as_ref()
-            .map(|shape| shape.as_slice().iter().map(|extent| extent.get()).collect())
-            .or(file.map(|file| file.shape));
-        let binding = match (kind, &arg.value, shape) {
+        let Some(kind) = arg.r#type.or(file.as_ref().map(|file| file.kind)) else {
+            return Err(Error::input("it has no `type`").help("add one, such as `type = \"f32\"`"));
+        };
+        let shape = arg.shape.as_ref().map(|shape| shape.as_slice().iter().map(|extent| extent.get()).collect());
+        let binding = match (kind, &arg.value, shape.or(file.map(|file| file.shape))) {
             (Type::Pass, None, None) => Binding::Pass,
             (Type::Pass, ..) => {
                 return Err(Error::input("the index of the pass has no `value` or `shape`").help("remove it"));
@@ -69,18 +65,15 @@ impl Arguments {
             (_, Some(value), None) => Binding::Bits(encode(kind, value)?),
             (_, None, Some(shape)) => {
                 let fill = fill(name, kind, arg)?;
-                let role = arg.role.unwrap_or(if is_set_up || !matches!(fill, Fill::Poison) {
-                    Role::Inout
-                } else {
-                    Role::Out
-                });
-                if !is_set_up && matches!((role, &fill), (Role::In | Role::Inout, Fill::Poison)) {
+                let has_data = is_set_up || !matches!(fill, Fill::Poison);
+                let role = arg.role.unwrap_or(if has_data { Role::Inout } else { Role::Out });
+                if !has_data && matches!(role, Role::In | Role::Inout) {
                     return Err(Error::input("it is read, but has no initial data")
                         .help("give it a `fill`, a `file` or a `setup` kernel"));
                 }
                 let array = Array { name: name.into(), kind, shape, fill, role };
                 [&arg.file, &arg.expect].into_iter().flatten().try_for_each(|path| check_file(path, &array))?;
-                self.demands.push(demands(kind, arg, table));
+                self.checks.push(array_checks(kind, arg, table));
                 self.arrays.push(array);
                 Binding::Array(self.arrays.len() - 1)
             }
@@ -119,6 +112,7 @@ fn fill(name: &str, kind: Type, arg: &ArgTable) -> Result<Fill> {
     }
 }
 
+/// Checks that a `.npy` file has the type and size of `array`. Its shape may differ.
 fn check_file(path: &Path, array: &Array) -> Result<()> {
     let file = Npy::open(path)?;
     let stored = Array { kind: file.kind, shape: file.shape, ..array.clone() };
@@ -130,19 +124,14 @@ fn check_file(path: &Path, array: &Array) -> Result<()> {
         .help("make them agree, and not empty"))
 }
 
-fn demands(kind: Type, arg: &ArgTable, table: &Table) -> Demands {
+/// An argument's own tolerances take precedence over the table's, which apply only to floating-point arrays.
+fn array_checks(kind: Type, arg: &ArgTable, table: &KernelTable) -> Demands {
     let (rtol, atol) = match kind {
         Type::F32 => (table.rtol.unwrap_or(1e-5), table.atol.unwrap_or(1e-6)),
         Type::F64 => (table.rtol.unwrap_or(1e-10), table.atol.unwrap_or(1e-12)),
         _ => (0.0, 0.0),
     };
     let expect = arg.expect.as_ref().map(|path| path.0.clone());
-    Demands {
-        min: arg.min,
-        max: arg.max,
-        conserve: arg.conserve,
-        expect,
-        rtol: arg.rtol.unwrap_or(rtol),
-        atol: arg.atol.unwrap_or(atol),
-    }
+    let (rtol, atol) = (arg.rtol.unwrap_or(rtol), arg.atol.unwrap_or(atol));
+    Demands { min: arg.min, max: arg.max, conserve: arg.conserve, expect, rtol, atol }
 }

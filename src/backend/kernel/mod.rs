@@ -1,4 +1,8 @@
-//! `[backend.kernel]`: compiles, verifies and times a C, CUDA or OpenCL kernel in a worker.
+//! `[backend.kernel]` compiles, verifies and times a C, CUDA or OpenCL kernel.
+//!
+//! [`KernelBackend`] runs in runner's process. For each point, `task` turns the keys of [`KernelTable`] into a task,
+//! with the help of `source` for the kernel's text, `arguments` for its scalars and arrays, and `npy` for data files.
+//! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
 
 mod arguments;
 pub mod npy;
@@ -9,51 +13,46 @@ pub mod worker;
 
 use std::path::Path;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
-use self::source::Sources;
-pub use self::table::Table;
-use self::task::Maker;
-use super::compile::{Compiler, Toolchain};
-use super::device::protocol::{Api, DeviceInfo, Fill, Routine, Task};
-use super::device::select::{self, Choice};
-use super::inputs::Inputs;
-use super::worker::client::{Client, Preparation, own_worker};
-use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest};
+use self::source::SourceCache;
+pub use self::table::KernelTable;
+use super::compile::{DevicePoint, KernelCompiler};
+use super::device::protocol::{Api, DeviceInfo, Fill, Routine};
+use super::device::select::{self, DeviceSelector};
+use super::inputs::InputHasher;
+use super::worker::client::WorkerClient;
+use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, time_and};
 use crate::config::document::FilePath;
-use crate::config::experiment::BackendInfo;
-use crate::config::experiment::{Capabilities, Case, Document};
+use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::host::machine;
-use crate::model::{Better, Bindings, Error, Key, Metric, Result};
+use crate::model::{Better, Bindings, Key, Metric, Result};
 
-// A parameter called `threads` is as often the size of a GPU block, so only the key counts.
 pub const INFO: BackendInfo = BackendInfo {
+    commands: &["setup"],
     exclusive_keys: &["name", "launch"],
+    // A parameter called `threads` is often the size of a GPU block, so only the `threads` key counts workers.
     worker_keys: &["threads"],
     infers_workers: false,
     ..BackendInfo::DEFAULT
 };
 
-pub struct Kernel {
-    /// The device, where it is the same for every point.
+#[derive(Default)]
+pub struct KernelBackend {
+    /// The device, if it is the same for every point.
     device: Option<DeviceInfo>,
-    /// What the source's ending says, for `device = "auto"`.
+    /// The API that the source file's extension implies, which decides `device = "auto"`.
     language: Option<Api>,
-    sources: Sources,
-    inputs: Inputs,
-    compiler: Compiler,
-    client: Client,
+    sources: SourceCache,
+    inputs: InputHasher,
+    compiler: KernelCompiler,
+    client: WorkerClient,
     warnings: IndexSet<String>,
+    /// The warning that the device can't be used, until it has been reported.
+    device_warning: Option<String>,
 }
 
-/// A point with everything resolved.
-struct Resolved {
-    task: Task,
-    toolchain: Toolchain,
-    threads: usize,
-}
-
-impl Kernel {
+impl KernelBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let language = document.fixed::<FilePath>("source")?.and_then(|source| match source.extension()?.to_str()? {
             "c" => Some(Api::Cpu),
@@ -61,101 +60,65 @@ impl Kernel {
             "cl" => Some(Api::Opencl),
             _ => None,
         });
-        let device = Choice::of_document(document)?.map(|choice| choice.find(language)).transpose()?;
-        let (sources, inputs, client) = Default::default();
-        Ok(Self {
-            device,
-            language,
-            sources,
-            inputs,
-            compiler: Compiler::new(&document.site.cache),
-            client,
-            warnings: IndexSet::new(),
-        })
-    }
-
-    fn resolve(&mut self, case: &Case) -> Result<Resolved> {
-        let table: Table = case.settings()?;
-        let device = Choice { kind: table.device, id: table.device_id.clone() }.find(self.language)?;
-        let task = Maker { case, table: &table, api: device.api, sources: &mut self.sources }.task()?;
-        let threads = table.threads.map_or(machine().cores, usize::from);
-        if threads > machine().cores && device.api == Api::Cpu {
-            self.warnings.insert(format!("some points have more threads than the {} cores", machine().cores));
-        }
-        Ok(Resolved { task, toolchain: Toolchain::new(case, device, table.compiler.as_ref()), threads })
-    }
-
-    /// The point with its places in the cache, or why the device can't run it.
-    fn resolve_for_running(&mut self, case: &Case) -> Result<Resolved, SampleError> {
-        let mut resolved = self.resolve(case)?;
-        let Resolved { task, toolchain, .. } = &mut resolved;
-        select::check_limits(&toolchain.device, task)?;
-        for routine in task.setup.iter_mut().chain(&mut task.reference).chain([&mut task.candidate]) {
-            self.compiler.place(routine, toolchain)?;
-        }
-        Ok(resolved)
+        let device = DeviceSelector::of_document(document)?.map(|selector| selector.find(language)).transpose()?;
+        let device_warning = device.as_ref().and_then(select::unusable_warning);
+        let compiler = KernelCompiler::new(&document.site.cache);
+        Ok(Self { device, language, compiler, device_warning, ..Self::default() })
     }
 }
 
-impl Backend for Kernel {
+impl Backend for KernelBackend {
     fn facts(&self) -> Bindings {
         self.device.as_ref().map(select::facts).unwrap_or_default()
     }
 
     fn offer(&self, names: &[String]) -> Capabilities {
-        let usage = [
-            ("shared_memory", "B", None),
-            ("registers", "", None),
-            ("occupancy", "", None),
-            ("energy", "J", Some(Better::Lower)),
-            ("clock", "MHz", None),
+        let gpu_metrics = [
+            Metric::new("shared_memory", "B", None),
+            Metric::new("registers", "", None),
+            Metric::new("occupancy", "", None),
+            Metric::new("energy", "J", Some(Better::Lower)),
+            Metric::new("clock", "MHz", None),
         ];
-        let offered = match self.device.as_ref().map(|device| device.api) {
-            Some(Api::Cpu) => &[],
-            Some(Api::Opencl) => &usage[..1],
-            _ => &usage[..],
+        // OpenCL reports only the first of them.
+        let count = match self.device.as_ref().map(|device| device.api) {
+            Some(Api::Cpu) => 0,
+            Some(Api::Opencl) => 1,
+            Some(Api::Cuda) | None => gpu_metrics.len(),
         };
-        let usage = offered
-            .iter()
-            .filter(|(name, ..)| names.iter().all(|known| known != name))
-            .map(|(name, unit, better)| Metric::new(name, unit, *better));
-        Capabilities {
-            builds_in_parallel: true,
-            ..Capabilities::new([Metric::time()].into_iter().chain(usage).collect())
-        }
+        Capabilities { builds_in_parallel: true, ..time_and(gpu_metrics.into_iter().take(count), names) }
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        let Resolved { mut task, toolchain, threads } = self.resolve(case)?;
-        let context = Key::of(&(
-            task.data_key(),
-            task.reference.as_ref().map(|reference| &reference.launches),
-            &toolchain.device,
-            threads,
-        ));
-        if task.reference.is_none() && task.demands.iter().all(|demands| demands.expect.is_none()) {
-            self.warnings.insert(
-                "the kernel has no `reference` or `expect`, so a wrong answer within its bounds would go unnoticed"
-                    .into(),
-            );
+        let DevicePoint { mut task, toolchain, threads } = task::resolve(case, self.language, &mut self.sources)?;
+        let device = &toolchain.device;
+        if threads > machine().cores && device.api == Api::Cpu {
+            self.warnings.insert(format!("some points have more threads than the {} cores", machine().cores));
         }
-        // Files count by their content, not by where they are.
-        let fills = task
-            .arrays
-            .iter_mut()
-            .filter_map(|array| if let Fill::File(path) = &mut array.fill { Some(path) } else { None });
-        for path in fills.chain(task.demands.iter_mut().filter_map(|demands| demands.expect.as_mut())) {
-            self.inputs.name(path);
-            *path = self.inputs.hash(path)?.to_string().into();
+        if task.reference.is_none() && task.demands.iter().all(|checks| checks.expect.is_none()) {
+            let warning =
+                "the kernel has no `reference` or `expect`, so a wrong answer within its bounds would go unnoticed";
+            self.warnings.insert(warning.into());
         }
-        self.sources.paths().for_each(|path| self.inputs.name(path));
+        // The worker keeps the initial data and the reference's answer, so points that share them are sampled in a
+        // block.
+        let reference = task.reference.as_ref().map(|reference| &reference.launches);
+        let context = Some(Key::of(&(task.data_key(), reference, device, threads)));
+        // A data file is identified by its content, so its path is replaced by its hash.
+        let fills = task.arrays.iter_mut().map(|array| &mut array.fill);
+        let files = fills.filter_map(|fill| if let Fill::File(path) = fill { Some(path) } else { None });
+        for path in files.chain(task.demands.iter_mut().filter_map(|checks| checks.expect.as_mut())) {
+            self.inputs.record_named(path);
+            *path = self.inputs.hash_file(path)?.to_string().into();
+        }
+        self.sources.paths().for_each(|path| self.inputs.record_named(path));
         let routines: Vec<Key> = task.routines().map(Routine::key).collect();
         let tools: IndexSet<String> =
-            task.routines().map(|routine| self.compiler.tool(routine.unit.api, &toolchain)).collect();
-        let way = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
-        let hardware = (&toolchain.device.name, (toolchain.device.api == Api::Cpu).then_some(threads));
-        let content = Key::of(&(routines, &task.arrays, &task.demands, way, hardware));
-        Ok(Fingerprint { tools: tools.into_iter().collect(), context: Some(context), ..self.inputs.recipe(content) })
+            task.routines().map(|routine| self.compiler.register_tool(routine.unit.api, &toolchain)).collect();
+        let method = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
+        let hardware = (&device.name, (device.api == Api::Cpu).then_some(threads));
+        let content = Key::of(&(routines, &task.arrays, &task.demands, method, hardware));
+        Ok(Fingerprint { tools: tools.into_iter().collect(), context, ..self.inputs.fingerprint(content) })
     }
 
     fn tool_version(&mut self, tool: &str) -> Result<String> {
@@ -163,44 +126,15 @@ impl Backend for Kernel {
     }
 
     fn build(&mut self, cases: &[&Case], _: &Path, progress: &Progress<'_>) -> Result<()> {
-        let mut orders = IndexMap::new();
-        for case in cases {
-            let resolved = match self.resolve_for_running(case) {
-                Err(SampleError::Run(error)) => return Err(error),
-                Err(_) => continue,
-                Ok(resolved) => resolved,
-            };
-            orders.extend(
-                resolved.task.routines().filter_map(|routine| {
-                    self.compiler.order(routine, &resolved.task.arrays, &resolved.toolchain, case)
-                }),
-            );
-        }
-        self.compiler.compile(orders, progress)
+        self.compiler.build(cases, progress, |case| Ok(task::resolve(case, self.language, &mut self.sources)?))
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        if self.client.has_prepared(case) {
-            return Ok(Readiness::Warm);
-        }
-        let Resolved { task, toolchain, threads } = self.resolve_for_running(case)?;
-        for (role, routine) in [
-            ("set-up kernel: ", task.setup.as_ref()),
-            ("reference: ", task.reference.as_ref()),
-            ("", Some(&task.candidate)),
-        ] {
-            routine.map_or(Ok(()), |routine| self.compiler.outcome(routine, role))?;
-        }
-        let job = own_worker(
-            &["kernel", toolchain.device.api.name(), &toolchain.device.index.to_string(), &threads.to_string()],
-            case.folder(),
-        );
-        let settings = serde_json::to_value(task).map_err(Error::machine)?;
-        self.client.prepare(case, || Ok(Preparation::new(Key::of(&job.copies[0].args), job, settings)))
+        self.client.prepare(case, || self.compiler.preparation(task::resolve(case, self.language, &mut self.sources)?))
     }
 
-    fn sample(&mut self, case: &Case, turn: &SampleRequest) -> Result<Reading, SampleError> {
-        self.client.sample(case, turn)
+    fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
+        self.client.sample(case, request)
     }
 
     fn release(&mut self, case: &Case) {
@@ -208,8 +142,6 @@ impl Backend for Kernel {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        let absent = self.device.as_mut().and_then(|device| device.problem.take());
-        let absent = absent.map(|problem| format!("planned with the facts of a typical GPU, since {problem}"));
-        self.warnings.drain(..).chain(self.client.take_warnings()).chain(absent).collect()
+        self.warnings.drain(..).chain(self.client.take_warnings()).chain(self.device_warning.take()).collect()
     }
 }

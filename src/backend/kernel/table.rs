@@ -17,26 +17,27 @@ pub type Extents = OneOrMany<NonZeroU64>;
 /// A C, CUDA or OpenCL kernel.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "KernelTable")]
-pub struct Table {
-    /// Where it runs. "auto", the default, goes by the source's ending and the machine.
+pub struct KernelTable {
+    /// The kind of device to run on. The default, "auto", goes by the source's extension and the machine's devices.
     #[serde(default)]
     pub device: DeviceKind,
     /// Which device of that kind: its index in `runner doctor`, or part of its name.
     pub device_id: Option<DeviceId>,
+    /// The kernel's source file.
     pub source: FilePath,
-    /// Whether the source is a template. By default, whether it has markup.
+    /// Whether the source is a template. By default it is one if it contains template markup.
     pub template: Option<bool>,
-    /// Macros to define. By default, for a source that isn't a template, the parameters that it names.
+    /// Macros to define. By default a source that isn't a template gets one for each parameter that it mentions.
     pub defines: Option<IndexMap<String, Word>>,
-    /// Compiler flags, after the defaults.
+    /// Compiler flags, which are added after the default ones.
     #[serde(default)]
     pub flags: Vec<Word>,
-    /// The C compiler, in place of the site's.
+    /// The C compiler to use instead of the site's.
     pub compiler: Option<OneOrMany<String>>,
     /// The kernel's name. It is given every argument, in order.
     pub name: Option<String>,
-    /// Several kernels for each pass, or one with some of the arguments, in place of `name`.
+    /// The kernels to launch in each pass. Use it instead of `name` for several kernels, or for one that takes only
+    /// some of the arguments.
     pub launch: Option<Vec<LaunchTable>>,
     /// The extent of the problem. Without it, a C function is called once and gets no block.
     pub size: Option<Extents>,
@@ -44,6 +45,7 @@ pub struct Table {
     pub block: Option<Extents>,
     /// Bytes of dynamic shared memory for each block.
     pub shared_memory: Option<u64>,
+    /// The kernel's arguments, by name and in order.
     #[serde(default)]
     pub args: IndexMap<String, ArgTable>,
     /// Pairs of arrays that change places after each pass.
@@ -53,26 +55,28 @@ pub struct Table {
     pub setup: Option<HelperTable>,
     /// A kernel that computes the right answer.
     pub reference: Option<HelperTable>,
-    /// Passes after which the output is checked. 1 by default.
+    /// How many passes to run before the output is checked. The default is 1.
     pub verify_passes: Option<NonZeroU32>,
     /// The relative tolerance: 1e-5 for f32 and 1e-10 for f64 by default.
     pub rtol: Option<f64>,
     /// The absolute tolerance: 1e-6 for f32 and 1e-12 for f64 by default.
     pub atol: Option<f64>,
-    /// Passes to time in each sample, each going on from the last. Without it, every pass starts from the initial data.
+    /// How many passes to time in each sample. Each continues from the result of the last. Without this key, every pass
+    /// starts from the initial data.
     pub passes: Option<NonZeroU32>,
-    /// Untimed passes before them.
+    /// How many untimed passes to run before the timed ones.
     #[serde(default)]
     pub warmup_passes: u32,
     /// Empties the device's cache before each pass.
     #[serde(default)]
     pub cold_cache: bool,
-    /// Threads that run the blocks on a CPU. By default one for each core.
+    /// How many threads run the blocks on a CPU. The default is one for each core.
     pub threads: Option<NonZeroUsize>,
-    /// Whether to measure energy where NVML is present. On by default.
+    /// Whether to measure energy if NVML is available. It is on by default.
     pub energy: Option<bool>,
 }
 
+/// One kernel of a pass. It takes `size`, `block` and `shared_memory` from the backend's table unless it has its own.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LaunchTable {
@@ -88,15 +92,15 @@ pub struct LaunchTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HelperTable {
-    /// By default the candidate's.
+    /// The source file. The default is that of the measured kernel.
     pub source: Option<FilePath>,
     pub name: String,
     /// The names of its arguments. By default all of them, in order.
     pub args: Option<Vec<String>>,
-    /// Without it, a C function is called once and gets no block.
+    /// The extent of the problem. Without it, a C function is called once and gets no block.
     pub size: Option<Extents>,
     pub block: Option<Extents>,
-    /// By default the candidate's if it shares its source, else none.
+    /// Compiler flags. The default is the measured kernel's flags if they share a source file, and otherwise none.
     pub flags: Option<Vec<Word>>,
 }
 
@@ -104,29 +108,34 @@ pub struct HelperTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArgTable {
-    /// "pass" is the index of the pass, as an `i32`.
+    /// The type of the scalar or of the array's elements. An argument of type "pass" gets the index of the pass, as an
+    /// `i32`.
     pub r#type: Option<Type>,
+    /// The scalar's value.
     pub value: Option<Value>,
     /// The array's extents, the slowest-varying first, as in NumPy.
     pub shape: Option<OneOrMany<NonZeroU64>>,
-    /// A number, or "random".
+    /// The initial value of every element: a number, or "random".
     pub fill: Option<Value>,
-    /// For "random". By default it follows from the argument's name.
+    /// The seed for `fill = "random"`. By default it is derived from the argument's name.
     pub seed: Option<u64>,
-    /// For "random": the least value and the bound above. [0, 1] for floats and [0, 100] for integers by default.
+    /// The range for `fill = "random"`, excluding its upper end. The default is [0, 1] for floats and [0, 100] for
+    /// integers.
     pub range: Option<[f64; 2]>,
     /// A `.npy` file of initial data.
     pub file: Option<FilePath>,
-    /// By default "inout" for an array with initial data, else "out".
+    /// How the kernel uses the array. The default is "inout" for an array with initial data, and otherwise "out".
     pub role: Option<Role>,
-    /// The least value that an element may have afterwards.
+    /// The smallest value that an element may have after the kernel has run.
     pub min: Option<f64>,
-    /// The greatest.
+    /// The largest value that an element may have after the kernel has run.
     pub max: Option<f64>,
-    /// The share by which the array's sum may change.
+    /// The largest relative change that is allowed in the array's sum.
     pub conserve: Option<f64>,
-    /// A `.npy` file of the right answer.
+    /// A `.npy` file of the expected result.
     pub expect: Option<FilePath>,
+    /// The relative tolerance for this array.
     pub rtol: Option<f64>,
+    /// The absolute tolerance for this array.
     pub atol: Option<f64>,
 }

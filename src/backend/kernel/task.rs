@@ -1,44 +1,73 @@
-//! Turns a point's settings into the task for a worker.
+//! Turns a point's settings into the task for the kernel worker.
 
 use std::path::{Path, PathBuf};
 
-use super::arguments::Arguments;
-use super::source::{Request, Sources};
-use super::table::{Extents, HelperTable, LaunchTable, Table};
-use crate::backend::device::protocol::{Api, Geometry, Launch, Metering, Routine, Task, Unit};
+use super::arguments::KernelArguments;
+use super::source::SourceCache;
+use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
+use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain};
+use crate::backend::device::protocol::{Api, Array, DeviceInfo, Geometry, Launch, Metering, Routine, Task, Unit};
+use crate::backend::device::select::{DeviceSelector, check_launches, check_limit};
+use crate::backend::to_strings;
 use crate::config::document::Word;
 use crate::config::experiment::Case;
-use crate::model::{Error, Result};
+use crate::host::machine;
+use crate::model::{Error, Failure, Result};
 
-pub struct Maker<'a> {
-    pub case: &'a Case,
-    pub table: &'a Table,
-    pub api: Api,
-    pub sources: &'a mut Sources,
+/// Resolves a point's device and task. `language` is the API that the source is written for, if known.
+pub fn resolve(case: &Case, language: Option<Api>, sources: &mut SourceCache) -> Result<DevicePoint<Task>> {
+    let table: KernelTable = case.settings()?;
+    let device = DeviceSelector { kind: table.device, id: table.device_id.clone() }.find(language)?;
+    let task = TaskBuilder { case, table: &table, api: device.api, sources }.build()?;
+    let threads = table.threads.map_or(machine().cores, usize::from);
+    Ok(DevicePoint { task, toolchain: Toolchain::new(case, device, table.compiler.as_ref()), threads })
 }
 
-impl Maker<'_> {
-    pub fn task(mut self) -> Result<Task> {
+impl DeviceTask for Task {
+    const WORKER: &str = "kernel";
+
+    fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
+        check_launches(device, &self.candidate)?;
+        let bytes = self.arrays.iter().map(Array::bytes).fold(0, u64::saturating_add);
+        check_limit("bytes of memory", bytes, device.memory)?;
+        // The host keeps the initial data and the right answer, and reads the result back.
+        check_limit("bytes of host memory, with the copies for verifying", bytes.saturating_mul(4), machine().memory)
+    }
+
+    fn arrays(&self) -> Vec<Array> {
+        self.arrays.clone()
+    }
+
+    fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)> {
+        let setup = self.setup.iter_mut().map(|routine| ("set-up kernel: ", routine));
+        let reference = self.reference.iter_mut().map(|routine| ("reference: ", routine));
+        setup.chain(reference).chain([("", &mut self.candidate)]).collect()
+    }
+}
+
+struct TaskBuilder<'a> {
+    case: &'a Case,
+    table: &'a KernelTable,
+    api: Api,
+    sources: &'a mut SourceCache,
+}
+
+impl TaskBuilder<'_> {
+    fn build(mut self) -> Result<Task> {
         let (case, table) = (self.case, self.table);
-        let arguments = Arguments::resolve(table, case)?;
-        let swaps = table
-            .swap
-            .iter()
-            .map(|pair| arguments.swap(pair))
-            .collect::<Result<Vec<_>>>()
-            .map_err(|error| case.error_at("swap", error))?;
+        let arguments = KernelArguments::resolve(table, case)?;
+        let swaps = table.swap.iter().map(|pair| arguments.swap_pair(pair)).collect::<Result<Vec<_>>>();
+        let swaps = swaps.map_err(|error| case.error_at("swap", error))?;
         let mut helper = |key: &str, helper: &Option<HelperTable>, swaps: &[[usize; 2]]| {
-            helper
-                .as_ref()
-                .map(|helper| self.helper(helper, &arguments, swaps).map_err(|error| case.error_at(key, error)))
-                .transpose()
+            let routine = helper.as_ref().map(|helper| self.helper(helper, &arguments, swaps));
+            routine.transpose().map_err(|error| case.error_at(key, error))
         };
         Ok(Task {
             setup: helper("setup", &table.setup, &[])?,
             reference: helper("reference", &table.reference, &swaps)?,
             candidate: self.candidate(&arguments, swaps)?,
             arrays: arguments.arrays,
-            demands: arguments.demands,
+            demands: arguments.checks,
             verify_passes: table.verify_passes.map_or(1, u32::from),
             warmup_passes: table.warmup_passes,
             passes: table.passes.map(u32::from),
@@ -47,25 +76,20 @@ impl Maker<'_> {
         })
     }
 
-    fn candidate(&mut self, arguments: &Arguments, swaps: Vec<[usize; 2]>) -> Result<Routine> {
+    /// The routine that is measured.
+    fn candidate(&mut self, arguments: &KernelArguments, swaps: Vec<[usize; 2]>) -> Result<Routine> {
         let (case, table) = (self.case, self.table);
         let launches = match (&table.name, &table.launch) {
             (Some(name), None) => vec![LaunchTable { name: name.clone(), ..LaunchTable::default() }],
             (None, Some(launches)) if !launches.is_empty() => launches.clone(),
             _ => {
-                return Err(case.error_at(
-                    "name",
-                    Error::input("a kernel has either a `name` or a list under `launch`")
-                        .help("write `name = \"my_kernel\"`"),
-                ));
+                let error = Error::input("a kernel has either a `name` or a list under `launch`");
+                return Err(case.error_at("name", error.help("write `name = \"my_kernel\"`")));
             }
         };
         let launch = |launch: &LaunchTable| {
-            let geometry = geometry(
-                self.api,
-                launch.size.as_ref().or(table.size.as_ref()),
-                launch.block.as_ref().or(table.block.as_ref()),
-            );
+            let size = launch.size.as_ref().or(table.size.as_ref());
+            let geometry = geometry(self.api, size, launch.block.as_ref().or(table.block.as_ref()));
             Ok(Launch {
                 name: launch.name.clone(),
                 args: arguments.select(launch.args.as_deref()).map_err(|error| case.error_at("launch", error))?,
@@ -74,17 +98,15 @@ impl Maker<'_> {
             })
         };
         let launches = launches.iter().map(launch).collect::<Result<_>>()?;
-        Ok(Routine {
-            unit: self.unit(self.api, &table.source, &table.flags).map_err(|error| case.error_at("source", error))?,
-            launches,
-            swaps,
-        })
+        let unit = self.unit(self.api, &table.source, &table.flags).map_err(|error| case.error_at("source", error))?;
+        Ok(Routine { unit, launches, swaps })
     }
 
-    fn helper(&mut self, helper: &HelperTable, arguments: &Arguments, swaps: &[[usize; 2]]) -> Result<Routine> {
+    /// The routine of a set-up or reference kernel.
+    fn helper(&mut self, helper: &HelperTable, arguments: &KernelArguments, swaps: &[[usize; 2]]) -> Result<Routine> {
         let table = self.table;
         let source = helper.source.as_ref().unwrap_or(&table.source);
-        let api = if source.extension().is_some_and(|ending| ending == "c") { Api::Cpu } else { self.api };
+        let api = if source.extension().is_some_and(|extension| extension == "c") { Api::Cpu } else { self.api };
         let flags = helper.flags.as_deref().unwrap_or(if *source == table.source { &table.flags } else { &[] });
         let size = helper.size.as_ref().or(table.size.as_ref().filter(|_| api != Api::Cpu));
         let launch = Launch {
@@ -96,25 +118,18 @@ impl Maker<'_> {
         Ok(Routine { unit: self.unit(api, source, flags)?, launches: vec![launch], swaps: swaps.into() })
     }
 
-    /// The compiler gives it its place in the cache.
+    /// The artifact's path is left empty, for the compiler to fill in.
     fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<Unit> {
-        let table = self.table;
-        let flags: Vec<String> = flags.iter().map(|flag| flag.0.clone()).collect();
-        let is_candidate = path == &*table.source;
-        let defines = table
-            .defines
-            .as_ref()
-            .map(|defines| defines.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect());
-        let request = Request {
-            path,
-            is_template: table.template.filter(|_| is_candidate),
-            defines,
-            arguments: table.args.keys().map(String::as_str).collect(),
-            flags: &flags,
-        };
-        Ok(Unit { api, source: self.sources.prepare(self.case, request)?, flags, artifact: PathBuf::new() })
+        let flags = to_strings(flags);
+        Ok(Unit {
+            api,
+            source: self.sources.prepare(self.case, self.table, path, &flags)?,
+            flags,
+            artifact: PathBuf::new(),
+        })
     }
 
+    /// Measuring energy is slow, so it is done in every sample only if the experiment uses that metric.
     fn metering(&self) -> Metering {
         let experiment = &self.case.experiment;
         let mut expressions = experiment.formulas.expressions().chain(experiment.checks.iter().map(|(_, check)| check));
@@ -130,6 +145,7 @@ impl Maker<'_> {
     }
 }
 
+/// The size and block of a launch, padded to three dimensions. Returns `None` for a C function that is called once.
 fn geometry(api: Api, size: Option<&Extents>, block: Option<&Extents>) -> Result<Option<Geometry>> {
     let extents = |given: &Extents| match given.as_slice() {
         given if (1..=3).contains(&given.len()) => {
@@ -141,14 +157,14 @@ fn geometry(api: Api, size: Option<&Extents>, block: Option<&Extents>) -> Result
         Some(size) => extents(size)?,
         None if api == Api::Cpu && block.is_none() => return Ok(None),
         None => {
-            return Err(Error::input("the kernel has no `size`")
-                .help("give the extent of the problem, as in `size = [\"{{ n }}\"]`"));
+            let help = "give the extent of the problem, as in `size = [\"{{ n }}\"]`";
+            return Err(Error::input("the kernel has no `size`").help(help));
         }
     };
-    let usual = match (api, size) {
+    let default_block = match (api, size) {
         (Api::Cpu, _) => size,
         (_, [_, 1, 1]) => [256, 1, 1],
         _ => [16, 16, 1],
     };
-    Ok(Some(Geometry { size, block: block.map(extents).transpose()?.unwrap_or(usual) }))
+    Ok(Some(Geometry { size, block: block.map(extents).transpose()?.unwrap_or(default_block) }))
 }

@@ -1,4 +1,4 @@
-//! Where a worker connects back to: a private Unix socket, and TCP for one on another node.
+//! The sockets that a worker connects back to: a private Unix socket, and a TCP port if it may be on another node.
 
 use std::fs::File;
 use std::io;
@@ -13,17 +13,18 @@ use crate::host;
 pub struct WorkerListener {
     local: UnixListener,
     remote: Option<TcpListener>,
+    /// Holds the Unix socket, and is removed when the listener is dropped.
     folder: TempDir,
 }
 
 impl WorkerListener {
-    pub fn open(to_other_nodes: bool) -> io::Result<Self> {
+    pub fn open(may_be_remote: bool) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("runner-").tempdir()?;
-        let remote = to_other_nodes.then(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0))).transpose()?;
+        let remote = may_be_remote.then(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0))).transpose()?;
         Ok(Self { local: UnixListener::bind(folder.path().join("socket"))?, remote, folder })
     }
 
-    /// One address on each line, to be tried in order.
+    /// The addresses for the worker to try in order, one on each line.
     pub fn addresses(&self) -> io::Result<String> {
         let mut addresses = vec![format!("unix:{}", self.folder.path().join("socket").display())];
         if let Some(remote) = &self.remote {
@@ -33,13 +34,13 @@ impl WorkerListener {
         Ok(addresses.join("\n"))
     }
 
-    /// The local one first.
-    pub fn listeners(&self) -> Vec<BorrowedFd<'_>> {
+    /// The descriptors to wait on. The Unix socket is the first.
+    pub fn fds(&self) -> Vec<BorrowedFd<'_>> {
         [self.local.as_fd()].into_iter().chain(self.remote.as_ref().map(AsFd::as_fd)).collect()
     }
 
-    pub fn accept(&self, listener: usize) -> io::Result<File> {
-        let socket: OwnedFd = match self.remote.as_ref().filter(|_| listener > 0) {
+    pub fn accept(&self, is_local: bool) -> io::Result<File> {
+        let socket: OwnedFd = match self.remote.as_ref().filter(|_| !is_local) {
             Some(remote) => remote.accept().and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket.into()))?,
             None => self.local.accept()?.0.into(),
         };

@@ -1,5 +1,6 @@
-//! The worker protocol: JSON Lines over a socket that the worker connects back to.
-//! `docs/plugins.md` describes it, and `schemas/protocol.schema.json` is made from these types.
+//! The messages of the worker protocol, which is JSON Lines over a socket that the worker connects back to.
+//!
+//! `docs/plugins.md` describes the protocol, and `schemas/protocol.schema.json` is generated from these types.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -8,22 +9,25 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Bindings, Metrics, Status};
 
 pub const VERSION: u32 = 1;
-/// Holds `unix:PATH`. For a worker that may be on another node, lines of `tcp:HOST:PORT` follow.
+/// The environment variable with runner's address, `unix:PATH`. If the worker may be on another node, lines of the form
+/// `tcp:HOST:PORT` follow.
 pub const ADDRESS_VARIABLE: &str = "RUNNER_WORKER_ADDRESS";
-/// Holds the secret that the worker sends back in its greeting.
+/// The environment variable with the secret that the worker must send back in its greeting.
 pub const TOKEN_VARIABLE: &str = "RUNNER_WORKER_TOKEN";
 
 /// One line of runner's worker protocol, version 1.
 #[derive(JsonSchema)]
 #[serde(untagged)]
-#[expect(dead_code, reason = "it gives the schema")]
+#[schemars(rename = "Message")]
+#[expect(dead_code, reason = "it exists only to generate the schema")]
+// RENAME ProtocolMessage
 pub enum Message {
     Hello(Hello),
     Request(Numbered<Request>),
     Reply(Numbered<Reply>),
 }
 
-/// The worker's first line.
+/// The greeting, which is the first line that the worker sends.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Hello {
@@ -33,21 +37,21 @@ pub enum Hello {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Numbered{T}")]
 pub struct Numbered<T> {
-    /// A reply repeats its request's.
+    /// The request's number. A reply has the same id as its request.
     pub id: u64,
     #[serde(flatten)]
     pub body: T,
 }
 
-/// From runner to the worker. Each gets one reply. The end of the stream asks the worker to exit.
+/// A message from runner to the worker. Each gets one reply. When the stream ends, the worker should exit.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Request {
-    /// Makes a point ready. Several points are ready at a time. The reply is `ready` or `failure`.
+    /// Makes a point ready. Several points may be ready at the same time. The reply is `ready` or `failure`.
     Prepare {
-        /// Names the point in later requests.
+        /// The id by which later requests refer to the point.
         point: String,
-        /// Parameters and derived values.
+        /// The point's parameters and derived values.
         params: Bindings,
         /// The backend's `settings`, rendered for this point.
         settings: serde_json::Value,
@@ -59,38 +63,38 @@ pub enum Request {
         index: u32,
         /// Whether the reading will be discarded.
         warmup: bool,
-        /// Seconds after which the point can't win, so that the worker may time fewer iterations.
+        /// A point whose sample takes more than this many seconds can't win, so the worker may time fewer iterations.
         cutoff: Option<f64>,
     },
-    /// Frees what a point holds. The reply is `ready`.
+    /// Frees a point's resources. The reply is `ready`.
     Release { point: String },
 }
 
-/// From the worker to runner.
+/// A message from the worker to runner.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Reply {
     Ready,
     Reading {
-        /// Finite numbers by name. `time` is in seconds for one iteration.
+        /// The value of each metric, which must be finite. `time` is the time of one iteration, in seconds.
         metrics: Metrics,
-        /// How many iterations were timed. 1 by default.
+        /// How many iterations were timed. The default is 1.
         #[serde(default)]
         iterations: Option<u64>,
-        /// Text columns.
+        /// Text columns to record with the reading.
         #[serde(default)]
         labels: IndexMap<String, String>,
-        /// What makes the figures doubtful. Runner shows each text once.
+        /// Warnings about the quality of the reading. Runner shows each distinct text once.
         #[serde(default)]
         warnings: Vec<String>,
     },
-    /// It costs this point only.
+    /// This point failed. The run goes on with the others.
     Failure {
-        /// Anything but `ok`. `failed` by default.
+        /// Any status except `ok`. The default is `failed`.
         #[serde(default)]
         status: Option<Status>,
         reason: String,
-        /// Asks for a fresh worker, where this one can no longer be trusted.
+        /// Asks runner to start a new worker, because this one's state may be corrupt.
         #[serde(default)]
         restart: bool,
     },

@@ -1,4 +1,4 @@
-//! The worker's side of the protocol.
+//! The worker's side of the protocol, for runner's built-in workers.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,23 +13,25 @@ use serde::de::DeserializeOwned;
 use super::protocol::{ADDRESS_VARIABLE, Hello, Numbered, Reply, Request, TOKEN_VARIABLE, VERSION};
 use crate::model::{Failure, Metrics, Status};
 
+/// What a built-in worker does with the requests that [`serve`] receives.
+// RENAME WorkerService
 pub trait Service {
+    /// What the backend sends in a `prepare` request.
     type Settings: DeserializeOwned;
+    /// The state of a prepared point. It is dropped when the point is released.
     type Point;
 
     fn prepare(&mut self, settings: Self::Settings) -> Result<Self::Point, Failure>;
 
-    fn sample(
-        &mut self,
-        _point: &mut Self::Point,
-        _warmup: bool,
-        _cutoff: Option<Duration>,
-    ) -> Result<Measured, Failure> {
+    /// Takes one sample. The last two arguments are `SampleRequest::warmup` and `SampleRequest::cutoff`.
+    fn sample(&mut self, _: &mut Self::Point, _: bool, _: Option<Duration>) -> Result<Measured, Failure> {
         Err(Failure::failed("this worker takes no samples"))
     }
 }
 
+/// The result of one sample, which is sent as a `reading` reply.
 #[derive(Default)]
+// RENAME WorkerReading
 pub struct Measured {
     pub metrics: Metrics,
     pub iterations: u64,
@@ -37,32 +39,27 @@ pub struct Measured {
     pub warnings: Vec<String>,
 }
 
-/// Answers requests until runner closes the socket.
+/// Connects to runner, and answers requests until runner closes the socket.
 pub fn serve<S: Service>(mut service: S) -> Result<(), Failure> {
     let variable = |name| {
         std::env::var(name).map_err(|_| Failure::failed(format!("{name} is not set: workers are started by runner")))
     };
     let addresses = variable(ADDRESS_VARIABLE)?;
-    let unreachable = || {
-        Failure::failed(format!(
-            "can't reach runner at {}; name the hosts in `launcher_args`",
-            addresses.replace('\n', " or ")
-        ))
+    let Some(socket) = addresses.lines().find_map(connect) else {
+        let tried = addresses.replace('\n', " or ");
+        return Err(Failure::failed(format!("can't reach runner at {tried}; name the hosts in `launcher_args`")));
     };
-    let socket = addresses.lines().find_map(connect).ok_or_else(unreachable)?;
     send(&socket, &Hello::Hello { protocol: VERSION, token: variable(TOKEN_VARIABLE)? })?;
     let mut points = HashMap::new();
     for line in BufReader::new(&socket).lines().map_while(Result::ok) {
         let Numbered { id, body } = serde_json::from_str(&line).map_err(Failure::failed)?;
-        let body = answer(&mut service, &mut points, body).unwrap_or_else(|failure| {
-            eprint!("{}", failure.output);
-            // After a fault on a device, its context can't be trusted.
-            Reply::Failure {
-                restart: failure.status == Status::Crashed,
-                status: Some(failure.status),
-                reason: failure.reason,
-            }
-        });
+        let body =
+            handle(&mut service, &mut points, body).unwrap_or_else(|Failure { status, reason, output, .. }| {
+                // Runner attaches what the worker prints to the failure.
+                eprint!("{output}");
+                // A crash on a device may have corrupted its context.
+                Reply::Failure { status: Some(status), reason, restart: status == Status::Crashed }
+            });
         send(&socket, &Numbered { id, body })?;
     }
     Ok(())
@@ -79,7 +76,7 @@ fn connect(address: &str) -> Option<File> {
     Some(socket.into())
 }
 
-fn answer<S: Service>(
+fn handle<S: Service>(
     service: &mut S,
     points: &mut HashMap<String, S::Point>,
     request: Request,

@@ -1,11 +1,11 @@
-//! The JSON list of problems that rocFFT's offline tuner takes, as rows.
+//! Reads the JSON input of rocFFT's offline tuner, and gives one row of parameters for each problem in it.
 
 use serde_json::Value as Json;
 
 use crate::model::{Bindings, Error, Result, Value};
 
-/// The last two ask for what `runner plan` shows anyway.
-const SETTINGS: [&str; 6] = [
+/// The keys at the top of the file. The last two are ignored, because `runner plan` always shows what they ask for.
+const FILE_KEYS: [&str; 6] = [
     "problems",
     "overwrite_min_wgs",
     "overwrite_max_wgs",
@@ -13,8 +13,10 @@ const SETTINGS: [&str; 6] = [
     "dump_candidates",
     "print_reject_reason",
 ];
-const RENAMED: [(&str, &str); 2] = [("nbatch", "batch"), ("full_token", "exact")];
-const KEPT: [&str; 13] = [
+/// The fields of a problem that have another name in runner: rocFFT's name, then runner's.
+const RENAMED_FIELDS: [(&str, &str); 2] = [("nbatch", "batch"), ("full_token", "exact")];
+/// The fields that a problem may have, by runner's names.
+const FIELDS: [&str; 13] = [
     "length",
     "direction",
     "real",
@@ -32,8 +34,8 @@ const KEPT: [&str; 13] = [
 
 pub fn rows(file: &Json) -> Result<Vec<Bindings>> {
     let mut names = file.as_object().into_iter().flat_map(|settings| settings.keys());
-    if let Some(name) = names.find(|name| !SETTINGS.contains(&name.as_str())) {
-        return Err(Error::unknown("key", name, SETTINGS));
+    if let Some(name) = names.find(|name| !FILE_KEYS.contains(&name.as_str())) {
+        return Err(Error::unknown("key", name, FILE_KEYS));
     }
     let problems = file["problems"].as_array().ok_or_else(|| Error::input("`problems` must be a list"))?;
     let read = |(problem, number)| row(problem, file).map_err(|error| error.within(format!("problem {number}")));
@@ -45,7 +47,7 @@ fn row(problem: &Json, file: &Json) -> Result<Bindings> {
     if problem["length"].is_null() {
         return Err(Error::input("it has no `length`"));
     }
-    let usual: [(&str, Value); 7] = [
+    let defaults: [(&str, Value); 7] = [
         ("length", 0.into()),
         ("batch", 1.into()),
         ("direction", "forward".into()),
@@ -54,17 +56,19 @@ fn row(problem: &Json, file: &Json) -> Result<Bindings> {
         ("precision", "single".into()),
         ("exact", false.into()),
     ];
-    let mut row: Bindings = usual.into_iter().map(|(name, value)| (name.into(), value)).collect();
-    let forced = [("min_wgs", "overwrite_min_wgs"), ("max_wgs", "overwrite_max_wgs"), ("exact", "force_full_token")];
-    let forced = forced.into_iter().map(|(name, setting)| (name, &file[setting])).filter(|(_, json)| **json != false);
-    for (name, json) in fields.iter().map(|(name, json)| (name.as_str(), json)).chain(forced) {
-        let name = RENAMED.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
-        if !KEPT.contains(&name) {
-            return Err(Error::unknown("field", name, RENAMED.map(|(theirs, _)| theirs).iter().chain(&KEPT)));
+    let mut row: Bindings = defaults.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    // These top-level keys override the field in every problem.
+    let overrides = [("min_wgs", "overwrite_min_wgs"), ("max_wgs", "overwrite_max_wgs"), ("exact", "force_full_token")];
+    let overrides =
+        overrides.into_iter().map(|(name, setting)| (name, &file[setting])).filter(|(_, json)| **json != false);
+    for (name, json) in fields.iter().map(|(name, json)| (name.as_str(), json)).chain(overrides) {
+        let name = RENAMED_FIELDS.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
+        if !FIELDS.contains(&name) {
+            return Err(Error::unknown("field", name, RENAMED_FIELDS.map(|(theirs, _)| theirs).iter().chain(&FIELDS)));
         }
         let value = match (name, json) {
             (_, Json::Null) => continue,
-            // The store must see one problem, however its length is written.
+            // `[64]` becomes `64`, so that the store sees the same problem however its length is written.
             ("length", Json::Array(lengths)) if lengths.len() == 1 => serde_json::from_value(lengths[0].clone()),
             ("direction", _) if json.as_f64() == Some(-1.0) => Ok("forward".into()),
             ("direction", _) if json.as_f64() == Some(1.0) => Ok("backward".into()),

@@ -1,51 +1,57 @@
-//! The plans that the FFT backend offers on this machine.
+//! Offers the plans that this machine can run as the values of the FFT backend's axes.
 
 use super::generator::{Candidates, KNOBS, Library, Plan, Target};
 use super::protocol::Probe;
-use super::tuner;
+use super::rocfft;
 use crate::backend::device::protocol::Api;
 use crate::backend::device::select;
 use crate::config::grid::{AxisProvider, Eligibility};
 use crate::model::{Bindings, Key, Result, Value};
 
 #[derive(Debug)]
-pub struct Plans(pub Target);
+pub struct FftAxes {
+    pub target: Target,
+}
 
-/// The libraries for a kind of device, its default first.
+/// The FFT libraries for a kind of device, the default one first. Each has its version, or why it is missing.
 pub fn libraries(api: Api) -> Result<Vec<(Library, Probe)>> {
-    let loaded = |library: Library| Ok((library, select::ask_worker(library.name(), "library")?));
+    let probe = |library: Library| Ok((library, select::probe_in_child(library.name(), "library")?));
     match api {
         Api::Cpu => {
             let built_in = format!("built into runner {}", env!("CARGO_PKG_VERSION"));
-            Ok(vec![(Library::Rustfft, Ok(built_in)), loaded(Library::Fftw)?])
+            Ok(vec![(Library::Rustfft, Ok(built_in)), probe(Library::Fftw)?])
         }
-        Api::Cuda => Ok(vec![loaded(Library::Cufft)?]),
+        Api::Cuda => Ok(vec![probe(Library::Cufft)?]),
         Api::Opencl => Ok(Vec::new()),
     }
 }
 
-impl AxisProvider for Plans {
+impl AxisProvider for FftAxes {
     fn names(&self) -> &[&str] {
         &KNOBS
     }
 
     fn values(&self, name: &str, known: &Bindings) -> Result<Vec<Value>> {
-        Candidates::new(known, &self.0)?.offers(name, known)
+        Candidates::new(known, &self.target)?.offers(name, known)
     }
 
     fn prospect(&self, point: &Bindings) -> Eligibility {
-        let judge = |candidates: Candidates<'_>| {
+        // A search starts with each library and with the default generated kernels.
+        let classify = |candidates: Candidates<'_>| {
             Ok(match candidates.plan(point)? {
                 Err(reason) => Eligibility::Rejected(reason),
                 Ok(Plan::Generated(_)) if !candidates.is_default(point)? => Eligibility::Ordinary,
                 Ok(plan) => Eligibility::Favourite(Key::of(&(&candidates.problem, format!("{plan:?}")))),
             })
         };
-        // Bad values are reported once the point is checked, which a favourite is soon.
-        Candidates::new(point, &self.0).and_then(judge).unwrap_or_else(|_| Eligibility::Favourite(Key::of(point)))
+        // An invalid value is reported only when its point is checked. Making the point a favourite has that happen
+        // early.
+        Candidates::new(point, &self.target)
+            .and_then(classify)
+            .unwrap_or_else(|_| Eligibility::Favourite(Key::of(point)))
     }
 
     fn rows(&self, file: &serde_json::Value) -> Option<Result<Vec<Bindings>>> {
-        file.get("problems").is_some().then(|| tuner::rows(file))
+        file.get("problems").is_some().then(|| rocfft::rows(file))
     }
 }
