@@ -25,7 +25,7 @@ fn read_modules(folder: &Path, module: &[String], found: &mut BTreeMap<Module, S
         let inner = [module, &[name][..usize::from(!is_root)]].concat();
         if path.is_dir() {
             read_modules(&path, &inner, found);
-        } else if path.extension().is_some_and(|extension| extension == "rs") && !path.ends_with("properties.rs") {
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
             let text = fs::read_to_string(&path).unwrap();
             let lines = text.lines().take_while(|line| *line != "mod tests {");
             let code = lines.filter(|line| !line.trim_start().starts_with("//"));

@@ -42,7 +42,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-pub use self::registry::{Registry, info};
+pub use self::registry::{Registry, info, is_script_key};
 pub use self::survey::survey;
 use crate::config::document::Word;
 use crate::config::experiment::{Capabilities, Case};

@@ -105,6 +105,11 @@ pub fn info(name: &str) -> BackendInfo {
     Registry::default().0.get(name).map_or(CUSTOM_INFO, |backend| backend.info)
 }
 
+/// Whether any built-in backend takes a string under this key as a shell script.
+pub fn is_script_key(key: &str) -> bool {
+    Registry::default().0.values().any(|backend| backend.info.scripts.contains(&key))
+}
+
 /// Adds the names of the definitions that `schema` refers to.
 fn collect_references(schema: &Json, found: &mut Vec<String>) {
     match schema {

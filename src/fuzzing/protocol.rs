@@ -39,7 +39,7 @@ pub fn protocol(input: &[u8]) {
     for line in input.split(|byte| *byte == b'\n') {
         drop(serde_json::from_slice::<Hello>(line));
         if let Ok(Numbered { body: protocol::Request::Prepare { settings, .. }, .. }) = serde_json::from_slice(line) {
-            drop(serde_json::from_value::<crate::backend::device::protocol::Task>(settings.clone()));
+            drop(serde_json::from_value::<crate::backend::kernel::protocol::Task>(settings.clone()));
             drop(serde_json::from_value::<crate::backend::mpi::protocol::Spec>(settings));
         }
         replies.extend(serde_json::from_slice(line).map(|reply: Numbered<Reply>| reply.body));

@@ -47,3 +47,25 @@ fn the_release_archive_holds_the_binary_and_its_man_pages() {
     assert!(project.read("dist/share/man/man1/runner.1").contains("Exit status"));
     assert!(project.read("dist/share/man/man1/runner-run.1").contains("resume"));
 }
+
+/// Cargo selects the package before it resolves dependencies. With no registry it stops there, so nothing is built.
+/// `scripts/try-install` runs the same commands to their end.
+#[test]
+fn the_install_commands_in_the_readme_select_runner() {
+    let project = TestProject::new().env_path("CARGO_HOME", "cargo");
+    project.write("cargo/config.toml", "source.crates-io.replace-with = 'none'\nsource.none.directory = 'none'");
+    project.write("none/.keep", "");
+    project.shell_ok(&format!(
+        "git init -q clone && (cd '{}' && git ls-files -z | xargs -0 cp --parents -t \"$PROJECT/clone\") &&
+         cd clone && git add . && git commit -qm copy",
+        repo_path("")
+    ));
+    let url = format!("file://{}", project.path("clone").display()).replace(' ', "%20");
+    let readme = std::fs::read_to_string(repo_path("README.md")).unwrap();
+    let commands: Vec<&str> = readme.lines().filter(|line| line.starts_with("cargo install")).collect();
+    assert_eq!(commands.len(), 2, "one installs from a checkout, and one from a URL");
+    for command in commands {
+        let output = project.shell(&format!("cd clone && {}", command.replace("URL", &url)));
+        output.stderr_has("Installing experiment-runner v").stderr_has("no matching package");
+    }
+}

@@ -15,7 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::device::protocol::{Api, Argument, Array, DeviceInfo, Launch, Routine};
+use super::device::protocol::{Api, Argument, DeviceInfo, Launch, Routine};
 use super::worker::client::{Preparation, WorkerClient};
 use super::{Progress, SampleError, build_all, prefixed};
 use crate::config::document::OneOrMany;
@@ -31,8 +31,8 @@ pub trait DeviceTask: Serialize {
     /// Fails with `unsupported` if the task exceeds the device's limits, before anything is compiled or allocated.
     fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure>;
 
-    /// The arrays that the routines' arguments refer to.
-    fn arrays(&self) -> Vec<Array>;
+    /// The size of each array that the routines' arguments refer to.
+    fn array_bytes(&self) -> Vec<u64>;
 
     /// The routines to compile, each with the prefix that names it in a build failure.
     fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)>;
@@ -67,7 +67,7 @@ impl Toolchain {
 /// A routine that is not in the cache yet, with all that is needed to compile it.
 struct CompileJob<'c> {
     routine: Routine,
-    arrays: Vec<Array>,
+    array_bytes: Vec<u64>,
     toolchain: Toolchain,
     case: &'c Case,
 }
@@ -127,12 +127,12 @@ impl KernelCompiler {
                 Err(SampleError::Run(error)) => return Err(error),
                 Err(_) => continue,
             };
-            let arrays = task.arrays();
+            let array_bytes = task.array_bytes();
             for (_, routine) in task.routines_mut() {
                 let artifact = &routine.unit.artifact;
                 if !artifact.exists() && !self.failures.contains_key(artifact) {
-                    let (routine, arrays, toolchain) = (routine.clone(), arrays.clone(), toolchain.clone());
-                    jobs.insert(Key::of(artifact), CompileJob { routine, arrays, toolchain, case });
+                    let (routine, array_bytes, toolchain) = (routine.clone(), array_bytes.clone(), toolchain.clone());
+                    jobs.insert(Key::of(&artifact.as_os_str()), CompileJob { routine, array_bytes, toolchain, case });
                 }
             }
         }
@@ -204,7 +204,7 @@ fn compile_in_worker(job: &CompileJob<'_>, idle_workers: &Mutex<Vec<WorkerClient
     let idle = || idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
     let Toolchain { device, folder, .. } = &job.toolchain;
     let args = ["compile", device.api.name(), &device.index.to_string()];
-    let preparation = Preparation::for_own_worker(&args, folder, (&job.routine, &job.arrays))?;
+    let preparation = Preparation::for_own_worker(&args, folder, (&job.routine, &job.array_bytes))?;
     let mut worker = idle().pop().unwrap_or_default();
     let result = worker.prepare(job.case, || Ok(preparation));
     worker.release(job.case);

@@ -6,7 +6,7 @@ use super::FftTable;
 use super::generator::{Design, Effort, Place, Plan, Problem, Program};
 use super::protocol::{Solver, Task};
 use crate::backend::compile::DeviceTask;
-use crate::backend::device::protocol::{Api, Argument, Array, Binding, DeviceInfo, Fill, Launch, Role, Routine, Unit};
+use crate::backend::device::protocol::{Api, Argument, Binding, DeviceInfo, Launch, Routine, Unit};
 use crate::backend::device::select::{check_launches, check_limit};
 use crate::backend::to_strings;
 use crate::host::machine;
@@ -51,7 +51,7 @@ impl DeviceTask for Task {
     const WORKER: &str = "fft";
 
     fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
-        let (problem, [input, output, work, roots]) = (&self.problem, arrays(self).map(|array| array.bytes()));
+        let (problem, [input, output, work, roots]) = (&self.problem, array_bytes(self));
         let sum = |terms: &[u64]| terms.iter().copied().fold(0, u64::saturating_add);
         let on_device = sum(&[input, if problem.inplace { 0 } else { output }, work, roots]);
         check_limit("bytes of memory", on_device, device.memory)?;
@@ -61,8 +61,8 @@ impl DeviceTask for Task {
         if let Solver::Generated { routine, .. } = &self.solver { check_launches(device, routine) } else { Ok(()) }
     }
 
-    fn arrays(&self) -> Vec<Array> {
-        arrays(self).into()
+    fn array_bytes(&self) -> Vec<u64> {
+        array_bytes(self).into()
     }
 
     fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)> {
@@ -70,15 +70,9 @@ impl DeviceTask for Task {
     }
 }
 
-/// The input, the output, the work space and the roots of unity. The last two are empty for a library's plan.
-fn arrays(Task { problem, solver }: &Task) -> [Array; 4] {
+/// The sizes of the input, the output, the work space and the roots of unity. The last two are 0 for a library's plan.
+fn array_bytes(Task { problem, solver }: &Task) -> [u64; 4] {
     let [input, output] = problem.spans();
     let [work, roots] = if let Solver::Generated { roots, work, .. } = solver { [*work, roots.len()] } else { [0, 0] };
-    Place::ALL.map(|place| Array {
-        name: place.name().into(),
-        kind: problem.precision.kind(),
-        shape: vec![[input, output, work, roots][place as usize]],
-        fill: Fill::Poison,
-        role: Role::Scratch,
-    })
+    [input, output, work, roots].map(|elements| elements.saturating_mul(problem.precision.kind().bytes() as u64))
 }

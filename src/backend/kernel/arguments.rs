@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::npy::Npy;
+use super::protocol::{Array, Demands, Fill, Role};
 use super::table::{ArgTable, KernelTable};
-use crate::backend::device::protocol::{Argument, Array, Binding, Demands, Fill, Role, Type};
+use crate::backend::device::protocol::{Argument, Binding, Type};
 use crate::config::experiment::Case;
 use crate::model::{Error, Key, Result, Value};
 

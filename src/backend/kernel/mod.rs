@@ -6,6 +6,7 @@
 
 mod arguments;
 pub mod npy;
+pub mod protocol;
 mod source;
 mod table;
 mod task;
@@ -15,10 +16,11 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
+use self::protocol::Fill;
 use self::source::SourceCache;
 pub use self::table::KernelTable;
 use super::compile::{DevicePoint, KernelCompiler};
-use super::device::protocol::{Api, DeviceInfo, Fill, Routine};
+use super::device::protocol::{Api, DeviceInfo, Routine};
 use super::device::select::{self, DeviceSelector};
 use super::inputs::InputHasher;
 use super::worker::client::WorkerClient;

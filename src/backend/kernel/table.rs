@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::backend::device::protocol::{Role, Type};
+use super::protocol::Role;
+use crate::backend::device::protocol::Type;
 use crate::backend::device::select::{DeviceId, DeviceKind};
 use crate::config::document::{FilePath, OneOrMany, Word};
 use crate::model::Value;

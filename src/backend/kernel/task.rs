@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::arguments::KernelArguments;
+use super::protocol::{Array, Metering, Task};
 use super::source::SourceCache;
 use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
 use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain};
-use crate::backend::device::protocol::{Api, Array, DeviceInfo, Geometry, Launch, Metering, Routine, Task, Unit};
+use crate::backend::device::protocol::{Api, DeviceInfo, Geometry, Launch, Routine, Unit};
 use crate::backend::device::select::{DeviceSelector, check_launches, check_limit};
 use crate::backend::to_strings;
 use crate::config::document::Word;
@@ -34,8 +35,8 @@ impl DeviceTask for Task {
         check_limit("bytes of host memory, with the copies for verifying", bytes.saturating_mul(4), machine().memory)
     }
 
-    fn arrays(&self) -> Vec<Array> {
-        self.arrays.clone()
+    fn array_bytes(&self) -> Vec<u64> {
+        self.arrays.iter().map(Array::bytes).collect()
     }
 
     fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)> {

@@ -14,6 +14,8 @@ pub struct BackendInfo {
     pub commands: &'static [&'static str],
     /// The keys whose strings are shell scripts. Values that templates put into them are quoted.
     pub scripts: &'static [&'static str],
+    /// The keys that name a folder which must exist before its programs start.
+    pub folder_keys: &'static [&'static str],
     /// Keys that are alternatives to each other. A layer that sets one clears the others.
     pub exclusive_keys: &'static [&'static str],
     /// Set if it runs a build command whose sources runner can't discover by itself.
@@ -42,6 +44,7 @@ impl BackendInfo {
         variables: &[],
         commands: &[],
         scripts: &[],
+        folder_keys: &["cwd"],
         exclusive_keys: &[],
         build: None,
         worker_keys: &["threads", "ranks"],

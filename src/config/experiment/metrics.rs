@@ -160,7 +160,9 @@ pub fn compile(root: &Node, layout: &Layout, point: &Vocabulary) -> Result<(Form
         Ok(expression)
     };
     let declared = root.nearest("metrics");
-    declared.entries().filter_map(|(_, entry)| entry.node.get("expr")).try_for_each(|node| read(node).map(drop))?;
+    root.entries_at("metrics")
+        .filter_map(|(_, entry)| entry.node.get("expr"))
+        .try_for_each(|node| read(node).map(drop))?;
     let formulas = Formulas::new(layout).map_err(|(name, error)| error.at(&declared.nearest(&name).origin))?;
     let checks = root.section_entries("checks")?.into_iter();
     Ok((formulas, checks.map(|(name, entry)| Ok((name.to_owned(), read(&entry.node)?))).collect::<Result<_>>()?))

@@ -96,9 +96,7 @@ impl<'a> FileCollector<'a> {
     /// doesn't count, and nor does a file that a setting names explicitly.
     fn may_be_private(&self, input: &InputFile, path: &Path, entry: &ManifestFile) -> bool {
         let is_hidden = self.untracked.contains(path) && entry.path.split('/').any(|name| name.starts_with('.'));
-        let is_requested = input.hash.is_some()
-            && (entry.executable
-                || names_file(&self.run.start().experiment, path, backend::info(self.run.backend().0).scripts));
+        let is_requested = input.hash.is_some() && (entry.executable || names_file(&self.run.start().experiment, path));
         (is_hidden || self.ignored.contains(path)) && !is_requested
     }
 
@@ -188,14 +186,14 @@ impl<'a> FileCollector<'a> {
 }
 
 /// Whether the whole value of some setting in `tree` is a path with the same file name as `path`. The strings under
-/// `script_keys` are shell scripts, and don't count.
-fn names_file(tree: &Json, path: &Path, script_keys: &[&str]) -> bool {
+/// a key that may hold a shell script don't count, in any table: `. ./.env` must not publish `.env`.
+fn names_file(tree: &Json, path: &Path) -> bool {
     match tree {
         Json::String(text) => Path::new(text).file_name() == path.file_name(),
-        Json::Array(items) => items.iter().any(|item| names_file(item, path, script_keys)),
-        Json::Object(entries) => entries.iter().any(|(key, value)| {
-            !(value.is_string() && script_keys.contains(&key.as_str())) && names_file(value, path, script_keys)
-        }),
+        Json::Array(items) => items.iter().any(|item| names_file(item, path)),
+        Json::Object(entries) => entries
+            .iter()
+            .any(|(key, value)| !(value.is_string() && backend::is_script_key(key)) && names_file(value, path)),
         _ => false,
     }
 }

@@ -119,9 +119,9 @@ impl<'a> Rerun<'a> {
             frozen.tree["search"] = serde_json::json!({ "strategy": "grid", "race": races });
         }
         // The backend's working folder doesn't exist yet if it holds no published file.
-        for (_, table) in frozen.tree["backend"].as_object().into_iter().flatten() {
-            if let Some(path) = table["cwd"].as_str().filter(|path| manifest.is_in_project(path) && !path.contains('{'))
-            {
+        for (name, table) in frozen.tree["backend"].as_object().into_iter().flatten() {
+            let paths = crate::backend::info(name).folder_keys.iter().filter_map(|key| table[key].as_str());
+            for path in paths.filter(|path| manifest.is_in_project(path) && !path.contains('{')) {
                 disk::create_folder(&request.file.with_file_name(path))?;
             }
         }

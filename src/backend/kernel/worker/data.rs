@@ -4,8 +4,9 @@ use super::arrays::DeviceArrays;
 use super::{fill, verify};
 use crate::backend::device::element::with_type;
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
-use crate::backend::device::protocol::{Api, Role, Routine, Task};
+use crate::backend::device::protocol::{Api, Routine};
 use crate::backend::device::{Cpu, Device};
+use crate::backend::kernel::protocol::{Role, Task};
 use crate::model::{Failure, Key, Status};
 
 pub struct KernelData<D: Device> {

@@ -7,8 +7,8 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::Memory;
-use crate::backend::device::protocol::{Array, Fill};
 use crate::backend::kernel::npy::Npy;
+use crate::backend::kernel::protocol::{Array, Fill};
 use crate::model::Failure;
 
 pub fn initial(array: &Array) -> Result<Memory, Failure> {

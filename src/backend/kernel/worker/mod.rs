@@ -5,7 +5,6 @@
 //! points share as long as their initial data is the same.
 
 mod arrays;
-mod compile_adapter;
 mod data;
 mod fill;
 mod verify;
@@ -14,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use self::data::KernelData;
 use crate::backend::device::Device;
-use crate::backend::device::protocol::{Metering, Task};
+use crate::backend::kernel::protocol::{Metering, Task};
 use crate::backend::worker::serve::{self, Measured};
 use crate::backend::worker::timing;
 use crate::model::Failure;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::Memory;
-use crate::backend::device::protocol::{Array, Demands, Role};
+use crate::backend::kernel::protocol::{Array, Demands, Role};
 
 /// Elements that a thread checks at a time.
 const CHUNK: usize = 1 << 16;

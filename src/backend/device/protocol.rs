@@ -3,14 +3,11 @@
 //! A [`Routine`] is a source with the launches that make up one pass, and [`DeviceInfo`] describes a device. The
 //! serialised form of these types goes into identity hashes, so their field names and order must not change.
 
-mod kernel;
-
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::kernel::{Array, Demands, Fill, Metering, Role, Task};
 use crate::model::{Key, Value};
 
 /// The programming interface through which a device is used.
