@@ -68,7 +68,7 @@ impl CommandRenderer {
         let mut templates: Vec<Template> = tree.templates().into_iter().map(|(template, _)| template.clone()).collect();
         let mut files = Vec::new();
         for (name, content) in &table.files {
-            let node = tree.nearest("files").get(name).unwrap_or(&tree);
+            let node = tree.nearest("files").get(name).unwrap_or(tree);
             let file = self.render_file(case, name, content, node, &scope, &mut templates);
             let (name, text) = file.map_err(|error| error.at(&node.origin))?;
             files.push((sample_dir.join(name), text));
