@@ -1,48 +1,44 @@
-//! Estimates the time left, in constant time for each sample.
+//! Estimates how much of a run is left, at a constant cost for each sample.
 
 use std::time::{Duration, Instant};
 
 use super::event::Event;
 
+/// Points are measured one group after another. The estimate assumes that each waiting point will need as many
+/// samples as the average point so far, and that each sample will take the average time.
 #[derive(Debug, Default)]
 pub struct TimeEstimate {
-    first_sample: Option<Instant>,
-    taken: f64,
-    /// Samples expected in the group being measured.
-    in_group: f64,
-    /// Points of later groups, finalists included.
-    waiting: f64,
-    entered: f64,
+    started: Option<Instant>,
+    samples_taken: f64,
+    samples_left_in_group: f64,
+    points_started: f64,
+    /// The points of later groups, including the expected finalists.
+    points_waiting: f64,
 }
 
 impl TimeEstimate {
-    pub fn expect(&mut self, points: usize) {
-        self.waiting += points as f64;
+    pub fn set_points_waiting(&mut self, points: usize) {
+        self.points_waiting = points as f64;
     }
 
-    pub fn expect_only(&mut self, points: usize) {
-        self.waiting = points as f64;
+    /// Starts a group that was counted as `expected` waiting points, and has `active` points that need samples.
+    pub fn start_group(&mut self, expected: usize, active: usize) {
+        self.started.get_or_insert_with(Instant::now);
+        self.points_waiting = (self.points_waiting - expected as f64).max(0.0);
+        self.points_started += active as f64;
     }
 
-    /// Takes `expected` points off the waiting list, of which `active` turn out to need samples.
-    pub fn enter(&mut self, expected: usize, active: usize) {
-        self.first_sample.get_or_insert_with(Instant::now);
-        self.waiting = (self.waiting - expected as f64).max(0.0);
-        self.entered += active as f64;
+    pub fn set_samples_left_in_group(&mut self, samples: u64) {
+        self.samples_left_in_group = samples as f64;
     }
 
-    pub fn revise(&mut self, samples_in_group: u64) {
-        self.in_group = samples_in_group as f64;
-    }
-
-    pub fn count(&mut self, samples: usize) -> Event<'static> {
-        self.taken += samples as f64;
-        self.in_group = (self.in_group - samples as f64).max(0.0);
-        let left = self.in_group + self.waiting * (self.taken + self.in_group) / self.entered.max(1.0);
-        let seconds = self.first_sample.map(|first| first.elapsed().as_secs_f64() * left / self.taken);
-        Event::Progress {
-            share: self.taken / (self.taken + left),
-            left: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
-        }
+    /// Counts samples that were just taken, and returns the new progress.
+    pub fn add_samples(&mut self, samples: usize) -> Event<'static> {
+        self.samples_taken += samples as f64;
+        self.samples_left_in_group = (self.samples_left_in_group - samples as f64).max(0.0);
+        let (taken, in_group) = (self.samples_taken, self.samples_left_in_group);
+        let left = in_group + self.points_waiting * (taken + in_group) / self.points_started.max(1.0);
+        let time = |started: Instant| Duration::try_from_secs_f64(started.elapsed().as_secs_f64() * left / taken).ok();
+        Event::Progress { share: taken / (taken + left), left: self.started.and_then(time) }
     }
 }

@@ -1,4 +1,4 @@
-//! One `run` or `run --resume`, from the plan to the last final.
+//! One invocation of `runner run`, with or without `--resume`: from the plan to the last final stage.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -7,238 +7,199 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::event::{Event, Observer};
-use super::finals::USUAL_FINALISTS;
+use super::final_stage::{USUAL_FINALISTS, run_final_stage};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::Options;
+use super::partition::points_of_shard;
 use super::plan::Plan;
 use super::pruner::Pruner;
+use super::recorder::Recorder;
+use super::rounds::run_rounds;
 use super::sampler::Sampler;
 use super::search::SearchTask;
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
 use crate::config::grid::Grid;
-use crate::model::{Bindings, Key, Result, Share};
+use crate::model::{Bindings, Key, Result, Share, Start};
 use crate::results::journal::Part;
 
-/// A problem and its identified points.
-struct Problem {
+/// The problems that an invocation measures, by key.
+type Problems = IndexMap<Key, AssignedProblem>;
+
+/// A problem, with those of its points that this invocation measures.
+struct AssignedProblem {
     values: Bindings,
+    /// For a search, only the baseline.
     points: Vec<Arc<PlannedPoint>>,
-    /// Whether other shards have some of its points, so that its final is held when all are done.
+    /// Whether other shards have some of its points. Its final stage then waits until all shards are done.
     is_shared: bool,
-    /// Its baseline, where another shard has that.
+    /// Its baseline, if another shard has that.
     foreign_baseline: Option<Arc<PlannedPoint>>,
 }
 
-/// Measures an experiment. `folder` is asked for the run's folder only once all is known to be in order.
+/// Measures an experiment. `folder` gives the run's folder, and is called only once every point has been checked.
 pub fn run(
-    subject: &mut LoadedExperiment,
+    loaded: &mut LoadedExperiment,
     options: &Options,
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let plan = options.plan(&subject.experiment)?;
-    let deck = options.part.shard().map(|_| plan.deck());
-    let problems = identify(subject, plan, options)?;
-    let hints = WarmStart::read(&subject.experiment)?;
-    let mut bench = Sampler::open(subject, options, &folder()?, observer)?;
-    // A point that has left a shard's hand is another's now.
-    let carries = options.part == Part::Whole || bench.subject.experiment.layout.is_search;
-    let carried = if carries { carry_over(&mut bench, &problems)? } else { Vec::new() };
-    let leaves_finals =
-        bench.subject.experiment.layout.goal.is_some() && problems.values().any(|problem| problem.is_shared);
-    bench.begin(
-        problems.values().flat_map(|problem| &problem.points).chain(&carried),
-        deck.map(|deck| Share { deck, leaves_finals }),
-    )?;
-    let is_search = bench.subject.experiment.layout.is_search;
-    let points = (!is_search).then(|| problems.values().map(|problem| problem.points.len()).sum());
-    observer.notice(Event::Started { points, kept_samples: bench.history.samples.len() });
-    let measured = if is_search {
-        search(&mut bench, &problems, &carried, &options.grid, &hints)
+    let experiment = Arc::clone(&loaded.experiment);
+    let (plan, is_search) = (options.plan(&experiment)?, experiment.layout.is_search);
+    let grid_hash = options.part.shard().map(|_| plan.grid_hash());
+    let problems = assign_problems(loaded, plan, options)?;
+    let warm_start = WarmStart::read(&experiment)?;
+
+    let mut recorder = Recorder::open(&experiment, options, &folder()?, observer)?;
+    // A shard of a grid carries nothing over, since a point that it no longer has was reassigned to another shard.
+    let carries_over = options.part == Part::Whole || is_search;
+    let carried = if carries_over { carry_over(loaded, &mut recorder, &problems, observer) } else { Vec::new() };
+    let leaves_finals = experiment.layout.goal.is_some() && problems.values().any(|problem| problem.is_shared);
+    let share = grid_hash.map(|hash| Share { deck: hash, leaves_finals });
+    let start = Start { share, ..recorder.start_record(loaded)? };
+    recorder.begin(loaded, all_points(&problems).chain(&carried), start)?;
+    let points = (!is_search).then(|| all_points(&problems).count());
+    observer.notice(Event::Started { points, kept_samples: recorder.history().samples.len() });
+
+    let mut sampler = Sampler::new(loaded, None, recorder, options, observer);
+    let result = if is_search {
+        search_problems(&mut sampler, &problems, &carried, &options.grid, &warm_start)
     } else {
-        measure(&mut bench, problems, &carried)
+        measure_grid(&mut sampler, &problems, &carried)
     };
-    bench.finish(measured)
+    sampler.finish(result)
 }
 
-fn identify(subject: &mut LoadedExperiment, plan: Plan, options: &Options) -> Result<IndexMap<Key, Problem>> {
-    let hand = match options.part.shard() {
-        Some(shard) => {
-            let piles = plan.piles(&subject.experiment, shard.shape.is_some())?;
-            Some(
-                piles
-                    .get(&shard.shape)
-                    .map(|pile| pile.deal(shard.count).swap_remove(shard.number - 1))
-                    .unwrap_or_default(),
-            )
-        }
-        None => None,
-    };
-    let holds = |seat| hand.as_ref().is_none_or(|hand| hand.binary_search(&seat).is_ok());
-    let (mut problems, mut first_place) = (IndexMap::new(), 0);
-    for (index, problem) in plan.problems.iter().enumerate() {
-        let seats: Vec<usize> = (0..plan.seats(index).len()).filter(|seat| holds((index, *seat))).collect();
-        let place = |seat: usize| hand.as_ref().map(|_| (first_place + seat) as u32);
-        if !seats.is_empty() && options.only.as_ref().is_none_or(|only| only.contains(&Key::of(&problem.values))) {
-            plan.examples.get(index).map(|point| subject.identify(point.clone(), false)).transpose()?;
-            let mut identify = |seat: usize| {
-                let planned = subject.identify(problem.points[seat].clone(), problem.baseline == Some(seat))?;
-                Ok(Arc::new(PlannedPoint { place: place(seat), ..planned }))
+fn all_points(problems: &Problems) -> impl Iterator<Item = &Arc<PlannedPoint>> {
+    problems.values().flat_map(|problem| &problem.points)
+}
+
+/// Picks the problems and points that `options` ask for out of the plan, and identifies those points.
+fn assign_problems(loaded: &mut LoadedExperiment, plan: Plan, options: &Options) -> Result<Problems> {
+    let shard = options.part.shard().map(|shard| points_of_shard(&plan, &loaded.experiment, shard)).transpose()?;
+    let (mut problems, mut points_before) = (Problems::new(), 0);
+    for (number, problem) in plan.problems.iter().enumerate() {
+        let is_own = |index: &usize| shard.as_ref().is_none_or(|own| own.binary_search(&(number, *index)).is_ok());
+        let own: Vec<usize> = (0..plan.assignable_points(number).len()).filter(is_own).collect();
+        let key = Key::of(&problem.values);
+        if !own.is_empty() && options.only.as_ref().is_none_or(|only| only.contains(&key)) {
+            // Identifying a search's example checks the settings and tools before anything is written.
+            plan.examples.get(number).map(|point| loaded.identify(point.clone(), false)).transpose()?;
+            let mut identify = |index: usize| {
+                let planned = loaded.identify(problem.points[index].clone(), problem.baseline == Some(index))?;
+                Ok(Arc::new(PlannedPoint {
+                    place: shard.is_some().then_some((points_before + index) as u32),
+                    ..planned
+                }))
             };
-            let own = Problem {
-                values: problem.values.clone(),
-                points: seats
-                    .iter()
-                    .copied()
-                    .filter(|seat| *seat < problem.points.len())
-                    .map(&mut identify)
-                    .collect::<Result<_>>()?,
-                is_shared: seats.len() < problem.points.len(),
-                foreign_baseline: problem.baseline.filter(|seat| !seats.contains(seat)).map(identify).transpose()?,
-            };
-            problems.insert(Key::of(&problem.values), own);
+            let listed = own.iter().copied().filter(|index| *index < problem.points.len());
+            let points = listed.map(&mut identify).collect::<Result<_>>()?;
+            let foreign_baseline = problem.baseline.filter(|index| !own.contains(index)).map(identify).transpose()?;
+            let (values, is_shared) = (problem.values.clone(), own.len() < problem.points.len());
+            problems.insert(key, AssignedProblem { values, points, is_shared, foreign_baseline });
         }
-        first_place += problem.points.len();
+        points_before += problem.points.len();
     }
     Ok(problems)
 }
 
-/// Measured points that this sitting doesn't plan, but which are still on the grid and unchanged.
-fn carry_over(bench: &mut Sampler<'_>, problems: &IndexMap<Key, Problem>) -> Result<Vec<Arc<PlannedPoint>>> {
-    let earlier = std::mem::take(&mut bench.history.points);
-    let Some(start) = &bench.history.start else { return Ok(Vec::new()) };
-    let experiment = Arc::clone(&bench.subject.experiment);
-    let slots: Option<Vec<usize>> = experiment
-        .layout
-        .params
-        .iter()
-        .map(|name| start.layout.params.iter().position(|known| known == name))
-        .collect();
-    let planned: HashSet<Key> =
-        problems.values().flat_map(|problem| &problem.points).map(|planned| planned.key).collect();
-    let (mut carried, mut dropped) = (Vec::new(), 0);
-    // A search's order is kept too, so its points count even before they are measured.
-    let counts =
-        |key: &Key| bench.history.traces.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
-    for old in earlier.into_iter().filter(|old| !planned.contains(&old.key) && counts(&old.key)) {
-        let mut renew = || {
-            let params: Option<Vec<_>> = slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
-            let point = experiment.grid.complete(&params?).ok()?;
-            let baseline = experiment.baseline_for(&point).ok()?.is_some_and(|baseline| baseline == point);
-            let is_wanted = baseline || experiment.grid.contains(&point);
-            bench.subject.identify(point, baseline).ok().filter(|new| is_wanted && new.key == old.key)
-        };
-        match renew() {
-            Some(new) => carried.push(Arc::new(new)),
-            None => dropped += 1,
+/// Finds the points that the previous invocation measured and this one doesn't plan, as with a narrower `--where`.
+/// Those that are unchanged and still on the grid stay in the results, and can be finalists.
+fn carry_over(
+    loaded: &mut LoadedExperiment,
+    recorder: &mut Recorder,
+    problems: &Problems,
+    observer: &dyn Observer,
+) -> Vec<Arc<PlannedPoint>> {
+    let (mut earlier, history) = (recorder.take_earlier_points(), recorder.history());
+    let Some(start) = &history.start else { return Vec::new() };
+    let experiment = Arc::clone(&loaded.experiment);
+    let planned: HashSet<Key> = all_points(problems).map(|planned| planned.key).collect();
+    // A search's points are kept even before they are measured, to preserve their order.
+    let is_kept = |key: &Key| history.traces.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
+    earlier.retain(|old| !planned.contains(&old.key) && is_kept(&old.key));
+    // The parameters may have been reordered since.
+    let old_slot = |name: &String| start.layout.params.iter().position(|known| known == name);
+    let old_slots: Option<Vec<usize>> = experiment.layout.params.iter().map(old_slot).collect();
+    let unchanged = earlier.iter().filter_map(|old| {
+        let params: Option<Vec<_>> = old_slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
+        let point = experiment.grid.complete(&params?).ok()?;
+        let is_baseline = experiment.baseline_for(&point).ok()?.is_some_and(|baseline| baseline == point);
+        let is_wanted = is_baseline || experiment.grid.contains(&point);
+        loaded.identify(point, is_baseline).ok().filter(|new| is_wanted && new.key == old.key).map(Arc::new)
+    });
+    let carried: Vec<_> = unchanged.collect();
+    if carried.len() < earlier.len() {
+        observer.notice(Event::Warning(&format!(
+            "{} earlier points have changed or left the grid; their samples stay in the journal, and count again if \
+             the change is undone",
+            earlier.len() - carried.len()
+        )));
+    }
+    carried
+}
+
+/// Explores every planned point, a group at a time. Each group is followed by the final stages of its problems.
+fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<PlannedPoint>]) -> Result<()> {
+    let experiment = Arc::clone(&sampler.loaded().experiment);
+    let (mut pruner, needs_baseline) = (Pruner::new(&experiment), experiment.needs_baseline());
+    // A shard needs a reading of a baseline that formulas or checks read, even if another shard has that point.
+    for (key, problem) in problems.iter().filter(|_| needs_baseline) {
+        let Some(baseline) = &problem.foreign_baseline else { continue };
+        let mut trials = [sampler.load_trial(baseline, *key, Stage::Explore).reopened()];
+        sampler.build(&trials)?;
+        sampler.sample_baselines(&mut trials, Stage::Explore)?;
+        sampler.release(&mut trials[0]);
+    }
+    let mut groups = load_groups(sampler, problems, &pruner);
+    let count_active = |trials: &Vec<Trial>| trials.iter().filter(|trial| trial.is_active()).count();
+    let finalists = if experiment.layout.goal.is_some() { problems.len() * USUAL_FINALISTS } else { 0 };
+    sampler.estimate().set_points_waiting(groups.iter().map(count_active).sum::<usize>() + finalists);
+    sampler.build(groups.iter().flatten())?;
+    let name = |key: &Key| experiment.describe_problem(&problems[key].values);
+    for group in &mut groups {
+        let mut keys: Vec<Key> = group.iter().map(|trial| trial.problem).collect();
+        keys.dedup();
+        sampler.emit(Event::Stage(&if let [only] = &keys[..] { name(only) } else { String::new() }));
+        sampler.estimate().start_group(count_active(group), count_active(group));
+        run_rounds(sampler, group, Stage::Explore, &mut pruner)?;
+        for key in keys.iter().filter(|key| !problems[*key].is_shared) {
+            run_final_stage(sampler, *key, &name(key), group, carried)?;
         }
     }
-    if dropped > 0 {
-        let text = format!(
-            "{dropped} earlier points have changed or left the grid; their samples stay in the journal, and count again if the change is undone"
-        );
-        bench.observer.notice(Event::Warning(&text));
-    }
-    Ok(carried)
-}
-
-fn measure(bench: &mut Sampler<'_>, problems: IndexMap<Key, Problem>, carried: &[Arc<PlannedPoint>]) -> Result<()> {
-    let mut explorer = Pruner::new(&bench.subject.experiment);
-    let names: IndexMap<Key, String> = problems
-        .iter()
-        .map(|(key, problem)| (*key, bench.subject.experiment.describe_problem(&problem.values)))
-        .collect();
-    let shared: HashSet<Key> = problems.iter().filter(|(_, problem)| problem.is_shared).map(|(key, _)| *key).collect();
-    for (key, problem) in problems.iter().filter(|_| bench.assessor.needs_baseline).collect::<Vec<_>>() {
-        let Some(baseline) = &problem.foreign_baseline else { continue };
-        let mut entrants = [bench.enter(Arc::clone(baseline), *key, Stage::Explore).reopened()];
-        bench.build(&entrants)?;
-        bench.take_baselines_first(&mut entrants, Stage::Explore)?;
-        bench.backend(baseline).release(&baseline.case);
-    }
-    let mut groups = form_groups(bench, problems, &explorer);
-    let active = |entrants: &[Trial]| entrants.iter().filter(|entrant| entrant.is_active()).count();
-    let finalists = if bench.subject.experiment.layout.goal.is_some() { names.len() * USUAL_FINALISTS } else { 0 };
-    bench.forecast.expect(groups.iter().map(|group| active(group)).sum::<usize>() + finalists);
-    bench.build(groups.iter().flatten())?;
-    for group in &mut groups {
-        let mut members: Vec<Key> = group.iter().map(|entrant| entrant.problem).collect();
-        members.dedup();
-        bench.observer.notice(Event::Stage(if let [only] = members.as_slice() { &names[only] } else { "" }));
-        bench.forecast.enter(active(group), active(group));
-        bench.rounds(group, Stage::Explore, &mut explorer)?;
-        members
-            .into_iter()
-            .filter(|problem| !shared.contains(problem))
-            .try_for_each(|problem| decide(bench, problem, &names[&problem], group, carried))?;
-    }
     Ok(())
 }
 
-fn search(
-    bench: &mut Sampler<'_>,
-    problems: &IndexMap<Key, Problem>,
-    carried: &[Arc<PlannedPoint>],
-    grid: &Grid,
-    hints: &WarmStart,
-) -> Result<()> {
-    let mut explorer = Pruner::new(&bench.subject.experiment);
-    let each = (bench.subject.experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX))
-        as usize
-        + USUAL_FINALISTS;
-    for (index, (key, problem)) in problems.iter().enumerate() {
-        let name = bench.subject.experiment.describe_problem(&problem.values);
-        bench.observer.notice(Event::Stage(&name));
-        bench.forecast.expect_only((problems.len() - index) * each);
-        let quest = SearchTask {
-            problem: &problem.values,
-            grid: &grid.pinned(&problem.values),
-            baseline: problem.points.first().cloned(),
-            hints,
-        };
-        let visited = bench.search(&quest, &mut explorer)?;
-        decide(bench, *key, &name, &visited, carried)?;
-    }
-    Ok(())
-}
-
-/// Holds a problem's final, among the points just explored and those carried over.
-pub(super) fn decide(
-    bench: &mut Sampler<'_>,
-    problem: Key,
-    name: &str,
-    explored: &[Trial],
-    carried: &[Arc<PlannedPoint>],
-) -> Result<()> {
-    let experiment = Arc::clone(&bench.subject.experiment);
-    let Some(goal) = &experiment.layout.goal else { return Ok(()) };
-    bench.observer.notice(Event::Stage(format!("{name} finalists").trim()));
-    let own: IndexMap<Key, &Trial> = explored
-        .iter()
-        .filter(|entrant| entrant.problem == problem)
-        .map(|entrant| (entrant.planned.key, entrant))
-        .collect();
-    let is_further = |planned: &&Arc<PlannedPoint>| {
-        !own.contains_key(&planned.key) && Key::of(&experiment.problem_of(&planned.case.point)) == problem
-    };
-    let further: Vec<Trial> = carried
-        .iter()
-        .filter(is_further)
-        .map(|planned| bench.enter(Arc::clone(planned), problem, Stage::Explore))
-        .collect();
-    bench.finals(&own.into_values().chain(&further).collect::<Vec<_>>(), goal.better)
-}
-
-/// A group for each problem, except that problems which share a launch are measured as one.
-fn form_groups(bench: &mut Sampler<'_>, problems: IndexMap<Key, Problem>, explorer: &Pruner) -> Vec<Vec<Trial>> {
+/// Makes a group of trials for each problem, except that problems which share a launch form one group.
+fn load_groups(sampler: &mut Sampler, problems: &Problems, pruner: &Pruner) -> Vec<Vec<Trial>> {
     let mut groups: IndexMap<Key, Vec<Trial>> = IndexMap::new();
     for (key, problem) in problems {
-        let group = groups.entry(problem.points[0].launch.unwrap_or(key)).or_default();
-        // The baseline's readings must be known before the others' formulas are applied.
-        let baseline = problem.points.iter().find(|planned| planned.baseline);
-        baseline.into_iter().for_each(|planned| drop(bench.enter(Arc::clone(planned), key, Stage::Explore)));
-        group.extend(problem.points.into_iter().map(|planned| bench.enter_exploring(planned, key, explorer)));
+        let mut load = |planned| pruner.reconsider(sampler.load_trial(planned, *key, Stage::Explore));
+        // Loading the baseline first gives the formulas its reading, which replaying the other points needs.
+        problem.points.iter().find(|planned| planned.baseline).map(&mut load);
+        groups.entry(problem.points[0].launch.unwrap_or(*key)).or_default().extend(problem.points.iter().map(load));
     }
     groups.into_values().collect()
+}
+
+/// Searches each problem in turn, and runs its final stage.
+fn search_problems(
+    sampler: &mut Sampler,
+    problems: &Problems,
+    carried: &[Arc<PlannedPoint>],
+    grid: &Grid,
+    warm_start: &WarmStart,
+) -> Result<()> {
+    let experiment = Arc::clone(&sampler.loaded().experiment);
+    let mut pruner = Pruner::new(&experiment);
+    let visits = (experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX)) as usize;
+    for (index, (key, AssignedProblem { values, points, .. })) in problems.iter().enumerate() {
+        let name = experiment.describe_problem(values);
+        sampler.emit(Event::Stage(&name));
+        sampler.estimate().set_points_waiting((problems.len() - index) * (visits + USUAL_FINALISTS));
+        let task = SearchTask { problem: values, grid: &grid.pinned(values), baseline: points.first(), warm_start };
+        let visited = task.run(sampler, &mut pruner)?;
+        run_final_stage(sampler, *key, &name, &visited, carried)?;
+    }
+    Ok(())
 }

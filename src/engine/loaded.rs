@@ -1,10 +1,15 @@
+//! Loads an experiment together with its backend, and gives each of its points an identity.
+//!
+//! Store lookups need this module and `files`, but nothing else of the engine, so these two import no other part of it.
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::files::Files;
+use super::files::FileTracker;
 use crate::backend::device::select;
 use crate::backend::{Backend, Fingerprint, Registry};
+use crate::config::document::{Node, parse_assignment};
 use crate::config::experiment::{Case, Document, Experiment, Layers, Request};
 use crate::config::grid::Grid;
 use crate::host::machine;
@@ -14,42 +19,48 @@ use crate::model::{Bindings, Key, Point, Result, Side, Value};
 pub struct LoadedExperiment {
     pub experiment: Arc<Experiment>,
     pub backend: Box<dyn Backend>,
-    pub builds_in_parallel: bool,
-    /// The commit that its files are from, unless they are the working tree's.
+    /// The commit that its files are from, or `None` for the working tree.
     pub revision: Option<String>,
-    /// The versions of the tools that identities have named so far.
-    pub tools: BTreeMap<String, String>,
-    /// The files that recipes have named so far.
-    pub files: Files,
-    /// Whether `slurm.setup` has been run, so that it is part of what is measured.
-    pub is_in_job: bool,
+    /// The files that the experiment and the fingerprints of its points have named so far.
+    pub files: FileTracker,
+    /// The versions of the tools that the identified points use.
+    tool_versions: BTreeMap<String, String>,
+    builds_in_parallel: bool,
+    is_in_job: bool,
 }
 
 /// A point with its identity.
 #[derive(Debug)]
 pub struct PlannedPoint {
     pub case: Case,
+    /// A hash of all that the point's measurement depends on. Its samples are recorded under this key.
     pub key: Key,
+    /// See [`Fingerprint::context`].
     pub context: Option<Key>,
+    /// See [`Fingerprint::launch`].
     pub launch: Option<Key>,
+    /// Whether it is its problem's baseline.
     pub baseline: bool,
+    /// Its side in a paired comparison.
     pub side: Option<Side>,
-    /// In a shard, where it comes among the points of all.
+    /// In a shard, its position among the points of all shards.
     pub place: Option<u32>,
 }
 
 impl LoadedExperiment {
-    /// Reads and checks a file. It starts nothing that the file names.
+    /// Reads and checks an experiment file. It starts no program that the file names.
     pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
         Self::of(Layers::read(request, &registry.format())?, registry)
     }
 
+    /// As [`load`](Self::load), from layers that have been read already.
     pub fn of(layers: Layers, registry: &Registry) -> Result<Self> {
         let host = host_facts(layers.mentions("host.gpu"))?;
         Self::open(layers.resolve(host)?, None, registry)
     }
 
-    /// The same experiment and grid, with the files under `from` taken from under `to`.
+    /// The same experiment and grid, with each path under `from` replaced by the same path under `to`.
+    // RENAME relocated
     pub fn moved(&self, from: &Path, to: &Path, registry: &Registry) -> Result<Self> {
         let mut document = self.experiment.document.clone();
         document.root.move_folder(from, to, &mut Vec::new());
@@ -60,72 +71,81 @@ impl LoadedExperiment {
         let (backend, info) = registry.open(&document)?;
         document.facts.extend(backend.facts());
         let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts, backend.menu()), Ok)?;
-        let offer = backend.offer(grid.names());
+        let capabilities = backend.offer(grid.names());
         Ok(Self {
-            files: Files::of(&document),
-            experiment: Experiment::new(document, grid, &offer, info)?,
+            files: FileTracker::new(&document),
+            experiment: Experiment::new(document, grid, &capabilities, info)?,
             backend,
-            builds_in_parallel: offer.builds_in_parallel,
             revision: None,
+            tool_versions: BTreeMap::new(),
+            builds_in_parallel: capabilities.builds_in_parallel,
             is_in_job: false,
-            tools: BTreeMap::new(),
         })
     }
 
-    /// The grid, without the points that a `--where` leaves out.
-    pub fn grid_where(&self, condition: Option<&str>) -> Result<Grid> {
-        let Experiment { grid, layout, .. } = &*self.experiment;
-        condition
-            .map_or_else(|| Ok(grid.clone()), |text| grid.narrowed("--where", &super::condition(text)?, &layout.facts))
+    /// Notes that this is a Slurm job. `slurm.setup` has run, so it becomes part of each point's identity.
+    pub fn in_job(self) -> Self {
+        Self { is_in_job: true, ..self }
     }
 
-    /// Checks a point's settings, without asking tools for their versions.
+    pub(super) fn builds_in_parallel(&self) -> bool {
+        self.builds_in_parallel
+    }
+
+    pub(super) fn tool_versions(&self) -> &BTreeMap<String, String> {
+        &self.tool_versions
+    }
+
+    /// The grid, narrowed by the condition of a `--where` if there is one.
+    pub fn grid_where(&self, text: Option<&str>) -> Result<Grid> {
+        let Experiment { grid, layout, .. } = &*self.experiment;
+        text.map_or_else(|| Ok(grid.clone()), |text| grid.narrowed("--where", &condition(text)?, &layout.facts))
+    }
+
+    /// Checks a point's settings. Unlike [`identify`](Self::identify), it runs no tool to ask for its version.
     pub fn check(&mut self, point: Point) -> Result<Case> {
         let case = Case::new(&self.experiment, point)?;
         self.recipe(&case).map(|_| case)
     }
 
+    /// Asks the backend for a case's fingerprint, and tracks the files that it names.
+    // RENAME fingerprint
     pub fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        self.backend.recipe(case).inspect(|recipe| self.files.note(recipe))
+        self.backend.recipe(case).inspect(|fingerprint| self.files.add(fingerprint))
     }
 
+    /// Checks a point's settings and computes its key. `--resume` measures a point again when its key has changed.
     pub fn identify(&mut self, point: Point, baseline: bool) -> Result<PlannedPoint> {
         let case = Case::new(&self.experiment, point)?;
-        let recipe = self.recipe(&case)?;
-        for tool in &recipe.tools {
-            if !self.tools.contains_key(tool) {
-                self.tools.insert(tool.clone(), self.backend.tool_version(tool)?);
+        let Fingerprint { content, tools, context, launch, .. } = self.recipe(&case)?;
+        for tool in &tools {
+            if !self.tool_versions.contains_key(tool) {
+                self.tool_versions.insert(tool.clone(), self.backend.tool_version(tool)?);
             }
         }
-        let versions: Vec<&String> = recipe.tools.iter().map(|tool| &self.tools[tool]).collect();
-        let experiment = &self.experiment;
-        // Formulas are applied on reading and may change freely, unless a check has judged by them.
-        let formulas = experiment.formulas.expressions().filter(|_| !experiment.checks.is_empty());
-        let checks: Vec<&str> = experiment
-            .checks
-            .iter()
-            .map(|(_, check)| check)
-            .chain(formulas)
-            .map(|expression| expression.text())
-            .collect();
-        let way = (&experiment.document.backend, case.measure.warmup, checks);
-        let mut key = Key::of(&(case.id(), recipe.content, versions, way, &machine().cpu));
+        let versions: Vec<&String> = tools.iter().map(|tool| &self.tool_versions[tool]).collect();
+        let Experiment { document, formulas, checks, .. } = &*self.experiment;
+        // Formulas are computed when results are read, so they may change without a new measurement. With checks they
+        // are part of the key, because a check may have passed or failed the point by their values.
+        let formulas = formulas.expressions().filter(|_| !checks.is_empty());
+        let expressions: Vec<&str> =
+            checks.iter().map(|(_, check)| check).chain(formulas).map(|expr| expr.text()).collect();
+        let method = (&document.backend, case.measure.warmup, expressions);
+        let mut key = Key::of(&(case.id(), content, versions, method, &machine().cpu));
         if self.is_in_job {
             key = Key::of(&(key, case.shape()?.software()));
         }
-        Ok(PlannedPoint {
-            case,
-            key,
-            context: recipe.context,
-            launch: recipe.launch,
-            baseline,
-            side: None,
-            place: None,
-        })
+        Ok(PlannedPoint { case, key, context, launch, baseline, side: None, place: None })
     }
 }
 
-/// Looking for GPUs takes a while, so it is done only for a file that asks.
+/// Wraps the text of a `--where` in a node, so that errors can point into it.
+// RENAME parse_condition
+pub fn condition(text: &str) -> Result<Node> {
+    Ok(parse_assignment("--where", "where", &toml::Value::from(text).to_string())?.nearest("where").clone())
+}
+
+/// The facts that expressions see as `host`. Looking for GPUs is slow, so without `with_gpus` none are reported.
 pub fn host_facts(with_gpus: bool) -> Result<Bindings> {
     let machine = machine();
     let gpus = if with_gpus { select::gpus()? } else { Vec::new() };

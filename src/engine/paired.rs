@@ -1,4 +1,4 @@
-//! Measures pairs of points in the same shuffled rounds, until each has a verdict.
+//! Compares pairs of points by measuring both sides in the same shuffled rounds, until each pair has a verdict.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,192 +8,191 @@ use std::time::Duration;
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::Options;
-use super::rounds::StoppingRule;
+use super::recorder::Recorder;
+use super::rounds::{StoppingRule, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
 use crate::math::stats::{Judgement, Rule, Test, Verdict};
-use crate::model::{Key, Point, Result, Side, Stopped};
+use crate::model::{Key, Point, Result, Side, Start, Stopped};
 
-/// What a test that isn't sequential gets.
+/// The number of rounds for a test that isn't sequential.
 const FIXED_ROUNDS: u32 = 20;
 
+/// How pairs are tested, and how long that may take.
 #[derive(Debug, Clone, Copy)]
 pub struct ComparisonOptions {
     pub rule: Rule,
+    /// The most rounds of a sequential test.
+    // RENAME max_rounds
     pub rounds: u32,
-    /// For all samples together.
+    /// The time limit of a sequential test, for the samples of all pairs together.
+    // RENAME max_time
     pub time: Duration,
-    /// Whether only a gain matters, so that a pair is settled once one is ruled out.
-    /// It is then the objective that is compared, and not `measure.metric`.
+    /// Whether the comparison decides a promotion to the store. It then compares the objective in place of the primary
+    /// metric, and a pair is decided as soon as a gain is ruled out.
     pub for_promotion: bool,
 }
 
-/// Without an old point, the new one is only verified and measured.
+/// Two points to compare. Without an old point, the new one is only verified and measured.
 pub struct Pair {
     pub old: Option<Point>,
     pub new: Point,
 }
 
+/// The test's result for one pair, and each side's readings in the order taken. A side that failed has no readings.
 #[derive(Debug)]
 pub struct PairResult {
     pub judgement: Judgement,
-    /// Each side's readings in the order taken. One that failed has none.
     pub old: Vec<f64>,
     pub new: Vec<f64>,
 }
 
-struct Judge {
-    terms: ComparisonOptions,
-    /// Places among the entrants.
+/// Stops both sides of a pair in the same round, once the test has a verdict on the pair or a limit is reached.
+struct ComparisonRule {
+    options: ComparisonOptions,
+    /// The indices of each pair's old and new trials.
     pairs: Vec<(Option<usize>, usize)>,
-    fewest_rounds: u32,
-    /// The points that are to go on.
-    open: HashSet<Key>,
+    /// The fewest rounds in which a sequential test of this many pairs can reach a verdict.
+    min_rounds: u32,
+    /// The points that need more samples.
+    unfinished: HashSet<Key>,
 }
 
-impl Judge {
-    fn readings<'e>(&self, entrants: &'e [Trial], place: Option<usize>) -> &'e [f64] {
-        match place.map(|place| &entrants[place]).filter(|entrant| !entrant.has_failed()) {
-            Some(entrant) if self.terms.for_promotion => &entrant.scores,
-            Some(entrant) => &entrant.readings,
+impl ComparisonRule {
+    /// The old and the new readings of each pair.
+    fn readings<'t>(&self, trials: &'t [Trial]) -> Vec<(&'t [f64], &'t [f64])> {
+        let of = |index: Option<usize>| match index.map(|index| &trials[index]).filter(|trial| !trial.has_failed()) {
+            Some(trial) if self.options.for_promotion => &trial.scores[..],
+            Some(trial) => &trial.readings,
             None => &[],
-        }
+        };
+        self.pairs.iter().map(|(old, new)| (of(*old), of(Some(*new)))).collect()
     }
 
-    fn judgements(&self, entrants: &[Trial]) -> Vec<Judgement> {
-        self.terms.rule.judge(
-            self.pairs.iter().map(|(old, new)| (self.readings(entrants, *old), self.readings(entrants, Some(*new)))),
-        )
+    fn results(&self, trials: &[Trial]) -> Vec<PairResult> {
+        let readings = self.readings(trials);
+        let judged = self.options.rule.judge(readings.iter().copied()).into_iter().zip(readings);
+        judged.map(|(judgement, (old, new))| PairResult { judgement, old: old.into(), new: new.into() }).collect()
     }
 }
 
-impl StoppingRule for Judge {
-    fn review(&mut self, entrants: &[Trial]) {
-        let is_late = entrants.iter().map(|entrant| entrant.spent).sum::<f64>() >= self.terms.time.as_secs_f64();
-        let mut open = HashSet::new();
-        for ((old, new), judgement) in self.pairs.iter().zip(self.judgements(entrants)) {
-            let sides =
-                || old.iter().chain([new]).map(|place| &entrants[*place]).filter(|entrant| !entrant.has_failed());
-            let rounds = sides().map(|entrant| entrant.round).min().unwrap_or(u32::MAX);
-            let is_settled = match self.terms.rule.test {
-                _ if sides().count() < 2 => rounds >= Repeat::FINAL.min,
-                Test::Sequential if self.terms.for_promotion && self.terms.rule.rules_out_gain(&judgement) => true,
-                Test::Sequential => {
-                    judgement.verdict < Verdict::Inconclusive || (is_late && rounds >= self.fewest_rounds)
-                }
-                _ => false,
+impl StoppingRule for ComparisonRule {
+    fn update(&mut self, trials: &[Trial]) {
+        let ComparisonOptions { rule, for_promotion, .. } = self.options;
+        let seconds_spent: f64 = trials.iter().map(|trial| trial.seconds_spent).sum();
+        let is_out_of_time = seconds_spent >= self.options.time.as_secs_f64();
+        self.unfinished.clear();
+        for ((old, new), judgement) in self.pairs.iter().zip(rule.judge(self.readings(trials))) {
+            let sides = || old.iter().chain([new]).map(|index| &trials[*index]).filter(|trial| !trial.has_failed());
+            let rounds = sides().map(|trial| trial.round).min().unwrap_or(u32::MAX);
+            let has_verdict = judgement.verdict < Verdict::Inconclusive;
+            let is_decided = if sides().count() < 2 {
+                rounds >= Repeat::FINAL.min
+            } else {
+                let is_hopeless = for_promotion && rule.rules_out_gain(&judgement);
+                rule.test == Test::Sequential
+                    && (has_verdict || is_hopeless || (is_out_of_time && rounds >= self.min_rounds))
             };
-            // A resumed run may find one side a sample ahead.
-            open.extend(
-                sides()
-                    .filter(|entrant| !is_settled || sides().any(|other| other.round > entrant.round))
-                    .map(|entrant| entrant.planned.key),
-            );
+            // A resumed run may find one side a sample ahead. The other catches up even if the pair is decided.
+            let needs_more = |trial: &&Trial| !is_decided || sides().any(|other| other.round > trial.round);
+            self.unfinished.extend(sides().filter(needs_more).map(|trial| trial.planned.key));
         }
-        self.open = open;
     }
 
-    fn verdict(&self, entrant: &Trial) -> Option<Stopped> {
-        (!self.open.contains(&entrant.planned.key) || entrant.round >= self.repeat(entrant).max)
+    fn should_stop(&self, trial: &Trial) -> Option<Stopped> {
+        (!self.unfinished.contains(&trial.planned.key) || trial.round >= self.repeat(trial).max)
             .then_some(Stopped::Done)
     }
 
     fn repeat(&self, _: &Trial) -> Repeat {
-        let (min, max) = if self.terms.rule.test == Test::Sequential {
-            (self.fewest_rounds, self.terms.rounds.max(self.fewest_rounds))
-        } else {
-            (FIXED_ROUNDS, FIXED_ROUNDS)
+        let (min, max) = match self.options.rule.test {
+            Test::Sequential => (self.min_rounds, self.options.rounds.max(self.min_rounds)),
+            _ => (FIXED_ROUNDS, FIXED_ROUNDS),
         };
-        Repeat { min, max, time: self.terms.time / (2 * self.pairs.len() as u32), ..Repeat::FINAL }
+        Repeat { min, max, time: self.options.time / (2 * self.pairs.len() as u32), ..Repeat::FINAL }
     }
 }
 
+/// A comparison of two revisions of an experiment, or of tuned settings with those that they would replace.
 pub struct PairedComparison<'a> {
+    // RENAME loaded
     pub subject: &'a mut LoadedExperiment,
-    /// What measures the old points, where that is other code.
+    /// Measures the old points, if they run other code.
     pub old: Option<&'a mut LoadedExperiment>,
     pub pairs: Vec<Pair>,
+    // RENAME options
     pub terms: ComparisonOptions,
 }
 
 impl PairedComparison<'_> {
-    /// A bout for each pair.
+    /// Returns a result for each pair. `folder` gives the run's folder, once every point has been checked.
+    // RENAME run
     pub fn fight(
         mut self,
-        options: &Options,
+        run_options: &Options,
         folder: impl FnOnce() -> Result<PathBuf>,
         observer: &dyn Observer,
     ) -> Result<Vec<PairResult>> {
-        let (mut planned, mut places) = (Vec::new(), Vec::new());
+        let (mut points, mut pairs) = (Vec::new(), Vec::new());
         for Pair { old, new } in std::mem::take(&mut self.pairs) {
-            let new = self.enlist(new, Side::New, None)?;
-            // Sides that took turns in blocks wouldn't share their rounds.
-            planned.extend(old.clone().map(|old| self.enlist(old, Side::Old, new.context)).transpose()?);
-            planned.push(new);
-            places.push((old.map(|_| planned.len() - 2), planned.len() - 1));
+            let (new, old_index) = (self.identify(new, Side::New, None)?, old.is_some().then_some(points.len()));
+            // Both sides get the same context. Otherwise they would be sampled in separate blocks of rounds.
+            points.extend(old.map(|old| self.identify(old, Side::Old, new.context)).transpose()?);
+            pairs.push((old_index, points.len()));
+            points.push(new);
         }
-        self.add_baselines(&mut planned)?;
-        let has_two_subjects = self.old.is_some();
-        let mut bench = Sampler::open(self.subject, options, &folder()?, observer)?;
-        bench.old = self.old;
-        bench.threshold = Some(self.terms.rule.threshold);
-        bench.begin(&planned, None)?;
-        observer.notice(Event::Started { points: Some(places.len()), kept_samples: bench.history.samples.len() });
-        let problem = |planned: &PlannedPoint| {
-            Key::of(&(
-                planned.case.experiment.problem_of(&planned.case.point),
-                planned.side.filter(|_| has_two_subjects),
-            ))
+        self.add_baselines(&mut points)?;
+
+        let mut recorder = Recorder::open(&self.subject.experiment, run_options, &folder()?, observer)?;
+        // The threshold is recorded so that a later report gives the same verdicts.
+        let (against, threshold) =
+            (self.old.as_ref().and_then(|old| old.revision.clone()), Some(self.terms.rule.threshold));
+        let start = Start { against, threshold, ..recorder.start_record(self.subject)? };
+        recorder.begin(self.subject, &points, start)?;
+        observer.notice(Event::Started { points: Some(pairs.len()), kept_samples: recorder.history().samples.len() });
+
+        let has_old_code = self.old.is_some();
+        let mut sampler = Sampler::new(self.subject, self.old, recorder, run_options, observer);
+        let mut load = |planned: &Arc<PlannedPoint>| {
+            // Sides that run different code count as different problems, so that each has its own baseline.
+            let problem =
+                (planned.case.experiment.problem_of(&planned.case.point), planned.side.filter(|_| has_old_code));
+            sampler.load_trial(planned, Key::of(&problem), Stage::Explore).reopened()
         };
-        planned
-            .iter()
-            .filter(|planned| planned.baseline)
-            .for_each(|planned| drop(bench.enter(Arc::clone(planned), problem(planned), Stage::Explore)));
-        let mut entrants: Vec<Trial> = planned
-            .iter()
-            .map(|planned| bench.enter(Arc::clone(planned), problem(planned), Stage::Explore).reopened())
-            .collect();
-        let fewest_rounds = Test::Sequential.samples_needed(places.len()) as u32;
-        let mut judge = Judge { terms: self.terms, pairs: places, fewest_rounds, open: HashSet::new() };
-        bench.build(&entrants)?;
-        bench.forecast.enter(0, entrants.len());
-        let measured = bench.rounds(&mut entrants, Stage::Explore, &mut judge);
-        bench.finish(measured)?;
-        let bout = |(judgement, (old, new)): (Judgement, &(Option<usize>, usize))| PairResult {
-            judgement,
-            old: judge.readings(&entrants, *old).into(),
-            new: judge.readings(&entrants, Some(*new)).into(),
-        };
-        Ok(judge.judgements(&entrants).into_iter().zip(&judge.pairs).map(bout).collect())
+        // Loading the baselines first gives the formulas their readings, which replaying the other points needs.
+        points.iter().filter(|planned| planned.baseline).for_each(|planned| drop(load(planned)));
+        let mut trials: Vec<Trial> = points.iter().map(load).collect();
+        let min_rounds = Test::Sequential.samples_needed(pairs.len()) as u32;
+        let mut rule = ComparisonRule { options: self.terms, pairs, min_rounds, unfinished: HashSet::new() };
+        sampler.build(&trials)?;
+        sampler.estimate().start_group(0, trials.len());
+        let result = run_rounds(&mut sampler, &mut trials, Stage::Explore, &mut rule);
+        sampler.finish(result).map(|()| rule.results(&trials))
     }
 
-    fn enlist(&mut self, point: Point, side: Side, context: Option<Key>) -> Result<Arc<PlannedPoint>> {
-        let subject = self.old.as_deref_mut().filter(|_| side == Side::Old).unwrap_or(self.subject);
-        let is_baseline = subject.experiment.baseline_for(&point)?.is_some_and(|baseline| baseline == point);
-        let planned = subject.identify(point, is_baseline)?;
-        let apart = |key: Key| Key::of(&(key, side, &subject.revision));
-        Ok(Arc::new(PlannedPoint {
-            key: apart(planned.key),
-            launch: planned.launch.map(apart),
-            context: context.or(planned.context),
-            side: Some(side),
-            ..planned
-        }))
+    /// Identifies a point on one side. The side is hashed into its keys, so that even identical points on the two sides
+    /// share no samples and no launch.
+    fn identify(&mut self, point: Point, side: Side, context: Option<Key>) -> Result<Arc<PlannedPoint>> {
+        let loaded = self.old.as_deref_mut().filter(|_| side == Side::Old).unwrap_or(self.subject);
+        let is_baseline = loaded.experiment.baseline_for(&point)?.is_some_and(|baseline| baseline == point);
+        let planned = loaded.identify(point, is_baseline)?;
+        let with_side = |key: Key| Key::of(&(key, side, &loaded.revision));
+        let (key, launch, context) =
+            (with_side(planned.key), planned.launch.map(with_side), context.or(planned.context));
+        Ok(Arc::new(PlannedPoint { key, launch, context, side: Some(side), ..planned }))
     }
 
-    /// Formulas may read a baseline that is in no pair. It is then measured once.
-    fn add_baselines(&mut self, planned: &mut Vec<Arc<PlannedPoint>>) -> Result<()> {
-        let experiment = Arc::clone(&self.subject.experiment);
-        if !experiment.needs_baseline() {
+    /// Adds the baselines that formulas or checks read and that are in no pair. Each is measured once.
+    fn add_baselines(&mut self, points: &mut Vec<Arc<PlannedPoint>>) -> Result<()> {
+        if !self.subject.experiment.needs_baseline() {
             return Ok(());
         }
-        for index in 0..planned.len() {
-            let baseline = experiment.baseline_for(&planned[index].case.point)?;
-            if let Some(baseline) =
-                baseline.filter(|baseline| planned.iter().all(|known| known.case.point != *baseline))
+        for index in 0..points.len() {
+            if let Some(baseline) = self.subject.experiment.baseline_for(&points[index].case.point)?
+                && points.iter().all(|known| known.case.point != baseline)
             {
-                planned.push(self.enlist(baseline, Side::New, None)?);
+                points.push(self.identify(baseline, Side::New, None)?);
             }
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! Deals a plan's points out to shards. It depends on the plan alone, so every shard finds the same split.
+//! Partitions a plan's points into shards. The partition depends on the plan alone, so every shard computes the same
+//! one without talking to the others.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -6,132 +7,117 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::plan::Plan;
+use super::plan::{Plan, PointIndex};
 use crate::config::experiment::{Case, Experiment, Shape};
-use crate::model::{Key, Point, Result};
+use crate::model::{Key, Result};
+use crate::results::journal::Shard;
 
-/// A problem's index in the plan, and a point's in the problem.
-pub type PointIndex = (usize, usize);
-
-/// The points that need one shape of job.
+/// The points that need the same shape of job. Each group is partitioned on its own.
+#[derive(Default)]
 pub struct ShardGroup {
     pub shape: Shape,
-    /// By problem. A search is one item, whatever it goes on to visit.
+    /// The points by the index of their problem, each with a hash of its parameters.
     problems: IndexMap<usize, Vec<(Key, PointIndex)>>,
-    /// Whether a problem's points are compared with one another.
-    keeps_problems: bool,
-    /// Whether one job could hold the finals of any problem.
-    may_split: bool,
-}
-
-impl Plan {
-    /// A hash of all that is dealt.
-    pub fn deck(&self) -> Key {
-        Key::of(&self.problems.iter().map(|problem| (&problem.values, &problem.points)).collect::<Vec<_>>())
-    }
-
-    /// The points that a shard may be dealt: for a search, one that stands for the problem.
-    pub fn seats(&self, problem: usize) -> &[Point] {
-        match self.examples.get(problem) {
-            Some(example) if self.problems[problem].points.is_empty() => std::slice::from_ref(example),
-            _ => &self.problems[problem].points,
-        }
-    }
-
-    /// By the key of their shape, or with `by_shape` off, all under `None`.
-    pub fn piles(&self, experiment: &Arc<Experiment>, by_shape: bool) -> Result<IndexMap<Option<Key>, ShardGroup>> {
-        let layout = &experiment.layout;
-        let keeps_problems = layout.goal.is_some() || layout.has_baseline;
-        let mut piles: IndexMap<Option<Key>, ShardGroup> = IndexMap::new();
-        let varies = by_shape && experiment.shape_varies();
-        for problem in 0..self.problems.len() {
-            for (index, point) in self.seats(problem).iter().enumerate() {
-                let pile = match piles.first_mut().filter(|_| !varies) {
-                    Some((_, pile)) => pile,
-                    None => {
-                        let shape =
-                            if by_shape { Case::new(experiment, point.clone())?.shape()? } else { Shape::default() };
-                        let key = by_shape.then(|| shape.key());
-                        piles.entry(key).or_insert_with(|| ShardGroup {
-                            shape,
-                            problems: IndexMap::new(),
-                            keeps_problems,
-                            may_split: true,
-                        })
-                    }
-                };
-                pile.problems
-                    .entry(problem)
-                    .or_default()
-                    .push((Key::of(&&point[..layout.params.len()]), (problem, index)));
-            }
-        }
-        if layout.goal.is_some() {
-            check_finals(&piles, experiment)?;
-            let first = piles.values().next().map(|pile| (pile.shape.software(), pile.shape.partition.clone()));
-            let are_alike =
-                piles.values().all(|pile| Some((pile.shape.software(), pile.shape.partition.clone())) == first);
-            piles.values_mut().for_each(|pile| pile.may_split = are_alike);
-        }
-        Ok(piles)
-    }
-}
-
-/// A problem's finalists are measured in one job, which can be set up in only one way.
-fn check_finals(piles: &IndexMap<Option<Key>, ShardGroup>, experiment: &Experiment) -> Result<()> {
-    let mut software = HashMap::new();
-    let mut problems =
-        piles.values().flat_map(|pile| pile.problems.keys().map(|problem| (*problem, pile.shape.software())));
-    if problems.all(|(problem, own)| *software.entry(problem).or_insert(own) == own) {
-        return Ok(());
-    }
-    Err(experiment.document.root.nearest("slurm.setup")
-        .error("the points of a problem differ in `slurm.setup` or their type of GPU, so no job could measure its finalists together")
-        .help("list the parameter that they differ by in `objective.per`, or load modules in the command's own `shell`"))
+    /// Whether a problem's points are compared with each other, so that they are best measured on one machine.
+    keeps_problems_whole: bool,
+    /// Whether a problem may be split all the same, which needs a job that could run the final stage of any problem.
+    may_split_problems: bool,
 }
 
 impl ShardGroup {
-    pub fn len(&self) -> usize {
+    /// Groups a plan's points by the key of their shape. Without `by_shape`, all are in one group under `None`.
+    pub fn all(plan: &Plan, experiment: &Arc<Experiment>, by_shape: bool) -> Result<IndexMap<Option<Key>, Self>> {
+        let (layout, shape_varies) = (&experiment.layout, by_shape && experiment.shape_varies());
+        let mut groups: IndexMap<Option<Key>, Self> = IndexMap::new();
+        for problem in 0..plan.problems.len() {
+            for (index, point) in plan.assignable_points(problem).iter().enumerate() {
+                // Rendering a shape is slow, so one that doesn't vary is rendered only for the first point.
+                let group = if shape_varies || groups.is_empty() {
+                    let shape =
+                        if by_shape { Case::new(experiment, point.clone())?.shape()? } else { Shape::default() };
+                    groups.entry(by_shape.then(|| shape.key())).or_insert_with(|| Self { shape, ..Self::default() })
+                } else {
+                    &mut groups[0]
+                };
+                let hash = Key::of(&&point[..layout.params.len()]);
+                group.problems.entry(problem).or_default().push((hash, (problem, index)));
+            }
+        }
+        if layout.goal.is_some() {
+            check_one_setup_per_problem(groups.values(), experiment)?;
+        }
+        let setups: Vec<_> =
+            groups.values().map(|group| (group.shape.software(), group.shape.partition.clone())).collect();
+        let may_split_problems = layout.goal.is_none() || setups.iter().all(|setup| *setup == setups[0]);
+        for group in groups.values_mut() {
+            group.keeps_problems_whole = layout.goal.is_some() || layout.has_baseline;
+            group.may_split_problems = may_split_problems;
+        }
+        Ok(groups)
+    }
+
+    pub fn point_count(&self) -> usize {
         self.problems.values().map(Vec::len).sum()
     }
 
-    /// The seats of each of `count` shards, in the plan's order. Those at the end may have none.
-    pub fn deal(&self, count: usize) -> Vec<Vec<PointIndex>> {
-        // With fewer problems than shards, one that is larger than an even share doesn't fit.
-        let fits = if !self.keeps_problems {
+    /// Returns the points of each of `count` shards, in the plan's order. The last shards may be empty.
+    ///
+    /// Each problem is cut into bundles, and the bundles are balanced by longest-processing-time-first scheduling: the
+    /// largest bundle that is left goes to the shard with the fewest points.
+    pub fn partition(&self, count: usize) -> Vec<Vec<PointIndex>> {
+        let max_bundle = if !self.keeps_problems_whole {
             1
-        } else if self.problems.len() >= count || !self.may_split {
+        } else if self.problems.len() >= count || !self.may_split_problems {
             usize::MAX
         } else {
-            self.len().div_ceil(count)
+            // Whole problems would leave shards idle, so those that are larger than an even share are split.
+            self.point_count().div_ceil(count)
         };
         let mut bundles: Vec<(Key, Vec<PointIndex>)> = Vec::new();
-        for points in self.problems.values() {
-            // By hash, so that no parameter goes hand in hand with the node.
-            let mut points = points.clone();
+        for mut points in self.problems.values().cloned() {
+            // Points are taken in the order of their hashes, so that no parameter is confounded with the node.
             points.sort_unstable();
-            let pieces = points.len().div_ceil(fits);
-            let piece = |first: usize| {
-                (points[first].0, points[first..].iter().step_by(pieces).map(|(_, seat)| *seat).collect())
-            };
-            bundles.extend((0..pieces).map(piece));
+            let step = points.len().div_ceil(max_bundle);
+            let bundle = |first: usize| points[first..].iter().step_by(step).map(|(_, index)| *index).collect();
+            bundles.extend((0..step).map(|first| (points[first].0, bundle(first))));
         }
-        bundles.sort_by_key(|(key, seats)| (Reverse(seats.len()), *key));
-        let mut hands = vec![Vec::new(); count];
-        let mut lightest: BinaryHeap<_> = (0..count).map(|shard| Reverse((0, shard))).collect();
-        for (_, seats) in bundles {
-            let Some(mut next) = lightest.peek_mut() else { break };
-            next.0.0 += seats.len();
-            hands[next.0.1].extend(seats);
+        bundles.sort_by_key(|(hash, bundle)| (Reverse(bundle.len()), *hash));
+        let mut shards = vec![Vec::new(); count];
+        let mut by_size: BinaryHeap<_> = (0..count).map(|shard| Reverse((0, shard))).collect();
+        for (_, bundle) in bundles {
+            let Some(Reverse((size, shard))) = by_size.pop() else { break };
+            by_size.push(Reverse((size + bundle.len(), shard)));
+            shards[shard].extend(bundle);
         }
-        hands.iter_mut().for_each(|hand| hand.sort_unstable());
-        hands
+        shards.iter_mut().for_each(|shard| shard.sort_unstable());
+        shards
     }
 }
 
-/// Whether a hand has only some of a problem's points.
-pub fn splits_a_problem(plan: &Plan, hand: &[PointIndex]) -> bool {
-    hand.chunk_by(|a, b| a.0 == b.0).any(|seats| seats.len() < plan.seats(seats[0].0).len())
+/// The points of one shard, in the plan's order.
+pub fn points_of_shard(plan: &Plan, experiment: &Arc<Experiment>, shard: Shard) -> Result<Vec<PointIndex>> {
+    let groups = ShardGroup::all(plan, experiment, shard.shape.is_some())?;
+    Ok(groups
+        .get(&shard.shape)
+        .map(|group| group.partition(shard.count).swap_remove(shard.number - 1))
+        .unwrap_or_default())
+}
+
+/// A problem's finalists are measured in one job, so all of its points must need the same software and type of GPU.
+fn check_one_setup_per_problem<'g>(
+    groups: impl Iterator<Item = &'g ShardGroup>,
+    experiment: &Experiment,
+) -> Result<()> {
+    let mut first_setups = HashMap::new();
+    let mut setups = groups.flat_map(|group| group.problems.keys().map(|problem| (*problem, group.shape.software())));
+    if setups.all(|(problem, setup)| *first_setups.entry(problem).or_insert(setup) == setup) {
+        return Ok(());
+    }
+    let message = "the points of a problem differ in `slurm.setup` or their type of GPU, so no job could measure its \
+                   finalists together";
+    let help =
+        "list the parameter that they differ by in `objective.per`, or load modules in the command's own `shell`";
+    Err(experiment.document.root.nearest("slurm.setup").error(message).help(help))
 }
 
 #[cfg(test)]
@@ -140,31 +126,24 @@ mod tests {
 
     use super::*;
 
-    fn pile(sizes: &[usize], keeps_problems: bool) -> ShardGroup {
-        let points = |(problem, size): (usize, &usize)| {
-            (problem, (0..*size).map(|index| (Key::of(&(problem, index)), (problem, index))).collect())
-        };
-        ShardGroup {
-            shape: Shape::default(),
-            problems: sizes.iter().enumerate().map(points).collect(),
-            keeps_problems,
-            may_split: true,
-        }
-    }
-
     proptest! {
         #[test]
-        fn every_point_is_dealt_once(sizes in prop::collection::vec(1..40_usize, 1..8), count in 1..12_usize, keeps: bool) {
-            let hands = pile(&sizes, keeps).deal(count);
-            let mut dealt = hands.concat();
-            dealt.sort_unstable();
-            let all: Vec<PointIndex> = sizes.iter().enumerate().flat_map(|(problem, size)| (0..*size).map(move |index| (problem, index))).collect();
-            prop_assert_eq!(dealt, all);
-            let lengths = || hands.iter().map(Vec::len);
-            if !keeps {
+        fn every_point_is_in_exactly_one_shard(
+            sizes in prop::collection::vec(1..40_usize, 1..8), count in 1..12_usize, keeps_problems_whole: bool,
+        ) {
+            let points = |problem: usize| (0..sizes[problem]).map(move |index| (problem, index));
+            let hashed = |problem| (problem, points(problem).map(|point| (Key::of(&point), point)).collect());
+            let (problems, shape) = ((0..sizes.len()).map(hashed).collect(), Shape::default());
+            let group = ShardGroup { shape, problems, keeps_problems_whole, may_split_problems: true };
+            let shards = group.partition(count);
+            let mut assigned = shards.concat();
+            assigned.sort_unstable();
+            prop_assert_eq!(assigned, (0..sizes.len()).flat_map(points).collect::<Vec<_>>());
+            let lengths = || shards.iter().map(Vec::len);
+            if !keeps_problems_whole {
                 prop_assert!(lengths().max().unwrap() - lengths().min().unwrap() <= 1);
             } else if sizes.len() >= count {
-                let holders = |problem| hands.iter().filter(|hand| hand.iter().any(|seat| seat.0 == problem)).count();
+                let holders = |problem| shards.iter().filter(|shard| shard.iter().any(|at| at.0 == problem)).count();
                 prop_assert!((0..sizes.len()).all(|problem| holders(problem) == 1));
             }
         }

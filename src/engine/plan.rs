@@ -1,44 +1,78 @@
-//! Which points a run is to measure, by problem.
+//! Lists the points that a run is to measure, grouped by problem.
 
 use indexmap::IndexMap;
 
-use crate::config::document::{Node, parse_assignment};
 use crate::config::experiment::{Experiment, StrategyName};
 use crate::config::grid::{Grid, Lattice};
 use crate::math::search::Space;
 use crate::model::{Bindings, Error, Key, Point, Result, Value};
 
-/// `--where`, as a node that errors can point into.
-pub fn condition(text: &str) -> Result<Node> {
-    Ok(parse_assignment("--where", "where", &toml::Value::from(text).to_string())?.nearest("where").clone())
-}
+/// A problem's index in the plan, and a point's index among that problem's assignable points.
+pub type PointIndex = (usize, usize);
 
 #[derive(Debug)]
-pub struct Problem {
+pub struct PlannedProblem {
+    /// The values that name the problem.
     pub values: Bindings,
-    /// For a search, only the baseline.
+    /// For a search, only the baseline, since the other points are chosen along the way.
     pub points: Vec<Point>,
     /// The index of the baseline among `points`.
     pub baseline: Option<usize>,
 }
 
 #[derive(Debug)]
+// RENAME RunPlan
 pub struct Plan {
-    pub problems: Vec<Problem>,
-    /// For a search, one point of each problem, by which settings and tools can be checked ahead.
+    pub problems: Vec<PlannedProblem>,
+    /// For a search, one point of each problem, with which the settings and tools can be checked before measuring.
     pub examples: Vec<Point>,
 }
 
 impl Plan {
-    /// `grid` is the experiment's, narrowed by any `--where`.
+    /// Plans a search or the whole grid, as the experiment says. `grid` is the experiment's, narrowed by any `--where`.
     pub fn new(experiment: &Experiment, grid: &Grid) -> Result<Self> {
-        if experiment.layout.is_search {
-            Self::to_search(experiment, grid)?.with_baselines(experiment)
+        if experiment.layout.is_search { Self::of_search(experiment, grid) } else { Self::whole(experiment, grid) }
+    }
+
+    /// Plans every point of `grid`, even if the experiment is a search.
+    pub fn whole(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+        Self::of_points(experiment, grid.list()?)
+    }
+
+    pub fn of_points(experiment: &Experiment, points: Vec<Point>) -> Result<Self> {
+        let mut problems: IndexMap<Key, PlannedProblem> = IndexMap::new();
+        for point in points {
+            let values = experiment.problem_of(&point);
+            let problem = problems.entry(Key::of(&values));
+            problem.or_insert(PlannedProblem { values, points: Vec::new(), baseline: None }).points.push(point);
+        }
+        Self { problems: problems.into_values().collect(), examples: Vec::new() }.with_baselines(experiment)
+    }
+
+    fn of_search(experiment: &Experiment, grid: &Grid) -> Result<Self> {
+        let (mut problems, mut examples, root) = (Vec::new(), Vec::new(), &experiment.document.root);
+        for values in grid.combinations_of(&experiment.layout.per)? {
+            let pinned = grid.pinned(&values);
+            let Some(lattice) = Lattice::new(&pinned)? else { continue };
+            if experiment.search.strategy == StrategyName::Grid && lattice.listed().is_none() {
+                let error = root.nearest("search").error("this grid is too large to go through in order");
+                return Err(error.help("set `strategy` to \"auto\" or \"random\""));
+            }
+            examples.push(lattice.example().clone());
+            problems.push(PlannedProblem { values, points: Vec::new(), baseline: None });
+        }
+        if !problems.is_empty() {
+            Self { problems, examples }.with_baselines(experiment)
+        } else if grid.is_cheap_to_count() {
+            Err(grid.explain_emptiness(&grid.census()?))
         } else {
-            Self::whole(experiment, grid)
+            Err(Error::input("no point that meets the constraints could be found by random tries")
+                .help("loosen a constraint, or compute tightly bound parameters with `values` or under [derived]")
+                .at(&root.nearest("constraints").origin))
         }
     }
 
+    /// Finds each problem's baseline among its points, or adds it to them.
     fn with_baselines(mut self, experiment: &Experiment) -> Result<Self> {
         for problem in &mut self.problems {
             let Some(baseline) = experiment.baseline_of(&problem.values)? else { continue };
@@ -50,44 +84,22 @@ impl Plan {
         Ok(self)
     }
 
-    /// Every point, whatever the strategy.
-    pub fn whole(experiment: &Experiment, grid: &Grid) -> Result<Self> {
-        Self::of_points(experiment, grid.list()?)
+    /// A hash of all the problems and points. Shards record it, to show that they were split from the same grid.
+    pub fn grid_hash(&self) -> Key {
+        Key::of(&self.problems.iter().map(|problem| (&problem.values, &problem.points)).collect::<Vec<_>>())
     }
 
-    pub fn of_points(experiment: &Experiment, points: Vec<Point>) -> Result<Self> {
-        let mut problems: IndexMap<Key, Problem> = IndexMap::new();
-        for point in points {
-            let values = experiment.problem_of(&point);
-            problems
-                .entry(Key::of(&values))
-                .or_insert_with(|| Problem { values, points: Vec::new(), baseline: None })
-                .points
-                .push(point);
+    /// The points of a problem that can be assigned to shards. A search has a single one, which stands for the whole
+    /// problem: its baseline, or else its example.
+    pub fn assignable_points(&self, problem: usize) -> &[Point] {
+        match self.examples.get(problem) {
+            Some(example) if self.problems[problem].points.is_empty() => std::slice::from_ref(example),
+            _ => &self.problems[problem].points,
         }
-        Self { problems: problems.into_values().collect(), examples: Vec::new() }.with_baselines(experiment)
     }
 
-    fn to_search(experiment: &Experiment, grid: &Grid) -> Result<Self> {
-        let mut plan = Self { problems: Vec::new(), examples: Vec::new() };
-        let table = experiment.document.root.nearest("search");
-        for values in grid.combinations_of(&experiment.layout.per)? {
-            let pinned = grid.pinned(&values);
-            let Some(lattice) = Lattice::new(&pinned)? else { continue };
-            if experiment.search.strategy == StrategyName::Grid && lattice.listed().is_none() {
-                return Err(table
-                    .error("this grid is too large to go through in order")
-                    .help("set `strategy` to \"auto\" or \"random\""));
-            }
-            plan.examples.push(lattice.example().clone());
-            plan.problems.push(Problem { values, points: Vec::new(), baseline: None });
-        }
-        match plan.problems.is_empty() {
-            true if grid.is_cheap_to_count() => Err(grid.explain_emptiness(&grid.census()?)),
-            true => Err(Error::input("no point that meets the constraints could be found by random tries")
-                .help("loosen a constraint, or compute tightly bound parameters with `values` or under [derived]")
-                .at(&experiment.document.root.nearest("constraints").origin)),
-            false => Ok(plan),
-        }
+    /// Whether a shard, whose points are in order, has only some of the points of a problem.
+    pub fn splits_a_problem(&self, shard: &[PointIndex]) -> bool {
+        shard.chunk_by(|a, b| a.0 == b.0).any(|points| points.len() < self.assignable_points(points[0].0).len())
     }
 }

@@ -1,168 +1,170 @@
-//! When to stop exploring a point: once it has enough samples or, in a race, once it can't win.
-//! Scores are compared as logarithms, turned so that less is better.
+//! The stopping rule of the exploration. A trial stops once it has enough samples. With racing, it is also pruned as
+//! soon as it is too far behind its problem's leader to win.
+//!
+//! Racing compares log losses: the logarithm of a score, negated where higher is better. A difference between two is
+//! therefore a ratio of scores, and lower is always better.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::rounds::StoppingRule;
-use super::trial::Trial;
+use super::trial::{Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
 use crate::config::expr::Expr;
 use crate::math::stats;
-use crate::model::Metric;
-use crate::model::{Better, Key, Stopped};
+use crate::model::{Better, Key, Metric, Stopped};
 
-/// A point must trail by this many standard errors to be dropped.
-const CONFIDENCE: f64 = 3.0;
-/// A sample is cut at this multiple of the leader's.
-const CUT_AT: f64 = 3.0;
-/// The fewest differences between readings that noise is estimated from.
-const NOISE_NEEDS: usize = 5;
-const NOISE_KEEPS: usize = 1_000;
+/// A trial is pruned when it is this many standard errors behind the leader.
+const STANDARD_ERRORS: f64 = 3.0;
+/// A sample is cut short at this multiple of the time of the leader's samples.
+const CUTOFF_FACTOR: f64 = 3.0;
+/// The fewest and the most differences between readings that the noise is estimated from.
+const MIN_DIFFERENCES: usize = 5;
+const MAX_DIFFERENCES: usize = 1_000;
+/// The median absolute difference between two draws from a normal distribution, in standard deviations.
+const MEDIAN_DIFFERENCE: f64 = 0.954;
 
-/// The state of one problem's race.
+/// What the trials of one problem have shown: which is best, and how noisy the readings are.
 #[derive(Debug, Clone, Default)]
-pub struct Field {
+pub struct PruningState {
     leader: Option<Leader>,
-    /// Distances between successive samples of a point, and between a warm-up and a first sample.
-    steps: [Vec<f64>; 2],
+    /// Absolute differences of log scores, between successive samples of a trial.
+    sample_differences: Vec<f64>,
+    /// The same between a warm-up and the first sample. They stand in until there are enough of the others.
+    warmup_differences: Vec<f64>,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Leader {
-    level: f64,
-    cost: f64,
+    log_loss: f64,
+    seconds_per_sample: f64,
 }
 
-impl Field {
-    pub fn add(&mut self, entrant: &Trial, better: Better) {
-        if entrant.has_failed() {
-            return;
-        }
-        let warmup = entrant.warmup.map(|(score, _)| score);
-        if let Some((level, cost)) =
-            entrant.score().or(warmup).and_then(|score| level(score, better)).zip(entrant.cost())
-            && self.leader.is_none_or(|leader| level < leader.level)
+impl PruningState {
+    pub fn add(&mut self, trial: &Trial, better: Better) {
+        if let Some(log_loss) = trial.score().or(trial.warmup_score).and_then(|score| log_loss(score, better))
+            && let Some(seconds_per_sample) = trial.seconds_per_sample()
+            && self.leader.is_none_or(|leader| log_loss < leader.log_loss)
         {
-            self.leader = Some(Leader { level, cost });
+            self.leader = Some(Leader { log_loss, seconds_per_sample });
         }
-        let step = |a: f64, b: f64| Some((a / b).ln().abs()).filter(|step| step.is_finite());
-        self.steps[0].extend(entrant.scores.windows(2).take(8).filter_map(|pair| step(pair[0], pair[1])));
-        // A warm-up shares its seed with the first sample, so their being equal says nothing of the noise.
-        self.steps[1].extend(
-            warmup
-                .zip(entrant.scores.first())
-                .and_then(|(warmup, first)| step(warmup, *first))
-                .filter(|step| *step > 0.0),
-        );
-        self.steps.iter_mut().for_each(|steps| steps.truncate(NOISE_KEEPS));
+        let difference = |a: f64, b: f64| Some((a / b).ln().abs()).filter(|difference| difference.is_finite());
+        self.sample_differences.extend(trial.scores.windows(2).take(8).filter_map(|pair| difference(pair[0], pair[1])));
+        self.sample_differences.truncate(MAX_DIFFERENCES);
+        // A warm-up has the same seed as the first sample, so two equal readings say nothing about the noise.
+        let first = trial.warmup_score.zip(trial.scores.first()).and_then(|(warmup, first)| difference(warmup, *first));
+        self.warmup_differences.extend(first.filter(|difference| *difference > 0.0));
+        self.warmup_differences.truncate(MAX_DIFFERENCES);
     }
 
-    /// The standard deviation of a reading. Outliers don't move it, and few readings widen it.
+    /// Estimates the standard deviation of a log score. The estimate is a median, so that outliers don't move it, and
+    /// it is enlarged while there are few readings.
     pub fn noise(&self) -> Option<f64> {
-        const MEDIAN_STEP_IN_DEVIATIONS: f64 = 0.954;
-        let steps = self.steps.iter().find(|steps| steps.len() >= NOISE_NEEDS)?;
-        Some(
-            stats::median(&stats::sorted(steps.iter().copied()))? / MEDIAN_STEP_IN_DEVIATIONS
-                * (1.0 + 4.0 / steps.len() as f64),
-        )
+        let sources = [&self.sample_differences, &self.warmup_differences];
+        let differences = sources.into_iter().find(|differences| differences.len() >= MIN_DIFFERENCES)?;
+        let median = stats::median(&stats::sorted(differences.iter().copied()))?;
+        Some(median / MEDIAN_DIFFERENCE * (1.0 + 4.0 / differences.len() as f64))
     }
 
-    /// How far a point is behind the leader, giving it the benefit of the doubt.
-    pub fn gap(&self, entrant: &Trial, better: Better) -> Option<f64> {
-        // Interference only ever slows a sample, so a point with few is judged by its best.
-        let readings = entrant.scores.iter().copied().chain(entrant.warmup.map(|(score, _)| score));
-        let score = if entrant.scores.len() < 3 {
-            readings.min_by(|a, b| better.loss(*a).total_cmp(&better.loss(*b)))
-        } else {
-            entrant.score()
-        };
-        Some(level(score?, better)? - self.leader?.level)
+    /// How far a trial's log loss is above the leader's. Interference only ever slows a sample, so a trial with fewer
+    /// than three is taken at its best reading, and not at its median.
+    pub fn gap(&self, trial: &Trial, better: Better) -> Option<f64> {
+        let readings = trial.scores.iter().copied().chain(trial.warmup_score);
+        let best = || readings.min_by(|a, b| better.loss(*a).total_cmp(&better.loss(*b)));
+        let score = if trial.scores.len() < 3 { best() } else { trial.score() };
+        Some(log_loss(score?, better)? - self.leader?.log_loss)
     }
 }
 
-/// How far behind a point with `samples` samples can be by chance.
-pub fn margin(noise: f64, samples: usize) -> f64 {
-    CONFIDENCE * noise * (2.0 / samples as f64).sqrt()
+/// The largest gap that noise can explain, for a trial with this many samples.
+pub fn noise_margin(noise: f64, samples: usize) -> f64 {
+    STANDARD_ERRORS * noise * (2.0 / samples as f64).sqrt()
 }
 
-fn level(score: f64, better: Better) -> Option<f64> {
+fn log_loss(score: f64, better: Better) -> Option<f64> {
     (score > 0.0).then(|| better.loss(score.ln()))
 }
 
+/// Stops each trial on its own: when it has enough samples or, with racing, when it can't win.
 #[derive(Default)]
 pub struct Pruner {
-    /// Set where points race.
+    /// The direction of the objective, or `None` without racing.
     better: Option<Better>,
-    /// Whether a longer sample is a sign of a worse score.
+    /// Whether a sample that takes longer has a worse score, so that slow samples may be cut short.
     is_timed: bool,
-    /// By problem, what groups that are over have shown.
-    earlier: HashMap<Key, Field>,
-    fields: HashMap<Key, (Field, Option<f64>)>,
+    /// For each problem, the state after the batches of its search that are finished.
+    finished: HashMap<Key, PruningState>,
+    /// For each problem of the current group, the state at the last update and its noise.
+    current: HashMap<Key, (PruningState, Option<f64>)>,
 }
 
 impl Pruner {
     pub fn new(experiment: &Experiment) -> Self {
-        let Some(goal) = experiment.layout.goal.as_ref().filter(|_| experiment.search.races()) else {
-            return Self::default();
-        };
         let layout = &experiment.layout;
+        let better = layout.goal.as_ref().filter(|_| experiment.search.races()).map(|objective| objective.better);
         let is_duration = |name: &str| layout.metric(name).is_some_and(Metric::is_duration);
-        let is_timed = layout.goal_metric().is_some_and(|metric| {
+        let is_timed = better.zip(layout.goal_metric()).is_some_and(|(better, metric)| {
             let formula = metric.expr.as_deref().and_then(|text| Expr::parse(text).ok());
-            match goal.better {
+            match better {
                 Better::Lower => metric.is_duration(),
                 Better::Higher => metric.is_rate() || formula.is_some_and(|formula| formula.names().any(is_duration)),
             }
         });
-        Self { better: Some(goal.better), is_timed, ..Self::default() }
+        Self { better, is_timed, ..Self::default() }
     }
 
-    pub fn races(&self) -> bool {
-        self.better.is_some()
+    /// Reopens a trial that an earlier invocation stopped, if the current settings ask for more samples of it.
+    pub fn reconsider(&self, trial: Trial) -> Trial {
+        match trial.state {
+            TrialState::Stopped(Stopped::Raced) if self.better.is_some() => trial,
+            TrialState::Stopped(Stopped::Raced) => trial.reopened(),
+            TrialState::Stopped(_) if !trial.has_enough(&self.repeat(&trial)) => trial.reopened(),
+            _ => trial,
+        }
     }
 
-    /// Keeps what a finished group showed, for the groups of its problems that follow.
-    pub fn remember(&mut self, entrants: &[Trial]) {
+    /// Keeps what a finished batch showed, so that later batches race against its leader too.
+    pub fn add_finished(&mut self, trials: &[Trial]) {
         let Some(better) = self.better else { return };
-        entrants.iter().for_each(|entrant| self.earlier.entry(entrant.problem).or_default().add(entrant, better));
+        for trial in trials.iter().filter(|trial| !trial.has_failed()) {
+            self.finished.entry(trial.problem).or_default().add(trial, better);
+        }
     }
 
-    /// For a point that may be dropped: its gap, its problem's field and the noise there.
-    fn standing(&self, entrant: &Trial) -> Option<(f64, &Field, Option<f64>)> {
-        let (field, noise) = self.fields.get(&entrant.problem).filter(|_| !entrant.planned.baseline)?;
-        Some((field.gap(entrant, self.better?)?, field, *noise))
+    /// A trial's gap, its problem's leader and the noise there. A baseline has none, since it is never pruned.
+    fn compare_with_leader(&self, trial: &Trial) -> Option<(f64, Leader, Option<f64>)> {
+        let (state, noise) = self.current.get(&trial.problem).filter(|_| !trial.planned.baseline)?;
+        Some((state.gap(trial, self.better?)?, state.leader?, *noise))
     }
 }
 
 impl StoppingRule for Pruner {
-    fn review(&mut self, entrants: &[Trial]) {
+    fn update(&mut self, trials: &[Trial]) {
         let Some(better) = self.better else { return };
-        let mut fields = HashMap::new();
-        for entrant in entrants {
-            fields
-                .entry(entrant.problem)
-                .or_insert_with(|| self.earlier.get(&entrant.problem).cloned().unwrap_or_default())
-                .add(entrant, better);
+        self.current.clear();
+        for trial in trials.iter().filter(|trial| !trial.has_failed()) {
+            let initial = || (self.finished.get(&trial.problem).cloned().unwrap_or_default(), None);
+            self.current.entry(trial.problem).or_insert_with(initial).0.add(trial, better);
         }
-        self.fields = fields.into_iter().map(|(problem, field)| (problem, (field.clone(), field.noise()))).collect();
+        self.current.values_mut().for_each(|(state, noise)| *noise = state.noise());
     }
 
-    fn verdict(&self, entrant: &Trial) -> Option<Stopped> {
-        if entrant.has_enough(&self.repeat(entrant)) {
+    fn should_stop(&self, trial: &Trial) -> Option<Stopped> {
+        if trial.has_enough(&self.repeat(trial)) {
             return Some(Stopped::Done);
         }
-        let (gap, _, noise) = self.standing(entrant).filter(|_| !entrant.scores.is_empty())?;
-        (gap > margin(noise?, entrant.scores.len())).then_some(Stopped::Raced)
+        let (gap, _, noise) = self.compare_with_leader(trial).filter(|_| !trial.scores.is_empty())?;
+        (gap > noise_margin(noise?, trial.scores.len())).then_some(Stopped::Raced)
     }
 
-    fn repeat(&self, entrant: &Trial) -> Repeat {
-        entrant.planned.case.measure.repeat
+    fn repeat(&self, trial: &Trial) -> Repeat {
+        trial.case().measure.repeat
     }
 
-    fn cutoff(&self, entrant: &Trial) -> Option<Duration> {
-        // An earlier reading must agree, so that neither a hiccup nor more work in a sample cuts it.
-        let (_, field, _) = self.standing(entrant).filter(|(gap, ..)| self.is_timed && *gap > 2_f64.ln())?;
-        field.leader.map(|leader| Duration::from_secs_f64(leader.cost * CUT_AT))
+    /// A slow sample alone proves nothing: it may have been disturbed, or may do more work. So a trial gets a cutoff
+    /// only if its earlier readings are already twice as bad as the leader's.
+    fn cutoff(&self, trial: &Trial) -> Option<Duration> {
+        let (gap, leader, _) = self.compare_with_leader(trial)?;
+        (self.is_timed && gap > 2_f64.ln()).then(|| Duration::from_secs_f64(leader.seconds_per_sample * CUTOFF_FACTOR))
     }
 }

@@ -1,5 +1,7 @@
-//! Shuffled rounds: every unfinished point of a group gets one sample before any gets the next.
+//! Measures a group of trials in shuffled rounds, until a stopping rule has stopped them all. Every active trial gets
+//! one sample before any gets the next, so a change in the machine's speed affects all of them alike.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -12,117 +14,103 @@ use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
 use crate::model::{Key, Result, Stopped};
 
-/// The fewest rounds that a context keeps its turn for.
-const BLOCK_ROUNDS: u32 = 4;
+/// The fewest rounds in a block.
+const MIN_BLOCK_ROUNDS: u32 = 4;
 
-/// Decides when the points of a group have been sampled enough.
+/// Decides when each trial of a group has had enough samples. There is one for each use of the rounds: `Pruner` for
+/// the exploration, `FinalStageRule` for a final stage, and `ComparisonRule` for a paired comparison.
 pub trait StoppingRule {
-    /// Looks at the whole group, between rounds.
-    fn review(&mut self, entrants: &[Trial]);
-    fn verdict(&self, entrant: &Trial) -> Option<Stopped>;
-    fn repeat(&self, entrant: &Trial) -> Repeat;
+    /// Updates the rule from the whole group. It is called between rounds, and after warm-ups.
+    fn update(&mut self, trials: &[Trial]);
 
-    /// How long a sample may take before it shows that its point can't win.
-    fn cutoff(&self, _entrant: &Trial) -> Option<Duration> {
+    /// Why an active trial should stop now, or `None` if it should go on. It is also asked after each sample.
+    fn should_stop(&self, trial: &Trial) -> Option<Stopped>;
+
+    /// The limits on a trial's samples, from which the time left is estimated.
+    fn repeat(&self, trial: &Trial) -> Repeat;
+
+    /// The time after which a sample may be cut short, because it then shows that the trial can't win.
+    fn cutoff(&self, _trial: &Trial) -> Option<Duration> {
         None
     }
 }
 
-impl Sampler<'_> {
-    pub fn rounds(&mut self, entrants: &mut [Trial], stage: Stage, referee: &mut dyn StoppingRule) -> Result<()> {
-        self.take_baselines_first(entrants, stage)?;
-        loop {
-            self.settle(entrants, stage, referee)?;
-            let active = || (0..entrants.len()).filter(|index| entrants[*index].is_active());
-            let Some(first_round) = active().map(|index| entrants[index].round).min() else { return Ok(()) };
-            let mut random = Pcg64::seed_from_u64(
-                Key::of(&(self.seed, stage.heat(), first_round, entrants[0].problem, entrants.len())).0,
-            );
-            let mut contexts = group(active(), |index| Some(entrants[index].planned.context));
-            contexts.shuffle(&mut random);
-            let switches = contexts.len() > 1;
-            // Blocks grow, so that the number of switches does so only with the logarithm of the rounds.
-            let rounds = first_round..first_round + if switches { BLOCK_ROUNDS.max(first_round / 2) } else { 1 };
-            for members in contexts {
-                for round in rounds.clone() {
-                    let due = members
-                        .iter()
-                        .copied()
-                        .filter(|index| entrants[*index].is_active() && entrants[*index].round <= round);
-                    let mut visits = group(due, |index| entrants[index].planned.launch);
-                    visits.shuffle(&mut random);
-                    self.round(entrants, &visits, stage, referee)?;
-                }
-                for index in members.into_iter().filter(|_| switches) {
-                    entrants[index].is_warm = false;
-                    self.backend(&entrants[index].planned).release(&entrants[index].planned.case);
-                }
+/// Samples `trials` until none is active. The order depends only on the run's seed and on the trials.
+///
+/// Switching between the backend's contexts is costly, so where the trials have several, each context gets a block of
+/// rounds at a time. Blocks grow, so that the number of switches is logarithmic in the number of rounds.
+pub fn run_rounds(
+    sampler: &mut Sampler,
+    trials: &mut [Trial],
+    stage: Stage,
+    rule: &mut dyn StoppingRule,
+) -> Result<()> {
+    sampler.sample_baselines(trials, stage)?;
+    loop {
+        rule.update(trials);
+        trials.iter_mut().try_for_each(|trial| stop_if_done(sampler, trial, stage, rule))?;
+        let active = || (0..trials.len()).filter(|index| trials[*index].is_active());
+        let samples_left = active().map(|index| trials[index].samples_left(&rule.repeat(&trials[index]))).sum();
+        sampler.estimate().set_samples_left_in_group(samples_left);
+        let Some(first_round) = active().map(|index| trials[index].round).min() else { return Ok(()) };
+
+        let seed = Key::of(&(sampler.recorder().seed(), stage.id(), first_round, trials[0].problem, trials.len()));
+        let mut random = Pcg64::seed_from_u64(seed.0);
+        let contexts = shuffled_groups(active(), |index| trials[index].planned.context, &mut random);
+        let block_rounds = if contexts.len() > 1 { MIN_BLOCK_ROUNDS.max(first_round / 2) } else { 1 };
+        for members in &contexts {
+            for round in first_round..first_round + block_rounds {
+                let due =
+                    members.iter().copied().filter(|&index| trials[index].is_active() && trials[index].round <= round);
+                // A trial without a launch key is launched alone, so its own index serves as its key.
+                let launches = shuffled_groups(due, |index| trials[index].planned.launch.ok_or(index), &mut random);
+                run_round(sampler, trials, &launches, stage, rule)?;
             }
-            self.pass_on_warnings();
-        }
-    }
-
-    fn round(
-        &mut self,
-        entrants: &mut [Trial],
-        visits: &[Vec<usize>],
-        stage: Stage,
-        referee: &mut dyn StoppingRule,
-    ) -> Result<()> {
-        let cold: Vec<&Vec<usize>> =
-            visits.iter().filter(|visit| visit.iter().any(|index| !entrants[*index].is_warm)).collect();
-        if !cold.is_empty() {
-            cold.into_iter().try_for_each(|visit| self.make_ready(entrants, visit, stage))?;
-            referee.review(entrants);
-        }
-        for visit in visits {
-            // A fault at another point may have replaced the worker since.
-            self.make_ready(entrants, visit, stage)?;
-            let cutoff = if let [only] = visit.as_slice() { referee.cutoff(&entrants[*only]) } else { None };
-            self.sample(entrants, visit, stage, false, cutoff)?;
-            visit.iter().try_for_each(|index| self.apply_verdict(&mut entrants[*index], stage, referee))?;
-        }
-        Ok(())
-    }
-
-    fn settle(&mut self, entrants: &mut [Trial], stage: Stage, referee: &mut dyn StoppingRule) -> Result<()> {
-        referee.review(entrants);
-        entrants.iter_mut().try_for_each(|entrant| self.apply_verdict(entrant, stage, referee))?;
-        let left = |entrant: &Trial| {
-            u64::from(entrant.samples_left(&referee.repeat(entrant)))
-                + if entrant.is_warm { 0 } else { entrant.planned.case.measure.warmup.into() }
-        };
-        self.forecast.revise(entrants.iter().filter(|entrant| entrant.is_active()).map(left).sum());
-        Ok(())
-    }
-
-    fn apply_verdict(&mut self, entrant: &mut Trial, stage: Stage, referee: &dyn StoppingRule) -> Result<()> {
-        match entrant.is_active().then(|| referee.verdict(entrant)).flatten() {
-            Some(stopped) => self.stop(entrant, stage, stopped, None),
-            None => Ok(()),
-        }
-    }
-
-    /// Formulas and checks that read the baseline need a reading of it before any other point's.
-    pub fn take_baselines_first(&mut self, entrants: &mut [Trial], stage: Stage) -> Result<()> {
-        for index in (0..entrants.len()).filter(|_| self.assessor.needs_baseline).collect::<Vec<_>>() {
-            if entrants[index].planned.baseline && !self.baselines.contains_key(&entrants[index].problem) {
-                self.make_ready(entrants, &[index], stage)?;
-                if !self.baselines.contains_key(&entrants[index].problem) {
-                    self.sample(entrants, &[index], stage, true, None)?;
-                }
+            if contexts.len() > 1 {
+                members.iter().for_each(|index| sampler.release(&mut trials[*index]));
             }
         }
-        Ok(())
+        sampler.emit_backend_warnings();
     }
 }
 
-/// Groups indices by a key, in order of first appearance. Those without one stand alone.
-fn group<K: std::hash::Hash + Eq>(
+/// Warms up the launches that are cold, and then samples every launch once.
+fn run_round(
+    sampler: &mut Sampler,
+    trials: &mut [Trial],
+    launches: &[Vec<usize>],
+    stage: Stage,
+    rule: &mut dyn StoppingRule,
+) -> Result<()> {
+    let cold: Vec<_> = launches.iter().filter(|launch| launch.iter().any(|index| !trials[*index].is_warm)).collect();
+    if !cold.is_empty() {
+        cold.into_iter().try_for_each(|launch| sampler.prepare(trials, launch, stage))?;
+        rule.update(trials);
+    }
+    for launch in launches {
+        // A failure at another point may have replaced the worker since this launch was prepared.
+        sampler.prepare(trials, launch, stage)?;
+        let cutoff = if let [only] = launch[..] { rule.cutoff(&trials[only]) } else { None };
+        sampler.sample(trials, launch, stage, stage.phase(), cutoff)?;
+        launch.iter().try_for_each(|index| stop_if_done(sampler, &mut trials[*index], stage, rule))?;
+    }
+    Ok(())
+}
+
+fn stop_if_done(sampler: &mut Sampler, trial: &mut Trial, stage: Stage, rule: &dyn StoppingRule) -> Result<()> {
+    let stopped = if trial.is_active() { rule.should_stop(trial) } else { None };
+    stopped.map_or(Ok(()), |stopped| sampler.stop(trial, stage, stopped, None))
+}
+
+/// Groups indices by their keys, and shuffles the order of the groups.
+fn shuffled_groups<K: Hash + Eq>(
     indices: impl Iterator<Item = usize>,
-    key: impl Fn(usize) -> Option<K>,
+    key: impl Fn(usize) -> K,
+    random: &mut Pcg64,
 ) -> Vec<Vec<usize>> {
-    let mut groups: IndexMap<Result<K, usize>, Vec<usize>> = IndexMap::new();
-    indices.for_each(|index| groups.entry(key(index).ok_or(index)).or_default().push(index));
-    groups.into_values().collect()
+    let mut groups: IndexMap<K, Vec<usize>> = IndexMap::new();
+    indices.for_each(|index| groups.entry(key(index)).or_default().push(index));
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.shuffle(random);
+    groups
 }

@@ -1,312 +1,341 @@
-//! Takes single samples and records what becomes of them.
+//! Calls the backend to build, prepare and sample points, and records each sample, stop and failure.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::assess::Assessor;
 use super::estimate::TimeEstimate;
+use super::evaluator::Evaluator;
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::pruner::Pruner;
-use super::trial::{Stage, State, Trial};
+use super::options::Options;
+use super::recorder::Recorder;
+use super::trial::{Stage, Trial, TrialState};
 use crate::backend::{Backend, Readiness, Reading, SampleError, SampleRequest};
 use crate::host::{disk, machine, signals};
-use crate::model::{
-    End, Error, Failure, Key, Phase, PointRecord, Record, Result, Sample, Side, Start, Status, Stopped,
-};
-use crate::results::journal::{History, Journal};
+use crate::model::{End, Error, Failure, Key, Phase, Record, Result, Sample, Side, Status, Stopped};
+use crate::results::journal::Part;
 
-/// How much later than its programs runner may get a scheduler's signal.
+/// How much later than the measured programs runner may receive a scheduler's signal.
 const SIGNAL_LAG: Duration = Duration::from_millis(300);
 
+/// Takes the samples that it is asked for. Which points to sample, and how often, is for its callers to decide.
+///
+/// Several methods take a `launch`: the indices of the trials that the backend samples together. It is a single index
+/// unless one program reports on several points.
 pub struct Sampler<'a> {
-    pub subject: &'a mut LoadedExperiment,
-    /// What measures the old side, where that is other code.
-    pub old: Option<&'a mut LoadedExperiment>,
-    /// What two sides are judged by, so that a report gives the same verdicts.
-    pub threshold: Option<f64>,
-    pub journal: Journal,
-    pub history: History,
-    pub observer: &'a dyn Observer,
-    pub folder: PathBuf,
-    /// Each part of a run builds in a folder of its own.
-    pub scratch: PathBuf,
-    pub seed: u64,
-    pub fail_fast: bool,
-    pub retry_failed: bool,
-    pub shares_signals: bool,
-    pub forecast: TimeEstimate,
-    pub assessor: Assessor,
-    /// By problem, the first reading of its baseline, which formulas use while measuring.
-    pub baselines: HashMap<Key, Vec<f64>>,
-    pub warned: HashSet<String>,
-    /// The points that this sitting has recorded as its own.
-    pub declared: HashSet<Key>,
+    loaded: &'a mut LoadedExperiment,
+    /// Measures the old side of a comparison, if that side runs other code.
+    old: Option<&'a mut LoadedExperiment>,
+    recorder: Recorder,
+    evaluator: Evaluator,
+    estimate: TimeEstimate,
+    options: &'a Options,
+    observer: &'a dyn Observer,
+    /// The backend's warnings that have been passed on.
+    warnings: HashSet<String>,
 }
 
-impl Sampler<'_> {
-    /// A point for a stage, with what earlier sittings measured of it.
-    pub fn enter(&mut self, planned: Arc<PlannedPoint>, problem: Key, stage: Stage) -> Trial {
-        let mut entrant = Trial::new(planned, problem);
-        let Some(trace) = self.history.traces.get(&entrant.planned.key) else { return entrant };
-        let samples = &self.history.samples;
-        let case = entrant.planned.case.clone();
-        for row in trace.rows.iter().map(|row| *row as usize) {
-            let mut values = samples.row(row, &self.assessor.names);
-            if entrant.planned.baseline && !self.baselines.contains_key(&problem) {
-                self.baselines.insert(problem, self.assessor.baseline_row(&case, values.clone()));
+impl<'a> Sampler<'a> {
+    /// `recorder` must have begun the invocation.
+    pub fn new(
+        loaded: &'a mut LoadedExperiment,
+        old: Option<&'a mut LoadedExperiment>,
+        recorder: Recorder,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let (evaluator, estimate) = (Evaluator::new(&loaded.experiment), TimeEstimate::default());
+        Self { loaded, old, recorder, evaluator, estimate, options, observer, warnings: HashSet::new() }
+    }
+
+    pub fn loaded(&mut self) -> &mut LoadedExperiment {
+        self.loaded
+    }
+
+    pub fn recorder(&mut self) -> &mut Recorder {
+        &mut self.recorder
+    }
+
+    pub fn estimate(&mut self) -> &mut TimeEstimate {
+        &mut self.estimate
+    }
+
+    pub fn emit(&self, event: Event<'_>) {
+        self.observer.notice(event);
+    }
+
+    /// Makes a point's trial for a stage, with the samples and the state that earlier invocations recorded.
+    pub fn load_trial(&mut self, planned: &Arc<PlannedPoint>, problem: Key, stage: Stage) -> Trial {
+        let (history, mut trial) = (self.recorder.history(), Trial::new(Arc::clone(planned), problem));
+        let Some(trace) = history.traces.get(&planned.key) else { return trial };
+        self.evaluator.replay(&mut trial, stage, &history.samples, &trace.rows);
+        let Some(end) = &trace.end else { return trial };
+        let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
+        trial.state = match &end.failure {
+            Some(failure) if self.options.retry_failed || failure.status == Status::Lost || has_more_time => {
+                trial.state
             }
-            if samples.heat[row] == stage.heat().unwrap_or_default()
-                && let Ok(figures) =
-                    self.assessor.assess(&case, &mut values, self.baselines.get(&problem).map(Vec::as_slice))
-            {
-                entrant.add(samples.phase[row], samples.round[row], figures, samples.elapsed[row]);
-            }
-        }
-        entrant.state = match &trace.end {
-            Some(end @ End { failure: Some(failure), .. }) if !self.deserves_retry(end, failure, case.timeout()) => {
-                State::Failed(end.phase)
-            }
-            Some(End { failure: None, stopped, .. }) if stage == Stage::Explore => State::Stopped(*stopped),
-            _ => State::Active,
+            Some(_) => TrialState::Failed(end.phase),
+            None if stage == Stage::Explore => TrialState::Stopped(end.stopped),
+            None => trial.state,
         };
-        entrant
+        trial
     }
 
-    /// As [`enter`](Self::enter). A point that had stopped goes on if today's rules ask more of it.
-    pub fn enter_exploring(&mut self, planned: Arc<PlannedPoint>, problem: Key, explorer: &Pruner) -> Trial {
-        let entrant = self.enter(planned, problem, Stage::Explore);
-        let is_still_over = match entrant.state {
-            State::Stopped(Stopped::Raced) => explorer.races(),
-            State::Stopped(_) => entrant.has_enough(&entrant.planned.case.measure.repeat),
-            _ => true,
-        };
-        if is_still_over { entrant } else { entrant.reopened() }
-    }
-
-    /// Records points as this sitting's, and after them its `start`.
-    pub fn declare<'p>(
-        &mut self,
-        points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>,
-        start: Option<Start>,
-    ) -> Result<()> {
-        let sitting = self.history.sittings + 1;
-        let record = |planned: &Arc<PlannedPoint>| {
-            Record::Point(PointRecord {
-                sitting,
-                key: planned.key,
-                values: planned.case.bindings(),
-                baseline: planned.baseline,
-                side: planned.side,
-                place: planned.place,
-            })
-        };
-        let new = points.into_iter().filter(|planned| self.declared.insert(planned.key));
-        let files = Some(self.subject.files.take_new()).filter(|files| !files.is_empty());
-        self.journal.append_all(
-            new.map(record).chain(start.map(|start| Record::Start(Box::new(start)))).chain(files.map(Record::Files)),
-        )
-    }
-
-    fn deserves_retry(&self, end: &End, failure: &Failure, timeout: Duration) -> bool {
-        self.retry_failed
-            || failure.status == Status::Lost
-            || end.limit.is_some_and(|limit| timeout.as_secs_f64() > limit)
-    }
-
-    pub fn backend(&mut self, planned: &PlannedPoint) -> &mut dyn Backend {
-        &mut *self.old.as_deref_mut().filter(|_| planned.side == Some(Side::Old)).unwrap_or(self.subject).backend
-    }
-
-    pub fn build<'e>(&mut self, entrants: impl IntoIterator<Item = &'e Trial>) -> Result<()> {
-        let active = entrants.into_iter().filter(|entrant| entrant.is_active()).map(|entrant| &*entrant.planned);
-        let (old, new): (Vec<_>, Vec<_>) =
-            active.partition(|planned| planned.side == Some(Side::Old) && self.old.is_some());
-        for (points, scratch) in [(old, self.scratch.join("old")), (new, self.scratch.clone())]
-            .into_iter()
-            .filter(|(points, _)| !points.is_empty())
-        {
-            let (cases, observer): (Vec<_>, _) = (points.iter().map(|planned| &planned.case).collect(), self.observer);
-            self.backend(points[0])
+    /// Has the backend do the builds of the active trials. Each part of a run has a scratch folder of its own.
+    pub fn build<'t>(&mut self, trials: impl IntoIterator<Item = &'t Trial>) -> Result<()> {
+        let active = trials.into_iter().filter(|trial| trial.is_active()).map(|trial| &*trial.planned);
+        let (old, new): (Vec<_>, Vec<_>) = active.partition(|planned| self.runs_old_code(planned));
+        let (observer, mut scratch) = (self.observer, self.recorder.folder().join("scratch"));
+        scratch.extend((self.options.part != Part::Whole).then(|| self.options.part.to_string()));
+        for (points, scratch) in [(old, scratch.join("old")), (new, scratch)] {
+            let Some(first) = points.first() else { continue };
+            let cases: Vec<_> = points.iter().map(|planned| &planned.case).collect();
+            self.backend(first)
                 .build(&cases, &scratch, &|done, total| observer.notice(Event::Building { done, total }))?;
         }
-        self.pass_on_warnings();
+        self.emit_backend_warnings();
         Ok(())
     }
 
-    /// Prepares the points of a visit, and warms them up unless they still are.
-    pub fn make_ready(&mut self, entrants: &mut [Trial], visit: &[usize], stage: Stage) -> Result<()> {
+    /// Prepares the active trials of a launch, and warms them up if any is cold.
+    pub fn prepare(&mut self, trials: &mut [Trial], launch: &[usize], stage: Stage) -> Result<()> {
         let mut warmups = 0;
-        for index in visit {
-            let entrant = &mut entrants[*index];
-            if !entrant.is_active() {
-                continue;
-            }
-            signals::check()?;
-            match self.backend(&entrant.planned).prepare(&entrant.planned.case) {
-                Ok(readiness) if readiness == Readiness::Cold || !entrant.is_warm => {
-                    warmups = warmups.max(entrant.planned.case.measure.warmup)
+        for &index in launch {
+            let trial = &mut trials[index];
+            if trial.is_active() {
+                signals::check()?;
+                match self.backend(&trial.planned).prepare(trial.case()) {
+                    Ok(Readiness::Warm) if trial.is_warm => {}
+                    Ok(_) => warmups = warmups.max(trial.case().measure.warmup),
+                    Err(error) => self.handle_error(trial, stage, error, None)?,
                 }
-                Ok(_) => {}
-                Err(fault) => self.absorb(entrant, stage, fault, None)?,
+                trial.is_warm = true;
             }
-            entrant.is_warm = true;
         }
-        (0..warmups).try_for_each(|_| self.sample(entrants, visit, stage, true, None))
+        (0..warmups).try_for_each(|_| self.sample(trials, launch, stage, Phase::Warmup, None))
     }
 
-    /// One launch, which gives a sample for each point of the visit that is still active.
+    /// Takes a warm-up sample of each baseline that formulas or checks read, unless it has a reading already. No other
+    /// point of its problem can be evaluated before that.
+    pub fn sample_baselines(&mut self, trials: &mut [Trial], stage: Stage) -> Result<()> {
+        for index in 0..trials.len() {
+            if trials[index].planned.baseline && self.evaluator.lacks_baseline(trials[index].problem) {
+                self.prepare(trials, &[index], stage)?;
+                // Preparing has usually warmed it up, which gives the reading.
+                if self.evaluator.lacks_baseline(trials[index].problem) {
+                    self.sample(trials, &[index], stage, Phase::Warmup, None)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes one sample of each active trial of a launch. `phase` is the stage's own, or else [`Phase::Warmup`].
     pub fn sample(
         &mut self,
-        entrants: &mut [Trial],
-        visit: &[usize],
+        trials: &mut [Trial],
+        launch: &[usize],
         stage: Stage,
-        warmup: bool,
+        phase: Phase,
         cutoff: Option<Duration>,
     ) -> Result<()> {
-        let visit: Vec<usize> = visit.iter().copied().filter(|index| entrants[*index].is_active()).collect();
-        let Some(first) = visit.first() else { return Ok(()) };
+        let active: Vec<usize> = launch.iter().copied().filter(|index| trials[*index].is_active()).collect();
+        let Some(first) = active.first().map(|index| &trials[*index]) else { return Ok(()) };
         signals::check()?;
-        self.journal.make_room()?;
-        let index = entrants[*first].round + if let Stage::Final { first_index, .. } = stage { first_index } else { 0 };
-        let cases: Vec<_> = visit.iter().map(|index| &entrants[*index].planned.case).collect();
+        self.recorder.reserve_space()?;
+        let index = first.round + if let Stage::Final { first_index, .. } = stage { first_index } else { 0 };
+        let request = SampleRequest { index, warmup: phase == Phase::Warmup, cutoff };
+        let cases: Vec<_> = active.iter().map(|index| trials[*index].case()).collect();
         let started = Instant::now();
-        let readings =
-            self.backend(&entrants[*first].planned).sample_together(&cases, &SampleRequest { index, warmup, cutoff });
+        let readings = self.backend(&first.planned).sample_together(&cases, &request);
         let elapsed = started.elapsed();
-        if self.shares_signals {
-            // A program that was asked to stop may have left early, and with success.
+        if self.options.shares_signals {
+            // A program that received the signal may have exited early with success, so its reading is discarded.
             signals::check()?;
         }
-        let phase = if warmup { Phase::Warmup } else { stage.phase() };
-        let (mut records, mut faults) = (Vec::new(), Vec::new());
-        for (index, reading) in visit.iter().zip(readings) {
-            match reading.and_then(|reading| Ok(self.accept(&mut entrants[*index], reading, stage, phase, elapsed)?)) {
-                Ok(sample) => records.push(Record::Sample(sample)),
-                Err(fault) => faults.push((*index, fault)),
+        if readings.len() != active.len() {
+            return Err(wrong_count_error(&first.case().experiment.document.backend, readings, active.len()));
+        }
+        // The good samples are recorded first, because handling an error may end the run.
+        let (mut samples, mut errors) = (Vec::new(), Vec::new());
+        for (&index, reading) in active.iter().zip(readings) {
+            match reading.and_then(|reading| self.add_reading(&mut trials[index], reading, stage, phase, elapsed)) {
+                Ok(sample) => samples.push(Record::Sample(sample)),
+                Err(error) => errors.push((index, error)),
             }
         }
-        self.journal.append_all(&records)?;
-        faults.into_iter().try_for_each(|(index, fault)| self.absorb(&mut entrants[index], stage, fault, cutoff))?;
-        self.observer.notice(self.forecast.count(visit.len()));
+        self.recorder.record(samples)?;
+        errors
+            .into_iter()
+            .try_for_each(|(index, error)| self.handle_error(&mut trials[index], stage, error, cutoff))?;
+        self.observer.notice(self.estimate.add_samples(active.len()));
         Ok(())
     }
 
-    fn accept(
+    /// Stops sampling a trial. `cutoff` is the time at which its last sample was cut short, if it was.
+    pub fn stop(&mut self, trial: &mut Trial, stage: Stage, stopped: Stopped, cutoff: Option<Duration>) -> Result<()> {
+        // A finalist gets no end record, which would replace that of its exploration. The final stage's own record
+        // says that it is done.
+        if stage == Stage::Explore {
+            let (key, limit) = (trial.planned.key, cutoff.map(|cutoff| cutoff.as_secs_f64()));
+            self.recorder.record([Record::End(End { key, phase: Phase::Explore, stopped, failure: None, limit })])?;
+        }
+        trial.state = TrialState::Stopped(stopped);
+        self.release(trial);
+        Ok(())
+    }
+
+    /// Lets the backend free what it holds for a trial, which then needs a new warm-up.
+    pub fn release(&mut self, trial: &mut Trial) {
+        trial.is_warm = false;
+        self.backend(&trial.planned).release(trial.case());
+    }
+
+    /// Passes on each of the backend's warnings once.
+    pub fn emit_backend_warnings(&mut self) {
+        for warning in self.loaded.backend.take_warnings() {
+            if self.warnings.insert(warning.clone()) {
+                self.emit(Event::Warning(&warning));
+            }
+        }
+    }
+
+    /// Ends the invocation. It is recorded as finished only if `result`, that of the measuring, is no error.
+    pub fn finish(mut self, result: Result<()>) -> Result<()> {
+        self.emit_backend_warnings();
+        result.and_then(|()| self.recorder.finish())
+    }
+
+    fn runs_old_code(&self, planned: &PlannedPoint) -> bool {
+        self.old.is_some() && planned.side == Some(Side::Old)
+    }
+
+    fn backend(&mut self, planned: &PlannedPoint) -> &mut dyn Backend {
+        &mut *self.old.as_deref_mut().filter(|_| planned.side == Some(Side::Old)).unwrap_or(self.loaded).backend
+    }
+
+    /// Evaluates a reading and adds it to its trial. Returns the sample to record.
+    fn add_reading(
         &mut self,
-        entrant: &mut Trial,
+        trial: &mut Trial,
         reading: Reading,
         stage: Stage,
         phase: Phase,
         elapsed: Duration,
-    ) -> Result<Sample, Failure> {
-        let PlannedPoint { case, key, baseline, side, .. } = &*entrant.planned;
-        let mut row = self.assessor.row(&reading.metrics)?;
-        let known = self.baselines.get(&entrant.problem);
-        let first = (*baseline && known.is_none()).then(|| self.assessor.baseline_row(case, row.clone()));
-        let figures = self.assessor.assess(case, &mut row, known.or(first.as_ref()).map(Vec::as_slice))?;
-        // Only a reading that has passed the checks may judge others.
-        self.baselines.extend(first.map(|row| (entrant.problem, row)));
+    ) -> Result<Sample, SampleError> {
+        let evaluation = self.evaluator.evaluate(trial, &reading.metrics)?;
+        let (round, elapsed) = (trial.round, reading.elapsed.unwrap_or(elapsed).as_secs_f64());
+        trial.add(phase, round, evaluation, elapsed);
+        let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
         let Reading { metrics, labels, iterations, .. } = reading;
-        let elapsed = reading.elapsed.unwrap_or(elapsed).as_secs_f64();
-        let sample = Sample {
-            key: *key,
-            phase,
-            heat: stage.heat(),
-            side: *side,
-            round: entrant.round,
-            iterations,
-            node: machine().name.clone(),
-            elapsed,
-            metrics,
-            labels,
-        };
-        entrant.add(phase, sample.round, figures, elapsed);
-        Ok(sample)
+        Ok(Sample { key, phase, heat: stage.id(), side, round, iterations, node, elapsed, metrics, labels })
     }
 
-    fn absorb(
+    fn handle_error(
         &mut self,
-        entrant: &mut Trial,
+        trial: &mut Trial,
         stage: Stage,
-        fault: SampleError,
+        error: SampleError,
         cutoff: Option<Duration>,
     ) -> Result<()> {
-        match fault {
+        match error {
             SampleError::Run(error) => Err(error),
-            SampleError::Cut => self.stop(entrant, stage, Stopped::Raced, cutoff),
-            SampleError::Point(failure) => self.fail(entrant, stage, failure),
+            SampleError::Cut => self.stop(trial, stage, Stopped::Raced, cutoff),
+            SampleError::Point(failure) => self.fail(trial, stage.phase(), failure),
         }
     }
 
-    pub fn stop(
-        &mut self,
-        entrant: &mut Trial,
-        stage: Stage,
-        stopped: Stopped,
-        cutoff: Option<Duration>,
-    ) -> Result<()> {
-        // A heat's own record closes its finalists, and leaves what exploring said of them.
-        if stage == Stage::Explore {
-            self.journal.append(&Record::End(End {
-                key: entrant.planned.key,
-                phase: Phase::Explore,
-                stopped,
-                failure: None,
-                limit: cutoff.map(|cutoff| cutoff.as_secs_f64()),
-            }))?;
+    /// Records that a trial has failed, unless the real cause is a signal or a full disk. Those end the run instead.
+    fn fail(&mut self, trial: &mut Trial, phase: Phase, mut failure: Failure) -> Result<()> {
+        let (PlannedPoint { case, key, side, .. }, status) = (&*trial.planned, failure.status);
+        // The command that repeats the failure would name the old side's checkout, which is deleted after the run.
+        failure.repeat.take_if(|_| self.runs_old_code(&trial.planned));
+        // A signal to the whole job also ends the program, possibly just before it reaches runner.
+        if matches!(status, Status::Crashed | Status::Failed | Status::Lost | Status::BuildFailed) {
+            let may_lag = self.options.shares_signals && status != Status::BuildFailed;
+            signals::pause(if may_lag { SIGNAL_LAG } else { Duration::ZERO })?;
         }
-        entrant.state = State::Stopped(stopped);
-        self.backend(&entrant.planned).release(&entrant.planned.case);
+        // Programs also fail when the disk is full. Then this write fails too, before the point is blamed.
+        let output = (!failure.output.is_empty()).then(|| self.recorder.folder().join(format!("failures/{key}.txt")));
+        output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
+        let limit = (status == Status::Timeout).then(|| case.timeout().as_secs_f64());
+        let end = End { key: *key, phase, stopped: Stopped::Done, failure: Some(failure.clone()), limit };
+        self.recorder.record([Record::End(end)])?;
+        let label = case.label() + &side.map(|side| format!(" ({})", side.name())).unwrap_or_default();
+        self.emit(Event::Failed { point: &label, failure: &failure, output: output.as_deref() });
+        trial.state = TrialState::Failed(phase);
+        self.release(trial);
+        if self.options.fail_fast && status.is_fault() {
+            return Err(Error::negative("stopped at the first failure"));
+        }
         Ok(())
     }
+}
 
-    fn fail(&mut self, entrant: &mut Trial, stage: Stage, mut failure: Failure) -> Result<()> {
-        // The old side's checkout is gone once the run is over.
-        failure.repeat.take_if(|_| self.old.is_some() && entrant.planned.side == Some(Side::Old));
-        // A signal to the whole job ends the program too, and that is no fault of the point's.
-        if matches!(failure.status, Status::Crashed | Status::Failed | Status::Lost | Status::BuildFailed) {
-            signals::pause(if self.shares_signals && failure.status != Status::BuildFailed {
-                SIGNAL_LAG
-            } else {
-                Duration::ZERO
-            })?;
+/// The error for a launch that didn't give one reading for each point. The readings can't be matched with the points,
+/// so none is kept. If the backend itself asked to stop the run, its own error says more.
+fn wrong_count_error(backend: &str, readings: Vec<Result<Reading, SampleError>>, expected: usize) -> Error {
+    let count = readings.len();
+    for reading in readings {
+        if let Err(SampleError::Run(error)) = reading {
+            return error;
         }
-        let PlannedPoint { case, key, .. } = &*entrant.planned;
-        // On a full disk programs fail too. Stopping here keeps that from being blamed on them.
-        let output = (!failure.output.is_empty()).then(|| self.folder.join("failures").join(format!("{key}.txt")));
-        output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
-        let limit = (failure.status == Status::Timeout).then(|| case.timeout().as_secs_f64());
-        self.journal.append(&Record::End(End {
-            key: *key,
-            phase: stage.phase(),
-            stopped: Stopped::Done,
-            failure: Some(failure.clone()),
-            limit,
-        }))?;
-        let side = entrant.planned.side.map(|side| format!(" ({})", side.name())).unwrap_or_default();
-        self.observer.notice(Event::Failed {
-            point: &(case.label() + &side),
-            failure: &failure,
-            output: output.as_deref(),
-        });
-        self.backend(&entrant.planned).release(case);
-        entrant.state = State::Failed(stage.phase());
-        if self.fail_fast && failure.status.is_fault() {
-            Err(Error::negative("stopped at the first failure"))
-        } else {
-            Ok(())
+    }
+    Error::machine(format!("backend `{backend}` returned the wrong number of readings: {count}, not {expected}"))
+        .help("`sample_together` must return one for each case; earlier samples are kept, so go on with `--resume`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::{Fingerprint, Registry};
+    use crate::config::experiment::{Capabilities, Case, Request};
+    use crate::model::Metric;
+    use crate::results::journal::{self, History};
+
+    /// Samples its two points in one launch. From the third round on, it returns this many readings.
+    struct Miscounting(usize);
+
+    impl Backend for Miscounting {
+        fn offer(&self, _: &[String]) -> Capabilities {
+            Capabilities::new(vec![Metric::time()])
+        }
+
+        fn recipe(&mut self, _: &Case) -> Result<Fingerprint> {
+            Ok(Fingerprint { launch: Some(Key::default()), ..Fingerprint::default() })
+        }
+
+        fn sample(&mut self, _: &Case, _: &SampleRequest) -> Result<Reading, SampleError> {
+            Ok(Reading::new([("time", 1.0)]))
+        }
+
+        fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
+            vec![self.sample(cases[0], request); if request.index < 2 { 2 } else { self.0 }]
         }
     }
 
-    pub fn pass_on_warnings(&mut self) {
-        for warning in self.subject.backend.take_warnings() {
-            if !self.warned.contains(&warning) {
-                self.observer.notice(Event::Warning(&warning));
-                self.warned.insert(warning);
-            }
+    impl Observer for () {
+        fn notice(&self, _: Event<'_>) {}
+    }
+
+    #[test]
+    fn a_wrong_number_of_readings_stops_the_run_and_keeps_earlier_samples() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, out) = (folder.path().join("e.toml"), folder.path().join("run"));
+        std::fs::write(&file, "params.n = [1, 2]\nbackend.test = {}\nmeasure = { warmup = 0, repeat = 5 }").unwrap();
+        let request = Request { file, ..Request::default() };
+        // Each invocation resumes the one before, and only the last has a backend that counts correctly.
+        for (count, samples) in [(0, 4), (1, 4), (3, 4), (2, 10)] {
+            let registry = Registry::default().with::<serde_json::Value, _>("test", move || Miscounting(count));
+            let mut loaded = LoadedExperiment::load(&request, &registry).unwrap();
+            let options = Options { resume: true, ..Options::fresh(loaded.experiment.grid.clone()) };
+            let error = crate::engine::run(&mut loaded, &options, || Ok(out.clone()), &()).err();
+            let expected = format!("backend `test` returned the wrong number of readings: {count}, not 2");
+            assert_eq!(error.map(|error| error.to_string().starts_with(&expected)), (count != 2).then_some(true));
+            let history = History::read(&journal::files_in(&out)).unwrap();
+            assert_eq!((history.samples.len(), history.finished), (samples, count == 2));
         }
     }
 }

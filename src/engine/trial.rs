@@ -1,67 +1,75 @@
+//! A point while it is being measured: its state, and its readings so far.
+
 use std::sync::Arc;
 
 use super::loaded::PlannedPoint;
-use crate::config::experiment::Repeat;
+use crate::config::experiment::{Case, Repeat};
 use crate::math::stats;
 use crate::model::{Key, Phase, Stopped};
 
-/// What the samples being taken are for.
+/// The stage of a run that samples belong to. The samples of one stage never count in another.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stage {
     Explore,
-    Final { heat: Key, first_index: u32 },
+    /// The backend's sample indices go on from `first_index`, so that they repeat none from the exploration.
+    Final {
+        id: Key,
+        first_index: u32,
+    },
 }
 
 impl Stage {
     pub fn phase(self) -> Phase {
-        match self {
-            Self::Explore => Phase::Explore,
-            Self::Final { .. } => Phase::Final,
-        }
+        if self == Self::Explore { Phase::Explore } else { Phase::Final }
     }
 
-    pub fn heat(self) -> Option<Key> {
-        match self {
-            Self::Explore => None,
-            Self::Final { heat, .. } => Some(heat),
-        }
+    /// The id of a final stage. The exploration has none.
+    pub fn id(self) -> Option<Key> {
+        if let Self::Final { id, .. } = self { Some(id) } else { None }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum State {
+pub enum TrialState {
+    /// It needs more samples.
     Active,
     Stopped(Stopped),
+    /// It failed in this phase, which need not be that of the current stage.
     Failed(Phase),
 }
 
-/// A point in one stage, with what that stage has seen of it.
-#[derive(Debug, Clone)]
-pub struct Trial {
-    pub planned: Arc<PlannedPoint>,
-    /// Tells its problem from the run's others.
-    pub problem: Key,
-    pub state: State,
-    /// Readings of the watched metric, sorted.
-    pub watched: Vec<f64>,
-    /// The same, in the order taken.
-    pub readings: Vec<f64>,
-    /// Readings of the objective, in the order taken.
-    pub scores: Vec<f64>,
-    /// The objective in its latest warm-up, and the seconds that took.
-    pub warmup: Option<(f64, f64)>,
-    /// Seconds that its samples have taken.
-    pub spent: f64,
-    /// The round of its next sample.
-    pub round: u32,
-    pub is_warm: bool,
+/// The values of one sample that stopping and ranking go by.
+#[derive(Debug, Clone, Copy)]
+pub struct Evaluation {
+    /// The value of the primary metric.
+    pub primary: f64,
+    /// The value of the objective's metric, if there is an objective.
+    pub score: Option<f64>,
 }
 
-/// What one sample says, as far as the loop cares.
-#[derive(Debug, Clone, Copy)]
-pub struct Figures {
-    pub watched: f64,
-    pub score: Option<f64>,
+/// A point in one stage, with the readings that it has in that stage.
+#[derive(Debug)]
+pub struct Trial {
+    pub planned: Arc<PlannedPoint>,
+    /// The key of its problem.
+    pub problem: Key,
+    pub state: TrialState,
+    /// The readings of the primary metric, in the order taken.
+    pub readings: Vec<f64>,
+    /// The readings of the objective, in the order taken.
+    pub scores: Vec<f64>,
+    /// The objective's reading in the last warm-up before the first sample.
+    pub warmup_score: Option<f64>,
+    /// The seconds that its samples have taken, without warm-ups.
+    pub seconds_spent: f64,
+    /// The round of its next sample.
+    pub round: u32,
+    /// Whether it has been prepared and warmed up since it was last released.
+    pub is_warm: bool,
+    /// `readings`, kept sorted because their precision is tested after every sample.
+    sorted_readings: Vec<f64>,
+    /// The seconds taken by the warm-up that gave `warmup_score`.
+    warmup_seconds: Option<f64>,
 }
 
 impl Trial {
@@ -69,50 +77,54 @@ impl Trial {
         Self {
             planned,
             problem,
-            state: State::Active,
-            watched: Vec::new(),
+            state: TrialState::Active,
             readings: Vec::new(),
             scores: Vec::new(),
-            warmup: None,
-            spent: 0.0,
+            warmup_score: None,
+            seconds_spent: 0.0,
             round: 0,
             is_warm: false,
+            sorted_readings: Vec::new(),
+            warmup_seconds: None,
         }
     }
 
-    /// Active again, unless it has failed.
+    pub fn case(&self) -> &Case {
+        &self.planned.case
+    }
+
+    /// Makes the trial active again, unless it has failed.
     pub fn reopened(self) -> Self {
-        if self.has_failed() { self } else { Self { state: State::Active, ..self } }
+        if self.has_failed() { self } else { Self { state: TrialState::Active, ..self } }
     }
 
     pub fn is_active(&self) -> bool {
-        self.state == State::Active
+        self.state == TrialState::Active
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.state, State::Failed(_))
+        matches!(self.state, TrialState::Failed(_))
     }
 
-    pub fn add(&mut self, phase: Phase, round: u32, figures: Figures, elapsed: f64) {
-        if phase == Phase::Warmup {
-            // Later warm-ups would make a resumed run judge by other readings.
-            if self.watched.is_empty() {
-                self.warmup = figures.score.map(|score| (score, elapsed));
-            }
-            return;
+    /// Adds a sample that took `seconds`. A warm-up after the first sample is ignored: resuming adds such warm-ups,
+    /// and a resumed run must decide by the same readings as an uninterrupted one.
+    pub fn add(&mut self, phase: Phase, round: u32, Evaluation { primary, score }: Evaluation, seconds: f64) {
+        if phase != Phase::Warmup {
+            self.sorted_readings.insert(self.sorted_readings.partition_point(|known| *known < primary), primary);
+            self.readings.push(primary);
+            self.scores.extend(score);
+            self.seconds_spent += seconds;
+            self.round = self.round.max(round.saturating_add(1));
+        } else if self.readings.is_empty() {
+            (self.warmup_score, self.warmup_seconds) = (score, score.map(|_| seconds));
         }
-        self.watched.insert(self.watched.partition_point(|known| *known < figures.watched), figures.watched);
-        self.readings.push(figures.watched);
-        self.scores.extend(figures.score);
-        self.spent += elapsed;
-        self.round = self.round.max(round.saturating_add(1));
     }
 
+    /// Whether it has `repeat.max` samples, or has `repeat.min` and has reached the time limit or the precision.
     pub fn has_enough(&self, repeat: &Repeat) -> bool {
-        let count = self.watched.len() as u32;
+        let (count, is_out_of_time) = (self.readings.len() as u32, self.seconds_spent >= repeat.time.as_secs_f64());
         count >= repeat.max
-            || (count >= repeat.min
-                && (self.spent >= repeat.time.as_secs_f64() || stats::is_precise(&self.watched, repeat.precision)))
+            || (count >= repeat.min && (is_out_of_time || stats::is_precise(&self.sorted_readings, repeat.precision)))
     }
 
     /// The median of the objective.
@@ -120,20 +132,18 @@ impl Trial {
         stats::median(&stats::sorted(self.scores.iter().copied()))
     }
 
-    /// Seconds for one sample.
-    pub fn cost(&self) -> Option<f64> {
-        if self.watched.is_empty() {
-            self.warmup.map(|(_, elapsed)| elapsed)
-        } else {
-            Some(self.spent / self.watched.len() as f64)
-        }
+    /// The mean time of a sample. Until there is one, the warm-up stands in for it.
+    pub fn seconds_per_sample(&self) -> Option<f64> {
+        let count = self.readings.len();
+        if count == 0 { self.warmup_seconds } else { Some(self.seconds_spent / count as f64) }
     }
 
-    /// A guess at how many more samples it will need.
-    pub fn samples_left(&self, repeat: &Repeat) -> u32 {
-        let count = self.watched.len() as u32;
-        let affordable = self.cost().map_or(0, |cost| (repeat.time.as_secs_f64() / cost.max(1e-9)).ceil() as u32);
-        let hoped = if count < repeat.min { repeat.min } else { affordable.min(count * 2) };
-        hoped.min(repeat.max).saturating_sub(count).max(1)
+    /// Estimates how many more samples and warm-ups it needs. Past the minimum, the count is assumed to double.
+    pub fn samples_left(&self, repeat: &Repeat) -> u64 {
+        let (count, time) = (self.readings.len() as u32, repeat.time.as_secs_f64());
+        let affordable = self.seconds_per_sample().map_or(0, |seconds| (time / seconds.max(1e-9)).ceil() as u32);
+        let expected = if count < repeat.min { repeat.min } else { affordable.min(count * 2) };
+        let warmups = if self.is_warm { 0 } else { self.case().measure.warmup };
+        u64::from(expected.min(repeat.max).saturating_sub(count).max(1)) + u64::from(warmups)
     }
 }

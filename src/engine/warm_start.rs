@@ -1,6 +1,8 @@
-//! `search.warm_start`: readings from elsewhere, which guide a search and are never reported.
+//! Reads `search.warm_start`: scores from earlier runs or other tools, which guide a search but are never reported.
 
 use std::path::Path;
+
+use indexmap::IndexMap;
 
 use crate::config::experiment::Experiment;
 use crate::config::grid::Lattice;
@@ -9,81 +11,70 @@ use crate::model::{Bindings, Error, Phase, Result};
 use crate::results::recording::Stored;
 use crate::results::run::Run;
 
-/// More than these would cost the search time, and say little more.
-const MOST_GUIDES: usize = 8;
+/// The most earlier problems that guide one search. More would slow the search and add little.
+const MAX_PROBLEMS: usize = 8;
 
-/// For each earlier problem, its points and their scores.
-pub struct WarmStart(Vec<Vec<(Bindings, f64)>>);
+/// The points of one earlier problem, each with its score.
+type ScoredPoints = Vec<(Bindings, f64)>;
+
+/// The earlier problems of all the runs and files that the experiment lists.
+pub struct WarmStart(Vec<ScoredPoints>);
 
 impl WarmStart {
     pub fn read(experiment: &Experiment) -> Result<Self> {
         let mut problems = Vec::new();
-        for (path, goal) in
-            experiment.search.warm_start.iter().filter_map(|path| Some((path, experiment.layout.goal.as_ref()?)))
-        {
-            let read =
-                if path.is_dir() { from_run(path, &goal.metric) } else { from_file(path, experiment, &goal.metric) };
-            problems.extend(read.map_err(|error| {
-                error.within("the warm start").at(&experiment.document.root.nearest("search.warm_start").origin)
-            })?);
+        let Some(objective) = &experiment.layout.goal else { return Ok(Self(problems)) };
+        for path in &experiment.search.warm_start {
+            let (metric, setting) = (&objective.metric, experiment.document.root.nearest("search.warm_start"));
+            let read = if path.is_dir() { read_run(path, metric) } else { read_file(path, experiment, metric) };
+            problems.extend(read.map_err(|error| error.within("the warm start").at(&setting.origin))?);
         }
         Ok(Self(problems))
     }
 
-    /// The earlier problems that share the most values with this one, as far as their points are on its grid.
+    /// Chooses the earlier problems that share the most values with `problem`, and returns those of their points that
+    /// lie on its lattice. `params` are the names of the experiment's parameters.
     pub fn for_problem(
         &self,
         problem: &Bindings,
-        lattice: &Lattice<'_>,
+        lattice: &Lattice,
         params: &[String],
     ) -> Vec<Vec<(Coordinates, f64)>> {
-        let likeness = |readings: &[(Bindings, f64)]| {
-            readings.first().map_or(0, |(point, _)| {
-                problem.iter().filter(|(name, value)| point.get(*name).is_some_and(|old| old.matches(value))).count()
-            })
+        let shared_values = |points: &ScoredPoints| {
+            let Some((point, _)) = points.first() else { return 0 };
+            problem.iter().filter(|(name, value)| point.get(*name).is_some_and(|old| old.matches(value))).count()
         };
-        let most = self.0.iter().map(|readings| likeness(readings)).max();
-        let located = |readings: &Vec<(Bindings, f64)>| {
-            readings
-                .iter()
-                .filter_map(|(point, score)| Some((lattice.locate(|slot| point.get(&params[slot]))?, *score)))
-                .collect::<Vec<_>>()
-        };
-        self.0
-            .iter()
-            .filter(|readings| Some(likeness(readings)) == most)
-            .map(located)
-            .filter(|readings| !readings.is_empty())
-            .take(MOST_GUIDES)
-            .collect()
+        let most = self.0.iter().map(shared_values).max();
+        let locate =
+            |(point, score): &(Bindings, f64)| Some((lattice.locate(|slot| point.get(&params[slot]))?, *score));
+        let closest = self.0.iter().filter(|points| Some(shared_values(points)) == most);
+        let located = closest.map(|points| points.iter().filter_map(locate).collect::<Vec<_>>());
+        located.filter(|points| !points.is_empty()).take(MAX_PROBLEMS).collect()
     }
 }
 
-fn from_run(folder: &Path, metric: &str) -> Result<Vec<Vec<(Bindings, f64)>>> {
+/// Reads the medians of a run's exploration.
+fn read_run(folder: &Path, metric: &str) -> Result<Vec<ScoredPoints>> {
     let run = Run::open(folder)?;
     let metric = run.metric(metric)?;
-    let reading = |point: &usize| {
-        Some((
-            run.names().cloned().zip(run.points()[*point].point.iter().cloned()).collect(),
-            run.median(*point, Phase::Explore, metric)?,
-        ))
+    let scored = |index: &usize| {
+        let values = run.names().cloned().zip(run.points()[*index].point.iter().cloned()).collect();
+        Some((values, run.median(*index, Phase::Explore, metric)?))
     };
-    Ok(run.problems().iter().map(|problem| problem.members.iter().filter_map(reading).collect()).collect())
+    Ok(run.problems().iter().map(|problem| problem.members.iter().filter_map(scored).collect()).collect())
 }
 
-fn from_file(path: &Path, experiment: &Experiment, metric: &str) -> Result<Vec<Vec<(Bindings, f64)>>> {
+/// Reads a recording, and groups its entries into problems by the experiment's `objective.per`.
+fn read_file(path: &Path, experiment: &Experiment, metric: &str) -> Result<Vec<ScoredPoints>> {
     let recording = Stored::read(path)?.interpret(path, &experiment.layout.params)?;
     if !recording.metrics.contains_key(metric) {
         return Err(Error::unknown("metric", metric, recording.metrics.keys()));
     }
-    let mut problems: indexmap::IndexMap<String, Vec<_>> = indexmap::IndexMap::new();
+    let mut problems: IndexMap<String, ScoredPoints> = IndexMap::new();
     for entry in recording.entries {
-        let problem =
-            format!("{:?}", experiment.layout.per.iter().map(|name| entry.params.get(name)).collect::<Vec<_>>());
-        problems
-            .entry(problem)
-            .or_default()
-            .extend(entry.outcome.ok().and_then(|metrics| Some((entry.params, metrics.get(metric)?))));
+        let values: Vec<_> = experiment.layout.per.iter().map(|name| entry.params.get(name)).collect();
+        let points = problems.entry(format!("{values:?}")).or_default();
+        points.extend(entry.outcome.ok().and_then(|metrics| Some((entry.params, metrics.get(metric)?))));
     }
     Ok(problems.into_values().collect())
 }

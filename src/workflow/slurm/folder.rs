@@ -1,4 +1,4 @@
-//! The `slurm` folder of a run, through which login nodes and jobs tell each other things.
+//! The `slurm` folder inside a run's folder, through which login nodes and jobs communicate.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,31 +7,40 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::job_spec::JobSpec;
-use super::ledger::Ledger;
+use super::submissions::SubmissionLog;
 use crate::host::{disk, lock};
-use crate::model::{Bindings, Cause, Error, Result};
-use crate::results::journal::Part;
+use crate::model::{Bindings, Cause, Error, Record, Result};
+use crate::results::journal::{self, Part};
 
+/// The version of the format of the JSON files.
 const FORMAT: u32 = 1;
+const SPEC_FILE: &str = "order.json";
+const LOG_FILE: &str = "jobs.json";
+const FACTS_FILE: &str = "facts.json";
+const CANCELLED_FILE: &str = "cancelled";
 
+/// Beside the files above, the folder holds a report and a lock for each part, and a script and its output for each
+/// submission.
 #[derive(Debug, Clone)]
 pub struct SlurmFolder {
-    /// The run's folder.
-    pub run: PathBuf,
+    run: PathBuf,
 }
 
-/// What a part's jobs have to say.
+/// What the jobs of one part report about themselves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct PartReport {
+    /// How many of the part's tries have been used.
     pub starts: u32,
+    /// The node of the job that started last. It is empty until one has started.
     pub node: String,
-    /// The name of the one that started last.
+    /// The name of that job's submission.
     pub submission: String,
+    /// The share of the work that is done, from 0 to 1.
     pub share: f64,
-    /// The first few.
+    /// Descriptions of the first few points that failed.
     pub failures: Vec<String>,
     pub is_done: bool,
-    /// Why starting it again would be of no use.
+    /// An error that stopped the job, and that another try would only repeat.
     pub error: Option<(Cause, String)>,
 }
 
@@ -43,17 +52,123 @@ struct Versioned<T> {
 }
 
 impl SlurmFolder {
+    /// Takes the run's folder, which need not exist yet.
     pub fn of(run: &Path) -> Self {
         Self { run: run.canonicalize().or_else(|_| std::path::absolute(run)).unwrap_or_else(|_| run.into()) }
     }
 
     /// Whether the folder holds a run on Slurm.
     pub fn exists(&self) -> bool {
-        self.path("order.json").exists()
+        self.path(SPEC_FILE).exists()
+    }
+
+    /// Whether every submitted part is done, and no runner is about to submit more.
+    pub fn is_done(&self) -> Result<bool> {
+        let reports: Result<Vec<_>> =
+            self.submission_log()?.by_part().into_keys().map(|part| self.report(part)).collect();
+        Ok(reports?.iter().all(|report| report.is_done) && !self.is_locked(Part::Whole))
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.path(CANCELLED_FILE).exists()
+    }
+
+    pub(super) fn mark_cancelled(&self) -> Result<()> {
+        disk::write(&self.path(CANCELLED_FILE), b"")
+    }
+
+    /// The run's folder, as an absolute path.
+    pub(super) fn run(&self) -> &Path {
+        &self.run
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
         self.run.join("slurm").join(name)
+    }
+
+    /// The file that holds what a task of the submission `name` printed.
+    pub(super) fn output_path(&self, name: &str, task: usize) -> PathBuf {
+        let of_array = self.path(&format!("{name}-{task}.out"));
+        if of_array.exists() { of_array } else { self.path(&format!("{name}.out")) }
+    }
+
+    pub(super) fn spec(&self) -> Result<Option<JobSpec>> {
+        self.read(SPEC_FILE)
+    }
+
+    pub(super) fn submission_log(&self) -> Result<SubmissionLog> {
+        self.read(LOG_FILE).map(Option::unwrap_or_default)
+    }
+
+    pub(super) fn set_submission_log(&self, log: &SubmissionLog) -> Result<()> {
+        self.write(LOG_FILE, log)
+    }
+
+    pub(super) fn report(&self, part: Part) -> Result<PartReport> {
+        self.read(&format!("{part}.json")).map(Option::unwrap_or_default)
+    }
+
+    pub(super) fn set_report(&self, part: Part, report: &PartReport) -> Result<()> {
+        self.write(&format!("{part}.json"), report)
+    }
+
+    pub(super) fn is_part_done(&self, part: Part) -> bool {
+        self.report(part).is_ok_and(|report| report.is_done)
+    }
+
+    /// The host facts of the first node that ran a job. All jobs use them, so that all compute the same grid.
+    pub(super) fn facts(&self) -> Result<Option<Bindings>> {
+        self.read(FACTS_FILE)
+    }
+
+    /// Records a node's facts unless some are recorded already. Returns the recorded facts, and whether there were none
+    /// before. Jobs that start together may all be told that there were none.
+    pub(super) fn agree_on_facts(&self, own: Bindings) -> Result<(Bindings, bool)> {
+        let is_first = self.facts()?.is_none();
+        disk::write_unless_present(&self.path(FACTS_FILE), &encode(&own))?;
+        Ok((self.facts()?.unwrap_or(own), is_first))
+    }
+
+    /// Takes the lock for measuring a part or, with [`Part::Whole`], for submitting jobs. Dropping the file releases
+    /// it. Returns `None` while another process holds it.
+    pub(super) fn try_lock(&self, part: Part) -> Result<Option<File>> {
+        let path = self.path(&format!("{part}.lock"));
+        disk::create_folder(&self.path(""))?;
+        let file =
+            File::options().append(true).create(true).open(&path).map_err(|error| Error::unwritable(&path, error))?;
+        Ok(lock::take(&file).then_some(file))
+    }
+
+    pub(super) fn is_locked(&self, part: Part) -> bool {
+        lock::is_held(&self.path(&format!("{part}.lock")))
+    }
+
+    /// Prepares the folder for new jobs that follow `spec`, which may have changed from the one before. No earlier job
+    /// may be alive. Their submissions are forgotten, and so are the reports of the parts that need to run again.
+    pub(super) fn reset(&self, log: &mut SubmissionLog, spec: &JobSpec, has_changed: bool) -> Result<()> {
+        log.submissions.clear();
+        if has_changed {
+            // The jobs may now run on other nodes.
+            log.first_parts.clear();
+            self.remove(FACTS_FILE);
+        }
+        let missing = journal::missing_shards(&journal::files_in(&self.run)).into_iter().map(Part::Shard);
+        for part in Part::all_in(&self.run).into_iter().chain(missing).filter(|part| *part != Part::Whole) {
+            // A part that is no longer planned is neither done nor started, and its journal is complete.
+            let report = self.report(part)?;
+            let has_stopped = !report.is_done && !report.node.is_empty();
+            if has_changed || spec.retry_failed || has_stopped || !is_complete(&part.journal(&self.run)) {
+                [part, Part::Finals].iter().for_each(|part| self.remove(&format!("{part}.json")));
+            }
+        }
+        self.set_submission_log(log)?;
+        self.write(SPEC_FILE, spec).map(|()| self.remove(CANCELLED_FILE))
+    }
+
+    /// Removes the files that make the folder count as a run. The scripts stay, so that the user can look at them.
+    pub(super) fn discard_run(&self) {
+        [SPEC_FILE, LOG_FILE].iter().for_each(|name| self.remove(name));
+        journal::files_in(&self.run).iter().for_each(|path| drop(fs::remove_file(path)));
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -63,109 +178,29 @@ impl SlurmFolder {
             read => read.map_err(|error| Error::unreadable(&path, error))?,
         };
         let unreadable = |error| Error::unreadable(&path, error);
-        let Versioned { format, content } =
-            serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).map_err(unreadable)?;
-        if format > FORMAT {
-            return Err(Error::newer(&path, "Slurm order", format, FORMAT));
+        let file: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        if file.format > FORMAT {
+            return Err(Error::newer(&path, "Slurm folder", file.format, FORMAT));
         }
-        serde_json::from_value(content).map(Some).map_err(unreadable)
-    }
-
-    fn text(content: &impl Serialize) -> Vec<u8> {
-        serde_json::to_vec(&Versioned { format: FORMAT, content }).unwrap_or_default()
+        serde_json::from_value(file.content).map(Some).map_err(unreadable)
     }
 
     fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        disk::write_atomically(&self.path(name), &Self::text(content))
+        disk::write_atomically(&self.path(name), &encode(content))
     }
 
-    pub(super) fn order(&self) -> Result<Option<JobSpec>> {
-        self.read("order.json")
+    fn remove(&self, name: &str) {
+        drop(fs::remove_file(self.path(name)));
     }
+}
 
-    pub(super) fn set_order(&self, order: &JobSpec) -> Result<()> {
-        self.write("order.json", order)
-    }
+fn encode(content: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { format: FORMAT, content }).unwrap_or_default()
+}
 
-    pub(super) fn ledger(&self) -> Result<Ledger> {
-        self.read("jobs.json").map(Option::unwrap_or_default)
-    }
-
-    pub(super) fn set_ledger(&self, ledger: &Ledger) -> Result<()> {
-        self.write("jobs.json", ledger)
-    }
-
-    pub(super) fn report(&self, part: Part) -> Result<Report> {
-        self.read(&format!("{part}.json")).map(Option::unwrap_or_default)
-    }
-
-    pub(super) fn set_report(&self, part: Part, report: &Report) -> Result<()> {
-        self.write(&format!("{part}.json"), report)
-    }
-
-    pub(super) fn drop_report(&self, part: Part) {
-        drop(fs::remove_file(self.path(&format!("{part}.json"))));
-    }
-
-    /// The host facts of the first node that a job ran on. All jobs use them, so that all find the same grid.
-    pub fn facts(&self) -> Result<Option<Bindings>> {
-        self.read("facts.json")
-    }
-
-    /// Offers a node's facts. Returns those that came first, and whether there were none a moment ago.
-    pub(super) fn agree_on(&self, own: Bindings) -> Result<(Bindings, bool)> {
-        let is_first = self.facts()?.is_none();
-        disk::write_unless_present(&self.path("facts.json"), &Self::text(&own))?;
-        Ok((self.facts()?.unwrap_or(own), is_first))
-    }
-
-    /// Makes the folder count as no run. Only the scripts stay, to be looked at.
-    pub(super) fn withdraw(&self) {
-        let files = ["order.json", "jobs.json"].map(|name| self.path(name));
-        files
-            .into_iter()
-            .chain(crate::results::journal::files_in(&self.run))
-            .for_each(|file| drop(fs::remove_file(file)));
-    }
-
-    pub(super) fn forget_facts(&self) {
-        drop(fs::remove_file(self.path("facts.json")));
-    }
-
-    /// Whether every job that was submitted has done its part.
-    pub fn is_done(&self) -> Result<bool> {
-        let reports = self.ledger()?.by_part().into_keys().map(|part| self.report(part)).collect::<Result<Vec<_>>>()?;
-        Ok(!self.is_claimed(Part::Whole) && reports.iter().all(|report| report.is_done))
-    }
-
-    pub fn is_cancelled(&self) -> bool {
-        self.path("cancelled").exists()
-    }
-
-    pub(super) fn set_cancelled(&self, is_cancelled: bool) -> Result<()> {
-        if is_cancelled {
-            return disk::write(&self.path("cancelled"), b"");
-        }
-        drop(fs::remove_file(self.path("cancelled")));
-        Ok(())
-    }
-
-    /// The right to work on a part, or with [`Part::Whole`], to submit jobs. `None` while another process has it.
-    pub(super) fn claim(&self, part: Part) -> Result<Option<File>> {
-        let path = self.path(&format!("{part}.lock"));
-        disk::create_folder(&self.path(""))?;
-        let file =
-            File::options().append(true).create(true).open(&path).map_err(|error| Error::unwritable(&path, error))?;
-        Ok(lock::take(&file).then_some(file))
-    }
-
-    pub(super) fn is_claimed(&self, part: Part) -> bool {
-        lock::is_held(&self.path(&format!("{part}.lock")))
-    }
-
-    /// What a task printed.
-    pub(super) fn output(&self, name: &str, task: usize) -> PathBuf {
-        let of_array = self.path(&format!("{name}-{task}.out"));
-        if of_array.exists() { of_array } else { self.path(&format!("{name}.out")) }
-    }
+/// Whether a journal is undamaged and ends with a finished invocation.
+fn is_complete(journal: &Path) -> bool {
+    let mut is_finished = false;
+    let damage = journal::read(journal, |record| is_finished = matches!(record, Record::Finish(_)));
+    damage.is_ok_and(|damage| damage.is_none()) && is_finished
 }

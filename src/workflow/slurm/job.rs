@@ -1,125 +1,130 @@
-//! What runs inside a job.
+//! What runs inside a Slurm job: it measures one part of the run, and reports its progress in the Slurm folder.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::client;
-use super::folder::{Report, SlurmFolder};
-use super::sweep::Sweep;
+use super::folder::{PartReport, SlurmFolder};
+use super::job_spec::JobSpec;
+use super::run::Sweep;
 use crate::backend::Registry;
 use crate::engine::{self, Event, LoadedExperiment, Observer, Options, host_facts};
 use crate::host::{machine, signals};
 use crate::model::{Cause, Error, Result};
 use crate::results::journal::Part;
 
-const REPORT_EVERY: Duration = Duration::from_secs(3);
-const MOST_FAILURES: usize = 3;
-/// The most that is kept in hand for stopping.
-const MARGIN: Duration = Duration::from_secs(60);
+const REPORT_INTERVAL: Duration = Duration::from_secs(3);
+const MAX_REPORTED_FAILURES: usize = 3;
+/// A job stops ahead of its time limit by a sixth of its time, but by no more than this.
+const MAX_STOP_MARGIN: Duration = Duration::from_secs(60);
 
-/// Keeps a part's report up to date.
+/// Keeps a part's report up to date, and passes every event on to the job's own output.
 struct Reporter<'a> {
-    desk: &'a SlurmFolder,
+    folder: &'a SlurmFolder,
     part: Part,
-    state: Mutex<(Report, Instant)>,
-    log: &'a dyn Observer,
+    /// The report, and when it was last written.
+    state: Mutex<(PartReport, Instant)>,
+    output: &'a dyn Observer,
 }
 
 impl Observer for Reporter<'_> {
     fn notice(&self, event: Event<'_>) {
         let (report, written) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_news = match event {
+        let should_write = match event {
             Event::Progress { share, .. } => {
                 report.share = share;
-                written.elapsed() >= REPORT_EVERY
+                written.elapsed() >= REPORT_INTERVAL
             }
             Event::Failed { point, failure, .. }
-                if failure.status.is_fault() && report.failures.len() < MOST_FAILURES =>
+                if failure.status.is_fault() && report.failures.len() < MAX_REPORTED_FAILURES =>
             {
                 report.failures.push(format!("{} at {point}: {}", failure.status.name(), failure.reason));
                 true
             }
             _ => false,
         };
-        if is_news {
+        if should_write {
             *written = Instant::now();
-            drop(self.desk.set_report(self.part, report));
+            drop(self.folder.set_report(self.part, report));
         }
-        self.log.notice(event);
+        self.output.notice(event);
     }
 }
 
-/// Measures what is missing of the part that this task of the submission `name` stands for.
-pub fn serve(desk: &SlurmFolder, name: &str, registry: &Registry, log: &dyn Observer) -> Result<()> {
+/// Runs one task of the submission `name`, which measures whatever is missing of the task's part. Shortly before the
+/// job's time limit it stops cleanly, and requeues the job if the part has tries left.
+// RENAME run_job
+pub fn serve(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn Observer) -> Result<()> {
     signals::catch()?;
-    let variable = |name: &str| std::env::var(name).ok();
-    let task: usize = variable("SLURM_ARRAY_TASK_ID").and_then(|index| index.parse().ok()).unwrap_or(0);
-    let order = desk
-        .order()?
-        .ok_or_else(|| Error::machine(format!("this node can't see the run in {}", desk.run.display())))?;
-    let is_mine = |part: &Part| {
-        desk.ledger().is_ok_and(|ledger| ledger.by_part().get(part).is_some_and(|(latest, ..)| latest.name == name))
-    };
-    let submission = desk.ledger()?.submissions.into_iter().find(|submission| submission.name == name);
-    let Some((part, tries)) = submission.and_then(|submission| Some((*submission.parts.get(task)?, submission.tries)))
-    else {
-        log.notice(Event::Note("Another job has taken this one's place."));
+    let task: usize = std::env::var("SLURM_ARRAY_TASK_ID").ok().and_then(|index| index.parse().ok()).unwrap_or(0);
+    let unseen = || Error::machine(format!("this node can't see the run in {}", folder.run().display()));
+    let spec = folder.spec()?.ok_or_else(unseen)?;
+    let submission = folder.submission_log()?.submissions.into_iter().find(|submission| submission.name == name);
+    let Some((part, tries)) = submission.and_then(|own| Some((*own.parts.get(task)?, own.tries))) else {
+        output.notice(Event::Note("Another job has taken this one's place."));
         return Ok(());
     };
-    // A node that Slurm has given up may still be measuring.
-    let _claim = loop {
-        match desk.claim(part)? {
-            Some(claim) => break claim,
+    // An earlier job may still be measuring this part, on a node that Slurm has given up for dead.
+    let _lock = loop {
+        match folder.try_lock(part)? {
+            Some(lock) => break lock,
             None => signals::pause(Duration::from_secs(1))?,
         }
     };
-    let earlier = desk.report(part)?;
-    if earlier.is_done || earlier.starts >= tries || desk.is_cancelled() || !is_mine(&part) {
-        log.notice(Event::Note("There is nothing left for this job to do."));
+    let earlier = folder.report(part)?;
+    let is_latest = folder
+        .submission_log()
+        .is_ok_and(|log| log.by_part().get(&part).is_some_and(|latest| latest.submission.name == name));
+    if earlier.is_done || earlier.starts >= tries || folder.is_cancelled() || !is_latest {
+        output.notice(Event::Note("There is nothing left for this job to do."));
         return Ok(());
     }
-    let report =
-        Report { starts: earlier.starts + 1, node: machine().name.clone(), submission: name.into(), ..earlier };
-    desk.set_report(part, &report)?;
-    let job = variable("SLURM_JOB_ID").unwrap_or_default();
-    let deadline = client::time_left(&job)?.map(|left| Instant::now() + left - (left / 6).min(MARGIN));
+    let (starts, node) = (earlier.starts + 1, machine().name.clone());
+    let report = PartReport { starts, node, submission: name.into(), ..earlier };
+    folder.set_report(part, &report)?;
+    let job_id = std::env::var("SLURM_JOB_ID").unwrap_or_default();
+    let deadline = client::time_left(&job_id)?.map(|left| Instant::now() + left - (left / 6).min(MAX_STOP_MARGIN));
     deadline.into_iter().for_each(signals::stop_at);
 
-    let reporter = Reporter { desk, part, state: Mutex::new((report, Instant::now())), log };
-    let measure = || {
-        drop(std::env::set_current_dir(&order.cwd));
-        let layers = order.layers(registry)?;
-        let (mut facts, is_first) = desk.agree_on(host_facts(layers.mentions("host.gpu"))?)?;
-        facts.shift_remove("name");
-        let mut subject =
-            LoadedExperiment { is_in_job: true, ..LoadedExperiment::of(layers.assuming(facts), registry)? };
-        if is_first && let Err(error) = Sweep::complete(desk, registry, log) {
-            log.notice(Event::Warning(&format!(
-                "this node's facts call for further jobs, which `--resume` will submit: {error}"
-            )));
-        }
-        let options = Options { part, shares_signals: true, ..order.options(&subject)? };
-        match part {
-            Part::Finals => engine::hold_finals(&mut subject, &options, &desk.run, &reporter),
-            _ => engine::run(&mut subject, &options, || Ok(desk.run.clone()), &reporter).map(|()| true),
-        }
-    };
-    // Slurm signals every process of a job, so an error may be only the first sign of being stopped.
-    let outcome = measure().map_err(|error| signals::pause(Duration::from_secs(1)).err().unwrap_or(error));
+    let reporter = Reporter { folder, part, state: Mutex::new((report, Instant::now())), output };
+    // Slurm signals every process of a job, so an error may be only the first effect of a signal that is still to reach
+    // runner. If one arrives within a second, the job counts as interrupted.
+    let or_interrupted = |error| signals::pause(Duration::from_secs(1)).err().unwrap_or(error);
+    let result = measure(&spec, &reporter, registry).map_err(or_interrupted);
     let mut report = reporter.state.into_inner().unwrap_or_else(PoisonError::into_inner).0;
-    match &outcome {
+    match &result {
         Ok(true) => (report.is_done, report.share) = (true, 1.0),
         Ok(false) => report.starts -= 1,
         Err(error) if error.cause() == Cause::Interrupted => {}
         Err(error) => report.error = Some((error.cause(), error.to_string())),
     }
-    desk.set_report(part, &report)?;
-    if outcome.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        log.notice(Event::Note("Stopped ahead of the time limit."));
+    folder.set_report(part, &report)?;
+    if result.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        output.notice(Event::Note("Stopped ahead of the time limit."));
         if report.starts < tries {
             signals::forget();
-            return client::requeue(&job);
+            return client::requeue(&job_id);
         }
     }
-    outcome.map(drop)
+    result.map(drop)
+}
+
+/// Measures the reporter's part. Returns `false` if that is the final stages, and a shard is still unfinished.
+fn measure(spec: &JobSpec, reporter: &Reporter, registry: &Registry) -> Result<bool> {
+    let Reporter { folder, part, output, .. } = *reporter;
+    drop(std::env::set_current_dir(&spec.cwd));
+    let layers = spec.layers(registry)?;
+    let (mut facts, is_first) = folder.agree_on_facts(host_facts(layers.mentions("host.gpu"))?)?;
+    // Every node keeps its own name.
+    facts.shift_remove("name");
+    let mut loaded = LoadedExperiment::of(layers.assuming(facts), registry)?.in_job();
+    if is_first && let Err(error) = Sweep::submit_unforeseen(folder, registry, output) {
+        let warning = format!("this node's facts call for further jobs, which `--resume` will submit: {error}");
+        output.notice(Event::Warning(&warning));
+    }
+    let options = Options { part, shares_signals: true, ..spec.options(&loaded)? };
+    match part {
+        Part::Finals => engine::run_shared_final_stages(&mut loaded, &options, folder.run(), reporter),
+        _ => engine::run(&mut loaded, &options, || Ok(folder.run().into()), reporter).map(|()| true),
+    }
 }

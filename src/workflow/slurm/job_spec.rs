@@ -1,5 +1,4 @@
-//! What the jobs are to measure. It holds the experiment itself, so that a job which starts
-//! tomorrow isn't changed by today's edits.
+//! The description of what a run's jobs are to measure.
 
 use std::path::PathBuf;
 
@@ -11,22 +10,28 @@ use crate::config::experiment::{Layers, Request};
 use crate::engine::{LoadedExperiment, Options};
 use crate::model::{Bindings, Key, Point, Result};
 
+/// An experiment and the command line that it was submitted with. It holds a copy of the experiment's settings, so
+/// that editing the files doesn't affect a job that is still queued.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JobSpec {
     files: Frozen,
     request: Request,
+    /// The host facts that hold on any node.
     pinned: Bindings,
-    /// What paths in `--set` start from.
-    pub cwd: PathBuf,
-    /// `--where`.
+    /// The folder that relative paths in `--set` start from.
+    pub(super) cwd: PathBuf,
+    /// The text of `--where`.
     pub condition: Option<String>,
+    /// If given, the points to measure in place of the grid's.
     pub points: Option<Vec<Point>>,
     pub fail_fast: bool,
     pub retry_failed: bool,
     /// A hash of the files that the experiment names.
-    pub sources: Key,
-    /// Whether an earlier order was dealt in another way.
-    pub follows_another: bool,
+    pub(super) sources: Key,
+    /// Whether the run has ever had jobs for a different spec. Its shards were then different too, so a point's samples
+    /// may be in any journal.
+    #[serde(rename = "follows_another")]
+    pub(super) has_changed: bool,
 }
 
 impl JobSpec {
@@ -35,41 +40,33 @@ impl JobSpec {
         Self { files, request, pinned, cwd: std::env::current_dir().unwrap_or_default(), ..Self::default() }
     }
 
-    /// Tells it from an order that calls for other measurements.
-    pub fn key(&self) -> Key {
-        Key::of(&(
-            &self.files.tree,
-            &self.request.profiles,
-            &self.request.sets,
-            &self.pinned,
-            &self.condition,
-            &self.points,
-            self.sources,
-        ))
+    /// A hash of the fields that decide what is measured.
+    pub(super) fn key(&self) -> Key {
+        let Self { files, request, pinned, condition, points, sources, .. } = self;
+        Key::of(&(&files.tree, &request.profiles, &request.sets, pinned, condition, points, sources))
     }
 
-    pub fn layers(&self, registry: &Registry) -> Result<Layers> {
-        let mut files = self.files.clone();
-        if let Some(site) = files
-            .tree
-            .as_object_mut()
-            .and_then(|tree| tree.entry("site").or_insert(serde_json::json!({})).as_object_mut())
+    /// The experiment's layers as they were submitted, with `srun` as the default MPI launcher.
+    pub(super) fn layers(&self, registry: &Registry) -> Result<Layers> {
+        let (mut files, file) = (self.files.clone(), &self.request.file);
+        if let Some(tree) = files.tree.as_object_mut()
+            && let Some(site) = tree.entry("site").or_insert(serde_json::json!({})).as_object_mut()
         {
             site.entry("launcher").or_insert("srun".into());
         }
-        let file = &self.request.file;
         let tree = files.thaw(&format!("{} (as submitted)", file.display()), file.parent().unwrap_or(file))?;
         Ok(Layers::of_tree(tree, None, &self.request, &registry.format())?.pinning(self.pinned.clone()))
     }
 
-    pub fn options(&self, subject: &LoadedExperiment) -> Result<Options> {
+    /// A job always resumes, since an earlier try may have measured some of its points.
+    pub(super) fn options(&self, loaded: &LoadedExperiment) -> Result<Options> {
         Ok(Options {
             points: self.points.clone(),
             resume: true,
             fail_fast: self.fail_fast,
             retry_failed: self.retry_failed,
-            reads_other_parts: self.follows_another,
-            ..Options::fresh(subject.grid_where(self.condition.as_deref())?)
+            reads_other_parts: self.has_changed,
+            ..Options::fresh(loaded.grid_where(self.condition.as_deref())?)
         })
     }
 }

@@ -1,30 +1,34 @@
-//! Reads Slurm's answers.
+//! Parses what Slurm's commands print.
 
 use std::time::Duration;
 
 use crate::config::experiment::parse_clock;
 use crate::model::limits;
 
-/// What `squeue` is asked to print.
+/// The format that `squeue` is given. It has a column for each field of [`QueueEntry`], in order.
 pub const FORMAT: &str = "%j|%F|%K|%T|%N|%r";
 
-/// One job, or one task of an array.
+/// One job in the queue, or one task of a job array.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
+pub struct QueueEntry {
     pub name: String,
+    /// The id of the job, or of the whole array.
     pub id: u64,
+    /// The index in the array, or 0 for a job that isn't one.
     pub task: usize,
     pub state: State,
     pub nodes: String,
+    /// Why the job is in its state, or `None` as text.
     pub reason: String,
 }
 
-/// A state by its long name.
+/// A job's state in upper case. A final state always has its long name.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME JobState
 pub struct State(String);
 
-/// Each with its short name. Any other state, even an unknown one, may still lead to running.
-const ENDS: [(&str, &str); 10] = [
+/// The long and short names of the final states. A job in any other state, even an unknown one, may still run.
+const FINAL_STATES: [(&str, &str); 10] = [
     ("COMPLETED", "CD"),
     ("FAILED", "F"),
     ("CANCELLED", "CA"),
@@ -38,48 +42,41 @@ const ENDS: [(&str, &str); 10] = [
 ];
 
 impl State {
-    /// Takes `CANCELLED by 1000` and a name that was cut short with `+`, too.
+    /// Also accepts forms such as `CANCELLED by 1000`, and names that were truncated with `+`.
     pub fn parse(text: &str) -> Self {
         let word = text.split_whitespace().next().unwrap_or_default().to_ascii_uppercase();
-        let stem = word.strip_suffix('+');
-        // What is cut this short could be COMPLETING as well.
-        let is_cut = |long: &str| {
-            stem.is_some_and(|stem| long.starts_with(stem) && !"COMPLETING".starts_with(stem) && stem.len() > 3)
-        };
-        let end = ENDS.iter().find(|(long, short)| word == *short || is_cut(long));
-        Self(end.map_or(word.clone(), |(long, _)| (*long).into()))
+        // A name that is truncated so far that it could also be COMPLETING must not be taken for COMPLETED.
+        let stem = word.strip_suffix('+').filter(|stem| stem.len() > 3 && !"COMPLETING".starts_with(stem));
+        let matches = |(long, short): &(&str, &str)| word == *short || stem.is_some_and(|stem| long.starts_with(stem));
+        Self(FINAL_STATES.into_iter().find(matches).map_or(word.clone(), |(long, _)| long.into()))
     }
 
     pub fn has_ended(&self) -> bool {
-        ENDS.iter().any(|(long, _)| *long == self.0)
+        FINAL_STATES.iter().any(|(long, _)| *long == self.0)
     }
 
     pub fn is(&self, name: &str) -> bool {
         self.0 == name
     }
 
+    /// The name in lower case, for the user.
+    // RENAME label
     pub fn word(&self) -> String {
         self.0.to_ascii_lowercase()
     }
 }
 
-/// `None` if a line about one of `names` can't be read, since a job that is passed over would seem to have vanished.
-pub fn entries(text: &str, names: &[&str]) -> Option<Vec<Entry>> {
+/// Parses the lines of `squeue` that are about the jobs in `names`. If any of them can't be read the result is `None`,
+/// because a job whose line was skipped would seem to have vanished.
+pub fn entries(text: &str, names: &[&str]) -> Option<Vec<QueueEntry>> {
     let mut entries = Vec::new();
     for line in text.lines().filter(|line| names.iter().any(|name| line.contains(name))) {
         let [name, id, tasks, state, nodes, reason] = line.splitn(6, '|').map(str::trim).collect::<Vec<_>>()[..] else {
             return None;
         };
         let (id, state) = (id.split('_').next()?.parse().ok()?, State::parse(state));
-        let entry = |task| Entry {
-            name: name.into(),
-            id,
-            task,
-            state: state.clone(),
-            nodes: nodes.into(),
-            reason: reason.into(),
-        };
-        entries.extend(indices(tasks)?.into_iter().map(entry));
+        let entry = QueueEntry { name: name.into(), id, task: 0, state, nodes: nodes.into(), reason: reason.into() };
+        entries.extend(task_indices(tasks)?.into_iter().map(|task| QueueEntry { task, ..entry.clone() }));
         if entries.len() > 4 * limits::SHARDS {
             return None;
         }
@@ -87,15 +84,13 @@ pub fn entries(text: &str, names: &[&str]) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-/// `3`, `N/A` for a job that is no array, or pending tasks such as `[0-6:2,9%4]`.
-fn indices(text: &str) -> Option<Vec<usize>> {
+/// Parses the task column: an index such as `3`, or a list of pending tasks such as `[0-6:2,9%4]`. A job that isn't an
+/// array has `N/A`, or Slurm's number for no value.
+fn task_indices(text: &str) -> Option<Vec<usize>> {
     if ["N/A", "4294967294"].contains(&text) {
         return Some(vec![0]);
     }
-    let list = match text.strip_prefix('[') {
-        Some(rest) => rest.strip_suffix(']')?,
-        None => text,
-    };
+    let list = if let Some(rest) = text.strip_prefix('[') { rest.strip_suffix(']')? } else { text };
     let mut indices = Vec::new();
     for item in list.split('%').next()?.split(',') {
         let (range, step) = item.split_once(':').unwrap_or((item, "1"));
@@ -110,26 +105,21 @@ fn indices(text: &str) -> Option<Vec<usize>> {
     Some(indices)
 }
 
-/// From `sbatch --parsable`, which prints `id` or `id;cluster`, perhaps among a site's notices.
+/// Finds the job's id in the output of `sbatch --parsable`. That is `id` or `id;cluster`, but a site may add notices
+/// around it, or wrap `sbatch` so that it prints its usual sentence.
 pub fn job_id(text: &str) -> Option<u64> {
-    text.lines().rev().find_map(|line| {
-        line.trim()
-            .trim_start_matches("Submitted batch job ")
-            .split([';', ' '])
-            .next()?
-            .parse()
-            .ok()
-            .filter(|_| !line.trim().contains(' ') || line.starts_with("Submitted"))
-    })
+    let mut lines = text.lines().rev().filter(|line| !line.trim().contains(' ') || line.starts_with("Submitted"));
+    lines.find_map(|line| line.trim().trim_start_matches("Submitted batch job ").split([';', ' ']).next()?.parse().ok())
 }
 
-/// From `scontrol show job`.
+/// Finds the time until a job's limit in the output of `scontrol show job`.
 pub fn time_left(text: &str) -> Option<Duration> {
     let field = |name: &str| text.split_whitespace().find_map(|word| parse_clock(word.strip_prefix(name)?));
     Some(field("TimeLimit=")?.saturating_sub(field("RunTime=")?))
 }
 
-/// From `scontrol show config`: the most tasks in an array, which is 0 where there are no arrays.
+/// Finds the most tasks that an array may have in the output of `scontrol show config`. It is 0 if the cluster has no
+/// arrays, and Slurm's default if the output doesn't say.
 pub fn array_limit(text: &str) -> usize {
     let setting = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix('='));
     let size = setting("MaxArraySize").and_then(|size| size.trim().parse().ok()).unwrap_or(1_001);
@@ -138,7 +128,8 @@ pub fn array_limit(text: &str) -> usize {
     tasks.map_or(size, |tasks: usize| tasks.min(size))
 }
 
-/// Cores, bytes of memory and GPUs of a partition's nodes, from `sinfo -o "%P|%c|%m|%G"`. `None` asks for the default one.
+/// Finds the cores, bytes of memory and GPUs of a partition's nodes in the output of `sinfo -o "%P|%c|%m|%G"`.
+/// `partition` may be a list with commas, and `None` stands for the default partition.
 pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, usize)> {
     let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
     text.lines().find_map(|line| {
@@ -160,41 +151,20 @@ mod tests {
 
     #[test]
     fn only_a_state_that_is_known_to_be_final_ends_a_job() {
-        for text in [
-            "COMPLETED",
-            "CANCELLED by 1000",
-            "CANCELLED+",
-            "CA",
-            "OUT_OF_ME+",
-            "NODE_FAIL",
-            "TO",
-            "PREEMPTED",
-            "BOOT_FAIL",
-            "DEADLINE",
-        ] {
+        let ended = "COMPLETED,CANCELLED by 1000,CANCELLED+,CA,OUT_OF_ME+,NODE_FAIL,TO,PREEMPTED,BOOT_FAIL,DEADLINE";
+        for text in ended.split(',') {
             assert!(State::parse(text).has_ended(), "{text}");
         }
-        for text in [
-            "PENDING",
-            "COMPLETING",
-            "COMPLET+",
-            "CG",
-            "CONFIGURING",
-            "REQUEUED",
-            "REQUEUE_HOLD",
-            "SPECIAL_EXIT",
-            "SUSPENDED",
-            "STAGE_OUT",
-            "NEW_IN_2030",
-            "",
-        ] {
+        let others =
+            "PENDING,COMPLETING,COMPLET+,CG,CONFIGURING,REQUEUED,REQUEUE_HOLD,SPECIAL_EXIT,SUSPENDED,STAGE_OUT";
+        for text in others.split(',').chain(["NEW_IN_2030", ""]) {
             assert!(!State::parse(text).has_ended(), "{text}");
         }
         assert!(State::parse("CANCELLED by 0").is("CANCELLED") && State::parse("OUT_OF_ME+").is("OUT_OF_MEMORY"));
     }
 
     #[test]
-    fn collapsed_tasks_are_listed_and_a_cut_list_is_no_answer() {
+    fn task_ranges_are_expanded_and_a_truncated_line_is_rejected() {
         let tasks = |text: &str| {
             entries(text, &["r-1"]).map(|entries| entries.iter().map(|entry| entry.task).collect::<Vec<_>>())
         };
@@ -204,18 +174,18 @@ mod tests {
         );
         assert_eq!(tasks("r-1|7|N/A|PENDING||ReqNodeNotAvail, UnavailableNodes:a|b"), Some(vec![0]));
         assert_eq!(tasks("other|8|0|RUNNING|n1|None"), Some(vec![]));
-        for cut in [
+        for line in [
             "r-1|7|[1,3,5,7...]|PENDING||None",
             "r-1|7|[1,3,5|PENDING||None",
             "r-1|7|0|RUNN",
             "r-1|7|0-99999999999|PENDING||",
         ] {
-            assert_eq!(tasks(cut), None, "{cut}");
+            assert_eq!(tasks(line), None, "{line}");
         }
     }
 
     #[test]
-    fn the_other_answers_are_read() {
+    fn the_output_of_sbatch_scontrol_and_sinfo_is_parsed() {
         assert_eq!(
             ["12\n", "12;west\n", "3 hours of your quota are left\n12\n5 more\n", "Submitted batch job 12", ""]
                 .map(job_id),

@@ -1,88 +1,77 @@
-//! Batch scripts.
+//! Writes the batch scripts that are given to `sbatch`.
 
-use std::fmt::Write;
 use std::path::Path;
 
-use super::tasks::Tasks;
+use super::job_plan::Tasks;
+use crate::config::document::Word;
 use crate::config::experiment::Shape;
 use crate::host::quote;
 use crate::results::journal::Part;
 
-pub struct Script<'a> {
+/// The script of one submission. It runs `slurm.setup` in the experiment's folder, and then `runner job`.
+pub struct BatchScript<'a> {
+    /// The submission's name.
     pub name: &'a str,
     pub shape: &'a Shape,
-    /// `None` where the cluster has no arrays.
+    /// The number of tasks in the array, or `None` if the cluster has no job arrays.
     pub tasks: Option<usize>,
-    /// The experiment's folder, and the run's.
+    /// The experiment's folder.
     pub experiment: &'a Path,
+    /// The run's folder.
     pub run: &'a Path,
 }
 
-impl Script<'_> {
+impl BatchScript<'_> {
     pub fn text(&self) -> String {
-        let shape = self.shape;
-        let word = |word: &Option<crate::config::document::Word>| word.as_ref().map(|word| word.0.clone());
+        let mut lines = vec!["#!/bin/bash".to_owned()];
+        lines.extend(self.directives().iter().map(|directive| format!("#SBATCH {directive}")));
+        lines.push(format!("set -e\ncd {}", quote(&self.experiment.to_string_lossy())));
+        lines.extend(self.shape.setup.as_slice().iter().map(ToString::to_string));
+        let runner = std::env::current_exe().unwrap_or_else(|_| "runner".into());
+        // Linux appends " (deleted)" to the path once the file has been replaced, as by an upgrade.
+        let runner = quote(runner.to_string_lossy().trim_end_matches(" (deleted)"));
+        lines.push(format!("exec {runner} job {} {}\n", quote(&self.run.to_string_lossy()), self.name));
+        lines.join("\n")
+    }
+
+    fn directives(&self) -> Vec<String> {
+        let (shape, text) = (self.shape, |word: &Option<Word>| word.as_ref().map(|word| word.0.clone()));
+        let minutes = shape.limit().map(|limit| limit.as_secs() / 60);
         let settings = [
             ("job-name", Some(self.name.into())),
             ("array", self.tasks.map(|tasks| format!("0-{}", tasks - 1))),
-            ("partition", word(&shape.partition)),
-            ("account", word(&shape.account)),
-            ("qos", word(&shape.qos)),
-            (
-                "time",
-                shape.limit().map(|limit| format!("{}:{:02}:00", limit.as_secs() / 3_600, limit.as_secs() / 60 % 60)),
-            ),
+            ("partition", text(&shape.partition)),
+            ("account", text(&shape.account)),
+            ("qos", text(&shape.qos)),
+            ("time", minutes.map(|minutes| format!("{}:{:02}:00", minutes / 60, minutes % 60))),
             ("nodes", Some(shape.nodes().to_string())),
             ("ntasks-per-node", shape.cpus.map(|cpus| cpus.to_string())),
-            ("gpus", word(&shape.gpus)),
+            ("gpus", text(&shape.gpus)),
             ("open-mode", Some("append".into())),
         ];
-        let mut text = String::from("#!/bin/bash\n");
-        let settings =
-            settings.into_iter().filter_map(|(name, value)| Some(directive_word(&format!("--{name}={}", value?))));
+        let settings = settings.into_iter().filter_map(|(name, value)| Some(escape(&format!("--{name}={}", value?))));
         let flags = shape.is_exclusive().then_some("--exclusive").into_iter().chain(["--requeue"]).map(String::from);
-        let options = shape
-            .options()
-            .into_iter()
-            .map(|words| words.into_iter().map(directive_word).collect::<Vec<_>>().join(" "));
-        settings.chain(flags).chain(options).for_each(|directive| _ = writeln!(text, "#SBATCH {directive}"));
-        let path = |path: &Path| quote(&path.to_string_lossy());
-        let _ = writeln!(text, "set -e\ncd {}", path(self.experiment));
-        shape.setup.as_slice().iter().for_each(|lines| _ = writeln!(text, "{lines}"));
-        let runner = std::env::current_exe().unwrap_or_else(|_| "runner".into());
-        // Linux marks the path so once the file has been replaced, as by an upgrade.
-        let runner = runner.to_string_lossy();
-        let _ = writeln!(
-            text,
-            "exec {} job {} {}",
-            quote(runner.trim_end_matches(" (deleted)")),
-            path(self.run),
-            self.name
-        );
-        text
+        let options = shape.options().into_iter().map(|words| Vec::from_iter(words.into_iter().map(escape)).join(" "));
+        settings.chain(flags).chain(options).collect()
     }
 }
 
-/// `sbatch` splits a directive at spaces, ends it at `#`, and knows quotes and backslashes.
-fn directive_word(word: &str) -> String {
+/// Quotes one word of a directive if need be. `sbatch` splits a directive at spaces and ends it at `#`, and it
+/// understands quotes and backslashes.
+fn escape(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:,.%/+@".contains(c)) {
         return word.into();
     }
     format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-/// The script of each array, with the parts that it measures.
-pub fn preview(tasks: &Tasks, experiment: &Path) -> Vec<(Vec<Part>, String)> {
-    let parts: Vec<Part> = tasks.parts().collect();
-    let script = |parts: &[Part]| {
-        let script = Script {
-            name: "NAME",
-            shape: tasks.shape(parts[0]),
-            tasks: Some(parts.len()),
-            experiment,
-            run: Path::new("RUN"),
-        };
-        (parts.to_vec(), script.text())
+/// The parts and the script of each job array that would be submitted, with stand-ins for its name and the run's
+/// folder. `experiment` is the experiment's folder.
+// RENAME preview_scripts
+pub fn preview(plan: &Tasks, experiment: &Path) -> Vec<(Vec<Part>, String)> {
+    let with_script = |parts: &[Part]| {
+        let (shape, tasks) = (plan.shape(parts[0]), Some(parts.len()));
+        (parts.to_vec(), BatchScript { name: "NAME", shape, tasks, experiment, run: Path::new("RUN") }.text())
     };
-    Tasks::arrays(&parts, usize::MAX).map(script).collect()
+    Tasks::arrays(&Vec::from_iter(plan.parts()), usize::MAX).map(with_script).collect()
 }

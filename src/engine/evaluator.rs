@@ -1,0 +1,138 @@
+//! Evaluates readings: computes the experiment's formulas from each, and applies its checks.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::trial::{Evaluation, Stage, Trial};
+use crate::config::experiment::{Case, Experiment};
+use crate::model::{Failure, Key, Metrics, Status, limits};
+use crate::results::journal::Samples;
+
+/// Works on rows, which hold a value for each of the experiment's metrics in order, with NaN for a missing one. A
+/// slot is an index into a row.
+#[derive(Default)]
+pub struct Evaluator {
+    names: Vec<String>,
+    primary_slot: usize,
+    objective_slot: Option<usize>,
+    /// The measured metrics that every sample must report.
+    required_slots: Vec<usize>,
+    /// Every metric that has been reported. Their number is limited, since each becomes a column of all samples.
+    reported: IndexSet<String>,
+    /// Whether a formula or a check reads the baseline.
+    needs_baseline: bool,
+    /// For each problem, the row of its baseline's first reading. Formulas and checks read it during measuring.
+    baselines: HashMap<Key, Vec<f64>>,
+}
+
+impl Evaluator {
+    pub fn new(experiment: &Experiment) -> Self {
+        let (layout, needs_baseline) = (&experiment.layout, experiment.needs_baseline());
+        let names: Vec<String> = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
+        let slot_of = |name: &String| names.iter().position(|known| known == name).unwrap_or_default();
+        let primary_slot = slot_of(&layout.watched);
+        let objective_slot = layout.goal.as_ref().map(|objective| slot_of(&objective.metric));
+        let is_declared = |name| experiment.document.root.get("metrics").is_some_and(|table| table.get(name).is_some());
+        let required_slots = (0..names.len())
+            .filter(|&slot| layout.metrics[slot].expr.is_none())
+            .filter(|&slot| slot == primary_slot || Some(slot) == objective_slot || is_declared(&names[slot]))
+            .collect();
+        Self { names, primary_slot, objective_slot, required_slots, needs_baseline, ..Self::default() }
+    }
+
+    /// Whether the readings of a problem can't be fully evaluated until its baseline has a reading.
+    pub fn lacks_baseline(&self, problem: Key) -> bool {
+        self.needs_baseline && !self.baselines.contains_key(&problem)
+    }
+
+    /// Evaluates a new reading of a trial. An error fails the trial's point.
+    pub fn evaluate(&mut self, trial: &Trial, metrics: &Metrics) -> Result<Evaluation, Failure> {
+        let row = self.make_row(metrics)?;
+        let known = self.baselines.get(&trial.problem).map(Vec::as_slice);
+        let first = (trial.planned.baseline && known.is_none()).then(|| baseline_row(trial.case(), row.clone()));
+        let evaluation = self.evaluate_row(trial.case(), row, known.or(first.as_deref()))?;
+        // A reading becomes the baseline for others only after it has passed the checks itself.
+        self.baselines.extend(first.map(|row| (trial.problem, row)));
+        Ok(evaluation)
+    }
+
+    /// Adds to a trial those of its recorded samples that belong to `stage` and pass the current formulas and checks.
+    /// A baseline's first sample, of whatever stage, also becomes the baseline reading of its problem.
+    pub fn replay(&mut self, trial: &mut Trial, stage: Stage, samples: &Samples, indices: &[u32]) {
+        for index in indices.iter().map(|index| *index as usize) {
+            let row = samples.row(index, &self.names);
+            if trial.planned.baseline {
+                self.baselines.entry(trial.problem).or_insert_with(|| baseline_row(trial.case(), row.clone()));
+            }
+            let baseline = self.baselines.get(&trial.problem).map(Vec::as_slice);
+            if samples.heat[index] == stage.id().unwrap_or_default()
+                && let Ok(evaluation) = self.evaluate_row(trial.case(), row, baseline)
+            {
+                trial.add(samples.phase[index], samples.round[index], evaluation, samples.elapsed[index]);
+            }
+        }
+    }
+
+    /// Fails if a value isn't finite, or if the run would have too many metrics.
+    fn make_row(&mut self, metrics: &Metrics) -> Result<Vec<f64>, Failure> {
+        let known = self.reported.len();
+        for (name, _) in metrics.iter() {
+            if !self.reported.contains(name) {
+                self.reported.insert(name.into());
+            }
+        }
+        if self.reported.len() > self.names.len() + limits::NAMES {
+            self.reported.truncate(known);
+            return Err(Failure::failed(format!("it takes the run past {} metrics", limits::NAMES)));
+        }
+        if let Some((name, value)) = metrics.iter().find(|(_, value)| !value.is_finite()) {
+            return Err(Failure::failed(format!("metric `{name}` is {value}")));
+        }
+        Ok(self.names.iter().map(|name| metrics.get(name).unwrap_or(f64::NAN)).collect())
+    }
+
+    fn evaluate_row(&self, case: &Case, mut row: Vec<f64>, baseline: Option<&[f64]>) -> Result<Evaluation, Failure> {
+        let Experiment { formulas, checks, .. } = &*case.experiment;
+        if let Some(slot) = self.required_slots.iter().find(|slot| row[**slot].is_nan()) {
+            return Err(Failure::failed(format!("metric `{}` wasn't reported", self.names[*slot])));
+        }
+        if formulas.expressions().len() > 0 || !checks.is_empty() {
+            // If the baseline has failed, the formulas and checks that read it fail too. Such errors are ignored, so
+            // that the problem's other points lose only those values.
+            let lacks_baseline = self.needs_baseline && baseline.is_none();
+            let mut scope = formulas.scope(&case.scope(), baseline);
+            if let Some((slot, error)) = formulas.complete(&mut scope, &mut row).filter(|_| !lacks_baseline) {
+                return Err(Failure::failed(format!("metric `{}`: {error}", self.names[slot])));
+            }
+            for (name, check) in checks {
+                match check.holds(&scope) {
+                    Ok(false) => {
+                        let is_read = |(metric, _): &(&String, _)| check.names().any(|name| name == *metric);
+                        let read = self.names.iter().zip(&row).filter(is_read);
+                        let values: String = read.map(|(metric, value)| format!(", {metric} = {value}")).collect();
+                        let reason = format!("check `{name}` is false: {}{values}", check.text());
+                        return Err(Failure::new(Status::Wrong, reason));
+                    }
+                    Err(error) if !lacks_baseline => return Err(Failure::failed(format!("check `{name}`: {error}"))),
+                    _ => {}
+                }
+            }
+        }
+        let (primary, score) = (row[self.primary_slot], self.objective_slot.map(|slot| row[slot]));
+        if primary.is_nan() || score.is_some_and(f64::is_nan) {
+            return Err(Failure::failed("its metric rests on the baseline, which has no reading"));
+        }
+        Ok(Evaluation { primary, score })
+    }
+}
+
+/// Computes the formulas in a baseline's first row, with that row as its own baseline. One formula may read the
+/// baseline's value of another, so it takes up to one pass for each formula.
+fn baseline_row(case: &Case, mut row: Vec<f64>) -> Vec<f64> {
+    let formulas = &case.experiment.formulas;
+    for _ in 0..formulas.expressions().len() {
+        formulas.complete(&mut formulas.scope(&case.scope(), Some(&row)), &mut row);
+    }
+    row
+}

@@ -1,0 +1,173 @@
+//! Opens a run's journal, and records one invocation in it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::event::{Event, Observer};
+use super::loaded::{LoadedExperiment, PlannedPoint};
+use super::options::Options;
+use crate::config::experiment::Experiment;
+use crate::host::{disk, git, lock, machine, signals};
+use crate::model::{Error, Finish, Key, PointRecord, Record, Result, Start};
+use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
+
+/// Owns the locked journal of one part of a run, and the history that was read when it was opened.
+pub struct Recorder {
+    journal: Journal,
+    history: History,
+    folder: PathBuf,
+    seed: u64,
+    /// The points that this invocation has recorded as its own.
+    declared: HashSet<Key>,
+}
+
+impl Recorder {
+    /// Locks and reads the journal of `options.part`. From here on, a signal asks for a clean stop.
+    pub fn open(experiment: &Experiment, options: &Options, folder: &Path, observer: &dyn Observer) -> Result<Self> {
+        signals::catch()?;
+        disk::create_folder(folder)?;
+        let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
+        // Two runners that start together and split the run differently must see each other's journals, so the folder
+        // is locked from the check until the journal exists.
+        let folder_lock = lock::wait_for(&folder);
+        check_same_split(options.part, &folder)?;
+        let path = options.part.journal(&folder);
+        let mut journal = Journal::lock(&path)?;
+        drop(folder_lock);
+        if !journal.is_empty() && !options.resume {
+            return Err(already_holds(&folder, "a run", "--resume"));
+        }
+        let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
+        let history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
+        history.damage.iter().for_each(|damage| observer.notice(Event::Warning(damage)));
+        journal.begin()?;
+        let given_seed = experiment.search.seed.or(history.start.as_ref().map(|start| start.seed));
+        let seed_of_others = || others.iter().rev().find_map(|other| Some(journal::first_start(other)?.seed));
+        let seed = given_seed.or_else(seed_of_others).unwrap_or_else(random_seed);
+        Ok(Self { journal, history, folder, seed, declared: HashSet::new() })
+    }
+
+    /// What earlier invocations recorded. The records of this invocation are not added to it.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// Moves the points of the previous invocation out of the history.
+    pub fn take_earlier_points(&mut self) -> Vec<DeclaredPoint> {
+        std::mem::take(&mut self.history.points)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The seed of all shuffles and searches. It is kept across invocations unless the experiment sets another.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The start record of this invocation, for the caller to complete and pass to [`begin`](Self::begin).
+    pub fn start_record(&self, loaded: &LoadedExperiment) -> Result<Start> {
+        let git = git::state(loaded.experiment.document.folder())?;
+        Ok(Start { git, ..start_record(loaded, &self.folder, self.history.sittings + 1, self.seed) })
+    }
+
+    /// Records the planned points and then `start`, which puts them in force.
+    pub fn begin<'p>(
+        &mut self,
+        loaded: &mut LoadedExperiment,
+        points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>,
+        start: Start,
+    ) -> Result<()> {
+        self.declare(points)?;
+        self.record([Record::Start(Box::new(start))].into_iter().chain(loaded.files.take_record()))?;
+        self.journal.sync()
+    }
+
+    /// Records that points belong to this invocation, unless it has already done so.
+    pub fn declare<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>) -> Result<()> {
+        let invocation = self.history.sittings + 1;
+        self.journal.append_all(points.into_iter().filter(|planned| self.declared.insert(planned.key)).map(|planned| {
+            let PlannedPoint { ref case, key, baseline, side, place, .. } = **planned;
+            Record::Point(PointRecord { sitting: invocation, key, values: case.bindings(), baseline, side, place })
+        }))
+    }
+
+    /// Reserves disk space for the next sample, so that a full disk stops the run before the sample is taken.
+    pub fn reserve_space(&mut self) -> Result<()> {
+        self.journal.make_room()
+    }
+
+    pub fn record(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        self.journal.append_all(records)
+    }
+
+    /// Records that the invocation has measured all that it planned.
+    pub fn finish(mut self) -> Result<()> {
+        record_finish(&mut self.journal)
+    }
+}
+
+/// Refuses a folder whose run is split into parts in a way that `part` doesn't fit.
+fn check_same_split(part: Part, folder: &Path) -> Result<()> {
+    let conflicts = |other: &Part| match (part, *other) {
+        (Part::Whole, other) => other != Part::Whole,
+        (Part::Shard(own), Part::Whole) => own.shape.is_none(),
+        (Part::Shard(own), Part::Shard(other)) => {
+            own.shape.is_none() && (other.shape, other.count) != (None, own.count)
+        }
+        _ => false,
+    };
+    let Some(other) = Part::all_in(folder).into_iter().find(conflicts) else { return Ok(()) };
+    Err(match other.shard().filter(|shard| shard.shape.is_none()).map(|shard| shard.count) {
+        Some(count) => {
+            already_holds(folder, &format!("a run in {count} shards"), &format!("--shard I/{count} --resume"))
+        }
+        None => already_holds(folder, "a run", "--resume"),
+    })
+}
+
+fn already_holds(folder: &Path, run: &str, flags: &str) -> Error {
+    Error::input(format!("{} already holds {run}", folder.display()))
+        .help(format!("continue it with `{flags}`, or choose another `--out`"))
+}
+
+/// A seed of only 32 bits, because a TOML integer holds 63 and many JSON readers keep fewer.
+pub fn random_seed() -> u64 {
+    rand::random::<u32>().into()
+}
+
+/// A start record with the fields that every kind of invocation has.
+pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, seed: u64) -> Start {
+    let document = &loaded.experiment.document;
+    let frozen = document.freeze();
+    Start {
+        sitting: invocation,
+        runner: env!("CARGO_PKG_VERSION").into(),
+        time: now(),
+        file: disk::relative(&document.path, folder).to_string_lossy().into(),
+        profiles: document.request.profiles.clone(),
+        sets: document.request.sets.clone(),
+        against: None,
+        threshold: None,
+        experiment: frozen.tree,
+        folders: frozen.folders,
+        share: None,
+        placeholder: false,
+        layout: loaded.experiment.layout.clone(),
+        seed,
+        git: None,
+        machine: machine().clone(),
+        tools: loaded.tool_versions().clone(),
+    }
+}
+
+pub fn record_finish(journal: &mut Journal) -> Result<()> {
+    journal.append(&Record::Finish(Finish { time: now() }))?;
+    journal.sync()
+}
+
+fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}

@@ -1,0 +1,73 @@
+//! Works out which jobs a run needs: the shards for each shape of job, and perhaps one job for the final stages.
+
+use indexmap::IndexMap;
+
+use crate::config::experiment::Shape;
+use crate::engine::{LoadedExperiment, Options, Plan, PointIndex, ShardGroup};
+use crate::model::{Point, Result};
+use crate::results::journal::{Part, Shard};
+
+/// The parts of a run, each with the shape of its job and its points.
+// RENAME JobPlan
+pub struct Tasks {
+    plan: Plan,
+    jobs: IndexMap<Part, (Shape, Vec<PointIndex>)>,
+}
+
+impl Tasks {
+    /// Checks every point's settings, and plans the jobs. A shape that has a shard among `submitted` keeps that shard's
+    /// count. Any other gets up to `slurm.jobs` shards, none of them empty.
+    pub fn new(loaded: &mut LoadedExperiment, options: &Options, submitted: &[Part]) -> Result<Self> {
+        let experiment = loaded.experiment.clone();
+        let plan = options.plan(&experiment)?;
+        let points = plan.problems.iter().flat_map(|problem| &problem.points).chain(&plan.examples);
+        points.cloned().try_for_each(|point| loaded.check(point).map(drop))?;
+        let (mut jobs, mut splitting_shapes) = (IndexMap::new(), Vec::new());
+        for (key, group) in ShardGroup::all(&plan, &experiment, true)? {
+            let fixed = submitted.iter().filter_map(|part| part.shard()).find(|shard| shard.shape == key);
+            let mut shards =
+                group.partition(fixed.map_or(group.shape.jobs().min(group.point_count()), |shard| shard.count));
+            while fixed.is_none() && shards.iter().any(Vec::is_empty) {
+                shards = group.partition(shards.iter().filter(|shard| !shard.is_empty()).count());
+            }
+            splitting_shapes
+                .extend(shards.iter().any(|shard| plan.splits_a_problem(shard)).then(|| group.shape.clone()));
+            let count = shards.len();
+            for (number, points) in (1..).zip(shards) {
+                jobs.insert(Part::Shard(Shard { shape: key, number, count }), (group.shape.clone(), points));
+            }
+        }
+        // Any point of a problem that was split may become a finalist, so the final stages get the largest such shape.
+        let gpus = |shape: &Shape| shape.gpus.as_ref()?.0.rsplit(':').next()?.parse::<usize>().ok();
+        let largest = splitting_shapes.into_iter().max_by_key(|shape| (shape.nodes(), gpus(shape), shape.cpus));
+        if let Some(shape) = largest.filter(|_| experiment.layout.goal.is_some()) {
+            jobs.insert(Part::Finals, (shape, Vec::new()));
+        }
+        Ok(Self { plan, jobs })
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        self.jobs.keys().copied()
+    }
+
+    pub fn contains(&self, part: Part) -> bool {
+        self.jobs.contains_key(&part)
+    }
+
+    pub fn shape(&self, part: Part) -> &Shape {
+        &self.jobs[&part].0
+    }
+
+    /// A part's points, each with whether it is a baseline.
+    pub fn points(&self, part: Part) -> impl Iterator<Item = (&Point, bool)> {
+        self.jobs[&part].1.iter().map(|&(problem, index)| {
+            (&self.plan.assignable_points(problem)[index], self.plan.problems[problem].baseline == Some(index))
+        })
+    }
+
+    /// Groups parts into job arrays, each with one shape and at most `limit` tasks.
+    pub fn arrays(parts: &[Part], limit: usize) -> impl Iterator<Item = &[Part]> {
+        let shape = |part: &Part| part.shard().map(|shard| shard.shape);
+        parts.chunk_by(move |a, b| shape(a) == shape(b)).flat_map(move |alike| alike.chunks(limit.max(1)))
+    }
+}
