@@ -1,30 +1,31 @@
-//! What the report of a comparison holds.
+//! Builds the report of a comparison.
 
 use super::run::{context, experiment, failures, machine, plots, title, warnings};
 use super::{Block, Report, Section};
 use crate::cli::table::{self, DataTable, Role};
 use crate::cli::view::answer::{Answer, Tone};
-use crate::cli::view::chart::{Axis, Chart, Flag, Form, Spot};
-use crate::cli::view::choice::{Charts, form_for};
+use crate::cli::view::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
+use crate::cli::view::choice::{Charts, kind_for};
 use crate::cli::view::units::round_quantity;
-use crate::math::stats::{Judgement, Verdict};
+use crate::math::stats::Verdict;
 use crate::model::{Metric, Value};
-use crate::results::run::{Estimate, Run};
+use crate::results::run::Run;
 use crate::workflow::compare::Comparison;
 
 impl Report {
-    /// `runs` has those of the sides that are runs, by name. A run made with `--against` is both, and has no name.
+    /// `runs` lists the sides that are runs, each with its side's name. A run made with `--against` contains both
+    /// sides, and its name is empty.
     pub fn of_comparison(comparison: &Comparison, threshold: f64, sides: [String; 2], runs: &[(&str, &Run)]) -> Self {
         let mut answer = Answer::of_comparison(comparison);
-        let has_broken =
+        let has_new_failure =
             comparison.rows.iter().any(|(_, judgement)| judgement.old.is_some() && judgement.new.is_none());
-        if has_broken && runs.iter().any(|(_, run)| run.start().against.is_some() && run.is_finished()) {
+        if has_new_failure && runs.iter().any(|(_, run)| run.start().against.is_some() && run.is_finished()) {
             answer.tone = Tone::Bad;
         }
         let warnings = runs.iter().flat_map(|(_, run)| warnings(run)).chain(comparison.notes.iter().cloned());
         let percent = round_quantity(threshold * 100.0, None);
         let rule = format!("The ratio is new ÷ old. A change counts where it is significant and beyond {percent}%.");
-        let charts = Charts { shown: comparison_charts(comparison, threshold), left_out: 0 };
+        let charts = Charts { shown: comparison_charts(comparison, threshold), omitted: 0 };
         let mut sections = vec![
             Section::new("", [Block::Answer(answer)].into_iter().chain(warnings.map(Block::Warning))),
             Section::new("Plots", plots(charts)),
@@ -45,15 +46,11 @@ impl Report {
         Self { title, context, sections }
     }
 
-    /// The answer and the whole table, and no more.
+    /// A short report with only the answer, the full table and the notes.
     pub fn of_verdicts(comparison: &Comparison) -> Self {
         let notes = comparison.notes.iter().cloned().map(Block::Warning);
         let blocks = [Block::Answer(Answer::of_comparison(comparison)), Block::WideTable(worst_first(comparison))];
-        Self {
-            title: String::new(),
-            context: Vec::new(),
-            sections: vec![Section::new("", blocks.into_iter().chain(notes))],
-        }
+        Self::untitled(vec![Section::new("", blocks.into_iter().chain(notes))])
     }
 }
 
@@ -75,35 +72,22 @@ fn worst_first(comparison: &Comparison) -> DataTable {
     })
 }
 
-/// The ratios, and both sides' lines where a single number varies.
+/// A chart of the ratios, and a line chart of both sides if a single numeric parameter varies.
 fn comparison_charts(comparison: &Comparison, threshold: f64) -> Vec<Chart> {
     let varying = comparison.varying();
     let params = if varying.is_empty() { &comparison.params } else { &varying };
-    let axis = || Axis::of(params.clone(), comparison.rows.iter().map(|(point, _)| Axis::value_of(params, point)));
-    let judged = |places: Vec<usize>| places.into_iter().zip(comparison.rows.iter().map(|(_, judgement)| *judgement));
-    let spot = |value: Option<f64>, interval, flag| Spot {
-        figure: value.map(|value| Estimate { value, interval }).ok_or("missing"),
-        flag,
-    };
-    let ratio = |(x, judgement): (usize, Judgement)| {
-        ((x, 0), spot(judgement.ratio, judgement.interval, Some(Flag::Judged(judgement.verdict))))
-    };
-    let (x, places) = axis();
+    let values = comparison.rows.iter().map(|(point, _)| ChartAxis::value_of(params, point));
+    let (x, indices) = ChartAxis::of(params.clone(), values);
+    let rows = || indices.iter().zip(&comparison.rows).map(|(x, (_, judgement))| (*x, judgement));
+    let ratios =
+        rows().map(|(x, row)| ((x, 0), Datum::new(row.ratio, row.interval, Some(Highlight::Verdict(row.verdict)))));
     let metric = Metric::new(&format!("{}, new ÷ old", comparison.metric.name), table::RATIO, comparison.metric.better);
-    let mut charts = vec![Chart::new(metric, Form::Ratios { threshold }, x, None, judged(places).map(ratio).collect())];
-    let ((x, places), (sides, _)) =
-        (axis(), Axis::of(vec!["side".into()], ["old", "new"].into_iter().map(Value::from)));
-    if form_for(&x, Some(&sides)) == Form::Lines {
-        let both = |(x, judgement): (usize, Judgement)| {
-            [((x, 0), spot(judgement.old, None, None)), ((x, 1), spot(judgement.new, None, None))]
-        };
-        charts.push(Chart::new(
-            comparison.metric.clone(),
-            Form::Lines,
-            x,
-            Some(sides),
-            judged(places).flat_map(both).collect(),
-        ));
+    let mut charts = vec![Chart::new(metric, ChartKind::Ratios { threshold }, x.clone(), None, ratios.collect())];
+    let (sides, _) = ChartAxis::of(vec!["side".into()], ["old", "new"].into_iter().map(Value::from));
+    if kind_for(&x, Some(&sides)) == ChartKind::Lines {
+        let medians = rows().flat_map(|(x, row)| [((x, 0), row.old), ((x, 1), row.new)]);
+        let cells = medians.map(|(position, median)| (position, Datum::new(median, None, None))).collect();
+        charts.push(Chart::new(comparison.metric.clone(), ChartKind::Lines, x, Some(sides), cells));
     }
     charts.retain(|chart| chart.range().is_some());
     charts

@@ -1,4 +1,4 @@
-//! Claims and reference figures in a report, and the reports of a publication and a reproduction.
+//! The sections on claims and reference values, and the reports of a publication and of a reproduction.
 
 use indexmap::IndexMap;
 
@@ -11,9 +11,10 @@ use crate::model::Result;
 use crate::results::run::{Claim, Evidence, ReferenceCheck, Run};
 use crate::workflow::published::{Figure, Kept, Manifest, Reproduction};
 
-/// The figures that a claim was judged by.
+/// Describes the values that decided a claim.
+// RENAME describe_evidence
 pub fn evidence(claim: &Claim) -> String {
-    let words = |evidence: &Evidence| match evidence {
+    let describe = |evidence: &Evidence| match evidence {
         Evidence::Remark(text) => text.clone(),
         Evidence::Figure(name, estimate, unit) => {
             let interval = estimate.interval.filter(|interval| interval.low < interval.high);
@@ -22,26 +23,29 @@ pub fn evidence(claim: &Claim) -> String {
             format!("{name} = {}{}", quantity(estimate.value, unit.as_deref()), interval.unwrap_or_default())
         }
     };
-    claim.evidence.iter().map(words).collect::<Vec<_>>().join("; ")
+    claim.evidence.iter().map(describe).collect::<Vec<_>>().join("; ")
 }
 
-/// Each claim's verdict, with its statement and evidence below it.
+/// A block for each claim: its verdict and the given suffix, then its statement and its evidence.
 fn verdicts<'c>(claims: impl Iterator<Item = (&'c Claim, String)>) -> Vec<Block> {
-    let block = |(claim, aside): (&Claim, String)| {
-        let headline = format!("{}: {}{aside}", claim.name, claim.verdict());
-        Block::Answer(Answer {
-            tone: Tone::of_word(claim.verdict()),
-            headline,
-            remarks: vec![claim.text.clone(), evidence(claim)],
-        })
+    let block = |(claim, suffix): (&Claim, String)| {
+        let headline = format!("{}: {}{suffix}", claim.name, claim.verdict());
+        let remarks = vec![claim.text.clone(), evidence(claim)];
+        Block::Answer(Answer { tone: Tone::of_word(claim.verdict()), headline, remarks })
     };
     claims.map(block).collect()
 }
 
+/// A table of text with these column names, or `None` if it has no rows.
+pub(super) fn text_table(names: [&str; 3], rows: Vec<[Option<&str>; 3]>) -> Option<Block> {
+    let columns = (0..3).map(|index| Column::values(names[index], rows.iter().map(|row| row[index])));
+    (!rows.is_empty()).then(|| Block::WideTable(DataTable::new(rows.len(), columns)))
+}
+
 impl Section {
-    /// A run's claims, and its reference figures beside the measured ones. Either may be empty.
+    /// The sections on a run's claims and on its reference values. Either may be empty.
     pub fn of_findings(run: &Run) -> [Self; 2] {
-        let (reference, bearings) = (&run.layout().reference, ReferenceCheck::all(run));
+        let (reference, checks) = (&run.layout().reference, ReferenceCheck::all(run));
         let facts = [
             ("Source", reference.source.clone()),
             ("Hardware", reference.hardware.clone()),
@@ -49,30 +53,30 @@ impl Section {
         ];
         let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), fact?))).collect();
         let mut by_metric: IndexMap<&str, Vec<_>> = IndexMap::new();
-        bearings.iter().for_each(|bearing| by_metric.entry(&bearing.figure.metric).or_default().push(bearing.clone()));
-        let beside = [Block::Facts(facts)]
+        checks.iter().for_each(|check| by_metric.entry(&check.figure.metric).or_default().push(check.clone()));
+        let blocks = [Block::Facts(facts)]
             .into_iter()
-            .chain(by_metric.values().map(|bearings| Block::Table(table::reference_checks(run, bearings))));
+            .chain(by_metric.values().map(|checks| Block::Table(table::reference_checks(run, checks))));
         [
             Self::new("Claims", verdicts(Claim::all(run).iter().map(|claim| (claim, String::new())))),
-            Self::new("Reference", beside.filter(|_| !bearings.is_empty())),
+            Self::new("Reference", blocks.filter(|_| !checks.is_empty())),
         ]
     }
 }
 
 impl Report {
-    /// Marks the reference figures on the plots that have a place for them.
-    pub(super) fn mark_reference(&mut self, run: &Run) {
+    /// Adds the run's reference values to the plots that show their metric and their point.
+    pub(super) fn add_reference_values(&mut self, run: &Run) {
         let reference = &run.layout().reference;
         let name = reference.hardware.as_deref().unwrap_or("reference");
         for chart in self.charts_mut() {
-            let figures: Vec<_> =
-                reference.figures.iter().filter(|figure| figure.metric == chart.metric.name).collect();
-            chart.mark(name, figures.into_iter().map(|figure| (&figure.at, figure.value)));
+            let metric = chart.metric.name.clone();
+            let figures = reference.figures.iter().filter(|figure| figure.metric == metric);
+            chart.add_reference(name, figures.map(|figure| (&figure.at, figure.value)));
         }
     }
 
-    /// The summary in a published folder, which leaves the rows of the points to `show`.
+    /// The README of a published folder: the run's report, and a section on the folder's files.
     pub fn of_publication(run: &Run, manifest: &Manifest) -> Result<Self> {
         let mut report = Self::of_run(run)?;
         let kept = |kept| match kept {
@@ -81,46 +85,36 @@ impl Report {
             Kept::Outside => "by its hash, outside the project",
         };
         let files = manifest.files.iter().map(|entry| (entry.path.clone(), kept(entry.kept).into()));
-        let how = format!(
-            "`runner reproduce DIR` measures this again, and `runner show DIR` prints every column. The resolved experiment is `files/{}`.",
+        let usage = format!(
+            "`runner reproduce DIR` measures this again, and `runner show DIR` prints every column. \
+             The resolved experiment is `files/{}`.",
             manifest.experiment
         );
-        report.sections.push(Section::new("This folder", [Block::Warning(how), Block::Facts(files.collect())]));
+        report.sections.push(Section::new("This folder", [Block::Warning(usage), Block::Facts(files.collect())]));
         Ok(report)
     }
 
-    /// `run` is the published one.
+    /// `run` is the published run, not the new one.
     pub fn of_reproduction(run: &Run, reproduction: &Reproduction) -> Self {
         let (headline, remarks) = reproduction.conclusion();
-        let tone = match () {
-            () if reproduction.is_negative() => Tone::Bad,
-            () if reproduction.is_certain() => Tone::Good,
-            () => Tone::Doubtful,
-        };
+        let tone = if reproduction.is_certain() { Tone::Good } else { Tone::Doubtful };
+        let tone = if reproduction.is_negative() { Tone::Bad } else { tone };
         let mut by_metric: IndexMap<usize, Vec<&Figure>> = IndexMap::new();
         reproduction.figures.iter().for_each(|figure| by_metric.entry(figure.metric).or_default().push(figure));
         let listing = |mut figures: Vec<&Figure>| {
             figures.sort_by_key(|figure| std::cmp::Reverse(figure.verdict));
             Block::Listing(table::reproduced_figures(run, &figures))
         };
-        let aside = |(now, then): &(Claim, Option<Claim>)| {
+        let suffix = |(now, then): &(Claim, Option<Claim>)| {
             let earlier = then.as_ref().filter(|then| then.holds != now.holds || now.holds != Some(true));
             earlier.map(|then| format!(" (published: {})", then.verdict())).unwrap_or_default()
         };
-        let differences = &reproduction.differences;
-        let column = |name: &str, part: fn(&(String, String, String)) -> &str| {
-            Column::values(name, differences.iter().map(|row| Some(part(row))))
-        };
-        let columns =
-            vec![column("what", |row| &row.0), column("published", |row| &row.1), column("here", |row| &row.2)];
+        let differences = reproduction.differences.iter().map(|row| [&row.0, &row.1, &row.2].map(|text| Some(&**text)));
         let sections = vec![
             Section::new("", [Block::Answer(Answer { tone, headline: headline.into(), remarks })]),
-            Section::new(
-                "Differences",
-                (!differences.is_empty()).then(|| Block::WideTable(DataTable::new(differences.len(), columns))),
-            ),
+            Section::new("Differences", text_table(["what", "published", "here"], differences.collect())),
             Section::new("Figures", by_metric.into_values().map(listing)),
-            Section::new("Claims", verdicts(reproduction.claims.iter().map(|pair| (&pair.0, aside(pair))))),
+            Section::new("Claims", verdicts(reproduction.claims.iter().map(|pair| (&pair.0, suffix(pair))))),
         ];
         Self { title: title(run), context: context(run), sections }
     }

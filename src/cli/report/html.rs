@@ -1,118 +1,76 @@
-//! A report as one page.
+//! Renders a report as one self-contained page, from the templates `page.html` and `table.html`.
+//!
+//! The templates escape every value, except those made with [`Value::from_safe_string`]: our own style sheets, script
+//! and security policy, the SVG figures, and the tables' JSON. The last two are escaped where they are written.
 
-use super::markup::Markup;
-use super::{Block, Report, code_spans, rows, svg};
-use crate::cli::table::DataTable;
-use crate::cli::view::answer::Answer;
-use crate::cli::view::choice::Charts;
+use minijinja::{Environment, Error, Value, context, escape_formatter};
+
+use super::html_table::HtmlTable;
+use super::{Block, Report, Section, code_spans, svg};
 use crate::cli::view::count;
-use crate::cli::view::text::{clipped, margin, readable, shown_columns};
+use crate::cli::view::text::{clipped, margin, printable, readable, shown_columns};
 
-const LONGEST_TEXT: usize = 2_000;
+const MAX_TEXT_CHARS: usize = 2_000;
+/// The bytes that the packed rows of all tables may take, so that a page stays under 10 MB with its plots.
+const MAX_DATA_BYTES: usize = 7_300_000;
+/// The bytes that any table may take, however small its share of the rows.
+const MIN_TABLE_BYTES: usize = 100_000;
+/// Makes the browser refuse every request, whatever the page contains.
+const SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; \
+                               img-src data:; base-uri 'none'; form-action 'none'";
 
-/// The policy makes the browser refuse every request, whatever the page holds.
-const HEAD: &str = concat!(
-    r#"<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">"#,
-    r#"<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; "#,
-    r#"script-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'">"#,
-    r#"<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,"><style>"#,
-    include_str!("page.css"),
-    include_str!("svg/plots.css"),
-    "</style>",
-);
-const FOOT: &str = concat!("<script>", include_str!("page.js"), "</script></body></html>\n");
-
-pub fn page(report: &Report) -> String {
-    let mut page = Markup::default();
-    page.fixed(HEAD);
-    page.leaf("title", &[], &clipped(&report.title, 200));
-    page.fixed("</head><body>");
-    let anchor = |place: usize| format!("section-{place}");
-    page.element("header", &[], |page| {
-        page.element("p", &[("class", &"context")], |page| {
-            report.context.iter().for_each(|fact| page.leaf("span", &[], fact))
-        });
-        page.leaf("h1", &[], &clipped(&report.title, LONGEST_TEXT));
-        page.element("nav", &[], |page| {
-            for (place, section) in report.sections.iter().enumerate().filter(|(_, section)| !section.title.is_empty())
-            {
-                let short = section.title.split(',').next().unwrap_or_default();
-                page.leaf("a", &[("href", &format!("#{}", anchor(place)))], short);
-            }
-        });
-    });
-    let mut rooms = rows::rooms(report).into_iter();
-    page.element("main", &[], |page| {
-        for (place, section) in report.sections.iter().enumerate() {
-            let class = if matches!(section.blocks[..], [Block::Facts(_)]) { "half" } else { "" };
-            page.element("section", &[("id", &anchor(place)), ("class", &class)], |page| {
-                if !section.title.is_empty() {
-                    page.leaf("h2", &[], &section.title);
-                }
-                section.blocks.iter().for_each(|content| block(page, content, rooms.next().unwrap_or_default()));
-            });
-        }
-    });
-    page.fixed(FOOT);
-    page.finish()
-}
-
-fn block(page: &mut Markup, block: &Block, room: usize) {
-    match block {
-        Block::Answer(found) => answer(page, found),
-        Block::Text(text) => page.leaf("p", &[("class", &"text")], &clipped(text, LONGEST_TEXT)),
-        Block::Warning(text) => page.element("p", &[("class", &"warning")], |page| {
-            for (words, is_code) in code_spans(&clipped(text, LONGEST_TEXT)) {
-                if is_code { page.leaf("code", &[], words) } else { page.text(words) }
-            }
-        }),
-        Block::Facts(facts) => page.element("dl", &[("class", &"card")], |page| {
-            for (name, fact) in facts {
-                page.leaf("dt", &[], name);
-                page.leaf("dd", &[], &clipped(fact, LONGEST_TEXT));
-            }
-        }),
-        Block::Table(table) if table.height() == 1 => tiles(page, table),
-        Block::Table(table) => rows::Rows::new(table, false, false).write(page, room),
-        Block::Listing(table) => rows::Rows::new(table, false, true).write(page, room),
-        Block::WideTable(table) => rows::Rows::new(table, true, false).write(page, room),
-        Block::Plots(charts) => plots(page, charts),
+pub fn render(report: &Report) -> Result<String, Error> {
+    let mut environment = Environment::new();
+    for (name, source) in [("page.html", include_str!("page.html")), ("table.html", include_str!("table.html"))] {
+        environment.add_template_owned(name, source.lines().map(str::trim).collect::<String>())?;
     }
+    environment.add_filter("clip", |text: &str, max: Option<usize>| clipped(text, max.unwrap_or(MAX_TEXT_CHARS)));
+    // Escaping alone would let through control characters and those that reverse the direction of text.
+    environment.set_formatter(|output, state, value| match value.as_str() {
+        Some(text) if !value.is_safe() => escape_formatter(output, state, &printable(text).into()),
+        _ => escape_formatter(output, state, value),
+    });
+    let total_rows = report.sections.iter().flat_map(|section| &section.blocks).map(Block::row_count).sum();
+    let section = |Section { title, blocks }: &Section| {
+        let is_half_width = matches!(blocks[..], [Block::Facts(_)]);
+        let blocks: Value = blocks.iter().map(|block| block_context(block, total_rows)).collect();
+        context! { title, is_half_width, blocks }
+    };
+    let page = environment.get_template("page.html")?.render(context! {
+        title => &report.title,
+        context => report.context.clone(),
+        sections => Value::from_iter(report.sections.iter().map(section)),
+        policy => Value::from_safe_string(SECURITY_POLICY.into()),
+        style => Value::from_safe_string([include_str!("page.css"), include_str!("svg/plots.css")].concat()),
+        script => Value::from_safe_string(include_str!("page.js").into()),
+    })?;
+    Ok(page + "\n")
 }
 
-fn answer(page: &mut Markup, Answer { tone, headline, remarks }: &Answer) {
-    page.element("div", &[("class", &format!("card answer {}", tone.name()))], |page| {
-        page.leaf("p", &[("class", &"headline")], &clipped(headline, LONGEST_TEXT));
-        for remark in remarks {
-            let class = if remark.starts_with(' ') { "item" } else { "" };
-            page.leaf("p", &[("class", &class)], &clipped(remark, LONGEST_TEXT));
+/// A block's kind, which selects a branch of `page.html`, and the data for that branch.
+fn block_context(block: &Block, total_rows: usize) -> (&'static str, Value) {
+    let max_bytes = (MAX_DATA_BYTES * block.row_count() / total_rows.max(1)).max(MIN_TABLE_BYTES);
+    match block {
+        Block::Answer(answer) => {
+            let (tone, headline, remarks) = (answer.tone.name(), &answer.headline, answer.remarks.clone());
+            ("answer", context! { tone, headline, remarks })
         }
-    });
-}
-
-/// A lone row, which wraps where a table would scroll.
-fn tiles(page: &mut Markup, table: &DataTable) {
-    page.element("dl", &[("class", &"tiles")], |page| {
-        let columns = table.columns();
-        for place in shown_columns(table, false) {
-            page.element("div", &[("class", &"card")], |page| {
-                page.leaf("dt", &[], &columns[place].name);
-                page.element("dd", &[], |page| {
-                    page.text(&clipped(&readable(&columns[place], 0), LONGEST_TEXT));
-                    page.leaf("small", &[], &margin(&columns, place, 0));
-                });
-            });
+        Block::Text(text) => ("text", text.into()),
+        Block::Warning(text) => ("warning", Value::from_iter(code_spans(&clipped(text, MAX_TEXT_CHARS)))),
+        Block::Facts(facts) => ("facts", facts.iter().cloned().collect()),
+        // A single row is shown as tiles, which wrap where a table would scroll.
+        Block::Table(table) if table.height() == 1 => {
+            let columns = table.columns();
+            let tile = |index: usize| (&columns[index].name, readable(&columns[index], 0), margin(&columns, index, 0));
+            ("tiles", shown_columns(table, false).into_iter().map(tile).collect())
         }
-    });
-}
-
-fn plots(page: &mut Markup, charts: &Charts) {
-    let class = if charts.shown.len() > 4 { "plots many" } else { "plots" };
-    page.element("div", &[("class", &class)], |page| {
-        charts.shown.iter().for_each(|chart| svg::figure(page, chart, charts.shown.len()))
-    });
-    if charts.left_out > 0 {
-        let text = format!("Not drawn: {}. The table has their points.", count(charts.left_out as u64, "more plot"));
-        page.leaf("p", &[("class", &"text")], &text);
+        Block::Table(table) => ("table", HtmlTable::new(table, false).context(false, max_bytes)),
+        Block::Listing(table) => ("table", HtmlTable::new(table, false).context(true, max_bytes)),
+        Block::WideTable(table) => ("table", HtmlTable::new(table, true).context(false, max_bytes)),
+        Block::Plots(charts) => {
+            let figures = Value::from_safe_string(svg::figures(&charts.shown));
+            let omitted = (charts.omitted > 0).then(|| count(charts.omitted as u64, "more plot"));
+            ("plots", context! { figures, omitted, count => charts.shown.len() })
+        }
     }
 }

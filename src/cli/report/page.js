@@ -1,7 +1,7 @@
-// Sorts, filters and pages each table, from the packed rows that `rows.rs` puts beside it.
+// Sorts, filters and pages each table, using the packed rows that `html_table.rs` embeds beside it.
 "use strict";
 
-/** Reads numbers of equal width, in base 64 from "?". */
+/** Decodes `count` numbers of equal width. The digits are the 64 characters from "?" on. */
 function unpack(digits, count) {
   const width = digits.length / count;
   return Uint32Array.from({ length: count }, (_, row) => {
@@ -11,6 +11,7 @@ function unpack(digits, count) {
   });
 }
 
+/** Decodes a packed column. `texts` holds its distinct texts, and `codes` holds each row's index into them. */
 function readColumn(packed, header, height) {
   const column = { ...packed, header, name: header.textContent.toLowerCase() };
   column.codes = unpack(packed.codes, height);
@@ -22,11 +23,11 @@ function readColumn(packed, header, height) {
     const numbers = packed.texts.map(parseFloat);
     column.numbers = Float64Array.from(column.codes, (code) => numbers[code]);
   }
-  column.isMeasured = Boolean(packed.numbers);
+  column.isTruncated = Boolean(packed.numbers);
   return column;
 }
 
-/** For each row a number to sort by, which is NaN for an empty cell. */
+/** Returns a number to sort by for each row. It is NaN for an empty cell. */
 function sortKeys(column) {
   if (column.numbers) return column.numbers;
   const { compare } = new Intl.Collator("en", { numeric: true });
@@ -36,8 +37,8 @@ function sortKeys(column) {
   return Float64Array.from(column.codes, (code) => ranks[code]);
 }
 
-/** A test of rows for one term of the filter, or a string that says what is wrong with the term. */
-function testFor(term, columns) {
+/** Returns a predicate on rows for one term of the filter, or an error message if the term is invalid. */
+function parseTerm(term, columns) {
   const byText = (column, test) => {
     const passes = column.lower.map(test);
     return (row) => passes[column.codes[row]];
@@ -54,12 +55,12 @@ function testFor(term, columns) {
     return byText(column, (text) => equals(text) === (operator === "="));
   }
   const [, digits, unit] = wanted.match(/^([-+]?[\d.]+(?:e[-+]?\d+)?)(.*)$/) ?? [];
-  const spelled = (known) => [known.toLowerCase(), known.toLowerCase().replace("µ", "u")].includes(unit);
-  const bound = digits * column.units[Object.keys(column.units).find(spelled)];
+  const isUnit = (known) => [known.toLowerCase(), known.toLowerCase().replace("µ", "u")].includes(unit);
+  const bound = digits * column.units[Object.keys(column.units).find(isUnit)];
   if (!column.numbers) return `${name} holds no numbers`;
   if (Number.isNaN(bound)) return `${name} needs a number, in a unit of its own`;
-  // A measured figure has lost its last bits, and the bound must lose the same.
-  const [limit] = column.isMeasured
+  // Packed numbers lack their last two bits, so the bound is truncated in the same way.
+  const [limit] = column.isTruncated
     ? new Float32Array(new Uint32Array(Float32Array.of(bound).buffer).map((bits) => bits & ~3).buffer)
     : [bound];
   return (row) => {
@@ -80,13 +81,14 @@ function drawCell(column, row) {
   return cell;
 }
 
-function enliven(card) {
+/** Adds sorting to a table, and filtering and paging if it has a toolbar. */
+function setUpTable(card) {
   const { height, page, columns: packed } = JSON.parse(card.querySelector("script").textContent);
-  const columns = [...card.querySelectorAll("th")].map((header, place) => readColumn(packed[place], header, height));
+  const columns = [...card.querySelectorAll("th")].map((header, index) => readColumn(packed[index], header, height));
   const tools = card.querySelector(".tools");
-  const [input, status, earlier, later] = tools?.children ?? [];
+  const [input, status, previous, next] = tools?.children ?? [];
   const unsorted = Uint32Array.from({ length: height }, (_, row) => row);
-  let [order, rows, first, complaint] = [unsorted, unsorted, 0, undefined];
+  let [order, rows, first, error] = [unsorted, unsorted, 0, undefined];
 
   function draw() {
     const shown = [...rows.subarray(first, first + page)].map((row) => {
@@ -97,27 +99,27 @@ function enliven(card) {
     card.querySelector("tbody").replaceChildren(...shown);
     card.querySelector(".scroller").scrollTop = 0;
     if (!tools) return;
-    const spell = (number) => number.toLocaleString("en");
-    const stretch = rows.length > page ? `${spell(first + 1)}–${spell(first + shown.length)} of ` : "";
-    const found = `${stretch}${spell(rows.length)} ${rows.length === 1 ? "row" : "rows"}`;
-    status.textContent = complaint ?? (rows.length < height ? `${found} (of ${spell(height)})` : found);
-    earlier.hidden = later.hidden = rows.length <= page;
-    earlier.disabled = first === 0;
-    later.disabled = first + page >= rows.length;
+    const format = (number) => number.toLocaleString("en");
+    const range = rows.length > page ? `${format(first + 1)}–${format(first + shown.length)} of ` : "";
+    const found = `${range}${format(rows.length)} ${rows.length === 1 ? "row" : "rows"}`;
+    status.textContent = error ?? (rows.length < height ? `${found} (of ${format(height)})` : found);
+    previous.hidden = next.hidden = rows.length <= page;
+    previous.disabled = first === 0;
+    next.disabled = first + page >= rows.length;
   }
 
   function filter() {
     const text = (input?.value ?? "").toLowerCase().replace(/\s*(<=|>=|!=|=|<|>)\s*/g, "$1");
     const terms = (text.match(/(?:"[^"]*"|\S)+/g) ?? []).map((term) => term.replaceAll('"', ""));
-    const tests = terms.map((term) => testFor(term, columns));
-    complaint = tests.find((test) => typeof test === "string");
-    const usable = tests.filter((test) => typeof test !== "string");
-    rows = order.filter((row) => usable.every((test) => test(row)));
+    const tests = terms.map((term) => parseTerm(term, columns));
+    error = tests.find((test) => typeof test === "string");
+    const valid = tests.filter((test) => typeof test !== "string");
+    rows = order.filter((row) => valid.every((test) => test(row)));
     first = 0;
     draw();
   }
 
-  /** Ascending, then descending, then as at first. Empty cells stay last. */
+  /** Cycles through ascending, descending and the original order. Empty cells always come last. */
   function sort(column) {
     const direction = { null: "ascending", ascending: "descending" }[column.header.getAttribute("aria-sort")];
     columns.forEach(({ header }) => header.removeAttribute("aria-sort"));
@@ -132,15 +134,15 @@ function enliven(card) {
 
   columns.forEach((column) => column.header.addEventListener("click", () => sort(column)));
   if (!tools) return;
-  const turn = (pages) => () => {
+  const movePages = (pages) => () => {
     first += pages * page;
     draw();
   };
   input.addEventListener("input", filter);
-  earlier.addEventListener("click", turn(-1));
-  later.addEventListener("click", turn(1));
+  previous.addEventListener("click", movePages(-1));
+  next.addEventListener("click", movePages(1));
   tools.hidden = false;
   filter();
 }
 
-document.querySelectorAll(".rows").forEach(enliven);
+document.querySelectorAll(".rows").forEach(setUpTable);

@@ -1,7 +1,8 @@
-//! What a change to an experiment means.
+//! Builds the report of a review, which explains what a change to an experiment means.
 
+use super::findings::text_table;
 use super::{Block, Report, Section};
-use crate::cli::table::{self, Column, DataTable};
+use crate::cli::table;
 use crate::cli::view::answer::{Answer, Tone};
 use crate::cli::view::units::thousands;
 use crate::cli::view::{count, duration};
@@ -17,15 +18,14 @@ impl Report {
             }
             sections
         };
-        let subject =
+        let name =
             if is_one { reviews[0].file.display().to_string() } else { count(reviews.len() as u64, "experiment") };
-        let commit = reviews
-            .first()
-            .map(|review| review.commit.chars().take(12).collect::<String>())
-            .filter(|commit| !revision.starts_with(commit));
+        let commit = reviews.first().map(|review| format!("{:.12}", review.commit));
+        let commit = commit.filter(|commit| !revision.starts_with(commit));
+        // The first section is the one that a terminal prints last. With several files, none should move.
         let opening = (!is_one).then(|| Section::new("", []));
         Self {
-            title: format!("{subject} against {revision}"),
+            title: format!("{name} against {revision}"),
             context: commit.into_iter().collect(),
             sections: opening.into_iter().chain(reviews.iter().flat_map(titled)).collect(),
         }
@@ -34,21 +34,14 @@ impl Report {
 
 fn sections(review: &Review) -> Vec<Section> {
     let settings = |are_findings: bool| {
-        let rows: Vec<&Setting> =
-            review.settings.iter().filter(|setting| setting.is_finding() == are_findings).collect();
-        let column =
-            |name: &str, part: fn(&Setting) -> Option<&str>| Column::values(name, rows.iter().map(|row| part(row)));
-        let columns = vec![
-            column("key", |row| Some(&row.key)),
-            column("old", |row| row.old.as_deref()),
-            column("new", |row| row.new.as_deref()),
-        ];
-        (!rows.is_empty()).then(|| Block::WideTable(DataTable::new(rows.len(), columns)))
+        let settings = review.settings.iter().filter(|setting| setting.is_finding() == are_findings);
+        let rows = settings.map(|setting| [Some(&*setting.key), setting.old.as_deref(), setting.new.as_deref()]);
+        text_table(["key", "old", "new"], rows.collect())
     };
     let sources = review.sources.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
     let stale = review.stale.iter().map(|stale| {
-        let aside = if stale.was_stale { " (stale before this change too)" } else { "" };
-        (stale.folder.display().to_string(), stale.reasons.join("; ") + aside)
+        let suffix = if stale.was_stale { " (stale before this change too)" } else { "" };
+        (stale.folder.display().to_string(), stale.reasons.join("; ") + suffix)
     });
     let opening = [Block::Answer(answer(review))].into_iter().chain(review.notes.iter().cloned().map(Block::Warning));
     vec![
@@ -67,11 +60,8 @@ fn answer(review: &Review) -> Answer {
         (review.count(|change| *change == Change::Removed), "removed"),
         (review.count(|change| matches!(change, Change::Altered(_))), "changed"),
     ];
-    let counts: Vec<String> = counts
-        .iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, word)| format!("{} {word}", count(*number as u64, "point")))
-        .collect();
+    let counts = counts.iter().filter(|(number, _)| *number > 0);
+    let counts: Vec<_> = counts.map(|(number, word)| format!("{} {word}", count(*number as u64, "point"))).collect();
     let headline = match &counts[..] {
         [] if review.settings.is_empty() && review.sources.is_empty() => "No changes.".into(),
         [] => "No point is affected.".into(),
@@ -83,21 +73,14 @@ fn answer(review: &Review) -> Answer {
         (newly_stale > 0).then(|| format!("This makes {} stale.", count(newly_stale as u64, "published result"))),
         Some(review.cost.as_ref().map_or_else(|| "The file is deleted.".into(), cost)),
     ];
-    Answer {
-        tone: if newly_stale > 0 { Tone::Doubtful } else { Tone::Plain },
-        headline,
-        remarks: remarks.into_iter().flatten().collect(),
-    }
+    let tone = if newly_stale > 0 { Tone::Doubtful } else { Tone::Plain };
+    Answer { tone, headline, remarks: remarks.into_iter().flatten().collect() }
 }
 
-fn cost(Cost { points, samples: (fewest, most), time }: &Cost) -> String {
-    let samples = if fewest == most {
-        count(*most, "sample")
-    } else {
-        format!("{} to {}", thousands(*fewest), count(*most, "sample"))
-    };
+fn cost(Cost { points, samples: (min, max), time }: &Cost) -> String {
+    let from = if min == max { String::new() } else { format!("{} to ", thousands(*min)) };
     let time = time.as_ref().map_or("; no earlier run tells how long they take".into(), |(time, run)| {
         format!(", or about {} without builds, going by {run}", duration(*time))
     });
-    format!("Estimated cost: {} and {samples}{time}.", count(*points, "point"))
+    format!("Estimated cost: {} and {from}{}{time}.", count(*points, "point"), count(*max, "sample"))
 }

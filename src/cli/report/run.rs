@@ -1,4 +1,4 @@
-//! What the report of a run holds.
+//! Builds the report of a run, and the sections that the report of a comparison shares with it.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -9,15 +9,15 @@ use super::{Block, Report, Section};
 use crate::backend;
 use crate::cli::table::{self, Cell, Column, DataTable};
 use crate::cli::view::answer::{Answer, winners};
-use crate::cli::view::choice::{Charts, Chooser};
+use crate::cli::view::choice::{ChartChooser, Charts};
 use crate::cli::view::count;
 use crate::cli::view::units::quantity;
 use crate::model::{Result, Status, Value, describe_bindings};
 use crate::results::run::{self as results, Outlier, Run};
 
-const MOST_PLOTS: usize = 24;
+const MAX_PLOTS: usize = 24;
 /// How many points are named for each kind of failure.
-const MOST_EXAMPLES: usize = 3;
+const MAX_EXAMPLES: usize = 3;
 
 impl Report {
     pub fn of_run(run: &Run) -> Result<Self> {
@@ -29,14 +29,14 @@ impl Report {
         sections.extend(Section::of_findings(run));
         let points = table::points_summary(run)?;
         sections.extend([
-            Section::new("Plots", plots(Chooser::new(run, &outliers).all(MOST_PLOTS))),
+            Section::new("Plots", plots(ChartChooser::new(run, &outliers).all(MAX_PLOTS))),
             Section::new("Failures", failures(&[("", run)])),
             Section::new("Points", (points.height() > 0).then(|| listing(run, points)).into_iter().flatten()),
             Section::new("Experiment", [Block::Facts(experiment(run))]),
             Section::new("Machine", [Block::Facts(machine(run))]),
         ]);
         let mut report = Self { title: title(run), context: context(run), sections };
-        report.mark_reference(run);
+        report.add_reference_values(run);
         Ok(report)
     }
 }
@@ -49,18 +49,16 @@ pub(super) fn title(run: &Run) -> String {
     run.layout().description.clone().unwrap_or_else(|| file_name(run))
 }
 
+/// The file, date and hardware of a run, which are shown with the title.
 pub(super) fn context(run: &Run) -> Vec<String> {
     let time: Option<jiff::Timestamp> = run.start().time.parse().ok();
     let hardware = run.layout().device("name").unwrap_or(&run.start().machine.cpu);
+    // Replayed results weren't measured on this machine.
+    let hardware = if backend::info(run.backend().0).is_recorded { "replayed" } else { hardware };
     let facts = [
         run.layout().description.as_ref().map(|_| file_name(run)),
         time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
-        // Replayed figures weren't measured on this machine.
-        if backend::info(run.backend().0).is_recorded {
-            Some("replayed".into())
-        } else {
-            hardware.split(" (family").next().map(String::from)
-        },
+        hardware.split(" (family").next().map(String::from),
     ];
     facts.into_iter().flatten().collect()
 }
@@ -78,16 +76,16 @@ pub(super) fn plots(charts: Charts) -> Option<Block> {
     (!charts.shown.is_empty()).then_some(Block::Plots(charts))
 }
 
-/// When tuning, each problem's best points come first.
+/// The table of points, with its explanation. When tuning, each problem's best points come first.
 fn listing(run: &Run, points: DataTable) -> [Block; 2] {
     let explanation = "Each figure is a median, ± the larger half of its 95% interval, which needs 6 samples.";
     let objective = run.objective().filter(|_| run.is_tuning());
-    let Some((figures, better)) =
+    let Some((medians, better)) =
         objective.and_then(|metric| points.column(&run.metrics()[metric].name).zip(run.direction(metric)))
     else {
         return [Block::Text(explanation.into()), Block::Listing(points)];
     };
-    let loss = |row: u32| figures.cell(row as usize).as_f64().map_or(f64::INFINITY, |median| better.loss(median));
+    let loss = |row: u32| medians.cell(row as usize).as_f64().map_or(f64::INFINITY, |median| better.loss(median));
     let mut rows: Vec<u32> = (0..points.height() as u32).collect();
     let problem = |row: u32| run.points()[row as usize].problem;
     rows.sort_by(|a, b| problem(*a).cmp(&problem(*b)).then(loss(*a).total_cmp(&loss(*b))));
@@ -96,38 +94,38 @@ fn listing(run: &Run, points: DataTable) -> [Block; 2] {
     [Block::Text(explanation), Block::Listing(points.take(&rows))]
 }
 
-/// A row for each reason: faults first, and among them the commonest.
+/// A table with a row for each reason of failure. Unsupported points come last, and otherwise the most common reason
+/// comes first. Each run is paired with the name of its side in a comparison, which may be empty.
 pub(super) fn failures(runs: &[(&str, &Run)]) -> Option<Block> {
-    let mut kinds: IndexMap<(&str, &str, &str), (usize, Vec<String>)> = IndexMap::new();
+    let mut reasons: IndexMap<(&str, &str, &str), (usize, Vec<String>)> = IndexMap::new();
     for (side, run) in runs {
         let varying = run.varying();
-        for (point, outcome) in run.points().iter().enumerate() {
-            let Some(failure) = &outcome.failure else { continue };
-            let side = outcome.side.map_or(*side, |side| side.name());
-            let (number, examples) = kinds.entry((side, failure.status.name(), &failure.reason)).or_default();
+        for (point, result) in run.points().iter().enumerate() {
+            let Some(failure) = &result.failure else { continue };
+            let side = result.side.map_or(*side, |side| side.name());
+            let (number, examples) = reasons.entry((side, failure.status.name(), &failure.reason)).or_default();
             *number += 1;
-            if *number <= MOST_EXAMPLES + 1 {
-                examples.push(if *number > MOST_EXAMPLES {
-                    "…".into()
-                } else {
-                    describe_bindings(&run.bindings(point, &varying))
-                });
+            if *number <= MAX_EXAMPLES {
+                examples.push(describe_bindings(&run.bindings(point, &varying)));
+            } else if *number == MAX_EXAMPLES + 1 {
+                examples.push("…".into());
             }
         }
     }
-    kinds.sort_by_cached_key(|(_, status, _), (number, _)| (*status == Status::Unsupported.name(), Reverse(*number)));
-    let filled = |text: &str| (!text.is_empty()).then(|| Value::from(text));
+    reasons.sort_by_cached_key(|(_, status, _), (number, _)| (*status == Status::Unsupported.name(), Reverse(*number)));
+    let non_empty = |text: &str| (!text.is_empty()).then(|| Value::from(text));
     let mut columns = vec![
-        Column::values("side", kinds.keys().map(|(side, ..)| filled(side))),
-        Column::values("status", kinds.keys().map(|(_, status, _)| Some(*status))),
-        Column::values("reason", kinds.keys().map(|(.., reason)| Some(*reason))),
-        Column::values("points", kinds.values().map(|(number, _)| Some(*number))),
-        Column::values("at", kinds.values().map(|(_, examples)| filled(&examples.join("; ")))),
+        Column::values("side", reasons.keys().map(|(side, ..)| non_empty(side))),
+        Column::values("status", reasons.keys().map(|(_, status, _)| Some(*status))),
+        Column::values("reason", reasons.keys().map(|(.., reason)| Some(*reason))),
+        Column::values("points", reasons.values().map(|(number, _)| Some(*number))),
+        Column::values("at", reasons.values().map(|(_, examples)| non_empty(&examples.join("; ")))),
     ];
     columns.retain(|column| column.cells().any(|cell| cell != Cell::Missing));
-    (!kinds.is_empty()).then(|| Block::WideTable(DataTable::new(kinds.len(), columns)))
+    (!reasons.is_empty()).then(|| Block::WideTable(DataTable::new(reasons.len(), columns)))
 }
 
+/// Drops the facts that are empty.
 fn facts(pairs: impl IntoIterator<Item = (&'static str, String)>) -> Vec<(String, String)> {
     pairs.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| (name.into(), fact)).collect()
 }
@@ -135,19 +133,14 @@ fn facts(pairs: impl IntoIterator<Item = (&'static str, String)>) -> Vec<(String
 pub(super) fn experiment(run: &Run) -> Vec<(String, String)> {
     let (start, layout, varying) = (run.start(), run.layout(), run.varying());
     let constants: Vec<usize> = (0..layout.params.len()).filter(|slot| !varying.contains(slot)).collect();
+    let constants = run.points().first().map(|_| describe_bindings(&run.bindings(0, &constants)));
     let commit = start.git.as_ref().and_then(|git| {
-        Some(
-            git.commit.as_ref()?.chars().take(12).collect::<String>()
-                + if git.dirty { ", with uncommitted changes" } else { "" },
-        )
+        Some(format!("{:.12}{}", git.commit.as_ref()?, if git.dirty { ", with uncommitted changes" } else { "" }))
     });
     facts([
         ("File", file_name(run)),
         ("Backend", run.backend().0.into()),
-        (
-            "Constants",
-            run.points().first().map(|_| describe_bindings(&run.bindings(0, &constants))).unwrap_or_default(),
-        ),
+        ("Constants", constants.unwrap_or_default()),
         ("Profiles", start.profiles.join(", ")),
         ("Set", start.sets.join("; ")),
         ("Commit", commit.unwrap_or_default()),

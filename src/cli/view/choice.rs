@@ -1,90 +1,92 @@
-//! Chooses what to plot from the shape of a grid.
+//! Chooses which charts to draw for a run, from the shape of its grid.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::chart::{Axis, Chart, Flag, Form, MOST_SERIES, Place, Spot, axis_over, spot};
+use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight, MAX_SERIES, Position, axis_over};
 use super::scaling::Scaling;
 use crate::cli::table::is_summary_metric;
 use crate::model::{Bindings, Metric, Phase};
-use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run, facets, facets_by};
+use crate::results::run::{Outlier, ProblemResult, Ranking, Run, facets, facets_by};
 
-/// A study with more combinations of its further parameters gets one chart, of the best over them.
-const MOST_FACETS: usize = 8;
+/// Parameters beyond the two axes get a chart for each combination of their values. With more combinations than this, a
+/// single chart shows the best value over them.
+const MAX_FACETS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Charts {
     pub shown: Vec<Chart>,
-    /// How many more groups of points would have had one.
-    pub left_out: usize,
+    /// How many charts were left out because of the limit.
+    pub omitted: usize,
 }
 
-pub struct Chooser<'r> {
+pub struct ChartChooser<'r> {
     run: &'r Run,
     varying: Vec<usize>,
     outliers: HashSet<usize>,
-    /// In a study of scaling, the parameter that counts the workers.
+    /// In a scaling study, the slot of the parameter that counts the workers.
     workers: Option<usize>,
 }
 
-/// A parameter's axis over some points, with the place of each.
+/// A parameter's axis over some points, and each point's index on it.
 struct Dimension {
     slot: usize,
-    axis: Axis,
-    places: Vec<usize>,
+    axis: ChartAxis,
+    indices: Vec<usize>,
 }
 
 impl Charts {
-    fn fill<T>(&mut self, most: usize, groups: &[T], chart: impl Fn(&T) -> Option<Chart>) {
+    /// Adds a chart for each group until there are `max`, and counts the remaining groups as omitted.
+    fn fill<T>(&mut self, max: usize, groups: &[T], chart: impl Fn(&T) -> Option<Chart>) {
         for group in groups {
-            if self.shown.len() < most {
+            if self.shown.len() < max {
                 self.shown.extend(chart(group).filter(|chart| chart.range().is_some()));
             } else {
-                self.left_out += 1;
+                self.omitted += 1;
             }
         }
     }
 }
 
-impl<'r> Chooser<'r> {
+impl<'r> ChartChooser<'r> {
     pub fn new(run: &'r Run, outliers: &[Outlier]) -> Self {
         let outliers = outliers.iter().map(|outlier| outlier.point).collect();
         Self { run, varying: run.varying(), outliers, workers: Scaling::of(run).map(|scaling| scaling.slot) }
     }
 
-    /// The charts of the metric that the run is about.
-    pub fn main(&self, most: usize) -> Charts {
+    /// The charts of the run's primary metric.
+    pub fn main(&self, max: usize) -> Charts {
         let (run, mut charts) = (self.run, Charts::default());
         let is_search = run.layout().is_search && run.is_tuning();
         charts.shown.extend(Scaling::of(run).map(|scaling| scaling.chart));
         if is_search {
-            charts.fill(most, run.problems(), |problem| self.best_so_far(problem));
+            charts.fill(max, run.problems(), |problem| self.best_so_far(problem));
         }
         if !is_search || run.layout().report.x.is_some() {
-            charts.fill(most, &self.groups(), |group| self.grid(group, run.shown_metric()));
+            charts.fill(max, &self.groups(), |group| self.grid(group, run.shown_metric()));
         }
         charts
     }
 
-    /// Those, and the charts for which only a page has room.
-    pub fn all(&self, most: usize) -> Charts {
-        let (run, mut charts) = (self.run, self.main(most));
-        charts.shown.splice(0..0, self.winners().into_iter().chain(self.lone_samples()));
+    /// The charts of [`Self::main`], and further ones that only a report has space for.
+    pub fn all(&self, max: usize) -> Charts {
+        let (run, mut charts) = (self.run, self.main(max));
+        charts.shown.splice(0..0, self.winners().into_iter().chain(self.single_point_samples()));
         if run.is_tuning() || run.layout().report.metric.is_some() {
             return charts;
         }
         let groups = self.groups();
         for metric in (0..run.metrics().len()).filter(|metric| *metric != run.shown_metric()) {
             if run.metrics()[metric].better.is_some() && is_summary_metric(run, metric) {
-                charts.fill(most, &groups, |group| self.grid(group, metric));
+                charts.fill(max, &groups, |group| self.grid(group, metric));
             }
         }
         charts
     }
 
-    /// The points of each chart.
+    /// For each chart, the parameter values that it fixes and its points.
     fn groups(&self) -> Vec<(Bindings, Vec<usize>)> {
         let run = self.run;
         if run.layout().report.x.is_some() {
@@ -93,61 +95,58 @@ impl<'r> Chooser<'r> {
         if run.is_tuning() {
             return run.problems().iter().map(|problem| (self.name_of(problem), problem.members.clone())).collect();
         }
-        let everyone: Vec<usize> = (0..run.points().len()).collect();
-        let further: Vec<usize> = self.shape(&everyone).map(|(_, _, further)| further).unwrap_or_default();
-        let facets = facets_by(run, &further);
-        if facets.len() <= MOST_FACETS { facets } else { vec![(Bindings::new(), everyone)] }
+        let all_points: Vec<usize> = (0..run.points().len()).collect();
+        let remaining: Vec<usize> = self.shape(&all_points).map(|(_, _, remaining)| remaining).unwrap_or_default();
+        let facets = facets_by(run, &remaining);
+        if facets.len() <= MAX_FACETS { facets } else { vec![(Bindings::new(), all_points)] }
     }
 
-    /// What runs across and down, and the further parameters that those two don't determine.
+    /// Chooses the x and y axes. Also returns the slots of the parameters that those two don't determine.
     fn shape(&self, members: &[usize]) -> Option<(Dimension, Option<Dimension>, Vec<usize>)> {
         let (run, report) = (self.run, &self.run.layout().report);
         let dimension = |slot: &usize| {
-            let (axis, places) = axis_over(run, &[*slot], members);
-            (axis.values.len() > 1).then_some(Dimension { slot: *slot, axis, places })
+            let (axis, indices) = axis_over(run, &[*slot], members);
+            (axis.values.len() > 1).then_some(Dimension { slot: *slot, axis, indices })
         };
         let mut others: Vec<Dimension> = self.varying.iter().filter_map(dimension).collect();
         others.sort_by_cached_key(|Dimension { slot, axis, .. }| {
-            let suits = (self.workers == Some(*slot), axis.holds_sizes(), axis.values.len());
-            Reverse((report.x == Some(axis.name()), report.y != Some(axis.name()), suits))
+            let preference = (self.workers == Some(*slot), axis.holds_sizes(), axis.values.len());
+            Reverse((report.x == Some(axis.name()), report.y != Some(axis.name()), preference))
         });
         let x = (!others.is_empty()).then(|| others.remove(0))?;
-        // A parameter that only follows others, as in a group of rows, adds no dimension.
+        // A parameter that is determined by others, as in a table of rows, adds no dimension.
         let combinations = |y: Option<&Dimension>, z: Option<&Dimension>| {
-            let at = |index| [Some(&x), y, z].map(|dimension| dimension.map(|dimension| dimension.places[index]));
+            let at = |index| [Some(&x), y, z].map(|dimension| dimension.map(|dimension| dimension.indices[index]));
             (0..members.len()).map(at).collect::<HashSet<_>>().len()
         };
         let is_second =
             |y: &Dimension| report.y == Some(y.axis.name()) || combinations(Some(y), None) > x.axis.values.len();
-        let y = others.iter().position(is_second).map(|place| others.remove(place));
+        let y = others.iter().position(is_second).map(|position| others.remove(position));
         let cells = combinations(y.as_ref(), None);
-        let further = others.iter().filter(|z| combinations(y.as_ref(), Some(z)) > cells).map(|z| z.slot).collect();
-        Some((x, y, further))
+        let remaining = others.iter().filter(|z| combinations(y.as_ref(), Some(z)) > cells).map(|z| z.slot).collect();
+        Some((x, y, remaining))
     }
 
     fn grid(&self, (fixed, members): &(Bindings, Vec<usize>), metric: usize) -> Option<Chart> {
         let (mut x, mut y, _) = self.shape(members)?;
         let is_scaling = self.workers == Some(x.slot) && y.is_some();
-        let form = if is_scaling { Form::Lines } else { form_for(&x.axis, y.as_ref().map(|y| &y.axis)) };
-        // Words have more room beside a heat map's rows than under its columns.
-        if form == Form::HeatMap && x.axis.numbers().is_none() && self.run.layout().report.x.is_none() {
+        let kind = if is_scaling { ChartKind::Lines } else { kind_for(&x.axis, y.as_ref().map(|y| &y.axis)) };
+        // Text labels fit better beside a heat map's rows than under its columns.
+        if kind == ChartKind::HeatMap && x.axis.numbers().is_none() && self.run.layout().report.x.is_none() {
             y = y.map(|y| std::mem::replace(&mut x, y));
         }
-        let (y, rows) = y.map(|y| (y.axis, y.places)).unzip();
-        let mut chart = Chart::new(self.metric(metric), form, x.axis, y, IndexMap::new());
+        let (y, rows) = y.map(|y| (y.axis, y.indices)).unzip();
+        let mut chart = Chart::new(self.metric(metric), kind, x.axis, y, IndexMap::new());
         let problems: HashSet<usize> = members.iter().map(|member| self.run.points()[*member].problem).collect();
-        let winners: HashSet<usize> = problems
-            .iter()
-            .filter_map(|problem| Ranking::of(self.run).leader(&self.run.problems()[*problem]))
-            .collect();
+        let leader = |problem: &usize| Ranking::of(self.run).leader(&self.run.problems()[*problem]);
+        let winners: HashSet<usize> = problems.iter().filter_map(leader).collect();
         for (index, member) in members.iter().enumerate() {
-            let place: Place = (x.places[index], rows.as_ref().map_or(0, |rows| rows[index]));
-            let flag = winners.contains(member).then_some(Flag::Winner);
-            let flag = flag.or(self.outliers.contains(member).then_some(Flag::Outlier));
-            let spot = Spot { flag, ..spot(self.run, *member, self.run.estimate(*member, Phase::Explore, metric)) };
-            let rank = |spot: &Spot| (spot.flag.is_none(), chart.loss(spot));
-            if chart.cells.get(&place).is_none_or(|known| rank(&spot) < rank(known)) {
-                chart.cells.insert(place, spot);
+            let position: Position = (x.indices[index], rows.as_ref().map_or(0, |rows| rows[index]));
+            let highlight = winners.contains(member).then_some(Highlight::Winner);
+            let highlight = highlight.or(self.outliers.contains(member).then_some(Highlight::Outlier));
+            let datum = Datum { highlight, ..self.datum(*member, Phase::Explore, metric) };
+            if chart.cells.get(&position).is_none_or(|known| chart.prefers(&datum, known)) {
+                chart.cells.insert(position, datum);
             }
         }
         if chart.cells.len() < members.len() {
@@ -156,22 +155,22 @@ impl<'r> Chooser<'r> {
         Some(Chart { fixed: fixed.clone(), ..chart })
     }
 
-    /// Of several problems, each is named by what tells them apart.
+    /// The values that identify a problem. If there are several problems, constants are left out.
     fn name_of(&self, problem: &ProblemResult) -> Bindings {
         let varies = |name: &String| self.varying.iter().any(|slot| self.run.layout().params[*slot] == *name);
         problem.values.clone().into_iter().filter(|(name, _)| self.run.problems().len() == 1 || varies(name)).collect()
     }
 
     fn best_so_far(&self, problem: &ProblemResult) -> Option<Chart> {
-        let (run, metric) = (self.run, self.run.objective()?);
-        let cell =
-            |(x, point): (usize, &usize)| ((x, 0), spot(run, *point, run.estimate(*point, Phase::Explore, metric)));
+        let metric = self.run.objective()?;
+        let cell = |(x, point): (usize, &usize)| ((x, 0), self.datum(*point, Phase::Explore, metric));
         let cells = problem.members.iter().enumerate().map(cell).collect();
-        let x = Axis::counting("points visited", problem.members.len());
-        let chart = Chart::new(self.metric(metric), Form::BestSoFar, x, None, cells);
+        let x = ChartAxis::counting("points visited", problem.members.len());
+        let chart = Chart::new(self.metric(metric), ChartKind::BestSoFar, x, None, cells);
         Some(Chart { fixed: self.name_of(problem), title: format!("best so far: {}", chart.title), ..chart })
     }
 
+    /// A chart of each problem's winner, if there are several.
     fn winners(&self) -> Option<Chart> {
         let (run, metric) = (self.run, self.run.objective()?);
         let winners: Vec<usize> =
@@ -180,24 +179,28 @@ impl<'r> Chooser<'r> {
             return None;
         }
         let names_problem = |slot: &usize| run.layout().per.contains(&run.layout().params[*slot]);
-        let (x, places) =
-            axis_over(run, &self.varying.iter().copied().filter(names_problem).collect::<Vec<_>>(), &winners);
-        let cell =
-            |(x, point): (usize, &usize)| ((x, 0), spot(run, *point, run.estimate(*point, Phase::Final, metric)));
-        let cells = places.into_iter().zip(&winners).map(cell).collect();
-        let chart = Chart::new(self.metric(metric), form_for(&x, None), x, None, cells);
+        let slots: Vec<usize> = self.varying.iter().copied().filter(names_problem).collect();
+        let (x, indices) = axis_over(run, &slots, &winners);
+        let cell = |(x, point): (usize, &usize)| ((x, 0), self.datum(*point, Phase::Final, metric));
+        let cells = indices.into_iter().zip(&winners).map(cell).collect();
+        let chart = Chart::new(self.metric(metric), kind_for(&x, None), x, None, cells);
         Some(Chart { title: format!("{} of each winner", chart.title), ..chart })
     }
 
-    /// A single point has no grid, but its samples show drift and scatter.
-    fn lone_samples(&self) -> Option<Chart> {
+    /// A chart of the samples of a run with a single point, which shows their drift and scatter.
+    fn single_point_samples(&self) -> Option<Chart> {
         let (run, metric) = (self.run, self.run.shown_metric());
         let [only] = run.points() else { return None };
         let readings = only.rows(Phase::Explore).iter().map(|row| run.samples().metrics[metric][*row as usize]);
-        let cell = |(x, value)| ((x, 0), Spot { figure: Ok(Estimate { value, interval: None }), flag: None });
+        let cell = |(x, value)| ((x, 0), Datum::new(Some(value), None, None));
         let cells: IndexMap<_, _> = readings.filter(|value| value.is_finite()).enumerate().map(cell).collect();
-        let chart = Chart::new(self.metric(metric), Form::Lines, Axis::counting("sample", cells.len()), None, cells);
+        let chart =
+            Chart::new(self.metric(metric), ChartKind::Lines, ChartAxis::counting("sample", cells.len()), None, cells);
         (chart.cells.len() > 1).then(|| Chart { title: format!("{} of each sample", chart.title), ..chart })
+    }
+
+    fn datum(&self, point: usize, phase: Phase, metric: usize) -> Datum {
+        Datum::of_point(self.run, point, self.run.estimate(point, phase, metric))
     }
 
     fn metric(&self, metric: usize) -> Metric {
@@ -205,13 +208,14 @@ impl<'r> Chooser<'r> {
     }
 }
 
-pub fn form_for(x: &Axis, y: Option<&Axis>) -> Form {
+/// The kind of chart that suits these axes.
+pub fn kind_for(x: &ChartAxis, y: Option<&ChartAxis>) -> ChartKind {
     let (length, is_numeric) = (x.values.len(), x.numbers().is_some());
     match y {
-        None if is_numeric && (length > 8 || x.holds_sizes()) => Form::Lines,
-        None => Form::Bars,
-        Some(y) if !is_numeric || y.values.len() > MOST_SERIES => Form::HeatMap,
-        Some(y) if length > 12 || x.holds_sizes() || (length > 3 && y.numbers().is_none()) => Form::Lines,
-        Some(_) => Form::HeatMap,
+        None if is_numeric && (length > 8 || x.holds_sizes()) => ChartKind::Lines,
+        None => ChartKind::Bars,
+        Some(y) if !is_numeric || y.values.len() > MAX_SERIES => ChartKind::HeatMap,
+        Some(y) if length > 12 || x.holds_sizes() || (length > 3 && y.numbers().is_none()) => ChartKind::Lines,
+        Some(_) => ChartKind::HeatMap,
     }
 }

@@ -1,42 +1,45 @@
-//! Charts drawn in text.
+//! Draws charts as text, for terminals and Markdown.
+
+use std::iter::once;
 
 use console::Style;
 
-use super::chart::{Axis, Chart, Flag, Form, Spot};
-use super::span::{Span, extremes};
+use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
+use super::span::{AxisRange, extremes};
 use super::text::{aligned, printable};
-use super::units::{Scale, quantity};
+use super::units::Scale;
 
+/// A heat map's cells from worst to best, where there is no colour.
 const SHADES: [char; 5] = [' ', '░', '▒', '▓', '█'];
-/// From dark blue through green to yellow, in the terminal's 256 colours.
-const HEAT: [u8; 10] = [53, 54, 60, 24, 30, 36, 71, 113, 149, 226];
+/// The same in the terminal's 256 colours, from dark blue through green to yellow.
+const HEAT_COLOURS: [u8; 10] = [53, 54, 60, 24, 30, 36, 71, 113, 149, 226];
 const MARKS: [char; 6] = ['•', '+', 'x', 'o', '*', '#'];
 const IDEAL_MARK: char = '·';
 const REFERENCE_MARK: char = '◇';
 const BAR_COLUMNS: f64 = 40.0;
 const LINE_ROWS: usize = 12;
 const LINE_COLUMNS: usize = 64;
-const MOST_COLUMNS: usize = 16;
-const MOST_ROWS: usize = 32;
+const MAX_COLUMNS: usize = 16;
+const MAX_ROWS: usize = 32;
 
 pub fn draw(chart: &Chart, colour: bool) -> String {
     let Some(range) = chart.range() else { return String::new() };
     let mut title = chart.heading();
-    let body = match (chart.form, &chart.y, chart.x.numbers()) {
-        (Form::Lines, _, Some(numbers)) => lines(chart, &numbers, range),
-        (Form::BestSoFar, ..) => best_so_far(chart),
+    let body = match (chart.kind, &chart.y, chart.x.numbers()) {
+        (ChartKind::Lines, _, Some(numbers)) => lines(chart, &numbers, range),
+        (ChartKind::BestSoFar, ..) => best_so_far(chart),
         (_, Some(y), _) => {
             let scale = Scale::for_range(range, chart.unit());
             if !scale.unit.is_empty() {
                 title += &format!(" ({})", scale.unit);
             }
-            if chart.x.values.len() > MOST_COLUMNS || y.values.len() > MOST_ROWS {
+            if chart.x.values.len() > MAX_COLUMNS || y.values.len() > MAX_ROWS {
                 title += ", an even sample of the cells";
             }
-            heat_map(chart, y, &scale, chart.heat_span(range), colour)
+            heat_map(chart, y, &scale, chart.colour_range(range), colour)
         }
         _ => {
-            title.extend(chart.rows_remark(MOST_ROWS).map(|remark| format!(", {remark}")));
+            title.extend(chart.rows_remark(MAX_ROWS).map(|remark| format!(", {remark}")));
             bars(chart, range)
         }
     };
@@ -44,124 +47,110 @@ pub fn draw(chart: &Chart, colour: bool) -> String {
 }
 
 fn best_so_far(chart: &Chart) -> String {
-    let (records, visited) = (chart.records(), chart.x.values.len() as f64);
-    let (low, high) = extremes(records.iter().map(|(_, best)| *best)).unwrap_or_default();
+    let (improvements, visited) = (chart.improvements(), chart.x.values.len() as f64);
+    let (low, high) = extremes(improvements.iter().map(|(_, best)| *best)).unwrap_or_default();
     let at = |column: usize| (visited - 1.0) * column as f64 / (LINE_COLUMNS - 1) as f64;
-    let marks = (0..LINE_COLUMNS)
-        .map(at)
-        .filter_map(|x| Some((x + 1.0, records.iter().rfind(|(place, _)| *place as f64 <= x.round())?.1, MARKS[0])));
-    scatter(chart, marks, Span { low: 1.0, high: visited, is_log: false }, Span::new(low, high))
+    let best_at = |x: f64| Some(improvements.iter().rfind(|(index, _)| *index as f64 <= x.round())?.1);
+    let marks = (0..LINE_COLUMNS).map(at).filter_map(|x| Some((x + 1.0, best_at(x)?, MARKS[0])));
+    scatter(chart, marks, AxisRange { low: 1.0, high: visited, is_log: false }, AxisRange::new(low, high))
 }
 
-/// At most `most` places of an axis, evenly spread.
-fn thinned(axis: &Axis, most: usize) -> impl Iterator<Item = usize> + Clone {
-    (0..axis.values.len()).step_by(axis.values.len().div_ceil(most))
+/// At most `max` evenly spaced indices of an axis.
+fn sample_indices(axis: &ChartAxis, max: usize) -> impl Iterator<Item = usize> + Clone {
+    (0..axis.values.len()).step_by(axis.values.len().div_ceil(max))
 }
 
-fn label(axis: &Axis, place: usize) -> String {
-    console::truncate_str(&printable(&axis.label(place)), 32, "…").into()
+fn label(axis: &ChartAxis, index: usize) -> String {
+    console::truncate_str(&printable(&axis.label(index)), 32, "…").into()
 }
 
-fn heat_map(chart: &Chart, y: &Axis, scale: &Scale, span: Span, colour: bool) -> String {
-    let across = thinned(&chart.x, MOST_COLUMNS);
-    let width = chart.cells.values().filter_map(|spot| Some(scale.digits(spot.value()?).len())).max().unwrap_or(0);
-    let cell = |place| match chart.cells.get(&place) {
+fn heat_map(chart: &Chart, y: &ChartAxis, scale: &Scale, span: AxisRange, colour: bool) -> String {
+    let across = sample_indices(&chart.x, MAX_COLUMNS);
+    let width = chart.cells.values().filter_map(|datum| Some(scale.digits(datum.value()?).len())).max().unwrap_or(0);
+    let cell = |index| match chart.cells.get(&index) {
         None => String::new(),
-        Some(Spot { figure: Err(absence), .. }) => (*absence).into(),
-        Some(Spot { figure: Ok(estimate), flag }) => {
-            let (merit, star) =
-                (chart.merit(estimate.value, span), if *flag == Some(Flag::Winner) { '*' } else { ' ' });
+        Some(Datum { estimate: Err(reason), .. }) => (*reason).into(),
+        Some(Datum { estimate: Ok(estimate), highlight }) => {
+            let score = chart.score(estimate.value, span);
+            let star = if *highlight == Some(Highlight::Winner) { '*' } else { ' ' };
             let text = format!("{star}{:>width$}", scale.digits(estimate.value));
             if !colour {
-                return format!("{text}{}", SHADES[(merit * 4.0).round() as usize]);
+                return format!("{text}{}", SHADES[(score * 4.0).round() as usize]);
             }
-            let style = Style::new().on_color256(HEAT[(merit * 9.0).round() as usize]).color256(if merit > 0.55 {
-                16
-            } else {
-                231
-            });
+            let foreground = if score > 0.55 { 16 } else { 231 };
+            let style = Style::new().on_color256(HEAT_COLOURS[(score * 9.0).round() as usize]).color256(foreground);
             style.force_styling(true).apply_to(format!("{text} ")).to_string()
         }
     };
     let corner = printable(&format!("{} ↓  {} →", y.name(), chart.x.name()));
-    let mut rows = vec![
-        std::iter::once(corner).chain(across.clone().map(|x| format!("{} ", label(&chart.x, x)))).collect::<Vec<_>>(),
-    ];
-    rows.extend(
-        thinned(y, MOST_ROWS)
-            .map(|row| std::iter::once(label(y, row)).chain(across.clone().map(|x| cell((x, row)))).collect()),
-    );
+    let header = once(corner).chain(across.clone().map(|x| format!("{} ", label(&chart.x, x)))).collect();
+    let row = |row| once(label(y, row)).chain(across.clone().map(|x| cell((x, row)))).collect();
+    let rows: Vec<Vec<String>> = once(header).chain(sample_indices(y, MAX_ROWS).map(row)).collect();
     aligned(&rows, &vec![true; rows[0].len()], false)
 }
 
 fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
     let longest = high.abs().max(low.abs());
-    let row = |place: usize| {
-        let spot = chart.cells[&(place, 0)];
-        let figure = spot.figure.map_or_else(String::from, |estimate| quantity(estimate.value, chart.unit()));
-        let bar = "█".repeat((spot.value().unwrap_or(0.0).abs() / longest * BAR_COLUMNS).ceil() as usize);
-        let mut tail = if spot.flag == Some(Flag::Winner) { bar + " *" } else { bar };
-        let marked = chart.guides.iter().flat_map(|guide| &guide.values).filter(|(at, _)| *at == (place, 0));
-        tail.extend(marked.map(|(_, value)| format!(" {REFERENCE_MARK} {}", quantity(*value, chart.unit()))));
-        vec![label(&chart.x, place), printable(&figure), printable(&tail)]
+    let row = |index: usize| {
+        let datum = chart.cells[&(index, 0)];
+        let value = datum.describe(|value| chart.quantity(value));
+        let bar = "█".repeat((datum.value().unwrap_or(0.0).abs() / longest * BAR_COLUMNS).ceil() as usize);
+        let mut tail = if datum.highlight == Some(Highlight::Winner) { bar + " *" } else { bar };
+        let marked = chart.overlays.iter().flat_map(|overlay| &overlay.values).filter(|(at, _)| *at == (index, 0));
+        tail.extend(marked.map(|(_, value)| format!(" {REFERENCE_MARK} {}", chart.quantity(*value))));
+        vec![label(&chart.x, index), printable(&value), printable(&tail)]
     };
     let header = vec![printable(&chart.x.name()), String::new(), String::new()];
-    let rows: Vec<_> = std::iter::once(header).chain(chart.leading_rows(MOST_ROWS).into_iter().map(row)).collect();
+    let rows: Vec<_> = once(header).chain(chart.leading_rows(MAX_ROWS).into_iter().map(row)).collect();
     aligned(&rows, &[true, true, false], false) + &legend(chart)
 }
 
-fn guide_mark(is_line: bool) -> char {
+fn overlay_mark(is_line: bool) -> char {
     if is_line { IDEAL_MARK } else { REFERENCE_MARK }
 }
 
 fn lines(chart: &Chart, numbers: &[f64], range: (f64, f64)) -> String {
-    let across = Span::of_axis(numbers);
-    let mut guides = Vec::new();
-    for guide in &chart.guides {
-        let corners: Vec<(f64, f64)> = guide.values.iter().map(|((x, _), value)| (numbers[*x], *value)).collect();
+    let across = AxisRange::of_axis(numbers);
+    let mut overlays = Vec::new();
+    for overlay in &chart.overlays {
+        let corners: Vec<(f64, f64)> = overlay.values.iter().map(|((x, _), value)| (numbers[*x], *value)).collect();
         let at_column = |column: usize| {
             let x = across.at(column as f64 / (LINE_COLUMNS - 1) as f64);
             let [(x0, y0), (x1, y1)] = *corners.windows(2).find(|pair| x <= pair[1].0)? else { return None };
             Some((x, y0 + (y1 - y0) * (x - x0) / (x1 - x0)))
         };
-        let marks = if guide.is_line { (0..LINE_COLUMNS).step_by(2).filter_map(at_column).collect() } else { corners };
-        guides.extend(marks.into_iter().map(|(x, y)| (x, y, guide_mark(guide.is_line))));
+        let marks =
+            if overlay.is_line { (0..LINE_COLUMNS).step_by(2).filter_map(at_column).collect() } else { corners };
+        overlays.extend(marks.into_iter().map(|(x, y)| (x, y, overlay_mark(overlay.is_line))));
     }
     let points =
-        chart.cells.iter().filter_map(|((x, y), spot)| Some((numbers[*x], spot.value()?, MARKS[y % MARKS.len()])));
-    let (low, high) = extremes(chart.guide_values().chain([range.0, range.1])).unwrap_or(range);
-    scatter(chart, guides.into_iter().chain(points), across, Span::new(low, high)) + &legend(chart)
+        chart.cells.iter().filter_map(|((x, y), datum)| Some((numbers[*x], datum.value()?, MARKS[y % MARKS.len()])));
+    let (low, high) = extremes(chart.overlay_values().chain([range.0, range.1])).unwrap_or(range);
+    scatter(chart, overlays.into_iter().chain(points), across, AxisRange::new(low, high)) + &legend(chart)
 }
 
 fn legend(chart: &Chart) -> String {
     let series = chart.y.iter().map(|y| {
-        let entries =
-            MARKS.iter().take(y.values.len()).enumerate().map(|(place, mark)| format!("{mark} {}", label(y, place)));
+        let entries = MARKS.iter().zip(0..y.values.len()).map(|(mark, index)| format!("{mark} {}", label(y, index)));
         format!("{}:  {}", y.name(), entries.collect::<Vec<_>>().join("   "))
     });
-    let guides = chart.guides.iter().map(|guide| format!("{} {}", guide_mark(guide.is_line), guide.name));
-    series.chain(guides).map(|line| printable(&line) + "\n").collect()
+    let overlays = chart.overlays.iter().map(|overlay| format!("{} {}", overlay_mark(overlay.is_line), overlay.name));
+    series.chain(overlays).map(|line| printable(&line) + "\n").collect()
 }
 
-/// Marks at (x, y).
-fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across: Span, down: Span) -> String {
+/// Draws each `(x, y, character)` on a labelled grid. Later marks cover earlier ones.
+fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across: AxisRange, down: AxisRange) -> String {
     let mut canvas = [[' '; LINE_COLUMNS]; LINE_ROWS];
     for (x, y, mark) in marks {
-        let row = ((1.0 - down.share(y)) * (LINE_ROWS - 1) as f64).round() as usize;
-        canvas[row][(across.share(x) * (LINE_COLUMNS - 1) as f64).round() as usize] = mark;
+        let row = ((1.0 - down.fraction(y)) * (LINE_ROWS - 1) as f64).round() as usize;
+        canvas[row][(across.fraction(x) * (LINE_COLUMNS - 1) as f64).round() as usize] = mark;
     }
-    let tick = |row: usize| {
-        if row % 4 == 3 || row == 0 {
-            printable(&quantity(down.at(1.0 - row as f64 / (LINE_ROWS - 1) as f64), chart.unit()))
-        } else {
-            String::new()
-        }
+    let row = |(row, marks): (usize, &[char; LINE_COLUMNS])| {
+        let value = down.at(1.0 - row as f64 / (LINE_ROWS - 1) as f64);
+        let tick = if row % 4 == 3 || row == 0 { printable(&chart.quantity(value)) } else { String::new() };
+        vec![tick, format!("│{}", String::from_iter(marks))]
     };
-    let mut rows: Vec<Vec<String>> = canvas
-        .iter()
-        .enumerate()
-        .map(|(row, marks)| vec![tick(row), format!("│{}", String::from_iter(marks))])
-        .collect();
+    let mut rows: Vec<Vec<String>> = canvas.iter().enumerate().map(row).collect();
     let ends = [label(&chart.x, 0), label(&chart.x, chart.x.values.len() - 1)];
     let name = format!("{}{}", printable(&chart.x.name()), if across.is_log { " (log)" } else { "" });
     let between = LINE_COLUMNS.saturating_sub(ends[0].len() + ends[1].len());

@@ -1,20 +1,21 @@
-//! Recognises a study of strong scaling, and sets its speed-ups beside the ideal.
+//! Recognises a strong-scaling study, and charts its speed-ups beside the ideal ones.
 
-use super::chart::{Chart, Form, Guide, MOST_SERIES, Spot, axis_over, spot};
+use super::chart::{Chart, ChartKind, Datum, MAX_SERIES, Overlay, axis_over};
 use super::span::extremes;
 use super::units::{round_quantity, stretch};
 use crate::backend;
 use crate::model::{Better, Metric, Phase};
 use crate::results::run::{Ranking, Run};
 
-const WORKERS: [&str; 10] =
+/// Parameter names that count workers, with or without a prefix such as `num_`.
+const WORKER_NAMES: [&str; 10] =
     ["threads", "procs", "processes", "ranks", "cores", "cpus", "gpus", "nodes", "workers", "jobs"];
 
 pub struct Scaling {
-    /// The parameter that counts the workers.
+    /// The slot of the parameter that counts the workers.
     pub slot: usize,
     pub chart: Chart,
-    /// The speed-up with the most workers, in words.
+    /// A sentence on the speed-up with the most workers.
     pub remark: Option<String>,
 }
 
@@ -27,30 +28,32 @@ impl Scaling {
         let (workers, others): (Vec<usize>, Vec<usize>) =
             varying.iter().partition(|slot| counts_workers(run, &layout.params[**slot]));
         let [slot] = workers[..] else { return None };
-        let everyone: Vec<usize> = (0..run.points().len()).collect();
-        let ((x, columns), (y, series)) = (axis_over(run, &[slot], &everyone), axis_over(run, &others, &everyone));
+        let all_points: Vec<usize> = (0..run.points().len()).collect();
+        let ((x, columns), (y, series)) = (axis_over(run, &[slot], &all_points), axis_over(run, &others, &all_points));
         let counts = x.numbers().filter(|counts| counts[0] > 0.0)?;
         let is_wanted = layout.report.x.as_ref().is_none_or(|name| *name == x.name());
-        if !is_wanted || y.values.len() > MOST_SERIES {
+        if !is_wanted || y.values.len() > MAX_SERIES {
             return None;
         }
-        let first = |line| everyone.iter().copied().find(|point| series[*point] == line && columns[*point] == 0);
-        let firsts: Vec<usize> = (0..y.values.len()).map(first).collect::<Option<_>>()?;
-        if everyone.iter().any(|point| changes_the_job(run, firsts[series[*point]], *point)) {
+        let first = |line| all_points.iter().copied().find(|point| series[*point] == line && columns[*point] == 0);
+        let baselines: Vec<usize> = (0..y.values.len()).map(first).collect::<Option<_>>()?;
+        if all_points.iter().any(|point| changes_workload(run, baselines[series[*point]], *point)) {
             return None;
         }
         let cell = |point: &usize| {
-            let gain = Ranking::of(run).gain(*point, firsts[series[*point]], Phase::Explore, metric);
-            ((columns[*point], series[*point]), spot(run, *point, gain))
+            let gain = Ranking::of(run).gain(*point, baselines[series[*point]], Phase::Explore, metric);
+            ((columns[*point], series[*point]), Datum::of_point(run, *point, gain))
         };
         let (title, last) = (format!("speed-up over {}={}", x.name(), x.label(0)), counts.len() - 1);
         let (speedup, y) = (Metric::new("speedup", "×", Some(Better::Higher)), (!others.is_empty()).then_some(y));
-        let mut chart = Chart { title, ..Chart::new(speedup, Form::Lines, x, y, everyone.iter().map(cell).collect()) };
+        let mut chart =
+            Chart { title, ..Chart::new(speedup, ChartKind::Lines, x, y, all_points.iter().map(cell).collect()) };
         chart.range()?;
-        let values = counts.iter().enumerate().map(|(place, count)| ((place, 0), count / counts[0])).collect();
-        chart.guides.push(Guide { name: "ideal".into(), is_line: true, values });
-        let widest = chart.cells.iter().filter(|((x, _), _)| *x == last).map(|(_, spot)| spot).filter_map(Spot::value);
-        let remark = extremes(widest).map(|gains| {
+        let values = counts.iter().enumerate().map(|(index, count)| ((index, 0), count / counts[0])).collect();
+        chart.overlays.push(Overlay { name: "ideal".into(), is_line: true, values });
+        let at_most_workers =
+            chart.cells.iter().filter(|((x, _), _)| *x == last).map(|(_, datum)| datum).filter_map(Datum::value);
+        let remark = extremes(at_most_workers).map(|gains| {
             let ideal = round_quantity(counts[last] / counts[0], Some("×"));
             let at = format!("{}={}", chart.x.name(), chart.x.label(last));
             format!("At {at} the {} is {}, of an ideal {ideal}.", chart.title, stretch(gains, Some("×")))
@@ -66,11 +69,12 @@ fn counts_workers(run: &Run, name: &str) -> bool {
     let name = name.to_lowercase();
     let noun = ["num_", "n_", "n"].iter().filter_map(|prefix| name.strip_prefix(prefix));
     info.worker_keys.iter().any(|key| is_given_as(key))
-        || (info.infers_workers && noun.chain([&*name]).any(|noun| WORKERS.contains(&noun)))
+        || (info.infers_workers && noun.chain([&*name]).any(|noun| WORKER_NAMES.contains(&noun)))
 }
 
-/// Whether a derived value grows with the workers, as in weak scaling, or trades one kind of worker for another.
-fn changes_the_job(run: &Run, first: usize, point: usize) -> bool {
+/// Whether two points do different work: a derived value grows with the workers, as in weak scaling, or one kind of
+/// worker is traded for another.
+fn changes_workload(run: &Run, first: usize, point: usize) -> bool {
     let derived = run.layout().derived.iter().zip(run.layout().params.len()..);
     derived.into_iter().any(|(name, slot)| {
         let [before, after] = [first, point].map(|point| run.points()[point].point[slot].as_f64());

@@ -1,4 +1,4 @@
-//! Reports for a terminal, without their plots.
+//! Renders a report as text for a terminal, without its plots.
 
 use console::style;
 
@@ -7,32 +7,31 @@ use crate::cli::table::DataTable;
 use crate::cli::view::{count, printable, text_table};
 
 impl Report {
-    /// The answer comes last, where it stays on the screen. Tables are cut to `most_rows`.
-    pub fn text(mut self, most_rows: usize, colour: bool) -> String {
+    /// The answer comes last, so that it stays on the screen. Tables are cut to `max_rows`.
+    pub fn text(mut self, max_rows: usize, colour: bool) -> String {
         self.sections.rotate_left(1);
-        let sections = self.sections.into_iter().filter_map(|section| section.text(most_rows, colour));
+        let sections = self.sections.into_iter().filter_map(|section| section.text(max_rows, colour));
         [heading(&self.title, colour)].into_iter().chain(sections).collect::<Vec<_>>().join("\n")
     }
 }
 
-fn heading(text: &str, colour: bool) -> String {
+pub(super) fn heading(text: &str, colour: bool) -> String {
     format!("{}\n", style(printable(text)).bold().force_styling(colour))
 }
 
 impl Section {
-    /// `None` if it is empty.
-    pub fn text(self, most_rows: usize, colour: bool) -> Option<String> {
+    /// Returns `None` if the section has nothing to print.
+    pub fn text(self, max_rows: usize, colour: bool) -> Option<String> {
         let rows = |table: DataTable, wide: bool| {
-            let left = table.height().saturating_sub(most_rows);
-            let rest =
-                (left > 0).then(|| format!("… and {} more; `--format csv` gives all\n", count(left as u64, "row")));
-            text_table(&table.head(most_rows), wide) + &rest.unwrap_or_default()
+            let omitted = table.height().saturating_sub(max_rows);
+            let rest = (omitted > 0)
+                .then(|| format!("… and {} more; `--format csv` gives all\n", count(omitted as u64, "row")));
+            text_table(&table.head(max_rows), wide) + &rest.unwrap_or_default()
         };
         let line = |text: &str| printable(text) + "\n";
         let block = |block| match block {
             Block::Answer(answer) => {
-                line(&answer.headline)
-                    + &answer.remarks.iter().map(|remark| format!("  {}", line(remark))).collect::<String>()
+                answer.remarks.iter().fold(line(&answer.headline), |text, remark| text + "  " + &line(remark))
             }
             Block::Text(text) => line(&text),
             Block::Warning(text) => format!("note: {}", line(&text)),

@@ -1,4 +1,4 @@
-//! Writes HTML and SVG. Names are fixed in the source, and every value and text is escaped.
+//! Writes the elements of a figure. Element and attribute names are fixed in the source, and all else is escaped.
 
 use std::fmt::Display;
 
@@ -22,12 +22,7 @@ impl Markup {
         }
     }
 
-    /// Markup that is part of runner.
-    pub fn fixed(&mut self, markup: &'static str) {
-        self.0 += markup;
-    }
-
-    /// An attribute whose value is empty is left out.
+    /// Writes an element around `content`. An attribute whose value is empty is left out.
     pub fn element(&mut self, name: &'static str, attributes: Attributes<'_>, content: impl FnOnce(&mut Self)) {
         self.0.extend(["<", name]);
         for (key, value) in attributes.iter().map(|(key, value)| (*key, value.to_string())) {
@@ -42,15 +37,18 @@ impl Markup {
         self.0.extend(["</", name, ">"]);
     }
 
-    /// An element that holds only text.
+    /// Writes an element that contains only text.
     pub fn leaf(&mut self, name: &'static str, attributes: Attributes<'_>, text: &str) {
         self.element(name, attributes, |markup| markup.text(text));
     }
 
-    /// Data for the page's script. With no `<` in it, nothing can close the element early.
-    pub fn json(&mut self, data: &serde_json::Value) {
-        let text = data.to_string().replace('<', "\\u003c");
-        self.element("script", &[("type", &"application/json")], |markup| markup.0 += &text);
+    /// Writes a shape with a tooltip, unless that is empty.
+    pub fn shape(&mut self, name: &'static str, attributes: Attributes<'_>, tooltip: &str) {
+        self.element(name, attributes, |markup| {
+            if !tooltip.is_empty() {
+                markup.leaf("title", &[], tooltip);
+            }
+        });
     }
 
     pub fn finish(self) -> String {

@@ -1,0 +1,111 @@
+//! Draws bar charts, and charts of ratios around 1. Each value gets a row, with its label above it.
+
+use super::markup::Markup;
+use super::{Frame, diamond, dot, legend, line, pixels, rectangle, symbol_of, text, ticks, tooltip, x_ticks};
+use crate::cli::table::RATIO;
+use crate::cli::view::answer::Tone;
+use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight};
+use crate::cli::view::span::{AxisRange, extremes};
+use crate::cli::view::text::clipped;
+
+const MAX_ROWS: usize = 24;
+const ROW_HEIGHT: f64 = 34.0;
+/// The distance from a row's top to the middle of its label.
+const LABEL_Y: f64 = 6.0;
+/// The distance from a row's top to the middle of its bar.
+const BAR_Y: f64 = 20.0;
+
+pub fn draw(page: &mut Markup, chart: &Chart) {
+    let rows: Vec<(usize, &Datum)> =
+        chart.leading_rows(MAX_ROWS).into_iter().map(|x| (x, &chart.cells[&(x, 0)])).collect();
+    let intervals = || rows.iter().filter_map(|(_, datum)| datum.interval());
+    let threshold = if let ChartKind::Ratios { threshold } = chart.kind { Some(threshold) } else { None };
+    // The range always includes 0 for bars, and twice the threshold's band for ratios.
+    let anchors = threshold.map_or([0.0; 2], |threshold| [-2.0, 2.0].map(|side| 1.0 + side * threshold.max(0.01)));
+    let ends = intervals().flat_map(|interval| [interval.low, interval.high]).chain(anchors);
+    let values = rows.iter().filter_map(|(_, datum)| datum.value()).chain(ends).chain(chart.overlay_values());
+    let (low, high) = extremes(values).unwrap_or_default();
+    let span = AxisRange { low, high, is_log: threshold.is_some() && low > 0.0 && high / low > 8.0 };
+    let span = if threshold.is_some() { ticks::widened(span, chart.unit()) } else { span };
+    let remarks =
+        chart.rows_remark(MAX_ROWS).into_iter().chain(intervals().next().map(|_| "95% intervals".into())).collect();
+    let (height, side) = (ROW_HEIGHT * rows.len() as f64, if threshold.is_some() { 10.0 } else { 0.0 });
+    Frame { height, left: side, right: side, bottom: 2.0 * side, remarks }.draw(page, chart, |svg| {
+        if let Some(threshold) = threshold {
+            ratio_axis(svg, span, threshold, height);
+        }
+        for (row, (x, datum)) in rows.iter().enumerate() {
+            let top = ROW_HEIGHT * row as f64;
+            svg.element("g", &[("class", &colour_class(datum))], |svg| {
+                svg.leaf("title", &[], &tooltip(chart, (*x, 0), datum));
+                labels(svg, chart, *x, datum, top);
+                mark(svg, datum, span, top + BAR_Y, threshold.is_none());
+            });
+            for overlay in &chart.overlays {
+                for (_, value) in overlay.values.iter().filter(|(position, _)| *position == (*x, 0)) {
+                    let label = format!("{}: {}", overlay.name, chart.quantity(*value));
+                    diamond(svg, "", (span.fraction(*value), top + BAR_Y), &label);
+                }
+            }
+        }
+    });
+    legend(page, chart, |page| {
+        if threshold.is_some() {
+            page.leaf("span", &[], "Within the shaded band, a change doesn't count.");
+        }
+    });
+}
+
+fn colour_class(datum: &Datum) -> &'static str {
+    match datum.highlight {
+        Some(Highlight::Verdict(verdict)) => Tone::of_word(verdict.name()).name(),
+        Some(Highlight::Winner) => "s2",
+        Some(Highlight::Outlier) => "bad",
+        None => "s0",
+    }
+}
+
+/// Draws the axis of ratios, and the band in which a change is too small to count.
+fn ratio_axis(svg: &mut Markup, span: AxisRange, threshold: f64, height: f64) {
+    rectangle(svg, "band plain", (span.fraction(1.0 - threshold), span.fraction(1.0 + threshold)), (0.0, height));
+    x_ticks(svg, &ticks::round(span, Some(RATIO)), height, 14.0, 20.0);
+    line(svg, "base", (0.0, height), (1.0, height));
+}
+
+fn labels(svg: &mut Markup, chart: &Chart, x: usize, datum: &Datum, top: f64) {
+    // A nested viewport clips a long label before it reaches the value.
+    svg.element("svg", &[("y", &pixels(top + LABEL_Y - 8.0)), ("width", &"66%"), ("height", &16)], |svg| {
+        text(svg, ("0", 8.0), "ink", &(symbol_of(datum).to_owned() + &clipped(&chart.x.setting(x), 120)));
+    });
+    let value = datum.describe(|value| clipped(&chart.quantity(value), 24));
+    let (class, label) = match datum.highlight {
+        Some(Highlight::Verdict(verdict)) if datum.estimate.is_ok() => {
+            ("end solid", format!("{} {value}", verdict.name()))
+        }
+        _ if datum.estimate.is_ok() => ("end strong", value),
+        _ => ("end", value),
+    };
+    text(svg, ("100%", top + LABEL_Y), class, &label);
+}
+
+/// Draws a bar, or a dot for a ratio, with its interval.
+fn mark(svg: &mut Markup, datum: &Datum, span: AxisRange, y: f64, is_bar: bool) {
+    if is_bar {
+        rectangle(svg, "track", (0.0, 1.0), (y - 5.0, 10.0));
+    } else {
+        line(svg, "grid", (0.0, y), (1.0, y));
+    }
+    let Ok(estimate) = datum.estimate else { return };
+    if is_bar {
+        rectangle(svg, "solid", (span.fraction(0.0), span.fraction(estimate.value)), (y - 5.0, 10.0));
+    }
+    if let Some(interval) = estimate.interval.filter(|interval| interval.low < interval.high) {
+        let class = if is_bar { "error" } else { "whisker" };
+        let (low, high) = (span.fraction(interval.low), span.fraction(interval.high));
+        line(svg, class, (low, y), (high, y));
+        [low, high].into_iter().for_each(|end| line(svg, class, (end, y - 3.0), (end, y + 3.0)));
+    }
+    if !is_bar {
+        dot(svg, "dot", (span.fraction(estimate.value), y), 4.5, "");
+    }
+}
