@@ -219,7 +219,7 @@ impl Chart {
         datum.value().map_or(f64::INFINITY, |value| self.metric.better.unwrap_or_default().loss(value))
     }
 
-    /// Whether `a` should be shown in place of `b` where both fall on one cell. A highlighted datum goes first, and then
+    /// Whether to show `a` in place of `b` where both fall on one cell. A highlighted datum is preferred, and then
     /// the better one.
     pub fn prefers(&self, a: &Datum, b: &Datum) -> bool {
         (a.highlight.is_none(), self.loss(a)) < (b.highlight.is_none(), self.loss(b))
