@@ -42,6 +42,6 @@ pub mod internal {
     pub use crate::backend::device::memory::Memory;
     pub use crate::backend::device::{Cuda, CudaBuffer, Device};
     pub use crate::backend::mpi::protocol as mpi;
-    pub use crate::backend::worker::serve::{Measured, Service, serve};
+    pub use crate::backend::worker::serve::{WorkerReading, WorkerService, serve};
     pub use crate::host::available_memory;
 }

@@ -28,12 +28,12 @@ fn run(args: &[&str]) -> Result<(), Failure> {
         ["compile", "cuda", index] => serve(CompileService(Cuda::compiler(number(index)?)?)),
         ["compile", "opencl", index] => serve(CompileService(Opencl::open(number(index)?)?)),
         // A device worker's arguments are its name, the API, the device's index and the number of CPU threads.
-        ["kernel", "cpu", _, threads] => serve(kernel::worker::Service::new(Cpu::new(number(threads)?)?)),
-        ["kernel", "cuda", index, _] => serve(kernel::worker::Service::new(Cuda::open(number(index)?)?)),
-        ["kernel", "opencl", index, _] => serve(kernel::worker::Service::new(Opencl::open(number(index)?)?)),
-        ["fft", "cpu", _, threads] => serve(fft::worker::Service::new(Cpu::new(number(threads)?)?)),
-        ["fft", "cuda", index, _] => serve(fft::worker::Service::new(Cuda::open(number(index)?)?)),
-        ["fft", "opencl", index, _] => serve(fft::worker::Service::new(Opencl::open(number(index)?)?)),
+        ["kernel", "cpu", _, threads] => serve(kernel::worker::KernelWorker::new(Cpu::new(number(threads)?)?)),
+        ["kernel", "cuda", index, _] => serve(kernel::worker::KernelWorker::new(Cuda::open(number(index)?)?)),
+        ["kernel", "opencl", index, _] => serve(kernel::worker::KernelWorker::new(Opencl::open(number(index)?)?)),
+        ["fft", "cpu", _, threads] => serve(fft::worker::FftWorker::new(Cpu::new(number(threads)?)?)),
+        ["fft", "cuda", index, _] => serve(fft::worker::FftWorker::new(Cuda::open(number(index)?)?)),
+        ["fft", "opencl", index, _] => serve(fft::worker::FftWorker::new(Opencl::open(number(index)?)?)),
         _ => Err(Failure::failed(format!("{WORKER_FLAG} is for runner's own use"))),
     }
 }

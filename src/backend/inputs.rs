@@ -77,7 +77,7 @@ impl InputHasher {
         }
         // A review may not read outside the project. An absolute path is usually a shared data set, so it is identified
         // by its name and the review goes on.
-        if Path::new(pattern).is_absolute() && !allowlist::admits(&literal) {
+        if Path::new(pattern).is_absolute() && !allowlist::allows(&literal) {
             return Ok(Key::of(&pattern));
         }
         allowlist::check(&literal)?;
@@ -87,8 +87,8 @@ impl InputHasher {
             let matches = glob::glob(&escaped.to_string_lossy())
                 .map_err(|error| Error::input(format!("`{pattern}` is not a glob: {error}")))?;
             pending = matches.flatten().collect();
-            if !pending.iter().all(|path| allowlist::admits(path)) {
-                return Err(allowlist::refusal(&literal));
+            if !pending.iter().all(|path| allowlist::allows(path)) {
+                return Err(allowlist::denied_error(&literal));
             }
         }
         if pending.is_empty() {
@@ -126,7 +126,7 @@ impl InputHasher {
         let mut files = Vec::new();
         for words in &commands {
             let Some(name) = words.first() else { continue };
-            if let Some(executable) = self.executable(name, program).filter(|path| allowlist::admits(path))
+            if let Some(executable) = self.executable(name, program).filter(|path| allowlist::allows(path))
                 && (!has_build || !name.contains('/') || self.is_tracked(&executable)?)
             {
                 files.push(executable);
@@ -137,7 +137,7 @@ impl InputHasher {
                 let path = program.cwd.join(option.map_or(word.as_str(), |(_, value)| value));
                 if is_interpreter(word) {
                     expects_script = true;
-                } else if !allowlist::admits(&path) || !path.is_file() {
+                } else if !allowlist::allows(&path) || !path.is_file() {
                     continue;
                 } else if std::mem::take(&mut expects_script) || is_source(&path) || self.is_tracked(&path)? {
                     files.push(path);

@@ -89,7 +89,7 @@ impl Launcher {
             if Program::new(command.clone(), folder).executable().is_none() {
                 continue;
             }
-            let output = tool::ask([&command[0], "--version"], folder)?.unwrap_or_default();
+            let output = tool::output_of([&command[0], "--version"], folder)?.unwrap_or_default();
             let version = output.lines().take(2).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
             let launcher = Self { command, family: MpiFamily::of(&version), version };
             if launcher.can_start(library) {
@@ -116,7 +116,7 @@ impl Launcher {
         if self.family != MpiFamily::Slurm || is_chosen {
             return Ok(self);
         }
-        let ask = |line: &[&str]| tool::ask(line, folder).map(Option::unwrap_or_default);
+        let ask = |line: &[&str]| tool::output_of(line, folder).map(Option::unwrap_or_default);
         let config = ask(&["scontrol", "show", "config"])?;
         let default = config.lines().find_map(|line| Some(line.strip_prefix("MpiDefault")?.split_once('=')?.1.trim()));
         let library =
@@ -205,7 +205,7 @@ pub fn classify_error(error: SampleError) -> SampleError {
         Error::machine("Open MPI refuses to run as root").help(help).into()
     } else if let Some(message) = text_from(&JOB_ENDING) {
         // The point is not to blame, so the run counts as interrupted and no failure is recorded.
-        Error::interrupted().within(format!("srun: {message:.80}")).into()
+        Error::interrupted().with_context(format!("srun: {message:.80}")).into()
     } else if contains_any(&text, &TOO_FEW_CORES) {
         let reason =
             "the launcher has too few cores for these ranks; add hosts, or `--oversubscribe` to `launcher_args`";

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
 use super::{Backend, command, fft, kernel, mpi, plugin, replay};
-use crate::config::experiment::{BackendInfo, Document, File, FileFormat};
+use crate::config::experiment::{BackendInfo, Document, ExperimentFile, FileFormat};
 use crate::model::{Error, Result};
 
 /// What is assumed about a backend that a program adds, since it can't declare anything: its keys and metrics mean what
@@ -67,7 +67,7 @@ impl Registry {
     /// Makes the backend that `document` names.
     pub(crate) fn open(&self, document: &Document) -> Result<(Box<dyn Backend>, BackendInfo)> {
         let name = &document.backend;
-        let backend = self.0.get(name).ok_or_else(|| Error::unknown("backend", name, self.0.keys()))?;
+        let backend = self.0.get(name).ok_or_else(|| Error::unknown_name("backend", name, self.0.keys()))?;
         Ok(((backend.open)(document)?, backend.info))
     }
 
@@ -81,7 +81,7 @@ impl Registry {
         let mut generator = SchemaSettings::draft07().into_generator();
         let tables: serde_json::Map<String, Json> =
             self.0.iter().map(|(name, it)| (name.clone(), (it.table_schema)(&mut generator).to_value())).collect();
-        let mut schema = generator.into_root_schema_for::<File>().to_value();
+        let mut schema = generator.into_root_schema_for::<ExperimentFile>().to_value();
         schema["definitions"]["Backends"] =
             json!({ "type": "object", "properties": tables, "additionalProperties": false, "maxProperties": 1 });
         schema["definitions"]["Template"] = json!({ "type": "string", "pattern": "\\{[{%]" });

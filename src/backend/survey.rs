@@ -43,7 +43,7 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
 
 fn describe_device(api_title: &str, device: &DeviceInfo) -> Finding {
     let arch = if device.is_gpu { &device.arch } else { "not a GPU" };
-    let description = match &device.problem {
+    let description = match &device.unusable_reason {
         None => Ok(format!("{} ({arch}), {}, {}", device.name, ByteSize(device.memory), device.software)),
         Some(problem) => Err(format!("{}: {problem}", device.name)),
     };

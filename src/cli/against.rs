@@ -6,8 +6,8 @@ use super::output::OutputArguments;
 use super::verdicts::{PairedArguments, print_comparison};
 use super::{Exit, view};
 use crate::backend::Registry;
-use crate::engine::{LoadedExperiment, Options, Pair, PairedComparison, Plan};
-use crate::math::stats::Test;
+use crate::engine::{LoadedExperiment, Pair, PairedComparison, RunOptions, RunPlan};
+use crate::math::stats::SignificanceTest;
 use crate::model::{Error, Metric, Result, Value};
 use crate::workflow::compare::{Checkout, Comparison};
 
@@ -21,7 +21,7 @@ impl Against<'_> {
     pub fn run(
         &self,
         loaded: &mut LoadedExperiment,
-        options: &Options,
+        options: &RunOptions,
         folder: impl FnOnce() -> Result<PathBuf>,
         registry: &Registry,
     ) -> Result<Exit> {
@@ -34,15 +34,18 @@ impl Against<'_> {
             .help("choose the points with `--where`"));
         }
         // Each side would be divided by one reading of its own baseline, so that reading's noise would bias all rounds.
-        if experiment.formulas.rests_on_baseline(&layout.watched, layout) {
+        if experiment.formulas.depends_on_baseline(&layout.primary_metric, layout) {
             let error = Error::input(format!(
                 "`{}` is relative to a baseline, so two revisions can't be compared by it",
-                layout.watched
+                layout.primary_metric
             ));
             return Err(error.help("compare what it is computed from, as with `--set measure.metric=time`"));
         }
-        let points: Vec<_> =
-            Plan::whole(&experiment, &options.grid)?.problems.into_iter().flat_map(|problem| problem.points).collect();
+        let points: Vec<_> = RunPlan::whole(&experiment, &options.grid)?
+            .problems
+            .into_iter()
+            .flat_map(|problem| problem.points)
+            .collect();
         let mut checkout = Checkout::new(loaded, &points, self.revision, registry)?;
         let unmeasured = "the experiment file's backend settings have changed, but both sides use the working tree's, so that change is NOT measured; to compare two settings, make them an axis";
         let notes = checkout.has_other_settings.then(|| unmeasured.into()).into_iter().collect();
@@ -52,11 +55,11 @@ impl Against<'_> {
                 self.revision
             ));
         }
-        let metric = layout.metric(&layout.watched).cloned().unwrap_or_else(Metric::time);
-        let terms = self.paired.options(Test::Sequential, metric.better.unwrap_or_default(), false);
+        let metric = layout.metric(&layout.primary_metric).cloned().unwrap_or_else(Metric::time);
+        let terms = self.paired.options(SignificanceTest::Sequential, metric.better.unwrap_or_default(), false);
         let pairs = points.iter().map(|point| Pair { old: Some(point.clone()), new: point.clone() }).collect();
-        let comparison = PairedComparison { subject: loaded, old: Some(&mut checkout.subject), pairs, terms };
-        let results = comparison.fight(options, folder, &view::Progress::default())?;
+        let comparison = PairedComparison { loaded, old: Some(&mut checkout.loaded), pairs, options: terms };
+        let results = comparison.run(options, folder, &view::Progress::default())?;
         let has_broken = results.iter().any(|result| result.new.is_empty() && !result.old.is_empty())
             || results.iter().all(|result| result.new.is_empty() || result.old.is_empty());
         let row = |point: &[Value]| layout.params.iter().cloned().zip(point.iter().cloned()).collect();

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::view;
 use crate::backend::Registry;
-use crate::config::experiment::{Layers, Request};
-use crate::model::{Cause, Error, Result, Start};
+use crate::config::experiment::{ExperimentRequest, Layers};
+use crate::model::{Cause, Error, InvocationStart, Result};
 use crate::results::run::Run;
 use crate::results::{journal, locate};
 use crate::workflow::published;
@@ -21,8 +21,8 @@ pub struct LayerArguments {
 }
 
 impl LayerArguments {
-    pub fn request(&self, file: &Path) -> Request {
-        Request { file: file.into(), profiles: self.profiles.clone(), sets: self.sets.clone() }
+    pub fn request(&self, file: &Path) -> ExperimentRequest {
+        ExperimentRequest { file: file.into(), profiles: self.profiles.clone(), sets: self.sets.clone() }
     }
 }
 
@@ -39,10 +39,10 @@ pub fn find_run(path: &Path, registry: &Registry) -> Result<PathBuf> {
 }
 
 /// Like [`find_run`], but of an experiment file's runs it considers only those that `accept` is true for.
-pub fn find_run_where(path: &Path, accept: fn(&Start) -> bool, registry: &Registry) -> Result<PathBuf> {
+pub fn find_run_where(path: &Path, accept: fn(&InvocationStart) -> bool, registry: &Registry) -> Result<PathBuf> {
     let help = "give a run's folder, or an experiment file that has been run";
     if published::is_published(path) {
-        return published::Published::open(path).map(|published| published.folder);
+        return published::PublishedFolder::open(path).map(|published| published.folder);
     }
     if path.is_dir() {
         let holds_run = !journal::files_in(path).is_empty();
@@ -53,7 +53,8 @@ pub fn find_run_where(path: &Path, accept: fn(&Start) -> bool, registry: &Regist
     if !path.exists() {
         return Err(Error::input(format!("{} doesn't exist", path.display())).help(help));
     }
-    let layers = Layers::read(&Request { file: path.into(), ..Request::default() }, &registry.format())?;
+    let layers =
+        Layers::read(&ExperimentRequest { file: path.into(), ..ExperimentRequest::default() }, &registry.format())?;
     let results = layers.site()?.results;
     let none = || Error::input(format!("{} has no run under {}", path.display(), results.display()));
     locate::newest_run(&results, layers.path(), accept)
@@ -74,9 +75,9 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
 }
 
 /// The file and flags that a run was last started with.
-pub fn request_of(run: &Run) -> Request {
-    let Start { file, profiles, sets, .. } = run.start();
-    Request { file: run.folder().join(file), profiles: profiles.clone(), sets: sets.clone() }
+pub fn request_of(run: &Run) -> ExperimentRequest {
+    let InvocationStart { file, profiles, sets, .. } = run.start();
+    ExperimentRequest { file: run.folder().join(file), profiles: profiles.clone(), sets: sets.clone() }
 }
 
 /// Warns if the file's claims differ from those that the run recorded, which are the ones that are evaluated.

@@ -26,7 +26,7 @@ pub fn files(wanted: &str) -> Result<Vec<(String, &'static str)>> {
     let wanted = wanted.trim_end_matches(".toml");
     let (name, text) = experiments()
         .find(|(name, _)| Path::new(name).ends_with(wanted) && !wanted.is_empty())
-        .ok_or_else(|| Error::unknown("example", wanted, names()))?;
+        .ok_or_else(|| Error::unknown_name("example", wanted, names()))?;
     // A nested folder such as `kernels/shallow_water` is taken whole, because its sources include each other.
     let is_needed = |path: &str| {
         text.contains(path)

@@ -7,7 +7,7 @@ use super::view;
 use crate::backend::Registry;
 use crate::config::experiment::Layers;
 use crate::model::{Cause, Error, Result};
-use crate::workflow::slurm::{JobSpec, SlurmFolder, Sweep};
+use crate::workflow::slurm::{JobSpec, SlurmFolder, SlurmRun};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Executor {
@@ -50,7 +50,7 @@ impl ExecutorArguments {
         registry: &Registry,
     ) -> Result<bool> {
         let progress = view::Progress::default();
-        let mut sweep = Sweep::begin(layers, spec, folders, resume, registry, &progress)?;
+        let mut sweep = SlurmRun::begin(layers, spec, folders, resume, registry, &progress)?;
         let name = display_path(sweep.folder());
         sweep.follow(!self.detach).map_err(|error| match error.cause() {
             Cause::Interrupted if SlurmFolder::of(sweep.folder()).is_cancelled() => {

@@ -100,7 +100,7 @@ impl Exit {
 ///
 /// Call it first thing in your `main`, because runner starts its workers by running the same executable again.
 pub fn main(registry: &Registry) -> ExitCode {
-    crate::host::serve_as_worker();
+    crate::host::declare_worker_support();
     if std::env::args_os().nth(1).is_some_and(|first| first == WORKER_FLAG) {
         return crate::backend::dispatch::main(&std::env::args().skip(2).collect::<Vec<_>>());
     }
@@ -116,7 +116,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Ok(Ok(Exit::Success)) => ExitCode::SUCCESS,
         Ok(Ok(Exit::Negative)) => ExitCode::from(1),
         Ok(Err(error)) => {
-            view::say(error.report(view::is_colourful(&std::io::stderr())));
+            view::say(error.report(view::supports_colour(&std::io::stderr())));
             ExitCode::from(match error.cause() {
                 Cause::Negative => 1,
                 Cause::Input => 2,
@@ -144,7 +144,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
         Command::Status(arguments) => commands::status::run(&arguments, registry),
         Command::Cancel(arguments) => commands::cancel::run(&arguments, registry),
         Command::Job { run, name } => {
-            slurm::serve(&slurm::SlurmFolder::of(&run), &name, registry, &view::Progress::default())
+            slurm::run_job(&slurm::SlurmFolder::of(&run), &name, registry, &view::Progress::default())
         }
         Command::Init(arguments) => commands::init::run(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),

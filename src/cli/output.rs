@@ -106,7 +106,7 @@ impl OutputArguments {
         let text = match self.format()? {
             Format::Table => report().text(
                 if self.wide { usize::MAX } else { MAX_ROWS },
-                self.out.is_none() && view::is_colourful(&io::stdout()),
+                self.out.is_none() && view::supports_colour(&io::stdout()),
             ),
             Format::Markdown => report().markdown(),
             Format::Html => report().html(),
@@ -126,7 +126,7 @@ impl OutputArguments {
         if folder.iter().flat_map(|folder| journal::files_in(folder)).any(|it| it.file_name() == path.file_name()) {
             return Err(Error::input(format!("{} is a run's journal", path.display())).help("choose another `--out`"));
         }
-        folder.as_deref().map(published::refuse_to_write).transpose()?;
+        folder.as_deref().map(published::ensure_not_published).transpose()?;
         let mut bytes = Vec::new();
         write(&mut bytes).map_err(|error| Error::unwritable(path, error))?;
         disk::write_atomically(path, &bytes)

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::output::{Format, OutputArguments};
 use super::report::Report;
 use super::{Exit, table, view};
-use crate::config::document::{Fraction, Span, parse_assignment};
+use crate::config::document::{Fraction, TimeSpan, parse_assignment};
 use crate::engine::ComparisonOptions;
-use crate::math::stats::{Rule, Test, Verdict};
+use crate::math::stats::{SignificanceTest, Verdict, VerdictRule};
 use crate::model::{Better, Result};
 use crate::workflow::compare::Comparison;
 
@@ -21,7 +21,7 @@ pub enum TestName {
     Sequential,
 }
 
-impl From<TestName> for Test {
+impl From<TestName> for SignificanceTest {
     fn from(name: TestName) -> Self {
         match name {
             TestName::MannWhitney => Self::MannWhitney,
@@ -45,18 +45,18 @@ pub struct PairedArguments {
     #[arg(long, default_value_t = 400, value_name = "N")]
     max_rounds: u32,
     /// The most time for those rounds, once a verdict is possible [default: 10m against a revision, 1m for a promotion]
-    #[arg(long, value_name = "TIME", value_parser = parse_flag::<Span>)]
-    max_time: Option<Span>,
+    #[arg(long, value_name = "TIME", value_parser = parse_flag::<TimeSpan>)]
+    max_time: Option<TimeSpan>,
 }
 
 impl PairedArguments {
-    pub fn options(&self, test: Test, better: Better, for_promotion: bool) -> ComparisonOptions {
+    pub fn options(&self, test: SignificanceTest, better: Better, for_promotion: bool) -> ComparisonOptions {
         let time = self.max_time.map_or(Duration::from_secs(if for_promotion { 60 } else { 600 }), |span| span.0);
         let threshold = self.threshold.map_or(DEFAULT_THRESHOLD, |share| share.0);
         ComparisonOptions {
-            rule: Rule { test, threshold, higher_is_better: better == Better::Higher },
-            rounds: self.max_rounds,
-            time,
+            rule: VerdictRule { test, threshold, higher_is_better: better == Better::Higher },
+            max_rounds: self.max_rounds,
+            max_time: time,
             for_promotion,
         }
     }
@@ -73,7 +73,7 @@ pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Re
         return Ok(exit_for(comparison));
     }
     output.table(&table::comparison(comparison))?;
-    let summary = view::printable(&view::Answer::of_comparison(comparison).headline);
+    let summary = view::printable(&view::Conclusion::of_comparison(comparison).headline);
     comparison.notes.iter().for_each(|note| view::say(format!("note: {}", view::printable(note))));
     if output.out.is_none() && output.format()? == Format::Table {
         super::output::print(|stdout| writeln!(stdout, "\n{summary}"))?;

@@ -18,20 +18,19 @@ const MIN_CELLS_PER_ROW: usize = 8;
 pub struct Sheet {
     path: PathBuf,
     pub header: Vec<String>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SheetRow>,
     /// Whether the file writes 0.5 as `0,5`.
     decimal_comma: bool,
 }
 
 #[derive(Debug)]
-// RENAME SheetRow
-pub struct Row {
+pub struct SheetRow {
     /// The row's line number in the file.
     pub line: u64,
     pub cells: Vec<String>,
 }
 
-impl Row {
+impl SheetRow {
     fn filled_cells(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
@@ -45,7 +44,7 @@ impl Sheet {
 
     pub fn parse(path: &Path, text: &str, expected: &[String]) -> Result<Self> {
         check_cell_count(path, text.bytes().filter(|byte| SEPARATORS.contains(byte)).count())?;
-        let head = |separator| -> Vec<Row> { parse_rows(text, separator).take(HEADER_SEARCH_ROWS).collect() };
+        let head = |separator| -> Vec<SheetRow> { parse_rows(text, separator).take(HEADER_SEARCH_ROWS).collect() };
         // Choose the separator by the header alone. Decimal commas can split the data rows as well as the real
         // separator does.
         let header_quality = |separator: &u8| {
@@ -82,7 +81,7 @@ impl Sheet {
     }
 
     /// Adds a row, keeping one cell for each named column. `names` is the header as written, with its empty cells.
-    fn add_row(&mut self, mut row: Row, names: &[String]) -> Result<()> {
+    fn add_row(&mut self, mut row: SheetRow, names: &[String]) -> Result<()> {
         check_cell_count(&self.path, (self.rows.len() + 1) * self.header.len().max(MIN_CELLS_PER_ROW))?;
         let is_unnamed = |column: usize| names.get(column).is_none_or(String::is_empty);
         // An unnamed first column is allowed, since pandas and R write row numbers there.
@@ -111,12 +110,12 @@ impl Sheet {
     }
 
     /// An error that names the file and the row's line.
-    pub fn error(&self, row: &Row, message: impl std::fmt::Display) -> Error {
+    pub fn error(&self, row: &SheetRow, message: impl std::fmt::Display) -> Error {
         Error::input(format!("{}:{}: {message}", self.path.display(), row.line))
     }
 
     /// The number in a cell, or `None` for an empty one.
-    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
+    pub fn number(&self, row: &SheetRow, column: usize) -> Result<Option<f64>> {
         let cell = &row.cells[column];
         if cell.is_empty() {
             return Ok(None);
@@ -135,7 +134,7 @@ impl Sheet {
     }
 
     /// The value of a cell, with the type that it would have in TOML, or `None` for an empty cell. `007` stays text.
-    pub fn value(&self, row: &Row, column: usize) -> Result<Option<Value>> {
+    pub fn value(&self, row: &SheetRow, column: usize) -> Result<Option<Value>> {
         let cell = row.cells[column].as_str();
         let digits = cell.trim_start_matches(['+', '-']);
         let is_zero_padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
@@ -198,14 +197,15 @@ fn could_be_grouped(cell: &str, mark: char) -> bool {
 }
 
 /// Parses the rows, skipping empty ones, comments, and Excel's `sep=` line.
-fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = SheetRow> {
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    let row = |record: csv::StringRecord| Row {
+    let row = |record: csv::StringRecord| SheetRow {
         line: record.position().map_or(0, csv::Position::line),
         cells: record.iter().map(|cell| unquote(cell.trim()).to_owned()).collect(),
     };
-    let has_data = |row: &Row| row.filled_cells() > 0 && !["# ", "sep="].iter().any(|it| row.cells[0].starts_with(it));
+    let has_data =
+        |row: &SheetRow| row.filled_cells() > 0 && !["# ", "sep="].iter().any(|it| row.cells[0].starts_with(it));
     reader.into_records().flatten().map(row).filter(has_data)
 }
 
@@ -214,19 +214,20 @@ fn unquote(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
-fn count_expected(row: &Row, expected: &[String]) -> usize {
+fn count_expected(row: &SheetRow, expected: &[String]) -> usize {
     row.cells.iter().filter(|cell| expected.contains(cell)).count()
 }
 
 /// Finds the row with the most expected names. Ties go to the row with the most cells that start like a word, then to
 /// one whose cells are all identifiers, and then to the first.
-fn find_header(rows: &[Row], expected: &[String]) -> Option<usize> {
-    let words =
-        |row: &Row| row.cells.iter().filter(|cell| cell.starts_with(|c: char| c.is_alphabetic() || c == '_')).count();
+fn find_header(rows: &[SheetRow], expected: &[String]) -> Option<usize> {
+    let words = |row: &SheetRow| {
+        row.cells.iter().filter(|cell| cell.starts_with(|c: char| c.is_alphabetic() || c == '_')).count()
+    };
     let is_name = |cell: &String| {
         cell.chars().all(|c| c.is_alphanumeric() || c == '_') && !cell.starts_with(|c: char| c.is_ascii_digit())
     };
-    let score = |row: &Row| (count_expected(row, expected), words(row), row.cells.iter().all(is_name));
+    let score = |row: &SheetRow| (count_expected(row, expected), words(row), row.cells.iter().all(is_name));
     (0..rows.len()).rev().max_by_key(|index| score(&rows[*index]))
 }
 

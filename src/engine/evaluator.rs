@@ -31,8 +31,8 @@ impl Evaluator {
         let (layout, needs_baseline) = (&experiment.layout, experiment.needs_baseline());
         let names: Vec<String> = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
         let slot_of = |name: &String| names.iter().position(|known| known == name).unwrap_or_default();
-        let primary_slot = slot_of(&layout.watched);
-        let objective_slot = layout.goal.as_ref().map(|objective| slot_of(&objective.metric));
+        let primary_slot = slot_of(&layout.primary_metric);
+        let objective_slot = layout.objective.as_ref().map(|objective| slot_of(&objective.metric));
         let is_declared = |name| experiment.document.root.get("metrics").is_some_and(|table| table.get(name).is_some());
         let required_slots = (0..names.len())
             .filter(|&slot| layout.metrics[slot].expr.is_none())
@@ -66,7 +66,7 @@ impl Evaluator {
                 self.baselines.entry(trial.problem).or_insert_with(|| baseline_row(trial.case(), row.clone()));
             }
             let baseline = self.baselines.get(&trial.problem).map(Vec::as_slice);
-            if samples.heat[index] == stage.id().unwrap_or_default()
+            if samples.final_stage[index] == stage.id().unwrap_or_default()
                 && let Ok(evaluation) = self.evaluate_row(trial.case(), row, baseline)
             {
                 trial.add(samples.phase[index], samples.round[index], evaluation, samples.elapsed[index]);
@@ -102,7 +102,7 @@ impl Evaluator {
             // that the problem's other points lose only those values.
             let lacks_baseline = self.needs_baseline && baseline.is_none();
             let mut scope = formulas.scope(&case.scope(), baseline);
-            if let Some((slot, error)) = formulas.complete(&mut scope, &mut row).filter(|_| !lacks_baseline) {
+            if let Some((slot, error)) = formulas.evaluate(&mut scope, &mut row).filter(|_| !lacks_baseline) {
                 return Err(Failure::failed(format!("metric `{}`: {error}", self.names[slot])));
             }
             for (name, check) in checks {
@@ -132,7 +132,7 @@ impl Evaluator {
 fn baseline_row(case: &Case, mut row: Vec<f64>) -> Vec<f64> {
     let formulas = &case.experiment.formulas;
     for _ in 0..formulas.expressions().len() {
-        formulas.complete(&mut formulas.scope(&case.scope(), Some(&row)), &mut row);
+        formulas.evaluate(&mut formulas.scope(&case.scope(), Some(&row)), &mut row);
     }
     row
 }

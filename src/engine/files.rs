@@ -26,7 +26,7 @@ impl FileTracker {
     /// Starts with the files that belong to no one point: the rows of the grid, and the reference figures.
     pub fn new(document: &Document) -> Self {
         let (root, base) = (&document.root, document.folder());
-        let folders = document.freeze().folders.into_values().map(|folder| disk::tidy(&base.join(folder)));
+        let folders = document.snapshot().folders.into_values().map(|folder| disk::normalize(&base.join(folder)));
         let roots = folders.filter(|folder| folder.parent().is_some()).chain([base.into()]).collect();
         let axes = root.get("params").into_iter().flat_map(|params| params.entries()).map(|(_, entry)| &entry.node);
         let named = axes.chain(root.get("reference")).filter_map(|table| table.get("file")?.parse::<FilePath>().ok());
@@ -62,6 +62,6 @@ impl FileTracker {
         // A program on the PATH belongs to the site, even if it lies in a virtual environment inside the project.
         let is_tool = || path.parent() != Some(&self.base) && tool::is_on_path(path);
         let is_own = self.roots.iter().any(|root| path.starts_with(root)) && !is_tool();
-        if is_own { disk::relative(&disk::tidy(path), &self.base) } else { disk::tidy(path) }
+        if is_own { disk::relative(&disk::normalize(path), &self.base) } else { disk::normalize(path) }
     }
 }

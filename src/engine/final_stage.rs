@@ -13,7 +13,7 @@ use super::rounds::{StoppingRule, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
-use crate::model::{Better, FinalStage, Key, Phase, Record, Result, Stopped};
+use crate::model::{Better, FinalStage, Key, Phase, Record, Result, StopReason};
 
 /// This many leaders are finalists however far apart they are, unless `objective.finalists` is lower.
 pub const USUAL_FINALISTS: usize = 3;
@@ -37,8 +37,8 @@ impl StoppingRule for FinalStageRule {
         self.is_done = are_in_same_round && active().all(|trial| trial.has_enough(&self.repeat));
     }
 
-    fn should_stop(&self, trial: &Trial) -> Option<Stopped> {
-        (self.is_done || trial.readings.len() >= self.repeat.max as usize).then_some(Stopped::Done)
+    fn should_stop(&self, trial: &Trial) -> Option<StopReason> {
+        (self.is_done || trial.readings.len() >= self.repeat.max as usize).then_some(StopReason::Done)
     }
 
     fn repeat(&self, _: &Trial) -> Repeat {
@@ -57,7 +57,7 @@ pub fn run_final_stage(
     carried: &[Arc<PlannedPoint>],
 ) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
-    let Some(objective) = &experiment.layout.goal else { return Ok(()) };
+    let Some(objective) = &experiment.layout.objective else { return Ok(()) };
     sampler.emit(Event::Stage(format!("{name} finalists").trim()));
     let own: IndexMap<Key, &Trial> =
         explored.iter().filter(|trial| trial.problem == problem).map(|trial| (trial.planned.key, trial)).collect();
@@ -94,7 +94,7 @@ fn measure_finalists(sampler: &mut Sampler, finalists: &[&Trial], repeat: Repeat
     // A finalist that is retried after a failure must share its rounds with the others. The number of retries is
     // therefore part of the stage's id, so that a retry starts a new stage for all of them.
     let history = sampler.recorder().history();
-    let failures = |trial: &Trial| history.traces.get(&trial.planned.key).map_or(0, |trace| trace.falls);
+    let failures = |trial: &Trial| history.by_key.get(&trial.planned.key).map_or(0, |trace| trace.final_failures);
     let retries: u32 = finalists.iter().map(|trial| failures(trial).saturating_sub(trial.has_failed().into())).sum();
     let id = Key::of(&(&keys, retries));
     let stage = Stage::Final { id, first_index: finalists.iter().map(|trial| trial.round).max().unwrap_or(0) };

@@ -9,9 +9,9 @@ use indexmap::IndexMap;
 use super::event::{Event, Observer};
 use super::final_stage::{USUAL_FINALISTS, run_final_stage};
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::options::Options;
+use super::options::RunOptions;
 use super::partition::points_of_shard;
-use super::plan::Plan;
+use super::plan::RunPlan;
 use super::pruner::Pruner;
 use super::recorder::Recorder;
 use super::rounds::run_rounds;
@@ -20,7 +20,7 @@ use super::search::SearchTask;
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
 use crate::config::grid::Grid;
-use crate::model::{Bindings, Key, Result, Share, Start};
+use crate::model::{Bindings, InvocationStart, Key, Result, ShardInfo};
 use crate::results::journal::Part;
 
 /// The problems that an invocation measures, by key.
@@ -40,7 +40,7 @@ struct AssignedProblem {
 /// Measures an experiment. `folder` gives the run's folder, and is called only once every point has been checked.
 pub fn run(
     loaded: &mut LoadedExperiment,
-    options: &Options,
+    options: &RunOptions,
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<()> {
@@ -54,9 +54,9 @@ pub fn run(
     // A shard of a grid carries nothing over, since a point that it no longer has was reassigned to another shard.
     let carries_over = options.part == Part::Whole || is_search;
     let carried = if carries_over { carry_over(loaded, &mut recorder, &problems, observer) } else { Vec::new() };
-    let leaves_finals = experiment.layout.goal.is_some() && problems.values().any(|problem| problem.is_shared);
-    let share = grid_hash.map(|hash| Share { deck: hash, leaves_finals });
-    let start = Start { share, ..recorder.start_record(loaded)? };
+    let leaves_finals = experiment.layout.objective.is_some() && problems.values().any(|problem| problem.is_shared);
+    let share = grid_hash.map(|hash| ShardInfo { grid_hash: hash, defers_final_stage: leaves_finals });
+    let start = InvocationStart { shard: share, ..recorder.start_record(loaded)? };
     recorder.begin(loaded, all_points(&problems).chain(&carried), start)?;
     let points = (!is_search).then(|| all_points(&problems).count());
     observer.notice(Event::Started { points, kept_samples: recorder.history().samples.len() });
@@ -75,14 +75,14 @@ fn all_points(problems: &Problems) -> impl Iterator<Item = &Arc<PlannedPoint>> {
 }
 
 /// Picks the problems and points that `options` ask for out of the plan, and identifies those points.
-fn assign_problems(loaded: &mut LoadedExperiment, plan: Plan, options: &Options) -> Result<Problems> {
+fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOptions) -> Result<Problems> {
     let shard = options.part.shard().map(|shard| points_of_shard(&plan, &loaded.experiment, shard)).transpose()?;
     let (mut problems, mut points_before) = (Problems::new(), 0);
     for (number, problem) in plan.problems.iter().enumerate() {
         let is_own = |index: &usize| shard.as_ref().is_none_or(|own| own.binary_search(&(number, *index)).is_ok());
         let own: Vec<usize> = (0..plan.assignable_points(number).len()).filter(is_own).collect();
         let key = Key::of(&problem.values);
-        if !own.is_empty() && options.only.as_ref().is_none_or(|only| only.contains(&key)) {
+        if !own.is_empty() && options.only_problems.as_ref().is_none_or(|only| only.contains(&key)) {
             // Identifying a search's example checks the settings and tools before anything is written.
             plan.examples.get(number).map(|point| loaded.identify(point.clone(), false)).transpose()?;
             let mut identify = |index: usize| {
@@ -116,15 +116,15 @@ fn carry_over(
     let experiment = Arc::clone(&loaded.experiment);
     let planned: HashSet<Key> = all_points(problems).map(|planned| planned.key).collect();
     // A search's points are kept even before they are measured, to preserve their order.
-    let is_kept = |key: &Key| history.traces.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
+    let is_kept = |key: &Key| history.by_key.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
     earlier.retain(|old| !planned.contains(&old.key) && is_kept(&old.key));
     // The parameters may have been reordered since.
     let old_slot = |name: &String| start.layout.params.iter().position(|known| known == name);
     let old_slots: Option<Vec<usize>> = experiment.layout.params.iter().map(old_slot).collect();
     let unchanged = earlier.iter().filter_map(|old| {
         let params: Option<Vec<_>> = old_slots.as_ref()?.iter().map(|slot| old.point.get(*slot).cloned()).collect();
-        let point = experiment.grid.complete(&params?).ok()?;
-        let is_baseline = experiment.baseline_for(&point).ok()?.is_some_and(|baseline| baseline == point);
+        let point = experiment.grid.complete_point(&params?).ok()?;
+        let is_baseline = experiment.baseline_for_point(&point).ok()?.is_some_and(|baseline| baseline == point);
         let is_wanted = is_baseline || experiment.grid.contains(&point);
         loaded.identify(point, is_baseline).ok().filter(|new| is_wanted && new.key == old.key).map(Arc::new)
     });
@@ -153,7 +153,7 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
     }
     let mut groups = load_groups(sampler, problems, &pruner);
     let count_active = |trials: &Vec<Trial>| trials.iter().filter(|trial| trial.is_active()).count();
-    let finalists = if experiment.layout.goal.is_some() { problems.len() * USUAL_FINALISTS } else { 0 };
+    let finalists = if experiment.layout.objective.is_some() { problems.len() * USUAL_FINALISTS } else { 0 };
     sampler.estimate().set_points_waiting(groups.iter().map(count_active).sum::<usize>() + finalists);
     sampler.build(groups.iter().flatten())?;
     let name = |key: &Key| experiment.describe_problem(&problems[key].values);

@@ -10,7 +10,7 @@ use super::files::FileTracker;
 use crate::backend::device::select;
 use crate::backend::{Backend, Fingerprint, Registry};
 use crate::config::document::{Node, parse_assignment};
-use crate::config::experiment::{Case, Document, Experiment, Layers, Request};
+use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers};
 use crate::config::grid::Grid;
 use crate::host::machine;
 use crate::model::{Bindings, Key, Point, Result, Side, Value};
@@ -49,7 +49,7 @@ pub struct PlannedPoint {
 
 impl LoadedExperiment {
     /// Reads and checks an experiment file. It starts no program that the file names.
-    pub fn load(request: &Request, registry: &Registry) -> Result<Self> {
+    pub fn load(request: &ExperimentRequest, registry: &Registry) -> Result<Self> {
         Self::of(Layers::read(request, &registry.format())?, registry)
     }
 
@@ -60,8 +60,7 @@ impl LoadedExperiment {
     }
 
     /// The same experiment and grid, with each path under `from` replaced by the same path under `to`.
-    // RENAME relocated
-    pub fn moved(&self, from: &Path, to: &Path, registry: &Registry) -> Result<Self> {
+    pub fn relocated(&self, from: &Path, to: &Path, registry: &Registry) -> Result<Self> {
         let mut document = self.experiment.document.clone();
         document.root.move_folder(from, to, &mut Vec::new());
         Self::open(document, Some(self.experiment.grid.clone()), registry)
@@ -99,25 +98,27 @@ impl LoadedExperiment {
     /// The grid, narrowed by the condition of a `--where` if there is one.
     pub fn grid_where(&self, text: Option<&str>) -> Result<Grid> {
         let Experiment { grid, layout, .. } = &*self.experiment;
-        text.map_or_else(|| Ok(grid.clone()), |text| grid.narrowed("--where", &condition(text)?, &layout.facts))
+        text.map_or_else(
+            || Ok(grid.clone()),
+            |text| grid.with_constraint("--where", &parse_condition(text)?, &layout.facts),
+        )
     }
 
     /// Checks a point's settings. Unlike [`identify`](Self::identify), it runs no tool to ask for its version.
     pub fn check(&mut self, point: Point) -> Result<Case> {
         let case = Case::new(&self.experiment, point)?;
-        self.recipe(&case).map(|_| case)
+        self.fingerprint(&case).map(|_| case)
     }
 
     /// Asks the backend for a case's fingerprint, and tracks the files that it names.
-    // RENAME fingerprint
-    pub fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
+    pub fn fingerprint(&mut self, case: &Case) -> Result<Fingerprint> {
         self.backend.recipe(case).inspect(|fingerprint| self.files.add(fingerprint))
     }
 
     /// Checks a point's settings and computes its key. `--resume` measures a point again when its key has changed.
     pub fn identify(&mut self, point: Point, baseline: bool) -> Result<PlannedPoint> {
         let case = Case::new(&self.experiment, point)?;
-        let Fingerprint { content, tools, context, launch, .. } = self.recipe(&case)?;
+        let Fingerprint { content, tools, context, launch, .. } = self.fingerprint(&case)?;
         for tool in &tools {
             if !self.tool_versions.contains_key(tool) {
                 self.tool_versions.insert(tool.clone(), self.backend.tool_version(tool)?);
@@ -133,15 +134,14 @@ impl LoadedExperiment {
         let method = (&document.backend, case.measure.warmup, expressions);
         let mut key = Key::of(&(case.id(), content, versions, method, &machine().cpu));
         if self.is_in_job {
-            key = Key::of(&(key, case.shape()?.software()));
+            key = Key::of(&(key, case.shape()?.environment_key()));
         }
         Ok(PlannedPoint { case, key, context, launch, baseline, side: None, place: None })
     }
 }
 
 /// Wraps the text of a `--where` in a node, so that errors can point into it.
-// RENAME parse_condition
-pub fn condition(text: &str) -> Result<Node> {
+pub fn parse_condition(text: &str) -> Result<Node> {
     Ok(parse_assignment("--where", "where", &toml::Value::from(text).to_string())?.nearest("where").clone())
 }
 

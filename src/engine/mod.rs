@@ -37,10 +37,10 @@ mod warm_start;
 
 pub use event::{Event, Observer};
 pub use invocation::run;
-pub use loaded::{LoadedExperiment, condition, host_facts};
-pub use options::Options;
+pub use loaded::{LoadedExperiment, host_facts, parse_condition};
+pub use options::RunOptions;
 pub use paired::{ComparisonOptions, Pair, PairResult, PairedComparison};
 pub use partition::ShardGroup;
 pub use placeholder::PlaceholderJournal;
-pub use plan::{Plan, PointIndex};
+pub use plan::{PointIndex, RunPlan};
 pub use shards::{run_part, run_shared_final_stages};

@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::plan::Plan;
+use super::plan::RunPlan;
 use crate::config::experiment::Experiment;
 use crate::config::grid::Grid;
 use crate::model::{Key, Point, Result};
 use crate::results::journal::Part;
 
 #[derive(Debug, Clone)]
-// RENAME RunOptions
-pub struct Options {
+pub struct RunOptions {
     /// The experiment's grid, or a narrowed one.
     pub grid: Grid,
     /// If given, the parameter values of the points to measure in place of the grid's.
@@ -19,8 +18,7 @@ pub struct Options {
     pub fail_fast: bool,
     pub retry_failed: bool,
     /// If given, the keys of the only problems to measure.
-    // RENAME only_problems
-    pub only: Option<HashSet<Key>>,
+    pub only_problems: Option<HashSet<Key>>,
     pub part: Part,
     /// Whether to read the other parts' journals too. After a change of the grid, they may hold samples of points that
     /// are now this part's.
@@ -29,7 +27,7 @@ pub struct Options {
     pub shares_signals: bool,
 }
 
-impl Options {
+impl RunOptions {
     /// The options for a new run of all of `grid`, in one part.
     pub fn fresh(grid: Grid) -> Self {
         Self {
@@ -38,7 +36,7 @@ impl Options {
             resume: false,
             fail_fast: false,
             retry_failed: false,
-            only: None,
+            only_problems: None,
             part: Part::Whole,
             reads_other_parts: false,
             shares_signals: false,
@@ -46,8 +44,11 @@ impl Options {
     }
 
     /// Plans the whole run, of which `part` and `only_problems` later select a share.
-    pub fn plan(&self, experiment: &Experiment) -> Result<Plan> {
-        let Some(points) = &self.points else { return Plan::new(experiment, &self.grid) };
-        Plan::of_points(experiment, points.iter().map(|params| self.grid.complete(params)).collect::<Result<_>>()?)
+    pub fn plan(&self, experiment: &Experiment) -> Result<RunPlan> {
+        let Some(points) = &self.points else { return RunPlan::new(experiment, &self.grid) };
+        RunPlan::of_points(
+            experiment,
+            points.iter().map(|params| self.grid.complete_point(params)).collect::<Result<_>>()?,
+        )
     }
 }

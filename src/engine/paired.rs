@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::options::Options;
+use super::options::RunOptions;
 use super::recorder::Recorder;
 use super::rounds::{StoppingRule, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
-use crate::math::stats::{Judgement, Rule, Test, Verdict};
-use crate::model::{Key, Point, Result, Side, Start, Stopped};
+use crate::math::stats::{SignificanceTest, TestResult, Verdict, VerdictRule};
+use crate::model::{InvocationStart, Key, Point, Result, Side, StopReason};
 
 /// The number of rounds for a test that isn't sequential.
 const FIXED_ROUNDS: u32 = 20;
@@ -22,13 +22,11 @@ const FIXED_ROUNDS: u32 = 20;
 /// How pairs are tested, and how long that may take.
 #[derive(Debug, Clone, Copy)]
 pub struct ComparisonOptions {
-    pub rule: Rule,
+    pub rule: VerdictRule,
     /// The most rounds of a sequential test.
-    // RENAME max_rounds
-    pub rounds: u32,
+    pub max_rounds: u32,
     /// The time limit of a sequential test, for the samples of all pairs together.
-    // RENAME max_time
-    pub time: Duration,
+    pub max_time: Duration,
     /// Whether the comparison decides a promotion to the store. It then compares the objective in place of the primary
     /// metric, and a pair is decided as soon as a gain is ruled out.
     pub for_promotion: bool,
@@ -43,7 +41,7 @@ pub struct Pair {
 /// The test's result for one pair, and each side's readings in the order taken. A side that failed has no readings.
 #[derive(Debug)]
 pub struct PairResult {
-    pub judgement: Judgement,
+    pub judgement: TestResult,
     pub old: Vec<f64>,
     pub new: Vec<f64>,
 }
@@ -72,7 +70,7 @@ impl ComparisonRule {
 
     fn results(&self, trials: &[Trial]) -> Vec<PairResult> {
         let readings = self.readings(trials);
-        let judged = self.options.rule.judge(readings.iter().copied()).into_iter().zip(readings);
+        let judged = self.options.rule.compare(readings.iter().copied()).into_iter().zip(readings);
         judged.map(|(judgement, (old, new))| PairResult { judgement, old: old.into(), new: new.into() }).collect()
     }
 }
@@ -81,9 +79,9 @@ impl StoppingRule for ComparisonRule {
     fn update(&mut self, trials: &[Trial]) {
         let ComparisonOptions { rule, for_promotion, .. } = self.options;
         let seconds_spent: f64 = trials.iter().map(|trial| trial.seconds_spent).sum();
-        let is_out_of_time = seconds_spent >= self.options.time.as_secs_f64();
+        let is_out_of_time = seconds_spent >= self.options.max_time.as_secs_f64();
         self.unfinished.clear();
-        for ((old, new), judgement) in self.pairs.iter().zip(rule.judge(self.readings(trials))) {
+        for ((old, new), judgement) in self.pairs.iter().zip(rule.compare(self.readings(trials))) {
             let sides = || old.iter().chain([new]).map(|index| &trials[*index]).filter(|trial| !trial.has_failed());
             let rounds = sides().map(|trial| trial.round).min().unwrap_or(u32::MAX);
             let has_verdict = judgement.verdict < Verdict::Inconclusive;
@@ -91,7 +89,7 @@ impl StoppingRule for ComparisonRule {
                 rounds >= Repeat::FINAL.min
             } else {
                 let is_hopeless = for_promotion && rule.rules_out_gain(&judgement);
-                rule.test == Test::Sequential
+                rule.test == SignificanceTest::Sequential
                     && (has_verdict || is_hopeless || (is_out_of_time && rounds >= self.min_rounds))
             };
             // A resumed run may find one side a sample ahead. The other catches up even if the pair is decided.
@@ -100,37 +98,34 @@ impl StoppingRule for ComparisonRule {
         }
     }
 
-    fn should_stop(&self, trial: &Trial) -> Option<Stopped> {
+    fn should_stop(&self, trial: &Trial) -> Option<StopReason> {
         (!self.unfinished.contains(&trial.planned.key) || trial.round >= self.repeat(trial).max)
-            .then_some(Stopped::Done)
+            .then_some(StopReason::Done)
     }
 
     fn repeat(&self, _: &Trial) -> Repeat {
         let (min, max) = match self.options.rule.test {
-            Test::Sequential => (self.min_rounds, self.options.rounds.max(self.min_rounds)),
+            SignificanceTest::Sequential => (self.min_rounds, self.options.max_rounds.max(self.min_rounds)),
             _ => (FIXED_ROUNDS, FIXED_ROUNDS),
         };
-        Repeat { min, max, time: self.options.time / (2 * self.pairs.len() as u32), ..Repeat::FINAL }
+        Repeat { min, max, time: self.options.max_time / (2 * self.pairs.len() as u32), ..Repeat::FINAL }
     }
 }
 
 /// A comparison of two revisions of an experiment, or of tuned settings with those that they would replace.
 pub struct PairedComparison<'a> {
-    // RENAME loaded
-    pub subject: &'a mut LoadedExperiment,
+    pub loaded: &'a mut LoadedExperiment,
     /// Measures the old points, if they run other code.
     pub old: Option<&'a mut LoadedExperiment>,
     pub pairs: Vec<Pair>,
-    // RENAME options
-    pub terms: ComparisonOptions,
+    pub options: ComparisonOptions,
 }
 
 impl PairedComparison<'_> {
     /// Returns a result for each pair. `folder` gives the run's folder, once every point has been checked.
-    // RENAME run
-    pub fn fight(
+    pub fn run(
         mut self,
-        run_options: &Options,
+        run_options: &RunOptions,
         folder: impl FnOnce() -> Result<PathBuf>,
         observer: &dyn Observer,
     ) -> Result<Vec<PairResult>> {
@@ -144,16 +139,16 @@ impl PairedComparison<'_> {
         }
         self.add_baselines(&mut points)?;
 
-        let mut recorder = Recorder::open(&self.subject.experiment, run_options, &folder()?, observer)?;
+        let mut recorder = Recorder::open(&self.loaded.experiment, run_options, &folder()?, observer)?;
         // The threshold is recorded so that a later report gives the same verdicts.
         let (against, threshold) =
-            (self.old.as_ref().and_then(|old| old.revision.clone()), Some(self.terms.rule.threshold));
-        let start = Start { against, threshold, ..recorder.start_record(self.subject)? };
-        recorder.begin(self.subject, &points, start)?;
+            (self.old.as_ref().and_then(|old| old.revision.clone()), Some(self.options.rule.threshold));
+        let start = InvocationStart { against, threshold, ..recorder.start_record(self.loaded)? };
+        recorder.begin(self.loaded, &points, start)?;
         observer.notice(Event::Started { points: Some(pairs.len()), kept_samples: recorder.history().samples.len() });
 
         let has_old_code = self.old.is_some();
-        let mut sampler = Sampler::new(self.subject, self.old, recorder, run_options, observer);
+        let mut sampler = Sampler::new(self.loaded, self.old, recorder, run_options, observer);
         let mut load = |planned: &Arc<PlannedPoint>| {
             // Sides that run different code count as different problems, so that each has its own baseline.
             let problem =
@@ -163,8 +158,8 @@ impl PairedComparison<'_> {
         // Loading the baselines first gives the formulas their readings, which replaying the other points needs.
         points.iter().filter(|planned| planned.baseline).for_each(|planned| drop(load(planned)));
         let mut trials: Vec<Trial> = points.iter().map(load).collect();
-        let min_rounds = Test::Sequential.samples_needed(pairs.len()) as u32;
-        let mut rule = ComparisonRule { options: self.terms, pairs, min_rounds, unfinished: HashSet::new() };
+        let min_rounds = SignificanceTest::Sequential.samples_needed(pairs.len()) as u32;
+        let mut rule = ComparisonRule { options: self.options, pairs, min_rounds, unfinished: HashSet::new() };
         sampler.build(&trials)?;
         sampler.estimate().start_group(0, trials.len());
         let result = run_rounds(&mut sampler, &mut trials, Stage::Explore, &mut rule);
@@ -174,8 +169,8 @@ impl PairedComparison<'_> {
     /// Identifies a point on one side. The side is hashed into its keys, so that even identical points on the two sides
     /// share no samples and no launch.
     fn identify(&mut self, point: Point, side: Side, context: Option<Key>) -> Result<Arc<PlannedPoint>> {
-        let loaded = self.old.as_deref_mut().filter(|_| side == Side::Old).unwrap_or(self.subject);
-        let is_baseline = loaded.experiment.baseline_for(&point)?.is_some_and(|baseline| baseline == point);
+        let loaded = self.old.as_deref_mut().filter(|_| side == Side::Old).unwrap_or(self.loaded);
+        let is_baseline = loaded.experiment.baseline_for_point(&point)?.is_some_and(|baseline| baseline == point);
         let planned = loaded.identify(point, is_baseline)?;
         let with_side = |key: Key| Key::of(&(key, side, &loaded.revision));
         let (key, launch, context) =
@@ -185,11 +180,11 @@ impl PairedComparison<'_> {
 
     /// Adds the baselines that formulas or checks read and that are in no pair. Each is measured once.
     fn add_baselines(&mut self, points: &mut Vec<Arc<PlannedPoint>>) -> Result<()> {
-        if !self.subject.experiment.needs_baseline() {
+        if !self.loaded.experiment.needs_baseline() {
             return Ok(());
         }
         for index in 0..points.len() {
-            if let Some(baseline) = self.subject.experiment.baseline_for(&points[index].case.point)?
+            if let Some(baseline) = self.loaded.experiment.baseline_for_point(&points[index].case.point)?
                 && points.iter().all(|known| known.case.point != baseline)
             {
                 points.push(self.identify(baseline, Side::New, None)?);

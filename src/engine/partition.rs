@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::plan::{Plan, PointIndex};
-use crate::config::experiment::{Case, Experiment, Shape};
+use super::plan::{PointIndex, RunPlan};
+use crate::config::experiment::{Case, Experiment, JobShape};
 use crate::model::{Key, Result};
 use crate::results::journal::Shard;
 
 /// The points that need the same shape of job. Each group is partitioned on its own.
 #[derive(Default)]
 pub struct ShardGroup {
-    pub shape: Shape,
+    pub shape: JobShape,
     /// The points by the index of their problem, each with a hash of its parameters.
     problems: IndexMap<usize, Vec<(Key, PointIndex)>>,
     /// Whether a problem's points are compared with each other, so that they are best measured on one machine.
@@ -26,7 +26,7 @@ pub struct ShardGroup {
 
 impl ShardGroup {
     /// Groups a plan's points by the key of their shape. Without `by_shape`, all are in one group under `None`.
-    pub fn all(plan: &Plan, experiment: &Arc<Experiment>, by_shape: bool) -> Result<IndexMap<Option<Key>, Self>> {
+    pub fn all(plan: &RunPlan, experiment: &Arc<Experiment>, by_shape: bool) -> Result<IndexMap<Option<Key>, Self>> {
         let (layout, shape_varies) = (&experiment.layout, by_shape && experiment.shape_varies());
         let mut groups: IndexMap<Option<Key>, Self> = IndexMap::new();
         for problem in 0..plan.problems.len() {
@@ -34,7 +34,7 @@ impl ShardGroup {
                 // Rendering a shape is slow, so one that doesn't vary is rendered only for the first point.
                 let group = if shape_varies || groups.is_empty() {
                     let shape =
-                        if by_shape { Case::new(experiment, point.clone())?.shape()? } else { Shape::default() };
+                        if by_shape { Case::new(experiment, point.clone())?.shape()? } else { JobShape::default() };
                     groups.entry(by_shape.then(|| shape.key())).or_insert_with(|| Self { shape, ..Self::default() })
                 } else {
                     &mut groups[0]
@@ -43,14 +43,14 @@ impl ShardGroup {
                 group.problems.entry(problem).or_default().push((hash, (problem, index)));
             }
         }
-        if layout.goal.is_some() {
+        if layout.objective.is_some() {
             check_one_setup_per_problem(groups.values(), experiment)?;
         }
         let setups: Vec<_> =
-            groups.values().map(|group| (group.shape.software(), group.shape.partition.clone())).collect();
-        let may_split_problems = layout.goal.is_none() || setups.iter().all(|setup| *setup == setups[0]);
+            groups.values().map(|group| (group.shape.environment_key(), group.shape.partition.clone())).collect();
+        let may_split_problems = layout.objective.is_none() || setups.iter().all(|setup| *setup == setups[0]);
         for group in groups.values_mut() {
-            group.keeps_problems_whole = layout.goal.is_some() || layout.has_baseline;
+            group.keeps_problems_whole = layout.objective.is_some() || layout.has_baseline;
             group.may_split_problems = may_split_problems;
         }
         Ok(groups)
@@ -95,7 +95,7 @@ impl ShardGroup {
 }
 
 /// The points of one shard, in the plan's order.
-pub fn points_of_shard(plan: &Plan, experiment: &Arc<Experiment>, shard: Shard) -> Result<Vec<PointIndex>> {
+pub fn points_of_shard(plan: &RunPlan, experiment: &Arc<Experiment>, shard: Shard) -> Result<Vec<PointIndex>> {
     let groups = ShardGroup::all(plan, experiment, shard.shape.is_some())?;
     Ok(groups
         .get(&shard.shape)
@@ -109,7 +109,8 @@ fn check_one_setup_per_problem<'g>(
     experiment: &Experiment,
 ) -> Result<()> {
     let mut first_setups = HashMap::new();
-    let mut setups = groups.flat_map(|group| group.problems.keys().map(|problem| (*problem, group.shape.software())));
+    let mut setups =
+        groups.flat_map(|group| group.problems.keys().map(|problem| (*problem, group.shape.environment_key())));
     if setups.all(|(problem, setup)| *first_setups.entry(problem).or_insert(setup) == setup) {
         return Ok(());
     }
@@ -133,7 +134,7 @@ mod tests {
         ) {
             let points = |problem: usize| (0..sizes[problem]).map(move |index| (problem, index));
             let hashed = |problem| (problem, points(problem).map(|point| (Key::of(&point), point)).collect());
-            let (problems, shape) = ((0..sizes.len()).map(hashed).collect(), Shape::default());
+            let (problems, shape) = ((0..sizes.len()).map(hashed).collect(), JobShape::default());
             let group = ShardGroup { shape, problems, keeps_problems_whole, may_split_problems: true };
             let shards = group.partition(count);
             let mut assigned = shards.concat();

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use super::loaded::LoadedExperiment;
 use super::recorder::{random_seed, record_finish, start_record};
-use crate::model::{End, Failure, Key, Phase, Point, PointRecord, Record, Result, Start, Status, Stopped};
+use crate::model::{
+    Failure, InvocationStart, Key, Phase, Point, PointRecord, Record, Result, SamplingEnd, Status, StopReason,
+};
 use crate::results::journal::{self, History, Journal, Part};
 
 /// The locked journal of one part. Any start record that it writes is marked as a placeholder.
@@ -29,8 +31,8 @@ impl<'a> PlaceholderJournal<'a> {
     /// Records the start of a new invocation, and returns its number.
     fn begin(&mut self) -> Result<u32> {
         let earlier = self.history.start.take().or_else(|| journal::first_start(&Part::Whole.journal(self.folder)));
-        let (invocation, seed) = (self.history.sittings + 1, earlier.map_or_else(random_seed, |start| start.seed));
-        let start = Start { placeholder: true, ..start_record(self.loaded, self.folder, invocation, seed) };
+        let (invocation, seed) = (self.history.invocations + 1, earlier.map_or_else(random_seed, |start| start.seed));
+        let start = InvocationStart { placeholder: true, ..start_record(self.loaded, self.folder, invocation, seed) };
         self.journal.append(&Record::Start(Box::new(start))).map(|()| invocation)
     }
 
@@ -46,7 +48,7 @@ impl<'a> PlaceholderJournal<'a> {
     /// Records the part's unfinished points as lost. `assigned` lists the points that it was to measure, each with
     /// whether it is a baseline, because a job that never started has declared none of them.
     pub fn mark_lost<'p>(mut self, assigned: impl Iterator<Item = (&'p Point, bool)>, reason: &str) -> Result<()> {
-        let invocation = self.history.start.as_ref().map(|start| start.sitting).map_or_else(|| self.begin(), Ok)?;
+        let invocation = self.history.start.as_ref().map(|start| start.invocation).map_or_else(|| self.begin(), Ok)?;
         let (experiment, history) = (&self.loaded.experiment, &self.history);
         // A point's real key depends on the node that measures it, so an undeclared point gets a substitute.
         let lost_key = |point: &Point| Key::of(&("lost", point.get(..experiment.layout.params.len())));
@@ -55,12 +57,12 @@ impl<'a> PlaceholderJournal<'a> {
         for (point, baseline) in assigned.filter(|(point, _)| !declared.contains(&lost_key(point))) {
             let (key, side, place) = (lost_key(point), None, None);
             let values = experiment.grid.names().iter().cloned().zip(point.iter().cloned()).collect();
-            records.push(Record::Point(PointRecord { sitting: invocation, key, values, baseline, side, place }));
+            records.push(Record::Point(PointRecord { invocation, key, values, baseline, side, position: place }));
             keys.push(key);
         }
-        for key in keys.into_iter().filter(|key| history.traces.get(key).is_none_or(|trace| trace.end.is_none())) {
-            let (stopped, failure) = (Stopped::Unfinished, Some(Failure::new(Status::Lost, reason)));
-            records.push(Record::End(End { key, phase: Phase::Explore, stopped, failure, limit: None }));
+        for key in keys.into_iter().filter(|key| history.by_key.get(key).is_none_or(|trace| trace.end.is_none())) {
+            let (stopped, failure) = (StopReason::Unfinished, Some(Failure::new(Status::Lost, reason)));
+            records.push(Record::End(SamplingEnd { key, phase: Phase::Explore, stopped, failure, limit: None }));
         }
         self.journal.append_all(records)?;
         self.journal.sync()

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use crate::config::experiment::{Experiment, StrategyName};
-use crate::config::grid::{Grid, Lattice};
-use crate::math::search::Space;
+use crate::config::grid::{Grid, GridSpace};
+use crate::math::search::SearchSpace;
 use crate::model::{Bindings, Error, Key, Point, Result, Value};
 
 /// A problem's index in the plan, and a point's index among that problem's assignable points.
@@ -21,14 +21,13 @@ pub struct PlannedProblem {
 }
 
 #[derive(Debug)]
-// RENAME RunPlan
-pub struct Plan {
+pub struct RunPlan {
     pub problems: Vec<PlannedProblem>,
     /// For a search, one point of each problem, with which the settings and tools can be checked before measuring.
     pub examples: Vec<Point>,
 }
 
-impl Plan {
+impl RunPlan {
     /// Plans a search or the whole grid, as the experiment says. `grid` is the experiment's, narrowed by any `--where`.
     pub fn new(experiment: &Experiment, grid: &Grid) -> Result<Self> {
         if experiment.layout.is_search { Self::of_search(experiment, grid) } else { Self::whole(experiment, grid) }
@@ -53,7 +52,7 @@ impl Plan {
         let (mut problems, mut examples, root) = (Vec::new(), Vec::new(), &experiment.document.root);
         for values in grid.combinations_of(&experiment.layout.per)? {
             let pinned = grid.pinned(&values);
-            let Some(lattice) = Lattice::new(&pinned)? else { continue };
+            let Some(lattice) = GridSpace::new(&pinned)? else { continue };
             if experiment.search.strategy == StrategyName::Grid && lattice.listed().is_none() {
                 let error = root.nearest("search").error("this grid is too large to go through in order");
                 return Err(error.help("set `strategy` to \"auto\" or \"random\""));
@@ -64,7 +63,7 @@ impl Plan {
         if !problems.is_empty() {
             Self { problems, examples }.with_baselines(experiment)
         } else if grid.is_cheap_to_count() {
-            Err(grid.explain_emptiness(&grid.census()?))
+            Err(grid.empty_error(&grid.counts()?))
         } else {
             Err(Error::input("no point that meets the constraints could be found by random tries")
                 .help("loosen a constraint, or compute tightly bound parameters with `values` or under [derived]")
@@ -75,7 +74,7 @@ impl Plan {
     /// Finds each problem's baseline among its points, or adds it to them.
     fn with_baselines(mut self, experiment: &Experiment) -> Result<Self> {
         for problem in &mut self.problems {
-            let Some(baseline) = experiment.baseline_of(&problem.values)? else { continue };
+            let Some(baseline) = experiment.baseline_for_problem(&problem.values)? else { continue };
             let index =
                 problem.points.iter().position(|point| point.iter().zip(&baseline).all(|(a, b)| Value::matches(a, b)));
             problem.baseline = Some(index.unwrap_or(problem.points.len()));

@@ -12,7 +12,7 @@ use super::trial::{Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
 use crate::config::expr::Expr;
 use crate::math::stats;
-use crate::model::{Better, Key, Metric, Stopped};
+use crate::model::{Better, Key, Metric, StopReason};
 
 /// A trial is pruned when it is this many standard errors behind the leader.
 const STANDARD_ERRORS: f64 = 3.0;
@@ -101,9 +101,10 @@ pub struct Pruner {
 impl Pruner {
     pub fn new(experiment: &Experiment) -> Self {
         let layout = &experiment.layout;
-        let better = layout.goal.as_ref().filter(|_| experiment.search.races()).map(|objective| objective.better);
+        let better =
+            layout.objective.as_ref().filter(|_| experiment.search.uses_racing()).map(|objective| objective.better);
         let is_duration = |name: &str| layout.metric(name).is_some_and(Metric::is_duration);
-        let is_timed = better.zip(layout.goal_metric()).is_some_and(|(better, metric)| {
+        let is_timed = better.zip(layout.objective_metric()).is_some_and(|(better, metric)| {
             let formula = metric.expr.as_deref().and_then(|text| Expr::parse(text).ok());
             match better {
                 Better::Lower => metric.is_duration(),
@@ -116,8 +117,8 @@ impl Pruner {
     /// Reopens a trial that an earlier invocation stopped, if the current settings ask for more samples of it.
     pub fn reconsider(&self, trial: Trial) -> Trial {
         match trial.state {
-            TrialState::Stopped(Stopped::Raced) if self.better.is_some() => trial,
-            TrialState::Stopped(Stopped::Raced) => trial.reopened(),
+            TrialState::Stopped(StopReason::Raced) if self.better.is_some() => trial,
+            TrialState::Stopped(StopReason::Raced) => trial.reopened(),
             TrialState::Stopped(_) if !trial.has_enough(&self.repeat(&trial)) => trial.reopened(),
             _ => trial,
         }
@@ -149,12 +150,12 @@ impl StoppingRule for Pruner {
         self.current.values_mut().for_each(|(state, noise)| *noise = state.noise());
     }
 
-    fn should_stop(&self, trial: &Trial) -> Option<Stopped> {
+    fn should_stop(&self, trial: &Trial) -> Option<StopReason> {
         if trial.has_enough(&self.repeat(trial)) {
-            return Some(Stopped::Done);
+            return Some(StopReason::Done);
         }
         let (gap, _, noise) = self.compare_with_leader(trial).filter(|_| !trial.scores.is_empty())?;
-        (gap > noise_margin(noise?, trial.scores.len())).then_some(Stopped::Raced)
+        (gap > noise_margin(noise?, trial.scores.len())).then_some(StopReason::Raced)
     }
 
     fn repeat(&self, trial: &Trial) -> Repeat {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::options::Options;
+use super::options::RunOptions;
 use crate::config::experiment::Experiment;
 use crate::host::{disk, git, lock, machine, signals};
-use crate::model::{Error, Finish, Key, PointRecord, Record, Result, Start};
+use crate::model::{Error, InvocationFinish, InvocationStart, Key, PointRecord, Record, Result};
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 
 /// Owns the locked journal of one part of a run, and the history that was read when it was opened.
@@ -24,13 +24,13 @@ pub struct Recorder {
 
 impl Recorder {
     /// Locks and reads the journal of `options.part`. From here on, a signal asks for a clean stop.
-    pub fn open(experiment: &Experiment, options: &Options, folder: &Path, observer: &dyn Observer) -> Result<Self> {
-        signals::catch()?;
+    pub fn open(experiment: &Experiment, options: &RunOptions, folder: &Path, observer: &dyn Observer) -> Result<Self> {
+        signals::install_handlers()?;
         disk::create_folder(folder)?;
         let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
         // Two runners that start together and split the run differently must see each other's journals, so the folder
         // is locked from the check until the journal exists.
-        let folder_lock = lock::wait_for(&folder);
+        let folder_lock = lock::lock_folder(&folder);
         check_same_split(options.part, &folder)?;
         let path = options.part.journal(&folder);
         let mut journal = Journal::lock(&path)?;
@@ -68,9 +68,9 @@ impl Recorder {
     }
 
     /// The start record of this invocation, for the caller to complete and pass to [`begin`](Self::begin).
-    pub fn start_record(&self, loaded: &LoadedExperiment) -> Result<Start> {
+    pub fn start_record(&self, loaded: &LoadedExperiment) -> Result<InvocationStart> {
         let git = git::state(loaded.experiment.document.folder())?;
-        Ok(Start { git, ..start_record(loaded, &self.folder, self.history.sittings + 1, self.seed) })
+        Ok(InvocationStart { git, ..start_record(loaded, &self.folder, self.history.invocations + 1, self.seed) })
     }
 
     /// Records the planned points and then `start`, which puts them in force.
@@ -78,7 +78,7 @@ impl Recorder {
         &mut self,
         loaded: &mut LoadedExperiment,
         points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>,
-        start: Start,
+        start: InvocationStart,
     ) -> Result<()> {
         self.declare(points)?;
         self.record([Record::Start(Box::new(start))].into_iter().chain(loaded.files.take_record()))?;
@@ -87,16 +87,16 @@ impl Recorder {
 
     /// Records that points belong to this invocation, unless it has already done so.
     pub fn declare<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>) -> Result<()> {
-        let invocation = self.history.sittings + 1;
+        let invocation = self.history.invocations + 1;
         self.journal.append_all(points.into_iter().filter(|planned| self.declared.insert(planned.key)).map(|planned| {
             let PlannedPoint { ref case, key, baseline, side, place, .. } = **planned;
-            Record::Point(PointRecord { sitting: invocation, key, values: case.bindings(), baseline, side, place })
+            Record::Point(PointRecord { invocation, key, values: case.bindings(), baseline, side, position: place })
         }))
     }
 
     /// Reserves disk space for the next sample, so that a full disk stops the run before the sample is taken.
     pub fn reserve_space(&mut self) -> Result<()> {
-        self.journal.make_room()
+        self.journal.reserve_space()
     }
 
     pub fn record(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
@@ -139,12 +139,12 @@ pub fn random_seed() -> u64 {
 }
 
 /// A start record with the fields that every kind of invocation has.
-pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, seed: u64) -> Start {
+pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, seed: u64) -> InvocationStart {
     let document = &loaded.experiment.document;
-    let frozen = document.freeze();
-    Start {
-        sitting: invocation,
-        runner: env!("CARGO_PKG_VERSION").into(),
+    let frozen = document.snapshot();
+    InvocationStart {
+        invocation,
+        runner_version: env!("CARGO_PKG_VERSION").into(),
         time: now(),
         file: disk::relative(&document.path, folder).to_string_lossy().into(),
         profiles: document.request.profiles.clone(),
@@ -153,7 +153,7 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
         threshold: None,
         experiment: frozen.tree,
         folders: frozen.folders,
-        share: None,
+        shard: None,
         placeholder: false,
         layout: loaded.experiment.layout.clone(),
         seed,
@@ -164,7 +164,7 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
 }
 
 pub fn record_finish(journal: &mut Journal) -> Result<()> {
-    journal.append(&Record::Finish(Finish { time: now() }))?;
+    journal.append(&Record::Finish(InvocationFinish { time: now() }))?;
     journal.sync()
 }
 

@@ -12,7 +12,7 @@ use rand_pcg::Pcg64;
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
-use crate::model::{Key, Result, Stopped};
+use crate::model::{Key, Result, StopReason};
 
 /// The fewest rounds in a block.
 const MIN_BLOCK_ROUNDS: u32 = 4;
@@ -24,7 +24,7 @@ pub trait StoppingRule {
     fn update(&mut self, trials: &[Trial]);
 
     /// Why an active trial should stop now, or `None` if it should go on. It is also asked after each sample.
-    fn should_stop(&self, trial: &Trial) -> Option<Stopped>;
+    fn should_stop(&self, trial: &Trial) -> Option<StopReason>;
 
     /// The limits on a trial's samples, from which the time left is estimated.
     fn repeat(&self, trial: &Trial) -> Repeat;

@@ -8,12 +8,12 @@ use super::estimate::TimeEstimate;
 use super::evaluator::Evaluator;
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::options::Options;
+use super::options::RunOptions;
 use super::recorder::Recorder;
 use super::trial::{Stage, Trial, TrialState};
 use crate::backend::{Backend, Readiness, Reading, SampleError, SampleRequest};
 use crate::host::{disk, machine, signals};
-use crate::model::{End, Error, Failure, Key, Phase, Record, Result, Sample, Side, Status, Stopped};
+use crate::model::{Error, Failure, Key, Phase, Record, Result, Sample, SamplingEnd, Side, Status, StopReason};
 use crate::results::journal::Part;
 
 /// How much later than the measured programs runner may receive a scheduler's signal.
@@ -30,7 +30,7 @@ pub struct Sampler<'a> {
     recorder: Recorder,
     evaluator: Evaluator,
     estimate: TimeEstimate,
-    options: &'a Options,
+    options: &'a RunOptions,
     observer: &'a dyn Observer,
     /// The backend's warnings that have been passed on.
     warnings: HashSet<String>,
@@ -42,7 +42,7 @@ impl<'a> Sampler<'a> {
         loaded: &'a mut LoadedExperiment,
         old: Option<&'a mut LoadedExperiment>,
         recorder: Recorder,
-        options: &'a Options,
+        options: &'a RunOptions,
         observer: &'a dyn Observer,
     ) -> Self {
         let (evaluator, estimate) = (Evaluator::new(&loaded.experiment), TimeEstimate::default());
@@ -68,7 +68,7 @@ impl<'a> Sampler<'a> {
     /// Makes a point's trial for a stage, with the samples and the state that earlier invocations recorded.
     pub fn load_trial(&mut self, planned: &Arc<PlannedPoint>, problem: Key, stage: Stage) -> Trial {
         let (history, mut trial) = (self.recorder.history(), Trial::new(Arc::clone(planned), problem));
-        let Some(trace) = history.traces.get(&planned.key) else { return trial };
+        let Some(trace) = history.by_key.get(&planned.key) else { return trial };
         self.evaluator.replay(&mut trial, stage, &history.samples, &trace.rows);
         let Some(end) = &trace.end else { return trial };
         let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
@@ -175,12 +175,24 @@ impl<'a> Sampler<'a> {
     }
 
     /// Stops sampling a trial. `cutoff` is the time at which its last sample was cut short, if it was.
-    pub fn stop(&mut self, trial: &mut Trial, stage: Stage, stopped: Stopped, cutoff: Option<Duration>) -> Result<()> {
+    pub fn stop(
+        &mut self,
+        trial: &mut Trial,
+        stage: Stage,
+        stopped: StopReason,
+        cutoff: Option<Duration>,
+    ) -> Result<()> {
         // A finalist gets no end record, which would replace that of its exploration. The final stage's own record
         // says that it is done.
         if stage == Stage::Explore {
             let (key, limit) = (trial.planned.key, cutoff.map(|cutoff| cutoff.as_secs_f64()));
-            self.recorder.record([Record::End(End { key, phase: Phase::Explore, stopped, failure: None, limit })])?;
+            self.recorder.record([Record::End(SamplingEnd {
+                key,
+                phase: Phase::Explore,
+                stopped,
+                failure: None,
+                limit,
+            })])?;
         }
         trial.state = TrialState::Stopped(stopped);
         self.release(trial);
@@ -230,7 +242,7 @@ impl<'a> Sampler<'a> {
         trial.add(phase, round, evaluation, elapsed);
         let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
         let Reading { metrics, labels, iterations, .. } = reading;
-        Ok(Sample { key, phase, heat: stage.id(), side, round, iterations, node, elapsed, metrics, labels })
+        Ok(Sample { key, phase, final_stage: stage.id(), side, round, iterations, node, elapsed, metrics, labels })
     }
 
     fn handle_error(
@@ -242,7 +254,7 @@ impl<'a> Sampler<'a> {
     ) -> Result<()> {
         match error {
             SampleError::Run(error) => Err(error),
-            SampleError::Cut => self.stop(trial, stage, Stopped::Raced, cutoff),
+            SampleError::Cut => self.stop(trial, stage, StopReason::Raced, cutoff),
             SampleError::Point(failure) => self.fail(trial, stage.phase(), failure),
         }
     }
@@ -255,13 +267,13 @@ impl<'a> Sampler<'a> {
         // A signal to the whole job also ends the program, possibly just before it reaches runner.
         if matches!(status, Status::Crashed | Status::Failed | Status::Lost | Status::BuildFailed) {
             let may_lag = self.options.shares_signals && status != Status::BuildFailed;
-            signals::pause(if may_lag { SIGNAL_LAG } else { Duration::ZERO })?;
+            signals::sleep(if may_lag { SIGNAL_LAG } else { Duration::ZERO })?;
         }
         // Programs also fail when the disk is full. Then this write fails too, before the point is blamed.
         let output = (!failure.output.is_empty()).then(|| self.recorder.folder().join(format!("failures/{key}.txt")));
         output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
         let limit = (status == Status::Timeout).then(|| case.timeout().as_secs_f64());
-        let end = End { key: *key, phase, stopped: Stopped::Done, failure: Some(failure.clone()), limit };
+        let end = SamplingEnd { key: *key, phase, stopped: StopReason::Done, failure: Some(failure.clone()), limit };
         self.recorder.record([Record::End(end)])?;
         let label = case.label() + &side.map(|side| format!(" ({})", side.name())).unwrap_or_default();
         self.emit(Event::Failed { point: &label, failure: &failure, output: output.as_deref() });
@@ -291,7 +303,7 @@ fn wrong_count_error(backend: &str, readings: Vec<Result<Reading, SampleError>>,
 mod tests {
     use super::*;
     use crate::backend::{Fingerprint, Registry};
-    use crate::config::experiment::{Capabilities, Case, Request};
+    use crate::config::experiment::{Capabilities, Case, ExperimentRequest};
     use crate::model::Metric;
     use crate::results::journal::{self, History};
 
@@ -325,12 +337,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (file, out) = (folder.path().join("e.toml"), folder.path().join("run"));
         std::fs::write(&file, "params.n = [1, 2]\nbackend.test = {}\nmeasure = { warmup = 0, repeat = 5 }").unwrap();
-        let request = Request { file, ..Request::default() };
+        let request = ExperimentRequest { file, ..ExperimentRequest::default() };
         // Each invocation resumes the one before, and only the last has a backend that counts correctly.
         for (count, samples) in [(0, 4), (1, 4), (3, 4), (2, 10)] {
             let registry = Registry::default().with::<serde_json::Value, _>("test", move || Miscounting(count));
             let mut loaded = LoadedExperiment::load(&request, &registry).unwrap();
-            let options = Options { resume: true, ..Options::fresh(loaded.experiment.grid.clone()) };
+            let options = RunOptions { resume: true, ..RunOptions::fresh(loaded.experiment.grid.clone()) };
             let error = crate::engine::run(&mut loaded, &options, || Ok(out.clone()), &()).err();
             let expected = format!("backend `test` returned the wrong number of readings: {count}, not 2");
             assert_eq!(error.map(|error| error.to_string().starts_with(&expected)), (count != 2).then_some(true));

@@ -15,9 +15,9 @@ use super::sampler::Sampler;
 use super::trial::{Stage, Trial, TrialState};
 use super::warm_start::WarmStart;
 use crate::config::experiment::StrategyName;
-use crate::config::grid::{Grid, Lattice};
-use crate::math::search::{self, Coordinates, Settings, Space, Strategy};
-use crate::model::{Batch, Better, Bindings, Key, Phase, Record, Result};
+use crate::config::grid::{Grid, GridSpace};
+use crate::math::search::{self, Coordinates, SearchSpace, Strategy, StrategyOptions};
+use crate::model::{Better, Bindings, Key, Phase, Record, Result, SearchBatch};
 
 // Batch sizes don't depend on the number of cores, so that a seed gives the same points on every machine.
 /// The batch size of `auto` when the backend builds in parallel. Otherwise it asks for one point at a time.
@@ -33,7 +33,7 @@ struct GridOrder {
 }
 
 impl Strategy for GridOrder {
-    fn ask(&mut self, space: &dyn Space, count: usize) -> Vec<Coordinates> {
+    fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
         let rest = space.listed().unwrap_or_default().iter().skip(self.next).inspect(|_| self.next += 1);
         rest.filter(|point| !self.visited.contains(*point)).take(count).cloned().collect()
     }
@@ -56,7 +56,7 @@ pub struct SearchTask<'a> {
 impl SearchTask<'_> {
     /// Returns the trials of all the points that it visited.
     pub fn run(&self, sampler: &mut Sampler, pruner: &mut Pruner) -> Result<Vec<Trial>> {
-        let Some(lattice) = Lattice::new(self.grid)? else { return Ok(Vec::new()) };
+        let Some(lattice) = GridSpace::new(self.grid)? else { return Ok(Vec::new()) };
         let (mut strategy, batch_size) = self.choose_strategy(sampler, &lattice);
         let settings = &Arc::clone(&sampler.loaded().experiment).search;
         let (budget, time_limit) =
@@ -80,7 +80,7 @@ impl SearchTask<'_> {
             let recorded = sampler.recorder().history().batches.get(&id).copied();
             let seconds = recorded.unwrap_or(started.elapsed().as_secs_f64());
             if recorded.is_none() && time_limit.is_finite() {
-                sampler.recorder().record([Record::Batch(Batch { id, seconds })])?;
+                sampler.recorder().record([Record::Batch(SearchBatch { id, seconds })])?;
             }
             seconds_used += seconds;
             for trial in &trials {
@@ -102,15 +102,15 @@ impl SearchTask<'_> {
     }
 
     /// The strategy, and the number of points to ask it for at a time.
-    fn choose_strategy(&self, sampler: &mut Sampler, lattice: &Lattice<'_>) -> (Box<dyn Strategy>, usize) {
+    fn choose_strategy(&self, sampler: &mut Sampler, lattice: &GridSpace<'_>) -> (Box<dyn Strategy>, usize) {
         let experiment = Arc::clone(&sampler.loaded().experiment);
         let earlier = self.warm_start.for_problem(self.problem, lattice, &experiment.layout.params);
         if earlier.is_empty() && !experiment.search.warm_start.is_empty() {
             sampler.emit(Event::Warning("the warm start has no point of this grid, so the search starts cold"));
         }
         let seed = Key::of(&(sampler.recorder().seed(), Key::of(self.problem))).0;
-        let maximize = experiment.layout.goal.as_ref().is_some_and(|objective| objective.better == Better::Higher);
-        let settings = Settings { seed, maximize, earlier };
+        let maximize = experiment.layout.objective.as_ref().is_some_and(|objective| objective.better == Better::Higher);
+        let settings = StrategyOptions { seed, maximize, earlier_runs: earlier };
         match experiment.search.strategy {
             StrategyName::Auto if sampler.loaded().builds_in_parallel() => {
                 (search::auto(&settings), PARALLEL_BUILD_BATCH)
@@ -128,14 +128,14 @@ impl SearchTask<'_> {
     fn first_batch(
         &self,
         loaded: &mut LoadedExperiment,
-        lattice: &Lattice<'_>,
+        lattice: &GridSpace<'_>,
         budget: usize,
     ) -> Result<(Vec<Arc<PlannedPoint>>, Option<Coordinates>)> {
         let (mut batch, mut baseline_alias) = (Vec::from_iter(self.baseline.cloned()), None);
-        let baseline = self.baseline.map(|planned| self.grid.prospect(&planned.case.point));
+        let baseline = self.baseline.map(|planned| self.grid.eligibility(&planned.case.point));
         for coordinates in &lattice.favourites {
             let point = lattice.point(coordinates)?;
-            if Some(self.grid.prospect(&point)) == baseline {
+            if Some(self.grid.eligibility(&point)) == baseline {
                 baseline_alias = Some(coordinates.clone());
             } else if batch.len() < budget {
                 batch.push(Arc::new(loaded.identify(point, false)?));

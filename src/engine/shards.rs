@@ -11,7 +11,7 @@ use super::event::Observer;
 use super::final_stage::run_final_stage;
 use super::invocation::run;
 use super::loaded::{LoadedExperiment, PlannedPoint};
-use super::options::Options;
+use super::options::RunOptions;
 use super::recorder::Recorder;
 use super::sampler::Sampler;
 use super::trial::Stage;
@@ -23,7 +23,7 @@ use crate::results::journal::{self, DeclaredPoint, History, Part};
 /// if that is known before `folder` is called.
 pub fn run_part(
     loaded: &mut LoadedExperiment,
-    options: &Options,
+    options: &RunOptions,
     existing: Option<&Path>,
     folder: impl Fn() -> Result<PathBuf>,
     observer: &dyn Observer,
@@ -37,7 +37,7 @@ pub fn run_part(
     let mut chosen = PathBuf::new();
     run(loaded, options, || folder().inspect(|folder| chosen.clone_from(folder)), observer)?;
     // The last shard to finish runs the final stages. If two finish together, the one that locks the journal does.
-    if loaded.experiment.layout.goal.is_some()
+    if loaded.experiment.layout.objective.is_some()
         && journal::are_shards_done(&chosen)
         && let Err(error) = run_shared_final_stages(loaded, options, &chosen, observer)
         && !lock::is_held(&Part::Finals.journal(&chosen))
@@ -51,7 +51,7 @@ pub fn run_part(
 /// and returns `false`.
 pub fn run_shared_final_stages(
     loaded: &mut LoadedExperiment,
-    options: &Options,
+    options: &RunOptions,
     folder: &Path,
     observer: &dyn Observer,
 ) -> Result<bool> {
@@ -63,7 +63,7 @@ pub fn run_shared_final_stages(
         problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
     }
     problems.retain(|_, points| {
-        experiment.layout.goal.is_some() && points.iter().any(|point| point.journal != points[0].journal)
+        experiment.layout.objective.is_some() && points.iter().any(|point| point.journal != points[0].journal)
     });
     let mut shared = Vec::new();
     for (problem, mut points) in problems {
@@ -79,7 +79,7 @@ pub fn run_shared_final_stages(
     if shared.is_empty() && options.part.shard().is_some() && !own_journal.exists() {
         return Ok(true);
     }
-    let options = Options { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
+    let options = RunOptions { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
     let mut recorder = Recorder::open(&experiment, &options, folder, observer)?;
     let start = recorder.start_record(loaded)?;
     recorder.begin(loaded, [], start)?;
@@ -94,7 +94,7 @@ pub fn run_shared_final_stages(
 }
 
 /// Refuses to complete a run whose shards would now measure something else, or have failed points to retry.
-fn check_unchanged(loaded: &LoadedExperiment, options: &Options, folder: &Path) -> Result<()> {
+fn check_unchanged(loaded: &LoadedExperiment, options: &RunOptions, folder: &Path) -> Result<()> {
     let shards = Part::all_in(folder).into_iter().filter(|part| part.shard().is_some());
     let journals: Vec<_> = shards.map(|part| part.journal(folder)).collect();
     let History { start: Some(start), files, .. } = History::read(&journals)? else { return Ok(()) };
@@ -107,7 +107,7 @@ fn check_unchanged(loaded: &LoadedExperiment, options: &Options, folder: &Path) 
     };
     let tables = ["backend", "measure", "metrics", "checks", "override", "search"];
     let has_changed = tables.iter().any(|table| current[table] != start.experiment[table])
-        || start.share.is_some_and(|share| share.deck != grid_hash)
+        || start.shard.is_some_and(|share| share.grid_hash != grid_hash)
         || files.values().any(is_edited_source);
     if !has_changed && !options.retry_failed {
         return Ok(());

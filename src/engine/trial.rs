@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::loaded::PlannedPoint;
 use crate::config::experiment::{Case, Repeat};
 use crate::math::stats;
-use crate::model::{Key, Phase, Stopped};
+use crate::model::{Key, Phase, StopReason};
 
 /// The stage of a run that samples belong to. The samples of one stage never count in another.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,7 +33,7 @@ impl Stage {
 pub enum TrialState {
     /// It needs more samples.
     Active,
-    Stopped(Stopped),
+    Stopped(StopReason),
     /// It failed in this phase, which need not be that of the current stage.
     Failed(Phase),
 }

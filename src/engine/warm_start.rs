@@ -5,10 +5,10 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::config::experiment::Experiment;
-use crate::config::grid::Lattice;
+use crate::config::grid::GridSpace;
 use crate::math::search::Coordinates;
 use crate::model::{Bindings, Error, Phase, Result};
-use crate::results::recording::Stored;
+use crate::results::recording::ResultsFile;
 use crate::results::run::Run;
 
 /// The most earlier problems that guide one search. More would slow the search and add little.
@@ -23,11 +23,11 @@ pub struct WarmStart(Vec<ScoredPoints>);
 impl WarmStart {
     pub fn read(experiment: &Experiment) -> Result<Self> {
         let mut problems = Vec::new();
-        let Some(objective) = &experiment.layout.goal else { return Ok(Self(problems)) };
+        let Some(objective) = &experiment.layout.objective else { return Ok(Self(problems)) };
         for path in &experiment.search.warm_start {
             let (metric, setting) = (&objective.metric, experiment.document.root.nearest("search.warm_start"));
             let read = if path.is_dir() { read_run(path, metric) } else { read_file(path, experiment, metric) };
-            problems.extend(read.map_err(|error| error.within("the warm start").at(&setting.origin))?);
+            problems.extend(read.map_err(|error| error.with_context("the warm start").at(&setting.origin))?);
         }
         Ok(Self(problems))
     }
@@ -37,7 +37,7 @@ impl WarmStart {
     pub fn for_problem(
         &self,
         problem: &Bindings,
-        lattice: &Lattice,
+        lattice: &GridSpace,
         params: &[String],
     ) -> Vec<Vec<(Coordinates, f64)>> {
         let shared_values = |points: &ScoredPoints| {
@@ -66,9 +66,9 @@ fn read_run(folder: &Path, metric: &str) -> Result<Vec<ScoredPoints>> {
 
 /// Reads a recording, and groups its entries into problems by the experiment's `objective.per`.
 fn read_file(path: &Path, experiment: &Experiment, metric: &str) -> Result<Vec<ScoredPoints>> {
-    let recording = Stored::read(path)?.interpret(path, &experiment.layout.params)?;
+    let recording = ResultsFile::read(path)?.interpret(path, &experiment.layout.params)?;
     if !recording.metrics.contains_key(metric) {
-        return Err(Error::unknown("metric", metric, recording.metrics.keys()));
+        return Err(Error::unknown_name("metric", metric, recording.metrics.keys()));
     }
     let mut problems: IndexMap<String, ScoredPoints> = IndexMap::new();
     for entry in recording.entries {

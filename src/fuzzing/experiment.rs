@@ -2,8 +2,8 @@
 
 use super::{attempt, file};
 use crate::backend::Registry;
-use crate::config::experiment::{FileFormat, Layers, Request};
-use crate::engine::{LoadedExperiment, Plan};
+use crate::config::experiment::{ExperimentRequest, FileFormat, Layers};
+use crate::engine::{LoadedExperiment, RunPlan};
 
 /// How many points have their settings rendered.
 const POINTS: usize = 4;
@@ -18,16 +18,16 @@ pub fn experiment(input: &[u8]) {
     let file = file("input.toml", pieces.next().unwrap_or_default());
     let (sets, profiles) =
         pieces.map(|piece| String::from_utf8_lossy(piece).into_owned()).partition(|piece| piece.contains('='));
-    let request = Request { file, profiles, sets };
+    let request = ExperimentRequest { file, profiles, sets };
     REGISTRY.with(|(registry, format)| {
         attempt(|| {
             let mut loaded = LoadedExperiment::of(Layers::read(&request, format)?, registry)?;
             let experiment = loaded.experiment.clone();
-            let frozen = experiment.document.freeze().to_toml();
+            let frozen = experiment.document.snapshot().to_toml();
             assert!(frozen.parse::<toml::Table>().is_ok(), "a published experiment must read back:\n{frozen}");
-            let plan = Plan::new(&experiment, &experiment.grid)?;
+            let plan = RunPlan::new(&experiment, &experiment.grid)?;
             let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
-            points.take(POINTS).try_for_each(|point| loaded.check(point)?.outline().map(drop))
+            points.take(POINTS).try_for_each(|point| loaded.check(point)?.preview_settings().map(drop))
         });
     });
 }

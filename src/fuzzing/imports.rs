@@ -6,17 +6,17 @@ use super::{attempt, file};
 use crate::backend::kernel::npy::Npy;
 use crate::config::document::parse_assignment;
 use crate::config::grid::Grid;
-use crate::math::stats::Test;
+use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Result};
-use crate::results::recording::Stored;
-use crate::workflow::compare::{self, Side, Wanted};
-use crate::workflow::published::{Manifest, Published};
+use crate::results::recording::ResultsFile;
+use crate::workflow::compare::{self, ComparisonSide, ImportOptions};
+use crate::workflow::published::{Manifest, PublishedFolder};
 use crate::workflow::store::StoreFile;
 
 /// The input is a file that another program or person wrote. Every reader of such files gets it.
 pub fn imports(input: &[u8]) {
     let path = file("rows.csv", input);
-    attempt(|| Stored::read(&path)?.interpret(&path, &["n".into(), "width".into()]).map(drop));
+    attempt(|| ResultsFile::read(&path)?.interpret(&path, &["n".into(), "width".into()]).map(drop));
     attempt(|| compare_with_itself(&path));
     attempt(|| rows(&path));
     attempt(|| rows(&file("rows.json", input)));
@@ -25,12 +25,12 @@ pub fn imports(input: &[u8]) {
     let folder = file("published/published.json", input).with_file_name("");
     file("published/checksums.b3", input);
     attempt(|| Manifest::read(&folder).map(drop));
-    attempt(|| Published::open(&folder).map(drop));
+    attempt(|| PublishedFolder::open(&folder).map(drop));
 }
 
 fn compare_with_itself(path: &Path) -> Result<()> {
-    let side = || Side::of_file(path, &Wanted { metric: "time", params: None, may_guess: true });
-    compare::compare(side()?, side()?, &[], Test::MannWhitney, 0.01, None).map(drop)
+    let side = || ComparisonSide::of_file(path, &ImportOptions { metric: "time", params: None, may_guess: true });
+    compare::compare(side()?, side()?, &[], SignificanceTest::MannWhitney, 0.01, None).map(drop)
 }
 
 fn rows(path: &Path) -> Result<()> {

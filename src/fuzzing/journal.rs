@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{attempt, file};
-use crate::model::{Finish, Phase, Record, Result};
+use crate::model::{InvocationFinish, Phase, Record, Result};
 use crate::results::journal::{self, Journal};
 use crate::results::run::{self as results, Claim, Outlier, Ranking, ReferenceCheck, Run};
-use crate::workflow::compare::{Comparison, Side};
+use crate::workflow::compare::{Comparison, ComparisonSide};
 
 /// The input is a journal. A line without a checksum is given the right one, so that its record gets parsed.
 pub fn journal(input: &[u8]) {
@@ -25,7 +25,7 @@ pub fn journal(input: &[u8]) {
         };
         let (before, mut writer) = (count()?, Journal::lock(&path)?);
         writer.begin()?;
-        writer.append(&Record::Finish(Finish { time: String::new() }))?;
+        writer.append(&Record::Finish(InvocationFinish { time: String::new() }))?;
         assert!(count()? > before, "appending must lose no record");
         Ok(())
     });
@@ -46,7 +46,7 @@ pub(super) fn examine(folder: &Path) -> Result<()> {
         _ = (Ranking::of(&run).speedup(point, phase), run.estimate(point, phase, run.shown_metric()));
     }
     drop(Ranking::of(&run).pareto(&points, &(0..run.metrics().len()).collect::<Vec<_>>()));
-    drop(Comparison::of_duel(&run, run.start().threshold.unwrap_or_default()));
-    drop(Side::of_run(&run, &run.layout().watched));
+    drop(Comparison::of_paired_run(&run, run.start().threshold.unwrap_or_default()));
+    drop(ComparisonSide::of_run(&run, &run.layout().primary_metric));
     Outlier::find(&run).map(drop)
 }

@@ -4,9 +4,9 @@ use super::file;
 use crate::backend::Registry;
 use crate::backend::command::extract::{Extractor, line_regex};
 use crate::backend::command::rows;
-use crate::config::experiment::{Case, Request};
+use crate::config::experiment::{Case, ExperimentRequest};
 use crate::engine::LoadedExperiment;
-use crate::host::{Capture, Output};
+use crate::host::{Capture, ProcessOutput};
 use crate::model::number;
 
 const EXPERIMENT: &str = r#"
@@ -31,7 +31,8 @@ struct Readers {
 thread_local!(static READERS: Readers = readers());
 
 fn readers() -> Readers {
-    let request = Request { file: file("metrics.toml", EXPERIMENT.as_bytes()), ..Request::default() };
+    let request =
+        ExperimentRequest { file: file("metrics.toml", EXPERIMENT.as_bytes()), ..ExperimentRequest::default() };
     let experiment = LoadedExperiment::load(&request, &Registry::default()).unwrap().experiment;
     let declared = experiment.document.declared_metrics().unwrap().into_iter();
     Readers {
@@ -46,11 +47,11 @@ fn readers() -> Readers {
 /// The input is what a program printed.
 pub fn metrics(input: &[u8]) {
     let capture = Capture::of_file(&file("output", input)).unwrap();
-    let (text, output) = (capture.text(), Output { stdout: capture.clone(), stderr: capture });
+    let (text, output) = (capture.text(), ProcessOutput { stdout: capture.clone(), stderr: capture });
     if let Ok(number) = number::parse(&text) {
         assert_eq!(number::parse(&number.to_string()), Ok(number));
     }
-    drop(output.last_words());
+    drop(output.error_line());
     READERS.with(|Readers { extractors, table, case }| {
         for extractor in extractors {
             assert!(!extractor.read(&output, None).is_ok_and(f64::is_nan));

@@ -45,7 +45,7 @@ fn file(name: &str, content: &[u8]) -> PathBuf {
 
 /// Runs `read` with access to the scratch folder only, and renders its error as it would be for a user.
 fn attempt(read: impl FnOnce() -> Result<()>) {
-    let _allowlist = ReadAllowlist::around([&*SCRATCH]);
+    let _allowlist = ReadAllowlist::restrict_to([&*SCRATCH]);
     if let Err(error) = read() {
         assert!(!error.report(false).is_empty());
     }

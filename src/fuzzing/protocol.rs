@@ -7,8 +7,8 @@ use std::fs;
 use super::{attempt, file};
 use crate::backend::worker::protocol::{self, Hello, Numbered, Reply};
 use crate::backend::{Backend, Fingerprint, Reading, Registry, SampleError, SampleRequest};
-use crate::config::experiment::{Capabilities, Case, Layers, Request};
-use crate::engine::{self, Event, LoadedExperiment, Observer, Options};
+use crate::config::experiment::{Capabilities, Case, ExperimentRequest, Layers};
+use crate::engine::{self, Event, LoadedExperiment, Observer, RunOptions};
 use crate::model::{Failure, Metric, Result, Status};
 use crate::results::journal::History;
 
@@ -27,7 +27,7 @@ thread_local! {
     static REPLIES: RefCell<VecDeque<Reply>> = RefCell::default();
     static SETUP: (Registry, Layers) = {
         let registry = Registry::default().with::<serde_json::Value, _>("scripted", || Scripted);
-        let request = Request { file: file("protocol.toml", EXPERIMENT.as_bytes()), ..Request::default() };
+        let request = ExperimentRequest { file: file("protocol.toml", EXPERIMENT.as_bytes()), ..ExperimentRequest::default() };
         let layers = Layers::read(&request, &registry.format()).unwrap();
         (registry, layers)
     };
@@ -39,8 +39,8 @@ pub fn protocol(input: &[u8]) {
     for line in input.split(|byte| *byte == b'\n') {
         drop(serde_json::from_slice::<Hello>(line));
         if let Ok(Numbered { body: protocol::Request::Prepare { settings, .. }, .. }) = serde_json::from_slice(line) {
-            drop(serde_json::from_value::<crate::backend::kernel::protocol::Task>(settings.clone()));
-            drop(serde_json::from_value::<crate::backend::mpi::protocol::Spec>(settings));
+            drop(serde_json::from_value::<crate::backend::kernel::protocol::KernelTask>(settings.clone()));
+            drop(serde_json::from_value::<crate::backend::mpi::protocol::BenchmarkSpec>(settings));
         }
         replies.extend(serde_json::from_slice(line).map(|reply: Numbered<Reply>| reply.body));
     }
@@ -52,7 +52,7 @@ pub fn protocol(input: &[u8]) {
         let folder = layers.path().with_file_name("run");
         drop(fs::remove_dir_all(&folder));
         let mut loaded = LoadedExperiment::of(layers.clone(), registry).unwrap();
-        let options = Options::fresh(loaded.experiment.grid.clone());
+        let options = RunOptions::fresh(loaded.experiment.grid.clone());
         engine::run(&mut loaded, &options, || Ok(folder.clone()), &Scripted).expect("a reply costs only its point");
         let history = History::read(&crate::results::journal::files_in(&folder)).unwrap();
         assert!(history.finished && history.damage.is_empty(), "{:?}", history.damage);

@@ -17,8 +17,7 @@ static ACTIVE: RwLock<Vec<Arc<Vec<PathBuf>>>> = RwLock::new(Vec::new());
 pub struct ReadAllowlist(Arc<Vec<PathBuf>>);
 
 impl ReadAllowlist {
-    // RENAME restrict_to
-    pub fn around<P: AsRef<Path>>(folders: impl IntoIterator<Item = P>) -> Self {
+    pub fn restrict_to<P: AsRef<Path>>(folders: impl IntoIterator<Item = P>) -> Self {
         let folders = Arc::new(folders.into_iter().filter_map(|folder| folder.as_ref().canonicalize().ok()).collect());
         ACTIVE.write().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&folders));
         Self(folders)
@@ -32,8 +31,7 @@ impl Drop for ReadAllowlist {
 }
 
 /// Whether a file may be read, after following symbolic links. `.git` is never allowed, since it may hold a token.
-// RENAME allows
-pub fn admits(path: &Path) -> bool {
+pub fn allows(path: &Path) -> bool {
     ACTIVE.read().unwrap_or_else(PoisonError::into_inner).iter().all(|folders| {
         // A missing file is judged by its nearest existing ancestor, so that errors don't reveal what exists outside.
         let canonical = path.ancestors().find_map(|ancestor| Path::new(".").join(ancestor).canonicalize().ok());
@@ -44,11 +42,10 @@ pub fn admits(path: &Path) -> bool {
 
 /// Fails if a file may not be read.
 pub fn check(path: &Path) -> Result<()> {
-    if admits(path) { Ok(()) } else { Err(refusal(path)) }
+    if allows(path) { Ok(()) } else { Err(denied_error(path)) }
 }
 
-// RENAME denied_error
-pub fn refusal(path: &Path) -> Error {
+pub fn denied_error(path: &Path) -> Error {
     Error::input(format!("{} lies outside the repository or published folder, so it isn't read", path.display()))
         .help("keep the files that an experiment names beside it")
 }
@@ -66,11 +63,11 @@ mod tests {
             return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
         }
         let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
-        let allowed = || rayon::broadcast(|_| folders.each_ref().map(|folder| admits(&folder.path().join("file"))))[0];
-        let outer = ReadAllowlist::around(&folders[..2]);
-        drop(ReadAllowlist::around(&folders[..1]));
+        let allowed = || rayon::broadcast(|_| folders.each_ref().map(|folder| allows(&folder.path().join("file"))))[0];
+        let outer = ReadAllowlist::restrict_to(&folders[..2]);
+        drop(ReadAllowlist::restrict_to(&folders[..1]));
         assert_eq!(allowed(), [true, true, false]);
-        let inner = ReadAllowlist::around(&folders[1..]);
+        let inner = ReadAllowlist::restrict_to(&folders[1..]);
         assert_eq!(allowed(), [false, true, false]);
         drop(outer);
         assert_eq!(allowed(), [false, true, true]);

@@ -47,8 +47,7 @@ impl Capture {
     }
 
     /// Whether nothing was dropped.
-    // RENAME is_complete
-    pub fn is_whole(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.dropped == 0
     }
 
@@ -56,7 +55,7 @@ impl Capture {
     pub fn text(&self) -> String {
         let mut bytes = self.head.clone();
         let mut skip = 0;
-        if !self.is_whole() {
+        if !self.is_complete() {
             bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
             bytes.extend(b"[output left out]\n");
             skip = self.tail.iter().position(|byte| *byte == b'\n').map_or(0, |first| first + 1);

@@ -36,8 +36,7 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// Removes `.` and `..` from a path lexically, without following symbolic links.
-// RENAME normalize
-pub fn tidy(path: &Path) -> PathBuf {
+pub fn normalize(path: &Path) -> PathBuf {
     let mut normalized = PathBuf::new();
     for component in path.components() {
         match component {
@@ -56,8 +55,7 @@ pub fn relative(path: &Path, from: &Path) -> PathBuf {
 }
 
 /// Flushes a temporary file that another program wrote, and then renames it to `path`.
-// RENAME sync_and_rename
-pub fn publish_draft(temporary: &Path, path: &Path) -> Result<()> {
+pub fn sync_and_rename(temporary: &Path, path: &Path) -> Result<()> {
     let synced = File::open(temporary).and_then(|file| file.sync_data());
     synced.and_then(|()| fs::rename(temporary, path)).map_err(|error| Error::unwritable(path, error))
 }
@@ -89,8 +87,7 @@ pub fn write_unless_present(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// Removes the temporary files that killed processes left. No other process may be writing in the folder.
-// RENAME remove_temporary_files
-pub fn remove_drafts(folder: &Path) {
+pub fn remove_temporary_files(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) {
             drop(fs::remove_file(entry.path()));

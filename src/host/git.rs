@@ -28,7 +28,7 @@ fn git_output(folder: &Path, args: &[&str]) -> Result<Option<String>> {
     if repository(folder).is_none() {
         return Ok(None);
     }
-    tool::ask(GIT.iter().chain(args), folder)
+    tool::output_of(GIT.iter().chain(args), folder)
 }
 
 pub fn state(folder: &Path) -> Result<Option<GitState>> {
@@ -105,8 +105,7 @@ pub fn export(root: &Path, commit: &str, to: &Path) -> Result<()> {
 }
 
 /// Turns an exported folder into a repository that tracks all its files, as the original repository did.
-// RENAME init_and_track_all
-pub fn adopt(folder: &Path) -> Result<()> {
-    tool::ask(GIT.iter().chain(&["init", "--quiet", "--template="]), folder)?;
+pub fn init_and_track_all(folder: &Path) -> Result<()> {
+    tool::output_of(GIT.iter().chain(&["init", "--quiet", "--template="]), folder)?;
     git_output(folder, &["add", "--all", "--force", "--intent-to-add"]).map(drop)
 }

@@ -8,8 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// Tries to lock a file exclusively, and returns `false` if another process holds it. On a file system without locks,
 /// as some network file systems are, it returns `true` so that runner remains usable.
-// RENAME try_acquire
-pub fn take(file: &File) -> bool {
+pub fn try_acquire(file: &File) -> bool {
     // Retry briefly, because `is_held` in another process takes the lock for an instant.
     (0..5).any(|attempt| {
         std::thread::sleep(Duration::from_millis(10 * attempt));
@@ -18,8 +17,7 @@ pub fn take(file: &File) -> bool {
 }
 
 /// Blocks until the folder is locked. Dropping the result unlocks it. On a file system without locks, it doesn't block.
-// RENAME lock_folder
-pub fn wait_for(folder: &Path) -> Option<File> {
+pub fn lock_folder(folder: &Path) -> Option<File> {
     File::open(folder).ok().inspect(|folder| drop(folder.lock()))
 }
 

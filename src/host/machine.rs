@@ -59,8 +59,7 @@ pub const WORKER_FLAG: &str = "--worker";
 static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 
 /// Declares that this executable handles [`WORKER_FLAG`].
-// RENAME declare_worker_support
-pub fn serve_as_worker() {
+pub fn declare_worker_support() {
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
 }
 

@@ -25,11 +25,11 @@ pub use capture::Capture;
 #[cfg(feature = "mpi")]
 pub use machine::available_memory;
 pub use machine::{
-    WORKER_FLAG, cache_bytes, machine, may_have_gpu, own_executable, serve_as_worker, user_id, user_name,
+    WORKER_FLAG, cache_bytes, declare_worker_support, machine, may_have_gpu, own_executable, user_id, user_name,
 };
 pub use network::own_addresses;
-pub use process::{Finished, Output, Supervisor, Waited};
+pub use process::{FinishedJob, ProcessOutput, Supervisor, WaitResult};
 pub use shared_supervisor::SharedSupervisor;
 pub use shell::quote;
-pub use supervisor::wire::{Ending, Job, Program};
+pub use supervisor::wire::{Job, JobEnding, Program};
 pub use topology::Topology;

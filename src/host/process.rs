@@ -13,9 +13,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::capture::Capture;
 use super::machine::WORKER_FLAG;
-use super::supervisor::wire::{Ending, Job, JobSummary, Program, SupervisorEvent};
+use super::supervisor::wire::{Job, JobEnding, JobSummary, Program, SupervisorEvent};
 use super::{own_executable, quote, signals};
-use crate::model::number::without_colour;
+use crate::model::number::strip_escapes;
 use crate::model::{Error, Failure, Result, Status};
 
 impl Program {
@@ -47,13 +47,12 @@ impl Job {
 
 /// What one copy printed.
 #[derive(Debug, Clone)]
-// RENAME ProcessOutput
-pub struct Output {
+pub struct ProcessOutput {
     pub stdout: Capture,
     pub stderr: Capture,
 }
 
-impl Output {
+impl ProcessOutput {
     fn for_copies(count: usize) -> Vec<Self> {
         vec![Self { stdout: Capture::new(count), stderr: Capture::new(count) }; count]
     }
@@ -67,47 +66,47 @@ impl Output {
 
     /// The line that is most likely to say what went wrong: the first with `error:`, or else the last. It comes from
     /// standard error, unless that is empty.
-    // RENAME error_line
-    pub fn last_words(&self) -> Option<String> {
+    pub fn error_line(&self) -> Option<String> {
         let stderr = self.stderr.text();
         let text = if stderr.trim().is_empty() { self.stdout.text() } else { stderr };
         let lines = || text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
         let line = lines().find(|line| line.contains("error:")).or_else(|| lines().next_back())?;
-        Some(without_colour(line).chars().filter(|c| !c.is_control()).take(300).collect())
+        Some(strip_escapes(line).chars().filter(|c| !c.is_control()).take(300).collect())
     }
 }
 
 /// A job that has ended, with the output of each copy.
 #[derive(Debug)]
-// RENAME FinishedJob
-pub struct Finished {
+pub struct FinishedJob {
     pub report: JobSummary,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<ProcessOutput>,
 }
 
-impl Finished {
+impl FinishedJob {
     /// Why the job failed, if it did, with the output and the command of the copy that failed.
     pub fn failure(&self, job: &Job) -> Option<Failure> {
         let (mut status, mut copy_at_fault) = (Status::Failed, 0);
         let reason = match self.report.ending {
-            Ending::Success => return None,
-            Ending::LeftChildren => {
+            JobEnding::Success => return None,
+            JobEnding::LeftChildren => {
                 "it left a process running in the background, which was ended; make it wait for its children".into()
             }
-            Ending::TimedOut => {
+            JobEnding::TimedOut => {
                 status = Status::Timeout;
                 format!("it ran past the limit of {}", humantime::format_duration(job.timeout.unwrap_or_default()))
             }
-            Ending::NeverReady { copy } => {
+            JobEnding::NeverReady { copy } => {
                 copy_at_fault = copy;
                 let line = job.ready.as_deref().unwrap_or_default();
                 format!("it ended without printing `{line}` and waiting for a line on stdin")
             }
-            Ending::NotStarted { errno } => format!("it couldn't be started: {}", io::Error::from_raw_os_error(errno)),
-            Ending::Failed { copy, status: wait_status } => {
+            JobEnding::NotStarted { errno } => {
+                format!("it couldn't be started: {}", io::Error::from_raw_os_error(errno))
+            }
+            JobEnding::Failed { copy, status: wait_status } => {
                 copy_at_fault = copy;
                 let exit = ExitStatus::from_raw(wait_status);
-                let detail = self.outputs[copy].last_words().map(|line| format!(": {line}")).unwrap_or_default();
+                let detail = self.outputs[copy].error_line().map(|line| format!(": {line}")).unwrap_or_default();
                 if let Some(signal) = exit.signal() {
                     status = Status::Crashed;
                     format!("killed by {}{detail}", signals::name(signal))
@@ -116,21 +115,20 @@ impl Finished {
                 }
             }
         };
-        Some(self.blame(job, copy_at_fault, Failure::new(status, reason)))
+        Some(self.annotate_failure(job, copy_at_fault, Failure::new(status, reason)))
     }
 
     /// Like [`failure`](Self::failure), for a build. Leaving a process in the background isn't a failure here, since
     /// build tools start daemons. Those have been killed by now.
     pub fn build_failure(&self, job: &Job) -> Option<Failure> {
-        let failure = self.failure(job).filter(|_| self.report.ending != Ending::LeftChildren)?;
+        let failure = self.failure(job).filter(|_| self.report.ending != JobEnding::LeftChildren)?;
         let status = if failure.status == Status::Timeout { Status::Timeout } else { Status::BuildFailed };
         Some(Failure { status, ..failure })
     }
 
     /// Adds a copy's output and command to a failure.
-    // RENAME annotate_failure
-    pub fn blame(&self, job: &Job, copy: usize, mut failure: Failure) -> Failure {
-        if job.copies.len() > 1 && self.report.ending != Ending::TimedOut {
+    pub fn annotate_failure(&self, job: &Job, copy: usize, mut failure: Failure) -> Failure {
+        if job.copies.len() > 1 && self.report.ending != JobEnding::TimedOut {
             failure.reason = format!("process {copy}: {}", failure.reason);
         }
         failure.repeat = Some(job.copies[copy].shell_line());
@@ -142,7 +140,7 @@ impl Finished {
 pub struct Supervisor {
     child: Child,
     events: Option<BufReader<ChildStdout>>,
-    outputs: Vec<Output>,
+    outputs: Vec<ProcessOutput>,
 }
 
 /// The supervisor program that `build.rs` compiled, as an in-memory file.
@@ -176,39 +174,41 @@ impl Supervisor {
     }
 
     /// Runs a job and waits until it ends.
-    pub fn run(&mut self, job: &Job) -> Result<Finished> {
-        self.begin(job)?;
+    pub fn run(&mut self, job: &Job) -> Result<FinishedJob> {
+        self.submit(job)?;
         loop {
-            if let Waited::Finished(finished) = self.wait(&[], None)? {
+            if let WaitResult::Finished(finished) = self.wait(&[], None)? {
                 return Ok(finished);
             }
         }
     }
 
     /// Starts a job without waiting for it.
-    // RENAME submit
-    pub fn begin(&mut self, job: &Job) -> Result<()> {
+    pub fn submit(&mut self, job: &Job) -> Result<()> {
         signals::check()?;
-        self.outputs = Output::for_copies(job.copies.len());
+        self.outputs = ProcessOutput::for_copies(job.copies.len());
         let requests = self.child.stdin.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
         job.write(requests).map_err(disconnected)
     }
 
     /// Collects output until the job ends, one of `others` is readable or the deadline passes.
-    pub fn wait(&mut self, others: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<Waited> {
+    pub fn wait(&mut self, others: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<WaitResult> {
         let events = self.events.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
         loop {
             if events.buffer().is_empty() {
                 let fds: Vec<BorrowedFd<'_>> = others.iter().copied().chain([events.get_ref().as_fd()]).collect();
                 match signals::wait(&fds, deadline)? {
-                    None => return Ok(Waited::Deadline),
-                    Some(index) if index < others.len() => return Ok(Waited::Readable(index)),
+                    None => return Ok(WaitResult::Deadline),
+                    Some(index) if index < others.len() => return Ok(WaitResult::Readable(index)),
                     Some(_) => {}
                 }
             }
             match SupervisorEvent::read(events).map_err(disconnected)? {
                 SupervisorEvent::Done(report) => {
-                    return Ok(Waited::Finished(Finished { report, outputs: std::mem::take(&mut self.outputs) }));
+                    return Ok(WaitResult::Finished(FinishedJob {
+                        report,
+                        outputs: std::mem::take(&mut self.outputs),
+                    }));
                 }
                 SupervisorEvent::Output { copy, is_stderr: true, bytes } => self.outputs[copy].stderr.push(&bytes),
                 SupervisorEvent::Output { copy, bytes, .. } => self.outputs[copy].stdout.push(&bytes),
@@ -216,22 +216,21 @@ impl Supervisor {
             // Continuous output must not delay a stop request or the deadline.
             signals::check()?;
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(Waited::Deadline);
+                return Ok(WaitResult::Deadline);
             }
         }
     }
 
     /// What the running job has printed since this was last called.
     pub fn take_output(&mut self) -> String {
-        let empty = Output::for_copies(self.outputs.len());
-        std::mem::replace(&mut self.outputs, empty).iter().map(Output::transcript).collect()
+        let empty = ProcessOutput::for_copies(self.outputs.len());
+        std::mem::replace(&mut self.outputs, empty).iter().map(ProcessOutput::transcript).collect()
     }
 }
 
 /// Why [`Supervisor::wait`] returned.
-// RENAME WaitResult
-pub enum Waited {
-    Finished(Finished),
+pub enum WaitResult {
+    Finished(FinishedJob),
     /// The file descriptor with this index is readable.
     Readable(usize),
     Deadline,

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use super::{Finished, Job, Supervisor};
+use super::{FinishedJob, Job, Supervisor};
 use crate::model::Result;
 
 /// A handle to the thread's supervisor, which is started on first use.
@@ -22,7 +22,7 @@ impl Default for SharedSupervisor {
 }
 
 impl SharedSupervisor {
-    pub fn run(&self, job: &Job) -> Result<Finished> {
+    pub fn run(&self, job: &Job) -> Result<FinishedJob> {
         let mut supervisor = self.take().map_or_else(Supervisor::start, Ok)?;
         let finished = supervisor.run(job)?;
         self.0.replace(Some(supervisor));

@@ -22,8 +22,7 @@ struct StopRequest {
 static STOP_REQUEST: OnceLock<StopRequest> = OnceLock::new();
 
 /// Makes SIGINT, SIGTERM and SIGHUP request a clean stop. A second Ctrl-C exits at once.
-// RENAME install_handlers
-pub fn catch() -> Result<()> {
+pub fn install_handlers() -> Result<()> {
     let install = || -> io::Result<StopRequest> {
         let is_set = Arc::new(AtomicBool::new(false));
         let (wake, wake_writer) = UnixStream::pair()?;
@@ -59,8 +58,7 @@ pub fn check() -> Result<()> {
 }
 
 /// Sleeps, and fails if a stop is requested meanwhile.
-// RENAME sleep
-pub fn pause(duration: Duration) -> Result<()> {
+pub fn sleep(duration: Duration) -> Result<()> {
     wait(&[], Some(Instant::now() + duration)).map(drop)
 }
 
@@ -73,8 +71,7 @@ pub fn stop_at(deadline: Instant) {
 }
 
 /// Continues as if no stop had been requested.
-// RENAME clear_stop_request
-pub fn forget() {
+pub fn clear_stop_request() {
     let Some(request) = STOP_REQUEST.get() else { return };
     request.is_set.store(false, Ordering::Relaxed);
     while recv(&request.wake, &mut [0; 64], RecvFlags::DONTWAIT).is_ok_and(|(read, _)| read > 0) {}

@@ -25,8 +25,7 @@ pub enum Cause {
 
 /// A text that settings were read from: a file, a command-line flag or an environment variable.
 #[derive(Debug)]
-// RENAME SourceText
-pub struct Source {
+pub struct SourceText {
     pub name: String,
     pub text: String,
     /// The folder against which relative paths in the text are resolved.
@@ -36,7 +35,7 @@ pub struct Source {
 /// A range of bytes in a [`SourceText`].
 #[derive(Debug, Clone)]
 pub struct Origin {
-    pub source: Arc<Source>,
+    pub source: Arc<SourceText>,
     pub span: Range<usize>,
 }
 
@@ -84,15 +83,13 @@ impl Error {
     }
 
     /// The error for a file whose format version is later than this runner supports.
-    // RENAME newer_format
-    pub(crate) fn newer(path: &Path, kind: &str, version: u32, known: u32) -> Self {
+    pub(crate) fn newer_format(path: &Path, kind: &str, version: u32, known: u32) -> Self {
         Self::input(format!("{} has {kind} format {version}, and this runner reads up to {known}", path.display()))
             .help("it was written by a newer version: upgrade runner")
     }
 
     /// The error for an unknown name. Its remedy suggests the most similar known name, or lists them all.
-    // RENAME unknown_name
-    pub(crate) fn unknown<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+    pub(crate) fn unknown_name<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<S> = known.into_iter().collect();
         let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
         let error = Self::input(format!("unknown {kind} `{name}`"));
@@ -119,8 +116,7 @@ impl Error {
 
     /// Prefixes the message with `context`.
     #[must_use]
-    // RENAME with_context
-    pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
+    pub(crate) fn with_context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
     }

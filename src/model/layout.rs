@@ -9,8 +9,7 @@ use super::{Better, Bindings, Metric, Reference, Value};
 
 /// What is needed from the experiment to turn its samples into tables.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-// RENAME RunLayout
-pub struct Layout {
+pub struct RunLayout {
     pub description: Option<String>,
     pub params: Vec<String>,
     pub derived: Vec<String>,
@@ -19,11 +18,9 @@ pub struct Layout {
     pub metrics: Vec<Metric>,
     /// The primary metric, on which stopping rules and speed-ups are based.
     #[serde(rename = "watched")]
-    // RENAME primary_metric
-    pub watched: String,
+    pub primary_metric: String,
     #[serde(rename = "goal")]
-    // RENAME objective
-    pub goal: Option<Objective>,
+    pub objective: Option<Objective>,
     /// The parameters whose values identify a problem. Each problem has its own winner.
     pub per: Vec<String>,
     pub has_baseline: bool,
@@ -37,7 +34,7 @@ pub struct Layout {
     pub reference: Reference,
 }
 
-impl Layout {
+impl RunLayout {
     pub fn metric(&self, name: &str) -> Option<&Metric> {
         self.metrics.iter().find(|metric| metric.name == name)
     }
@@ -52,9 +49,8 @@ impl Layout {
         if let Value::Table(facts) = self.facts.get("device")? { facts.get(fact)?.as_str() } else { None }
     }
 
-    // RENAME objective_metric
-    pub fn goal_metric(&self) -> Option<&Metric> {
-        self.metric(&self.goal.as_ref()?.metric)
+    pub fn objective_metric(&self) -> Option<&Metric> {
+        self.metric(&self.objective.as_ref()?.metric)
     }
 }
 

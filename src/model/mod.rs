@@ -19,13 +19,13 @@ mod status;
 mod units;
 mod value;
 
-pub use error::{Cause, Error, Origin, Result, Source};
+pub use error::{Cause, Error, Origin, Result, SourceText};
 pub use key::Key;
 pub use layout::*;
 pub use metric::{Better, Metric, Metrics};
 pub use provenance::{GitState, InputFile, Machine};
 pub use record::*;
 pub use reference::{Reference, ReferenceFigure, Tolerance};
-pub use status::{Failure, Phase, Side, Status, Stopped};
+pub use status::{Failure, Phase, Side, Status, StopReason};
 pub use units::seconds_in;
 pub use value::{Bindings, Point, Value, describe_bindings};

@@ -8,7 +8,7 @@ use regex::Regex;
 /// Parses a finite number such as `1e-3`, `1.5D+02`, `+7` or `.5`, ignoring white space and terminal escape sequences
 /// around it. The error is a message for the user.
 pub fn parse(text: &str) -> Result<f64, String> {
-    let plain = without_colour(text);
+    let plain = strip_escapes(text);
     let plain = plain.trim();
     let parsed = plain.parse::<f64>().or_else(|_| plain.replace(['D', 'd'], "e").replace('\u{2212}', "-").parse());
     let shown: String = plain.chars().take(60).collect();
@@ -26,8 +26,7 @@ pub fn parse(text: &str) -> Result<f64, String> {
 ///
 /// On its own, `strip_str` also drops NUL and backspace, which would join the numbers on either side, and it lets an
 /// unterminated sequence swallow the lines that follow. So it is applied to the pieces between control characters.
-// RENAME strip_escapes
-pub fn without_colour(text: &str) -> Cow<'_, str> {
+pub fn strip_escapes(text: &str) -> Cow<'_, str> {
     if !text.contains('\x1b') {
         return text.into();
     }
@@ -39,8 +38,7 @@ pub fn without_colour(text: &str) -> Cow<'_, str> {
 }
 
 /// Replaces the bare `NaN` and `Infinity` that Python writes, which aren't JSON, with `null`.
-// RENAME replace_bare_nan
-pub fn without_bare_nan(text: &str) -> Cow<'_, str> {
+pub fn replace_bare_nan(text: &str) -> Cow<'_, str> {
     static BARE_NAN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([:,\[]\s*)-?(?:NaN|nan|Infinity|inf)\b").expect("the pattern is valid"));
     if ["NaN", "nan", "Infinity", "inf"].iter().any(|word| text.contains(word)) {
@@ -56,9 +54,9 @@ mod tests {
 
     #[test]
     fn escape_sequences_are_removed_and_other_control_characters_stay() {
-        assert_eq!(without_colour("\x1b[38:5:2m12.5\x1b(B\x1b[m µs\x1b[m\x0f\x1b]0;title\x07"), "12.5 µs");
-        assert_eq!(without_colour("\x1b[1m1\t2\r\n3\x004\x085\x1b]unterminated\n6"), "1\t2\r\n3\x004\x085\n6");
-        assert!(matches!(without_colour("1\x07\0"), Cow::Borrowed("1\x07\0")));
+        assert_eq!(strip_escapes("\x1b[38:5:2m12.5\x1b(B\x1b[m µs\x1b[m\x0f\x1b]0;title\x07"), "12.5 µs");
+        assert_eq!(strip_escapes("\x1b[1m1\t2\r\n3\x004\x085\x1b]unterminated\n6"), "1\t2\r\n3\x004\x085\n6");
+        assert!(matches!(strip_escapes("1\x07\0"), Cow::Borrowed("1\x07\0")));
     }
 
     #[test]

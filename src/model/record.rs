@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bindings, Failure, GitState, InputFile, Key, Layout, Machine, Metrics, Phase, Side, Stopped};
+use super::{Bindings, Failure, GitState, InputFile, Key, Machine, Metrics, Phase, RunLayout, Side, StopReason};
 
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -15,30 +15,27 @@ pub enum Record {
     /// The version of the journal format. It is the first line.
     Format(u32),
     Point(PointRecord),
-    Start(Box<Start>),
+    Start(Box<InvocationStart>),
     /// The files that the invocation's experiment refers to.
     Files(Vec<InputFile>),
     Sample(Sample),
-    End(End),
-    Batch(Batch),
+    End(SamplingEnd),
+    Batch(SearchBatch),
     #[serde(rename = "heat")]
     FinalStage(FinalStage),
-    Finish(Finish),
+    Finish(InvocationFinish),
 }
 
 /// The start of an invocation: one `runner run`, with or without `--resume`. It is written after the invocation's
 /// planned points, so if writing them is interrupted, the previous invocation's points stay in effect.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME InvocationStart
-pub struct Start {
+pub struct InvocationStart {
     /// The number of the invocation, counting from 1.
     #[serde(rename = "sitting")]
-    // RENAME invocation
-    pub sitting: u32,
+    pub invocation: u32,
     /// The version of runner.
     #[serde(rename = "runner")]
-    // RENAME runner_version
-    pub runner: String,
+    pub runner_version: String,
     pub time: String,
     /// The experiment file, relative to the run's folder.
     pub file: String,
@@ -59,12 +56,11 @@ pub struct Start {
     /// Present only in the journal of a shard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "share")]
-    // RENAME shard
-    pub share: Option<Share>,
+    pub shard: Option<ShardInfo>,
     /// Whether this record was written on a login node, which measures nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub placeholder: bool,
-    pub layout: Layout,
+    pub layout: RunLayout,
     pub seed: u64,
     pub git: Option<GitState>,
     pub machine: Machine,
@@ -74,23 +70,19 @@ pub struct Start {
 
 /// How a shard relates to the other shards of its run.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-// RENAME ShardInfo
-pub struct Share {
+pub struct ShardInfo {
     /// A hash of all the points that were partitioned. Shards that belong together have the same hash.
     #[serde(rename = "deck")]
-    // RENAME grid_hash
-    pub deck: Key,
+    pub grid_hash: Key,
     /// Whether the shard has only some of the points of a problem that needs a winner, so that it can't run that
     /// problem's final stage.
     #[serde(rename = "leaves_finals")]
-    // RENAME defers_final_stage
-    pub leaves_finals: bool,
+    pub defers_final_stage: bool,
 }
 
-impl Start {
+impl InvocationStart {
     /// Describes the machine, the device and the tool versions, as labelled facts that two runs can be compared by.
-    // RENAME environment
-    pub fn circumstances(&self) -> IndexMap<String, String> {
+    pub fn environment(&self) -> IndexMap<String, String> {
         let device = ("device", self.layout.device("name").unwrap_or("none").into());
         let hardware = self.machine.facts().into_iter().chain([device]).map(|(label, fact)| (label.into(), fact));
         let tools = self.tools.iter().map(|(tool, version)| (format!("version of {tool}"), version.clone()));
@@ -103,8 +95,7 @@ impl Start {
 pub struct PointRecord {
     /// The number of the invocation.
     #[serde(rename = "sitting")]
-    // RENAME invocation
-    pub sitting: u32,
+    pub invocation: u32,
     pub key: Key,
     /// The values of the parameters, followed by the derived values.
     pub values: Bindings,
@@ -115,8 +106,7 @@ pub struct PointRecord {
     /// In a shard, the point's position among the points of all shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "place")]
-    // RENAME position
-    pub place: Option<u32>,
+    pub position: Option<u32>,
 }
 
 /// One measurement of one point.
@@ -127,8 +117,7 @@ pub struct Sample {
     /// The ID of the final stage that the sample was taken in, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "heat")]
-    // RENAME final_stage
-    pub heat: Option<Key>,
+    pub final_stage: Option<Key>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub side: Option<Side>,
     pub round: u32,
@@ -144,11 +133,10 @@ pub struct Sample {
 
 /// Records that sampling of a point stopped. A later sample of the same point and phase cancels this record.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME SamplingEnd
-pub struct End {
+pub struct SamplingEnd {
     pub key: Key,
     pub phase: Phase,
-    pub stopped: Stopped,
+    pub stopped: StopReason,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// The time limit, in seconds, at which the last sample timed out or was cut short. The point is tried again if the
@@ -159,8 +147,7 @@ pub struct End {
 
 /// The time that one batch of a search took. It lets `search.time` apply across invocations.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME SearchBatch
-pub struct Batch {
+pub struct SearchBatch {
     pub id: Key,
     pub seconds: f64,
 }
@@ -176,7 +163,6 @@ pub struct FinalStage {
 
 /// The end of an invocation that measured everything it planned.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME InvocationFinish
-pub struct Finish {
+pub struct InvocationFinish {
     pub time: String,
 }

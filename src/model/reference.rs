@@ -43,8 +43,7 @@ impl Default for Tolerance {
 }
 
 impl Tolerance {
-    // RENAME accepts
-    pub fn admits(self, expected: f64, measured: f64) -> bool {
+    pub fn accepts(self, expected: f64, measured: f64) -> bool {
         let bound = match self {
             Self::Relative(fraction) => fraction * expected.abs(),
             Self::Absolute(bound) => bound,

@@ -81,15 +81,14 @@ impl Failure {
 /// Why sampling of a point stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-// RENAME StopReason
-pub enum Stopped {
+pub enum StopReason {
     Done,
     /// The point was pruned by racing, because it clearly couldn't win.
     Raced,
     Unfinished,
 }
 
-impl Stopped {
+impl StopReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Done => "done",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::{self, Part, Shard};
 use crate::host::{disk, lock};
-use crate::model::{Error, Result, Start};
+use crate::model::{Error, InvocationStart, Result};
 
 fn runs_folder(results: &Path) -> PathBuf {
     results.join("runs")
@@ -33,7 +33,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     let runs = runs_folder(results);
     disk::create_folder(&runs)?;
     // The lock makes shards that start at the same time choose the same folder.
-    let _lock = lock::wait_for(&runs);
+    let _lock = lock::lock_folder(&runs);
     let has_only_siblings = |folder: &PathBuf| {
         let parts = Part::all_in(folder);
         let is_sibling = |part: &Part| {
@@ -48,7 +48,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
         .rfind(|folder| is_of_file(folder, file, |_| true) != Some(false))
         .filter(has_only_siblings);
     let folder = folder.map_or_else(|| new_run(results, file), Ok)?;
-    journal::expect(Part::Shard(shard), &folder).map(|()| folder)
+    journal::create_empty(Part::Shard(shard), &folder).map(|()| folder)
 }
 
 /// Makes a folder inside `parent`, named by `stem` and the time.
@@ -65,7 +65,7 @@ pub fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf> {
 }
 
 /// The newest run under `results` that was made from `file`, and whose first invocation satisfies `accept`.
-pub fn newest_run(results: &Path, file: &Path, accept: impl Fn(&Start) -> bool) -> Option<PathBuf> {
+pub fn newest_run(results: &Path, file: &Path, accept: impl Fn(&InvocationStart) -> bool) -> Option<PathBuf> {
     named_after(results, file).into_iter().rfind(|folder| is_of_file(folder, file, &accept) == Some(true))
 }
 
@@ -82,7 +82,7 @@ fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether the run was made from `file` and satisfies `accept`, or `None` if it hasn't started yet.
-fn is_of_file(folder: &Path, file: &Path, accept: impl Fn(&Start) -> bool) -> Option<bool> {
+fn is_of_file(folder: &Path, file: &Path, accept: impl Fn(&InvocationStart) -> bool) -> Option<bool> {
     let start = journal::files_in(folder).iter().rev().find_map(|journal| journal::first_start(journal))?;
     Some(
         accept(&start)

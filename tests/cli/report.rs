@@ -180,8 +180,9 @@ fn a_report_holds_no_absolute_path_and_no_user_name() {
     let folder = &project.path("").display().to_string();
     for sides in [format!("'{folder}run'"), format!("'{folder}run' '{folder}run'")] {
         for format in ["html", "markdown"] {
-            let output =
-                project.runner_ok(&format!("report {sides} --format {format}")).stdout_has("… lacks …/sets/c.dat");
+            let mut output = project.runner_ok(&format!("report {sides} --format {format}"));
+            output.stdout = output.stdout.replace("&#x2f;", "/");
+            let output = output.stdout_has("… lacks …/sets/c.dat");
             output.stdout_lacks("grace").stdout_lacks("/srv").stdout_lacks("secret").stdout_lacks(folder);
         }
     }

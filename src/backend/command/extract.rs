@@ -12,7 +12,7 @@ use super::render::{RenderedCommand, VARIABLES};
 use crate::config::document::Node;
 use crate::config::experiment::{Case, MetricTable, Take};
 use crate::config::expr::Template;
-use crate::host::{Capture, Output};
+use crate::host::{Capture, ProcessOutput};
 use crate::model::{Error, Result, number};
 
 /// Reads one declared metric.
@@ -69,7 +69,7 @@ impl Extractor {
         let Some(file) = &self.file else { return Ok(()) };
         let vocabulary = case.experiment.vocabulary().with(VARIABLES);
         vocabulary.check(file.paths()).map_err(|error| error.at(&self.node.origin))?;
-        self.path(rendered).map(drop).map_err(|error| case.blame(error))
+        self.path(rendered).map(drop).map_err(|error| case.label_error(error))
     }
 
     /// The file that the metric is read from for one copy, if it is read from a file.
@@ -80,7 +80,7 @@ impl Extractor {
     }
 
     /// Reads one copy's value, or says why there is none. `path` is the result of [`Self::path`].
-    pub fn read(&self, output: &Output, path: Option<&Path>) -> Result<f64, String> {
+    pub fn read(&self, output: &ProcessOutput, path: Option<&Path>) -> Result<f64, String> {
         let from_file;
         let (capture, source): (&Capture, Cow<'_, str>) = match (path, self.table.from.as_deref()) {
             (Some(path), _) => {
@@ -95,9 +95,9 @@ impl Extractor {
             (None, _) => (&output.stdout, "stdout".into()),
         };
         let text = capture.text();
-        let text = number::without_colour(&text);
+        let text = number::strip_escapes(&text);
         match &self.regex {
-            Some(regex) => self.read_matches(regex, &text, &source, capture.is_whole()),
+            Some(regex) => self.read_matches(regex, &text, &source, capture.is_complete()),
             None => read_json(&text, self.table.json.as_deref().unwrap_or_default(), &source),
         }
     }
@@ -135,7 +135,7 @@ pub fn fold(how: Option<Take>, values: &[f64]) -> f64 {
 
 /// Reads a number from the last JSON object in `text`. `path` is a key, or keys and indices joined by dots.
 fn read_json(text: &str, path: &str, source: &str) -> Result<f64, String> {
-    let text = number::without_bare_nan(text);
+    let text = number::replace_bare_nan(text);
     let (mut last, mut rest) = (None, &*text);
     while let Some(start) = rest.find('{') {
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Json>();

@@ -9,7 +9,7 @@ use super::table::CommandLine;
 use super::{CommandBackend, cores, rows};
 use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
 use crate::config::experiment::Case;
-use crate::host::{Ending, Finished, Job, disk};
+use crate::host::{FinishedJob, Job, JobEnding, disk};
 use crate::model::{Error, Failure, Metrics, number};
 
 /// One result for each of the points that share a launch.
@@ -84,7 +84,7 @@ impl CommandBackend {
         let mut readings = setup.and_then(|()| {
             let finished = self.supervisor.run(&job)?;
             match finished.failure(&job) {
-                Some(_) if cutoff.is_some() && finished.report.ending == Ending::TimedOut => Err(SampleError::Cut),
+                Some(_) if cutoff.is_some() && finished.report.ending == JobEnding::TimedOut => Err(SampleError::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::classify_error(failure.into())),
                 Some(failure) => Err(failure.into()),
                 None => self.read_metrics(cases, &job, &finished, &sources, first),
@@ -121,7 +121,7 @@ impl CommandBackend {
         let Some(command) = command else { return Ok(false) };
         let job = Job { linger, ..Job::new(vec![rendered.program(command)], Some(case.timeout())) };
         let finished = self.supervisor.run(&job)?;
-        if finished.report.ending == Ending::LeftChildren {
+        if finished.report.ending == JobEnding::LeftChildren {
             return Ok(true);
         }
         finished.failure(&job).map_or(Ok(false), |failure| Err(prefixed(&format!("{key}: "), failure).into()))
@@ -146,7 +146,7 @@ impl CommandBackend {
         &mut self,
         cases: &[&Case],
         job: &Job,
-        finished: &Finished,
+        finished: &FinishedJob,
         sources: &[Vec<MetricFile>],
         first: &RenderedCommand,
     ) -> Result<Readings, SampleError> {
@@ -169,7 +169,7 @@ impl CommandBackend {
                     _ => extractor.read(&finished.outputs[copy], source.as_ref().map(|(path, _)| path.as_path())),
                 };
                 let failure = |cause| Failure::failed(format!("metric `{}`: {cause}", extractor.name));
-                value.map_err(|cause| finished.blame(job, copy, failure(cause)))
+                value.map_err(|cause| finished.annotate_failure(job, copy, failure(cause)))
             };
             let values = sources.iter().enumerate().map(value).collect::<Result<Vec<_>, _>>()?;
             metrics.set(&extractor.name, fold(extractor.table.combine, &values));
@@ -180,11 +180,11 @@ impl CommandBackend {
         };
         let regex = self.table_regex(pattern)?;
         let text = finished.outputs[0].stdout.text();
-        let text = number::without_colour(&text);
+        let text = number::strip_escapes(&text);
         let lines: Vec<_> = regex.captures_iter(&text).collect();
         let reading = |case: &&Case| {
-            let row =
-                rows::pick(&regex, &lines, case).map_err(|cause| finished.blame(job, 0, Failure::failed(cause)))?;
+            let row = rows::pick(&regex, &lines, case)
+                .map_err(|cause| finished.annotate_failure(job, 0, Failure::failed(cause)))?;
             let mut reading = Reading::new(metrics.iter());
             row.iter().for_each(|(name, value)| reading.metrics.set(name, value));
             Ok(reading)

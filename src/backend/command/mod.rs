@@ -83,7 +83,7 @@ impl CommandBackend {
             table_groups.extend(named.captures_iter(&pattern).map(|found| found[1].to_owned()));
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
-        let builds_in_parallel = document.fixed("parallel_builds")?.unwrap_or(false);
+        let builds_in_parallel = document.constant_setting("parallel_builds")?.unwrap_or(false);
         Ok(Self { extractors, table_groups, site_launcher, builds_in_parallel, ..Self::default() })
     }
 
@@ -102,8 +102,8 @@ impl CommandBackend {
     /// Warns if the primary metric is the wall time, and that is too short to measure well.
     fn warn_if_too_short(&mut self, case: &Case, wall: Duration) {
         let layout = &case.experiment.layout;
-        let is_wall = layout.watched == "wall"
-            || (layout.watched == "time" && self.extractors.iter().all(|extractor| extractor.name != "time"));
+        let is_wall = layout.primary_metric == "wall"
+            || (layout.primary_metric == "time" && self.extractors.iter().all(|extractor| extractor.name != "time"));
         if is_wall && wall < MIN_RELIABLE_TIME {
             self.warnings.insert(
                 "some times are under 5 ms, near the cost of a launch; give the program more work, \

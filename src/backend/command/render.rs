@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::table::{CommandLine, CommandTable, InlineFile, arguments};
 use crate::config::document::{Node, ShortOr, read_text};
 use crate::config::experiment::Case;
-use crate::config::expr::{Names, Scope, Template, root};
+use crate::config::expr::{Names, Scope, Template, root_name};
 use crate::host::Program;
 use crate::model::{Error, Result, Value, limits};
 
@@ -62,7 +62,7 @@ impl CommandRenderer {
         let folder = |path: &Path| Value::from(&*path.to_string_lossy());
         let LaunchVariables { rank, sample, build_dir, sample_dir } = variables;
         let values = [rank.into(), Value::Int(sample.into()), folder(build_dir), folder(sample_dir)];
-        let scope = case.scope_over(&NAMES, &values);
+        let scope = case.scope_with(&NAMES, &values);
         let tree = case.backend_table();
         let table: CommandTable = case.render(&scope)?.parse()?;
         let mut templates: Vec<Template> = tree.templates().into_iter().map(|(template, _)| template.clone()).collect();
@@ -73,7 +73,7 @@ impl CommandRenderer {
             let (name, text) = file.map_err(|error| error.at(&node.origin))?;
             files.push((sample_dir.join(name), text));
         }
-        let uses = |template: &Template, name: &str| template.paths().iter().any(|path| root(path) == name);
+        let uses = |template: &Template, name: &str| template.paths().iter().any(|path| root_name(path) == name);
         let varying = templates.iter().filter(|template| uses(template, "rank") || uses(template, "sample"));
         let varying_templates = varying.map(|template| template.text().into()).collect();
         let uses_sample_dir = !files.is_empty() || templates.iter().any(|template| uses(template, "sample_dir"));
@@ -108,10 +108,14 @@ impl CommandRenderer {
         if !self.file_contents.contains_key(&path) {
             let text = read_text(&path, limits::FILE_BYTES)
                 .map_err(|error| error.help("give a template's path, or the content as `{ text = \"…\" }`"))?;
-            self.file_contents.insert(path.clone(), parse_checked(&text).map_err(|error| error.within(relative))?);
+            self.file_contents
+                .insert(path.clone(), parse_checked(&text).map_err(|error| error.with_context(relative))?);
         }
         used.push(self.file_contents[&path].clone());
-        Ok((name, self.file_contents[&path].render(scope).map_err(|error| case.blame(error.within(relative)))?))
+        Ok((
+            name,
+            self.file_contents[&path].render(scope).map_err(|error| case.label_error(error.with_context(relative)))?,
+        ))
     }
 }
 

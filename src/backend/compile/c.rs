@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Toolchain;
-use crate::backend::device::protocol::{Argument, Routine, Type};
+use crate::backend::device::protocol::{ElementType, KernelArgument, Routine};
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Error, Failure, Result};
 
@@ -55,20 +55,20 @@ pub fn source_and_flags(routine: &Routine) -> (String, Vec<String>) {
 
 /// The C expression for an argument. It is cast to its declared type, so that the compiler checks it against the
 /// kernel's signature.
-fn cast(argument: &Argument, slot: usize) -> String {
+fn cast(argument: &KernelArgument, slot: usize) -> String {
     let name = match argument.kind {
-        Type::F32 => "float",
-        Type::F64 => "double",
+        ElementType::F32 => "float",
+        ElementType::F64 => "double",
         // `long` and `long long` are different types of one size, and a kernel may use either.
-        Type::I64 | Type::U64 if argument.is_array() => "void",
-        Type::I8 => "signed char",
-        Type::I16 => "short",
-        Type::I32 | Type::Pass => "int",
-        Type::I64 => "long",
-        Type::U8 => "unsigned char",
-        Type::U16 => "unsigned short",
-        Type::U32 => "unsigned",
-        Type::U64 => "unsigned long",
+        ElementType::I64 | ElementType::U64 if argument.is_array() => "void",
+        ElementType::I8 => "signed char",
+        ElementType::I16 => "short",
+        ElementType::I32 | ElementType::Pass => "int",
+        ElementType::I64 => "long",
+        ElementType::U8 => "unsigned char",
+        ElementType::U16 => "unsigned short",
+        ElementType::U32 => "unsigned",
+        ElementType::U64 => "unsigned long",
     };
     format!("{}({name} *)runner_a[{slot}]", if argument.is_array() { "" } else { "*" })
 }
@@ -90,7 +90,7 @@ pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> R
             return Err(Error::unwritable(artifact, "no space left on device"));
         }
         Some(_) => drop(std::fs::remove_file(&draft)),
-        None => disk::publish_draft(&draft, artifact)?,
+        None => disk::sync_and_rename(&draft, artifact)?,
     }
     Ok(failure)
 }

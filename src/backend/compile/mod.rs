@@ -15,7 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::device::protocol::{Api, Argument, DeviceInfo, Launch, Routine};
+use super::device::protocol::{Api, DeviceInfo, KernelArgument, KernelLaunch, Routine};
 use super::worker::client::{Preparation, WorkerClient};
 use super::{Progress, SampleError, build_all, prefixed};
 use crate::config::document::OneOrMany;
@@ -104,7 +104,7 @@ impl KernelCompiler {
             return Ok(version.clone());
         }
         let (api, toolchain) = &self.tools[tool];
-        let version = match (api, &toolchain.device.problem) {
+        let version = match (api, &toolchain.device.unusable_reason) {
             (Api::Cpu, _) => c_compiler_version(&toolchain.c_compiler, &toolchain.folder)?,
             (_, None) => toolchain.device.software.clone(),
             (_, Some(why)) => return Err(Error::machine(why).help("`runner doctor` lists what this machine can run")),
@@ -180,8 +180,8 @@ impl KernelCompiler {
             let key = Key::of(&(c::source_and_flags(routine), compiler, &machine().cpu, machine().features));
             return Ok(self.cache.join(format!("{key}.so")));
         }
-        let signature = |launch: &Launch| {
-            let arguments: Vec<_> = launch.args.iter().map(Argument::describe).collect();
+        let signature = |launch: &KernelLaunch| {
+            let arguments: Vec<_> = launch.args.iter().map(KernelArgument::describe).collect();
             (launch.name.clone(), launch.shared_memory > 0, arguments)
         };
         let signatures: Vec<_> = routine.launches.iter().map(signature).collect();

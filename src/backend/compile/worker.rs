@@ -7,7 +7,7 @@ use crate::model::Failure;
 
 pub struct CompileService<C>(pub C);
 
-impl<C: Compile> serve::Service for CompileService<C> {
+impl<C: Compile> serve::WorkerService for CompileService<C> {
     /// The routine, and the size in bytes of each of its arrays.
     type Settings = (Routine, Vec<u64>);
     type Point = ();

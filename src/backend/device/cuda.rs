@@ -13,9 +13,9 @@ use cudarc::driver::sys::{self, CUresult};
 
 use super::nvml::GpuMonitor;
 use super::nvrtc::{CudaCompiler, Nvrtc, c_string};
-use super::protocol::{Api, DeviceInfo, Geometry, Launch, Probe, Routine};
+use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
 use super::{Call, Device, Operand};
-use crate::backend::worker::serve::Measured;
+use crate::backend::worker::serve::WorkerReading;
 use crate::model::{Failure, Status};
 
 pub struct Cuda {
@@ -116,12 +116,12 @@ fn describe(index: usize, driver: i32, nvrtc: &Result<Nvrtc, String>) -> Result<
             get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
         ],
         cache: get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
-        problem: nvrtc.as_ref().map_err(String::clone).and_then(|nvrtc| nvrtc.target(capability)).err(),
+        unusable_reason: nvrtc.as_ref().map_err(String::clone).and_then(|nvrtc| nvrtc.target(capability)).err(),
     })
 }
 
 impl Cuda {
-    pub fn probe() -> Probe {
+    pub fn probe() -> DeviceProbe {
         let driver = init_driver()?;
         let nvrtc = Nvrtc::find(driver / 1_000);
         let count = cu::device::get_count().map_err(|error| failure(error).reason)?;
@@ -174,7 +174,7 @@ impl Cuda {
     }
 
     /// Looks up the kernel for a launch. One that can't run with the launch's block or shared memory is `unsupported`.
-    fn load_kernel(module: &Rc<Module>, symbol: &str, launch: &Launch) -> Result<CudaKernel, Failure> {
+    fn load_kernel(module: &Rc<Module>, symbol: &str, launch: &KernelLaunch) -> Result<CudaKernel, Failure> {
         // SAFETY: the module is loaded, and the kernel keeps it loaded.
         let function = unsafe { cu::module::get_function(module.0, c_string(symbol)?) }.map_err(failure)?;
         let kernel = CudaKernel { function, _module: Rc::clone(module) };
@@ -195,7 +195,7 @@ impl Cuda {
     }
 
     /// Returns a kernel's registers per thread, its bytes of shared memory, and its theoretical occupancy.
-    fn resource_usage(&self, kernel: &CudaKernel, launch: &Launch) -> Option<[f64; 3]> {
+    fn resource_usage(&self, kernel: &CudaKernel, launch: &KernelLaunch) -> Option<[f64; 3]> {
         use cu::occupancy::max_active_block_per_multiprocessor as active_blocks;
         let (threads, dynamic_bytes) = (launch.geometry?.threads(), launch.shared_memory);
         // SAFETY: the function is loaded.
@@ -310,7 +310,7 @@ impl Device for Cuda {
         unsafe { cu::memset_d8_sync(buffer.0, 1, bytes) }.map_err(failure)
     }
 
-    fn add_metrics(&self, kernels: &[CudaKernel], routine: &Routine, measured: &mut Measured) {
+    fn add_metrics(&self, kernels: &[CudaKernel], routine: &Routine, measured: &mut WorkerReading) {
         // With several kernels, each figure is that of the most demanding one.
         let usage =
             kernels.iter().zip(&routine.launches).filter_map(|(kernel, launch)| self.resource_usage(kernel, launch));

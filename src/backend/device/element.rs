@@ -40,18 +40,18 @@ impl_element!(u8 = 0xde, u16 = 0xdede, u32 = 0xdede_dede, u64 = 0xdede_dede_dede
 /// `with_type!(kind, f(x))` calls `f::<T>(x)`, where `T` is the Rust type for the element type `kind`.
 macro_rules! with_type {
     ($kind:expr, $function:ident($($argument:expr),*)) => {{
-        use $crate::backend::device::protocol::Type;
+        use $crate::backend::device::protocol::ElementType;
         match $kind {
-            Type::F32 => $function::<f32>($($argument),*),
-            Type::F64 => $function::<f64>($($argument),*),
-            Type::I8 => $function::<i8>($($argument),*),
-            Type::I16 => $function::<i16>($($argument),*),
-            Type::I32 | Type::Pass => $function::<i32>($($argument),*),
-            Type::I64 => $function::<i64>($($argument),*),
-            Type::U8 => $function::<u8>($($argument),*),
-            Type::U16 => $function::<u16>($($argument),*),
-            Type::U32 => $function::<u32>($($argument),*),
-            Type::U64 => $function::<u64>($($argument),*),
+            ElementType::F32 => $function::<f32>($($argument),*),
+            ElementType::F64 => $function::<f64>($($argument),*),
+            ElementType::I8 => $function::<i8>($($argument),*),
+            ElementType::I16 => $function::<i16>($($argument),*),
+            ElementType::I32 | ElementType::Pass => $function::<i32>($($argument),*),
+            ElementType::I64 => $function::<i64>($($argument),*),
+            ElementType::U8 => $function::<u8>($($argument),*),
+            ElementType::U16 => $function::<u16>($($argument),*),
+            ElementType::U32 => $function::<u32>($($argument),*),
+            ElementType::U64 => $function::<u64>($($argument),*),
         }
     }};
 }

@@ -21,8 +21,8 @@ use std::time::Duration;
 pub use self::cpu::Cpu;
 pub use self::cuda::{Cuda, CudaBuffer};
 pub use self::opencl::Opencl;
-use self::protocol::{Argument, Binding, Launch, Routine};
-use super::worker::serve::Measured;
+use self::protocol::{ArgumentValue, KernelArgument, KernelLaunch, Routine};
+use super::worker::serve::WorkerReading;
 use crate::model::{Failure, Status};
 
 /// An open device. Every method returns only when the host may reuse the memory that it passed.
@@ -55,7 +55,7 @@ pub trait Device: Sized {
     }
 
     /// Adds the driver's figures for the kernels and the device, such as registers and clock rate, to a sample.
-    fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut Measured) {}
+    fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut WorkerReading) {}
 
     /// Repeats `work` and returns the mean power in watts, or `None` if the device has no energy counter.
     fn measure_power(&self, _work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
@@ -79,7 +79,7 @@ fn build_failure(log: String) -> Failure {
 /// One launch of a loaded kernel, with a value for each argument.
 pub struct Call<'a, D: Device> {
     kernel: &'a D::Kernel,
-    launch: &'a Launch,
+    launch: &'a KernelLaunch,
     operands: Vec<Operand<'a, D>>,
 }
 
@@ -93,11 +93,16 @@ const _: () = assert!(cfg!(target_endian = "little"));
 
 impl<'a, D: Device> Call<'a, D> {
     /// `buffer` maps the index of an array to its buffer, and `pass` is the value of arguments of the type `pass`.
-    pub fn new(kernel: &'a D::Kernel, launch: &'a Launch, pass: u32, buffer: impl Fn(usize) -> &'a D::Buffer) -> Self {
-        let operand = |argument: &Argument| match argument.binding {
-            Binding::Array(array) => Operand::Buffer(buffer(array)),
-            Binding::Bits(bits) => Operand::Bits(bits),
-            Binding::Pass => Operand::Bits(pass.into()),
+    pub fn new(
+        kernel: &'a D::Kernel,
+        launch: &'a KernelLaunch,
+        pass: u32,
+        buffer: impl Fn(usize) -> &'a D::Buffer,
+    ) -> Self {
+        let operand = |argument: &KernelArgument| match argument.binding {
+            ArgumentValue::Array(array) => Operand::Buffer(buffer(array)),
+            ArgumentValue::Bits(bits) => Operand::Bits(bits),
+            ArgumentValue::Pass => Operand::Bits(pass.into()),
         };
         Self { kernel, launch, operands: launch.args.iter().map(operand).collect() }
     }

@@ -14,9 +14,9 @@ use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use super::protocol::{Api, DeviceInfo, Geometry, Launch, Probe, Routine};
+use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
 use super::{Call, Compile, Device, Operand, build_failure, signature};
-use crate::backend::worker::serve::Measured;
+use crate::backend::worker::serve::WorkerReading;
 use crate::host::disk;
 use crate::model::{Failure, Status};
 
@@ -77,12 +77,12 @@ fn describe(index: usize, platform: &Platform, device: &cl::Device) -> Result<De
         shared_memory: device.local_mem_size()?,
         max_grid: [u32::MAX.into(); 3],
         cache: device.global_mem_cache_size()?,
-        problem: None,
+        unusable_reason: None,
     })
 }
 
 impl Opencl {
-    pub fn probe() -> Probe {
+    pub fn probe() -> DeviceProbe {
         let infos = (0..).zip(devices()?).map(|(index, (platform, device))| describe(index, &platform, &device));
         infos.collect::<Result<_, _>>().map_err(|error| failure(error).reason)
     }
@@ -110,7 +110,7 @@ impl Opencl {
 
     /// Creates the kernel for each launch. One that exceeds the device's limits is `unsupported`.
     fn kernels(&self, program: &Program, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
-        let kernel = |launch: &Launch| {
+        let kernel = |launch: &KernelLaunch| {
             let kernel = Kernel::create(program, &launch.name).map_err(|_| {
                 let reason = format!("the source has no kernel `{}`, only: {}", launch.name, program.kernel_names());
                 Failure::new(Status::BuildFailed, reason)
@@ -135,7 +135,7 @@ impl Opencl {
     /// PoCL generates code only at a kernel's first launch, specialised for the block size, and keeps it in a cache of
     /// its own. So this launches a minimal grid on uninitialised buffers. The code also depends on whether each extent
     /// of the grid is small, so a large extent has to stay large.
-    fn warm_pocl_cache(&self, kernel: &Kernel, launch: &Launch, array_bytes: &[u64]) -> Result<(), Failure> {
+    fn warm_pocl_cache(&self, kernel: &Kernel, launch: &KernelLaunch, array_bytes: &[u64]) -> Result<(), Failure> {
         const SMALL_GRID: u64 = 65_535;
         let buffers = array_bytes.iter().map(|bytes| self.allocate(*bytes as usize)).collect::<Result<Vec<_>, _>>()?;
         let mut launch = launch.clone();
@@ -247,7 +247,7 @@ impl Device for Opencl {
         Ok(())
     }
 
-    fn add_metrics(&self, kernels: &[Kernel], _: &Routine, measured: &mut Measured) {
+    fn add_metrics(&self, kernels: &[Kernel], _: &Routine, measured: &mut WorkerReading) {
         // The arguments have been set by now, so this includes dynamic shared memory.
         let shared = kernels.iter().filter_map(|kernel| kernel.get_local_mem_size(self.device.id()).ok()).max();
         shared.into_iter().for_each(|bytes| measured.metrics.set("shared_memory", bytes as f64));

@@ -53,20 +53,17 @@ pub struct DeviceInfo {
     pub cache: u64,
     /// Why the device can't be used, with a remedy. It is `None` for a usable device.
     #[serde(rename = "problem")]
-    // RENAME unusable_reason
-    pub problem: Option<String>,
+    pub unusable_reason: Option<String>,
 }
 
 /// The devices of one API, or a message that says why there are none and what to install.
-// RENAME DeviceProbe
-pub type Probe = Result<Vec<DeviceInfo>, String>;
+pub type DeviceProbe = Result<Vec<DeviceInfo>, String>;
 
 /// The type of a scalar argument, or of an array's elements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Type")]
-// RENAME ElementType
-pub enum Type {
+pub enum ElementType {
     F32,
     F64,
     I8,
@@ -81,7 +78,7 @@ pub enum Type {
     Pass,
 }
 
-impl Type {
+impl ElementType {
     pub fn bytes(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
@@ -123,8 +120,7 @@ impl Type {
 
 /// A source that is ready to compile: its headers are inlined and its macros are defined.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME CompileUnit
-pub struct Unit {
+pub struct CompileUnit {
     pub api: Api,
     pub source: String,
     pub flags: Vec<String>,
@@ -135,8 +131,8 @@ pub struct Unit {
 /// A source, and the launches of its kernels that make up one pass.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Routine {
-    pub unit: Unit,
-    pub launches: Vec<Launch>,
+    pub unit: CompileUnit,
+    pub launches: Vec<KernelLaunch>,
     /// Pairs of arrays, by index, that exchange buffers after each pass.
     pub swaps: Vec<[usize; 2]>,
 }
@@ -144,17 +140,16 @@ pub struct Routine {
 impl Routine {
     /// Hashes everything but the artifact's path, so that the key doesn't depend on where the cache is.
     pub fn key(&self) -> Key {
-        let Unit { api, source, flags, .. } = &self.unit;
+        let CompileUnit { api, source, flags, .. } = &self.unit;
         Key::of(&(api, Key::of_bytes(source.as_bytes()), flags, &self.launches, &self.swaps))
     }
 }
 
 /// How to call one kernel.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME KernelLaunch
-pub struct Launch {
+pub struct KernelLaunch {
     pub name: String,
-    pub args: Vec<Argument>,
+    pub args: Vec<KernelArgument>,
     /// It is `None` for a plain C function, which is called once.
     pub geometry: Option<Geometry>,
     /// Dynamic shared memory, in bytes.
@@ -185,33 +180,31 @@ impl Geometry {
 
 /// One argument of a kernel.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME KernelArgument
-pub struct Argument {
+pub struct KernelArgument {
     pub name: String,
-    pub kind: Type,
-    pub binding: Binding,
+    pub kind: ElementType,
+    pub binding: ArgumentValue,
 }
 
 /// What is passed for an argument.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-// RENAME ArgumentValue
-pub enum Binding {
+pub enum ArgumentValue {
     /// The array with this index.
     Array(usize),
-    /// A scalar, as [`Type::encode`] returns it.
+    /// A scalar, as [`ElementType::encode`] returns it.
     Bits(u64),
     /// The index of the current pass.
     Pass,
 }
 
-impl Argument {
+impl KernelArgument {
     pub fn is_array(&self) -> bool {
-        matches!(self.binding, Binding::Array(_))
+        matches!(self.binding, ArgumentValue::Array(_))
     }
 
     /// Returns text such as `an array of f32`. It is shown in messages, and is part of a compiled file's cache key.
     pub fn describe(&self) -> String {
-        let kind = if self.kind == Type::Pass { Type::I32 } else { self.kind }.name();
+        let kind = if self.kind == ElementType::Pass { ElementType::I32 } else { self.kind }.name();
         if self.is_array() { format!("an array of {kind}") } else { format!("a scalar {kind}") }
     }
 }

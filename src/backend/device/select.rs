@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::protocol::{Api, DeviceInfo, Probe, Routine};
+use super::protocol::{Api, DeviceInfo, DeviceProbe, Routine};
 use crate::backend::worker::client::own_worker;
 use crate::config::experiment::Document;
 use crate::host::{self, Supervisor};
@@ -42,7 +42,7 @@ pub struct DeviceSelector {
 impl DeviceSelector {
     /// Returns `None` if either key differs between points.
     pub fn of_document(document: &Document) -> Result<Option<Self>> {
-        let (kind, id) = (document.fixed("device")?, document.fixed("device_id")?);
+        let (kind, id) = (document.constant_setting("device")?, document.constant_setting("device_id")?);
         let varies = |key: &str, is_fixed: bool| !is_fixed && document.backend_table().get(key).is_some();
         Ok((!varies("device", kind.is_some()) && !varies("device_id", id.is_some()))
             .then(|| Self { kind: kind.unwrap_or_default(), id }))
@@ -82,8 +82,8 @@ impl DeviceSelector {
 }
 
 /// Lists the devices of an API. The result is cached for the life of the process.
-pub fn probe(api: Api) -> Result<&'static Probe> {
-    static PROBES: [OnceLock<Probe>; 3] = [const { OnceLock::new() }; 3];
+pub fn probe(api: Api) -> Result<&'static DeviceProbe> {
+    static PROBES: [OnceLock<DeviceProbe>; 3] = [const { OnceLock::new() }; 3];
     let cached = &PROBES[api as usize];
     if let Some(probe) = cached.get() {
         return Ok(probe);
@@ -108,8 +108,12 @@ pub fn probe_in_child<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Res
 pub fn gpus() -> Result<Vec<DeviceInfo>> {
     // Loading an OpenCL driver is slow, so it is skipped if the operating system shows no GPU.
     for api in [Api::Cuda, Api::Opencl].into_iter().filter(|api| *api == Api::Cuda || host::may_have_gpu()) {
-        let usable: Vec<DeviceInfo> =
-            probe(api)?.iter().flatten().filter(|device| device.is_gpu && device.problem.is_none()).cloned().collect();
+        let usable: Vec<DeviceInfo> = probe(api)?
+            .iter()
+            .flatten()
+            .filter(|device| device.is_gpu && device.unusable_reason.is_none())
+            .cloned()
+            .collect();
         if !usable.is_empty() {
             return Ok(usable);
         }
@@ -134,7 +138,7 @@ fn cpu() -> DeviceInfo {
         shared_memory: unlimited,
         max_grid: [unlimited; 3],
         cache: host::cache_bytes(),
-        problem: None,
+        unusable_reason: None,
     }
 }
 
@@ -149,14 +153,14 @@ fn missing_device(api: Api, problem: String) -> DeviceInfo {
         max_threads: 1_024,
         max_block: [1_024, 1_024, 64],
         shared_memory: 48 << 10,
-        problem: Some(problem),
+        unusable_reason: Some(problem),
         ..cpu()
     }
 }
 
 /// The warning for an experiment that is planned although its device can't be used.
 pub fn unusable_warning(device: &DeviceInfo) -> Option<String> {
-    device.problem.as_ref().map(|problem| format!("planned with the facts of a typical GPU, since {problem}"))
+    device.unusable_reason.as_ref().map(|problem| format!("planned with the facts of a typical GPU, since {problem}"))
 }
 
 /// The `device` table that expressions can use.

@@ -1,7 +1,7 @@
 //! Checks a launch's arguments against the kernel's signature, as far as the GPU compiler reveals it. On a CPU, the C
 //! compiler does this itself.
 
-use super::protocol::{Argument, Launch};
+use super::protocol::{KernelArgument, KernelLaunch};
 use crate::model::{Failure, Status};
 
 /// What is known about one parameter of a kernel. A field that is `None` isn't checked.
@@ -17,7 +17,7 @@ pub struct KernelParameter {
 }
 
 impl KernelParameter {
-    fn accepts(&self, argument: &Argument) -> bool {
+    fn accepts(&self, argument: &KernelArgument) -> bool {
         // PTX doesn't distinguish pointers from integers, so there an array matches an integer of 8 bytes.
         let is_address = self.is_pointer.is_none() && argument.is_array();
         let element = if is_address { (8, false) } else { (argument.kind.bytes(), argument.kind.is_float()) };
@@ -27,7 +27,7 @@ impl KernelParameter {
     }
 }
 
-pub fn check(launch: &Launch, parameters: &[KernelParameter]) -> Result<(), Failure> {
+pub fn check(launch: &KernelLaunch, parameters: &[KernelParameter]) -> Result<(), Failure> {
     let mismatch = |text: String| {
         Err(Failure::new(Status::BuildFailed, format!("the arguments don't match `{}`: {text}", launch.name)))
     };

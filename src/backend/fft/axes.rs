@@ -1,7 +1,7 @@
 //! Offers the plans that this machine can run as the values of the FFT backend's axes.
 
-use super::generator::{Candidates, KNOBS, Library, Plan, Target};
-use super::protocol::Probe;
+use super::generator::{Candidates, FftLibrary, FftPlan, FftTarget, PLAN_PARAMETERS};
+use super::protocol::LibraryProbe;
 use super::rocfft;
 use crate::backend::device::protocol::Api;
 use crate::backend::device::select;
@@ -10,29 +10,29 @@ use crate::model::{Bindings, Key, Result, Value};
 
 #[derive(Debug)]
 pub struct FftAxes {
-    pub target: Target,
+    pub target: FftTarget,
 }
 
 /// The FFT libraries for a kind of device, the default one first. Each has its version, or why it is missing.
-pub fn libraries(api: Api) -> Result<Vec<(Library, Probe)>> {
-    let probe = |library: Library| Ok((library, select::probe_in_child(library.name(), "library")?));
+pub fn libraries(api: Api) -> Result<Vec<(FftLibrary, LibraryProbe)>> {
+    let probe = |library: FftLibrary| Ok((library, select::probe_in_child(library.name(), "library")?));
     match api {
         Api::Cpu => {
             let built_in = format!("built into runner {}", env!("CARGO_PKG_VERSION"));
-            Ok(vec![(Library::Rustfft, Ok(built_in)), probe(Library::Fftw)?])
+            Ok(vec![(FftLibrary::Rustfft, Ok(built_in)), probe(FftLibrary::Fftw)?])
         }
-        Api::Cuda => Ok(vec![probe(Library::Cufft)?]),
+        Api::Cuda => Ok(vec![probe(FftLibrary::Cufft)?]),
         Api::Opencl => Ok(Vec::new()),
     }
 }
 
 impl AxisProvider for FftAxes {
     fn names(&self) -> &[&str] {
-        &KNOBS
+        &PLAN_PARAMETERS
     }
 
     fn values(&self, name: &str, known: &Bindings) -> Result<Vec<Value>> {
-        Candidates::new(known, &self.target)?.offers(name, known)
+        Candidates::new(known, &self.target)?.offered_values(name, known)
     }
 
     fn prospect(&self, point: &Bindings) -> Eligibility {
@@ -40,7 +40,7 @@ impl AxisProvider for FftAxes {
         let classify = |candidates: Candidates<'_>| {
             Ok(match candidates.plan(point)? {
                 Err(reason) => Eligibility::Rejected(reason),
-                Ok(Plan::Generated(_)) if !candidates.is_default(point)? => Eligibility::Ordinary,
+                Ok(FftPlan::Generated(_)) if !candidates.is_default(point)? => Eligibility::Ordinary,
                 Ok(plan) => Eligibility::Favourite(Key::of(&(&candidates.problem, format!("{plan:?}")))),
             })
         };

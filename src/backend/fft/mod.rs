@@ -23,14 +23,14 @@ use serde::Deserialize;
 
 use self::axes::FftAxes;
 pub use self::axes::libraries;
-use self::generator::{Candidates, Library, Plan, Problem, Target};
-use self::protocol::{Solver, Task};
+use self::generator::{Candidates, FftLibrary, FftPlan, FftProblem, FftTarget};
+use self::protocol::{FftTask, Solver};
 use super::compile::{DevicePoint, KernelCompiler, Toolchain};
 use super::device::protocol::Api;
 use super::device::select::{self, DeviceId, DeviceKind, DeviceSelector};
 use super::worker::client::WorkerClient;
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest};
-use crate::config::document::{OneOrMany, Span, Word};
+use crate::config::document::{OneOrMany, TimeSpan, Word};
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::AxisProvider;
 use crate::model::{Better, Bindings, Error, Failure, Key, Metric, Result, Value, describe_bindings};
@@ -57,7 +57,7 @@ pub struct FftTable {
     #[expect(dead_code, reason = "it is read from the document before any point exists, since it shapes the grid")]
     shortlist: Option<NonZeroUsize>,
     /// How long FFTW may plan at the efforts "patient" and "exhaustive". The default is 10 s.
-    planning_limit: Option<Span>,
+    planning_limit: Option<TimeSpan>,
 }
 
 pub struct FftBackend {
@@ -69,9 +69,9 @@ pub struct FftBackend {
 
 /// A point's problem, plan and settings.
 struct FftPoint {
-    problem: Problem,
+    problem: FftProblem,
     /// The plan, or why the point's parameters don't make one that can run.
-    plan: Result<Plan, String>,
+    plan: Result<FftPlan, String>,
     table: FftTable,
     toolchain: Toolchain,
 }
@@ -80,14 +80,15 @@ impl FftBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let selector = DeviceSelector::of_document(document)?;
         let device = selector.ok_or_else(|| device_varies().at(&document.backend_table().origin))?.find(None)?;
-        let (libraries, shortlist) = (libraries(device.api)?, document.fixed::<NonZeroUsize>("shortlist")?);
+        let (libraries, shortlist) = (libraries(device.api)?, document.constant_setting::<NonZeroUsize>("shortlist")?);
         let missing = libraries.iter().filter_map(|(_, version)| version.clone().err());
         let warnings = match select::unusable_warning(&device) {
             Some(warning) => IndexSet::from([warning]),
             None => missing.map(|remedy| format!("one library doesn't compete, since {remedy}")).collect(),
         };
         let shortlist = shortlist.map_or(DEFAULT_SHORTLIST, usize::from);
-        let axes = Arc::new(FftAxes { target: Target { device, vector_bytes: vector_bytes(), libraries, shortlist } });
+        let axes =
+            Arc::new(FftAxes { target: FftTarget { device, vector_bytes: vector_bytes(), libraries, shortlist } });
         Ok(Self {
             axes,
             compiler: KernelCompiler::new(&document.site.cache),
@@ -98,7 +99,7 @@ impl FftBackend {
 }
 
 impl FftPoint {
-    fn resolve(case: &Case, target: &Target) -> Result<Self> {
+    fn resolve(case: &Case, target: &FftTarget) -> Result<Self> {
         let table: FftTable = case.settings()?;
         let device = DeviceSelector { kind: table.device, id: table.device_id.clone() }.find(None)?;
         if device != target.device {
@@ -113,10 +114,10 @@ impl FftPoint {
     }
 
     /// Fails with `unsupported` if there is no plan. On a CPU, every plan runs on one thread.
-    fn into_device_point(self) -> Result<DevicePoint<Task>, SampleError> {
+    fn into_device_point(self) -> Result<DevicePoint<FftTask>, SampleError> {
         let Self { problem, plan, table, toolchain } = self;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
-        Ok(DevicePoint { task: Task { problem, solver }, toolchain, threads: 1 })
+        Ok(DevicePoint { task: FftTask { problem, solver }, toolchain, threads: 1 })
     }
 }
 
@@ -158,15 +159,18 @@ impl Backend for FftBackend {
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let FftPoint { problem, plan, table, toolchain } = FftPoint::resolve(case, &self.axes.target)?;
         let typo_warning = |(name, _): (&String, &Value)| {
-            Some(format!("the FFT backend doesn't read `{name}`; did you mean `{}`?", generator::misspelt(name)?))
+            Some(format!(
+                "the FFT backend doesn't read `{name}`; did you mean `{}`?",
+                generator::suggest_parameter(name)?
+            ))
         };
         self.warnings.extend(case.values().filter_map(typo_warning));
         let api = toolchain.device.api;
         let solver = plan.map(|plan| task::solver(&problem, &plan, &table, api));
         let library = match &solver {
-            Ok(Solver::Rustfft) => Some(Library::Rustfft),
-            Ok(Solver::Fftw { .. }) => Some(Library::Fftw),
-            Ok(Solver::Cufft) => Some(Library::Cufft),
+            Ok(Solver::Rustfft) => Some(FftLibrary::Rustfft),
+            Ok(Solver::Fftw { .. }) => Some(FftLibrary::Fftw),
+            Ok(Solver::Cufft) => Some(FftLibrary::Cufft),
             _ => None,
         };
         // On a GPU, even a library's plan depends on the compiler tool: its version includes the driver's, and asking
@@ -210,7 +214,7 @@ impl Backend for FftBackend {
 
     fn export(&mut self, case: &Case, name: Option<&str>) -> Result<Vec<(String, String)>> {
         let FftPoint { problem, plan, .. } = FftPoint::resolve(case, &self.axes.target)?;
-        let Plan::Generated(design) = plan.map_err(Error::negative)? else {
+        let FftPlan::Generated(design) = plan.map_err(Error::negative)? else {
             let library = case.get("library").map(ToString::to_string).unwrap_or_default();
             let message = format!("the winner for {problem} is {library}, which has no source to write out");
             let help = "call that library, or add `--set params.library=generated` for the best generated kernel";
@@ -218,10 +222,11 @@ impl Backend for FftBackend {
         };
         // The files' header comment lists the plan's parameters, without those that are switched off.
         let is_set = |value: &Value| !["0", "none", "[]"].contains(&value.to_string().as_str());
-        let knobs = case.values().filter(|(name, value)| generator::KNOBS.contains(&name.as_str()) && is_set(value));
+        let knobs =
+            case.values().filter(|(name, value)| generator::PLAN_PARAMETERS.contains(&name.as_str()) && is_set(value));
         let description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
         let name = name.map_or_else(|| format!("fft_{problem}"), String::from);
-        Ok(generator::files(&problem, &design, &name, &description))
+        Ok(generator::export_files(&problem, &design, &name, &description))
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

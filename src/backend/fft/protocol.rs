@@ -3,14 +3,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::generator::{Effort, Problem, RootTable};
+use super::generator::{Effort, FftProblem, RootTable};
 use crate::backend::device::protocol::Routine;
 
 /// Everything that a worker needs to verify and time one point.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME FftTask
-pub struct Task {
-    pub problem: Problem,
+pub struct FftTask {
+    pub problem: FftProblem,
     pub solver: Solver,
 }
 
@@ -34,5 +33,4 @@ pub enum Solver {
 }
 
 /// A library's version, or a message that says why it is unavailable and how to install it.
-// RENAME LibraryProbe
-pub type Probe = Result<String, String>;
+pub type LibraryProbe = Result<String, String>;

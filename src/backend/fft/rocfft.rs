@@ -35,10 +35,10 @@ const FIELDS: [&str; 13] = [
 pub fn rows(file: &Json) -> Result<Vec<Bindings>> {
     let mut names = file.as_object().into_iter().flat_map(|settings| settings.keys());
     if let Some(name) = names.find(|name| !FILE_KEYS.contains(&name.as_str())) {
-        return Err(Error::unknown("key", name, FILE_KEYS));
+        return Err(Error::unknown_name("key", name, FILE_KEYS));
     }
     let problems = file["problems"].as_array().ok_or_else(|| Error::input("`problems` must be a list"))?;
-    let read = |(problem, number)| row(problem, file).map_err(|error| error.within(format!("problem {number}")));
+    let read = |(problem, number)| row(problem, file).map_err(|error| error.with_context(format!("problem {number}")));
     problems.iter().zip(1..).map(read).collect()
 }
 
@@ -64,7 +64,11 @@ fn row(problem: &Json, file: &Json) -> Result<Bindings> {
     for (name, json) in fields.iter().map(|(name, json)| (name.as_str(), json)).chain(overrides) {
         let name = RENAMED_FIELDS.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
         if !FIELDS.contains(&name) {
-            return Err(Error::unknown("field", name, RENAMED_FIELDS.map(|(theirs, _)| theirs).iter().chain(&FIELDS)));
+            return Err(Error::unknown_name(
+                "field",
+                name,
+                RENAMED_FIELDS.map(|(theirs, _)| theirs).iter().chain(&FIELDS),
+            ));
         }
         let value = match (name, json) {
             (_, Json::Null) => continue,

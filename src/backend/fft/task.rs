@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use super::FftTable;
-use super::generator::{Design, Effort, Place, Plan, Problem, Program};
-use super::protocol::{Solver, Task};
+use super::generator::{Design, Effort, FftPlan, FftProblem, GeneratedProgram, ProgramArray};
+use super::protocol::{FftTask, Solver};
 use crate::backend::compile::DeviceTask;
-use crate::backend::device::protocol::{Api, Argument, Binding, DeviceInfo, Launch, Routine, Unit};
+use crate::backend::device::protocol::{
+    Api, ArgumentValue, CompileUnit, DeviceInfo, KernelArgument, KernelLaunch, Routine,
+};
 use crate::backend::device::select::{check_launches, check_limit};
 use crate::backend::to_strings;
 use crate::host::machine;
@@ -17,12 +19,12 @@ const DEFAULT_PLANNING_SECONDS: f64 = 10.0;
 /// double-precision complex numbers.
 const REFERENCE_BYTES: u64 = 4 * 16;
 
-pub fn solver(problem: &Problem, plan: &Plan, table: &FftTable, api: Api) -> Solver {
+pub fn solver(problem: &FftProblem, plan: &FftPlan, table: &FftTable, api: Api) -> Solver {
     match plan {
-        Plan::Generated(design) => generated(problem, design, table, api),
-        Plan::Rustfft => Solver::Rustfft,
-        Plan::Cufft => Solver::Cufft,
-        Plan::Fftw(effort) => {
+        FftPlan::Generated(design) => generated(problem, design, table, api),
+        FftPlan::Rustfft => Solver::Rustfft,
+        FftPlan::Cufft => Solver::Cufft,
+        FftPlan::Fftw(effort) => {
             let limit = table.planning_limit.map_or(DEFAULT_PLANNING_SECONDS, |limit| limit.0.as_secs_f64());
             let is_limited = matches!(effort, Effort::Patient | Effort::Exhaustive);
             Solver::Fftw { effort: *effort, limit: is_limited.then_some(limit) }
@@ -30,24 +32,24 @@ pub fn solver(problem: &Problem, plan: &Plan, table: &FftTable, api: Api) -> Sol
     }
 }
 
-fn generated(problem: &Problem, design: &Design, table: &FftTable, api: Api) -> Solver {
-    let Program { source, steps, roots, work } = Program::generate(problem, design, "fft");
-    let argument = |place: Place| Argument {
+fn generated(problem: &FftProblem, design: &Design, table: &FftTable, api: Api) -> Solver {
+    let GeneratedProgram { source, steps, roots, work } = GeneratedProgram::generate(problem, design, "fft");
+    let argument = |place: ProgramArray| KernelArgument {
         name: place.name().into(),
-        kind: problem.precision.kind(),
-        binding: Binding::Array(place as usize),
+        kind: problem.precision.element_type(),
+        binding: ArgumentValue::Array(place as usize),
     };
-    let launches = steps.into_iter().map(|step| Launch {
+    let launches = steps.into_iter().map(|step| KernelLaunch {
         name: step.name,
-        args: Place::ALL.map(argument).into(),
+        args: ProgramArray::ALL.map(argument).into(),
         geometry: step.geometry,
         shared_memory: 0,
     });
-    let unit = Unit { api, source, flags: to_strings(&table.flags), artifact: PathBuf::new() };
+    let unit = CompileUnit { api, source, flags: to_strings(&table.flags), artifact: PathBuf::new() };
     Solver::Generated { routine: Routine { unit, launches: launches.collect(), swaps: Vec::new() }, roots, work }
 }
 
-impl DeviceTask for Task {
+impl DeviceTask for FftTask {
     const WORKER: &str = "fft";
 
     fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
@@ -71,8 +73,9 @@ impl DeviceTask for Task {
 }
 
 /// The sizes of the input, the output, the work space and the roots of unity. The last two are 0 for a library's plan.
-fn array_bytes(Task { problem, solver }: &Task) -> [u64; 4] {
-    let [input, output] = problem.spans();
+fn array_bytes(FftTask { problem, solver }: &FftTask) -> [u64; 4] {
+    let [input, output] = problem.array_lengths();
     let [work, roots] = if let Solver::Generated { roots, work, .. } = solver { [*work, roots.len()] } else { [0, 0] };
-    [input, output, work, roots].map(|elements| elements.saturating_mul(problem.precision.kind().bytes() as u64))
+    [input, output, work, roots]
+        .map(|elements| elements.saturating_mul(problem.precision.element_type().bytes() as u64))
 }

@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use super::npy::Npy;
-use super::protocol::{Array, Demands, Fill, Role};
+use super::protocol::{ArrayChecks, ArrayRole, ArraySpec, Fill};
 use super::table::{ArgTable, KernelTable};
-use crate::backend::device::protocol::{Argument, Binding, Type};
+use crate::backend::device::protocol::{ArgumentValue, ElementType, KernelArgument};
 use crate::config::experiment::Case;
 use crate::model::{Error, Key, Result, Value};
 
 #[derive(Default)]
 pub struct KernelArguments {
-    all: Vec<Argument>,
-    pub arrays: Vec<Array>,
+    all: Vec<KernelArgument>,
+    pub arrays: Vec<ArraySpec>,
     /// What each of `arrays` must satisfy after the kernel has run.
-    pub checks: Vec<Demands>,
+    pub checks: Vec<ArrayChecks>,
 }
 
 impl KernelArguments {
@@ -24,28 +24,30 @@ impl KernelArguments {
             let is_set_up =
                 table.setup.as_ref().is_some_and(|setup| setup.args.as_ref().is_none_or(|names| names.contains(name)));
             let locate =
-                |error: Error| case.error_at(&format!("args.{name}"), error.within(format!("argument `{name}`")));
+                |error: Error| case.error_at(&format!("args.{name}"), error.with_context(format!("argument `{name}`")));
             resolved.add(name, arg, table, is_set_up).map_err(locate)?;
         }
         Ok(resolved)
     }
 
     /// The arguments with these names, or all of them if no names are given.
-    pub fn select(&self, names: Option<&[String]>) -> Result<Vec<Argument>> {
+    pub fn select(&self, names: Option<&[String]>) -> Result<Vec<KernelArgument>> {
         names.map_or_else(|| Ok(self.all.clone()), |names| names.iter().map(|name| self.named(name).cloned()).collect())
     }
 
-    fn named(&self, name: &str) -> Result<&Argument> {
+    fn named(&self, name: &str) -> Result<&KernelArgument> {
         let found = self.all.iter().find(|argument| argument.name == name);
-        found.ok_or_else(|| Error::unknown("argument", name, self.all.iter().map(|argument| &argument.name)))
+        found.ok_or_else(|| Error::unknown_name("argument", name, self.all.iter().map(|argument| &argument.name)))
     }
 
     /// The indices of the two arrays that an item of `swap` names.
     pub fn swap_pair(&self, names: &[String]) -> Result<[usize; 2]> {
         let bindings = names.iter().map(|name| Ok(self.named(name)?.binding)).collect::<Result<Vec<_>>>()?;
-        let is_alike = |a: &Array, b: &Array| a.kind == b.kind && a.bytes() == b.bytes();
+        let is_alike = |a: &ArraySpec, b: &ArraySpec| a.kind == b.kind && a.bytes() == b.bytes();
         match bindings[..] {
-            [Binding::Array(a), Binding::Array(b)] if is_alike(&self.arrays[a], &self.arrays[b]) => Ok([a, b]),
+            [ArgumentValue::Array(a), ArgumentValue::Array(b)] if is_alike(&self.arrays[a], &self.arrays[b]) => {
+                Ok([a, b])
+            }
             _ => Err(Error::input(format!("can't swap {}", names.join(" and ")))
                 .help("each item of `swap` names two arrays of one type and size")),
         }
@@ -59,43 +61,43 @@ impl KernelArguments {
         };
         let shape = arg.shape.as_ref().map(|shape| shape.as_slice().iter().map(|extent| extent.get()).collect());
         let binding = match (kind, &arg.value, shape.or(file.map(|file| file.shape))) {
-            (Type::Pass, None, None) => Binding::Pass,
-            (Type::Pass, ..) => {
+            (ElementType::Pass, None, None) => ArgumentValue::Pass,
+            (ElementType::Pass, ..) => {
                 return Err(Error::input("the index of the pass has no `value` or `shape`").help("remove it"));
             }
-            (_, Some(value), None) => Binding::Bits(encode(kind, value)?),
+            (_, Some(value), None) => ArgumentValue::Bits(encode(kind, value)?),
             (_, None, Some(shape)) => {
                 let fill = fill(name, kind, arg)?;
                 let has_data = is_set_up || !matches!(fill, Fill::Poison);
-                let role = arg.role.unwrap_or(if has_data { Role::Inout } else { Role::Out });
-                if !has_data && matches!(role, Role::In | Role::Inout) {
+                let role = arg.role.unwrap_or(if has_data { ArrayRole::Inout } else { ArrayRole::Out });
+                if !has_data && matches!(role, ArrayRole::In | ArrayRole::Inout) {
                     return Err(Error::input("it is read, but has no initial data")
                         .help("give it a `fill`, a `file` or a `setup` kernel"));
                 }
-                let array = Array { name: name.into(), kind, shape, fill, role };
+                let array = ArraySpec { name: name.into(), kind, shape, fill, role };
                 [&arg.file, &arg.expect].into_iter().flatten().try_for_each(|path| check_file(path, &array))?;
                 self.checks.push(array_checks(kind, arg, table));
                 self.arrays.push(array);
-                Binding::Array(self.arrays.len() - 1)
+                ArgumentValue::Array(self.arrays.len() - 1)
             }
             _ => {
                 return Err(Error::input("it is neither a scalar nor an array")
                     .help("give a scalar a `value`, and an array a `shape` or a `file`"));
             }
         };
-        self.all.push(Argument { name: name.into(), kind, binding });
+        self.all.push(KernelArgument { name: name.into(), kind, binding });
         Ok(())
     }
 }
 
-fn encode(kind: Type, value: &Value) -> Result<u64> {
+fn encode(kind: ElementType, value: &Value) -> Result<u64> {
     kind.encode(value).ok_or_else(|| {
         Error::input(format!("`{value}` is not a number that fits in {}", kind.name()))
             .help("change the value or the `type`")
     })
 }
 
-fn fill(name: &str, kind: Type, arg: &ArgTable) -> Result<Fill> {
+fn fill(name: &str, kind: ElementType, arg: &ArgTable) -> Result<Fill> {
     match (&arg.file, &arg.fill) {
         (Some(_), Some(_)) => Err(Error::input("it has both a `file` and a `fill`").help("keep one")),
         (Some(path), None) => Ok(Fill::File(path.0.clone())),
@@ -114,25 +116,25 @@ fn fill(name: &str, kind: Type, arg: &ArgTable) -> Result<Fill> {
 }
 
 /// Checks that a `.npy` file has the type and size of `array`. Its shape may differ.
-fn check_file(path: &Path, array: &Array) -> Result<()> {
+fn check_file(path: &Path, array: &ArraySpec) -> Result<()> {
     let file = Npy::open(path)?;
-    let stored = Array { kind: file.kind, shape: file.shape, ..array.clone() };
+    let stored = ArraySpec { kind: file.kind, shape: file.shape, ..array.clone() };
     if stored.kind == array.kind && stored.bytes() == array.bytes() && array.bytes() > 0 {
         return Ok(());
     }
-    let describe = |array: &Array| format!("{} of shape {:?}", array.kind.name(), array.shape);
+    let describe = |array: &ArraySpec| format!("{} of shape {:?}", array.kind.name(), array.shape);
     Err(Error::input(format!("{} holds {}, but the array is {}", path.display(), describe(&stored), describe(array)))
         .help("make them agree, and not empty"))
 }
 
 /// An argument's own tolerances take precedence over the table's, which apply only to floating-point arrays.
-fn array_checks(kind: Type, arg: &ArgTable, table: &KernelTable) -> Demands {
+fn array_checks(kind: ElementType, arg: &ArgTable, table: &KernelTable) -> ArrayChecks {
     let (rtol, atol) = match kind {
-        Type::F32 => (table.rtol.unwrap_or(1e-5), table.atol.unwrap_or(1e-6)),
-        Type::F64 => (table.rtol.unwrap_or(1e-10), table.atol.unwrap_or(1e-12)),
+        ElementType::F32 => (table.rtol.unwrap_or(1e-5), table.atol.unwrap_or(1e-6)),
+        ElementType::F64 => (table.rtol.unwrap_or(1e-10), table.atol.unwrap_or(1e-12)),
         _ => (0.0, 0.0),
     };
     let expect = arg.expect.as_ref().map(|path| path.0.clone());
     let (rtol, atol) = (arg.rtol.unwrap_or(rtol), arg.atol.unwrap_or(atol));
-    Demands { min: arg.min, max: arg.max, conserve: arg.conserve, expect, rtol, atol }
+    ArrayChecks { min: arg.min, max: arg.max, conserve: arg.conserve, expect, rtol, atol }
 }

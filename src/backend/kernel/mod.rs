@@ -56,12 +56,13 @@ pub struct KernelBackend {
 
 impl KernelBackend {
     pub fn open(document: &Document) -> Result<Self> {
-        let language = document.fixed::<FilePath>("source")?.and_then(|source| match source.extension()?.to_str()? {
-            "c" => Some(Api::Cpu),
-            "cu" => Some(Api::Cuda),
-            "cl" => Some(Api::Opencl),
-            _ => None,
-        });
+        let language =
+            document.constant_setting::<FilePath>("source")?.and_then(|source| match source.extension()?.to_str()? {
+                "c" => Some(Api::Cpu),
+                "cu" => Some(Api::Cuda),
+                "cl" => Some(Api::Opencl),
+                _ => None,
+            });
         let device = DeviceSelector::of_document(document)?.map(|selector| selector.find(language)).transpose()?;
         let device_warning = device.as_ref().and_then(select::unusable_warning);
         let compiler = KernelCompiler::new(&document.site.cache);
@@ -97,7 +98,7 @@ impl Backend for KernelBackend {
         if threads > machine().cores && device.api == Api::Cpu {
             self.warnings.insert(format!("some points have more threads than the {} cores", machine().cores));
         }
-        if task.reference.is_none() && task.demands.iter().all(|checks| checks.expect.is_none()) {
+        if task.reference.is_none() && task.checks.iter().all(|checks| checks.expect.is_none()) {
             let warning =
                 "the kernel has no `reference` or `expect`, so a wrong answer within its bounds would go unnoticed";
             self.warnings.insert(warning.into());
@@ -109,7 +110,7 @@ impl Backend for KernelBackend {
         // A data file is identified by its content, so its path is replaced by its hash.
         let fills = task.arrays.iter_mut().map(|array| &mut array.fill);
         let files = fills.filter_map(|fill| if let Fill::File(path) = fill { Some(path) } else { None });
-        for path in files.chain(task.demands.iter_mut().filter_map(|checks| checks.expect.as_mut())) {
+        for path in files.chain(task.checks.iter_mut().filter_map(|checks| checks.expect.as_mut())) {
             self.inputs.record_named(path);
             *path = self.inputs.hash_file(path)?.to_string().into();
         }
@@ -119,7 +120,7 @@ impl Backend for KernelBackend {
             task.routines().map(|routine| self.compiler.register_tool(routine.unit.api, &toolchain)).collect();
         let method = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
         let hardware = (&device.name, (device.api == Api::Cpu).then_some(threads));
-        let content = Key::of(&(routines, &task.arrays, &task.demands, method, hardware));
+        let content = Key::of(&(routines, &task.arrays, &task.checks, method, hardware));
         Ok(Fingerprint { tools: tools.into_iter().collect(), context, ..self.inputs.fingerprint(content) })
     }
 

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use crate::backend::device::protocol::Type;
+use crate::backend::device::protocol::ElementType;
 use crate::model::{Error, Result};
 
 /// An open file whose header has been read and checked. Complex numbers appear as a last dimension of two floats.
 pub struct Npy {
-    pub kind: Type,
+    pub kind: ElementType,
     pub shape: Vec<u64>,
     is_big_endian: bool,
     is_fortran: bool,
@@ -50,13 +50,13 @@ impl Npy {
         let DType::Plain(dtype) = header.dtype() else { return Err(unsupported()) };
         let mut shape = header.shape().to_vec();
         let kind = match (dtype.type_char(), dtype.size_field()) {
-            (TypeChar::Float, 4) | (TypeChar::Complex, 8) => Type::F32,
-            (TypeChar::Float, 8) | (TypeChar::Complex, 16) => Type::F64,
+            (TypeChar::Float, 4) | (TypeChar::Complex, 8) => ElementType::F32,
+            (TypeChar::Float, 8) | (TypeChar::Complex, 16) => ElementType::F64,
             (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => {
-                [Type::I8, Type::I16, Type::I32, Type::I64][bytes.ilog2() as usize]
+                [ElementType::I8, ElementType::I16, ElementType::I32, ElementType::I64][bytes.ilog2() as usize]
             }
             (TypeChar::Uint | TypeChar::Bool, bytes @ (1 | 2 | 4 | 8)) => {
-                [Type::U8, Type::U16, Type::U32, Type::U64][bytes.ilog2() as usize]
+                [ElementType::U8, ElementType::U16, ElementType::U32, ElementType::U64][bytes.ilog2() as usize]
             }
             _ => return Err(unsupported()),
         };

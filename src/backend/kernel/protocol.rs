@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::device::protocol::{Routine, Type};
+use crate::backend::device::protocol::{ElementType, Routine};
 use crate::model::Key;
 
 /// How a kernel uses an array.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Role")]
-// RENAME ArrayRole
-pub enum Role {
+pub enum ArrayRole {
     /// The kernel only reads it. A kernel that changes it is wrong.
     In,
     /// The kernel writes it. It starts filled with a marker value, so that unwritten elements are found, and is
@@ -28,16 +27,15 @@ pub enum Role {
 
 /// An array that is passed to kernels.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME ArraySpec
-pub struct Array {
+pub struct ArraySpec {
     pub name: String,
-    pub kind: Type,
+    pub kind: ElementType,
     pub shape: Vec<u64>,
     pub fill: Fill,
-    pub role: Role,
+    pub role: ArrayRole,
 }
 
-impl Array {
+impl ArraySpec {
     /// Its size. The product saturates, so that an absurd shape is declined like any other that is too large.
     pub fn bytes(&self) -> u64 {
         self.shape.iter().fold(self.kind.bytes() as u64, |product, extent| product.saturating_mul(*extent))
@@ -59,8 +57,7 @@ pub enum Fill {
 
 /// The checks that an array must pass after the kernel has run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-// RENAME ArrayChecks
-pub struct Demands {
+pub struct ArrayChecks {
     pub min: Option<f64>,
     pub max: Option<f64>,
     /// The most that the sum of the elements may change, relative to the sum of their initial magnitudes.
@@ -74,8 +71,7 @@ pub struct Demands {
 
 /// How often a point's energy is measured. Measuring it takes far longer than a sample.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-// RENAME EnergyMetering
-pub enum Metering {
+pub enum EnergyMetering {
     Never,
     /// In the first sample after warm-up, provided that passes can run back to back.
     Once,
@@ -85,13 +81,11 @@ pub enum Metering {
 
 /// Everything that a worker needs to verify and time one point.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME KernelTask
-pub struct Task {
-    pub arrays: Vec<Array>,
+pub struct KernelTask {
+    pub arrays: Vec<ArraySpec>,
     /// The checks for each array, in the same order.
     #[serde(rename = "demands")]
-    // RENAME checks
-    pub demands: Vec<Demands>,
+    pub checks: Vec<ArrayChecks>,
     /// Computes the initial data.
     pub setup: Option<Routine>,
     /// Computes the expected result.
@@ -104,10 +98,10 @@ pub struct Task {
     /// from the initial data.
     pub passes: Option<u32>,
     pub cold_cache: bool,
-    pub metering: Metering,
+    pub metering: EnergyMetering,
 }
 
-impl Task {
+impl KernelTask {
     /// Identifies the initial data, so that points with equal keys can share it.
     pub fn data_key(&self) -> Key {
         Key::of(&(&self.arrays, self.setup.as_ref().map(Routine::key)))

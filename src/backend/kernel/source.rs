@@ -72,11 +72,11 @@ impl SourceCache {
         if is_template && file.template.is_none() {
             let template = Template::parse(&file.text)
                 .and_then(|template| case.experiment.vocabulary().check(template.paths()).map(|()| template));
-            file.template = Some(template.map_err(|error| error.within(&name))?);
+            file.template = Some(template.map_err(|error| error.with_context(&name))?);
         }
         let text = match &file.template {
             Some(template) if is_template => {
-                template.render(&case.scope()).map_err(|error| case.blame(error.within(&name)))?
+                template.render(&case.scope()).map_err(|error| case.label_error(error.with_context(&name)))?
             }
             _ => file.text.to_string(),
         };

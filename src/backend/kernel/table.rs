@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::protocol::Role;
-use crate::backend::device::protocol::Type;
+use super::protocol::ArrayRole;
+use crate::backend::device::protocol::ElementType;
 use crate::backend::device::select::{DeviceId, DeviceKind};
 use crate::config::document::{FilePath, OneOrMany, Word};
 use crate::model::Value;
@@ -111,7 +111,7 @@ pub struct HelperTable {
 pub struct ArgTable {
     /// The type of the scalar or of the array's elements. An argument of type "pass" gets the index of the pass, as an
     /// `i32`.
-    pub r#type: Option<Type>,
+    pub r#type: Option<ElementType>,
     /// The scalar's value.
     pub value: Option<Value>,
     /// The array's extents, the slowest-varying first, as in NumPy.
@@ -126,7 +126,7 @@ pub struct ArgTable {
     /// A `.npy` file of initial data.
     pub file: Option<FilePath>,
     /// How the kernel uses the array. The default is "inout" for an array with initial data, and otherwise "out".
-    pub role: Option<Role>,
+    pub role: Option<ArrayRole>,
     /// The smallest value that an element may have after the kernel has run.
     pub min: Option<f64>,
     /// The largest value that an element may have after the kernel has run.

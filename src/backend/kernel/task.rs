@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::arguments::KernelArguments;
-use super::protocol::{Array, Metering, Task};
+use super::protocol::{ArraySpec, EnergyMetering, KernelTask};
 use super::source::SourceCache;
 use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
 use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain};
-use crate::backend::device::protocol::{Api, DeviceInfo, Geometry, Launch, Routine, Unit};
+use crate::backend::device::protocol::{Api, CompileUnit, DeviceInfo, Geometry, KernelLaunch, Routine};
 use crate::backend::device::select::{DeviceSelector, check_launches, check_limit};
 use crate::backend::to_strings;
 use crate::config::document::Word;
@@ -16,7 +16,7 @@ use crate::host::machine;
 use crate::model::{Error, Failure, Result};
 
 /// Resolves a point's device and task. `language` is the API that the source is written for, if known.
-pub fn resolve(case: &Case, language: Option<Api>, sources: &mut SourceCache) -> Result<DevicePoint<Task>> {
+pub fn resolve(case: &Case, language: Option<Api>, sources: &mut SourceCache) -> Result<DevicePoint<KernelTask>> {
     let table: KernelTable = case.settings()?;
     let device = DeviceSelector { kind: table.device, id: table.device_id.clone() }.find(language)?;
     let task = TaskBuilder { case, table: &table, api: device.api, sources }.build()?;
@@ -24,19 +24,19 @@ pub fn resolve(case: &Case, language: Option<Api>, sources: &mut SourceCache) ->
     Ok(DevicePoint { task, toolchain: Toolchain::new(case, device, table.compiler.as_ref()), threads })
 }
 
-impl DeviceTask for Task {
+impl DeviceTask for KernelTask {
     const WORKER: &str = "kernel";
 
     fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
         check_launches(device, &self.candidate)?;
-        let bytes = self.arrays.iter().map(Array::bytes).fold(0, u64::saturating_add);
+        let bytes = self.arrays.iter().map(ArraySpec::bytes).fold(0, u64::saturating_add);
         check_limit("bytes of memory", bytes, device.memory)?;
         // The host keeps the initial data and the right answer, and reads the result back.
         check_limit("bytes of host memory, with the copies for verifying", bytes.saturating_mul(4), machine().memory)
     }
 
     fn array_bytes(&self) -> Vec<u64> {
-        self.arrays.iter().map(Array::bytes).collect()
+        self.arrays.iter().map(ArraySpec::bytes).collect()
     }
 
     fn routines_mut(&mut self) -> Vec<(&'static str, &mut Routine)> {
@@ -54,7 +54,7 @@ struct TaskBuilder<'a> {
 }
 
 impl TaskBuilder<'_> {
-    fn build(mut self) -> Result<Task> {
+    fn build(mut self) -> Result<KernelTask> {
         let (case, table) = (self.case, self.table);
         let arguments = KernelArguments::resolve(table, case)?;
         let swaps = table.swap.iter().map(|pair| arguments.swap_pair(pair)).collect::<Result<Vec<_>>>();
@@ -63,12 +63,12 @@ impl TaskBuilder<'_> {
             let routine = helper.as_ref().map(|helper| self.helper(helper, &arguments, swaps));
             routine.transpose().map_err(|error| case.error_at(key, error))
         };
-        Ok(Task {
+        Ok(KernelTask {
             setup: helper("setup", &table.setup, &[])?,
             reference: helper("reference", &table.reference, &swaps)?,
             candidate: self.candidate(&arguments, swaps)?,
             arrays: arguments.arrays,
-            demands: arguments.checks,
+            checks: arguments.checks,
             verify_passes: table.verify_passes.map_or(1, u32::from),
             warmup_passes: table.warmup_passes,
             passes: table.passes.map(u32::from),
@@ -91,7 +91,7 @@ impl TaskBuilder<'_> {
         let launch = |launch: &LaunchTable| {
             let size = launch.size.as_ref().or(table.size.as_ref());
             let geometry = geometry(self.api, size, launch.block.as_ref().or(table.block.as_ref()));
-            Ok(Launch {
+            Ok(KernelLaunch {
                 name: launch.name.clone(),
                 args: arguments.select(launch.args.as_deref()).map_err(|error| case.error_at("launch", error))?,
                 geometry: geometry.map_err(|error| case.error_at("block", error))?,
@@ -110,7 +110,7 @@ impl TaskBuilder<'_> {
         let api = if source.extension().is_some_and(|extension| extension == "c") { Api::Cpu } else { self.api };
         let flags = helper.flags.as_deref().unwrap_or(if *source == table.source { &table.flags } else { &[] });
         let size = helper.size.as_ref().or(table.size.as_ref().filter(|_| api != Api::Cpu));
-        let launch = Launch {
+        let launch = KernelLaunch {
             name: helper.name.clone(),
             args: arguments.select(helper.args.as_deref())?,
             geometry: geometry(api, size, helper.block.as_ref())?,
@@ -120,9 +120,9 @@ impl TaskBuilder<'_> {
     }
 
     /// The artifact's path is left empty, for the compiler to fill in.
-    fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<Unit> {
+    fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<CompileUnit> {
         let flags = to_strings(flags);
-        Ok(Unit {
+        Ok(CompileUnit {
             api,
             source: self.sources.prepare(self.case, self.table, path, &flags)?,
             flags,
@@ -131,17 +131,17 @@ impl TaskBuilder<'_> {
     }
 
     /// Measuring energy is slow, so it is done in every sample only if the experiment uses that metric.
-    fn metering(&self) -> Metering {
+    fn metering(&self) -> EnergyMetering {
         let experiment = &self.case.experiment;
         let mut expressions = experiment.formulas.expressions().chain(experiment.checks.iter().map(|(_, check)| check));
-        let is_needed = experiment.layout.watched == "energy"
-            || experiment.layout.goal.as_ref().is_some_and(|goal| goal.metric == "energy")
+        let is_needed = experiment.layout.primary_metric == "energy"
+            || experiment.layout.objective.as_ref().is_some_and(|goal| goal.metric == "energy")
             || experiment.document.root.get("metrics").is_some_and(|declared| declared.get("energy").is_some())
             || expressions.any(|expression| expression.names().any(|name| name == "energy"));
         match (self.table.energy, is_needed) {
-            (Some(false), _) => Metering::Never,
-            (_, false) => Metering::Once,
-            (_, true) => Metering::Always,
+            (Some(false), _) => EnergyMetering::Never,
+            (_, false) => EnergyMetering::Once,
+            (_, true) => EnergyMetering::Always,
         }
     }
 }

@@ -70,7 +70,7 @@ impl MpiBackend {
 impl Backend for MpiBackend {
     fn offer(&self, names: &[String]) -> Capabilities {
         // If the benchmark differs between points, the metrics of all benchmarks are offered.
-        let benchmark = self.document.fixed::<Benchmark>("benchmark").ok().flatten();
+        let benchmark = self.document.constant_setting::<Benchmark>("benchmark").ok().flatten();
         let mut metrics = Vec::new();
         if benchmark.is_none_or(Benchmark::is_pairwise) {
             metrics.push(Metric::new("bandwidth", "B/s", Some(Better::Higher)));

@@ -33,8 +33,7 @@ impl Benchmark {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Memory")]
-// RENAME MemoryKind
-pub enum Memory {
+pub enum MemoryKind {
     #[default]
     Host,
     Device,
@@ -44,8 +43,7 @@ pub enum Memory {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Message")]
-// RENAME MessageFormat
-pub enum Message {
+pub enum MessageFormat {
     /// Each payload is sent as it is.
     #[default]
     Raw,
@@ -59,8 +57,7 @@ pub enum Message {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Pool")]
-// RENAME PoolKind
-pub enum Pool {
+pub enum PoolKind {
     #[default]
     Mpi,
     Processes,
@@ -80,8 +77,7 @@ pub enum ThreadLevel {
 
 /// What `runner-mpi` must know before it initialises MPI. It is passed as the program's only argument, in JSON.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME StartupOptions
-pub struct Startup {
+pub struct StartupOptions {
     pub ranks: usize,
     pub thread_level: ThreadLevel,
 }
@@ -89,8 +85,7 @@ pub struct Startup {
 /// One point's settings, which are the `settings` of the worker protocol. Each field is the key of the same name in
 /// `[backend.mpi]`, with its default filled in.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME BenchmarkSpec
-pub struct Spec {
+pub struct BenchmarkSpec {
     pub benchmark: Benchmark,
     pub bytes: usize,
     pub iterations: Option<u64>,
@@ -99,12 +94,12 @@ pub struct Spec {
     pub window: usize,
     pub source: usize,
     pub target: usize,
-    pub memory: Memory,
+    pub memory: MemoryKind,
     pub staged: bool,
     pub cuda_aware: Option<bool>,
-    pub message: Message,
+    pub message: MessageFormat,
     pub threshold: usize,
-    pub pool: Pool,
+    pub pool: PoolKind,
     pub workers: usize,
     pub tasks: usize,
     pub chunk: usize,

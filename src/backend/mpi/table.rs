@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::protocol::{Benchmark, Memory, Message, Pool, Spec, Startup, ThreadLevel};
+use super::protocol::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind, StartupOptions, ThreadLevel};
 use crate::backend::launcher::CoreBinding;
 use crate::config::document::{Bytes, Word};
 use crate::config::experiment::Case;
@@ -42,7 +42,7 @@ pub struct MpiTable {
     target: Option<usize>,
     /// Whether messages are in the host's memory or a GPU's.
     #[serde(default)]
-    memory: Memory,
+    memory: MemoryKind,
     /// Copies each message through a separate communication buffer.
     #[serde(default)]
     staged: bool,
@@ -50,7 +50,7 @@ pub struct MpiTable {
     cuda_aware: Option<bool>,
     /// How messages are serialised, for `pingpong` and `tasks`.
     #[serde(default)]
-    message: Message,
+    message: MessageFormat,
     /// The smallest buffer that "outband" sends as a separate message. The default is 32 KiB.
     threshold: Option<Bytes>,
     /// The level of thread support to ask MPI for.
@@ -58,7 +58,7 @@ pub struct MpiTable {
     thread_level: ThreadLevel,
     /// Whether the workers of `tasks` are ranks, processes or threads.
     #[serde(default)]
-    pool: Pool,
+    pool: PoolKind,
     /// The number of workers for `tasks`. The default is 1, or all the other ranks if `ranks` is given.
     workers: Option<NonZeroUsize>,
     /// The number of tasks for each worker. The default is 50.
@@ -75,11 +75,11 @@ pub struct MpiTable {
 
 impl MpiTable {
     /// Applies the defaults and checks the settings. Returns what `runner-mpi` is started with, and what it is sent.
-    pub fn resolve(&self, case: &Case) -> Result<(Startup, Spec)> {
-        let error = |message: &str, help: &str| case.blame(Error::input(message).help(help));
+    pub fn resolve(&self, case: &Case) -> Result<(StartupOptions, BenchmarkSpec)> {
+        let error = |message: &str, help: &str| case.label_error(Error::input(message).help(help));
         let reject = |key: &str, message: &str, help: &str| Err(case.error_at(key, error(message, help)));
         let count = |setting: Option<NonZeroUsize>, default: usize| setting.map_or(default, usize::from);
-        let (is_tasks, pool_is_ranks) = (self.benchmark == Benchmark::Tasks, self.pool == Pool::Mpi);
+        let (is_tasks, pool_is_ranks) = (self.benchmark == Benchmark::Tasks, self.pool == PoolKind::Mpi);
         let other_ranks = self.ranks.filter(|_| pool_is_ranks).map_or(0, |ranks| ranks.get() - 1);
         let workers = count(self.workers, other_ranks.max(1));
         let default_ranks = if is_tasks { workers + 1 } else { 2 };
@@ -94,10 +94,10 @@ impl MpiTable {
         if bytes > MAX_MESSAGE_BYTES {
             return reject("bytes", &format!("{bytes} bytes is past the limit of 4 GiB"), "use a smaller size");
         }
-        if self.message != Message::Raw && !is_tasks && self.benchmark != Benchmark::Pingpong {
+        if self.message != MessageFormat::Raw && !is_tasks && self.benchmark != Benchmark::Pingpong {
             return reject("message", "only `pingpong` and `tasks` serialise", "remove `message`");
         }
-        if (self.message != Message::Raw || is_tasks) && (self.memory == Memory::Device || self.staged) {
+        if (self.message != MessageFormat::Raw || is_tasks) && (self.memory == MemoryKind::Device || self.staged) {
             let message = "serialised messages and tasks live in host memory, unstaged";
             return reject("memory", message, "remove `memory` and `staged`");
         }
@@ -110,7 +110,7 @@ impl MpiTable {
                 return reject(key, &format!("`{key}` is limited to {MAX_COUNT}"), "use a smaller number");
             }
         }
-        let spec = Spec {
+        let spec = BenchmarkSpec {
             benchmark: self.benchmark,
             bytes: bytes as usize,
             iterations: self.iterations.map(u64::from),
@@ -130,12 +130,12 @@ impl MpiTable {
             chunk,
             backoff,
         };
-        Ok((Startup { ranks, thread_level: self.thread_level }, spec))
+        Ok((StartupOptions { ranks, thread_level: self.thread_level }, spec))
     }
 
     /// Whether a single rank starts the workers of `tasks` as its own threads or processes.
     fn has_local_pool(&self) -> bool {
-        self.benchmark == Benchmark::Tasks && self.pool != Pool::Mpi
+        self.benchmark == Benchmark::Tasks && self.pool != PoolKind::Mpi
     }
 
     /// A rank with a local pool is left unbound. Otherwise all its workers would inherit its one core.
@@ -144,7 +144,7 @@ impl MpiTable {
     }
 
     /// Identifies the MPI job that a point needs. Points with the same context share one.
-    pub fn context(&self, case: &Case, startup: &Startup) -> Key {
+    pub fn context(&self, case: &Case, startup: &StartupOptions) -> Key {
         Key::of(&(startup, self.has_local_pool(), &self.launcher_args, case.nodes))
     }
 }

@@ -16,7 +16,7 @@ use crate::config::document::{FilePath, Fraction};
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::Grid;
 use crate::model::{Error, Failure, Key, Result, Value, seconds_in};
-use crate::results::recording::{Entry, Recording, Stored, spelling};
+use crate::results::recording::{RecordedReading, Recording, ResultsFile, canonical_text};
 
 /// A recording may be an export of a command's run, and then it has that backend's resource usage metrics.
 pub const INFO: BackendInfo =
@@ -47,19 +47,19 @@ pub struct ReplayBackend {
 impl ReplayBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let node = document.backend_table().nearest("file");
-        let path: FilePath = document.fixed("file")?.ok_or_else(|| {
+        let path: FilePath = document.constant_setting("file")?.ok_or_else(|| {
             node.error("replaying needs one `file`, the same for every point").help("write `file = \"results.csv\"`")
         })?;
         let grid = Grid::read(&document.root, &document.facts, None)?;
-        let recording = Stored::read(&path).and_then(|stored| stored.interpret(&path, grid.names()));
+        let recording = ResultsFile::read(&path).and_then(|stored| stored.interpret(&path, grid.names()));
         let recording = recording.map_err(|error| error.at(&node.origin))?;
         let Some(first) = recording.entries.first() else {
             return Err(node.error(format!("{} has no results", path.display())));
         };
         let is_missing = |name: &&String| !first.params.contains_key(*name) && !grid.is_constant(name);
         if let Some(name) = grid.params().iter().find(is_missing) {
-            let error = Error::unknown("column", name, first.params.keys().chain(recording.metrics.keys()));
-            return Err(error.within(path.display()).at(&node.origin));
+            let error = Error::unknown_name("column", name, first.params.keys().chain(recording.metrics.keys()));
+            return Err(error.with_context(path.display()).at(&node.origin));
         }
         let (params, others): (Vec<String>, Vec<String>) =
             first.params.keys().cloned().partition(|name| grid.names().contains(name));
@@ -76,7 +76,7 @@ impl ReplayBackend {
         Ok(Self { recording, params, index })
     }
 
-    fn entries(&self, case: &Case) -> Vec<&Entry> {
+    fn entries(&self, case: &Case) -> Vec<&RecordedReading> {
         let positions = self.index.get(&lookup_key(&self.params, |name| case.get(name)));
         positions.into_iter().flatten().map(|position| &self.recording.entries[*position]).collect()
     }
@@ -84,7 +84,7 @@ impl ReplayBackend {
 
 /// A point's values as text, so that they compare equal however the file and the experiment write them.
 fn lookup_key<'v>(params: &[String], value: impl Fn(&str) -> Option<&'v Value>) -> Vec<String> {
-    params.iter().map(|name| value(name).map(spelling).unwrap_or_default()).collect()
+    params.iter().map(|name| value(name).map(canonical_text).unwrap_or_default()).collect()
 }
 
 impl Backend for ReplayBackend {

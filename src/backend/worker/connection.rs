@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::listener::WorkerListener;
 use super::protocol::{ADDRESS_VARIABLE, Hello, Numbered, Reply, Request, TOKEN_VARIABLE, VERSION};
 use crate::backend::SampleError;
-use crate::host::{Ending, Job, Supervisor, Waited};
+use crate::host::{Job, JobEnding, Supervisor, WaitResult};
 use crate::model::{Error, Failure, Status, limits};
 
 /// How long a worker whose socket has closed gets to exit by itself.
@@ -42,12 +42,12 @@ impl WorkerProcess {
         on_deadline: impl FnOnce() -> Failure,
     ) -> Result<usize, SampleError> {
         match self.supervisor.wait(fds, Some(deadline))? {
-            Waited::Readable(index) => Ok(index),
-            Waited::Deadline => Err(self.attach_output(on_deadline()).into()),
-            Waited::Finished(finished) => {
+            WaitResult::Readable(index) => Ok(index),
+            WaitResult::Deadline => Err(self.attach_output(on_deadline()).into()),
+            WaitResult::Finished(finished) => {
                 self.has_ended = true;
-                let exited = || finished.blame(&self.job, 0, Failure::failed("it exited without answering"));
-                let failure = finished.failure(&self.job).filter(|_| finished.report.ending != Ending::LeftChildren);
+                let exited = || finished.annotate_failure(&self.job, 0, Failure::failed("it exited without answering"));
+                let failure = finished.failure(&self.job).filter(|_| finished.report.ending != JobEnding::LeftChildren);
                 // The command can't be repeated by hand, because a worker needs runner to connect to.
                 Err(Failure { repeat: None, ..failure.unwrap_or_else(exited) }.into())
             }
@@ -60,7 +60,7 @@ impl WorkerProcess {
         }
         // The last of its output may still be in the pipe.
         let waited = self.supervisor.wait(&[], Some(Instant::now() + Duration::from_millis(10)));
-        self.has_ended = matches!(waited, Ok(Waited::Finished(_)));
+        self.has_ended = matches!(waited, Ok(WaitResult::Finished(_)));
         failure.with_output(self.supervisor.take_output())
     }
 }
@@ -89,7 +89,7 @@ impl Connection {
         let addresses = listener.addresses().map_err(no_socket)?;
         job.copies[0].env.extend([(ADDRESS_VARIABLE.into(), addresses), (TOKEN_VARIABLE.into(), token.clone())]);
         let mut process = WorkerProcess { supervisor: Supervisor::start()?, job, has_ended: false };
-        process.supervisor.begin(&process.job)?;
+        process.supervisor.submit(&process.job)?;
         let deadline = Instant::now() + timeout;
         let socket = loop {
             let ready = process.wait(&listener.fds(), deadline, || timed_out("the worker didn't connect", timeout))?;

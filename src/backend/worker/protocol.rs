@@ -20,8 +20,7 @@ pub const TOKEN_VARIABLE: &str = "RUNNER_WORKER_TOKEN";
 #[serde(untagged)]
 #[schemars(rename = "Message")]
 #[expect(dead_code, reason = "it exists only to generate the schema")]
-// RENAME ProtocolMessage
-pub enum Message {
+pub enum ProtocolMessage {
     Hello(Hello),
     Request(Numbered<Request>),
     Reply(Numbered<Reply>),

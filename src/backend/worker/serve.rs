@@ -14,8 +14,7 @@ use super::protocol::{ADDRESS_VARIABLE, Hello, Numbered, Reply, Request, TOKEN_V
 use crate::model::{Failure, Metrics, Status};
 
 /// What a built-in worker does with the requests that [`serve`] receives.
-// RENAME WorkerService
-pub trait Service {
+pub trait WorkerService {
     /// What the backend sends in a `prepare` request.
     type Settings: DeserializeOwned;
     /// The state of a prepared point. It is dropped when the point is released.
@@ -24,15 +23,14 @@ pub trait Service {
     fn prepare(&mut self, settings: Self::Settings) -> Result<Self::Point, Failure>;
 
     /// Takes one sample. The last two arguments are `SampleRequest::warmup` and `SampleRequest::cutoff`.
-    fn sample(&mut self, _: &mut Self::Point, _: bool, _: Option<Duration>) -> Result<Measured, Failure> {
+    fn sample(&mut self, _: &mut Self::Point, _: bool, _: Option<Duration>) -> Result<WorkerReading, Failure> {
         Err(Failure::failed("this worker takes no samples"))
     }
 }
 
 /// The result of one sample, which is sent as a `reading` reply.
 #[derive(Default)]
-// RENAME WorkerReading
-pub struct Measured {
+pub struct WorkerReading {
     pub metrics: Metrics,
     pub iterations: u64,
     pub labels: indexmap::IndexMap<String, String>,
@@ -40,7 +38,7 @@ pub struct Measured {
 }
 
 /// Connects to runner, and answers requests until runner closes the socket.
-pub fn serve<S: Service>(mut service: S) -> Result<(), Failure> {
+pub fn serve<S: WorkerService>(mut service: S) -> Result<(), Failure> {
     let variable = |name| {
         std::env::var(name).map_err(|_| Failure::failed(format!("{name} is not set: workers are started by runner")))
     };
@@ -76,7 +74,7 @@ fn connect(address: &str) -> Option<File> {
     Some(socket.into())
 }
 
-fn handle<S: Service>(
+fn handle<S: WorkerService>(
     service: &mut S,
     points: &mut HashMap<String, S::Point>,
     request: Request,
@@ -88,7 +86,7 @@ fn handle<S: Service>(
         Request::Release { point } => drop(points.remove(&point)),
         Request::Sample { point, warmup, cutoff, .. } => {
             let point = points.get_mut(&point).ok_or_else(|| Failure::failed("the point wasn't prepared"))?;
-            let Measured { metrics, iterations, labels, warnings } =
+            let WorkerReading { metrics, iterations, labels, warnings } =
                 service.sample(point, warmup, cutoff.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))?;
             return Ok(Reply::Reading { metrics, iterations: Some(iterations), labels, warnings });
         }

@@ -9,12 +9,12 @@ use crate::cli::output::{Format, OutputArguments};
 use crate::cli::verdicts::PairedArguments;
 use crate::cli::{table, view};
 use crate::config::document::parse_assignment;
-use crate::engine::{self, LoadedExperiment, Options};
-use crate::math::stats::Test;
+use crate::engine::{self, LoadedExperiment, RunOptions};
+use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Error, Key, Result, describe_bindings};
 use crate::results::locate;
 use crate::results::run::Run;
-use crate::workflow::store::{Answer, Lookup, StoreFile};
+use crate::workflow::store::{Lookup, StoreFile, StoredSetting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -57,7 +57,7 @@ impl LookupArguments {
         &self,
         loaded: &mut LoadedExperiment,
         check: impl FnOnce(usize) -> Result<()>,
-    ) -> Result<(Vec<Answer>, Vec<Bindings>)> {
+    ) -> Result<(Vec<StoredSetting>, Vec<Bindings>)> {
         let store_file = StoreFile::new(&loaded.experiment, self.store.as_deref());
         let values = self.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
         if values.len() < self.values.len() {
@@ -117,7 +117,7 @@ fn look_up(
     store_file: &StoreFile,
     values: &Bindings,
     ignores_store: bool,
-) -> Result<(Vec<Answer>, Vec<Bindings>)> {
+) -> Result<(Vec<StoredSetting>, Vec<Bindings>)> {
     let mut lookup = Lookup::new(loaded, store_file)?;
     let (mut settings, mut missing) = (Vec::new(), Vec::new());
     for problem in lookup.problems(values)? {
@@ -137,15 +137,16 @@ fn tune(
     paired: &PairedArguments,
 ) -> Result<()> {
     view::say(format!("Tuning {} first", view::count(problems.len() as u64, "problem")));
-    let options = Options {
-        only: Some(problems.iter().map(Key::of).collect()),
-        ..Options::fresh(loaded.experiment.grid.pinned(values))
+    let options = RunOptions {
+        only_problems: Some(problems.iter().map(Key::of).collect()),
+        ..RunOptions::fresh(loaded.experiment.grid.pinned(values))
     };
     let document = loaded.experiment.document.clone();
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
     engine::run(loaded, &options, new_folder, &view::Progress::default())?;
-    let promotions = promote_winners(&Run::open(&folder)?, loaded, store_file, Test::Sequential, paired, false)?;
+    let promotions =
+        promote_winners(&Run::open(&folder)?, loaded, store_file, SignificanceTest::Sequential, paired, false)?;
     view::say(view::text_table(&table::promotions(&loaded.experiment, &promotions), false));
     Ok(())
 }

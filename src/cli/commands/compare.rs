@@ -11,7 +11,7 @@ use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, exit_for, parse_flag, pr
 use crate::config::document::Fraction;
 use crate::model::{Better, Error, Result};
 use crate::results::run::Run;
-use crate::workflow::compare::{Comparison, Side, Wanted, compare};
+use crate::workflow::compare::{Comparison, ComparisonSide, ImportOptions, compare};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -105,14 +105,14 @@ fn compare_paths(
     };
     let (old, new) = (open(old_path)?, open(new_path)?);
     let layout = new.as_ref().or(old.as_ref()).map(Run::layout);
-    let metric = comparing.metric.as_deref().or(layout.map(|layout| layout.watched.as_str())).unwrap_or("time");
-    let wanted = Wanted {
+    let metric = comparing.metric.as_deref().or(layout.map(|layout| layout.primary_metric.as_str())).unwrap_or("time");
+    let wanted = ImportOptions {
         metric,
         may_guess: comparing.by.is_empty(),
         params: Some(&comparing.by[..]).filter(|by| !by.is_empty()).or(layout.map(|layout| &layout.params[..])),
     };
     let side = |run: &Option<Run>, path| {
-        run.as_ref().map_or_else(|| Side::of_file(path, &wanted), |run| Side::of_run(run, metric))
+        run.as_ref().map_or_else(|| ComparisonSide::of_file(path, &wanted), |run| ComparisonSide::of_run(run, metric))
     };
     let better = comparing.better.as_deref().map(|word| if word == "higher" { Better::Higher } else { Better::Lower });
     let comparison = compare(

@@ -11,10 +11,10 @@ use crate::cli::table::{Column, DataTable};
 use crate::cli::view;
 use crate::config::experiment::{Case, Layers};
 use crate::config::grid::Grid;
-use crate::engine::{LoadedExperiment, Options, Plan};
+use crate::engine::{LoadedExperiment, RunOptions, RunPlan};
 use crate::model::{Bindings, Result};
 use crate::workflow::review::Review;
-use crate::workflow::slurm::{self, Tasks};
+use crate::workflow::slurm::{self, JobPlan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 "Slurm tells nothing of its nodes here, so the plan is for this machine; `--set host.cores=…` gives theirs",
             );
         }
-        let mut loaded = LoadedExperiment::of(layers.assuming(facts), registry)?;
+        let mut loaded = LoadedExperiment::of(layers.with_assumed_facts(facts), registry)?;
         let grid = loaded.grid_where(arguments.filter.condition.as_deref())?;
         if arguments.count {
             texts.push(format!("{}\n", count(&mut loaded, &grid)?));
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             let mut text = view::plan(file, &loaded.experiment, &grid, &cases, arguments.output.wide)?;
             if is_for_slurm {
                 text += &view::jobs(
-                    &Tasks::new(&mut loaded, &Options::fresh(grid), &[])?,
+                    &JobPlan::new(&mut loaded, &RunOptions::fresh(grid), &[])?,
                     loaded.experiment.document.folder(),
                 );
             }
@@ -113,7 +113,7 @@ fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<
 
 /// Checks the settings of every point that will be measured. For a search, it checks a few example points.
 fn check(loaded: &mut LoadedExperiment, grid: &Grid) -> Result<Vec<Case>> {
-    let plan = Plan::new(&loaded.experiment, grid)?;
+    let plan = RunPlan::new(&loaded.experiment, grid)?;
     plan.problems
         .into_iter()
         .flat_map(|problem| problem.points)
@@ -123,8 +123,8 @@ fn check(loaded: &mut LoadedExperiment, grid: &Grid) -> Result<Vec<Case>> {
 }
 
 fn count(loaded: &mut LoadedExperiment, grid: &Grid) -> Result<u128> {
-    let counts = grid.census()?;
-    let first = grid.first()?.ok_or_else(|| grid.explain_emptiness(&counts))?;
+    let counts = grid.counts()?;
+    let first = grid.first()?.ok_or_else(|| grid.empty_error(&counts))?;
     loaded.check(first).map(|_| counts.points)
 }
 

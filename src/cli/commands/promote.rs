@@ -8,7 +8,7 @@ use crate::cli::output::{Format, OutputArguments};
 use crate::cli::verdicts::{PairedArguments, TestName};
 use crate::cli::{Exit, table, view};
 use crate::engine::LoadedExperiment;
-use crate::math::stats::Test;
+use crate::math::stats::SignificanceTest;
 use crate::model::{Error, Result};
 use crate::results::locate;
 use crate::results::run::Run;
@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     let run = open_run(&arguments.run, registry)?;
     let request = request_of(&run);
     let mut loaded =
-        LoadedExperiment::load(&request, registry).map_err(|error| error.within("the run's experiment"))?;
+        LoadedExperiment::load(&request, registry).map_err(|error| error.with_context("the run's experiment"))?;
     let mut store_file = StoreFile::new(&loaded.experiment, arguments.store.as_deref());
     if let Some(out) = &arguments.out {
         store_file.read()?;
@@ -61,12 +61,12 @@ pub fn promote_winners(
     run: &Run,
     loaded: &mut LoadedExperiment,
     store_file: &StoreFile,
-    test: Test,
+    test: SignificanceTest,
     paired: &PairedArguments,
     compares_off_grid: bool,
 ) -> Result<Vec<Promotion>> {
-    let goal = run.layout().goal.as_ref().filter(|goal| {
-        loaded.experiment.layout.goal.as_ref() == Some(goal) && loaded.experiment.layout.per == run.layout().per
+    let goal = run.layout().objective.as_ref().filter(|goal| {
+        loaded.experiment.layout.objective.as_ref() == Some(goal) && loaded.experiment.layout.per == run.layout().per
     });
     let goal = goal.ok_or_else(|| {
         Error::input("this run has no winners for the experiment's objective")

@@ -8,7 +8,7 @@ use crate::cli::report::Report;
 use crate::cli::view;
 use crate::model::Result;
 use crate::results::run::{self as results, Run};
-use crate::workflow::published::{self, Kept};
+use crate::workflow::published::{self, FileStorage};
 
 const MAX_LISTED: usize = 20;
 
@@ -29,7 +29,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let copied: Vec<&str> = manifest
         .files
         .iter()
-        .filter(|entry| matches!(entry.kept, Kept::Copy | Kept::Marked))
+        .filter(|entry| matches!(entry.kept, FileStorage::Copy | FileStorage::Marked))
         .map(|entry| entry.path.as_str())
         .collect();
     if !copied.is_empty() {

@@ -75,5 +75,5 @@ fn report_of_one(path: &Path, comparing: &CompareArguments, registry: &Registry)
     };
     let threshold = comparing.threshold(run.start().threshold);
     let sides = [revision.chars().take(12).collect(), "working tree".into()];
-    Ok(Report::of_comparison(&Comparison::of_duel(&run, threshold), threshold, sides, &[("", &run)]))
+    Ok(Report::of_comparison(&Comparison::of_paired_run(&run, threshold), threshold, sides, &[("", &run)]))
 }

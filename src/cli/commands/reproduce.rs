@@ -12,13 +12,13 @@ use crate::cli::report::Report;
 use crate::cli::table::{self, DataTable};
 use crate::cli::{Exit, view};
 use crate::config::experiment::{Layers, Site};
-use crate::engine::{self, LoadedExperiment, Options};
+use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::host::allowlist::ReadAllowlist;
 use crate::host::machine;
-use crate::model::{Error, Result, Start};
+use crate::model::{Error, InvocationStart, Result};
 use crate::results::run::Run;
 use crate::results::{journal, locate};
-use crate::workflow::published::{self, Published, Rerun};
+use crate::workflow::published::{self, PublishedFolder, Rerun};
 use crate::workflow::slurm::JobSpec;
 
 /// How many lines of commands are shown with `--yes`. Without it, all are.
@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     if matches!(arguments.format, Some(Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`reproduce` prints only text").help("use `--format json` or `--format csv`"));
     }
-    let published = Published::open(&arguments.published)?;
+    let published = PublishedFolder::open(&arguments.published)?;
     let old = Run::open(&published.folder)?;
     let rerun = Rerun::new(
         &published,
@@ -92,10 +92,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         }
     } else {
         let mut loaded = LoadedExperiment::of(unpacked.layers, registry)?;
-        let options = Options {
+        let options = RunOptions {
             points: unpacked.points,
             resume: arguments.resume,
-            ..Options::fresh(loaded.experiment.grid.clone())
+            ..RunOptions::fresh(loaded.experiment.grid.clone())
         };
         engine::run(&mut loaded, &options, || Ok(folder.clone()), &view::Progress::default())
             .map_err(|error| with_resume_help(error, &folder))?;
@@ -103,13 +103,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
 
     let new = Run::open(&folder)?;
     crate::results::run::quality_warnings(&new).iter().for_each(|warning| view::warn(warning));
-    let reproduction = rerun.judge(&new, &host_overrides, &unpacked.identity);
+    let reproduction = rerun.compare(&new, &host_overrides, &unpacked.identity);
     let output = OutputArguments::stdout(arguments.format);
     if !output.report(|| Report::of_reproduction(&old, &reproduction))? {
         let figures = table::reproduced_figures(&old, &reproduction.figures.iter().collect::<Vec<_>>());
         output.table(&DataTable::stack([
             &figures,
-            &table::reproduced_claims(&reproduction, crate::cli::report::evidence),
+            &table::reproduced_claims(&reproduction, crate::cli::report::describe_evidence),
         ]))?;
         let (answer, remarks) = reproduction.conclusion();
         view::say(format!("{answer} {}", remarks.join(" ")));
@@ -121,7 +121,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
 fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
     let real =
         std::path::absolute(out).ok().and_then(|out| out.ancestors().find_map(|above| above.canonicalize().ok()));
-    real.iter().flat_map(|real| real.ancestors()).try_for_each(published::refuse_to_write)?;
+    real.iter().flat_map(|real| real.ancestors()).try_for_each(published::ensure_not_published)?;
     let is_taken = !journal::files_in(out).is_empty() || (out.join("files").exists() && !out.join("slurm").exists());
     if is_taken && !resume {
         return Err(Error::input(format!("{} already holds a run", out.display()))
@@ -136,9 +136,9 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
     let unpacked = rerun.unpack(scratch.path(), registry)?;
     let (host_overrides, results) =
         (host_overrides(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);
-    let _allowlist = ReadAllowlist::around(&unpacked.folders);
+    let _allowlist = ReadAllowlist::restrict_to(&unpacked.folders);
     let mut loaded = LoadedExperiment::of(unpacked.layers, registry)?;
-    let plan = Options { points: unpacked.points, ..Options::fresh(loaded.experiment.grid.clone()) }
+    let plan = RunOptions { points: unpacked.points, ..RunOptions::fresh(loaded.experiment.grid.clone()) }
         .plan(&loaded.experiment)?;
     let points = plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples);
     let cases = points.map(|point| loaded.check(point)).collect::<Result<Vec<_>>>()?;
@@ -148,7 +148,7 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
         unpacked.identity.mark(&text).replace(published::PROJECT_MARK, "<files>").replace(published::HOME_MARK, "~"),
     );
     if !is_slurm {
-        let here = Start {
+        let here = InvocationStart {
             machine: machine().clone(),
             layout: loaded.experiment.layout.clone(),
             tools: Default::default(),
@@ -179,5 +179,5 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
 /// The facts about this machine that `--set host.…` overrides.
 fn host_overrides(layers: &Layers) -> IndexMap<String, String> {
     let facts = [("cpu", "processor"), ("cores", "number of cores"), ("name", "host")];
-    facts.into_iter().filter_map(|(fact, what)| Some((what.into(), layers.stand_in(fact)?.to_string()))).collect()
+    facts.into_iter().filter_map(|(fact, what)| Some((what.into(), layers.fact_override(fact)?.to_string()))).collect()
 }

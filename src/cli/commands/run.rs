@@ -12,8 +12,8 @@ use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::verdicts::PairedArguments;
 use crate::cli::{Exit, report, table, view};
 use crate::config::experiment::{Document, Layers};
-use crate::engine::{self, LoadedExperiment, Options, host_facts};
-use crate::model::{Error, Result, Start};
+use crate::engine::{self, LoadedExperiment, RunOptions, host_facts};
+use crate::model::{Error, InvocationStart, Result};
 use crate::results::journal::{self, Part, Shard};
 use crate::results::locate;
 use crate::results::run::{self as results, Ranking, Run};
@@ -113,13 +113,13 @@ fn measure_here(
     registry: &Registry,
 ) -> Result<Option<Exit>> {
     let mut loaded = LoadedExperiment::of(layers, registry)?;
-    let options = Options {
+    let options = RunOptions {
         resume: arguments.resume,
         fail_fast: arguments.fail_fast,
         retry_failed: arguments.retry_failed,
         part: arguments.shard.map_or(Part::Whole, Part::Shard),
         reads_other_parts: arguments.resume,
-        ..Options::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
+        ..RunOptions::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
     };
     announce(&loaded);
     if let Some(revision) = &arguments.against {
@@ -133,7 +133,7 @@ fn measure_here(
 
 /// The run's folder, if `--out` or `--resume` determines it.
 fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result<Option<PathBuf>> {
-    let is_same_kind = |start: &Start| start.against.is_some() == arguments.against.is_some();
+    let is_same_kind = |start: &InvocationStart| start.against.is_some() == arguments.against.is_some();
     let Some(out) = &arguments.out else {
         return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_same_kind)).flatten());
     };
@@ -142,7 +142,7 @@ fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result
         return Err(Error::input(format!("{} was begun {how} `--against`", out.display()))
             .help("resume it in the same way, or choose another `--out`"));
     }
-    published::refuse_to_write(out).map(|()| Some(out.clone()))
+    published::ensure_not_published(out).map(|()| Some(out.clone()))
 }
 
 /// Prints which profiles and which device were chosen.
@@ -165,14 +165,14 @@ fn print_results(folder: &Path, arguments: &Arguments) -> Result<Exit> {
             "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
         );
         return Ok(Exit::negative_if(
-            run.layout().goal.is_none() && run.points().iter().any(|point| point.status().is_fault()),
+            run.layout().objective.is_none() && run.points().iter().any(|point| point.status().is_fault()),
         ));
     }
     if format.is_none_or(|format| format == Format::Table) {
-        let summary = report::summary(&run, view::is_colourful(&std::io::stdout()))?;
+        let summary = report::summary(&run, view::supports_colour(&std::io::stdout()))?;
         output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
     } else {
-        let table = if run.layout().goal.is_some() { table::best(&run)? } else { table::points(&run)? };
+        let table = if run.layout().objective.is_some() { table::best(&run)? } else { table::points(&run)? };
         OutputArguments::stdout(format).table(&table)?;
     }
     results::quality_warnings(&run).iter().for_each(|warning| view::warn(warning));

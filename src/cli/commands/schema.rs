@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use schemars::generate::SchemaSettings;
 
 use crate::backend::Registry;
-use crate::backend::worker::protocol::Message;
+use crate::backend::worker::protocol::ProtocolMessage;
 use crate::cli::output;
 use crate::config::experiment::SiteFile;
 use crate::host::disk;
@@ -55,8 +55,8 @@ fn text(name: Name, registry: &Registry) -> String {
     let schema = match name {
         Name::Experiment => registry.schema(),
         Name::Site => generator.into_root_schema_for::<SiteFile>().to_value(),
-        Name::Protocol => generator.into_root_schema_for::<Message>().to_value(),
-        Name::Store => generator.into_root_schema_for::<crate::workflow::store::Line>().to_value(),
+        Name::Protocol => generator.into_root_schema_for::<ProtocolMessage>().to_value(),
+        Name::Store => generator.into_root_schema_for::<crate::workflow::store::StoreLine>().to_value(),
         Name::Published => generator.into_root_schema_for::<crate::workflow::published::Manifest>().to_value(),
         Name::Journal => generator.into_root_schema_for::<Record>().to_value(),
     };

@@ -41,13 +41,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         warn_of_newer_claims(&run, registry);
     }
     let table = match arguments {
-        Arguments { best: true, .. } if run.layout().goal.is_none() => {
+        Arguments { best: true, .. } if run.layout().objective.is_none() => {
             return Err(Error::input("this run is a study, so it has no winners")
                 .help("set `objective.minimize` or `objective.maximize`, or use `--pareto`"));
         }
         Arguments { best: true, .. } => table::best(&run)?,
         Arguments { claims: true, .. } => {
-            table::claims(&Claim::all(&run).iter().collect::<Vec<_>>(), crate::cli::report::evidence)
+            table::claims(&Claim::all(&run).iter().collect::<Vec<_>>(), crate::cli::report::describe_evidence)
         }
         Arguments { reference: true, .. } => table::reference_checks(&run, &ReferenceCheck::all(&run)),
         Arguments { samples: true, .. } => table::samples(&run, arguments.filter.condition.is_some(), None),

@@ -8,10 +8,10 @@ use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::table::{Column, DataTable};
 use crate::cli::view;
 use crate::host::lock;
-use crate::model::{Result, Status, Stopped, Value};
+use crate::model::{Result, Status, StopReason, Value};
 use crate::results::journal::{self, History, Part};
 use crate::results::run::Run;
-use crate::workflow::slurm::{SlurmFolder, Standing, Sweep};
+use crate::workflow::slurm::{PartStatus, SlurmFolder, SlurmRun};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,13 +25,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let (format, folder) = (arguments.output.format()?, find_run(&arguments.run, registry)?);
     let slurm = SlurmFolder::of(&folder);
     let table = if slurm.exists() {
-        let statuses = Sweep::status(slurm, registry, &view::Progress::default())?;
+        let statuses = SlurmRun::status(slurm, registry, &view::Progress::default())?;
         let column =
-            |name: &str, value: fn(&Standing) -> Option<Value>| Column::values(name, statuses.values().map(value));
+            |name: &str, value: fn(&PartStatus) -> Option<Value>| Column::values(name, statuses.values().map(value));
         let columns = vec![
             Column::values("part", statuses.keys().map(|part| Some(part.to_string()))),
-            column("state", |status| Some(status.state().into())),
-            column("job", |status| status.job().map(Value::from)),
+            column("state", |status| Some(status.label().into())),
+            column("job", |status| status.job_id().map(Value::from)),
             column("node", |status| Some(status.report.node.as_str()).filter(|node| !node.is_empty()).map(Value::from)),
             column("percent", |status| Some(Value::Int((status.report.share * 100.0) as i64))),
             column("starts", |status| Some(status.report.starts.into())),
@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
 
 fn progress(run: &Run) -> String {
     let count = |test: fn(Status) -> bool| run.points().iter().filter(|point| test(point.status())).count();
-    let done = run.points().iter().filter(|point| point.stopped != Stopped::Unfinished).count();
+    let done = run.points().iter().filter(|point| point.stopped != StopReason::Unfinished).count();
     let failures = [
         (count(|status| status.is_fault() && status != Status::Lost), "failed"),
         (count(|status| status == Status::Lost), "lost"),

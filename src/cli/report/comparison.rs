@@ -3,7 +3,7 @@
 use super::run::{context, experiment, failures, machine, plots, title, warnings};
 use super::{Block, Report, Section};
 use crate::cli::table::{self, DataTable, Role};
-use crate::cli::view::answer::{Answer, Tone};
+use crate::cli::view::answer::{Conclusion, Tone};
 use crate::cli::view::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
 use crate::cli::view::choice::{Charts, kind_for};
 use crate::cli::view::units::round_quantity;
@@ -16,7 +16,7 @@ impl Report {
     /// `runs` lists the sides that are runs, each with its side's name. A run made with `--against` contains both
     /// sides, and its name is empty.
     pub fn of_comparison(comparison: &Comparison, threshold: f64, sides: [String; 2], runs: &[(&str, &Run)]) -> Self {
-        let mut answer = Answer::of_comparison(comparison);
+        let mut answer = Conclusion::of_comparison(comparison);
         let has_new_failure =
             comparison.rows.iter().any(|(_, judgement)| judgement.old.is_some() && judgement.new.is_none());
         if has_new_failure && runs.iter().any(|(_, run)| run.start().against.is_some() && run.is_finished()) {
@@ -49,7 +49,7 @@ impl Report {
     /// A short report with only the answer, the full table and the notes.
     pub fn of_verdicts(comparison: &Comparison) -> Self {
         let notes = comparison.notes.iter().cloned().map(Block::Warning);
-        let blocks = [Block::Answer(Answer::of_comparison(comparison)), Block::WideTable(worst_first(comparison))];
+        let blocks = [Block::Answer(Conclusion::of_comparison(comparison)), Block::WideTable(worst_first(comparison))];
         Self::untitled(vec![Section::new("", blocks.into_iter().chain(notes))])
     }
 }

@@ -5,21 +5,20 @@ use indexmap::IndexMap;
 use super::run::{context, title};
 use super::{Block, Report, Section};
 use crate::cli::table::{self, Column, DataTable};
-use crate::cli::view::answer::{Answer, Tone};
-use crate::cli::view::units::{quantity, stretch};
+use crate::cli::view::answer::{Conclusion, Tone};
+use crate::cli::view::units::{quantity, range_text};
 use crate::model::Result;
 use crate::results::run::{Claim, Evidence, ReferenceCheck, Run};
-use crate::workflow::published::{Figure, Kept, Manifest, Reproduction};
+use crate::workflow::published::{Figure, FileStorage, Manifest, Reproduction};
 
 /// Describes the values that decided a claim.
-// RENAME describe_evidence
-pub fn evidence(claim: &Claim) -> String {
+pub fn describe_evidence(claim: &Claim) -> String {
     let describe = |evidence: &Evidence| match evidence {
         Evidence::Remark(text) => text.clone(),
         Evidence::Figure(name, estimate, unit) => {
             let interval = estimate.interval.filter(|interval| interval.low < interval.high);
             let interval =
-                interval.map(|interval| format!(" ({})", stretch((interval.low, interval.high), unit.as_deref())));
+                interval.map(|interval| format!(" ({})", range_text((interval.low, interval.high), unit.as_deref())));
             format!("{name} = {}{}", quantity(estimate.value, unit.as_deref()), interval.unwrap_or_default())
         }
     };
@@ -30,8 +29,8 @@ pub fn evidence(claim: &Claim) -> String {
 fn verdicts<'c>(claims: impl Iterator<Item = (&'c Claim, String)>) -> Vec<Block> {
     let block = |(claim, suffix): (&Claim, String)| {
         let headline = format!("{}: {}{suffix}", claim.name, claim.verdict());
-        let remarks = vec![claim.text.clone(), evidence(claim)];
-        Block::Answer(Answer { tone: Tone::of_word(claim.verdict()), headline, remarks })
+        let remarks = vec![claim.text.clone(), describe_evidence(claim)];
+        Block::Answer(Conclusion { tone: Tone::of_word(claim.verdict()), headline, remarks })
     };
     claims.map(block).collect()
 }
@@ -80,9 +79,9 @@ impl Report {
     pub fn of_publication(run: &Run, manifest: &Manifest) -> Result<Self> {
         let mut report = Self::of_run(run)?;
         let kept = |kept| match kept {
-            Kept::Copy | Kept::Marked => "in files/",
-            Kept::Hash => "by its hash",
-            Kept::Outside => "by its hash, outside the project",
+            FileStorage::Copy | FileStorage::Marked => "in files/",
+            FileStorage::Hash => "by its hash",
+            FileStorage::Outside => "by its hash, outside the project",
         };
         let files = manifest.files.iter().map(|entry| (entry.path.clone(), kept(entry.kept).into()));
         let usage = format!(
@@ -97,7 +96,7 @@ impl Report {
     /// `run` is the published run, not the new one.
     pub fn of_reproduction(run: &Run, reproduction: &Reproduction) -> Self {
         let (headline, remarks) = reproduction.conclusion();
-        let tone = if reproduction.is_certain() { Tone::Good } else { Tone::Doubtful };
+        let tone = if reproduction.is_conclusive() { Tone::Good } else { Tone::Doubtful };
         let tone = if reproduction.is_negative() { Tone::Bad } else { tone };
         let mut by_metric: IndexMap<usize, Vec<&Figure>> = IndexMap::new();
         reproduction.figures.iter().for_each(|figure| by_metric.entry(figure.metric).or_default().push(figure));
@@ -111,7 +110,7 @@ impl Report {
         };
         let differences = reproduction.differences.iter().map(|row| [&row.0, &row.1, &row.2].map(|text| Some(&**text)));
         let sections = vec![
-            Section::new("", [Block::Answer(Answer { tone, headline: headline.into(), remarks })]),
+            Section::new("", [Block::Answer(Conclusion { tone, headline: headline.into(), remarks })]),
             Section::new("Differences", text_table(["what", "published", "here"], differences.collect())),
             Section::new("Figures", by_metric.into_values().map(listing)),
             Section::new("Claims", verdicts(reproduction.claims.iter().map(|pair| (&pair.0, suffix(pair))))),

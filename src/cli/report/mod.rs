@@ -15,13 +15,13 @@ mod summary;
 mod svg;
 mod terminal;
 
-pub use self::findings::evidence;
+pub use self::findings::describe_evidence;
 pub use self::summary::summary;
 use super::table::DataTable;
-use super::view::answer::Answer;
+use super::view::answer::Conclusion;
 use super::view::chart::Chart;
 use super::view::choice::Charts;
-use crate::workflow::published::Identity;
+use crate::workflow::published::UserIdentity;
 
 /// A report before it is rendered. All of its text is plain: the renderers escape it. HTML and Markdown are made to be
 /// shared, so they also leave out absolute paths and the user's name.
@@ -43,7 +43,7 @@ pub struct Section {
 
 #[derive(Debug)]
 pub enum Block {
-    Answer(Answer),
+    Answer(Conclusion),
     Text(String),
     /// Something to know before trusting the results. Text between backticks is shown as code.
     Warning(String),
@@ -96,7 +96,7 @@ impl Report {
     /// Drops empty sections, shortens absolute paths, and removes the user's name from free text.
     fn for_sharing(mut self) -> Self {
         self.sections.retain(|section| !section.blocks.is_empty());
-        let user = Identity::new("/".as_ref());
+        let user = UserIdentity::new("/".as_ref());
         let shorten = |text: &mut String| *text = user.shorten_paths(text).into();
         let redact = |text: &mut String| *text = user.redact(text);
         shorten(&mut self.title);

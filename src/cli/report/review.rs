@@ -3,10 +3,10 @@
 use super::findings::text_table;
 use super::{Block, Report, Section};
 use crate::cli::table;
-use crate::cli::view::answer::{Answer, Tone};
+use crate::cli::view::answer::{Conclusion, Tone};
 use crate::cli::view::units::thousands;
 use crate::cli::view::{count, duration};
-use crate::workflow::review::{Change, Cost, Review, Setting};
+use crate::workflow::review::{CostEstimate, PointChangeKind, Review, SettingChange};
 
 impl Report {
     pub fn of_reviews(reviews: &[Review], revision: &str) -> Self {
@@ -34,7 +34,7 @@ impl Report {
 
 fn sections(review: &Review) -> Vec<Section> {
     let settings = |are_findings: bool| {
-        let settings = review.settings.iter().filter(|setting| setting.is_finding() == are_findings);
+        let settings = review.settings.iter().filter(|setting| setting.affects_findings() == are_findings);
         let rows = settings.map(|setting| [Some(&*setting.key), setting.old.as_deref(), setting.new.as_deref()]);
         text_table(["key", "old", "new"], rows.collect())
     };
@@ -54,11 +54,11 @@ fn sections(review: &Review) -> Vec<Section> {
     ]
 }
 
-fn answer(review: &Review) -> Answer {
+fn answer(review: &Review) -> Conclusion {
     let counts = [
-        (review.count(|change| *change == Change::Added), "added"),
-        (review.count(|change| *change == Change::Removed), "removed"),
-        (review.count(|change| matches!(change, Change::Altered(_))), "changed"),
+        (review.count(|change| *change == PointChangeKind::Added), "added"),
+        (review.count(|change| *change == PointChangeKind::Removed), "removed"),
+        (review.count(|change| matches!(change, PointChangeKind::Changed(_))), "changed"),
     ];
     let counts = counts.iter().filter(|(number, _)| *number > 0);
     let counts: Vec<_> = counts.map(|(number, word)| format!("{} {word}", count(*number as u64, "point"))).collect();
@@ -69,15 +69,19 @@ fn answer(review: &Review) -> Answer {
     };
     let newly_stale = review.stale.iter().filter(|stale| !stale.was_stale).count();
     let remarks = [
-        review.settings.iter().any(Setting::is_finding).then(|| "What is looked for or claimed has changed.".into()),
+        review
+            .settings
+            .iter()
+            .any(SettingChange::affects_findings)
+            .then(|| "What is looked for or claimed has changed.".into()),
         (newly_stale > 0).then(|| format!("This makes {} stale.", count(newly_stale as u64, "published result"))),
         Some(review.cost.as_ref().map_or_else(|| "The file is deleted.".into(), cost)),
     ];
     let tone = if newly_stale > 0 { Tone::Doubtful } else { Tone::Plain };
-    Answer { tone, headline, remarks: remarks.into_iter().flatten().collect() }
+    Conclusion { tone, headline, remarks: remarks.into_iter().flatten().collect() }
 }
 
-fn cost(Cost { points, samples: (min, max), time }: &Cost) -> String {
+fn cost(CostEstimate { points, samples: (min, max), time }: &CostEstimate) -> String {
     let from = if min == max { String::new() } else { format!("{} to ", thousands(*min)) };
     let time = time.as_ref().map_or("; no earlier run tells how long they take".into(), |(time, run)| {
         format!(", or about {} without builds, going by {run}", duration(*time))

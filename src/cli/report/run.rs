@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::{Block, Report, Section};
 use crate::backend;
 use crate::cli::table::{self, Cell, Column, DataTable};
-use crate::cli::view::answer::{Answer, winners};
+use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::{ChartChooser, Charts};
 use crate::cli::view::count;
 use crate::cli::view::units::quantity;
@@ -22,7 +22,7 @@ const MAX_EXAMPLES: usize = 3;
 impl Report {
     pub fn of_run(run: &Run) -> Result<Self> {
         let outliers = Outlier::find(run)?;
-        let mut opening = vec![Block::Answer(Answer::of_run(run, &outliers))];
+        let mut opening = vec![Block::Answer(Conclusion::of_run(run, &outliers))];
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
         sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
@@ -145,7 +145,7 @@ pub(super) fn experiment(run: &Run) -> Vec<(String, String)> {
         ("Set", start.sets.join("; ")),
         ("Commit", commit.unwrap_or_default()),
         ("Seed", start.seed.to_string()),
-        ("Runner", start.runner.clone()),
+        ("Runner", start.runner_version.clone()),
     ])
 }
 

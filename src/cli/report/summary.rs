@@ -3,7 +3,7 @@
 use super::Section;
 use super::terminal::heading;
 use crate::cli::table;
-use crate::cli::view::answer::{Answer, winners};
+use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::ChartChooser;
 use crate::cli::view::{plot, printable, text_table};
 use crate::model::Result;
@@ -25,7 +25,7 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     if let Some((title, best)) = winners(run)? {
         parts.push(heading(title, colour) + &text_table(&best.head(MAX_ROWS), false));
     }
-    let Answer { headline, remarks, .. } = Answer::of_run(run, &outliers);
+    let Conclusion { headline, remarks, .. } = Conclusion::of_run(run, &outliers);
     parts.push(heading(&headline, colour) + &remarks.iter().map(|remark| printable(remark) + "\n").collect::<String>());
     Ok(parts.join("\n"))
 }

@@ -5,18 +5,20 @@ use indexmap::IndexSet;
 use super::column::{Column, Role};
 use super::frame::DataTable;
 use super::points::param_column_name;
-use crate::workflow::review::{Change, Review};
+use crate::workflow::review::{PointChangeKind, Review};
 
 /// A row for each point that was added, removed or changed.
 pub fn point_changes(review: &Review) -> DataTable {
     let points = &review.points;
     let names: IndexSet<&String> = points.iter().flat_map(|point| point.params.keys()).collect();
-    let kind = |change: &Change| match change {
-        Change::Added => "added",
-        Change::Removed => "removed",
-        Change::Altered(_) => "changed",
+    let kind = |change: &PointChangeKind| match change {
+        PointChangeKind::Added => "added",
+        PointChangeKind::Removed => "removed",
+        PointChangeKind::Changed(_) => "changed",
     };
-    let aspects = |change: &Change| if let Change::Altered(aspects) = change { Some(aspects.join(", ")) } else { None };
+    let aspects = |change: &PointChangeKind| {
+        if let PointChangeKind::Changed(aspects) = change { Some(aspects.join(", ")) } else { None }
+    };
     let param = |name: &String| {
         let title = if ["change", "detail"].contains(&name.as_str()) {
             format!("param_{name}")

@@ -3,15 +3,15 @@
 use super::column::{Cell, Column};
 use super::frame::DataTable;
 use super::points::param_column_name;
-use crate::config::expr::{Names, Scope, Vocabulary};
-use crate::model::{Layout, Result, Value};
+use crate::config::expr::{KnownNames, Names, Scope};
+use crate::model::{Result, RunLayout, Value};
 
 /// The rows for which `condition` holds. It can use any column, and a parameter's own name even if its column has
 /// a prefix.
-pub fn rows_where(table: &DataTable, condition: &str, layout: &Layout) -> Result<Vec<u32>> {
+pub fn rows_where(table: &DataTable, condition: &str, layout: &RunLayout) -> Result<Vec<u32>> {
     let settings = || layout.params.iter().chain(&layout.derived);
-    let filter = crate::engine::condition(condition)?.expression(
-        &Vocabulary::of_facts(&layout.facts).with(settings()).with(table.columns().iter().map(|column| &column.name)),
+    let filter = crate::engine::parse_condition(condition)?.expression(
+        &KnownNames::of_facts(&layout.facts).with(settings()).with(table.columns().iter().map(|column| &column.name)),
     )?;
     let column = |name: &str| {
         table.column(&if settings().any(|known| known == name) {
@@ -35,7 +35,7 @@ pub fn rows_where(table: &DataTable, condition: &str, layout: &Layout) -> Result
         let is_missing = |slot: &usize| columns[*slot].holds_numbers() && columns[*slot].cell(row) == Cell::Missing;
         let missing: Vec<usize> = (0..columns.len()).filter(is_missing).collect();
         let holds = if missing.is_empty() {
-            filter.holds(&scope).map_err(|error| error.within("--where"))?
+            filter.holds(&scope).map_err(|error| error.with_context("--where"))?
         } else {
             // As in SQL, a missing number is neither above nor below anything, so both extremes must pass.
             [f64::MIN, f64::MAX].into_iter().all(|extreme| {

@@ -7,7 +7,7 @@ use super::aggregate::{DETAILS, statistics};
 use super::column::{Column, Role};
 use super::export::internal_error;
 use super::frame::DataTable;
-use crate::model::{Layout, Metric, Phase, Point, Result};
+use crate::model::{Metric, Phase, Point, Result, RunLayout};
 use crate::results::run::{Estimate, PointResult, Ranking, Run};
 
 /// The names of runner's own columns.
@@ -43,7 +43,7 @@ pub fn param_column_name(name: &str, metrics: &[Metric]) -> String {
 
 /// A column for each of the first `width` parameters and derived values.
 pub(super) fn setting_columns<'p>(
-    layout: &Layout,
+    layout: &RunLayout,
     width: usize,
     points: impl Iterator<Item = &'p Point> + Clone,
 ) -> Vec<Column> {
@@ -61,7 +61,7 @@ pub(super) fn side_column<'r>(results: impl Iterator<Item = &'r PointResult>) ->
 }
 
 /// The settings of points that haven't been measured.
-pub fn grid(layout: &Layout, points: &[Point]) -> DataTable {
+pub fn grid(layout: &RunLayout, points: &[Point]) -> DataTable {
     DataTable::new(points.len(), setting_columns(layout, usize::MAX, points.iter()))
 }
 

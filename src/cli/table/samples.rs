@@ -39,7 +39,7 @@ pub fn samples(run: &Run, for_query: bool, selection: Option<&[u32]>) -> DataTab
         columns
             .push(Column::values("status", points().map(|result| Some(result.status().name()))).expand(&point_codes));
     }
-    let is_in_parts = run.start().share.is_some() || samples.nodes.len() > 1;
+    let is_in_parts = run.start().shard.is_some() || samples.nodes.len() > 1;
     if (for_query || is_in_parts) && columns.iter().all(|column| column.name != "node") {
         let nodes = Column::values("node", samples.nodes.iter().map(|node| Some(node.as_str())));
         columns.push(nodes.expand(&codes(&|row| samples.node[row])));

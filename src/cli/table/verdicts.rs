@@ -4,13 +4,13 @@ use super::column::{Column, Role};
 use super::frame::DataTable;
 use super::points::{param_column_name, setting_columns};
 use crate::config::experiment::Experiment;
-use crate::math::stats::Judgement;
+use crate::math::stats::TestResult;
 use crate::model::{Bindings, Point, describe_bindings};
 use crate::workflow::compare::Comparison;
-use crate::workflow::store::{Answer, Decision, Promotion};
+use crate::workflow::store::{Decision, Promotion, StoredSetting};
 
-fn judgement_columns(judgements: &[Option<Judgement>], unit: Option<&str>) -> [Column; 7] {
-    let column = |name: &str, part: fn(&Judgement) -> Option<f64>| {
+fn judgement_columns(judgements: &[Option<TestResult>], unit: Option<&str>) -> [Column; 7] {
+    let column = |name: &str, part: fn(&TestResult) -> Option<f64>| {
         Column::numbers(name, judgements.iter().map(|judgement| part(judgement.as_ref()?)))
     };
     [
@@ -71,7 +71,7 @@ pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> DataTabl
     ]);
     let judgements: Vec<_> = promotions.iter().map(|promotion| promotion.judgement).collect();
     columns.extend(
-        judgement_columns(&judgements, layout.goal_metric().and_then(|metric| metric.unit.as_deref()))
+        judgement_columns(&judgements, layout.objective_metric().and_then(|metric| metric.unit.as_deref()))
             .map(|column| column.role(Role::Detail)),
     );
     columns.push(Column::values("reason", promotions.iter().map(|promotion| Some(promotion.reason.as_str()))));
@@ -80,7 +80,7 @@ pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> DataTabl
 
 /// A row for each problem's stored settings. An entry borrowed from another problem is shown without measurements,
 /// since they were taken for that problem.
-pub fn stored(experiment: &Experiment, answers: &[Answer]) -> DataTable {
+pub fn stored(experiment: &Experiment, answers: &[StoredSetting]) -> DataTable {
     let layout = &experiment.layout;
     let mut columns = setting_columns(layout, usize::MAX, answers.iter().map(|answer| &answer.point));
     columns
@@ -91,7 +91,7 @@ pub fn stored(experiment: &Experiment, answers: &[Answer]) -> DataTable {
     let evidence = || answers.iter().map(|answer| answer.is_exact.then_some(&answer.entry.evidence));
     columns.push(Column::values("status", answers.iter().map(|_| Some("ok"))));
     columns.push(Column::values("samples", evidence().map(|evidence| Some(evidence?.samples))));
-    if let Some(metric) = layout.goal_metric() {
+    if let Some(metric) = layout.objective_metric() {
         let bound = |suffix: &str, end: usize| {
             Column::numbers(
                 format!("{}_{suffix}", metric.name),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::count;
 use super::scaling::Scaling;
-use super::span::extremes;
-use super::units::{quantity, stretch, thousands};
+use super::span::min_max;
+use super::units::{quantity, range_text, thousands};
 use crate::cli::table::{self, DataTable, Role};
-use crate::math::stats::{Judgement, Verdict};
+use crate::math::stats::{TestResult, Verdict};
 use crate::model::{Better, Bindings, Phase, Result, Status, describe_bindings};
 use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run};
 use crate::workflow::compare::Comparison;
@@ -46,15 +46,14 @@ impl Tone {
 }
 
 #[derive(Debug)]
-// RENAME Conclusion
-pub struct Answer {
+pub struct Conclusion {
     pub tone: Tone,
     pub headline: String,
     /// Further sentences. An indented one is a list item under the one before it.
     pub remarks: Vec<String>,
 }
 
-impl Answer {
+impl Conclusion {
     pub fn of_run(run: &Run, outliers: &[Outlier]) -> Self {
         let varying = run.varying();
         let found = if run.is_tuning() { tuning_headline(run, &varying) } else { study_headline(run, &varying) };
@@ -102,7 +101,7 @@ impl Answer {
             in_parentheses(describe_bindings(point.iter().filter(|(name, _)| varying.contains(name))))
         };
         let largest = |verdict: Verdict, noun: &str| {
-            let size = |judgement: &Judgement| judgement.ratio.map_or(0.0, |ratio| ratio.abs().ln().abs());
+            let size = |judgement: &TestResult| judgement.ratio.map_or(0.0, |ratio| ratio.abs().ln().abs());
             let judged = rows.iter().filter(|(_, judgement)| judgement.verdict == verdict);
             let (point, judgement) = judged.max_by(|(_, a), (_, b)| size(a).total_cmp(&size(b)))?;
             let [old, new] = [judgement.old?, judgement.new?].map(|median| quantity(median, metric.unit.as_deref()));
@@ -155,7 +154,7 @@ fn in_parentheses(point: String) -> String {
 fn with_interval(Estimate { value, interval }: Estimate, unit: Option<&str>) -> String {
     let interval = interval.filter(|interval| interval.low < interval.high);
     quantity(value, unit)
-        + &in_parentheses(interval.map(|ends| stretch((ends.low, ends.high), unit)).unwrap_or_default())
+        + &in_parentheses(interval.map(|ends| range_text((ends.low, ends.high), unit)).unwrap_or_default())
 }
 
 /// The parameter values that distinguish a point from the others of its problem.
@@ -192,11 +191,12 @@ fn tuning_headline(run: &Run, varying: &[usize]) -> Option<String> {
             Some(format!("{} wins, with {name} at {figure}.{gain}", setting.unwrap_or("The only point".into())))
         }
         (_, problems) => {
-            let gains = extremes(
+            let gains = min_max(
                 winners.iter().filter_map(|winner| Some(Ranking::of(run).speedup(*winner, Phase::Final)?.value)),
             );
             let noun = if winners.len() == 1 { "a speed-up" } else { "speed-ups" };
-            let gains = gains.map(|gains| format!(", with {noun} of {} over the baseline", stretch(gains, Some("×"))));
+            let gains =
+                gains.map(|gains| format!(", with {noun} of {} over the baseline", range_text(gains, Some("×"))));
             let (won, all) = (with_number(winners.len() as u64, "of"), count(problems.len() as u64, "problem"));
             Some(format!("{won} {all} found a winner{}.", gains.unwrap_or_default()))
         }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::span::{AxisRange, extremes};
+use super::span::{AxisRange, min_max};
 use super::units::{quantity, round_quantity};
 use crate::math::stats::{Interval, Verdict};
 use crate::model::{Better, Bindings, Metric, Value, describe_bindings};
@@ -207,7 +207,7 @@ impl Chart {
 
     /// The smallest and the largest value.
     pub fn range(&self) -> Option<(f64, f64)> {
-        extremes(self.cells.values().filter_map(Datum::value))
+        min_max(self.cells.values().filter_map(Datum::value))
     }
 
     pub fn overlay_values(&self) -> impl Iterator<Item = f64> {

@@ -3,11 +3,11 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{count, printable};
-use crate::config::document::{Node, inline};
+use crate::config::document::{Node, to_inline_toml};
 use crate::config::experiment::Case;
 use crate::host::quote;
 use crate::model::{Bindings, Result, Value};
-use crate::workflow::published::{Kept, Manifest};
+use crate::workflow::published::{FileStorage, Manifest};
 
 /// Lists every distinct setting that holds text, commands first, in at most `max_lines` lines.
 pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result<String> {
@@ -15,7 +15,7 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
     let mut settings: IndexMap<String, IndexSet<String>> =
         commands.iter().map(|key| ((*key).into(), IndexSet::new())).collect();
     for case in cases {
-        let Value::Table(table) = case.outline()? else { continue };
+        let Value::Table(table) = case.preview_settings()? else { continue };
         // A setting that differs between samples or ranks is also shown as its template, since one value would hide that.
         let written = case.backend_table();
         let varies = |node: &Node| {
@@ -34,7 +34,7 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
                     words.iter().map(|word| quote(&word.to_string())).collect::<Vec<_>>().join(" ")
                 }
                 Value::Text(text) => text.trim().into(),
-                value => inline(&serde_json::json!(value)),
+                value => to_inline_toml(&serde_json::json!(value)),
             });
         }
     }
@@ -44,7 +44,7 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
     let files = manifest
         .files
         .iter()
-        .filter(|entry| entry.kept != Kept::Outside)
+        .filter(|entry| entry.kept != FileStorage::Outside)
         .map(|entry| format!("  file: {}", entry.path));
     let mut lines: Vec<String> = lines.chain(files).map(|line| printable(&line)).collect();
     if lines.len() > max_lines {

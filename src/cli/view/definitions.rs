@@ -5,12 +5,12 @@ use std::fmt::Write;
 use crate::config::experiment::Experiment;
 use crate::host::quote;
 use crate::model::Value;
-use crate::workflow::store::Answer;
+use crate::workflow::store::StoredSetting;
 
 /// The names and values to define. If there are several problems, each name starts with its problem's values.
 fn definitions<'a>(
     experiment: &'a Experiment,
-    settings: &'a [Answer],
+    settings: &'a [StoredSetting],
     is_wanted: impl Fn(&str) -> bool,
 ) -> Vec<(String, &'a Value)> {
     let mut definitions = Vec::new();
@@ -25,7 +25,7 @@ fn definitions<'a>(
     definitions
 }
 
-pub fn shell_variables(experiment: &Experiment, settings: &[Answer]) -> String {
+pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> String {
     definitions(experiment, settings, |_| true).into_iter().fold(String::new(), |mut text, (name, value)| {
         let _ = writeln!(text, "{name}={}", quote(&value.to_string()));
         text
@@ -33,7 +33,7 @@ pub fn shell_variables(experiment: &Experiment, settings: &[Answer]) -> String {
 }
 
 /// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.
-pub fn c_header(experiment: &Experiment, settings: &[Answer]) -> String {
+pub fn c_header(experiment: &Experiment, settings: &[StoredSetting]) -> String {
     let is_wanted =
         |name: &str| experiment.is_tuned(name) || experiment.layout.derived.iter().any(|derived| derived == name);
     definitions(experiment, settings, is_wanted).into_iter().fold(

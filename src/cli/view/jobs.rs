@@ -6,12 +6,12 @@ use std::path::Path;
 use super::count;
 use super::units::significant;
 use crate::results::journal::Part;
-use crate::workflow::slurm::{self, Tasks};
+use crate::workflow::slurm::{self, JobPlan};
 
 /// The script of each job array, and the total node-hours. `folder` is the experiment's folder.
-pub fn jobs(tasks: &Tasks, folder: &Path) -> String {
+pub fn jobs(tasks: &JobPlan, folder: &Path) -> String {
     let mut text = String::new();
-    for (parts, script) in slurm::preview(tasks, folder) {
+    for (parts, script) in slurm::preview_scripts(tasks, folder) {
         let sizes = || parts.iter().map(|part| tasks.points(*part).count() as u64);
         let what = match parts[..] {
             [Part::Finals] => "The finals, once the others are done".into(),
@@ -28,7 +28,11 @@ pub fn jobs(tasks: &Tasks, folder: &Path) -> String {
         let shapes = tasks.parts().map(|part| tasks.shape(part));
         shapes
             .map(|shape| {
-                Some(shape.limit()?.as_secs_f64() / 3_600.0 * shape.nodes() as f64 * f64::from(tries(shape.tries())))
+                Some(
+                    shape.time_limit()?.as_secs_f64() / 3_600.0
+                        * shape.nodes() as f64
+                        * f64::from(tries(shape.max_attempts())),
+                )
             })
             .sum::<Option<f64>>()
     };

@@ -1,6 +1,6 @@
 //! Formats results as text, for terminals and for other programs.
 //!
-//! [`text`], [`markdown`] and [`formats`] write tables. [`Answer`] puts a run's findings into sentences, [`choice`]
+//! [`text`], [`markdown`] and [`formats`] write tables. [`Conclusion`] puts a run's findings into sentences, [`choice`]
 //! selects the charts that suit a run, and [`plot`] draws them in a terminal. [`Progress`] shows the engine's events
 //! while it measures.
 
@@ -21,7 +21,7 @@ pub mod t4;
 pub mod text;
 pub mod units;
 
-pub use answer::Answer;
+pub use answer::Conclusion;
 pub use commands::commands;
 pub use definitions::{c_header, shell_variables};
 pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
@@ -34,8 +34,7 @@ pub use text::{printable, text_table};
 pub use units::{count, duration};
 
 /// Whether a stream may carry colour.
-// RENAME supports_colour
-pub fn is_colourful(stream: &impl std::io::IsTerminal) -> bool {
+pub fn supports_colour(stream: &impl std::io::IsTerminal) -> bool {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     stream.is_terminal() && !is_set("NO_COLOR") && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
@@ -49,7 +48,7 @@ pub fn say(text: impl std::fmt::Display) {
 pub fn warn(text: &str) {
     say(format!(
         "{} {}",
-        console::style("warning:").yellow().bold().force_styling(is_colourful(&std::io::stderr())),
+        console::style("warning:").yellow().bold().force_styling(supports_colour(&std::io::stderr())),
         printable(text)
     ));
 }

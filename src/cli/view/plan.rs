@@ -16,7 +16,7 @@ const MAX_CANDIDATES: usize = 200_000;
 
 pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
     let layout = &experiment.layout;
-    let counts = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.census()).transpose()?;
+    let counts = (!layout.is_search || grid.is_cheap_to_count()).then(|| grid.counts()).transpose()?;
     let mut facts =
         vec![vec![printable(&file.to_string_lossy()), printable(layout.description.as_deref().unwrap_or_default())]];
     let mut fact = |name: &str, text: String| {
@@ -65,7 +65,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
             .to_lowercase(),
         );
     }
-    if let Some(goal) = &layout.goal {
+    if let Some(goal) = &layout.objective {
         let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
         fact(
             "objective",
@@ -77,10 +77,12 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     // A search has too many points to list, unless the backend has provided a shortlist.
     let points = match layout.is_search {
         false => cases.iter().map(|case| case.point.clone()).collect(),
-        true if grid.has_menu() && grid.is_cheap_to_count() => grid.list_up_to(MAX_CANDIDATES)?.unwrap_or_default(),
+        true if grid.has_axis_provider() && grid.is_cheap_to_count() => {
+            grid.list_up_to(MAX_CANDIDATES)?.unwrap_or_default()
+        }
         true => Vec::new(),
     };
-    let rejected = points.iter().filter(|point| grid.prospect(point).reason().is_some()).count();
+    let rejected = points.iter().filter(|point| grid.eligibility(point).reason().is_some()).count();
     if rejected > 0 {
         fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
@@ -103,7 +105,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
 
 /// A table of points, with the backend's reason for each that it would reject.
 pub fn candidates(experiment: &Experiment, points: &[Point]) -> DataTable {
-    let reasons: Vec<_> = points.iter().map(|point| experiment.grid.prospect(point).reason()).collect();
+    let reasons: Vec<_> = points.iter().map(|point| experiment.grid.eligibility(point).reason()).collect();
     let reasons = reasons.iter().any(Option::is_some).then(|| Column::values("reason", reasons));
     table::grid(&experiment.layout, points).edit_columns(|columns| columns.extend(reasons))
 }

@@ -5,7 +5,7 @@ use std::iter::once;
 use console::Style;
 
 use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
-use super::span::{AxisRange, extremes};
+use super::span::{AxisRange, min_max};
 use super::text::{aligned, printable};
 use super::units::Scale;
 
@@ -48,7 +48,7 @@ pub fn draw(chart: &Chart, colour: bool) -> String {
 
 fn best_so_far(chart: &Chart) -> String {
     let (improvements, visited) = (chart.improvements(), chart.x.values.len() as f64);
-    let (low, high) = extremes(improvements.iter().map(|(_, best)| *best)).unwrap_or_default();
+    let (low, high) = min_max(improvements.iter().map(|(_, best)| *best)).unwrap_or_default();
     let at = |column: usize| (visited - 1.0) * column as f64 / (LINE_COLUMNS - 1) as f64;
     let best_at = |x: f64| Some(improvements.iter().rfind(|(index, _)| *index as f64 <= x.round())?.1);
     let marks = (0..LINE_COLUMNS).map(at).filter_map(|x| Some((x + 1.0, best_at(x)?, MARKS[0])));
@@ -125,7 +125,7 @@ fn lines(chart: &Chart, numbers: &[f64], range: (f64, f64)) -> String {
     }
     let points =
         chart.cells.iter().filter_map(|((x, y), datum)| Some((numbers[*x], datum.value()?, MARKS[y % MARKS.len()])));
-    let (low, high) = extremes(chart.overlay_values().chain([range.0, range.1])).unwrap_or(range);
+    let (low, high) = min_max(chart.overlay_values().chain([range.0, range.1])).unwrap_or(range);
     scatter(chart, overlays.into_iter().chain(points), across, AxisRange::new(low, high)) + &legend(chart)
 }
 

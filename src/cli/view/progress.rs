@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{count, duration, is_colourful, printable, say, warn};
+use super::{count, duration, printable, say, supports_colour, warn};
 use crate::engine::{Event, Observer};
 use crate::model::Status;
 
@@ -107,7 +107,7 @@ impl Observer for Progress {
                 }
                 let status = style(failure.status.name())
                     .red()
-                    .force_styling(is_colourful(&io::stderr()) && failure.status.is_fault());
+                    .force_styling(supports_colour(&io::stderr()) && failure.status.is_fault());
                 say(format!("{status} at {}: {}", printable(point), printable(&failure.reason)));
                 failure.repeat.iter().for_each(|line| say(format!("  repeat: {line}")));
                 output.iter().for_each(|path| say(format!("  output: {}", path.display())));

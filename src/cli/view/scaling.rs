@@ -1,8 +1,8 @@
 //! Recognises a strong-scaling study, and charts its speed-ups beside the ideal ones.
 
 use super::chart::{Chart, ChartKind, Datum, MAX_SERIES, Overlay, axis_over};
-use super::span::extremes;
-use super::units::{round_quantity, stretch};
+use super::span::min_max;
+use super::units::{range_text, round_quantity};
 use crate::backend;
 use crate::model::{Better, Metric, Phase};
 use crate::results::run::{Ranking, Run};
@@ -53,10 +53,10 @@ impl Scaling {
         chart.overlays.push(Overlay { name: "ideal".into(), is_line: true, values });
         let at_most_workers =
             chart.cells.iter().filter(|((x, _), _)| *x == last).map(|(_, datum)| datum).filter_map(Datum::value);
-        let remark = extremes(at_most_workers).map(|gains| {
+        let remark = min_max(at_most_workers).map(|gains| {
             let ideal = round_quantity(counts[last] / counts[0], Some("×"));
             let at = format!("{}={}", chart.x.name(), chart.x.label(last));
-            format!("At {at} the {} is {}, of an ideal {ideal}.", chart.title, stretch(gains, Some("×")))
+            format!("At {at} the {} is {}, of an ideal {ideal}.", chart.title, range_text(gains, Some("×")))
         });
         Some(Self { slot, chart, remark })
     }

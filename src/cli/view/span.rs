@@ -45,8 +45,7 @@ impl AxisRange {
 }
 
 /// The smallest and the largest of the finite numbers.
-// RENAME min_max
-pub fn extremes(numbers: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
+pub fn min_max(numbers: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let finite = numbers.into_iter().filter(|number| number.is_finite());
     finite.map(|number| (number, number)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

@@ -51,8 +51,7 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
 }
 
 /// Formats a range, as in `1.10× to 1.36×`. If both ends round alike, it gives one figure.
-// RENAME range_text
-pub fn stretch((low, high): (f64, f64), unit: Option<&str>) -> String {
+pub fn range_text((low, high): (f64, f64), unit: Option<&str>) -> String {
     let (low, high) = (quantity(low, unit), quantity(high, unit));
     if low == high { low } else { format!("{low} to {high}") }
 }

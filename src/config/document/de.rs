@@ -6,7 +6,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Expected, Unexpected, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::{Kind, Node, TableEntry};
+use super::{Node, NodeKind, TableEntry};
 use crate::model::{Error, Result, Value};
 
 /// The type name by which a [`super::FilePath`] is recognised. Its string is joined to the folder of its file.
@@ -40,11 +40,11 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        Self::unknown("value", variant, expected)
+        Self::unknown_name("value", variant, expected)
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
-        Self::unknown("key", field, expected)
+        Self::unknown_name("key", field, expected)
     }
 
     fn missing_field(field: &'static str) -> Self {
@@ -74,13 +74,13 @@ impl<'de> de::Deserializer<'de> for &Node {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let result = match &self.kind {
-            Kind::Scalar(Value::Bool(flag)) => visitor.visit_bool(*flag),
-            Kind::Scalar(Value::Int(number)) => visitor.visit_i64(*number),
-            Kind::Scalar(Value::Float(number)) => visitor.visit_f64(*number),
-            Kind::Scalar(value) => visitor.visit_str(value.as_str().unwrap_or_default()),
-            Kind::Template(template) => visitor.visit_str(template.text()),
-            Kind::List(items) => visitor.visit_seq(ListAccess(items.iter())),
-            Kind::Table(_) => visitor.visit_map(TableAccess { rest: self.entries(), pending: None }),
+            NodeKind::Scalar(Value::Bool(flag)) => visitor.visit_bool(*flag),
+            NodeKind::Scalar(Value::Int(number)) => visitor.visit_i64(*number),
+            NodeKind::Scalar(Value::Float(number)) => visitor.visit_f64(*number),
+            NodeKind::Scalar(value) => visitor.visit_str(value.as_str().unwrap_or_default()),
+            NodeKind::Template(template) => visitor.visit_str(template.text()),
+            NodeKind::List(items) => visitor.visit_seq(ListAccess(items.iter())),
+            NodeKind::Table(_) => visitor.visit_map(TableAccess { rest: self.entries(), pending: None }),
         };
         result.map_err(|error: Error| error.at(&self.origin))
     }
@@ -92,14 +92,14 @@ impl<'de> de::Deserializer<'de> for &Node {
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         // A list is refused, because serde would fill the struct's fields from it by position.
         match self.kind {
-            Kind::List(_) => Err(<Error as de::Error>::invalid_type(Unexpected::Seq, &visitor).at(&self.origin)),
+            NodeKind::List(_) => Err(<Error as de::Error>::invalid_type(Unexpected::Seq, &visitor).at(&self.origin)),
             _ => self.deserialize_any(visitor),
         }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value> {
         match &self.kind {
-            Kind::Scalar(Value::Text(path)) if name == FILE_PATH => {
+            NodeKind::Scalar(Value::Text(path)) if name == FILE_PATH => {
                 let path = self.origin.source.folder.join(&**path);
                 visitor.visit_newtype_struct(StrDeserializer::new(&path.to_string_lossy()))
             }
@@ -109,7 +109,7 @@ impl<'de> de::Deserializer<'de> for &Node {
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         match &self.kind {
-            Kind::Scalar(Value::Text(text)) => visitor.visit_enum(StrDeserializer::new(text)),
+            NodeKind::Scalar(Value::Text(text)) => visitor.visit_enum(StrDeserializer::new(text)),
             _ => self.deserialize_any(visitor),
         }
     }

@@ -23,7 +23,7 @@ fn check(node: &Node, schema: &Json, root: &Json) -> Result<()> {
     let known = || form["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
     for (name, entry) in node.entries() {
         match (form["properties"].get(name), form.get("additionalProperties")) {
-            (None, Some(Json::Bool(false))) => return Err(Error::unknown("key", name, known()).at(&entry.key)),
+            (None, Some(Json::Bool(false))) => return Err(Error::unknown_name("key", name, known()).at(&entry.key)),
             (Some(inner), _) | (None, Some(inner)) => check(&entry.node, inner, root)?,
             (None, None) => {}
         }

@@ -14,7 +14,7 @@ use figment::{Figment, Metadata, Profile, Provider};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Node, TableEntry};
+use super::{Node, NodeKind, TableEntry};
 use crate::model::{Error, Result};
 
 /// Exceptions to the usual merge, in which tables merge by key and any other value replaces the weaker one.
@@ -83,7 +83,7 @@ impl<'a> Converter<'a> {
     /// The skeleton of `node`, whose key is `name`.
     fn skeleton(&self, name: &str, node: &'a Node) -> Skeleton {
         match node.kind {
-            Kind::Table(_) => {
+            NodeKind::Table(_) => {
                 let (exclusive, mut entries) = (self.rules.exclusive_in(name), BTreeMap::new());
                 if exclusive.iter().any(|key| node.get(key).is_some()) {
                     entries.extend(exclusive.iter().map(|key| (key.to_string(), None)));
@@ -95,7 +95,7 @@ impl<'a> Converter<'a> {
                 }
                 Skeleton::Tables { tables: vec![self.index(node)], entries }
             }
-            Kind::List(_) if self.rules.appended_lists.contains(&name) => Skeleton::Lists(vec![self.index(node)]),
+            NodeKind::List(_) if self.rules.appended_lists.contains(&name) => Skeleton::Lists(vec![self.index(node)]),
             _ => Skeleton::Leaf(self.index(node)),
         }
     }
@@ -107,7 +107,7 @@ impl<'a> Converter<'a> {
         let (weakest, kind) = match skeleton {
             Skeleton::Leaf(index) => return nodes[*index].clone(),
             Skeleton::Lists(lists) => {
-                (lists[0], Kind::List(lists.iter().flat_map(|index| nodes[*index].items()).cloned().collect()))
+                (lists[0], NodeKind::List(lists.iter().flat_map(|index| nodes[*index].items()).cloned().collect()))
             }
             Skeleton::Tables { tables, entries } => {
                 let mut table = IndexMap::new();
@@ -120,7 +120,7 @@ impl<'a> Converter<'a> {
                         table.insert(key.into(), TableEntry { key: written.key.clone(), node: self.tree(key, inner) });
                     }
                 }
-                (tables[0], Kind::Table(table))
+                (tables[0], NodeKind::Table(table))
             }
         };
         Node { origin: nodes[weakest].origin.clone(), kind }

@@ -15,7 +15,7 @@ mod types;
 
 pub use keys::check_keys;
 pub use merge::MergeRules;
-pub use node::{Kind, Node, TableEntry};
+pub use node::{Node, NodeKind, TableEntry};
 pub use parse::{decode_text, parse_assignment, read_text, read_toml};
-pub use snapshot::{Frozen, inline};
-pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, Span, Word, parse_size};
+pub use snapshot::{TreeSnapshot, to_inline_toml};
+pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, TimeSpan, Word, parse_size};

@@ -7,19 +7,18 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use crate::config::expr::{Expr, Template, Vocabulary};
-use crate::model::{Error, Origin, Result, Source, Value};
+use crate::config::expr::{Expr, KnownNames, Template};
+use crate::model::{Error, Origin, Result, SourceText, Value};
 
 /// A TOML value, with the place where it was written.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub origin: Origin,
-    pub kind: Kind,
+    pub kind: NodeKind,
 }
 
 #[derive(Debug, Clone)]
-// RENAME NodeKind
-pub enum Kind {
+pub enum NodeKind {
     Scalar(Value),
     /// A string with template markup, after [`Node::compile`] has parsed it.
     Template(Template),
@@ -43,18 +42,18 @@ impl TableEntry {
 
 impl Node {
     pub fn empty_table(origin: &Origin) -> Self {
-        Self { origin: origin.clone(), kind: Kind::Table(IndexMap::new()) }
+        Self { origin: origin.clone(), kind: NodeKind::Table(IndexMap::new()) }
     }
 
     /// A tree in which every key and value has the same origin.
     pub fn from_value(value: &Value, origin: &Origin) -> Self {
         let entry = |value| TableEntry { key: origin.clone(), node: Self::from_value(value, origin) };
         let kind = match value {
-            Value::List(items) => Kind::List(items.iter().map(|item| Self::from_value(item, origin)).collect()),
+            Value::List(items) => NodeKind::List(items.iter().map(|item| Self::from_value(item, origin)).collect()),
             Value::Table(table) => {
-                Kind::Table(table.iter().map(|(key, it)| (key.as_str().into(), entry(it))).collect())
+                NodeKind::Table(table.iter().map(|(key, it)| (key.as_str().into(), entry(it))).collect())
             }
-            scalar => Kind::Scalar(scalar.clone()),
+            scalar => NodeKind::Scalar(scalar.clone()),
         };
         Self { origin: origin.clone(), kind }
     }
@@ -63,15 +62,15 @@ impl Node {
     pub fn to_value(&self) -> Value {
         let entries = self.entries().map(|(name, entry)| (name.into(), entry.node.to_value()));
         match &self.kind {
-            Kind::Scalar(value) => value.clone(),
-            Kind::Template(template) => template.text().into(),
-            Kind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
-            Kind::Table(_) => Value::Table(Arc::new(entries.collect())),
+            NodeKind::Scalar(value) => value.clone(),
+            NodeKind::Template(template) => template.text().into(),
+            NodeKind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
+            NodeKind::Table(_) => Value::Table(Arc::new(entries.collect())),
         }
     }
 
     fn as_table(&self) -> Option<&IndexMap<Arc<str>, TableEntry>> {
-        if let Kind::Table(table) = &self.kind { Some(table) } else { None }
+        if let NodeKind::Table(table) = &self.kind { Some(table) } else { None }
     }
 
     pub fn is_table(&self) -> bool {
@@ -86,7 +85,7 @@ impl Node {
 
     /// A list's items. Anything else has none.
     pub fn items(&self) -> &[Self] {
-        if let Kind::List(items) = &self.kind { items } else { &[] }
+        if let NodeKind::List(items) = &self.kind { items } else { &[] }
     }
 
     /// A table's entries. Anything else has none.
@@ -119,32 +118,32 @@ impl Node {
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Self> {
-        let Kind::Table(table) = &mut self.kind else { return None };
+        let NodeKind::Table(table) = &mut self.kind else { return None };
         Some(table.shift_remove(key)?.node)
     }
 
     /// Sets a key of a table. The key gets the origin of `node`.
     pub fn insert(&mut self, key: &str, node: Self) {
-        if let Kind::Table(table) = &mut self.kind {
+        if let NodeKind::Table(table) = &mut self.kind {
             table.insert(key.into(), TableEntry { key: node.origin.clone(), node });
         }
     }
 
     /// Makes relative paths that were written in files under `from` resolve as if those files were under `to`.
     /// `moved` pairs each source with its moved copy, so that a file's text is copied only once. Pass an empty list.
-    pub fn move_folder(&mut self, from: &Path, to: &Path, moved: &mut Vec<(Arc<Source>, Arc<Source>)>) {
+    pub fn move_folder(&mut self, from: &Path, to: &Path, moved: &mut Vec<(Arc<SourceText>, Arc<SourceText>)>) {
         let source = &self.origin.source;
         if let Ok(inner) = source.folder.strip_prefix(from) {
             let index = moved.iter().position(|(old, _)| Arc::ptr_eq(old, source)).unwrap_or(moved.len());
             if index == moved.len() {
-                let copy = Source { name: source.name.clone(), text: source.text.clone(), folder: to.join(inner) };
+                let copy = SourceText { name: source.name.clone(), text: source.text.clone(), folder: to.join(inner) };
                 moved.push((Arc::clone(source), Arc::new(copy)));
             }
             self.origin.source = Arc::clone(&moved[index].1);
         }
         match &mut self.kind {
-            Kind::List(items) => items.iter_mut().for_each(|item| item.move_folder(from, to, moved)),
-            Kind::Table(table) => table.values_mut().for_each(|entry| entry.node.move_folder(from, to, moved)),
+            NodeKind::List(items) => items.iter_mut().for_each(|item| item.move_folder(from, to, moved)),
+            NodeKind::Table(table) => table.values_mut().for_each(|entry| entry.node.move_folder(from, to, moved)),
             _ => {}
         }
     }
@@ -164,8 +163,8 @@ impl Node {
     }
 
     /// Parses a string as an expression, and checks that it uses only `known` names.
-    pub fn expression(&self, known: &Vocabulary) -> Result<Expr> {
-        let Kind::Scalar(Value::Text(text)) = &self.kind else {
+    pub fn expression(&self, known: &KnownNames) -> Result<Expr> {
+        let NodeKind::Scalar(Value::Text(text)) = &self.kind else {
             return Err(self.error("expected an expression in a string").help("put it in quotes, as in \"n * 2\""));
         };
         let expression = Expr::parse(text).and_then(|expression| known.check(expression.paths()).map(|()| expression));

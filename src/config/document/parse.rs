@@ -8,8 +8,8 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Kind, Node, TableEntry};
-use crate::model::{Error, Origin, Result, Source, Value, limits};
+use super::{Node, NodeKind, TableEntry};
+use crate::model::{Error, Origin, Result, SourceText, Value, limits};
 
 /// Reads a text file of at most `limit` bytes, and decodes it with [`decode_text`].
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
@@ -49,7 +49,7 @@ pub fn read_toml(path: &Path) -> Result<Node> {
     let absolute = std::path::absolute(path).map_err(|error| Error::unreadable(path, error))?;
     let folder = absolute.parent().unwrap_or(&absolute);
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    parse(Source { name: path.display().to_string(), text, folder })
+    parse(SourceText { name: path.display().to_string(), text, folder })
 }
 
 /// A table that sets the dotted `key`. `value` is read as TOML if it is valid TOML, and as a string otherwise.
@@ -60,10 +60,10 @@ pub fn parse_assignment(name: &str, key: &str, value: &str) -> Result<Node> {
         Err(_) => toml::Value::from(value).to_string(),
     };
     let folder = std::env::current_dir().unwrap_or_default();
-    parse(Source { name: name.into(), text: format!("{key} = {value}"), folder })
+    parse(SourceText { name: name.into(), text: format!("{key} = {value}"), folder })
 }
 
-pub(super) fn parse(source: Source) -> Result<Node> {
+pub(super) fn parse(source: SourceText) -> Result<Node> {
     let source = Arc::new(source);
     let root = Origin { source: Arc::clone(&source), span: 0..0 };
     let table = DeTable::parse(&source.text).map_err(|error| {
@@ -73,31 +73,33 @@ pub(super) fn parse(source: Source) -> Result<Node> {
     Ok(Node { kind: convert_table(table.get_ref(), &root)?, origin: root })
 }
 
-fn convert_table(table: &DeTable<'_>, outer: &Origin) -> Result<Kind> {
+fn convert_table(table: &DeTable<'_>, outer: &Origin) -> Result<NodeKind> {
     let entries = table.iter().map(|(name, value)| {
         let key = Origin { span: name.span(), ..outer.clone() };
         Ok((Arc::from(name.get_ref().as_ref()), TableEntry { key, node: convert(value, outer)? }))
     });
-    entries.collect::<Result<_>>().map(Kind::Table)
+    entries.collect::<Result<_>>().map(NodeKind::Table)
 }
 
 fn convert(value: &Spanned<DeValue<'_>>, outer: &Origin) -> Result<Node> {
     let origin = Origin { span: value.span(), ..outer.clone() };
     let error = |message: &str| Error::input(message).at(&origin);
     let kind = match value.get_ref() {
-        DeValue::String(text) => Kind::Scalar(text.as_ref().into()),
-        DeValue::Boolean(flag) => Kind::Scalar(Value::Bool(*flag)),
-        DeValue::Datetime(datetime) => Kind::Scalar(datetime.to_string().as_str().into()),
+        DeValue::String(text) => NodeKind::Scalar(text.as_ref().into()),
+        DeValue::Boolean(flag) => NodeKind::Scalar(Value::Bool(*flag)),
+        DeValue::Datetime(datetime) => NodeKind::Scalar(datetime.to_string().as_str().into()),
         DeValue::Integer(digits) => {
             let number = i64::from_str_radix(digits.as_str(), digits.radix());
-            Kind::Scalar(Value::Int(number.map_err(|_| error("this integer doesn't fit in 64 bits"))?))
+            NodeKind::Scalar(Value::Int(number.map_err(|_| error("this integer doesn't fit in 64 bits"))?))
         }
         DeValue::Float(digits) => {
             let number = digits.as_str().parse().ok().filter(|number: &f64| number.is_finite());
             let not_finite = || error("a number must be finite").help("write the bound that you mean");
-            Kind::Scalar(Value::Float(number.ok_or_else(not_finite)?))
+            NodeKind::Scalar(Value::Float(number.ok_or_else(not_finite)?))
         }
-        DeValue::Array(items) => Kind::List(items.iter().map(|item| convert(item, &origin)).collect::<Result<_>>()?),
+        DeValue::Array(items) => {
+            NodeKind::List(items.iter().map(|item| convert(item, &origin)).collect::<Result<_>>()?)
+        }
         DeValue::Table(table) => convert_table(table, &origin)?,
     };
     Ok(Node { origin, kind })

@@ -1,7 +1,7 @@
 //! Compiles a tree's strings into templates, and renders them.
 
-use super::{Kind, Node, TableEntry};
-use crate::config::expr::{Scope, Template, take_room};
+use super::{Node, NodeKind, TableEntry};
+use crate::config::expr::{Scope, Template, consume_budget};
 use crate::model::{Result, Value, limits};
 
 impl Node {
@@ -9,20 +9,20 @@ impl Node {
     /// shell script, so the values that are put into it will be quoted.
     pub fn compile(&mut self, scripts: &[&str]) -> Result<()> {
         match &mut self.kind {
-            Kind::Table(table) => table.iter_mut().try_for_each(|(name, entry)| match entry.node.kind {
-                Kind::Scalar(_) if scripts.contains(&&**name) => entry.node.compile_string(Template::parse_shell),
+            NodeKind::Table(table) => table.iter_mut().try_for_each(|(name, entry)| match entry.node.kind {
+                NodeKind::Scalar(_) if scripts.contains(&&**name) => entry.node.compile_string(Template::parse_shell),
                 _ => entry.node.compile(&[]),
             }),
-            Kind::List(items) => items.iter_mut().try_for_each(|item| item.compile(&[])),
+            NodeKind::List(items) => items.iter_mut().try_for_each(|item| item.compile(&[])),
             _ => self.compile_string(Template::parse),
         }
     }
 
     fn compile_string(&mut self, parse: fn(&str) -> Result<Template>) -> Result<()> {
-        if let Kind::Scalar(Value::Text(text)) = &self.kind
+        if let NodeKind::Scalar(Value::Text(text)) = &self.kind
             && Template::has_markup(text)
         {
-            self.kind = Kind::Template(parse(text).map_err(|error| error.at(&self.origin))?);
+            self.kind = NodeKind::Template(parse(text).map_err(|error| error.at(&self.origin))?);
         }
         Ok(())
     }
@@ -30,10 +30,10 @@ impl Node {
     /// Every template in the tree, with the node that holds it.
     pub fn templates(&self) -> Vec<(&Template, &Self)> {
         match &self.kind {
-            Kind::Scalar(_) => Vec::new(),
-            Kind::Template(template) => vec![(template, self)],
-            Kind::List(items) => items.iter().flat_map(Self::templates).collect(),
-            Kind::Table(table) => table.values().flat_map(|entry| entry.node.templates()).collect(),
+            NodeKind::Scalar(_) => Vec::new(),
+            NodeKind::Template(template) => vec![(template, self)],
+            NodeKind::List(items) => items.iter().flat_map(Self::templates).collect(),
+            NodeKind::Table(table) => table.values().flat_map(|entry| entry.node.templates()).collect(),
         }
     }
 
@@ -45,27 +45,27 @@ impl Node {
     /// `remaining` is how many more values the templates may produce.
     fn render_within(&self, scope: &Scope, remaining: &mut usize) -> Result<Self> {
         let kind = match &self.kind {
-            Kind::Scalar(_) => return Ok(self.clone()),
-            Kind::Template(template) => {
+            NodeKind::Scalar(_) => return Ok(self.clone()),
+            NodeKind::Template(template) => {
                 let value = template.value(scope).map_err(|error| error.at(&self.origin))?;
-                take_room(remaining, limits::weight(&value)).map_err(|error| error.at(&self.origin))?;
+                consume_budget(remaining, limits::weight(&value)).map_err(|error| error.at(&self.origin))?;
                 return Ok(Self::from_value(&value, &self.origin));
             }
-            Kind::List(items) => {
+            NodeKind::List(items) => {
                 let mut rendered = Vec::with_capacity(items.len());
                 for item in items {
                     match (&item.kind, item.render_within(scope, remaining)?) {
-                        (Kind::Template(_), Self { kind: Kind::List(spliced), .. }) => rendered.extend(spliced),
+                        (NodeKind::Template(_), Self { kind: NodeKind::List(spliced), .. }) => rendered.extend(spliced),
                         (_, node) => rendered.push(node),
                     }
                 }
-                Kind::List(rendered)
+                NodeKind::List(rendered)
             }
-            Kind::Table(table) => {
+            NodeKind::Table(table) => {
                 let entries = table.iter().map(|(name, TableEntry { key, node })| {
                     Ok((name.clone(), TableEntry { key: key.clone(), node: node.render_within(scope, remaining)? }))
                 });
-                Kind::Table(entries.collect::<Result<_>>()?)
+                NodeKind::Table(entries.collect::<Result<_>>()?)
             }
         };
         Ok(Self { origin: self.origin.clone(), kind })

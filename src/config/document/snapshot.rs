@@ -7,9 +7,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Kind, Node, parse};
+use super::{Node, NodeKind, parse};
 use crate::host::disk;
-use crate::model::{Result, Source, Value};
+use crate::model::{Result, SourceText, Value};
 
 /// The top-level tables whose entries each get a heading of their own, such as `[profile.quick]`.
 const GROUPING_TABLES: [&str; 2] = ["backend", "profile"];
@@ -18,15 +18,14 @@ const LIST_WITH_HEADINGS: &str = "override";
 
 /// A tree without its origins, except for what is needed to resolve its relative paths.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-// RENAME TreeSnapshot
-pub struct Frozen {
+pub struct TreeSnapshot {
     pub tree: Json,
     /// For each setting that came from a file in another folder than the root's: the setting's JSON pointer, and the
     /// relative path to that folder.
     pub folders: BTreeMap<String, String>,
 }
 
-impl Frozen {
+impl TreeSnapshot {
     pub fn of(root: &Node) -> Self {
         let (base, mut folders) = (&root.origin.source.folder, BTreeMap::new());
         root.clone().visit_settings("", &mut |pointer, node| {
@@ -39,12 +38,11 @@ impl Frozen {
     }
 
     /// Parses the tree as if it were a file called `name` in `folder`.
-    // RENAME restore
-    pub fn thaw(&self, name: &str, folder: &Path) -> Result<Node> {
-        let mut root = parse::parse(Source { name: name.into(), text: self.to_toml(), folder: folder.into() })?;
+    pub fn restore(&self, name: &str, folder: &Path) -> Result<Node> {
+        let mut root = parse::parse(SourceText { name: name.into(), text: self.to_toml(), folder: folder.into() })?;
         root.visit_settings("", &mut |pointer, node| {
             if let Some(relative) = self.folders.get(pointer) {
-                node.move_folder(folder, &disk::tidy(&folder.join(relative)), &mut Vec::new());
+                node.move_folder(folder, &disk::normalize(&folder.join(relative)), &mut Vec::new());
             }
         });
         Ok(root)
@@ -62,8 +60,10 @@ impl Node {
     /// Calls `visit` with each setting and its JSON pointer. Tables, and lists of tables, are descended into.
     fn visit_settings(&mut self, pointer: &str, visit: &mut dyn FnMut(&str, &mut Self)) {
         let children: Vec<(String, &mut Self)> = match &mut self.kind {
-            Kind::Table(table) => table.iter_mut().map(|(name, entry)| (name.to_string(), &mut entry.node)).collect(),
-            Kind::List(items) if items.iter().any(Self::is_table) => {
+            NodeKind::Table(table) => {
+                table.iter_mut().map(|(name, entry)| (name.to_string(), &mut entry.node)).collect()
+            }
+            NodeKind::List(items) if items.iter().any(Self::is_table) => {
                 items.iter_mut().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
             }
             _ => return visit(pointer, self),
@@ -75,9 +75,9 @@ impl Node {
 
     fn may_hold_path(&self) -> bool {
         match &self.kind {
-            Kind::Scalar(value) => matches!(value, Value::Text(_)),
-            Kind::List(items) => items.iter().any(Self::may_hold_path),
-            Kind::Template(_) | Kind::Table(_) => true,
+            NodeKind::Scalar(value) => matches!(value, Value::Text(_)),
+            NodeKind::List(items) => items.iter().any(Self::may_hold_path),
+            NodeKind::Template(_) | NodeKind::Table(_) => true,
         }
     }
 }
@@ -90,7 +90,7 @@ fn write_table(text: &mut String, path: &[&str], table: &Json) {
             && (value.is_object() || (name == LIST_WITH_HEADINGS && value[0].is_object()))
     };
     for (name, value) in entries().filter(|(name, value)| !is_section(name, value)) {
-        let _ = writeln!(text, "{} = {}", quote_key(name), inline(value));
+        let _ = writeln!(text, "{} = {}", quote_key(name), to_inline_toml(value));
     }
     for (name, value) in entries().filter(|(name, value)| is_section(name, value)) {
         let path = [path, &[name.as_str()]].concat();
@@ -112,12 +112,11 @@ fn quote_key(name: &str) -> String {
 }
 
 /// A value in TOML syntax, with tables written inline.
-// RENAME to_inline_toml
-pub fn inline(value: &Json) -> String {
+pub fn to_inline_toml(value: &Json) -> String {
     match value {
-        Json::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Json::Array(items) => format!("[{}]", items.iter().map(to_inline_toml).collect::<Vec<_>>().join(", ")),
         Json::Object(entries) => {
-            let pairs = entries.iter().map(|(name, value)| format!("{} = {}", quote_key(name), inline(value)));
+            let pairs = entries.iter().map(|(name, value)| format!("{} = {}", quote_key(name), to_inline_toml(value)));
             format!("{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
         }
         Json::String(text) => toml::Value::from(text.as_str()).to_string(),
@@ -131,7 +130,7 @@ mod tests {
     use crate::config::document::MergeRules;
 
     fn read(text: &str, folder: &str) -> Node {
-        parse::parse(Source { name: "e.toml".into(), text: text.into(), folder: folder.into() }).unwrap()
+        parse::parse(SourceText { name: "e.toml".into(), text: text.into(), folder: folder.into() }).unwrap()
     }
 
     #[test]
@@ -141,7 +140,7 @@ mod tests {
         let strong = "backend.example.source = 'k.c'\n[[override]]\nwhen = 'x'\nbackend.example.source = 'l.c'";
         let rules = MergeRules { appended_lists: &["override"], ..MergeRules::default() };
         let root = rules.merge([&read(weak, "/a/b"), &read(strong, "/a/c")]).unwrap();
-        let restored = Frozen::of(&root).thaw("e.toml", Path::new("/moved/b")).unwrap();
+        let restored = TreeSnapshot::of(&root).restore("e.toml", Path::new("/moved/b")).unwrap();
         assert_eq!(restored.nearest("params").to_value().to_string(), r#"{"z":{"from":1,"to":2},"a b":1.0}"#);
         assert_eq!(restored.to_value(), root.to_value());
         assert_eq!(restored.nearest("backend.example.source").origin.source.folder, Path::new("/moved/c"));

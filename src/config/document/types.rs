@@ -62,10 +62,9 @@ enum Quantity {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Quantity")]
 #[schemars(rename = "Span")]
-// RENAME TimeSpan
-pub struct Span(pub Duration);
+pub struct TimeSpan(pub Duration);
 
-impl TryFrom<Quantity> for Span {
+impl TryFrom<Quantity> for TimeSpan {
     type Error = String;
 
     fn try_from(quantity: Quantity) -> Result<Self, String> {

@@ -10,10 +10,10 @@ impl Experiment {
         let (root, params) = (&self.document.root, &self.layout.params);
         let repeat = Repeat::FINAL.with(self.objective.repeat.as_ref());
         repeat.map_err(|error| error.at(&root.nearest("objective.repeat").origin))?;
-        self.exactness()?;
+        self.exact_condition()?;
         for (name, entry) in root.entries_at("objective.baseline") {
             let slot = params.iter().position(|known| known == name);
-            let slot = slot.ok_or_else(|| Error::unknown("parameter", name, params).at(&entry.key))?;
+            let slot = slot.ok_or_else(|| Error::unknown_name("parameter", name, params).at(&entry.key))?;
             let is_quoted = entry.node.to_value().as_str().is_some_and(|text| text.parse::<f64>().is_ok());
             if is_quoted && self.grid.unconstrained().first()?.is_some_and(|point| point[slot].as_f64().is_some()) {
                 let error = entry.node.error(format!("`{name}` is a number, and this is a string"));
@@ -28,8 +28,7 @@ impl Experiment {
     }
 
     /// `objective.exact`. If it holds for a stored point, a lookup for any other problem won't return that point.
-    // RENAME exact_condition
-    pub fn exactness(&self) -> Result<Option<Expr>> {
+    pub fn exact_condition(&self) -> Result<Option<Expr>> {
         let node = self.objective.exact.as_ref().and(self.document.root.find("objective.exact"));
         node.map(|node| node.expression(&self.vocabulary())).transpose()
     }
@@ -41,15 +40,13 @@ impl Experiment {
     }
 
     /// The baseline of the problem that a point belongs to.
-    // RENAME baseline_for_point
-    pub fn baseline_for(&self, point: &[Value]) -> Result<Option<Point>> {
-        self.baseline_of(&self.problem_of(point))
+    pub fn baseline_for_point(&self, point: &[Value]) -> Result<Option<Point>> {
+        self.baseline_for_problem(&self.problem_of(point))
     }
 
     /// A problem's baseline, if the experiment has one. A parameter that `objective.baseline` leaves out takes the
     /// backend's default, where there is one.
-    // RENAME baseline_for_problem
-    pub fn baseline_of(&self, problem: &Bindings) -> Result<Option<Point>> {
+    pub fn baseline_for_problem(&self, problem: &Bindings) -> Result<Option<Point>> {
         let Some(baseline) = &self.objective.baseline else { return Ok(None) };
         let pins = problem.iter().chain(baseline).map(|(name, value)| (name.clone(), value.clone())).collect();
         let pinned = self.grid.pinned(&pins).with_defaults()?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::measure::MeasureTable;
-use super::{Experiment, Measure, Shape};
+use super::{Experiment, JobShape, Measure};
 use crate::config::document::Node;
 use crate::config::expr::{Names, Scope};
 use crate::model::{Bindings, Error, Key, Point, Result, Value, describe_bindings};
@@ -30,7 +30,7 @@ impl Case {
     pub(crate) fn new(experiment: &Arc<Experiment>, point: Point) -> Result<Self> {
         let id = Key::of(&experiment.grid.params().iter().zip(&point).collect::<BTreeMap<_, _>>());
         let scope = experiment.grid.scope(&point);
-        let at_point = |error: Error| error.within(format!("at {}", label(experiment, &point)));
+        let at_point = |error: Error| error.with_context(format!("at {}", label(experiment, &point)));
         let tables = experiment.settings.for_point(&scope).map_err(at_point)?;
         let table = tables.nearest("measure").render(&scope).map_err(at_point)?;
         let measure = table.parse::<MeasureTable>()?.resolve();
@@ -86,8 +86,7 @@ impl Case {
     }
 
     /// The point's scope with further variables. A parameter hides a variable of the same name.
-    // RENAME scope_with
-    pub(crate) fn scope_over(&self, names: &Names, values: &[Value]) -> Scope {
+    pub(crate) fn scope_with(&self, names: &Names, values: &[Value]) -> Scope {
         self.experiment.grid.facts().with(names, values).with(self.experiment.grid.names(), &self.point)
     }
 
@@ -98,21 +97,20 @@ impl Case {
 
     /// The backend's table with its templates rendered in `scope`.
     pub(crate) fn render(&self, scope: &Scope) -> Result<Node> {
-        self.backend_table().render(scope).map_err(|error| self.blame(error))
+        self.backend_table().render(scope).map_err(|error| self.label_error(error))
     }
 
     /// The backend's table for display, with placeholders for the backend's own template variables: `<name>` for a
     /// folder, and 0 for a counter.
-    // RENAME preview_settings
-    pub(crate) fn outline(&self) -> Result<Value> {
+    pub(crate) fn preview_settings(&self) -> Result<Value> {
         let names: Names = self.experiment.info.variables.iter().map(|name| (*name).to_owned()).collect();
         let placeholder = |name: &String| if name.ends_with("_dir") { format!("<{name}>").into() } else { 0.into() };
-        Ok(self.render(&self.scope_over(&names, &names.iter().map(placeholder).collect::<Vec<_>>()))?.to_value())
+        Ok(self.render(&self.scope_with(&names, &names.iter().map(placeholder).collect::<Vec<_>>()))?.to_value())
     }
 
     /// The Slurm job that this point needs.
-    pub(crate) fn shape(&self) -> Result<Shape> {
-        Shape::read(&self.tables.nearest("slurm").render(&self.scope()).map_err(|error| self.blame(error))?)
+    pub(crate) fn shape(&self) -> Result<JobShape> {
+        JobShape::read(&self.tables.nearest("slurm").render(&self.scope()).map_err(|error| self.label_error(error))?)
     }
 
     /// Makes an error point at a dotted key of the backend's table.
@@ -121,9 +119,8 @@ impl Case {
     }
 
     /// Puts the point's label in front of an error's message.
-    // RENAME label_error
-    pub(crate) fn blame(&self, error: Error) -> Error {
-        error.within(format!("at {}", self.label()))
+    pub(crate) fn label_error(&self, error: Error) -> Error {
+        error.with_context(format!("at {}", self.label()))
     }
 }
 

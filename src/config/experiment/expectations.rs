@@ -6,13 +6,12 @@ use serde::Deserialize;
 
 use super::metrics::no_baseline;
 use crate::config::document::{FilePath, Fraction, Node};
-use crate::config::expr::{Known, Lookup, Uncertain};
+use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::config::sheet::Sheet;
-use crate::model::{Bindings, Error, Layout, Reference, ReferenceFigure, Result, Tolerance, limits};
+use crate::model::{Bindings, Error, Reference, ReferenceFigure, Result, RunLayout, Tolerance, limits};
 
 /// The functions with which a claim looks up a given point, a problem's winner and a problem's baseline.
-// RENAME LOOKUP_FUNCTIONS
-pub const FINDERS: [&str; 3] = ["at", "best", "baseline"];
+pub const LOOKUP_FUNCTIONS: [&str; 3] = ["at", "best", "baseline"];
 /// The suffixes of a metric's name, as in `time_low`, that give an exact number. `speedup` has only the first two.
 const STATISTICS: [&str; 5] = ["low", "high", "mean", "min", "max"];
 /// The column of a reference file that holds remarks.
@@ -35,28 +34,29 @@ pub struct ReferenceTable {
 }
 
 /// Reads `[claims]`. Each is evaluated once on placeholder figures, so that mistakes show before anything is measured.
-pub fn read_claims(root: &Node, layout: &Layout) -> Result<IndexMap<String, String>> {
+pub fn read_claims(root: &Node, layout: &RunLayout) -> Result<IndexMap<String, String>> {
     let claims: IndexMap<String, String> = root.section("claims")?;
     for (name, text) in &claims {
-        let check = || Uncertain::compile(text, &FINDERS, &layout.facts)?.holds(&mut |it| check_lookup(it, layout));
+        let check =
+            || IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &layout.facts)?.holds(&mut |it| check_lookup(it, layout));
         check().map_err(|error| error.at(&root.nearest("claims").get(name).unwrap_or(root).origin))?;
     }
     Ok(claims)
 }
 
 /// Checks the names in a lookup, and returns a placeholder for its result.
-fn check_lookup(lookup: &Lookup, layout: &Layout) -> Result<Known> {
-    if lookup.finder == "best" && layout.goal.is_none() {
+fn check_lookup(lookup: &PointLookup, layout: &RunLayout) -> Result<IntervalValue> {
+    if lookup.function == "best" && layout.objective.is_none() {
         let help = "set `objective.minimize` or `objective.maximize`, or use `at`";
         return Err(Error::input("a study has no `best`").help(help));
     }
-    let needs_baseline = lookup.finder == "baseline" || lookup.column == "speedup";
+    let needs_baseline = lookup.function == "baseline" || lookup.column == "speedup";
     if needs_baseline && !layout.has_baseline && layout.metric("speedup").is_none() {
         return Err(no_baseline());
     }
     let settings = || layout.params.iter().chain(&layout.derived);
-    if let Some(name) = lookup.pins.keys().find(|name| settings().all(|known| known != *name)) {
-        return Err(Error::unknown("parameter", name, settings()));
+    if let Some(name) = lookup.arguments.keys().find(|name| settings().all(|known| known != *name)) {
+        return Err(Error::unknown_name("parameter", name, settings()));
     }
     let metrics = layout.metrics.iter().map(|metric| metric.name.as_str());
     let columns: Vec<&str> =
@@ -66,14 +66,14 @@ fn check_lookup(lookup: &Lookup, layout: &Layout) -> Result<Known> {
             || (metric == "speedup" && STATISTICS[..2].contains(&statistic))
     });
     if !is_statistic && !columns.contains(&lookup.column.as_str()) {
-        return Err(Error::unknown("column", &lookup.column, columns));
+        return Err(Error::unknown_name("column", &lookup.column, columns));
     }
     // A measured figure is an interval. Any interval will do to find out whether the claim uses it in a comparison.
     let is_measured = layout.metric(&lookup.column).is_some() || lookup.column == "speedup";
-    Ok(if is_measured { Known::Between(1.0, 2.0) } else { Known::Nothing })
+    Ok(if is_measured { IntervalValue::Between(1.0, 2.0) } else { IntervalValue::Unknown })
 }
 
-pub fn read_reference(root: &Node, layout: &Layout) -> Result<Reference> {
+pub fn read_reference(root: &Node, layout: &RunLayout) -> Result<Reference> {
     let (table, node): (ReferenceTable, _) = (root.section("reference")?, root.nearest("reference"));
     let error = |message| node.nearest("atol").error(message);
     let tolerance = match (table.rtol, table.atol) {
@@ -88,14 +88,14 @@ pub fn read_reference(root: &Node, layout: &Layout) -> Result<Reference> {
 }
 
 /// Reads a reference file. Each row gives one figure for every metric column that it has a number in.
-fn read_figures(file: &FilePath, layout: &Layout) -> Result<Vec<ReferenceFigure>> {
+fn read_figures(file: &FilePath, layout: &RunLayout) -> Result<Vec<ReferenceFigure>> {
     let settings: Vec<String> = layout.params.iter().chain(&layout.derived).cloned().collect();
     let metrics =
         layout.metrics.iter().map(|metric| metric.name.clone()).chain(layout.has_baseline.then(|| "speedup".into()));
     let known: Vec<String> = settings.iter().cloned().chain(metrics).chain([NOTE.into()]).collect();
     let sheet = Sheet::read(file, limits::FILE_BYTES, &known)?;
     if let Some(unknown) = sheet.header.iter().find(|name| !known.contains(name)) {
-        return Err(Error::unknown("column", unknown, &known).within(file.display()));
+        return Err(Error::unknown_name("column", unknown, &known).with_context(file.display()));
     }
     let (selectors, others): (Vec<usize>, Vec<usize>) =
         (0..sheet.header.len()).partition(|column| settings.contains(&sheet.header[*column]));

@@ -10,7 +10,7 @@ use super::expectations::ReferenceTable;
 use super::measure::{MeasureTable, RepeatForm};
 use super::metrics::MetricTable;
 use super::search::SearchTable;
-use super::shape::Shape;
+use super::shape::JobShape;
 use super::site::SiteTable;
 use crate::config::document::{FilePath, OneOrMany};
 use crate::config::grid::ParamForm;
@@ -20,8 +20,7 @@ use crate::model::{Better, Bindings, Error, Objective, ReportTable, Result};
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, rename = "Experiment")]
 #[expect(dead_code, reason = "it only defines the schema; tables are read one by one, after layering")]
-// RENAME ExperimentFile
-pub struct File {
+pub struct ExperimentFile {
     /// A file whose settings this one starts from.
     extends: Option<FilePath>,
     #[serde(flatten)]
@@ -64,7 +63,7 @@ struct Layer {
     /// Expected findings, as expressions over the results, such as `pays = "best(scheme='lxf').speedup > 1.1"`.
     claims: Option<IndexMap<String, String>>,
     reference: Option<ReferenceTable>,
-    slurm: Option<Shape>,
+    slurm: Option<JobShape>,
     /// Different settings for some of the points. Where several overrides match, the last one wins.
     r#override: Option<Vec<Override>>,
     /// Settings that usually come from `runner.toml`.
@@ -83,7 +82,7 @@ struct Override {
     when: String,
     backend: Option<Backends>,
     measure: Option<MeasureTable>,
-    slurm: Option<Shape>,
+    slurm: Option<JobShape>,
 }
 
 /// The metric to optimise, and the baseline to compare with.

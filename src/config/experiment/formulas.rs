@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::config::expr::{Expr, Names, Scope, evaluation_order};
-use crate::model::{Error, Layout, Value};
+use crate::model::{Error, RunLayout, Value};
 
 /// The compiled `expr` of every metric that has one.
 #[derive(Debug, Clone)]
@@ -18,7 +18,7 @@ pub struct Formulas {
 
 impl Formulas {
     /// An error comes with the name of the metric that caused it.
-    pub fn new(layout: &Layout) -> Result<Self, (String, Error)> {
+    pub fn new(layout: &RunLayout) -> Result<Self, (String, Error)> {
         let names: Names = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
         let mut formulas = Vec::new();
         for (slot, metric) in layout.metrics.iter().enumerate() {
@@ -32,14 +32,13 @@ impl Formulas {
     }
 
     /// Whether an expression reads the `baseline` table, as opposed to a parameter of that name.
-    pub fn reads_baseline(expression: &Expr, layout: &Layout) -> bool {
+    pub fn reads_baseline(expression: &Expr, layout: &RunLayout) -> bool {
         expression.names().any(|name| name == "baseline")
             && !layout.params.iter().chain(&layout.derived).any(|name| name == "baseline")
     }
 
     /// Whether a metric reads the baseline, directly or through other metrics.
-    // RENAME depends_on_baseline
-    pub fn rests_on_baseline(&self, metric: &str, layout: &Layout) -> bool {
+    pub fn depends_on_baseline(&self, metric: &str, layout: &RunLayout) -> bool {
         let mut dependent = HashSet::new();
         for (slot, expression) in &self.ordered {
             if Self::reads_baseline(expression, layout) || expression.names().any(|name| dependent.contains(name)) {
@@ -63,8 +62,7 @@ impl Formulas {
 
     /// Fills in the computed metrics of a row, and sets all the row's metrics in `scope`. A metric that can't be
     /// computed becomes NaN. The position and the error of the first such metric are returned.
-    // RENAME evaluate
-    pub fn complete(&self, scope: &mut Scope, row: &mut [f64]) -> Option<(usize, Error)> {
+    pub fn evaluate(&self, scope: &mut Scope, row: &mut [f64]) -> Option<(usize, Error)> {
         let set = |scope: &mut Scope, slot, value: f64| {
             if value.is_nan() { scope.clear(slot) } else { scope.set(slot, &Value::Float(value)) }
         };

@@ -13,14 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::backend_info::merge_rules;
 use super::site::{self, Site};
 use super::{FileFormat, MetricTable};
-use crate::config::document::{FilePath, Frozen, MergeRules, Node, check_keys, parse_assignment, read_toml};
-use crate::config::expr::{Scope, Vocabulary};
+use crate::config::document::{FilePath, MergeRules, Node, TreeSnapshot, check_keys, parse_assignment, read_toml};
+use crate::config::expr::{KnownNames, Scope};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// An experiment file, and what the command line adds to it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-// RENAME ExperimentRequest
-pub struct Request {
+pub struct ExperimentRequest {
     pub file: PathBuf,
     /// The values of `--profile`.
     pub profiles: Vec<String>,
@@ -32,7 +31,7 @@ pub struct Request {
 #[derive(Clone)]
 pub struct Layers {
     /// The request, with the file's path as it was given.
-    request: Request,
+    request: ExperimentRequest,
     /// The file's absolute path.
     path: PathBuf,
     rules: MergeRules,
@@ -59,7 +58,7 @@ pub struct Document {
     pub site: Site,
     /// The `host` table, and any facts that the backend adds.
     pub facts: Bindings,
-    pub request: Request,
+    pub request: ExperimentRequest,
     /// The names of the profiles that were applied, in order.
     pub profiles: Vec<String>,
     /// Every profile that the files define, without its `when`.
@@ -67,15 +66,19 @@ pub struct Document {
 }
 
 impl Layers {
-    pub fn read(request: &Request, format: &FileFormat) -> Result<Self> {
+    pub fn read(request: &ExperimentRequest, format: &FileFormat) -> Result<Self> {
         let file = read_with_bases(&request.file, format, &mut Vec::new())?;
         let folder = file.origin.source.folder.clone();
-        Self::of_tree(file, Some(&folder), request, format)
+        Self::from_tree(file, Some(&folder), request, format)
     }
 
     /// Uses the tree `file` in place of the request's file. Site settings are read for the folder `site`, if given.
-    // RENAME from_tree
-    pub fn of_tree(file: Node, site: Option<&Path>, request: &Request, format: &FileFormat) -> Result<Self> {
+    pub fn from_tree(
+        file: Node,
+        site: Option<&Path>,
+        request: &ExperimentRequest,
+        format: &FileFormat,
+    ) -> Result<Self> {
         let path = file.origin.source.folder.join(request.file.file_name().unwrap_or_default());
         let (site, rules) = (site.map(site::read_layers).transpose()?.unwrap_or_default(), rules_of(format));
         let files = Node { origin: file.origin.clone(), ..rules.merge(site.iter().chain([&file]))? };
@@ -86,23 +89,20 @@ impl Layers {
 
     /// Replaces some of the host's facts. `--set` can still change them.
     #[must_use]
-    // RENAME with_assumed_facts
-    pub fn assuming(self, assumed_facts: Bindings) -> Self {
+    pub fn with_assumed_facts(self, assumed_facts: Bindings) -> Self {
         Self { assumed_facts, ..self }
     }
 
     /// Replaces some of the host's facts, whatever `--set` says.
     #[must_use]
-    // RENAME with_pinned_facts
-    pub fn pinning(self, pinned_facts: Bindings) -> Self {
+    pub fn with_pinned_facts(self, pinned_facts: Bindings) -> Self {
         Self { pinned_facts, ..self }
     }
 
     /// What is needed to make these layers again elsewhere: the merged files, the request and the pinned facts.
-    // RENAME snapshot
-    pub fn freeze(&self) -> (Frozen, Request, Bindings) {
-        let request = Request { file: self.path.clone(), ..self.request.clone() };
-        (Frozen::of(&self.files), request, self.pinned_facts.clone())
+    pub fn snapshot(&self) -> (TreeSnapshot, ExperimentRequest, Bindings) {
+        let request = ExperimentRequest { file: self.path.clone(), ..self.request.clone() };
+        (TreeSnapshot::of(&self.files), request, self.pinned_facts.clone())
     }
 
     fn profile(&self, name: &str) -> Option<&Node> {
@@ -114,14 +114,12 @@ impl Layers {
     }
 
     /// The value that `--set host.FACT=…` gives a fact.
-    // RENAME fact_override
-    pub fn stand_in(&self, fact: &str) -> Option<Value> {
+    pub fn fact_override(&self, fact: &str) -> Option<Value> {
         self.set_facts.iter().rev().find_map(|table| table.get(fact)).map(Node::to_value)
     }
 
     /// Whether `--profile` or `--set` changes one of these top-level tables.
-    // RENAME request_changes
-    pub fn changes(&self, tables: &[&str]) -> bool {
+    pub fn request_changes(&self, tables: &[&str]) -> bool {
         let profiles = self.request.profiles.iter().filter_map(|name| self.profile(name));
         profiles.chain(&self.sets).any(|layer| tables.iter().any(|table| layer.get(table).is_some()))
     }
@@ -200,7 +198,7 @@ fn read_set(set: &str, format: &FileFormat) -> Result<(Node, Node)> {
 fn replace_facts(host: &mut Bindings, table: &Node) -> Result<()> {
     for (name, entry) in table.expect_table("`host`")?.entries() {
         let value = match host.get(name) {
-            None => return Err(Error::unknown("host fact", name, host.keys()).at(&entry.key)),
+            None => return Err(Error::unknown_name("host fact", name, host.keys()).at(&entry.key)),
             Some(Value::Text(_)) => entry.node.to_value().to_string().into(),
             Some(_) => entry.node.parse::<usize>()?.into(),
         };
@@ -212,12 +210,12 @@ fn replace_facts(host: &mut Bindings, table: &Node) -> Result<()> {
 /// The names of the profiles to apply: those whose `when` holds, in the file's order, and then those requested.
 fn choose_profiles(profiles: &Node, requested: &[String], facts: &Bindings) -> Result<Vec<String>> {
     if let Some(unknown) = requested.iter().find(|name| profiles.get(name).is_none()) {
-        return Err(Error::unknown("profile", unknown, profiles.entries().map(|(name, _)| name)));
+        return Err(Error::unknown_name("profile", unknown, profiles.entries().map(|(name, _)| name)));
     }
     let mut chosen = Vec::new();
     for (name, entry) in profiles.entries() {
         let Some(when) = entry.node.get("when") else { continue };
-        let holds = when.expression(&Vocabulary::of_facts(facts))?.holds(&Scope::new(facts));
+        let holds = when.expression(&KnownNames::of_facts(facts))?.holds(&Scope::new(facts));
         if holds.map_err(|error| error.at(&when.origin))? && !requested.iter().any(|other| other == name) {
             chosen.push(name.to_owned());
         }
@@ -242,7 +240,7 @@ impl Document {
 
     /// The file's path within its project, without its extension.
     pub fn name(&self) -> PathBuf {
-        let project = site::marked_folder(self.folder()).unwrap_or(self.folder());
+        let project = site::find_project_root(self.folder()).unwrap_or(self.folder());
         self.path.strip_prefix(project).unwrap_or(&self.path).with_extension("")
     }
 
@@ -252,11 +250,10 @@ impl Document {
     }
 
     /// A setting in the backend's table, unless it is absent or its templates need more than the facts.
-    // RENAME constant_setting
-    pub fn fixed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+    pub fn constant_setting<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let Some(mut node) = self.backend_table().get(key).cloned() else { return Ok(None) };
         node.compile(&[])?;
-        let known = Vocabulary::of_facts(&self.facts);
+        let known = KnownNames::of_facts(&self.facts);
         if node.templates().iter().any(|(template, _)| known.check(template.paths()).is_err()) {
             return Ok(None);
         }
@@ -268,13 +265,12 @@ impl Document {
     }
 
     /// The tree as it is recorded with a run. Its profiles have no `when`, so they apply again only on request.
-    // RENAME snapshot
-    pub fn freeze(&self) -> Frozen {
+    pub fn snapshot(&self) -> TreeSnapshot {
         let mut root = self.root.clone();
         if self.all_profiles.entries().next().is_some() {
             root.insert("profile", self.all_profiles.clone());
         }
-        Frozen::of(&root)
+        TreeSnapshot::of(&root)
     }
 
     pub fn to_json(&self) -> serde_json::Value {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::document::{Fraction, ShortOr, Span};
+use crate::config::document::{Fraction, ShortOr, TimeSpan};
 use crate::model::{Error, Result};
 
 /// How each point is sampled.
@@ -22,7 +22,7 @@ pub struct MeasureTable {
     #[expect(dead_code, reason = "read once for the whole experiment")]
     metric: Option<String>,
     /// The time limit for one sample, build or preparation. "10m" by default.
-    timeout: Option<Span>,
+    timeout: Option<TimeSpan>,
 }
 
 pub type RepeatForm = ShortOr<NonZeroU32, RepeatTable>;
@@ -37,7 +37,7 @@ pub struct RepeatTable {
     /// After `min` samples, stop once the median is known to within this fraction, such as "1%".
     precision: Option<Fraction>,
     /// After `min` samples, stop once the samples have taken this long, such as "3s".
-    time: Option<Span>,
+    time: Option<TimeSpan>,
 }
 
 /// `[measure]` for one point, with defaults filled in. Its `Debug` text is hashed, so its names must not change.

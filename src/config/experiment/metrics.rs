@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Formulas;
 use crate::config::document::Node;
-use crate::config::expr::{Expr, Scope, Vocabulary};
+use crate::config::expr::{Expr, KnownNames, Scope};
 use crate::config::grid::Grid;
-use crate::model::{Better, Error, Layout, Metric, Objective, Result, Value, limits};
+use crate::model::{Better, Error, Metric, Objective, Result, RunLayout, Value, limits};
 
 /// The metrics that a backend reports, and what else it can do.
 #[derive(Debug, Clone, Default)]
@@ -83,7 +83,7 @@ pub fn read(root: &Node, backend: &Capabilities, grid: &Grid, objective: Option<
     let count = declared.len().max(backend.metrics.len());
     for ((name, entry), table) in root.entries_at("metrics").zip(declared.into_values()) {
         check_source(&table, backend, metrics.contains_key(name))
-            .map_err(|error| error.within(format!("metric `{name}`")).at(&entry.node.origin))?;
+            .map_err(|error| error.with_context(format!("metric `{name}`")).at(&entry.node.origin))?;
         let metric = metrics.entry(name.into()).or_insert_with(|| Metric::new(name, "", None));
         metric.unit = table.unit.or(metric.unit.take());
         metric.better = table.better.or(metric.better);
@@ -100,7 +100,7 @@ pub fn read(root: &Node, backend: &Capabilities, grid: &Grid, objective: Option<
     if let Some(Objective { metric: name, better }) = objective {
         let Some(metric) = metrics.get_mut(name) else {
             let node = root.find("objective.minimize").unwrap_or(root.nearest("objective.maximize"));
-            return Err(Error::unknown("metric", name, metrics.keys()).at(&node.origin));
+            return Err(Error::unknown_name("metric", name, metrics.keys()).at(&node.origin));
         };
         metric.better = Some(*better);
     }
@@ -133,7 +133,7 @@ pub fn primary_metric(root: &Node, metrics: &[Metric], objective: Option<&Object
     let names = || metrics.iter().map(|metric| &metric.name);
     if let Some(node) = root.find("measure.metric") {
         let name: String = node.parse()?;
-        let unknown = || Error::unknown("metric", &name, names()).at(&node.origin);
+        let unknown = || Error::unknown_name("metric", &name, names()).at(&node.origin);
         return names().find(|known| **known == name).cloned().ok_or_else(unknown);
     }
     let name = objective.map(|it| &it.metric).or(names().find(|name| *name == "time")).or(names().next());
@@ -146,7 +146,7 @@ pub fn no_baseline() -> Error {
 
 /// Compiles the metrics' formulas and `[checks]`. Each is tried once with every value set to 1, so that mistakes show
 /// before anything is measured. `point` has the names that a point defines.
-pub fn compile(root: &Node, layout: &Layout, point: &Vocabulary) -> Result<(Formulas, Vec<(String, Expr)>)> {
+pub fn compile(root: &Node, layout: &RunLayout, point: &KnownNames) -> Result<(Formulas, Vec<(String, Expr)>)> {
     let names: Vec<String> = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
     let known = point.with(&names).with_table("baseline", names.clone());
     let all_names = layout.params.iter().chain(&layout.derived).chain(&names).cloned().collect();
@@ -156,7 +156,7 @@ pub fn compile(root: &Node, layout: &Layout, point: &Vocabulary) -> Result<(Form
         if !layout.has_baseline && Formulas::reads_baseline(&expression, layout) {
             return Err(no_baseline().at(&node.origin));
         }
-        expression.rehearse(&placeholders).map_err(|error| error.at(&node.origin))?;
+        expression.check_filters(&placeholders).map_err(|error| error.at(&node.origin))?;
         Ok(expression)
     };
     let declared = root.nearest("metrics");

@@ -26,26 +26,26 @@ use std::sync::Arc;
 
 pub use self::backend_info::{BackendInfo, BuildKeys, FileFormat};
 pub use self::case::Case;
-pub use self::expectations::FINDERS;
-pub use self::file::{File, ObjectiveTable};
+pub use self::expectations::LOOKUP_FUNCTIONS;
+pub use self::file::{ExperimentFile, ObjectiveTable};
 pub use self::formulas::Formulas;
-pub use self::layers::{Document, Layers, Request};
+pub use self::layers::{Document, ExperimentRequest, Layers};
 pub use self::measure::{Measure, Repeat};
 pub use self::metrics::{Capabilities, MetricTable, Take};
 pub use self::search::{SearchTable, StrategyName};
 use self::settings::PointSettings;
-pub use self::shape::{PORTABLE_KEYS, Shape, parse_clock};
-pub use self::site::{SITE_FILE, Site, SiteFile, marked_folder};
+pub use self::shape::{JobShape, PORTABLE_KEYS, parse_slurm_time};
+pub use self::site::{SITE_FILE, Site, SiteFile, find_project_root};
 use super::document::Node;
-use super::expr::{Expr, Vocabulary};
+use super::expr::{Expr, KnownNames};
 use super::grid::Grid;
-use crate::model::{Bindings, Error, Layout, Result, Value, describe_bindings};
+use crate::model::{Bindings, Error, Result, RunLayout, Value, describe_bindings};
 
 #[derive(Debug)]
 pub struct Experiment {
     pub document: Document,
     pub grid: Grid,
-    pub layout: Layout,
+    pub layout: RunLayout,
     pub formulas: Formulas,
     /// `[checks]`, by name.
     pub checks: Vec<(String, Expr)>,
@@ -61,7 +61,7 @@ impl Experiment {
     /// Checks everything in the document that doesn't depend on a point.
     pub fn new(document: Document, grid: Grid, capabilities: &Capabilities, info: BackendInfo) -> Result<Arc<Self>> {
         let root = &document.root;
-        let known = Vocabulary::of_facts(&document.facts).with(grid.names().iter());
+        let known = KnownNames::of_facts(&document.facts).with(grid.names().iter());
         let objective: ObjectiveTable = root.section("objective")?;
         let per = problem_slots(&objective, &grid, root)?;
         let resolved = objective.resolve().map_err(|error| error.at(&root.nearest("objective.maximize").origin))?;
@@ -71,19 +71,19 @@ impl Experiment {
             return Err(error.help("set `objective.minimize` or `objective.maximize`"));
         }
         let metrics = metrics::read(root, capabilities, &grid, resolved.as_ref())?;
-        let mut layout = Layout {
+        let mut layout = RunLayout {
             description: root.section("description")?,
             params: grid.params().to_vec(),
             derived: grid.names()[grid.params().len()..].to_vec(),
             facts: document.facts.clone(),
-            watched: metrics::primary_metric(root, &metrics, resolved.as_ref())?,
+            primary_metric: metrics::primary_metric(root, &metrics, resolved.as_ref())?,
             metrics,
-            goal: resolved,
+            objective: resolved,
             per: per.iter().map(|slot| grid.params()[*slot].clone()).collect(),
             has_baseline: objective.baseline.is_some(),
             is_search: search.is_search(),
             report: root.section("report")?,
-            ..Layout::default()
+            ..RunLayout::default()
         };
         layout.claims = expectations::read_claims(root, &layout)?;
         layout.reference = expectations::read_reference(root, &layout)?;
@@ -118,8 +118,8 @@ impl Experiment {
     }
 
     /// The names that an expression over a point can use.
-    pub fn vocabulary(&self) -> Vocabulary {
-        Vocabulary::of_facts(&self.layout.facts).with(self.grid.names().iter())
+    pub fn vocabulary(&self) -> KnownNames {
+        KnownNames::of_facts(&self.layout.facts).with(self.grid.names().iter())
     }
 }
 
@@ -130,12 +130,12 @@ fn problem_slots(objective: &ObjectiveTable, grid: &Grid, root: &Node) -> Result
         per.extend(grid.expand(name).map_err(|error| error.at(&root.nearest("objective.per").origin))?);
     }
     if let Some(name) = objective.ignore.as_slice().iter().find(|name| !per.contains(name)) {
-        return Err(Error::unknown("problem parameter", name, &per).at(&root.nearest("objective.ignore").origin));
+        return Err(Error::unknown_name("problem parameter", name, &per).at(&root.nearest("objective.ignore").origin));
     }
     Ok((0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect())
 }
 
-fn check_report(layout: &Layout, table: &Node) -> Result<()> {
+fn check_report(layout: &RunLayout, table: &Node) -> Result<()> {
     let (report, metrics) = (&layout.report, layout.metrics.iter().map(|metric| metric.name.clone()).collect());
     for (key, kind, name, known) in [
         ("x", "parameter", &report.x, &layout.params),
@@ -143,7 +143,7 @@ fn check_report(layout: &Layout, table: &Node) -> Result<()> {
         ("metric", "metric", &report.metric, &metrics),
     ] {
         if let Some(name) = name.as_ref().filter(|name| !known.contains(name)) {
-            return Err(Error::unknown(kind, name, known).at(&table.nearest(key).origin));
+            return Err(Error::unknown_name(kind, name, known).at(&table.nearest(key).origin));
         }
     }
     if report.x.is_none() && (report.y.is_some() || report.outliers.is_some()) {

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{BackendInfo, FileFormat, Layers, Request};
+use super::{BackendInfo, ExperimentRequest, FileFormat, Layers};
 use crate::config::document::{Node, parse_assignment};
 use crate::model::Bindings;
 
@@ -39,7 +39,7 @@ proptest! {
             "extends = 'base.toml'\n{own}[profile.second]\n{second}[profile.first]\n{first}\
              [profile.automatic]\nwhen = 'true'\n{automatic}[profile.unused]\nwhen = 'false'\nparams.m = 99"
         )).unwrap();
-        let request = Request { file, profiles: vec!["first".into(), "second".into()], sets: lines(5) };
+        let request = ExperimentRequest { file, profiles: vec!["first".into(), "second".into()], sets: lines(5) };
         let info = BackendInfo { exclusive_keys: &["this", "that"], ..BackendInfo::DEFAULT };
         let format = FileFormat { schema: serde_json::json!({}), backends: [("test".into(), info)].into() };
         let root = Layers::read(&request, &format).unwrap().resolve(Bindings::new()).unwrap().root;

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::document::{FilePath, Span};
+use crate::config::document::{FilePath, TimeSpan};
 use crate::model::limits;
 
 /// Which points to visit.
@@ -18,7 +18,7 @@ pub struct SearchTable {
     /// 200 by default, unless `time` is set.
     pub budget: Option<NonZeroU32>,
     /// The limit on wall time for each problem's search, such as "10m".
-    pub time: Option<Span>,
+    pub time: Option<TimeSpan>,
     /// Whether to stop sampling a point once it can't win. On by default, except for the strategy `grid`.
     pub race: Option<bool>,
     /// The random seed for the search and for the order in which points are sampled.
@@ -40,8 +40,7 @@ pub enum StrategyName {
 }
 
 impl SearchTable {
-    // RENAME uses_racing
-    pub fn races(&self) -> bool {
+    pub fn uses_racing(&self) -> bool {
         self.race.unwrap_or(self.strategy != StrategyName::Grid)
     }
 

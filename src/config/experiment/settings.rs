@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::BackendInfo;
 use super::backend_info::merge_rules;
-use crate::config::document::{Kind, MergeRules, Node, OneOrMany};
-use crate::config::expr::{Expr, Scope, Vocabulary};
+use crate::config::document::{MergeRules, Node, NodeKind, OneOrMany};
+use crate::config::expr::{Expr, KnownNames, Scope};
 use crate::model::{Result, Value};
 
 #[derive(Debug)]
@@ -22,12 +22,12 @@ pub struct PointSettings {
 }
 
 impl PointSettings {
-    pub fn read(root: &Node, backend: &str, known: &Vocabulary, info: BackendInfo) -> Result<Self> {
+    pub fn read(root: &Node, backend: &str, known: &KnownNames, info: BackendInfo) -> Result<Self> {
         let mut base = compile_tables(root, backend, known, info)?;
         for key in ["measure", "slurm"] {
             base.insert(key, base.get(key).cloned().unwrap_or_else(|| Node::empty_table(&root.origin)));
         }
-        if let Some(node) = root.get("override").filter(|node| !matches!(node.kind, Kind::List(_))) {
+        if let Some(node) = root.get("override").filter(|node| !matches!(node.kind, NodeKind::List(_))) {
             let error = node.error("`override` must be a list of tables");
             return Err(error.help("write the heading with double brackets: [[override]]"));
         }
@@ -67,7 +67,7 @@ impl PointSettings {
 }
 
 /// The backend's table, `measure` and `slurm`, where `layer` has them, with their templates compiled and checked.
-fn compile_tables(layer: &Node, backend: &str, known: &Vocabulary, info: BackendInfo) -> Result<Node> {
+fn compile_tables(layer: &Node, backend: &str, known: &KnownNames, info: BackendInfo) -> Result<Node> {
     if let Some((other, entry)) = layer.entries_at("backend").find(|(name, _)| *name != backend) {
         let error = entry.key_error(format!("this experiment's backend is `{backend}`, not `{other}`"));
         return Err(error.help(format!("write `backend.{backend}`")));

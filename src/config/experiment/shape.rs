@@ -31,8 +31,7 @@ const RESERVED_SHORT_OPTIONS: [char; 8] = ['a', 'J', 'o', 'D', 'W', 'Q', 'M', 'd
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "SlurmTable")]
-// RENAME JobShape
-pub struct Shape {
+pub struct JobShape {
     pub partition: Option<Word>,
     pub account: Option<Word>,
     pub qos: Option<Word>,
@@ -60,12 +59,12 @@ pub struct Shape {
     options: OneOrMany<Word>,
 }
 
-impl Shape {
+impl JobShape {
     /// Reads and checks a table whose templates have been rendered.
     pub(super) fn read(table: &Node) -> Result<Self> {
         let shape: Self = table.parse()?;
         let fail = |key: &str, message: String, help: &str| Err(table.nearest(key).error(message).help(help));
-        if let Some(Word(time)) = shape.time.as_ref().filter(|_| shape.limit().is_none()) {
+        if let Some(Word(time)) = shape.time.as_ref().filter(|_| shape.time_limit().is_none()) {
             return fail("time", format!("`{time}` is not a time limit"), "write one like \"30m\" or \"1-12:00:00\"");
         }
         if shape.jobs() > limits::SHARDS {
@@ -94,8 +93,7 @@ impl Shape {
     }
 
     /// A hash of what changes the result of a measurement between jobs: the set-up script and the type of GPU.
-    // RENAME environment_key
-    pub fn software(&self) -> Key {
+    pub fn environment_key(&self) -> Key {
         Key::of(&(&self.setup, self.gpus.as_ref().and_then(|gpus| Some(gpus.0.rsplit_once(':')?.0))))
     }
 
@@ -112,16 +110,14 @@ impl Shape {
     }
 
     /// How often a job may start, counting the first time.
-    // RENAME max_attempts
-    pub fn tries(&self) -> u32 {
+    pub fn max_attempts(&self) -> u32 {
         self.retries.unwrap_or(3).saturating_add(1)
     }
 
     /// The time limit, rounded up to whole minutes as Slurm does.
-    // RENAME time_limit
-    pub fn limit(&self) -> Option<Duration> {
+    pub fn time_limit(&self) -> Option<Duration> {
         let text = &self.time.as_ref()?.0;
-        let limit = parse_clock(text).or_else(|| humantime::parse_duration(text).ok())?;
+        let limit = parse_slurm_time(text).or_else(|| humantime::parse_duration(text).ok())?;
         Some(limit.as_secs().div_ceil(60)).filter(|minutes| (1..1 << 26).contains(minutes)).map(Duration::from_mins)
     }
 
@@ -148,8 +144,7 @@ fn is_allowed_option(name: &str) -> bool {
 }
 
 /// Parses a duration in one of Slurm's formats: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.
-// RENAME parse_slurm_time
-pub fn parse_clock(text: &str) -> Option<Duration> {
+pub fn parse_slurm_time(text: &str) -> Option<Duration> {
     let number = |digits: &str| digits.parse::<u32>().ok().map(u64::from);
     let (days, clock) = text.trim().split_once('-').map_or((None, text.trim()), |(days, clock)| (Some(days), clock));
     let fields: Vec<u64> = clock.split(':').map(number).collect::<Option<_>>()?;
@@ -165,7 +160,9 @@ mod tests {
     #[test]
     fn times_are_read_as_slurm_reads_them() {
         let minutes = |text: &str| {
-            Shape { time: Some(Word(text.into())), ..Shape::default() }.limit().map(|limit| limit.as_secs() / 60)
+            JobShape { time: Some(Word(text.into())), ..JobShape::default() }
+                .time_limit()
+                .map(|limit| limit.as_secs() / 60)
         };
         let texts = ["5", "5:01", "1:30:00", "1-2", "1-0:30", "2-00:00:00", "90s", "1h 30m"];
         assert_eq!(texts.map(minutes), [5, 6, 90, 1_560, 1_470, 2_880, 2, 90].map(Some));

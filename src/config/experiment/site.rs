@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::measure::MeasureTable;
-use super::{SearchTable, Shape};
+use super::{JobShape, SearchTable};
 use crate::config::document::{FilePath, MergeRules, Node, OneOrMany, check_keys, parse_assignment, read_toml};
 use crate::host::allowlist;
 use crate::model::Result;
@@ -42,7 +42,7 @@ pub struct SiteFile {
     site: SiteTable,
     measure: Option<MeasureTable>,
     search: Option<SearchTable>,
-    slurm: Option<Shape>,
+    slurm: Option<JobShape>,
 }
 
 /// The site settings in force, with defaults filled in.
@@ -91,7 +91,7 @@ impl Site {
 /// The site's layers for an experiment in `folder`, weakest first. Each is laid out as an experiment file is.
 pub(super) fn read_layers(folder: &Path) -> Result<Vec<Node>> {
     let folders = user_folder("XDG_CONFIG_HOME", ".config").into_iter().chain([project_folder(folder)]);
-    let files = folders.map(|folder| folder.join(SITE_FILE)).filter(|path| path.is_file() && allowlist::admits(path));
+    let files = folders.map(|folder| folder.join(SITE_FILE)).filter(|path| path.is_file() && allowlist::allows(path));
     let mut layers = files.map(|path| read_toml(&path)).collect::<Result<Vec<_>>>()?;
     // Each variable is parsed into a layer of its own. Merging `Env` itself would read values by other rules than
     // TOML's, and an error could not name the variable. Values that are empty or not UTF-8 are ignored.
@@ -130,11 +130,10 @@ fn user_folder(variable: &str, default: &str) -> Option<PathBuf> {
 /// contains `folder` and isn't `/`, and otherwise `folder` itself.
 fn project_folder(folder: &Path) -> PathBuf {
     let working = env::current_dir().ok().filter(|working| folder.starts_with(working) && working.parent().is_some());
-    marked_folder(folder).map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
+    find_project_root(folder).map(Path::to_owned).or(working).unwrap_or_else(|| folder.to_owned())
 }
 
 /// The nearest of `folder` and its ancestors that has a `runner.toml` or a `.git`.
-// RENAME find_project_root
-pub fn marked_folder(folder: &Path) -> Option<&Path> {
+pub fn find_project_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(SITE_FILE).is_file() || above.join(".git").exists())
 }

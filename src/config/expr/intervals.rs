@@ -16,36 +16,30 @@ const MONOTONIC: [&str; 12] =
 
 /// What is known about a value.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME IntervalValue
-pub enum Known {
+pub enum IntervalValue {
     Exactly(Value),
     Between(f64, f64),
-    // RENAME Unknown
-    Nothing,
+    Unknown,
 }
 
 /// A reference to one figure of one point, such as `at(n=8).time`.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME PointLookup
-pub struct Lookup {
+pub struct PointLookup {
     /// The function that selects the point: `at` in the example.
-    // RENAME function
-    pub finder: String,
+    pub function: String,
     /// Its named arguments: `n=8` in the example.
-    // RENAME arguments
-    pub pins: Bindings,
+    pub arguments: Bindings,
     pub column: String,
 }
 
 /// A compiled claim.
 #[derive(Debug, Clone)]
-// RENAME IntervalExpr
-pub struct Uncertain(Term);
+pub struct IntervalExpr(Term);
 
 #[derive(Debug, Clone)]
 enum Term {
     Constant(Value),
-    Lookup(Lookup),
+    Lookup(PointLookup),
     /// An expression over the names `_0`, `_1` and so on, the operands that they stand for, and whether the expression
     /// is monotonic on each side of 0. If it isn't, it can be evaluated only for exact operands.
     Apply(Expr, Vec<Term>, bool),
@@ -56,14 +50,14 @@ enum Term {
     IfElse(Box<[Term; 3]>),
 }
 
-impl Known {
+impl IntervalValue {
     pub fn between(low: f64, high: f64) -> Self {
         if low == high { Self::Exactly(low.into()) } else { Self::Between(low, high) }
     }
 
     /// What is known about a value that is one of `values`.
     pub fn among(values: &[Value]) -> Self {
-        let Some(first) = values.first() else { return Self::Nothing };
+        let Some(first) = values.first() else { return Self::Unknown };
         if values.iter().all(|value| value == first) {
             return Self::Exactly(first.clone());
         }
@@ -71,13 +65,13 @@ impl Known {
         values
             .iter()
             .try_fold((f64::MAX, f64::MIN), widen)
-            .map_or(Self::Nothing, |(low, high)| Self::between(low, high))
+            .map_or(Self::Unknown, |(low, high)| Self::between(low, high))
     }
 
     fn truth(&self) -> Result<Option<bool>> {
         match self {
             Self::Exactly(Value::Bool(flag)) => Ok(Some(*flag)),
-            Self::Nothing => Ok(None),
+            Self::Unknown => Ok(None),
             _ => Err(Error::input("expected true or false").help("compare the figure, as in `best().speedup > 1.1`")),
         }
     }
@@ -91,12 +85,12 @@ impl Known {
         match self {
             Self::Exactly(value) => value.as_f64().map(|number| (number, number)),
             Self::Between(low, high) => Some((*low, *high)),
-            Self::Nothing => None,
+            Self::Unknown => None,
         }
     }
 }
 
-impl Uncertain {
+impl IntervalExpr {
     /// Compiles a claim. `lookup_functions` names the functions that select a point, such as `at` and `best`.
     pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings) -> Result<Self> {
         let text = &*super::quantities::rewrite_expression(text);
@@ -107,31 +101,32 @@ impl Uncertain {
 
     /// Whether the claim holds, or `None` if the intervals don't decide it. There is no short-circuiting: every lookup
     /// is made, in the order written.
-    pub fn holds(&self, look_up: &mut dyn FnMut(&Lookup) -> Result<Known>) -> Result<Option<bool>> {
+    pub fn holds(&self, look_up: &mut dyn FnMut(&PointLookup) -> Result<IntervalValue>) -> Result<Option<bool>> {
         self.0.evaluate(look_up)?.truth()
     }
 }
 
 impl Term {
-    fn evaluate(&self, look_up: &mut dyn FnMut(&Lookup) -> Result<Known>) -> Result<Known> {
+    fn evaluate(&self, look_up: &mut dyn FnMut(&PointLookup) -> Result<IntervalValue>) -> Result<IntervalValue> {
         let mut all = |terms: &[Self]| terms.iter().map(|term| term.evaluate(look_up)).collect::<Result<Vec<_>>>();
-        let known = |truth: Option<bool>| truth.map_or(Known::Nothing, |flag| Known::Exactly(flag.into()));
+        let known =
+            |truth: Option<bool>| truth.map_or(IntervalValue::Unknown, |flag| IntervalValue::Exactly(flag.into()));
         Ok(match self {
-            Self::Constant(value) => Known::Exactly(value.clone()),
+            Self::Constant(value) => IntervalValue::Exactly(value.clone()),
             Self::Lookup(lookup) => look_up(lookup)?,
             Self::Apply(expression, operands, is_monotonic) => apply(expression, &all(operands)?, *is_monotonic)?,
             Self::Logic(is_and, sides) => {
-                let truths = all(&sides[..])?.iter().map(Known::truth).collect::<Result<Vec<_>>>()?;
+                let truths = all(&sides[..])?.iter().map(IntervalValue::truth).collect::<Result<Vec<_>>>()?;
                 known(if truths.contains(&Some(!is_and)) { Some(!is_and) } else { truths[0].and(truths[1]) })
             }
             Self::Equal(sides) => known(match &all(&sides[..])?[..] {
-                [Known::Exactly(left), Known::Exactly(right)] => Some(left.matches(right)),
+                [IntervalValue::Exactly(left), IntervalValue::Exactly(right)] => Some(left.matches(right)),
                 [left, right] if left.is_below(right) || right.is_below(left) => Some(false),
                 _ => None,
             }),
             Self::IfElse(parts) => {
                 let mut parts = all(&parts[..])?;
-                parts[0].truth()?.map_or(Known::Nothing, |flag| parts.swap_remove(if flag { 1 } else { 2 }))
+                parts[0].truth()?.map_or(IntervalValue::Unknown, |flag| parts.swap_remove(if flag { 1 } else { 2 }))
             }
         })
     }
@@ -139,24 +134,24 @@ impl Term {
 
 /// Bounds an expression's value by evaluating it at the corners of its operands' intervals, and at 0 where an interval
 /// contains it.
-fn apply(expression: &Expr, operands: &[Known], is_monotonic: bool) -> Result<Known> {
+fn apply(expression: &Expr, operands: &[IntervalValue], is_monotonic: bool) -> Result<IntervalValue> {
     let names: Names = (0..operands.len()).map(|index| format!("_{index}")).collect();
     let at = |values: &[Value]| expression.value(&Scope::default().with(&names, values));
-    let ends = |operand: &Known| match *operand {
-        Known::Exactly(ref value) => vec![value.clone()],
-        Known::Between(low, high) if is_monotonic && low < 0.0 && high > 0.0 => {
+    let ends = |operand: &IntervalValue| match *operand {
+        IntervalValue::Exactly(ref value) => vec![value.clone()],
+        IntervalValue::Between(low, high) if is_monotonic && low < 0.0 && high > 0.0 => {
             [low, 0.0, high].map(Value::Float).into()
         }
-        Known::Between(low, high) if is_monotonic => [low, high].map(Value::Float).into(),
+        IntervalValue::Between(low, high) if is_monotonic => [low, high].map(Value::Float).into(),
         _ => Vec::new(),
     };
     let ends: Vec<Vec<Value>> = operands.iter().map(ends).collect();
     if ends.iter().any(Vec::is_empty) {
-        expression.rehearse(&Scope::default().with(&names, &vec![Value::Int(1); names.len()]))?;
-        return Ok(Known::Nothing);
+        expression.check_filters(&Scope::default().with(&names, &vec![Value::Int(1); names.len()]))?;
+        return Ok(IntervalValue::Unknown);
     }
     let corners: Vec<Vec<Value>> = match &ends[..] {
-        _ if ends.iter().all(|ends| ends.len() == 1) => return at(&ends.concat()).map(Known::Exactly),
+        _ if ends.iter().all(|ends| ends.len() == 1) => return at(&ends.concat()).map(IntervalValue::Exactly),
         [only] => only.iter().map(|end| vec![end.clone()]).collect(),
         [left, right] => left.iter().flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()])).collect(),
         // The functions that take more than two operands increase with each of them, so two corners are enough.
@@ -166,7 +161,7 @@ fn apply(expression: &Expr, operands: &[Known], is_monotonic: bool) -> Result<Kn
     };
     // An interval may include values for which a quotient or a logarithm is undefined.
     let values: Result<Vec<Value>> = corners.iter().map(|corner| at(corner)).collect();
-    Ok(values.map_or(Known::Nothing, |values| Known::among(&values)))
+    Ok(values.map_or(IntervalValue::Unknown, |values| IntervalValue::among(&values)))
 }
 
 struct ClaimCompiler<'a> {
@@ -209,7 +204,7 @@ impl ClaimCompiler<'_> {
                 (Some(function), _) => Err(Error::input(format!("`{function}(…)` is a whole point"))
                     .help(format!("name one of its columns, as in `{function}(…).time`"))),
                 (None, ast::Expr::Var(function)) => {
-                    super::Vocabulary::default().with(self.lookup_functions).check(&[function.id.into()])?;
+                    super::KnownNames::default().with(self.lookup_functions).check(&[function.id.into()])?;
                     self.call(function.id, function.id, None, &call.args)
                 }
                 _ => Err(Error::input("a claim can't call methods")),
@@ -241,13 +236,13 @@ impl ClaimCompiler<'_> {
         let named_value = |argument: &CallArg<'_>| {
             let CallArg::Kwarg(name, value) = argument else { return Err(invalid()) };
             match self.term(value)?.evaluate(&mut |_| Err(invalid()))? {
-                Known::Exactly(value) => Ok(((*name).to_owned(), value)),
+                IntervalValue::Exactly(value) => Ok(((*name).to_owned(), value)),
                 _ => Err(invalid()),
             }
         };
         let function = self.lookup_function(call).unwrap_or_default().into();
         let arguments = call.args.iter().map(named_value).collect::<Result<_>>()?;
-        Ok(Term::Lookup(Lookup { finder: function, pins: arguments, column: column.into() }))
+        Ok(Term::Lookup(PointLookup { function, arguments, column: column.into() }))
     }
 
     /// Compiles a call of the function, filter or test `name`. `head` is the pattern before its parentheses, and
@@ -306,13 +301,13 @@ mod tests {
 
     /// `at().a` lies between 10 and 12, `b` between 11 and 13, and `c` between 20 and 21. `d` is unknown.
     fn holds(text: &str) -> Result<Option<bool>> {
-        Uncertain::compile(text, &["at"], &Bindings::new())?.holds(&mut |lookup| {
+        IntervalExpr::compile(text, &["at"], &Bindings::new())?.holds(&mut |lookup| {
             Ok(match lookup.column.as_str() {
-                "a" => Known::Between(10.0, 12.0),
-                "b" => Known::Between(11.0, 13.0),
-                "c" => Known::Between(20.0, 21.0),
-                "name" => Known::Exactly("lxf".into()),
-                _ => Known::Nothing,
+                "a" => IntervalValue::Between(10.0, 12.0),
+                "b" => IntervalValue::Between(11.0, 13.0),
+                "c" => IntervalValue::Between(20.0, 21.0),
+                "name" => IntervalValue::Exactly("lxf".into()),
+                _ => IntervalValue::Unknown,
             })
         })
     }

@@ -2,15 +2,14 @@
 
 use indexmap::IndexMap;
 
-use super::{ENVIRONMENT, root};
+use super::{ENVIRONMENT, root_name};
 use crate::model::{Bindings, Error, Result, Value};
 
 /// The names that are in scope at some place in an experiment. A name whose attributes are known maps to their list.
 #[derive(Debug, Clone, Default)]
-// RENAME KnownNames
-pub struct Vocabulary(IndexMap<String, Option<Vec<String>>>);
+pub struct KnownNames(IndexMap<String, Option<Vec<String>>>);
 
-impl Vocabulary {
+impl KnownNames {
     pub fn of_facts(facts: &Bindings) -> Self {
         let attributes = |value: &Value| match value {
             Value::Table(entries) => Some(entries.keys().cloned().collect()),
@@ -40,15 +39,15 @@ impl Vocabulary {
     }
 
     fn check_one(&self, path: &str) -> Result<()> {
-        let name = root(path);
+        let name = root_name(path);
         let functions = || ENVIRONMENT.globals().map(|(name, _)| name);
         match (self.0.get(name), path.split('.').nth(1)) {
             (Some(Some(attributes)), Some(attribute)) if !attributes.iter().any(|known| known == attribute) => {
-                Err(Error::unknown("name", path, attributes.iter().map(|known| format!("{name}.{known}"))))
+                Err(Error::unknown_name("name", path, attributes.iter().map(|known| format!("{name}.{known}"))))
             }
             (Some(_), _) => Ok(()),
             (None, _) if functions().any(|function| function == name) => Ok(()),
-            (None, _) => Err(Error::unknown("name", name, self.0.keys().map(String::as_str).chain(functions()))),
+            (None, _) => Err(Error::unknown_name("name", name, self.0.keys().map(String::as_str).chain(functions()))),
         }
     }
 }

@@ -23,8 +23,8 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
 pub use arithmetic::Arithmetic;
-pub use intervals::{Known, Lookup, Uncertain};
-pub use known_names::Vocabulary;
+pub use intervals::{IntervalExpr, IntervalValue, PointLookup};
+pub use known_names::KnownNames;
 pub use order::evaluation_order;
 pub use scope::{Names, Scope};
 pub use template::Template;
@@ -79,7 +79,7 @@ impl Expr {
 
     /// The names that the expression reads, without their attributes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.paths().iter().map(|path| root(path))
+        self.paths().iter().map(|path| root_name(path))
     }
 
     pub fn value(&self, scope: &Scope) -> Result<Value> {
@@ -105,8 +105,7 @@ impl Expr {
 
     /// Fails if the expression uses an unknown filter or test. MiniJinja finds those only while evaluating, so this
     /// evaluates with the placeholder values in `scope` and ignores every other error.
-    // RENAME check_filters
-    pub fn rehearse(&self, scope: &Scope) -> Result<()> {
+    pub fn check_filters(&self, scope: &Scope) -> Result<()> {
         let is_unknown = |kind| matches!(kind, ErrorKind::UnknownFilter | ErrorKind::UnknownTest);
         match self.0.program.eval(scope.root()) {
             Err(error) if is_unknown(error.kind()) => Err(convert_error(&error)),
@@ -128,8 +127,7 @@ fn check_length(bytes: usize) -> Result<()> {
 }
 
 /// The first name of a path: `host` for `host.cores`.
-// RENAME root_name
-pub fn root(path: &str) -> &str {
+pub fn root_name(path: &str) -> &str {
     path.split_once('.').map_or(path, |(root, _)| root)
 }
 
@@ -177,7 +175,7 @@ fn from_jinja_bounded(value: &minijinja::Value, depth: usize, budget: &mut usize
         }
         Ok(items)
     };
-    take_room(budget, 1 + value.as_str().map_or(0, str::len) / size_of::<Value>())?;
+    consume_budget(budget, 1 + value.as_str().map_or(0, str::len) / size_of::<Value>())?;
     match value.kind() {
         ValueKind::Bool => Ok(Value::Bool(value.is_true())),
         ValueKind::Number if value.is_integer() => {
@@ -206,8 +204,7 @@ fn from_jinja_bounded(value: &minijinja::Value, depth: usize, budget: &mut usize
 }
 
 /// Subtracts `weight` from a budget that started at [`limits::RESULT_VALUES`], and fails if too little is left.
-// RENAME consume_budget
-pub fn take_room(budget: &mut usize, weight: usize) -> Result<()> {
+pub fn consume_budget(budget: &mut usize, weight: usize) -> Result<()> {
     let too_large = || Error::input(format!("a result is limited to {} values in all", limits::RESULT_VALUES));
     *budget = budget.checked_sub(weight).ok_or_else(too_large)?;
     Ok(())

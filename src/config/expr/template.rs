@@ -157,7 +157,7 @@ fn check_depth(text: &str, syntax: &SyntaxConfig) -> Result<()> {
 
 fn error_with_line(error: &minijinja::Error, text: &str) -> Error {
     match error.line() {
-        Some(line) if text.trim_end().contains('\n') => convert_error(error).within(format!("line {line}")),
+        Some(line) if text.trim_end().contains('\n') => convert_error(error).with_context(format!("line {line}")),
         _ => convert_error(error),
     }
 }

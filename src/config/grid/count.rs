@@ -48,8 +48,7 @@ impl Sink for Counter<'_> {
 }
 
 impl Grid {
-    // RENAME counts
-    pub fn census(&self) -> Result<GridCounts> {
+    pub fn counts(&self) -> Result<GridCounts> {
         self.count_up_to(u128::MAX)
     }
 

@@ -24,10 +24,10 @@ use self::axis::{Axis, AxisValues};
 pub use self::count::GridCounts;
 pub use self::params::ParamForm;
 pub use self::provider::{AxisProvider, Eligibility};
-pub use self::space::Lattice;
+pub use self::space::GridSpace;
 use self::walk::Walk;
 use super::document::Node;
-use super::expr::{Arithmetic, Expr, Names, Scope, Vocabulary, evaluation_order};
+use super::expr::{Arithmetic, Expr, KnownNames, Names, Scope, evaluation_order};
 use crate::model::{Bindings, Error, Key, Origin, Point, Result, Value, describe_bindings, limits};
 
 #[derive(Debug, Clone)]
@@ -74,7 +74,7 @@ impl Constraint {
 }
 
 impl Formula {
-    fn read(name: &str, node: &Node, names: &[String], known: &Vocabulary) -> Result<Self> {
+    fn read(name: &str, node: &Node, names: &[String], known: &KnownNames) -> Result<Self> {
         let expression = node.expression(known)?;
         let reads = expression.names().filter_map(|read| names.iter().position(|name| name == read)).collect();
         Ok(Self { name: name.into(), expression, origin: node.origin.clone(), reads })
@@ -84,7 +84,7 @@ impl Formula {
     fn add_context(&self, error: Error, names: &[String], values: &[Value]) -> Error {
         let inputs = describe_bindings(self.reads.iter().map(|slot| (&names[*slot], &values[*slot])));
         let at = if inputs.is_empty() { "" } else { " at " };
-        error.within(format!("`{}`{at}{inputs}", self.name)).at(&self.origin)
+        error.with_context(format!("`{}`{at}{inputs}", self.name)).at(&self.origin)
     }
 }
 
@@ -101,7 +101,7 @@ impl Grid {
             }
             names.push(name.into());
         }
-        let known = Vocabulary::of_facts(facts).with(&names);
+        let known = KnownNames::of_facts(facts).with(&names);
         let formulas = |key| -> Result<Vec<Formula>> {
             let entries = file.section_entries(key)?;
             entries.into_iter().map(|(name, entry)| Formula::read(name, &entry.node, &names, &known)).collect()
@@ -139,7 +139,7 @@ impl Grid {
         }
         let known = self.params().iter().chain(self.axes.iter().map(|axis| &axis.name));
         let group = self.axes.iter().find(|axis| axis.name == name);
-        let group = group.ok_or_else(|| Error::unknown("parameter", name, known))?;
+        let group = group.ok_or_else(|| Error::unknown_name("parameter", name, known))?;
         Ok(group.slots.iter().map(|slot| self.names[*slot].clone()).collect())
     }
 
@@ -164,7 +164,7 @@ impl Grid {
             let help = "narrow the axes, add constraints, or search it with `search.strategy = \"auto\"`";
             return Err(error_at_axis(self.axes.iter().max_by_key(|axis| axis.len()), &message).help(help));
         };
-        if points.is_empty() { Err(self.explain_emptiness(&self.census()?)) } else { Ok(points) }
+        if points.is_empty() { Err(self.empty_error(&self.counts()?)) } else { Ok(points) }
     }
 
     /// The points, unless there are more than `limit`.
@@ -185,8 +185,7 @@ impl Grid {
     }
 
     /// The error for a grid without points. It points at the constraint that rejects the most, if any does.
-    // RENAME empty_error
-    pub fn explain_emptiness(&self, counts: &GridCounts) -> Error {
+    pub fn empty_error(&self, counts: &GridCounts) -> Error {
         let rejecting = || self.constraints.iter().zip(&counts.rejected).filter(|(_, (_, count))| **count > 0);
         let Some((strictest, _)) = rejecting().max_by_key(|(_, (_, count))| **count) else {
             let computed = self.axes.iter().find(|axis| axis.len().is_none());
@@ -205,9 +204,8 @@ impl Grid {
     }
 
     /// The grid with one more constraint.
-    // RENAME with_constraint
-    pub fn narrowed(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Self> {
-        let known = Vocabulary::of_facts(facts).with(self.names.iter());
+    pub fn with_constraint(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Self> {
+        let known = KnownNames::of_facts(facts).with(self.names.iter());
         let added = Constraint::new(Formula::read(name, condition, &self.names, &known)?, &self.names, facts);
         Ok(Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() })
     }
@@ -270,8 +268,7 @@ impl Grid {
     }
 
     /// Makes a point from the values of the parameters, by computing its derived values.
-    // RENAME complete_point
-    pub fn complete(&self, params: &[Value]) -> Result<Point> {
+    pub fn complete_point(&self, params: &[Value]) -> Result<Point> {
         let mut point = params.to_vec();
         point.resize(self.names.len(), Value::Bool(false));
         let mut scope = self.scope(params);

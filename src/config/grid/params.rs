@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::axis::{self, Axis, AxisValues};
 use super::range::Range;
 use super::{AxisProvider, Formula, rows};
-use crate::config::document::{FilePath, Kind, Node, TableEntry, Word};
-use crate::config::expr::{Scope, Vocabulary};
+use crate::config::document::{FilePath, Node, NodeKind, TableEntry, Word};
+use crate::config::expr::{KnownNames, Scope};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// A constant, a list of values or of rows, a range, an expression, rows from a file, or the backend's values.
@@ -125,7 +125,7 @@ pub fn read(
             (Parsed::Expression(node), None) => Some(computed(name, node, entry, &names, facts)?),
             (Parsed::Offered, None) => match provider.map(AxisProvider::names).unwrap_or_default() {
                 offered if offered.contains(name) => Some(AxisValues::Offered),
-                offered => return Err(Error::unknown("offered parameter", name, offered).at(&entry.key)),
+                offered => return Err(Error::unknown_name("offered parameter", name, offered).at(&entry.key)),
             },
         };
         if let (Parsed::Expression(_), Some(AxisValues::Fixed(values))) = (form, &axis_values) {
@@ -165,9 +165,9 @@ pub fn check_name(name: &str, entry: &TableEntry, earlier: usize) -> Result<()> 
 
 fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
     match &node.kind {
-        Kind::List(items) if items.iter().any(Node::is_table) => rows::from_list(items).map(Parsed::Rows),
-        Kind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
-        Kind::Table(_) => parse_table(node, provider).map_err(|error| error.at(&node.origin)),
+        NodeKind::List(items) if items.iter().any(Node::is_table) => rows::from_list(items).map(Parsed::Rows),
+        NodeKind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
+        NodeKind::Table(_) => parse_table(node, provider).map_err(|error| error.at(&node.origin)),
         _ => Ok(Parsed::Values(vec![node.to_value()])),
     }
 }
@@ -176,13 +176,13 @@ fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Pars
 fn parse_table<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
     const KEYS: [&str; 8] = ["from", "to", "step", "factor", "values", "file", "columns", "offered"];
     if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
-        Err(Error::unknown("key", key, KEYS).at(&entry.key))
+        Err(Error::unknown_name("key", key, KEYS).at(&entry.key))
     } else if node.get("offered").is_some() {
         let error = || node.error("`offered` can only be true").help("write the values in its place");
         node.parse::<OfferedForm>()?.offered.then_some(Parsed::Offered).ok_or_else(error)
     } else if let Some(values) = node.get("values") {
         node.parse::<ValuesForm>()?;
-        if let Kind::List(_) = values.kind { parse(values, provider) } else { Ok(Parsed::Expression(values)) }
+        if let NodeKind::List(_) = values.kind { parse(values, provider) } else { Ok(Parsed::Expression(values)) }
     } else if node.get("file").is_some() {
         let form: FileForm = node.parse()?;
         rows::select_columns(rows::from_file(&form.file, provider)?, form.columns.as_deref()).map(Parsed::Rows)
@@ -204,8 +204,8 @@ fn fixed(values: Vec<Value>, width: usize, entry: &TableEntry) -> Result<AxisVal
 
 /// The values of an axis that is an expression. If it reads no parameter, it is evaluated at once.
 fn computed(name: &str, node: &Node, entry: &TableEntry, earlier: &[String], facts: &Bindings) -> Result<AxisValues> {
-    let formula = Formula::read(name, node, earlier, &Vocabulary::of_facts(facts).with(earlier))
-        .map_err(|error| error.within("`values` sees host facts and earlier parameters"))?;
+    let formula = Formula::read(name, node, earlier, &KnownNames::of_facts(facts).with(earlier))
+        .map_err(|error| error.with_context("`values` sees host facts and earlier parameters"))?;
     if !formula.reads.is_empty() {
         return Ok(AxisValues::Computed(formula));
     }

@@ -46,7 +46,7 @@ proptest! {
                 }
             }
         }
-        let counts = grid.census().unwrap();
+        let counts = grid.counts().unwrap();
         prop_assert_eq!(counts.points, kept.len() as u128);
         prop_assert_eq!(counts.points + counts.rejected.values().sum::<u128>(), all);
         prop_assert_eq!(grid.first().unwrap(), kept.first().cloned());

@@ -37,20 +37,18 @@ pub enum Eligibility {
 }
 
 impl Grid {
-    // RENAME has_axis_provider
-    pub fn has_menu(&self) -> bool {
+    pub fn has_axis_provider(&self) -> bool {
         self.provider.is_some()
     }
 
-    // RENAME eligibility
-    pub fn prospect(&self, point: &[Value]) -> Eligibility {
+    pub fn eligibility(&self, point: &[Value]) -> Eligibility {
         let bindings = || self.names.iter().cloned().zip(point.iter().cloned()).collect();
         self.provider.as_ref().map_or(Eligibility::Ordinary, |provider| provider.prospect(&bindings()))
     }
 
     /// Why a point is left out, if it is: the first constraint that it breaks, or the backend's reason.
     pub fn rejection(&self, point: &[Value]) -> Option<String> {
-        self.broken_constraint(point).cloned().or_else(|| self.prospect(point).reason())
+        self.broken_constraint(point).cloned().or_else(|| self.eligibility(point).reason())
     }
 
     /// Whether the backend supplies this parameter's values.

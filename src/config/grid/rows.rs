@@ -34,7 +34,7 @@ pub fn from_file(path: &Path, provider: Option<&dyn AxisProvider>) -> Result<Vec
             let json: serde_json::Value = serde_json::from_str(&read_text(path, limits::FILE_BYTES)?)
                 .map_err(|error| Error::unreadable(path, error))?;
             if let Some(rows) = provider.and_then(|provider| provider.rows(&json)) {
-                return rows.map_err(|error| error.within(path.display()));
+                return rows.map_err(|error| error.with_context(path.display()));
             }
             let list = json.as_array().or_else(|| json.as_object()?.values().find_map(serde_json::Value::as_array));
             let row = |(index, row): (usize, &serde_json::Value)| {
@@ -54,7 +54,7 @@ pub fn from_file(path: &Path, provider: Option<&dyn AxisProvider>) -> Result<Vec
 pub fn select_columns(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec<Bindings>> {
     let Some(columns) = columns else { return Ok(rows) };
     if let Some(unknown) = columns.iter().find(|name| rows.iter().all(|row| !row.contains_key(*name))) {
-        return Err(Error::unknown("column", unknown, rows.first().into_iter().flat_map(IndexMap::keys)));
+        return Err(Error::unknown_name("column", unknown, rows.first().into_iter().flat_map(IndexMap::keys)));
     }
     rows.iter_mut().for_each(|row| row.retain(|name, _| columns.contains(name)));
     Ok(rows)

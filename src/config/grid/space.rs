@@ -11,7 +11,7 @@ use rand_pcg::Pcg64;
 use super::axis::{Axis, AxisValues};
 use super::walk::Walk;
 use super::{Eligibility, Grid};
-use crate::math::search::{Coordinates, Dimension, Space};
+use crate::math::search::{Coordinates, SearchDimension, SearchSpace};
 use crate::model::{Point, Result, Value};
 
 /// The largest grid that is listed.
@@ -20,14 +20,13 @@ const MAX_LISTED: usize = 200_000;
 const DISCOVERY_DRAWS: usize = 2_000;
 
 /// Converts between a grid's points and a search's coordinates, which are indices into each parameter's values.
-// RENAME GridSpace
-pub struct Lattice<'g> {
+pub struct GridSpace<'g> {
     grid: &'g Grid,
     walk: Walk<'g>,
     /// Some point of the grid. It supplies the parameters that don't vary.
     example: Point,
     levels: Vec<Levels>,
-    dimensions: Vec<Dimension>,
+    dimensions: Vec<SearchDimension>,
     /// All the points, in order and as a set, if the grid is small enough.
     listed: Option<(Vec<Coordinates>, HashSet<Coordinates>)>,
     /// The listed points that the backend wants visited first.
@@ -67,9 +66,9 @@ impl Levels {
         Self { slot, values, indices: distinct.into_keys().zip(0..).collect() }
     }
 
-    fn dimension(&self) -> Dimension {
+    fn dimension(&self) -> SearchDimension {
         let numbers: Option<_> = self.values.iter().map(Value::as_f64).collect();
-        numbers.map_or(Dimension::Categorical(self.values.len()), Dimension::Ordered)
+        numbers.map_or(SearchDimension::Categorical(self.values.len()), SearchDimension::Ordered)
     }
 }
 
@@ -78,7 +77,7 @@ impl Levels {
 fn filter_eligible(grid: &Grid, points: Vec<Point>) -> (Vec<Point>, Vec<Point>) {
     let (first, mut kept, mut favourites) = (points.first().cloned(), Vec::new(), IndexMap::new());
     for point in points {
-        match grid.prospect(&point) {
+        match grid.eligibility(&point) {
             Eligibility::Rejected(_) => continue,
             Eligibility::Favourite(key) if favourites.contains_key(&key) => continue,
             Eligibility::Favourite(key) => drop(favourites.insert(key, point.clone())),
@@ -90,7 +89,7 @@ fn filter_eligible(grid: &Grid, points: Vec<Point>) -> (Vec<Point>, Vec<Point>) 
     (kept, favourites.into_values().collect())
 }
 
-impl<'g> Lattice<'g> {
+impl<'g> GridSpace<'g> {
     /// Returns `None` if no point can be found.
     pub fn new(grid: &'g Grid) -> Result<Option<Self>> {
         let walk = Walk::whole(grid);
@@ -139,12 +138,12 @@ impl<'g> Lattice<'g> {
         for (levels, index) in self.levels.iter().zip(coordinates) {
             params[levels.slot] = levels.values[*index as usize].clone();
         }
-        self.grid.complete(&params)
+        self.grid.complete_point(&params)
     }
 }
 
-impl Space for Lattice<'_> {
-    fn dimensions(&self) -> &[Dimension] {
+impl SearchSpace for GridSpace<'_> {
+    fn dimensions(&self) -> &[SearchDimension] {
         &self.dimensions
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::sys::{self, PollFd, Reaped};
 use super::tree;
-use super::wire::{Ending, Job, JobSummary, SupervisorEvent};
+use super::wire::{Job, JobEnding, JobSummary, SupervisorEvent};
 
 /// How long a descendant may outlive its parent before it counts as left running. Helper processes such as Python's
 /// resource tracker exit just after their parent.
@@ -51,12 +51,12 @@ pub fn run(job: &Job, child_signals: &File, events: &mut File, buffer: &mut [u8]
     let mut summary = JobSummary::default();
     match running.start() {
         Ok(started) => summary = running.wait_for_copies(started),
-        Err(error) => summary.ending = Ending::NotStarted { errno: error.raw_os_error().unwrap_or(0) },
+        Err(error) => summary.ending = JobEnding::NotStarted { errno: error.raw_os_error().unwrap_or(0) },
     }
-    if summary.ending == Ending::Success && running.has_background_processes() {
-        summary.ending = Ending::LeftChildren;
+    if summary.ending == JobEnding::Success && running.has_background_processes() {
+        summary.ending = JobEnding::LeftChildren;
     }
-    if job.linger && summary.ending == Ending::LeftChildren {
+    if job.linger && summary.ending == JobEnding::LeftChildren {
         // Report now, then discard output and reap exited children until runner disconnects.
         running.drain();
         running.is_disconnected |= SupervisorEvent::Done(summary).write(running.events).is_err();
@@ -104,10 +104,10 @@ impl RunningJob<'_> {
     fn wait_for_copies(&mut self, launched: Instant) -> JobSummary {
         let mut summary = JobSummary::default();
         let mut started = launched;
-        while self.copies.iter().any(|copy| copy.pid.is_some()) && summary.ending == Ending::Success {
+        while self.copies.iter().any(|copy| copy.pid.is_some()) && summary.ending == JobEnding::Success {
             let remaining = self.job.timeout.map(|timeout| timeout.saturating_sub(launched.elapsed()));
             if self.is_disconnected || remaining == Some(Duration::ZERO) {
-                return JobSummary { ending: Ending::TimedOut, wall: started.elapsed(), ..summary };
+                return JobSummary { ending: JobEnding::TimedOut, wall: started.elapsed(), ..summary };
             }
             self.poll(remaining, true);
             if self.copies.iter().all(|copy| copy.partial_line.is_none() && copy.stdin.is_some()) {
@@ -122,9 +122,9 @@ impl RunningJob<'_> {
                 usage.add_to(&mut summary);
                 self.copies[copy].pid = None;
                 match summary.ending {
-                    Ending::Success if status != 0 => summary.ending = Ending::Failed { copy, status },
-                    Ending::Success if self.copies[copy].stdin.is_some() => {
-                        summary.ending = Ending::NeverReady { copy }
+                    JobEnding::Success if status != 0 => summary.ending = JobEnding::Failed { copy, status },
+                    JobEnding::Success if self.copies[copy].stdin.is_some() => {
+                        summary.ending = JobEnding::NeverReady { copy }
                     }
                     _ => {}
                 }

@@ -46,7 +46,7 @@ pub enum SupervisorEvent {
 /// How a job ended, and the resources that it used.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct JobSummary {
-    pub ending: Ending,
+    pub ending: JobEnding,
     pub wall: Duration,
     pub user: Duration,
     pub system: Duration,
@@ -55,8 +55,7 @@ pub struct JobSummary {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
-// RENAME JobEnding
-pub enum Ending {
+pub enum JobEnding {
     #[default]
     Success,
     /// Every copy succeeded, but processes that they started were still running.
@@ -169,12 +168,12 @@ impl SupervisorEvent {
             }
             Self::Done(summary) => {
                 message.numbers(&match summary.ending {
-                    Ending::Success => [1, 0, 0],
-                    Ending::LeftChildren => [2, 0, 0],
-                    Ending::TimedOut => [3, 0, 0],
-                    Ending::Failed { copy, status } => [4, copy as u64, status as u64],
-                    Ending::NeverReady { copy } => [5, copy as u64, 0],
-                    Ending::NotStarted { errno } => [6, 0, errno as u64],
+                    JobEnding::Success => [1, 0, 0],
+                    JobEnding::LeftChildren => [2, 0, 0],
+                    JobEnding::TimedOut => [3, 0, 0],
+                    JobEnding::Failed { copy, status } => [4, copy as u64, status as u64],
+                    JobEnding::NeverReady { copy } => [5, copy as u64, 0],
+                    JobEnding::NotStarted { errno } => [6, 0, errno as u64],
                 });
                 message.numbers(&[
                     to_nanos(summary.wall),
@@ -191,12 +190,12 @@ impl SupervisorEvent {
         let (kind, copy, detail) = (number(input)?, number(input)? as usize, number(input)? as i32);
         let ending = match kind {
             0 => return Ok(Self::Output { copy, is_stderr: detail != 0, bytes: bytes(input)? }),
-            1 => Ending::Success,
-            2 => Ending::LeftChildren,
-            3 => Ending::TimedOut,
-            4 => Ending::Failed { copy, status: detail },
-            5 => Ending::NeverReady { copy },
-            _ => Ending::NotStarted { errno: detail },
+            1 => JobEnding::Success,
+            2 => JobEnding::LeftChildren,
+            3 => JobEnding::TimedOut,
+            4 => JobEnding::Failed { copy, status: detail },
+            5 => JobEnding::NeverReady { copy },
+            _ => JobEnding::NotStarted { errno: detail },
         };
         let (wall, user, system) = (duration(input)?, duration(input)?, duration(input)?);
         Ok(Self::Done(JobSummary { ending, wall, user, system, max_rss: number(input)? }))

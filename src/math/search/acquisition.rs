@@ -10,7 +10,7 @@ use statrs::function::erf::erfc;
 use super::gaussian_process::GaussianProcess;
 use super::moves::{diagonal, mutate, neighbours, random_point};
 use super::priors::Priors;
-use super::{Coordinates, Space};
+use super::{Coordinates, SearchSpace};
 
 /// The number of best points whose neighbours are all candidates.
 const EXPANDED_PARENTS: usize = 2;
@@ -34,7 +34,7 @@ pub struct Posterior {
 /// Returns the best of these candidates: points near the parents, the top points of earlier runs, and random points.
 /// It then improves that point by hill climbing.
 pub fn best_candidate(
-    space: &dyn Space,
+    space: &dyn SearchSpace,
     priors: &Priors,
     Posterior { model, parents, target }: &Posterior,
     visited: &IndexSet<Coordinates>,

@@ -12,7 +12,7 @@ use super::moves::random_point;
 use super::priors::Priors;
 use super::random::RandomSearch;
 use super::scores::{scores, select_for_model};
-use super::{Coordinates, Settings, Space, Strategy, is_on_grid};
+use super::{Coordinates, SearchSpace, Strategy, StrategyOptions, is_on_grid};
 
 /// The model's cost is cubic in its number of samples, so these three limits bound the time of one step.
 const MAX_SAMPLES: usize = 256;
@@ -40,10 +40,10 @@ pub struct BayesianSearch {
 }
 
 impl BayesianSearch {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &StrategyOptions) -> Self {
         Self {
             maximize: settings.maximize,
-            earlier: settings.earlier.clone(),
+            earlier: settings.earlier_runs.clone(),
             rng: Pcg64::seed_from_u64(!settings.seed),
             fallback: RandomSearch::new(settings.seed),
             readings: IndexMap::new(),
@@ -53,7 +53,13 @@ impl BayesianSearch {
     }
 
     /// Fits the model. Returns `None` until there are enough readings and some of them differ.
-    fn posterior(&self, space: &dyn Space, priors: &Priors, fit: &mut KernelFit, count: usize) -> Option<Posterior> {
+    fn posterior(
+        &self,
+        space: &dyn SearchSpace,
+        priors: &Priors,
+        fit: &mut KernelFit,
+        count: usize,
+    ) -> Option<Posterior> {
         let (points, readings): (Vec<&Coordinates>, Vec<Option<f64>>) =
             self.readings.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point)).unzip();
         let scores = scores(&readings, self.maximize);
@@ -75,7 +81,7 @@ impl BayesianSearch {
     }
 
     /// The best point of an earlier run or, failing that, whichever of a few random points has most powers of two.
-    fn initial_point(&mut self, space: &dyn Space, priors: &Priors) -> Option<Coordinates> {
+    fn initial_point(&mut self, space: &dyn SearchSpace, priors: &Priors) -> Option<Coordinates> {
         let is_new = |point: &Coordinates| !self.fallback.visited().contains(point);
         if let Some(best) = priors.best_points.iter().find(|point| is_new(point) && space.contains(point)) {
             return Some(best.clone());
@@ -87,7 +93,7 @@ impl BayesianSearch {
 }
 
 impl Strategy for BayesianSearch {
-    fn ask(&mut self, space: &dyn Space, count: usize) -> Vec<Coordinates> {
+    fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
         let (priors, mut fit) = self.state.take().unwrap_or_else(|| {
             let priors = Priors::new(space.dimensions(), std::mem::take(&mut self.earlier), self.maximize);
             let fit = KernelFit::new(&priors.features);
@@ -125,7 +131,7 @@ impl Strategy for BayesianSearch {
 #[cfg(test)]
 mod tests {
     use super::super::testing::{TestSpace, integer_axis, kernel_grid, kernel_time, run_search, seeded};
-    use super::super::{Dimension, auto, random};
+    use super::super::{SearchDimension, auto, random};
     use super::*;
 
     /// The optimal time divided by the best time found, averaged over seeds.
@@ -148,7 +154,7 @@ mod tests {
         let grid = kernel_grid();
         let readings: [fn(f64) -> f64; 3] = [f64::recip, |time| -time, |time| time - 2.0];
         for (reading, maximize) in readings.into_iter().zip([true, true, false]) {
-            let strategy = |seed| auto(&Settings { maximize, ..seeded(seed) });
+            let strategy = |seed| auto(&StrategyOptions { maximize, ..seeded(seed) });
             let read = |point: &[u32]| kernel_time(point).map(reading);
             assert!(score(|seed| run_search(strategy(seed), &grid, 100, 1, read)) > 0.9);
         }
@@ -160,7 +166,13 @@ mod tests {
         let warm = |seed, budget, distort: fn(f64, &[u32]) -> f64| {
             let points = run_search(random(&seeded(seed + 100)), &grid, 100, 1, kernel_time);
             let run = points.iter().filter_map(|point| Some((point.clone(), distort(kernel_time(point)?, point))));
-            run_search(auto(&Settings { earlier: vec![run.collect()], ..seeded(seed) }), &grid, budget, 1, kernel_time)
+            run_search(
+                auto(&StrategyOptions { earlier_runs: vec![run.collect()], ..seeded(seed) }),
+                &grid,
+                budget,
+                1,
+                kernel_time,
+            )
         };
         let cold = score(|seed| run_search(auto(&seeded(seed)), &grid, 15, 1, kernel_time));
         assert!(score(|seed| warm(seed, 15, |time, point| time * f64::from(40 + point[1]))) > cold + 0.1);
@@ -170,7 +182,7 @@ mod tests {
     #[test]
     fn it_converges_on_a_grid_too_large_to_list() {
         let mut dimensions = vec![integer_axis(1_000_000), integer_axis(1_000_000)];
-        dimensions.extend(vec![Dimension::Categorical(2); 38]);
+        dimensions.extend(vec![SearchDimension::Categorical(2); 38]);
         let grid = TestSpace::unlisted(dimensions, |point| point[0] < point[1]);
         let time = |point: &[u32]| {
             let miss = |axis: usize, best: f64| (f64::from(point[axis]) - best).abs() / 2e5;

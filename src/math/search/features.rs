@@ -1,6 +1,6 @@
 //! Encodes points as features: the ways in which two points can differ. The model learns a weight for each feature.
 
-use super::Dimension;
+use super::SearchDimension;
 
 /// Enough for every pair of 8 size axes. With more axes, those that are declared close together are paired first.
 const MAX_AXIS_PAIRS: usize = 28;
@@ -51,7 +51,7 @@ pub fn feature_distance(left: f32, right: f32) -> f32 {
 }
 
 impl Features {
-    pub fn new(dimensions: &[Dimension]) -> Self {
+    pub fn new(dimensions: &[SearchDimension]) -> Self {
         let varying = dimensions.iter().filter(|dimension| dimension.levels() > 1).count();
         // With this weight, two random points start out weakly correlated however many axes there are.
         let axis_weight = (varying as f64).recip();
@@ -96,7 +96,7 @@ impl Features {
 }
 
 /// The features that distinguish the levels of an axis, each with the position of every level.
-fn axis_features(dimension: &Dimension) -> Vec<(FeatureKind, Vec<f32>)> {
+fn axis_features(dimension: &SearchDimension) -> Vec<(FeatureKind, Vec<f32>)> {
     let levels = || (0..dimension.levels()).map(|level| level as f32).collect::<Vec<_>>();
     let mut found = vec![(FeatureKind::Identity, levels())];
     if let Some(values) = ordered_values(dimension) {
@@ -114,12 +114,12 @@ fn axis_features(dimension: &Dimension) -> Vec<(FeatureKind, Vec<f32>)> {
 }
 
 /// The values of an ordered axis with more than two levels. With only two, their order tells the model nothing more.
-fn ordered_values(dimension: &Dimension) -> Option<&[f64]> {
-    let Dimension::Ordered(values) = dimension else { return None };
+fn ordered_values(dimension: &SearchDimension) -> Option<&[f64]> {
+    let SearchDimension::Ordered(values) = dimension else { return None };
     (values.len() > 2).then_some(values)
 }
 
-fn log_sizes(dimension: &Dimension) -> Vec<f32> {
+fn log_sizes(dimension: &SearchDimension) -> Vec<f32> {
     let sizes = ordered_values(dimension).filter(|values| values.iter().all(|&value| value > 0.0 && value.is_finite()));
     sizes.map_or_else(Vec::new, |sizes| sizes.iter().map(|size| (size.ln() - sizes[0].ln()) as f32).collect())
 }
@@ -150,18 +150,18 @@ mod tests {
     fn an_axis_gets_only_the_features_that_tell_its_levels_apart() {
         use FeatureKind::*;
         let kinds = |dimension| axis_features(&dimension).into_iter().map(|(kind, _)| kind).collect::<Vec<_>>();
-        assert_eq!(kinds(Dimension::Ordered(vec![8.0])), []);
-        assert_eq!(kinds(Dimension::Categorical(5)), [Identity]);
-        assert_eq!(kinds(Dimension::Ordered(vec![0.0, 1.0])), [Identity]);
-        assert_eq!(kinds(Dimension::Ordered(vec![0.1, 0.2, 0.3])), [Identity, Rank]);
-        assert_eq!(kinds(Dimension::Ordered(vec![1.0, 2.0, 4.0])), [Identity, Rank]);
-        assert_eq!(kinds(Dimension::Ordered(vec![16.0, 32.0, 48.0])), [Identity, Rank, PowerOfTwo, Alignment]);
+        assert_eq!(kinds(SearchDimension::Ordered(vec![8.0])), []);
+        assert_eq!(kinds(SearchDimension::Categorical(5)), [Identity]);
+        assert_eq!(kinds(SearchDimension::Ordered(vec![0.0, 1.0])), [Identity]);
+        assert_eq!(kinds(SearchDimension::Ordered(vec![0.1, 0.2, 0.3])), [Identity, Rank]);
+        assert_eq!(kinds(SearchDimension::Ordered(vec![1.0, 2.0, 4.0])), [Identity, Rank]);
+        assert_eq!(kinds(SearchDimension::Ordered(vec![16.0, 32.0, 48.0])), [Identity, Rank, PowerOfTwo, Alignment]);
     }
 
     #[test]
     fn equal_ratios_share_a_position() {
-        let sizes = Dimension::Ordered(vec![1.0, 2.0, 4.0]);
-        let features = Features::new(&[sizes.clone(), Dimension::Categorical(3), sizes]);
+        let sizes = SearchDimension::Ordered(vec![1.0, 2.0, 4.0]);
+        let features = Features::new(&[sizes.clone(), SearchDimension::Categorical(3), sizes]);
         let ratio = |point: [u32; 3]| *features.positions(&point).last().unwrap();
         assert_eq!([ratio([0, 0, 0]), ratio([2, 1, 2]), ratio([2, 2, 0])], [0.0, 0.0, 0.5]);
     }

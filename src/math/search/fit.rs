@@ -49,12 +49,12 @@ impl KernelFit {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Dimension;
+    use super::super::SearchDimension;
     use super::*;
 
     #[test]
     fn the_axis_that_matters_gets_the_weight() {
-        let features = Features::new(&[Dimension::Categorical(6), Dimension::Categorical(6)]);
+        let features = Features::new(&[SearchDimension::Categorical(6), SearchDimension::Categorical(6)]);
         let sample = |number: u32| {
             let positions = features.positions(&[number / 6, number % 6]);
             (EncodedPoint { positions, trends: vec![1.0], prior_mean: 0.0 }, f64::from(number % 6) - 2.5)

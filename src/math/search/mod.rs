@@ -26,15 +26,14 @@ pub type Coordinates = Box<[u32]>;
 
 /// One axis of a search space.
 #[derive(Debug, Clone)]
-// RENAME SearchDimension
-pub enum Dimension {
+pub enum SearchDimension {
     /// A numeric axis, with its values in ascending order and without duplicates.
     Ordered(Vec<f64>),
     /// An axis without an order, with its number of choices.
     Categorical(usize),
 }
 
-impl Dimension {
+impl SearchDimension {
     fn levels(&self) -> usize {
         match self {
             Self::Ordered(values) => values.len(),
@@ -44,9 +43,8 @@ impl Dimension {
 }
 
 /// A grid and its constraints. A strategy must be given the same space on every call.
-// RENAME SearchSpace
-pub trait Space {
-    fn dimensions(&self) -> &[Dimension];
+pub trait SearchSpace {
+    fn dimensions(&self) -> &[SearchDimension];
     /// Whether a point of the grid meets the constraints.
     fn contains(&self, point: &[u32]) -> bool;
     /// Every valid point, unless there are too many to list.
@@ -58,33 +56,31 @@ pub trait Space {
 pub trait Strategy {
     /// Returns up to `count` distinct valid points that were neither returned nor reported before. The result is empty
     /// when no such point can be found.
-    fn ask(&mut self, space: &dyn Space, count: usize) -> Vec<Coordinates>;
+    fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates>;
     /// Reports a point's reading, or `None` if the point failed. The point need not have come from `ask`.
     fn tell(&mut self, point: &[u32], reading: Option<f64>);
 }
 
 /// The options of a strategy. They deliberately omit the budget, so that raising it continues the same search.
-// RENAME StrategyOptions
-pub struct Settings {
+pub struct StrategyOptions {
     pub seed: u64,
     pub maximize: bool,
     /// Readings for a warm start, from runs on other hardware or on a similar problem. Only their order and their
     /// ratios within each run are used.
-    // RENAME earlier_runs
-    pub earlier: Vec<Vec<(Coordinates, f64)>>,
+    pub earlier_runs: Vec<Vec<(Coordinates, f64)>>,
 }
 
 /// Uniform sampling without repeats.
-pub fn random(settings: &Settings) -> Box<dyn Strategy> {
+pub fn random(settings: &StrategyOptions) -> Box<dyn Strategy> {
     Box::new(random::RandomSearch::new(settings.seed))
 }
 
 /// Bayesian optimisation with a Gaussian process that learns which axes matter and how.
-pub fn auto(settings: &Settings) -> Box<dyn Strategy> {
+pub fn auto(settings: &StrategyOptions) -> Box<dyn Strategy> {
     Box::new(auto::BayesianSearch::new(settings))
 }
 
-fn is_on_grid(dimensions: &[Dimension], point: &[u32]) -> bool {
+fn is_on_grid(dimensions: &[SearchDimension], point: &[u32]) -> bool {
     point.len() == dimensions.len()
         && dimensions.iter().zip(point).all(|(dimension, &level)| (level as usize) < dimension.levels())
 }
@@ -94,7 +90,7 @@ mod tests {
     use super::testing::{TestSpace, integer_axis, kernel_grid, kernel_time, run_search, seeded};
     use super::*;
 
-    type Constructor = fn(&Settings) -> Box<dyn Strategy>;
+    type Constructor = fn(&StrategyOptions) -> Box<dyn Strategy>;
     const STRATEGIES: [Constructor; 2] = [random, auto];
 
     fn level_sum(point: &[u32]) -> Option<f64> {
@@ -117,10 +113,10 @@ mod tests {
             let grid = if is_listed { TestSpace::listing } else { TestSpace::unlisted };
             let count = |grid: TestSpace| run_search(strategy(&seeded(0)), &grid, usize::MAX, 3, level_sum).len();
             assert_eq!(count(grid(vec![], |_| true)), 1);
-            assert_eq!(count(grid(vec![integer_axis(1), Dimension::Categorical(1)], |_| true)), 1);
+            assert_eq!(count(grid(vec![integer_axis(1), SearchDimension::Categorical(1)], |_| true)), 1);
             assert_eq!(count(grid(vec![integer_axis(2)], |_| true)), 2);
             assert_eq!(count(grid(vec![integer_axis(5), integer_axis(5)], |_| false)), 0);
-            assert_eq!(count(grid(vec![integer_axis(30), Dimension::Categorical(30)], |at| at[0] == at[1])), 30);
+            assert_eq!(count(grid(vec![integer_axis(30), SearchDimension::Categorical(30)], |at| at[0] == at[1])), 30);
         }
     }
 
@@ -152,14 +148,14 @@ mod tests {
         ];
         for (readings, maximize) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
             let read = |point: &[u32]| readings[point[0] as usize % readings.len()];
-            assert_eq!(run_search(auto(&Settings { maximize, ..seeded(0) }), &grid, 24, 2, read).len(), 24);
+            assert_eq!(run_search(auto(&StrategyOptions { maximize, ..seeded(0) }), &grid, 24, 2, read).len(), 24);
         }
     }
 
     #[test]
     fn points_off_the_grid_are_ignored() {
         let off_grid: Vec<(Coordinates, f64)> = vec![([].into(), 1.0), ([99; 6].into(), 2.0), ([0; 7].into(), 3.0)];
-        let mut strategy = auto(&Settings { earlier: vec![vec![], off_grid.clone()], ..seeded(0) });
+        let mut strategy = auto(&StrategyOptions { earlier_runs: vec![vec![], off_grid.clone()], ..seeded(0) });
         off_grid.iter().for_each(|(point, reading)| strategy.tell(point, Some(*reading)));
         let points = |strategy| run_search(strategy, &kernel_grid(), 20, 1, kernel_time);
         assert_eq!(points(strategy), points(auto(&seeded(0))));

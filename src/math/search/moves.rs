@@ -3,13 +3,13 @@
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use super::{Coordinates, Dimension, Space};
+use super::{Coordinates, SearchDimension, SearchSpace};
 
 /// On an axis with more levels than this, neighbours are sampled instead of enumerated.
 const MAX_LEVELS_ENUMERATED: usize = 40;
 
 /// A random valid point, which may have been visited.
-pub fn random_point(space: &dyn Space, rng: &mut Pcg64) -> Option<Coordinates> {
+pub fn random_point(space: &dyn SearchSpace, rng: &mut Pcg64) -> Option<Coordinates> {
     match space.listed() {
         Some([]) => None,
         Some(listed) => Some(listed[rng.random_range(0..listed.len())].clone()),
@@ -18,7 +18,7 @@ pub fn random_point(space: &dyn Space, rng: &mut Pcg64) -> Option<Coordinates> {
 }
 
 /// At most `limit` points that differ from `point` on one axis.
-pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, rng: &mut Pcg64) -> Vec<Coordinates> {
+pub fn neighbours(dimensions: &[SearchDimension], point: &[u32], limit: usize, rng: &mut Pcg64) -> Vec<Coordinates> {
     let mut changes = Vec::new();
     for (axis, dimension) in dimensions.iter().enumerate() {
         if dimension.levels() <= MAX_LEVELS_ENUMERATED {
@@ -40,7 +40,7 @@ pub fn neighbours(dimensions: &[Dimension], point: &[u32], limit: usize, rng: &m
 }
 
 /// Takes one step along each of two axes. This follows a ridge on which one size trades off against another.
-pub fn diagonal(dimensions: &[Dimension], point: &[u32], rng: &mut Pcg64) -> Coordinates {
+pub fn diagonal(dimensions: &[SearchDimension], point: &[u32], rng: &mut Pcg64) -> Coordinates {
     let mut moved = Coordinates::from(point);
     let mut varying = varying_axes(dimensions);
     for _ in 0..varying.len().min(2) {
@@ -52,7 +52,7 @@ pub fn diagonal(dimensions: &[Dimension], point: &[u32], rng: &mut Pcg64) -> Coo
 
 /// Changes a few axes at once, some of them to the levels of `mate`. This reaches valid points that single steps can't,
 /// where constraints tie axes together.
-pub fn mutate(dimensions: &[Dimension], point: &[u32], mate: &[u32], rng: &mut Pcg64) -> Coordinates {
+pub fn mutate(dimensions: &[SearchDimension], point: &[u32], mate: &[u32], rng: &mut Pcg64) -> Coordinates {
     let mut child = Coordinates::from(point);
     let varying = varying_axes(dimensions);
     for _ in 0..rng.random_range(2..=4).min(varying.len()) {
@@ -63,23 +63,23 @@ pub fn mutate(dimensions: &[Dimension], point: &[u32], mate: &[u32], rng: &mut P
     child
 }
 
-fn varying_axes(dimensions: &[Dimension]) -> Vec<usize> {
+fn varying_axes(dimensions: &[SearchDimension]) -> Vec<usize> {
     (0..dimensions.len()).filter(|&axis| dimensions[axis].levels() > 1).collect()
 }
 
 /// Picks another level. The step size is log-uniform, so a long axis gets both large and small steps.
-fn other_level(dimension: &Dimension, level: u32, rng: &mut Pcg64) -> u32 {
+fn other_level(dimension: &SearchDimension, level: u32, rng: &mut Pcg64) -> u32 {
     let step = (dimension.levels() as f64).powf(rng.random());
     step_along(dimension, level, step as i64, rng)
 }
 
 /// Moves `step` levels up or down an ordered axis, or to any other choice of a categorical one. The axis must have at
 /// least two levels.
-fn step_along(dimension: &Dimension, level: u32, step: i64, rng: &mut Pcg64) -> u32 {
+fn step_along(dimension: &SearchDimension, level: u32, step: i64, rng: &mut Pcg64) -> u32 {
     let (levels, level) = (dimension.levels() as i64, i64::from(level));
     let moved = match dimension {
-        Dimension::Categorical(_) => (level + rng.random_range(1..levels)) % levels,
-        Dimension::Ordered(_) => {
+        SearchDimension::Categorical(_) => (level + rng.random_range(1..levels)) % levels,
+        SearchDimension::Ordered(_) => {
             let upwards = level == 0 || (level < levels - 1 && rng.random_bool(0.5));
             (if upwards { level + step } else { level - step }).clamp(0, levels - 1)
         }

@@ -7,7 +7,7 @@ use super::features::Features;
 use super::fit::KernelFit;
 use super::gaussian_process::{EncodedPoint, GaussianProcess};
 use super::scores::{scores, select_for_model};
-use super::{Coordinates, Dimension, is_on_grid};
+use super::{Coordinates, SearchDimension, is_on_grid};
 
 /// Each model is evaluated for every candidate, so runs beyond this number are pooled with others.
 const MAX_EARLIER_MODELS: usize = 4;
@@ -36,7 +36,7 @@ pub struct Priors {
 }
 
 impl Priors {
-    pub fn new(dimensions: &[Dimension], earlier: Vec<Vec<(Coordinates, f64)>>, maximize: bool) -> Self {
+    pub fn new(dimensions: &[SearchDimension], earlier: Vec<Vec<(Coordinates, f64)>>, maximize: bool) -> Self {
         let features = Features::new(dimensions);
         let mut pools: Vec<IndexMap<Coordinates, (f64, f64)>> = vec![IndexMap::new(); MAX_EARLIER_MODELS];
         let usable = earlier.into_iter().filter_map(|mut run| {

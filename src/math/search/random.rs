@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Coordinates, Space, Strategy};
+use super::{Coordinates, SearchSpace, Strategy};
 
 /// A space that is too large to list counts as exhausted after this many draws in a row give visited points.
 const MAX_REPEATED_DRAWS: usize = 10_000;
@@ -32,7 +32,7 @@ impl RandomSearch {
     }
 
     /// Returns a valid point that hasn't been visited, and marks it as visited.
-    pub fn next(&mut self, space: &dyn Space) -> Option<Coordinates> {
+    pub fn next(&mut self, space: &dyn SearchSpace) -> Option<Coordinates> {
         let point = match space.listed() {
             Some(listed) => self.next_listed(listed),
             None => self.next_drawn(space),
@@ -51,7 +51,7 @@ impl RandomSearch {
         None
     }
 
-    fn next_drawn(&mut self, space: &dyn Space) -> Option<Coordinates> {
+    fn next_drawn(&mut self, space: &dyn SearchSpace) -> Option<Coordinates> {
         (0..MAX_REPEATED_DRAWS)
             .map_while(|_| (0..MAX_FAILED_DRAWS).find_map(|_| space.draw(&mut self.rng)))
             .find(|point| !self.visited.contains(point))
@@ -59,7 +59,7 @@ impl RandomSearch {
 }
 
 impl Strategy for RandomSearch {
-    fn ask(&mut self, space: &dyn Space, count: usize) -> Vec<Coordinates> {
+    fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
         (0..count).map_while(|_| self.next(space)).collect()
     }
 

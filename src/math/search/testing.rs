@@ -4,20 +4,20 @@ use indexmap::IndexSet;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use super::{Coordinates, Dimension, Settings, Space, Strategy, is_on_grid};
+use super::{Coordinates, SearchDimension, SearchSpace, Strategy, StrategyOptions, is_on_grid};
 
 pub struct TestSpace {
-    dimensions: Vec<Dimension>,
+    dimensions: Vec<SearchDimension>,
     allows: fn(&[u32]) -> bool,
     listed: Option<Vec<Coordinates>>,
 }
 
 impl TestSpace {
-    pub fn unlisted(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
+    pub fn unlisted(dimensions: Vec<SearchDimension>, allows: fn(&[u32]) -> bool) -> Self {
         Self { dimensions, allows, listed: None }
     }
 
-    pub fn listing(dimensions: Vec<Dimension>, allows: fn(&[u32]) -> bool) -> Self {
+    pub fn listing(dimensions: Vec<SearchDimension>, allows: fn(&[u32]) -> bool) -> Self {
         let points = dimensions.iter().fold(vec![Vec::new()], |prefixes: Vec<Vec<u32>>, dimension| {
             let levels = 0..dimension.levels() as u32;
             levels.flat_map(|level| prefixes.iter().map(move |prefix| [&prefix[..], &[level]].concat())).collect()
@@ -27,8 +27,8 @@ impl TestSpace {
     }
 }
 
-impl Space for TestSpace {
-    fn dimensions(&self) -> &[Dimension] {
+impl SearchSpace for TestSpace {
+    fn dimensions(&self) -> &[SearchDimension] {
         &self.dimensions
     }
 
@@ -42,18 +42,18 @@ impl Space for TestSpace {
     }
 
     fn draw(&self, rng: &mut Pcg64) -> Option<Coordinates> {
-        let mut level = |dimension: &Dimension| rng.random_range(0..dimension.levels() as u32);
+        let mut level = |dimension: &SearchDimension| rng.random_range(0..dimension.levels() as u32);
         (0..100).map(|_| self.dimensions.iter().map(&mut level).collect::<Coordinates>()).find(|it| self.contains(it))
     }
 }
 
 /// An axis with the values 1 to `levels`.
-pub fn integer_axis(levels: u32) -> Dimension {
-    Dimension::Ordered((1..=levels).map(f64::from).collect())
+pub fn integer_axis(levels: u32) -> SearchDimension {
+    SearchDimension::Ordered((1..=levels).map(f64::from).collect())
 }
 
-pub fn seeded(seed: u64) -> Settings {
-    Settings { seed, maximize: false, earlier: Vec::new() }
+pub fn seeded(seed: u64) -> StrategyOptions {
+    StrategyOptions { seed, maximize: false, earlier_runs: Vec::new() }
 }
 
 /// A space of about 15,000 points, for use with [`kernel_time`].
@@ -62,7 +62,7 @@ pub fn kernel_grid() -> TestSpace {
         integer_axis(16),
         integer_axis(12),
         integer_axis(8),
-        Dimension::Categorical(6),
+        SearchDimension::Categorical(6),
         integer_axis(2),
         integer_axis(1),
     ];

@@ -14,7 +14,7 @@ mod verdict;
 pub use interval::{Interval, median, median_interval, sorted};
 pub use rank::{holm, mann_whitney, ratio_interval};
 pub use sequential::is_precise;
-pub use verdict::{Judgement, Rule, Test, Verdict};
+pub use verdict::{SignificanceTest, TestResult, Verdict, VerdictRule};
 
 /// The error rate of every interval and verdict.
 pub const ALPHA: f64 = 0.05;

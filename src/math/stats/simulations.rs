@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Rule, Test, Verdict, is_precise, median_interval};
+use super::{SignificanceTest, Verdict, VerdictRule, is_precise, median_interval};
 
 const SIMULATIONS: u32 = 10_000;
 
@@ -19,8 +19,8 @@ fn rate(label: &str, mut happens: impl FnMut(&mut Pcg64) -> bool) -> f64 {
     rate
 }
 
-fn rule(test: Test) -> Rule {
-    Rule { test, threshold: 0.01, higher_is_better: false }
+fn rule(test: SignificanceTest) -> VerdictRule {
+    VerdictRule { test, threshold: 0.01, higher_is_better: false }
 }
 
 #[test]
@@ -39,7 +39,9 @@ fn identical_code_rarely_gets_a_verdict_when_tested_after_every_round() {
             };
             let sides: Vec<(Vec<f64>, Vec<f64>)> = (0..points).map(|_| (0..400).map(|_| round()).unzip()).collect();
             // The sequential p-value is the minimum over all rounds so far, so checking the last round covers them all.
-            sides.iter().any(|(old, new)| Test::Sequential.p_value(old, new) * f64::from(points) <= super::ALPHA)
+            sides
+                .iter()
+                .any(|(old, new)| SignificanceTest::Sequential.p_value(old, new) * f64::from(points) <= super::ALPHA)
         });
         assert!(false_verdicts < 0.05 && false_verdicts > 0.0);
     }
@@ -47,15 +49,15 @@ fn identical_code_rarely_gets_a_verdict_when_tested_after_every_round() {
 
 #[test]
 fn a_change_of_5_percent_in_one_of_50_points_is_found() {
-    for test in [Test::MannWhitney, Test::Sequential] {
+    for test in [SignificanceTest::MannWhitney, SignificanceTest::Sequential] {
         let found = rate(&format!("{test:?} finds 5% in 20 samples"), |rng| {
             let mut side = |centre: f64| -> Vec<f64> { (0..20).map(|_| centre * (1.0 + 0.02 * normal(rng))).collect() };
             let (old, new) = (side(1.0), side(1.05));
             // With 49 unchanged points, the changed one must pass the strictest bound of Holm's correction.
             let pairs = [(&old[..], &new[..])].into_iter().chain(std::iter::repeat_n((&[1.0][..], &[1.0][..]), 49));
-            rule(test).judge(pairs)[0].verdict == Verdict::Worse
+            rule(test).compare(pairs)[0].verdict == Verdict::Worse
         });
-        assert!(found >= if test == Test::MannWhitney { 0.95 } else { 0.75 });
+        assert!(found >= if test == SignificanceTest::MannWhitney { 0.95 } else { 0.75 });
     }
 }
 

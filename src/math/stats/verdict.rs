@@ -7,8 +7,7 @@ use super::{ALPHA, Interval, holm, mann_whitney, median, ratio_interval, sorted}
 
 /// A test of whether two series of readings differ.
 #[derive(Debug, Clone, Copy, PartialEq)]
-// RENAME SignificanceTest
-pub enum Test {
+pub enum SignificanceTest {
     MannWhitney,
     /// Mood's median test.
     Mood,
@@ -42,9 +41,8 @@ impl Verdict {
 
 /// How verdicts are reached: a change must be both statistically significant and larger than the threshold.
 #[derive(Debug, Clone, Copy)]
-// RENAME VerdictRule
-pub struct Rule {
-    pub test: Test,
+pub struct VerdictRule {
+    pub test: SignificanceTest,
     /// The smallest relative change that matters.
     pub threshold: f64,
     pub higher_is_better: bool,
@@ -52,8 +50,7 @@ pub struct Rule {
 
 /// The comparison of one pair of series.
 #[derive(Debug, Clone, Copy, PartialEq)]
-// RENAME TestResult
-pub struct Judgement {
+pub struct TestResult {
     /// The median of the old readings.
     pub old: Option<f64>,
     /// The median of the new readings.
@@ -68,13 +65,12 @@ pub struct Judgement {
     pub verdict: Verdict,
 }
 
-impl Rule {
+impl VerdictRule {
     /// Compares each pair of old and new series, with Holm's correction across the pairs. The sequential test matches
     /// the readings of a pair by their position.
-    // RENAME compare
-    pub fn judge<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f64], &'a [f64])>) -> Vec<Judgement> {
+    pub fn compare<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f64], &'a [f64])>) -> Vec<TestResult> {
         let pairs: Vec<_> = pairs.into_iter().collect();
-        let mut results: Vec<Judgement> = pairs.iter().map(|(old, new)| self.test_pair(old, new)).collect();
+        let mut results: Vec<TestResult> = pairs.iter().map(|(old, new)| self.test_pair(old, new)).collect();
         let adjusted = holm(&results.iter().filter_map(|result| result.p_value).collect::<Vec<_>>());
         let tested = results.iter_mut().zip(pairs).filter(|(result, _)| result.p_value.is_some());
         for ((result, (old, new)), p) in tested.zip(&adjusted) {
@@ -82,16 +78,17 @@ impl Rule {
             // With ties, the normal approximation can call samples significant that are too small for any ordering of
             // them to be.
             let is_significant = *p <= ALPHA
-                && (self.test == Test::Sequential || self.test.can_decide(old.len(), new.len(), adjusted.len()));
+                && (self.test == SignificanceTest::Sequential
+                    || self.test.can_decide(old.len(), new.len(), adjusted.len()));
             result.verdict = self.verdict(result, is_significant);
         }
         results
     }
 
     /// Computes everything about a pair except the adjusted p-value and the verdict, which depend on the other pairs.
-    fn test_pair(&self, old: &[f64], new: &[f64]) -> Judgement {
+    fn test_pair(&self, old: &[f64], new: &[f64]) -> TestResult {
         let (sorted_old, sorted_new) = (sorted(old.iter().copied()), sorted(new.iter().copied()));
-        let untested = Judgement {
+        let untested = TestResult {
             old: median(&sorted_old),
             new: median(&sorted_new),
             ratio: None,
@@ -108,7 +105,7 @@ impl Rule {
             _ if sorted_old[0].min(sorted_new[0]) <= 0.0 => {
                 (Some(new_median / old_median).filter(|ratio| ratio.is_finite()), None)
             }
-            Test::Sequential => {
+            SignificanceTest::Sequential => {
                 let ratios = sorted(old.iter().zip(new).map(|(old, new)| new / old));
                 (median(&ratios), sequential_interval(&ratios))
             }
@@ -117,10 +114,10 @@ impl Rule {
         let interval = interval
             .zip(ratio)
             .map(|(Interval { low, high }, ratio)| Interval { low: low.min(ratio), high: high.max(ratio) });
-        Judgement { ratio, interval, p_value: Some(self.test.p_value(old, new)), ..untested }
+        TestResult { ratio, interval, p_value: Some(self.test.p_value(old, new)), ..untested }
     }
 
-    fn verdict(&self, result: &Judgement, is_significant: bool) -> Verdict {
+    fn verdict(&self, result: &TestResult, is_significant: bool) -> Verdict {
         let (old, new) = (result.old.unwrap_or_default(), result.new.unwrap_or_default());
         let change = result.ratio.filter(|_| old > 0.0).map_or((new - old) / old.abs(), |ratio| ratio - 1.0);
         // The small margin keeps a change of exactly the threshold from counting because of rounding.
@@ -136,13 +133,13 @@ impl Rule {
     }
 
     /// Whether the interval rules out any gain larger than the threshold.
-    pub fn rules_out_gain(&self, result: &Judgement) -> bool {
+    pub fn rules_out_gain(&self, result: &TestResult) -> bool {
         let largest_gain = |Interval { low, high }| if self.higher_is_better { high - 1.0 } else { 1.0 - low };
         result.interval.map(largest_gain).is_some_and(|gain| gain <= self.threshold)
     }
 }
 
-impl Test {
+impl SignificanceTest {
     pub fn p_value(self, old: &[f64], new: &[f64]) -> f64 {
         match self {
             Self::MannWhitney => mann_whitney(old, new),
@@ -186,14 +183,14 @@ fn mood(old: &[f64], new: &[f64]) -> f64 {
 mod tests {
     use super::*;
 
-    fn verdict(test: Test, old: &[f64], new: &[f64]) -> Verdict {
-        Rule { test, threshold: 0.01, higher_is_better: false }.judge([(old, new)])[0].verdict
+    fn verdict(test: SignificanceTest, old: &[f64], new: &[f64]) -> Verdict {
+        VerdictRule { test, threshold: 0.01, higher_is_better: false }.compare([(old, new)])[0].verdict
     }
 
     #[test]
     fn the_samples_needed_are_the_known_ones() {
-        assert_eq!([1, 50, 500].map(|points| Test::MannWhitney.samples_needed(points)), [4, 7, 11]);
-        assert_eq!([1, 50].map(|points| Test::Sequential.samples_needed(points)), [8, 14]);
+        assert_eq!([1, 50, 500].map(|points| SignificanceTest::MannWhitney.samples_needed(points)), [4, 7, 11]);
+        assert_eq!([1, 50].map(|points| SignificanceTest::Sequential.samples_needed(points)), [8, 14]);
     }
 
     #[test]
@@ -201,7 +198,7 @@ mod tests {
         let around = |centre: f64, spread: f64| -> Vec<f64> {
             (0..10).map(|index| centre + spread * f64::from(index * 7 % 10 - 5)).collect()
         };
-        for test in [Test::MannWhitney, Test::Mood, Test::Sequential] {
+        for test in [SignificanceTest::MannWhitney, SignificanceTest::Mood, SignificanceTest::Sequential] {
             assert_eq!(verdict(test, &around(100.0, 0.01), &around(102.0, 0.01)), Verdict::Worse);
             assert_eq!(verdict(test, &around(100.0, 0.01), &around(98.0, 0.01)), Verdict::Better);
             assert_eq!(verdict(test, &around(100.0, 0.01), &around(100.5, 0.01)), Verdict::Same);

@@ -10,32 +10,29 @@ use indexmap::IndexMap;
 
 use super::{Part, Samples, reader};
 use crate::model::{
-    End, FinalStage, InputFile, Key, Machine, Phase, Point, PointRecord, Record, Result, Side, Start, Status, limits,
+    FinalStage, InputFile, InvocationStart, Key, Machine, Phase, Point, PointRecord, Record, Result, SamplingEnd, Side,
+    Status, limits,
 };
 
 #[derive(Debug, Default)]
 pub struct History {
     /// The start of the latest invocation. One that measured is preferred to a placeholder from a login node.
-    pub start: Option<Start>,
+    pub start: Option<InvocationStart>,
     /// The points of each journal's latest invocation, in the order in which they were planned.
     pub points: Vec<DeclaredPoint>,
     /// Everything that any invocation measured, by the point's key.
-    // RENAME by_key
-    pub traces: HashMap<Key, PointHistory>,
+    pub by_key: HashMap<Key, PointHistory>,
     pub samples: Samples,
     /// The last recorded state of each final stage, oldest stage first.
-    // RENAME final_stages
-    pub heats: IndexMap<Key, FinalStage>,
+    pub final_stages: IndexMap<Key, FinalStage>,
     /// How many seconds each batch of a search took.
     pub batches: HashMap<Key, f64>,
     /// Whether the latest invocation of every journal measured everything that it planned.
     pub finished: bool,
     /// Whether shards have deferred final stages for which there is no journal yet.
-    // RENAME has_pending_finals
-    pub lacks_finals: bool,
+    pub has_pending_finals: bool,
     /// The highest invocation number, counting one that was killed before it wrote its start.
-    // RENAME invocations
-    pub sittings: u32,
+    pub invocations: u32,
     pub damage: Vec<String>,
     /// The distinct machines of the journals' latest invocations.
     pub machines: Vec<Machine>,
@@ -62,11 +59,10 @@ pub struct DeclaredPoint {
 pub struct PointHistory {
     /// Its rows among the samples.
     pub rows: Vec<u32>,
-    pub end: Option<End>,
+    pub end: Option<SamplingEnd>,
     pub labels: Vec<(String, String)>,
     /// How many times it has failed in a final stage.
-    // RENAME final_failures
-    pub falls: u32,
+    pub final_failures: u32,
     /// The start time of the invocation that last updated this point, in any journal.
     updated_at: i64,
 }
@@ -86,7 +82,7 @@ impl PointHistory {
 /// The latest invocation that has been read from one journal file.
 #[derive(Default)]
 struct InvocationState {
-    start: Option<Start>,
+    start: Option<InvocationStart>,
     points: Vec<DeclaredPoint>,
     /// The number and points of an invocation whose start record hasn't been read yet.
     next: (u32, Vec<DeclaredPoint>),
@@ -114,8 +110,9 @@ impl History {
 
     /// Adds the journal that is about to be written. Of the journals read so far, only the measurements are kept.
     pub fn continued_in(self, own: &Path) -> Result<Self> {
-        let Self { traces, samples, heats, batches, final_stage_times, .. } = self;
-        let mut history = Self { traces, samples, heats, batches, final_stage_times, ..Self::default() };
+        let Self { by_key: traces, samples, final_stages: heats, batches, final_stage_times, .. } = self;
+        let mut history =
+            Self { by_key: traces, samples, final_stages: heats, batches, final_stage_times, ..Self::default() };
         history.add(&[own.into()])?;
         Ok(history)
     }
@@ -139,13 +136,13 @@ impl History {
             self.points.append(&mut invocation.points);
             self.files.extend(invocation.files.into_iter().map(|file| (file.path.clone(), file)));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
-                grid_hashes.extend(start.share.map(|share| share.deck));
-                self.lacks_finals |= !has_finals && start.share.is_some_and(|share| share.leaves_finals);
+                grid_hashes.extend(start.shard.map(|share| share.grid_hash));
+                self.has_pending_finals |= !has_finals && start.shard.is_some_and(|share| share.defers_final_stage);
                 if !self.machines.contains(&start.machine) {
                     self.machines.push(start.machine.clone());
                 }
             }
-            let rank = |start: &Start| (!start.placeholder, start.time.clone());
+            let rank = |start: &InvocationStart| (!start.placeholder, start.time.clone());
             self.start = self.start.take().into_iter().chain(invocation.start).max_by_key(rank);
         }
         if grid_hashes.len() > 1 {
@@ -153,29 +150,29 @@ impl History {
             self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
         }
         // This leaves a number for the next invocation.
-        self.sittings = self.sittings.min(u32::MAX - 1);
+        self.invocations = self.invocations.min(u32::MAX - 1);
         self.points.sort_by_key(|declared| declared.place);
-        self.heats.sort_by_cached_key(|id, _| self.final_stage_times.get(id).copied());
+        self.final_stages.sort_by_cached_key(|id, _| self.final_stage_times.get(id).copied());
         Ok(())
     }
 
     fn apply(&mut self, record: Record, invocation: &mut InvocationState) {
         match record {
             Record::Format(_) => {}
-            Record::Point(PointRecord { sitting: number, key, values, baseline, side, place }) => {
-                self.sittings = self.sittings.max(number);
+            Record::Point(PointRecord { invocation: number, key, values, baseline, side, position: place }) => {
+                self.invocations = self.invocations.max(number);
                 let (point, place) = (values.into_values().collect(), place.unwrap_or(u32::MAX));
                 let declared = DeclaredPoint { key, point, baseline, side, journal: invocation.journal, place };
                 match &invocation.start {
-                    Some(start) if start.sitting == number => invocation.points.push(declared),
+                    Some(start) if start.invocation == number => invocation.points.push(declared),
                     _ if invocation.next.0 == number => invocation.next.1.push(declared),
                     _ => invocation.next = (number, vec![declared]),
                 }
             }
             Record::Start(start) => {
-                self.sittings = self.sittings.max(start.sitting);
+                self.invocations = self.invocations.max(start.invocation);
                 let (number, points) = std::mem::take(&mut invocation.next);
-                let points = if number == start.sitting { points } else { Vec::new() };
+                let points = if number == start.invocation { points } else { Vec::new() };
                 let started_at =
                     start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(invocation.started_at + 1);
                 *invocation = InvocationState {
@@ -188,7 +185,7 @@ impl History {
             }
             Record::Files(files) => invocation.files.extend(files),
             Record::Sample(sample) => {
-                let point = self.traces.entry(sample.key).or_default();
+                let point = self.by_key.entry(sample.key).or_default();
                 point.rows.push(self.samples.len() as u32);
                 let reopens = sample.phase == Phase::Explore
                     || (sample.phase == Phase::Final
@@ -202,8 +199,8 @@ impl History {
                 }
             }
             Record::End(end) => {
-                let point = self.traces.entry(end.key).or_default();
-                point.falls += u32::from(end.phase == Phase::Final);
+                let point = self.by_key.entry(end.key).or_default();
+                point.final_failures += u32::from(end.phase == Phase::Final);
                 if invocation.started_at >= point.updated_at {
                     (point.end, point.updated_at) = (Some(end), invocation.started_at);
                 }
@@ -213,8 +210,8 @@ impl History {
                 if self.final_stage_times.get(&stage.id).is_some_and(|time| *time > invocation.started_at) => {}
             Record::FinalStage(stage) => {
                 self.final_stage_times.insert(stage.id, invocation.started_at);
-                self.heats.shift_remove(&stage.id);
-                self.heats.insert(stage.id, stage);
+                self.final_stages.shift_remove(&stage.id);
+                self.final_stages.insert(stage.id, stage);
             }
             Record::Finish(_) => invocation.finished = true,
         }

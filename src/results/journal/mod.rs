@@ -30,8 +30,7 @@ pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "journal.jsonl";
 
 /// Creates a part's journal ahead of time, so that the run counts as unfinished until that part is done.
-// RENAME create_empty
-pub fn expect(part: Part, folder: &Path) -> Result<()> {
+pub fn create_empty(part: Part, folder: &Path) -> Result<()> {
     let path = part.journal(folder);
     File::options().append(true).create(true).open(&path).map(drop).map_err(|error| Error::unwritable(&path, error))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::{FORMAT, Journal, encode, read};
-use crate::model::{Finish, Key, Phase, Record, Sample};
+use crate::model::{InvocationFinish, Key, Phase, Record, Sample};
 
 fn sample() -> impl Strategy<Value = Record> {
     let number = prop::num::f64::NORMAL | prop::num::f64::SUBNORMAL | prop::num::f64::NEGATIVE;
@@ -16,7 +16,7 @@ fn sample() -> impl Strategy<Value = Record> {
         Record::Sample(Sample {
             key: Key(key),
             phase: Phase::Explore,
-            heat: None,
+            final_stage: None,
             side: None,
             round,
             iterations: key,
@@ -60,7 +60,7 @@ proptest! {
             let is_between_lines = offset == 0 || lines.iter().any(|(_, end)| [*end, end + 1].contains(&offset));
             prop_assert_eq!(reread(file.path()), (kept.clone(), !is_between_lines));
 
-            let (mut journal, last) = (Journal::lock(file.path()).unwrap(), Record::Finish(Finish { time: "now".into() }));
+            let (mut journal, last) = (Journal::lock(file.path()).unwrap(), Record::Finish(InvocationFinish { time: "now".into() }));
             journal.begin().and_then(|()| journal.append(&last)).unwrap();
             kept.extend(kept.is_empty().then(|| lines[0].0.clone()).into_iter().chain([line(&last)]));
             prop_assert_eq!(reread(file.path()), (kept, false));

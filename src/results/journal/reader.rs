@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::{FORMAT, line};
 use crate::host::allowlist;
-use crate::model::{Error, Record, Result, Start};
+use crate::model::{Error, InvocationStart, Record, Result};
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A longer line counts as damaged. It is read in pieces, so that it can't exhaust memory.
@@ -46,7 +46,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>
                 if let Record::Format(version @ FORMAT..) = record
                     && version != FORMAT
                 {
-                    return Err(Error::newer(path, "journal", version, FORMAT));
+                    return Err(Error::newer_format(path, "journal", version, FORMAT));
                 }
                 visit(record);
             }
@@ -78,7 +78,7 @@ fn decode(mut chunk: &[u8]) -> (Vec<Record>, Vec<bool>) {
 }
 
 /// The record that began the first invocation. The samples after it are not read.
-pub fn first_start(path: &Path) -> Option<Start> {
+pub fn first_start(path: &Path) -> Option<InvocationStart> {
     allowlist::check(path).ok()?;
     let mut file = BufReader::new(File::open(path).ok()?);
     let mut lines = std::iter::from_fn(|| {

@@ -9,8 +9,7 @@ use crate::model::{Key, Phase, Sample, limits};
 pub struct Samples {
     pub phase: Vec<Phase>,
     /// The final stage that each sample belongs to, or the default key if it belongs to none.
-    // RENAME final_stage
-    pub heat: Vec<Key>,
+    pub final_stage: Vec<Key>,
     pub round: Vec<u32>,
     pub elapsed: Vec<f64>,
     /// An index into `nodes`.
@@ -28,7 +27,7 @@ impl Samples {
     pub(super) fn push(&mut self, sample: &Sample) -> bool {
         let (row, mut is_complete) = (self.len(), true);
         self.phase.push(sample.phase);
-        self.heat.push(sample.heat.unwrap_or_default());
+        self.final_stage.push(sample.final_stage.unwrap_or_default());
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
         let same_node = self.node.last().copied().filter(|last| self.nodes[*last as usize] == sample.node);

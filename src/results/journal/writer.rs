@@ -43,7 +43,7 @@ impl Journal {
             .create(true)
             .open(path)
             .map_err(|error| Error::unwritable(path, error))?;
-        if !lock::take(&file) {
+        if !lock::try_acquire(&file) {
             return Ok(None);
         }
         let length = file.metadata().map_err(|error| Error::unwritable(path, error))?.len();
@@ -85,8 +85,7 @@ impl Journal {
     }
 
     /// Makes sure that the next sample can be written. Call it before taking one.
-    // RENAME reserve_space
-    pub fn make_room(&mut self) -> Result<()> {
+    pub fn reserve_space(&mut self) -> Result<()> {
         if self.reserved < self.length + HEADROOM {
             let reserve = |bytes| disk::reserve(&self.file, self.length, bytes).map(|()| self.length + bytes);
             self.reserved =

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde_json::Value as Json;
 
-use super::{Entry, Recording};
+use super::{RecordedReading, Recording};
 use crate::model::{Failure, Metrics, Status};
 
 /// The fields that time Kernel Tuner's own work. They are not metrics of the kernel.
@@ -55,7 +55,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
                 Ok(metrics)
             }
         };
-        recording.entries.push(Entry { params, outcome });
+        recording.entries.push(RecordedReading { params, outcome });
     }
     Ok(recording)
 }

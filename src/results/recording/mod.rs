@@ -15,31 +15,29 @@ use serde_json::Value as Json;
 
 use crate::config::document::decode_text;
 use crate::config::sheet::Sheet;
-use crate::model::number::without_bare_nan;
+use crate::model::number::replace_bare_nan;
 use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits, seconds_in};
 
 #[derive(Debug, Default)]
 pub struct Recording {
     pub metrics: IndexMap<String, Metric>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<RecordedReading>,
 }
 
 /// One recorded reading or failure of a point. A point may have several.
 #[derive(Debug)]
-// RENAME RecordedReading
-pub struct Entry {
+pub struct RecordedReading {
     pub params: Bindings,
     pub outcome: Result<Metrics, Failure>,
 }
 
 /// A file's content, before it is known which of a CSV's columns are parameters.
-// RENAME ResultsFile
-pub enum Stored {
+pub enum ResultsFile {
     Text(String),
     Json(Json),
 }
 
-impl Stored {
+impl ResultsFile {
     pub fn read(path: &Path) -> Result<Self> {
         crate::host::allowlist::check(path)?;
         let read = || {
@@ -60,7 +58,7 @@ impl Stored {
         if text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES {
             return Err(Error::input(format!("{} has more than {} values", path.display(), limits::IMPORTED_VALUES)));
         }
-        let text = without_bare_nan(&text);
+        let text = replace_bare_nan(&text);
         let whole = serde_json::from_str(&text);
         whole
             .or_else(|error| kernel_tuner::parse_unfinished(&text).ok_or(error))
@@ -103,8 +101,7 @@ impl Recording {
 }
 
 /// A canonical text for matching values between files: 16, 16.0 and "16" give the same, and so do true and 1.
-// RENAME canonical_text
-pub fn spelling(value: &Value) -> String {
+pub fn canonical_text(value: &Value) -> String {
     match value {
         Value::Bool(flag) => u8::from(*flag).to_string(),
         Value::Float(number) => number.to_string(),
@@ -146,7 +143,7 @@ fn from_sheet(sheet: &Sheet, params: &[String]) -> Result<Recording> {
             Ok(sheet.number(row, *column)?.map(|value| (sheet.header[*column].as_str(), value)).ok_or_else(missing))
         };
         let outcome = columns.iter().map(metric).collect::<Result<Vec<_>>>()?.into_iter().collect();
-        recording.entries.push(Entry { params: keys.iter().map(param).collect::<Result<_>>()?, outcome });
+        recording.entries.push(RecordedReading { params: keys.iter().map(param).collect::<Result<_>>()?, outcome });
     }
     Ok(recording)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{Entry, Recording, kernel_tuner};
+use super::{RecordedReading, Recording, kernel_tuner};
 use crate::math::stats;
 use crate::model::{Failure, Metrics, Status};
 
@@ -50,7 +50,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
             Some(failure) => Err(failure),
             None => Ok(metrics),
         };
-        recording.entries.push(Entry { params, outcome });
+        recording.entries.push(RecordedReading { params, outcome });
     }
     Ok(recording)
 }

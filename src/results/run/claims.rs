@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::{Estimate, Ranking, Run};
 use crate::config::document::parse_size;
-use crate::config::experiment::FINDERS;
-use crate::config::expr::{Known, Lookup, Uncertain};
+use crate::config::experiment::LOOKUP_FUNCTIONS;
+use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
-use crate::results::recording::spelling;
+use crate::results::recording::canonical_text;
 
 /// A claim, evaluated on a run.
 #[derive(Debug, Clone)]
@@ -57,7 +57,7 @@ fn match_key(value: &Value) -> String {
         .as_str()
         .filter(is_size)
         .and_then(|text| parse_size(text).ok())
-        .map_or_else(|| spelling(value), |bytes| bytes.to_string())
+        .map_or_else(|| canonical_text(value), |bytes| bytes.to_string())
 }
 
 impl<'r> PointFinder<'r> {
@@ -121,15 +121,16 @@ impl Claim {
         let mut index = PointFinder::new(run);
         let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
-            let holds = Uncertain::compile(text, &FINDERS, &run.layout().facts).and_then(|claim| {
+            let holds = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &run.layout().facts).and_then(|claim| {
                 claim.holds(&mut |lookup| {
-                    let label = format!("{}({}).{}", lookup.finder, describe_bindings(&lookup.pins), lookup.column);
-                    let read = index.find(&lookup.finder, &lookup.pins).and_then(|(point, ties, phase)| {
+                    let label =
+                        format!("{}({}).{}", lookup.function, describe_bindings(&lookup.arguments), lookup.column);
+                    let read = index.find(&lookup.function, &lookup.arguments).and_then(|(point, ties, phase)| {
                         points.push(point);
                         Self::read(run, lookup, &label, point, &ties, phase)
                     });
-                    let (known, shown) =
-                        read.unwrap_or_else(|why| (Known::Nothing, Evidence::Remark(format!("{label}: {why}"))));
+                    let (known, shown) = read
+                        .unwrap_or_else(|why| (IntervalValue::Unknown, Evidence::Remark(format!("{label}: {why}"))));
                     evidence.extend((!seen.contains(&label)).then_some(shown));
                     seen.push(label);
                     Ok(known)
@@ -144,15 +145,15 @@ impl Claim {
     /// Reads one column of a point: the range of values that it may have, and how to show it.
     fn read(
         run: &Run,
-        lookup: &Lookup,
+        lookup: &PointLookup,
         label: &str,
         point: usize,
         ties: &[usize],
         phase: Phase,
-    ) -> Result<(Known, Evidence), String> {
+    ) -> Result<(IntervalValue, Evidence), String> {
         let (outcome, column) = (&run.points()[point], lookup.column.as_str());
         let one_of = |mut values: Vec<Value>| {
-            let known = Known::among(&values);
+            let known = IntervalValue::among(&values);
             values.dedup();
             Ok((
                 known,
@@ -182,7 +183,7 @@ impl Claim {
         let value = match statistic {
             "" => {
                 let Interval { low, high } = interval()?;
-                return Ok((Known::between(low, high), Evidence::Figure(label.into(), estimate, unit)));
+                return Ok((IntervalValue::between(low, high), Evidence::Figure(label.into(), estimate, unit)));
             }
             "low" => interval()?.low,
             "high" => interval()?.high,
@@ -190,7 +191,10 @@ impl Claim {
             "max" => series()?.into_iter().fold(f64::MIN, f64::max),
             _ => series().map(|series| series.iter().sum::<f64>() / series.len() as f64)?,
         };
-        Ok((Known::Exactly(value.into()), Evidence::Figure(label.into(), Estimate { value, interval: None }, unit)))
+        Ok((
+            IntervalValue::Exactly(value.into()),
+            Evidence::Figure(label.into(), Estimate { value, interval: None }, unit),
+        ))
     }
 }
 
@@ -204,7 +208,7 @@ impl<'r> ReferenceCheck<'r> {
             let measured = found.as_ref().and_then(|(point, _, phase)| Ranking::of(run).figure(*point, *phase, metric));
             let verdict = match measured {
                 None => "unmeasured",
-                Some(measured) if reference.tolerance.admits(*value, measured.value) => "within",
+                Some(measured) if reference.tolerance.accepts(*value, measured.value) => "within",
                 Some(measured) if measured.value > *value => "above",
                 Some(_) => "below",
             };

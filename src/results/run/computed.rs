@@ -6,14 +6,14 @@ use super::points::{PointResult, ProblemResult};
 use crate::config::experiment::Formulas;
 use crate::config::expr::{Names, Scope};
 use crate::math::stats;
-use crate::model::{Layout, Metric, Phase, Result};
+use crate::model::{Metric, Phase, Result, RunLayout};
 use crate::results::journal::Samples;
 
 /// A baseline's median of every metric: during exploration, and in the final stage.
 type BaselineMedians = [Option<Vec<f64>>; 2];
 
 /// Puts the experiment's metrics first, drops columns that only its earlier versions had, and lists what remains.
-pub fn arrange_columns(layout: &Layout, points: &[PointResult], samples: &mut Samples) -> Vec<Metric> {
+pub fn arrange_columns(layout: &RunLayout, points: &[PointResult], samples: &mut Samples) -> Vec<Metric> {
     let (mut stored, mut metrics) = (std::mem::take(&mut samples.metrics), layout.metrics.clone());
     for metric in &metrics {
         let column = stored.shift_remove(&metric.name).unwrap_or_else(|| vec![f64::NAN; samples.len()]);
@@ -31,12 +31,12 @@ pub fn arrange_columns(layout: &Layout, points: &[PointResult], samples: &mut Sa
 
 /// Fills the columns of the computed metrics. The columns must have been arranged.
 pub fn apply_formulas(
-    layout: &Layout,
+    layout: &RunLayout,
     points: &[PointResult],
     problems: &[ProblemResult],
     samples: &mut Samples,
 ) -> Result<()> {
-    let formulas = Formulas::new(layout).map_err(|(name, error)| error.within(format!("metric `{name}`")))?;
+    let formulas = Formulas::new(layout).map_err(|(name, error)| error.with_context(format!("metric `{name}`")))?;
     if formulas.expressions().len() == 0 {
         return Ok(());
     }
@@ -62,7 +62,7 @@ pub fn apply_formulas(
 }
 
 fn compute(
-    layout: &Layout,
+    layout: &RunLayout,
     formulas: &Formulas,
     members: &[&PointResult],
     baselines: &[BaselineMedians],
@@ -79,7 +79,7 @@ fn compute(
         let (mut values, mut computed) = (vec![0.0; layout.metrics.len()], Vec::new());
         for row in member.all_rows().map(|row| row as usize) {
             values.iter_mut().enumerate().for_each(|(slot, value)| *value = samples.metrics[slot][row]);
-            formulas.complete(&mut scopes[usize::from(samples.phase[row] == Phase::Final)], &mut values);
+            formulas.evaluate(&mut scopes[usize::from(samples.phase[row] == Phase::Final)], &mut values);
             computed.extend(slots.iter().map(|slot| values[*slot]));
         }
         computed

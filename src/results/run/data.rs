@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use super::computed;
 use super::points::{self, PointResult, ProblemResult};
 use crate::math::stats::{self, Interval};
-use crate::model::{Better, Bindings, Error, InputFile, Layout, Machine, Metric, Phase, Result, Start};
+use crate::model::{Better, Bindings, Error, InputFile, InvocationStart, Machine, Metric, Phase, Result, RunLayout};
 use crate::results::journal::{self, History, Samples};
 
 /// A run as its journals record it. Points, problems and metrics are referred to by their index.
 #[derive(Debug)]
 pub struct Run {
     folder: PathBuf,
-    start: Start,
+    start: InvocationStart,
     points: Vec<PointResult>,
     unvisited: usize,
     problems: Vec<ProblemResult>,
@@ -45,7 +45,7 @@ impl Run {
                 .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
         }
         let (points, problems, unvisited) = points::group(&mut history, layout);
-        history.traces = Default::default();
+        history.by_key = Default::default();
         let metrics = computed::arrange_columns(layout, &points, &mut history.samples);
         computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
         Ok(Self { folder: folder.into(), start, points, unvisited, problems, metrics, history })
@@ -56,11 +56,11 @@ impl Run {
     }
 
     /// The record that began the latest invocation.
-    pub fn start(&self) -> &Start {
+    pub fn start(&self) -> &InvocationStart {
         &self.start
     }
 
-    pub fn layout(&self) -> &Layout {
+    pub fn layout(&self) -> &RunLayout {
         &self.start.layout
     }
 
@@ -89,7 +89,7 @@ impl Run {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.history.finished && !self.history.lacks_finals
+        self.history.finished && !self.history.has_pending_finals
     }
 
     /// A description of each part of the journals that could not be read.
@@ -115,7 +115,7 @@ impl Run {
 
     /// Whether the run looks for winners. A paired comparison doesn't, even if its experiment has an objective.
     pub fn is_tuning(&self) -> bool {
-        self.layout().goal.is_some() && self.points.first().is_none_or(|point| point.side.is_none())
+        self.layout().objective.is_some() && self.points.first().is_none_or(|point| point.side.is_none())
     }
 
     /// The names of the parameters, followed by those of the derived values.
@@ -138,23 +138,23 @@ impl Run {
     /// The index of the metric with this name.
     pub fn metric(&self, name: &str) -> Result<usize> {
         let names = || self.metrics.iter().map(|metric| &metric.name);
-        names().position(|known| known == name).ok_or_else(|| Error::unknown("metric", name, names()))
+        names().position(|known| known == name).ok_or_else(|| Error::unknown_name("metric", name, names()))
     }
 
     /// The metric that stopping rules and speed-ups use.
     pub fn primary_metric(&self) -> usize {
-        self.metric(&self.layout().watched).unwrap_or_default()
+        self.metric(&self.layout().primary_metric).unwrap_or_default()
     }
 
     /// The metric that tuning optimises.
     pub fn objective(&self) -> Option<usize> {
-        self.metric(&self.layout().goal.as_ref()?.metric).ok()
+        self.metric(&self.layout().objective.as_ref()?.metric).ok()
     }
 
     /// The metric that summaries and reports show.
     pub fn shown_metric(&self) -> usize {
         let layout = self.layout();
-        let named = layout.report.metric.as_ref().or(layout.goal.as_ref().map(|goal| &goal.metric));
+        let named = layout.report.metric.as_ref().or(layout.objective.as_ref().map(|goal| &goal.metric));
         named.and_then(|name| self.metric(name).ok()).unwrap_or(self.primary_metric())
     }
 
@@ -170,7 +170,7 @@ impl Run {
 
     /// The direction in which a metric improves, if the objective or the metric states one.
     pub fn direction(&self, metric: usize) -> Option<Better> {
-        let goal = self.layout().goal.as_ref().filter(|_| self.objective() == Some(metric));
+        let goal = self.layout().objective.as_ref().filter(|_| self.objective() == Some(metric));
         goal.map(|goal| goal.better).or(self.metrics[metric].better)
     }
 

@@ -25,7 +25,7 @@ impl Outlier {
             let mut groups: IndexMap<String, Vec<(usize, Vec<f64>)>> = IndexMap::new();
             for point in members.into_iter().filter(|point| !run.points()[*point].rows(Phase::Explore).is_empty()) {
                 let group = alike.as_ref().map(|alike| alike.value(&scope_with_labels(run, point))).transpose();
-                let group = group.map_err(|error| error.within("`report.outliers.alike`"))?;
+                let group = group.map_err(|error| error.with_context("`report.outliers.alike`"))?;
                 let losses = stats::sorted(run.series(point, Phase::Explore, metric).into_iter().map(loss));
                 groups.entry(format!("{group:?}")).or_default().push((point, losses));
             }

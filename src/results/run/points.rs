@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::math::stats;
-use crate::model::{Bindings, Failure, FinalStage, Key, Layout, Phase, Point, Side, Status, Stopped};
+use crate::model::{Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason};
 use crate::results::journal::History;
 
 /// A point that was measured, or that failed.
@@ -17,7 +17,7 @@ pub struct PointResult {
     pub problem: usize,
     pub side: Option<Side>,
     pub failure: Option<Failure>,
-    pub stopped: Stopped,
+    pub stopped: StopReason,
     pub labels: Vec<(String, String)>,
     /// The sample rows that were taken during exploration.
     pub explore: Vec<u32>,
@@ -62,7 +62,7 @@ impl PointResult {
 }
 
 /// Takes the visited points out of a history and groups them. The count is that of the points never visited.
-pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<ProblemResult>, usize) {
+pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Vec<ProblemResult>, usize) {
     let (mut points, mut problems, mut unvisited) = (Vec::new(), IndexMap::new(), 0);
     let (width, mut seen) = (layout.params.len() + layout.derived.len(), HashSet::new());
     for declared in history.points.drain(..).filter(|it| it.point.len() == width && seen.insert(it.key)) {
@@ -71,7 +71,7 @@ pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<P
         let entry = problems.entry(Key::of(&(&values, declared.side)));
         let index = entry.index();
         let problem = entry.or_insert_with(|| ProblemResult { values, ..ProblemResult::default() });
-        let Some(trace) = history.traces.remove(&declared.key) else {
+        let Some(trace) = history.by_key.remove(&declared.key) else {
             unvisited += 1;
             continue;
         };
@@ -80,7 +80,7 @@ pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<P
         let phases = &history.samples.phase;
         let rows = |phase| trace.rows.iter().copied().filter(|row| phases[*row as usize] == phase).collect();
         let (explore, superseded) = (rows(Phase::Explore), rows(Phase::Final));
-        let (stopped, failure) = trace.end.map_or((Stopped::Unfinished, None), |end| (end.stopped, end.failure));
+        let (stopped, failure) = trace.end.map_or((StopReason::Unfinished, None), |end| (end.stopped, end.failure));
         points.push(PointResult {
             key: declared.key,
             point: declared.point,
@@ -95,7 +95,7 @@ pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<P
         });
     }
     let mut problems: Vec<ProblemResult> = problems.into_values().collect();
-    if !history.heats.is_empty() {
+    if !history.final_stages.is_empty() {
         assign_finalists(&mut points, &mut problems, history);
     }
     (points, problems, unvisited)
@@ -105,7 +105,7 @@ pub fn group(history: &mut History, layout: &Layout) -> (Vec<PointResult>, Vec<P
 fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], history: &History) {
     let index: HashMap<Key, usize> = points.iter().enumerate().map(|(index, point)| (point.key, index)).collect();
     let mut seen = HashSet::new();
-    for FinalStage { id, finalists, done } in history.heats.values().rev() {
+    for FinalStage { id, finalists, done } in history.final_stages.values().rev() {
         let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
         let Some(finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
         let problem = points[finalists[0]].problem;
@@ -115,7 +115,7 @@ fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], 
         for finalist in &finalists {
             let point = &mut points[*finalist];
             (point.finals, point.superseded) =
-                point.superseded.iter().partition(|row| history.samples.heat[**row as usize] == *id);
+                point.superseded.iter().partition(|row| history.samples.final_stage[**row as usize] == *id);
         }
         problems[problem].finalists = finalists;
     }

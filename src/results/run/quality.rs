@@ -64,7 +64,7 @@ fn node_warning(run: &Run) -> Option<String> {
         nodes.next().is_some_and(|first| nodes.any(|node| node != first))
     };
     // A tuning run needs no warning, because each final stage runs on a single node.
-    run.problems().iter().find(is_spread).filter(|_| run.layout().goal.is_none()).map(|_| {
+    run.problems().iter().find(is_spread).filter(|_| run.layout().objective.is_none()).map(|_| {
         format!("points were measured on {} different nodes, so small differences between them may be the nodes'; `node` in `show --samples` tells which", run.samples().nodes.len())
     })
 }

@@ -43,7 +43,7 @@ impl<'r> Ranking<'r> {
     /// A problem's finalists, ordered by their samples in the final stage, best first.
     fn finalists(self, problem: &ProblemResult) -> Vec<usize> {
         let run = self.run;
-        let Some((goal, metric)) = run.layout().goal.as_ref().zip(run.objective()) else { return Vec::new() };
+        let Some((goal, metric)) = run.layout().objective.as_ref().zip(run.objective()) else { return Vec::new() };
         let scored = |point: &usize| Some((goal.better.loss(run.median(*point, Phase::Final, metric)?), *point));
         let mut ranked: Vec<(f64, usize)> = problem.finalists.iter().filter_map(scored).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -71,7 +71,7 @@ impl<'r> Ranking<'r> {
         let (points, problems) = (self.run.points(), self.run.problems());
         let is_unsupported =
             |problem: &ProblemResult| problem.members.iter().all(|it| points[*it].status() == Status::Unsupported);
-        let has_failed = match self.run.layout().goal {
+        let has_failed = match self.run.layout().objective {
             Some(_) => problems.iter().any(|problem| self.leader(problem).is_none() && !is_unsupported(problem)),
             None => points.iter().any(|point| point.status().is_fault()),
         };

@@ -14,8 +14,7 @@ use crate::model::{Point, Result};
 /// The old side of `run --against`. Dropping it deletes the revision's files.
 pub struct Checkout {
     /// The working tree's experiment, with its paths redirected to the revision's files.
-    // RENAME loaded
-    pub subject: LoadedExperiment,
+    pub loaded: LoadedExperiment,
     /// Whether both sides run the same files, as far as the experiment names them.
     pub is_identical: bool,
     /// Whether the revision's own experiment file has different backend settings. Those are not measured.
@@ -56,8 +55,8 @@ impl Checkout {
         };
         let old_settings = settings(&tree.join(disk::relative(&document.path, root)));
         let has_other_settings = old_settings.is_some() && old_settings != settings(&document.path);
-        let mut loaded = working.moved(root, tree, registry)?;
+        let mut loaded = working.relocated(root, tree, registry)?;
         loaded.revision = Some(export.commit.clone());
-        Ok(Self { subject: loaded, is_identical, has_other_settings, _export: export })
+        Ok(Self { loaded, is_identical, has_other_settings, _export: export })
     }
 }

@@ -58,12 +58,12 @@ impl RevisionExport {
     /// Whether a file's content differs between the working tree and the export. A file that can't be read, or that is
     /// outside the read allowlist, counts as absent.
     pub fn differs(&self, file: &Path) -> bool {
-        let hash = |path: PathBuf| allowlist::admits(&path).then(|| File::open(path).and_then(Key::of_reader).ok())?;
+        let hash = |path: PathBuf| allowlist::allows(&path).then(|| File::open(path).and_then(Key::of_reader).ok())?;
         hash(self.root.join(file)) != hash(self.tree.join(file))
     }
 }
 
 /// Those of `paths` that are inside `folder`, relative to it.
 pub fn paths_within<'a>(folder: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
-    paths.into_iter().filter_map(|path| Some(disk::tidy(path).strip_prefix(folder).ok()?.to_owned())).collect()
+    paths.into_iter().filter_map(|path| Some(disk::normalize(path).strip_prefix(folder).ok()?.to_owned())).collect()
 }

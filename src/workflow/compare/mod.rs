@@ -13,10 +13,10 @@ use indexmap::IndexMap;
 
 pub use self::checkout::Checkout;
 pub use self::export::{RevisionExport, paths_within};
-pub use self::side::{Side, Wanted};
-use crate::math::stats::{Judgement, Rule, Test};
+pub use self::side::{ComparisonSide, ImportOptions};
+use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
 use crate::model::{self, Better, Bindings, Error, Metric, Phase, Result, describe_bindings};
-use crate::results::recording::spelling;
+use crate::results::recording::canonical_text;
 use crate::results::run::{Run, facets_by};
 
 /// The verdicts on one metric, with a row for each point.
@@ -25,15 +25,14 @@ pub struct Comparison {
     pub metric: Metric,
     /// The parameters by which the points of the two sides were matched.
     pub params: Vec<String>,
-    pub rows: Vec<(Bindings, Judgement)>,
+    pub rows: Vec<(Bindings, TestResult)>,
     /// What a reader should know before trusting the verdicts.
     pub notes: Vec<String>,
 }
 
 impl Comparison {
     /// The verdicts of a run that was made with `--against`. The nth old sample of a point pairs with its nth new one.
-    // RENAME of_paired_run
-    pub fn of_duel(run: &Run, threshold: f64) -> Self {
+    pub fn of_paired_run(run: &Run, threshold: f64) -> Self {
         let (metric, params) = (run.primary_metric(), run.layout().params.clone());
         let mut pairs = facets_by(run, &Vec::from_iter(0..params.len()));
         // A baseline that was measured only because a formula needs it has no old side.
@@ -47,8 +46,12 @@ impl Comparison {
         };
         let both = |sides: &[usize]| [model::Side::Old, model::Side::New].map(|side| readings(sides, side));
         let samples: Vec<_> = pairs.iter().map(|(_, sides)| both(sides)).collect();
-        let rule = Rule { test: Test::Sequential, threshold, higher_is_better: run.better(metric) == Better::Higher };
-        let judgements = rule.judge(samples.iter().map(|[old, new]| (&old[..], &new[..])));
+        let rule = VerdictRule {
+            test: SignificanceTest::Sequential,
+            threshold,
+            higher_is_better: run.better(metric) == Better::Higher,
+        };
+        let judgements = rule.compare(samples.iter().map(|[old, new]| (&old[..], &new[..])));
         let rows = pairs.into_iter().map(|(point, _)| point).zip(judgements).collect();
         Self { metric: run.metrics()[metric].clone(), params, rows, notes: Vec::new() }
     }
@@ -65,10 +68,10 @@ impl Comparison {
 /// Points are matched by the parameters in `by`, or by all that both sides have if `by` is empty. `better` overrides
 /// the direction that the sides give for the metric.
 pub fn compare(
-    mut old: Side,
-    new: Side,
+    mut old: ComparisonSide,
+    new: ComparisonSide,
     by: &[String],
-    test: Test,
+    test: SignificanceTest,
     threshold: f64,
     better: Option<Better>,
 ) -> Result<Comparison> {
@@ -81,7 +84,7 @@ pub fn compare(
     let matched = match_points(&old, &new, &params)?;
 
     let pairs = || matched.iter().map(|(_, [old, new])| (old.unwrap_or_default(), new.unwrap_or_default()));
-    let judgements = Rule { test, threshold, higher_is_better: better == Better::Higher }.judge(pairs());
+    let judgements = VerdictRule { test, threshold, higher_is_better: better == Better::Higher }.compare(pairs());
     let mut sizes: Vec<_> = pairs().map(|(old, new)| (old.len(), new.len())).filter(|(a, b)| a * b > 0).collect();
     // Sorting groups equal sample sizes, so that the test is asked only once about each.
     sizes.sort_unstable();
@@ -109,16 +112,21 @@ const DRIFT_NOTE: &str = "runs made at different times differ by drift that neit
 type MatchedPoint<'a> = (Bindings, [Option<&'a [f64]>; 2]);
 
 /// Matches the points of two sides by their values of `params`. The new side's points come first, in their order.
-fn match_points<'a>(old: &'a Side, new: &'a Side, params: &[String]) -> Result<Vec<MatchedPoint<'a>>> {
+fn match_points<'a>(
+    old: &'a ComparisonSide,
+    new: &'a ComparisonSide,
+    params: &[String],
+) -> Result<Vec<MatchedPoint<'a>>> {
     let mut matched: IndexMap<Vec<String>, MatchedPoint<'a>> = IndexMap::new();
     for (index, side) in [(1, new), (0, old)] {
         if let Some(unknown) = params.iter().find(|name| !side.params.contains(name)) {
-            return Err(Error::unknown("parameter", unknown, &side.params).within(&side.name));
+            return Err(Error::unknown_name("parameter", unknown, &side.params).with_context(&side.name));
         }
         for (point, samples) in &side.points {
             let values: Bindings =
                 params.iter().filter_map(|name| Some((name.clone(), point.get(name)?.clone()))).collect();
-            let (_, sides) = matched.entry(values.values().map(spelling).collect()).or_insert((values, [None; 2]));
+            let (_, sides) =
+                matched.entry(values.values().map(canonical_text).collect()).or_insert((values, [None; 2]));
             if sides[index].replace(samples).is_some() {
                 let others = side.params.iter().filter(|name| !params.contains(name));
                 let (name, others) = (&side.name, others.cloned().collect::<Vec<_>>().join("`, `"));
@@ -130,7 +138,8 @@ fn match_points<'a>(old: &'a Side, new: &'a Side, params: &[String]) -> Result<V
         }
     }
     if !matched.values().any(|(_, sides)| sides.iter().all(Option::is_some)) {
-        let example = |side: &Side| side.points.first().map_or("nothing".into(), |(point, _)| describe_bindings(point));
+        let example =
+            |side: &ComparisonSide| side.points.first().map_or("nothing".into(), |(point, _)| describe_bindings(point));
         let (old, new) = (example(old), example(new));
         return Err(Error::input(format!("the two sides have no point in common: one has {old}, and the other {new}"))
             .help("name the parameters to match them by with `--by`"));
@@ -160,7 +169,7 @@ fn infer_direction(old: &Metric, new: &Metric, notes: &mut Vec<String>) -> Resul
 }
 
 /// A note for each fact about the machine or the tools that both sides record, with different values.
-fn environment_differences(old: &Side, new: &Side) -> Vec<String> {
+fn environment_differences(old: &ComparisonSide, new: &ComparisonSide) -> Vec<String> {
     let describe = |(name, before): (&String, &String)| {
         let after = new.environment.get(name)?;
         (after != before).then(|| format!("the {name} differs: {before} → {after}"))

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use crate::config::sheet::Sheet;
 use crate::model::{Bindings, Error, Metric, Phase, Result, Value, seconds_in};
-use crate::results::recording::{Stored, spelling};
+use crate::results::recording::{ResultsFile, canonical_text};
 use crate::results::run::Run;
 
 /// The usual names of CSV columns that number or label samples. They are never guessed to be parameters.
@@ -30,8 +30,7 @@ const SAMPLE_COLUMNS: [&str; 13] = [
 
 /// The samples of one metric, for each point of the old or the new side.
 #[derive(Debug)]
-// RENAME ComparisonSide
-pub struct Side {
+pub struct ComparisonSide {
     /// The path that it was read from, for messages.
     pub name: String,
     pub metric: Metric,
@@ -43,8 +42,7 @@ pub struct Side {
 }
 
 /// How to read a file that doesn't say which of its columns are parameters and which are metrics.
-// RENAME ImportOptions
-pub struct Wanted<'a> {
+pub struct ImportOptions<'a> {
     pub metric: &'a str,
     /// The parameters, if the other side or `--by` names them.
     pub params: Option<&'a [String]>,
@@ -52,7 +50,7 @@ pub struct Wanted<'a> {
     pub may_guess: bool,
 }
 
-impl Side {
+impl ComparisonSide {
     /// Takes a run's samples from the exploration phase.
     pub fn of_run(run: &Run, metric: &str) -> Result<Self> {
         let name = run.folder().display().to_string();
@@ -60,33 +58,33 @@ impl Side {
             return Err(Error::input(format!("{name} holds two sides of its own"))
                 .help("`runner run --against REV --resume` prints their comparison again"));
         }
-        let metric = run.metric(metric).map_err(|error| error.within(&name))?;
+        let metric = run.metric(metric).map_err(|error| error.with_context(&name))?;
         let params = run.layout().params.clone();
         let point = |index: usize| {
             let values = params.iter().cloned().zip(run.points()[index].point.iter().cloned());
             (values.collect(), run.series(index, Phase::Explore, metric))
         };
         let points = (0..run.points().len()).map(point).collect();
-        let environment = run.start().circumstances();
+        let environment = run.start().environment();
         Ok(Self { name, metric: run.metrics()[metric].clone(), points, params, environment })
     }
 
     /// Reads a CSV that has a row for each sample, or hyperfine's JSON export.
-    pub fn of_file(path: &Path, options: &Wanted<'_>) -> Result<Self> {
+    pub fn of_file(path: &Path, options: &ImportOptions<'_>) -> Result<Self> {
         let name = path.display().to_string();
-        let parsed = match Stored::read(path)? {
-            Stored::Json(json) => from_hyperfine(&json, options.metric).map(|samples| (Metric::time(), samples)),
-            Stored::Text(text) => {
+        let parsed = match ResultsFile::read(path)? {
+            ResultsFile::Json(json) => from_hyperfine(&json, options.metric).map(|samples| (Metric::time(), samples)),
+            ResultsFile::Text(text) => {
                 let expected = [options.params.unwrap_or_default(), &[options.metric.into()]].concat();
                 from_csv(&Sheet::parse(path, &text, &expected)?, options)
             }
         };
-        let (metric, samples) = parsed.map_err(|error| error.within(&name))?;
+        let (metric, samples) = parsed.map_err(|error| error.with_context(&name))?;
         let (first, _) = samples.first().ok_or_else(|| Error::input(format!("{name} has no samples")))?;
         let params = first.keys().cloned().collect();
         let mut points: IndexMap<Vec<String>, (Bindings, Vec<f64>)> = IndexMap::new();
         for (point, sample) in samples {
-            points.entry(point.values().map(spelling).collect()).or_insert((point, Vec::new())).1.extend(sample);
+            points.entry(point.values().map(canonical_text).collect()).or_insert((point, Vec::new())).1.extend(sample);
         }
         Ok(Self { name, metric, params, points: points.into_values().collect(), environment: IndexMap::new() })
     }
@@ -102,7 +100,7 @@ fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
     })?;
     // hyperfine records only wall-clock time, which may be asked for by either name.
     if !["time", "wall"].contains(&metric) {
-        return Err(Error::unknown("metric", metric, ["time"]));
+        return Err(Error::unknown_name("metric", metric, ["time"]));
     }
     // The command is a parameter only if the others don't tell the results apart. That way, two versions of a command
     // can be matched although their text differs.
@@ -127,7 +125,7 @@ fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
     Ok(samples)
 }
 
-fn from_csv(sheet: &Sheet, options: &Wanted<'_>) -> Result<(Metric, Vec<ImportedSample>)> {
+fn from_csv(sheet: &Sheet, options: &ImportOptions<'_>) -> Result<(Metric, Vec<ImportedSample>)> {
     let find = |name: &str| sheet.header.iter().position(|known| known == name);
     // The metric's column may end in a unit of time, as `time_ms` does.
     let unit_of = |header: &str| {
@@ -135,7 +133,7 @@ fn from_csv(sheet: &Sheet, options: &Wanted<'_>) -> Result<(Metric, Vec<Imported
         seconds_in(unit).map(|_| unit.to_owned())
     };
     let metric = find(options.metric).or_else(|| sheet.header.iter().position(|name| unit_of(name).is_some()));
-    let metric = metric.ok_or_else(|| Error::unknown("metric", options.metric, &sheet.header))?;
+    let metric = metric.ok_or_else(|| Error::unknown_name("metric", options.metric, &sheet.header))?;
     // `show --samples` puts `param_` before the name of a parameter that clashes with another column.
     let locate = |name: &String| Some((name.clone(), find(&format!("param_{name}")).or_else(|| find(name))?));
     let mut params: IndexMap<String, usize> = options.params.into_iter().flatten().filter_map(locate).collect();

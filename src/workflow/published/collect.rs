@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value as Json;
 
 use super::checksums::hash_file;
-use super::manifest::{Kept, ManifestFile, stays_inside};
-use super::privacy::Identity;
+use super::manifest::{FileStorage, ManifestFile, stays_inside};
+use super::privacy::UserIdentity;
 use crate::backend;
-use crate::config::experiment::{SITE_FILE, marked_folder};
+use crate::config::experiment::{SITE_FILE, find_project_root};
 use crate::host::{disk, git, tool};
 use crate::model::{Error, InputFile, Result};
 use crate::results::journal;
@@ -28,7 +28,7 @@ pub struct FileCollector<'a> {
     pub file: PathBuf,
     /// The folder to which published paths are relative.
     pub project: PathBuf,
-    pub identity: Identity,
+    pub identity: UserIdentity,
     pub warnings: Vec<String>,
     /// The run's files that git doesn't track. Outside a repository, these are all of them.
     untracked: HashSet<PathBuf>,
@@ -40,7 +40,7 @@ pub struct FileCollector<'a> {
 /// The absolute path that a run's experiment file had when the run was made.
 pub fn experiment_file(run: &Run) -> Result<PathBuf> {
     let folder = run.folder().canonicalize().map_err(|error| Error::unreadable(run.folder(), error))?;
-    Ok(disk::tidy(&folder.join(&run.start().file)))
+    Ok(disk::normalize(&folder.join(&run.start().file)))
 }
 
 /// The folder to which published paths are relative, for an experiment in `base`.
@@ -50,9 +50,9 @@ pub fn experiment_file(run: &Run) -> Result<PathBuf> {
 /// folder or of the user into the published paths.
 fn project_folder(run: &Run, base: &Path) -> PathBuf {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
-    let (mut project, identity) = (marked_folder(base).unwrap_or(base), Identity::new(Path::new("/")));
+    let (mut project, identity) = (find_project_root(base).unwrap_or(base), UserIdentity::new(Path::new("/")));
     for path in run.files().map(|input| Path::new(&input.path)).filter(|path| path.is_relative()) {
-        let path = disk::tidy(&base.join(path));
+        let path = disk::normalize(&base.join(path));
         let reveals_name = |above: &Path| {
             (above != home && home.starts_with(above))
                 || identity.is_named_in(&disk::relative(project, above).to_string_lossy())
@@ -67,7 +67,7 @@ impl<'a> FileCollector<'a> {
     pub fn new(run: &'a Run) -> Result<Self> {
         let file = experiment_file(run)?;
         let project = project_folder(run, file.parent().unwrap_or(&file));
-        let paths = run.files().map(|input| disk::tidy(&file.with_file_name(&input.path)));
+        let paths = run.files().map(|input| disk::normalize(&file.with_file_name(&input.path)));
         let root = git::repository(&file).unwrap_or(&project);
         let (untracked, ignored) = if git::repository(root).is_some() {
             let inner: Vec<PathBuf> = paths.filter_map(|path| Some(path.strip_prefix(root).ok()?.into())).collect();
@@ -76,7 +76,7 @@ impl<'a> FileCollector<'a> {
         } else {
             (paths.collect(), HashSet::new())
         };
-        let identity = Identity::new(&project);
+        let identity = UserIdentity::new(&project);
         Ok(Self { run, file, project, identity, warnings: Vec::new(), untracked, ignored, copied_bytes: 0 })
     }
 
@@ -109,7 +109,7 @@ impl<'a> FileCollector<'a> {
     /// Copies one file if it can be published, and returns its entry. It returns `None` for a file that doesn't belong
     /// in the manifest, and fails if a source has changed or disappeared since the run.
     fn collect_file(&mut self, input: &InputFile, into: &Path) -> Result<Option<ManifestFile>> {
-        let path = disk::tidy(&self.file.with_file_name(&input.path));
+        let path = disk::normalize(&self.file.with_file_name(&input.path));
         // A program on the PATH belongs to the site, even if it is in a virtual environment inside the project.
         let is_tool = Path::new(&input.path).is_absolute() && tool::is_on_path(&path);
         let inner = path.strip_prefix(&self.project).ok().filter(|inner| stays_inside(inner) && !is_tool);
@@ -127,7 +127,7 @@ impl<'a> FileCollector<'a> {
         };
         let mut entry = ManifestFile {
             path: self.identity.mark(&inner.unwrap_or(&path).to_string_lossy()),
-            kept: Kept::Outside,
+            kept: FileStorage::Outside,
             bytes: metadata.len(),
             blake3: hash_file(&path)?,
             executable: metadata.permissions().mode() & 0o100 != 0,
@@ -153,12 +153,12 @@ impl<'a> FileCollector<'a> {
 
     /// Copies a file of the project to `to`, with placeholders for private paths. If the file can't be published, it
     /// adds a warning instead. The result says which happened.
-    fn copy(&mut self, input: &InputFile, path: &Path, entry: &ManifestFile, to: &Path) -> Result<Kept> {
+    fn copy(&mut self, input: &InputFile, path: &Path, entry: &ManifestFile, to: &Path) -> Result<FileStorage> {
         let (name, may_be_private) = (&entry.path, self.may_be_private(input, path, entry));
         let mut hash_only = |why: &str| {
             self.warnings
                 .push(format!("{name} {why}, so it is published only by its hash; whoever reproduces needs a copy"));
-            Ok(Kept::Hash)
+            Ok(FileStorage::Hash)
         };
         if may_be_private {
             return hash_only("is hidden or ignored by git, and `inputs` doesn't name it");
@@ -173,15 +173,15 @@ impl<'a> FileCollector<'a> {
         let bytes = fs::read(path).map_err(|error| Error::unreadable(path, error))?;
         let text = String::from_utf8_lossy(&bytes);
         let marked = self.identity.mark(&text);
-        let kept = if marked == text { Kept::Copy } else { Kept::Marked };
-        if kept == Kept::Marked && (text.as_bytes() != bytes || text.contains('\0')) {
+        let kept = if marked == text { FileStorage::Copy } else { FileStorage::Marked };
+        if kept == FileStorage::Marked && (text.as_bytes() != bytes || text.contains('\0')) {
             return hash_only("holds one of your paths and isn't text");
         }
         if self.identity.is_named_in(&text) {
             self.warnings.push(format!("{name} mentions your user name"));
         }
         self.copied_bytes += entry.bytes;
-        disk::write_atomically(to, if kept == Kept::Marked { marked.as_bytes() } else { &bytes }).map(|()| kept)
+        disk::write_atomically(to, if kept == FileStorage::Marked { marked.as_bytes() } else { &bytes }).map(|()| kept)
     }
 }
 
@@ -210,11 +210,15 @@ fn missing_import_warnings(entries: &[ManifestFile], project: &Path, copies: &Pa
             .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c)))
             .filter(|word| word.contains(char::is_alphanumeric))
             .flat_map(|word| [word.to_owned(), format!("{word}.py")])
-            .map(|name| disk::tidy(&project.join(&entry.path).with_file_name(name)))
+            .map(|name| disk::normalize(&project.join(&entry.path).with_file_name(name)))
             .find(|path| path.starts_with(project) && !published.contains(path) && path.is_file())?;
         let (source, missing) = (&entry.path, disk::relative(&missing, project));
         let missing = missing.display();
         Some(format!("{source} seems to need {missing}, which isn't published; list it in `inputs`, and resume"))
     };
-    entries.iter().filter(|entry| matches!(entry.kept, Kept::Copy | Kept::Marked)).filter_map(warning).collect()
+    entries
+        .iter()
+        .filter(|entry| matches!(entry.kept, FileStorage::Copy | FileStorage::Marked))
+        .filter_map(warning)
+        .collect()
 }

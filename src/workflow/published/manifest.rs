@@ -38,7 +38,7 @@ pub struct Manifest {
 pub struct ManifestFile {
     /// The path, which is relative to the project unless `kept` is `outside`.
     pub path: String,
-    pub kept: Kept,
+    pub kept: FileStorage,
     pub bytes: u64,
     /// The BLAKE3 hash of the original file, before any placeholders were put in.
     pub blake3: String,
@@ -51,8 +51,7 @@ pub struct ManifestFile {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Kept")]
-// RENAME FileStorage
-pub enum Kept {
+pub enum FileStorage {
     /// An exact copy is under `files/`.
     Copy,
     /// A copy is under `files/`, with placeholders for the project's folder, the home folder and the user's name.
@@ -72,7 +71,7 @@ pub fn check_version(folder: &Path) -> Result<()> {
     let text = (path.is_file() && !path.is_symlink()).then(|| read_text(&path, limits::RECORDING_BYTES).ok()).flatten();
     match text.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok()?["format"].as_u64()) {
         Some(version) if version > FORMAT.into() => {
-            Err(Error::newer(&path, "publication", version.try_into().unwrap_or(u32::MAX), FORMAT))
+            Err(Error::newer_format(&path, "publication", version.try_into().unwrap_or(u32::MAX), FORMAT))
         }
         _ => Ok(()),
     }
@@ -90,7 +89,7 @@ impl Manifest {
         let path = folder.join(FILE_NAME);
         let manifest: Self = serde_json::from_str(&read_text(&path, limits::RECORDING_BYTES)?)
             .map_err(|error| Error::unreadable(&path, error))?;
-        let files = manifest.files.iter().filter(|entry| entry.kept != Kept::Outside).map(|entry| &entry.path);
+        let files = manifest.files.iter().filter(|entry| entry.kept != FileStorage::Outside).map(|entry| &entry.path);
         let escaping_file = files.chain([&manifest.experiment]).find(|file| !stays_inside(Path::new(file)));
         match escaping_file.or(manifest.folders.values().find(|folder| !manifest.is_in_project(folder))) {
             Some(name) => {
@@ -102,6 +101,6 @@ impl Manifest {
 
     /// Whether a folder, given relative to the experiment's folder, is the project's folder or inside it.
     pub fn is_in_project(&self, folder: &str) -> bool {
-        stays_inside(&disk::tidy(&Path::new(&self.experiment).with_file_name(folder).join("file")))
+        stays_inside(&disk::normalize(&Path::new(&self.experiment).with_file_name(folder).join("file")))
     }
 }

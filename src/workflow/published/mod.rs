@@ -16,8 +16,8 @@ mod rerun;
 use std::path::{Path, PathBuf};
 
 pub use self::checksums::hash_file;
-pub use self::manifest::{Kept, Manifest};
-pub use self::privacy::{HOME_MARK, Identity, PROJECT_MARK, mapped};
+pub use self::manifest::{FileStorage, Manifest};
+pub use self::privacy::{HOME_MARK, PROJECT_MARK, UserIdentity, mapped};
 pub use self::publish::{default_folder, publish};
 pub use self::reproduction::{Figure, Reproduction};
 pub use self::rerun::Rerun;
@@ -27,8 +27,7 @@ use crate::model::{Error, Result};
 const FILES_FOLDER: &str = "files";
 
 /// A published folder whose checksums have been verified.
-// RENAME PublishedFolder
-pub struct Published {
+pub struct PublishedFolder {
     pub folder: PathBuf,
     pub manifest: Manifest,
 }
@@ -39,8 +38,7 @@ pub fn is_published(folder: &Path) -> bool {
 }
 
 /// Fails if a folder that is about to be written to is a published one.
-// RENAME ensure_not_published
-pub fn refuse_to_write(folder: &Path) -> Result<()> {
+pub fn ensure_not_published(folder: &Path) -> Result<()> {
     if !is_published(folder) {
         return Ok(());
     }
@@ -48,7 +46,7 @@ pub fn refuse_to_write(folder: &Path) -> Result<()> {
         .help("choose another `--out`"))
 }
 
-impl Published {
+impl PublishedFolder {
     pub fn open(folder: &Path) -> Result<Self> {
         if !is_published(folder) {
             return Err(Error::input(format!("{} holds no published results", folder.display()))

@@ -30,8 +30,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATH_PATTERN).expect(
 
 /// The folders and names of the current user.
 #[derive(Default)]
-// RENAME UserIdentity
-pub struct Identity {
+pub struct UserIdentity {
     /// The project and home folders, each with its placeholder. The longest comes first.
     folders: Vec<(String, &'static str)>,
     /// Every name of the account, which a published folder leaves out.
@@ -57,7 +56,7 @@ fn replace_where(text: &str, needle: &str, replacement: &str, accepts: impl Fn(&
     replaced + &text[copied..]
 }
 
-impl Identity {
+impl UserIdentity {
     /// Pass `/` as `project` if there is none: the root folder is never replaced.
     pub fn new(project: &Path) -> Self {
         let home = std::env::home_dir().unwrap_or_default();
@@ -189,7 +188,7 @@ mod tests {
     #[test]
     fn only_whole_folders_and_names_are_marked() {
         let folders = vec![("/home/ann/p".into(), PROJECT_MARK), ("/home/ann".into(), HOME_MARK)];
-        let identity = Identity { folders, names: vec!["ann".into()], ..Default::default() };
+        let identity = UserIdentity { folders, names: vec!["ann".into()], ..Default::default() };
         let text = "cc -I/home/ann/inc /home/ann/p/a.c /home/anna/b /scratch/ann/c ann/d planned";
         let marked = "cc -I@@home@@/inc @@project@@/a.c /home/anna/b /scratch/@@user@@/c ann/d planned";
         assert_eq!(identity.mark(text), marked);
@@ -199,7 +198,8 @@ mod tests {
 
     #[test]
     fn redaction_removes_paths_and_the_name_but_keeps_other_slashes() {
-        let user = Identity { home: Some("/nfs/staff/ada".into()), login: Some("ada".into()), ..Default::default() };
+        let user =
+            UserIdentity { home: Some("/nfs/staff/ada".into()), login: Some("ada".into()), ..Default::default() };
         for (text, redacted) in [
             ("cat: /data/sets/big/in.txt: gone", "cat: …/big/in.txt: gone"),
             ("input=/nfs/staff/ada/x", "input=…/x"),

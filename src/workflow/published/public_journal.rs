@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::privacy::{Identity, map_text, mapped};
+use super::privacy::{UserIdentity, map_text, mapped};
 use crate::config::experiment::PORTABLE_KEYS;
 use crate::model::{
-    End, Error, Failure, Finish, Key, Phase, PointRecord, Record, Result, Start, Status, Stopped, Value,
+    Error, Failure, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result, SamplingEnd, Status,
+    StopReason, Value,
 };
 use crate::results::journal::{self, History};
 use crate::results::run::Run;
@@ -30,9 +31,10 @@ pub fn remove_site_settings(tree: &mut Json) {
 }
 
 /// The `start` record to publish. It describes one unsharded invocation, without site settings or the user's name.
-pub fn public_start(start: &Start, identity: &Identity) -> Start {
+pub fn public_start(start: &InvocationStart, identity: &UserIdentity) -> InvocationStart {
     let hide = |text: &str| identity.hide(text);
-    let mut public = mapped(&Start { sitting: 1, share: None, ..start.clone() }, &|text| identity.mark(text));
+    let mut public =
+        mapped(&InvocationStart { invocation: 1, shard: None, ..start.clone() }, &|text| identity.mark(text));
     remove_site_settings(&mut public.experiment);
     public.sets.retain(|set| {
         let key = set.split('=').next().unwrap_or_default().trim();
@@ -52,7 +54,7 @@ pub fn public_start(start: &Start, identity: &Identity) -> Start {
 
 /// A failure without the program's output, which follows the first colon of the reason and may hold anything. The
 /// reason for an unsupported or a wrong point is kept whole.
-fn public_failure(failure: &Failure, identity: &Identity) -> Failure {
+fn public_failure(failure: &Failure, identity: &UserIdentity) -> Failure {
     let reason = match failure.status {
         Status::Unsupported | Status::Wrong => &failure.reason,
         _ => failure.reason.split(": ").next().unwrap_or_default(),
@@ -61,7 +63,7 @@ fn public_failure(failure: &Failure, identity: &Identity) -> Failure {
 }
 
 /// Encodes a run as one journal, as if a single invocation had measured it. Warm-ups are left out.
-pub fn encode(run: &Run, start: Start, identity: &Identity) -> Result<Vec<u8>> {
+pub fn encode(run: &Run, start: InvocationStart, identity: &UserIdentity) -> Result<Vec<u8>> {
     let (mut bytes, mut first_error) = (Vec::new(), None);
     let mut write = |record: Record| first_error = first_error.take().or(journal::encode(&record, &mut bytes).err());
     write(Record::Format(journal::FORMAT));
@@ -70,7 +72,14 @@ pub fn encode(run: &Run, start: Start, identity: &Identity) -> Result<Vec<u8>> {
         map_text(&mut values, &|text| identity.mark(text));
         let values = serde_json::from_value(values).map_err(Error::machine)?;
         let baseline = run.problems()[result.problem].baseline == Some(index);
-        write(Record::Point(PointRecord { sitting: 1, key: result.key, values, baseline, side: None, place: None }));
+        write(Record::Point(PointRecord {
+            invocation: 1,
+            key: result.key,
+            values,
+            baseline,
+            side: None,
+            position: None,
+        }));
     }
     let time = start.time.clone();
     write(Record::Start(Box::new(start)));
@@ -88,12 +97,15 @@ pub fn encode(run: &Run, start: Start, identity: &Identity) -> Result<Vec<u8>> {
     for result in run.points() {
         let (key, stopped) = (result.key, result.stopped);
         let failure = result.failure.as_ref().map(|failure| public_failure(failure, identity));
-        if stopped != Stopped::Unfinished || failure.is_some() {
-            write(Record::End(End { key, phase: Phase::Explore, stopped, failure, limit: None }));
+        if stopped != StopReason::Unfinished || failure.is_some() {
+            write(Record::End(SamplingEnd { key, phase: Phase::Explore, stopped, failure, limit: None }));
         }
     }
-    let stages = History::read(&journals)?.heats.into_values();
+    let stages = History::read(&journals)?.final_stages.into_values();
     let stages = stages.filter(|stage| stage.finalists.iter().all(|key| keys.contains(key)));
-    stages.map(Record::FinalStage).chain(run.is_finished().then_some(Record::Finish(Finish { time }))).for_each(write);
+    stages
+        .map(Record::FinalStage)
+        .chain(run.is_finished().then_some(Record::Finish(InvocationFinish { time })))
+        .for_each(write);
     first_error.map_or(Ok(bytes), |error| Err(Error::machine(error)))
 }

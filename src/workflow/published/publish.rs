@@ -7,7 +7,7 @@ use super::collect::{FileCollector, experiment_file};
 use super::manifest::{self, Manifest};
 use super::{FILES_FOLDER, checksums, public_journal};
 use crate::backend;
-use crate::config::document::Frozen;
+use crate::config::document::TreeSnapshot;
 use crate::config::experiment::Site;
 use crate::host::{disk, git};
 use crate::model::{Error, Machine, Result};
@@ -43,7 +43,7 @@ pub fn publish(
     summarise: impl FnOnce(&Run, &Manifest) -> Result<String>,
 ) -> Result<(Manifest, Vec<String>)> {
     check_publishable(run, to)?;
-    let to = std::path::absolute(to).map(|to| disk::tidy(&to)).map_err(|error| Error::unwritable(to, error))?;
+    let to = std::path::absolute(to).map(|to| disk::normalize(&to)).map_err(|error| Error::unwritable(to, error))?;
     let parent = to.parent().unwrap_or(&to);
     disk::create_folder(parent)?;
     let scratch =
@@ -72,7 +72,7 @@ pub fn publish(
     let copy = Path::new(FILES_FOLDER).join(&manifest.experiment);
     start.file =
         if to.starts_with(&project) { disk::relative(&file, &to) } else { copy.clone() }.to_string_lossy().into();
-    let experiment = Frozen { tree: start.experiment.clone(), ..Frozen::default() }.to_toml();
+    let experiment = TreeSnapshot { tree: start.experiment.clone(), ..TreeSnapshot::default() }.to_toml();
     warnings.extend(identity.is_named_in(&experiment).then(|| "the experiment mentions your user name".into()));
     warnings.extend(reproducibility_warnings(run, &file)?);
 

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::manifest::Kept;
-use super::privacy::{Identity, mapped};
+use super::manifest::FileStorage;
+use super::privacy::{UserIdentity, mapped};
 use super::rerun::Rerun;
 use crate::math::stats::{self, Interval};
-use crate::model::{InputFile, Key, Phase, Start, Stopped, Tolerance};
+use crate::model::{InputFile, InvocationStart, Key, Phase, StopReason, Tolerance};
 use crate::results::run::{Claim, Run};
 
 /// The facts that must be the same on two machines for their figures to be expected to agree.
@@ -67,25 +67,24 @@ impl Rerun<'_> {
     /// `--set host.…` gives in place of the real ones.
     pub fn differences(
         &self,
-        start: &Start,
+        start: &InvocationStart,
         overrides: &IndexMap<String, String>,
-        identity: &Identity,
+        identity: &UserIdentity,
     ) -> Vec<Difference> {
-        let published = self.run.start().circumstances();
+        let published = self.run.start().environment();
         let difference = |(name, value): (String, String)| {
             let (name, value) = (identity.hide(&name), identity.hide(overrides.get(&name).unwrap_or(&value)));
             let before = published.get(&name).map_or("none", String::as_str);
             (before != value).then(|| (name, before.into(), value))
         };
-        start.circumstances().into_iter().filter_map(difference).collect()
+        start.environment().into_iter().filter_map(difference).collect()
     }
 
     /// Compares the run `new` with the published one. `overrides` is as for [`Self::differences`].
-    // RENAME compare
-    pub fn judge(&self, new: &Run, overrides: &IndexMap<String, String>, identity: &Identity) -> Reproduction {
+    pub fn compare(&self, new: &Run, overrides: &IndexMap<String, String>, identity: &UserIdentity) -> Reproduction {
         let (old, mut differences) = (self.run, self.differences(new.start(), overrides, identity));
         // A file outside the project, such as an installed program, is matched by its file name.
-        for entry in self.published.manifest.files.iter().filter(|entry| entry.kept == Kept::Outside) {
+        for entry in self.published.manifest.files.iter().filter(|entry| entry.kept == FileStorage::Outside) {
             let has_same_name = |input: &&InputFile| {
                 Path::new(&input.path).is_absolute()
                     && Path::new(&input.path).file_name() == Path::new(&entry.path).file_name()
@@ -135,7 +134,7 @@ impl Rerun<'_> {
 fn readings(run: &Run, point: usize, metric: usize) -> (Vec<f64>, bool) {
     let result = &run.points()[point];
     let phase = if result.finals.is_empty() { Phase::Explore } else { Phase::Final };
-    (run.series(point, phase, metric), phase == Phase::Final || result.stopped == Stopped::Done)
+    (run.series(point, phase, metric), phase == Phase::Final || result.stopped == StopReason::Done)
 }
 
 /// The tolerance for a metric. An absolute tolerance is in the unit of the reference's metrics, or of the primary
@@ -143,7 +142,7 @@ fn readings(run: &Run, point: usize, metric: usize) -> (Vec<f64>, bool) {
 fn tolerance(run: &Run, metric: &str) -> Tolerance {
     let reference = &run.layout().reference;
     let has_same_unit = match &reference.figures[..] {
-        [] => metric == run.layout().watched,
+        [] => metric == run.layout().primary_metric,
         figures => figures.iter().any(|figure| figure.metric == metric),
     };
     match reference.tolerance {
@@ -162,7 +161,7 @@ fn compare_figure(old: &Run, point: usize, metric: usize, new: &Run, new_point: 
     let measured = stats::median(&after);
     let are_positive = [&before, &after].iter().all(|series| series.first().is_some_and(|least| *least > 0.0));
     let interval = are_positive.then(|| stats::ratio_interval(&after, &before)).flatten();
-    let is_within_tolerance = |value: f64| tolerance(new, name).admits(published, value);
+    let is_within_tolerance = |value: f64| tolerance(new, name).accepts(published, value);
     // The interval reaches into the tolerance if the ratio in it that is nearest to 1 does.
     let reaches_tolerance = |Interval { low, high }| is_within_tolerance(published * 1_f64.clamp(low, high));
     let verdict = match measured {
@@ -195,8 +194,7 @@ impl Reproduction {
 
     /// Whether the evidence is conclusive. No claim may have become inconclusive. On similar hardware, every figure
     /// must be reproduced too. On other hardware, at least one claim must be decided.
-    // RENAME is_conclusive
-    pub fn is_certain(&self) -> bool {
+    pub fn is_conclusive(&self) -> bool {
         let is_decided = |claim: &Claim| claim.holds.is_some();
         let has_evidence = if self.is_similar_hardware {
             self.count(FigureVerdict::Reproduced) == self.figures.len()
@@ -208,7 +206,7 @@ impl Reproduction {
 
     /// The conclusion as one sentence, and the sentences that support it.
     pub fn conclusion(&self) -> (&'static str, Vec<String>) {
-        let headline = match (self.is_negative(), self.is_certain()) {
+        let headline = match (self.is_negative(), self.is_conclusive()) {
             (true, _) => "Not reproduced.",
             (false, true) => "Reproduced.",
             (false, false) => "Nothing is refuted, but not all could be confirmed.",

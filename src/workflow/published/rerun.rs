@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::checksums::hash_file;
-use super::manifest::{Kept, ManifestFile};
-use super::privacy::{Identity, map_text, mapped};
-use super::{FILES_FOLDER, Published, public_journal};
+use super::manifest::{FileStorage, ManifestFile};
+use super::privacy::{UserIdentity, map_text, mapped};
+use super::{FILES_FOLDER, PublishedFolder, public_journal};
 use crate::backend::Registry;
-use crate::config::document::{Frozen, check_keys, read_toml};
-use crate::config::experiment::{Layers, Request, marked_folder};
+use crate::config::document::{TreeSnapshot, check_keys, read_toml};
+use crate::config::experiment::{ExperimentRequest, Layers, find_project_root};
 use crate::host::disk;
 use crate::model::{Error, Point, Result};
 use crate::results::run::{Claim, Ranking, Run};
@@ -23,10 +23,10 @@ const GRID_TABLES: [&str; 3] = ["params", "constraints", "search"];
 
 /// A published run that is to be measured again.
 pub struct Rerun<'a> {
-    pub published: &'a Published,
+    pub published: &'a PublishedFolder,
     pub run: &'a Run,
     /// The profiles and settings that the command line adds.
-    request: Request,
+    request: ExperimentRequest,
     /// Whether every point that a search visited is measured, as `--all` asks.
     all_points: bool,
     /// The files that were published only by their hash, each with the path of a local copy.
@@ -40,7 +40,7 @@ pub struct UnpackedExperiment {
     pub points: Option<Vec<Point>>,
     /// The folders and files that the experiment needs to read, for the read allowlist.
     pub folders: Vec<PathBuf>,
-    pub identity: Identity,
+    pub identity: UserIdentity,
 }
 
 impl<'a> Rerun<'a> {
@@ -49,16 +49,16 @@ impl<'a> Rerun<'a> {
     /// It looks in `inputs`, in the project of the published folder, in that of the working folder, and in the working
     /// folder itself. In each, it tries the file's published path and then its bare name.
     pub fn new(
-        published: &'a Published,
+        published: &'a PublishedFolder,
         run: &'a Run,
-        request: Request,
+        request: ExperimentRequest,
         all_points: bool,
         inputs: Option<&Path>,
     ) -> Result<Self> {
         let [folder, working] = [&published.folder, Path::new(".")].map(|path| path.canonicalize().unwrap_or_default());
-        let search_path = [inputs, marked_folder(&folder), marked_folder(&working), Some(&working)];
+        let search_path = [inputs, find_project_root(&folder), find_project_root(&working), Some(&working)];
         let (mut local_copies, mut missing) = (Vec::new(), Vec::new());
-        for entry in published.manifest.files.iter().filter(|entry| entry.kept == Kept::Hash) {
+        for entry in published.manifest.files.iter().filter(|entry| entry.kept == FileStorage::Hash) {
             let names = [Path::new(&entry.path), Path::new(Path::new(&entry.path).file_name().unwrap_or_default())];
             let mut candidates = search_path.iter().flatten().flat_map(|folder| names.map(|name| folder.join(name)));
             let is_copy = |path: &PathBuf| {
@@ -81,7 +81,7 @@ impl<'a> Rerun<'a> {
     /// baselines and the points that its claims read.
     pub(super) fn selected_points(&self) -> BTreeSet<usize> {
         let run = self.run;
-        if self.all_points || !run.layout().is_search || run.layout().goal.is_none() {
+        if self.all_points || !run.layout().is_search || run.layout().objective.is_none() {
             return (0..run.points().len()).collect();
         }
         let winners_and_baselines = run.problems().iter().flat_map(|problem| {
@@ -95,24 +95,29 @@ impl<'a> Rerun<'a> {
         let (manifest, format) = (&self.published.manifest, registry.format());
         disk::create_folder(&folder.join(FILES_FOLDER))?;
         let project = folder.join(FILES_FOLDER).canonicalize().map_err(|error| Error::unwritable(folder, error))?;
-        let identity = Identity::new(&project);
-        for entry in manifest.files.iter().filter(|entry| entry.kept != Kept::Outside) {
+        let identity = UserIdentity::new(&project);
+        for entry in manifest.files.iter().filter(|entry| entry.kept != FileStorage::Outside) {
             self.unpack_file(entry, &project, &identity)?;
         }
 
         let source = self.published.folder.join(FILES_FOLDER).join(&manifest.experiment);
         let parsed = read_toml(&source)?;
         check_keys(&parsed, &format.schema)?;
-        let mut frozen = Frozen { folders: manifest.folders.clone(), ..Frozen::of(&parsed) };
+        let mut frozen = TreeSnapshot { folders: manifest.folders.clone(), ..TreeSnapshot::of(&parsed) };
         public_journal::remove_site_settings(&mut frozen.tree);
         map_text(&mut frozen.tree, &|text| identity.unmark(text));
-        let request = Request { file: project.join(&manifest.experiment), ..self.request.clone() };
+        let request = ExperimentRequest { file: project.join(&manifest.experiment), ..self.request.clone() };
         let experiment_folder: PathBuf = request.file.with_file_name("").components().collect();
         let site = std::env::current_dir().unwrap_or_default();
-        let layers = |frozen: &Frozen| {
-            Layers::of_tree(frozen.thaw(&source.to_string_lossy(), &experiment_folder)?, Some(&site), &request, &format)
+        let layers = |frozen: &TreeSnapshot| {
+            Layers::from_tree(
+                frozen.restore(&source.to_string_lossy(), &experiment_folder)?,
+                Some(&site),
+                &request,
+                &format,
+            )
         };
-        let keeps_grid = !layers(&frozen)?.changes(&GRID_TABLES);
+        let keeps_grid = !layers(&frozen)?.request_changes(&GRID_TABLES);
         // The search isn't repeated. The selected points are measured as a plain grid.
         if keeps_grid && self.run.layout().is_search {
             let races = self.all_points && frozen.tree["search"]["race"].as_bool().unwrap_or(true);
@@ -134,13 +139,17 @@ impl<'a> Rerun<'a> {
             mapped(&params, &|text| identity.unmark(text))
         };
         let points = keeps_grid.then(|| self.selected_points().into_iter().map(params).collect());
-        let layers = if keeps_grid { layers(&frozen)?.pinning(facts) } else { layers(&frozen)?.assuming(facts) };
+        let layers = if keeps_grid {
+            layers(&frozen)?.with_pinned_facts(facts)
+        } else {
+            layers(&frozen)?.with_assumed_facts(facts)
+        };
         let folders = self.local_copies.iter().map(|(_, path)| path.clone()).chain([project]).collect();
         Ok(UnpackedExperiment { layers, points, folders, identity })
     }
 
     /// Writes one file into `project` with its placeholders filled in, or links to its local copy.
-    fn unpack_file(&self, entry: &ManifestFile, project: &Path, identity: &Identity) -> Result<()> {
+    fn unpack_file(&self, entry: &ManifestFile, project: &Path, identity: &UserIdentity) -> Result<()> {
         let (from, to) = (self.published.folder.join(FILES_FOLDER).join(&entry.path), project.join(&entry.path));
         to.parent().map(disk::create_folder).transpose()?;
         drop(fs::remove_file(&to));
@@ -148,7 +157,7 @@ impl<'a> Rerun<'a> {
             return std::os::unix::fs::symlink(copy, &to).map_err(|error| Error::unwritable(&to, error));
         }
         let mut bytes = fs::read(&from).map_err(|error| Error::unreadable(&from, error))?;
-        if entry.kept == Kept::Marked {
+        if entry.kept == FileStorage::Marked {
             bytes = identity.unmark(&String::from_utf8_lossy(&bytes)).into_bytes();
         }
         disk::write(&to, &bytes)?;

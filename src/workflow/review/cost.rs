@@ -11,8 +11,7 @@ use crate::model::Key;
 use crate::results::locate;
 use crate::results::run::Run;
 
-// RENAME CostEstimate
-pub struct Cost {
+pub struct CostEstimate {
     pub points: u64,
     /// The minimum and the maximum number of samples, including warm-ups.
     pub samples: (u64, u64),
@@ -20,7 +19,7 @@ pub struct Cost {
     pub time: Option<(Duration, String)>,
 }
 
-impl Cost {
+impl CostEstimate {
     /// The time is based on the experiment's newest run under `results`, or else on its newest publication.
     pub(super) fn of(version: &ExperimentVersion, results: Option<&Path>, publications: &[Publication]) -> Self {
         let experiment = &version.loaded.experiment;
@@ -48,7 +47,7 @@ impl Cost {
                 let (measure, known) = (point.case.measure, timings.get(&point.case.id()));
                 let (seconds, count) =
                     known.copied().unwrap_or((median, (measure.repeat.time.as_secs_f64() / median) as u32));
-                let min_count = if experiment.search.races() { 1 } else { measure.repeat.min };
+                let min_count = if experiment.search.uses_racing() { 1 } else { measure.repeat.min };
                 seconds * (f64::from(count.clamp(min_count, measure.repeat.max)) + f64::from(measure.warmup))
             });
             let final_rows = run.points().iter().flat_map(|result| &result.finals);

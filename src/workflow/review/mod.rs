@@ -15,14 +15,14 @@ mod stale;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use self::cost::Cost;
+pub use self::cost::CostEstimate;
 use self::points::ExperimentVersion;
-pub use self::points::{Change, PointChange};
-pub use self::settings::Setting;
+pub use self::points::{PointChange, PointChangeKind};
+pub use self::settings::SettingChange;
 pub use self::stale::StalePublication;
 use super::compare::{RevisionExport, paths_within};
 use crate::backend::Registry;
-use crate::config::experiment::{Layers, Request};
+use crate::config::experiment::{ExperimentRequest, Layers};
 use crate::engine::LoadedExperiment;
 use crate::host::allowlist::{self, ReadAllowlist};
 use crate::host::{disk, git};
@@ -37,34 +37,40 @@ pub struct Review {
     pub points: Vec<PointChange>,
     /// The number of points that are the same in both versions.
     pub unchanged: usize,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<SettingChange>,
     /// The files that the experiment names, and whose content differs.
     pub sources: Vec<PathBuf>,
     pub stale: Vec<StalePublication>,
     /// The cost of running the working tree's version. It is `None` if the file has been deleted.
-    pub cost: Option<Cost>,
+    pub cost: Option<CostEstimate>,
     /// What the review could not compare or read.
     pub notes: Vec<String>,
 }
 
 impl Review {
     /// Reviews the experiment of `request` against `revision`. `condition` is the expression of `--where`.
-    pub fn of(request: &Request, revision: &str, condition: Option<&str>, registry: &Registry) -> Result<Self> {
+    pub fn of(
+        request: &ExperimentRequest,
+        revision: &str,
+        condition: Option<&str>,
+        registry: &Registry,
+    ) -> Result<Self> {
         // Only the file's folder is resolved, since the file itself may have been deleted.
         let new_file = std::path::absolute(&request.file).map_err(|error| Error::unreadable(&request.file, error))?;
         let new_file = new_file
             .parent()
             .and_then(|folder| folder.canonicalize().ok())
-            .map_or(disk::tidy(&new_file), |folder| folder.join(new_file.file_name().unwrap_or_default()));
+            .map_or(disk::normalize(&new_file), |folder| folder.join(new_file.file_name().unwrap_or_default()));
         // The site's cache isn't used, because the change under review could point it at any folder.
         let export = RevisionExport::new(&new_file, revision, &std::env::temp_dir())?;
         let (root, tree) = (&export.root, &export.tree);
-        git::adopt(tree)?;
-        let _allowlist = ReadAllowlist::around([root, tree]);
+        git::init_and_track_all(tree)?;
+        let _allowlist = ReadAllowlist::restrict_to([root, tree]);
         let file = disk::relative(&new_file, root);
         let (old_file, mut notes) = (tree.join(&file), Vec::new());
 
-        let load = |request: &Request| ExperimentVersion::new(LoadedExperiment::load(request, registry)?, condition);
+        let load =
+            |request: &ExperimentRequest| ExperimentVersion::new(LoadedExperiment::load(request, registry)?, condition);
         // If the file is in neither version, loading it gives the error.
         let new = (new_file.symlink_metadata().is_ok() || !old_file.exists()).then(|| load(request)).transpose()?;
         let named_files = |version: &Option<ExperimentVersion>, top: &Path| -> BTreeSet<PathBuf> {
@@ -73,15 +79,16 @@ impl Review {
         let new_files = named_files(&new, root);
         // The old version may need untracked files too, and no revision has them.
         for file in git::untracked(root, &Vec::from_iter(new_files.clone()), false)? {
-            if allowlist::admits(&tree.join(&file)) && !tree.join(&file).exists() {
+            if allowlist::allows(&tree.join(&file)) && !tree.join(&file).exists() {
                 export.copy_from_working_tree(&file)?;
             }
         }
 
         // A profile that the old version doesn't have yet is left out.
         let load_old = || {
-            let mut request = Request { file: old_file.clone(), ..request.clone() };
-            let layers = Layers::read(&Request { profiles: Vec::new(), ..request.clone() }, &registry.format())?;
+            let mut request = ExperimentRequest { file: old_file.clone(), ..request.clone() };
+            let layers =
+                Layers::read(&ExperimentRequest { profiles: Vec::new(), ..request.clone() }, &registry.format())?;
             request.profiles.retain(|name| layers.has_profile(name));
             load(&request)
         };
@@ -102,18 +109,18 @@ impl Review {
         let results = new.as_ref().or(old.as_ref()).map(|version| &version.loaded.experiment.document.site.results);
         let results = results
             .map(|results| results.strip_prefix(tree).map_or(results.clone(), |inner| root.join(inner)))
-            .filter(|results| allowlist::admits(results));
+            .filter(|results| allowlist::allows(results));
         let publications =
             results.as_deref().map(|results| stale::publications(results, &new_file, &mut notes)).unwrap_or_default();
         let stale = publications.iter().filter_map(|found| found.staleness(&new_file, &old_file, root, registry));
         let stale = stale.collect();
         let settings = settings::changes(old.as_ref(), new.as_ref());
-        let cost = new.as_ref().map(|new| Cost::of(new, results.as_deref(), &publications));
+        let cost = new.as_ref().map(|new| CostEstimate::of(new, results.as_deref(), &publications));
         Ok(Self { file, commit: export.commit.clone(), points, unchanged, settings, sources, stale, cost, notes })
     }
 
     /// The number of points whose change satisfies a predicate.
-    pub fn count(&self, predicate: fn(&Change) -> bool) -> usize {
+    pub fn count(&self, predicate: fn(&PointChangeKind) -> bool) -> usize {
         self.points.iter().filter(|point| predicate(&point.change)).count()
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use crate::config::experiment::Case;
-use crate::engine::{LoadedExperiment, Plan};
+use crate::engine::{LoadedExperiment, RunPlan};
 use crate::host::disk;
 use crate::model::{Bindings, Key, Result};
 
@@ -13,18 +13,16 @@ use crate::model::{Bindings, Key, Result};
 const MAX_LISTED_POINTS: usize = 200_000;
 
 #[derive(Debug, Clone, PartialEq)]
-// RENAME PointChangeKind
-pub enum Change {
+pub enum PointChangeKind {
     Added,
     Removed,
     /// Holds the aspects that changed, which are some of `command`, `source` and `measuring`.
-    // RENAME Changed
-    Altered(Vec<&'static str>),
+    Changed(Vec<&'static str>),
 }
 
 pub struct PointChange {
     pub params: Bindings,
-    pub change: Change,
+    pub change: PointChangeKind,
 }
 
 /// The experiment as it is in the working tree, or as it was at the revision.
@@ -55,18 +53,18 @@ impl ExperimentVersion {
         let (experiment, grid) = (loaded.experiment.clone(), loaded.grid_where(condition)?);
         let is_listed =
             !experiment.layout.is_search || (grid.is_cheap_to_count() && grid.list_up_to(MAX_LISTED_POINTS)?.is_some());
-        let plan = if is_listed { Plan::whole(&experiment, &grid) } else { Plan::new(&experiment, &grid) }?;
-        let grid_files = loaded.files.paths().map(|path| disk::tidy(path)).collect();
+        let plan = if is_listed { RunPlan::whole(&experiment, &grid) } else { RunPlan::new(&experiment, &grid) }?;
+        let grid_files = loaded.files.paths().map(|path| disk::normalize(path)).collect();
         let tree = experiment.document.to_json();
-        let metrics = Key::of(&(&tree["metrics"], &tree["checks"], &experiment.layout.watched));
+        let metrics = Key::of(&(&tree["metrics"], &tree["checks"], &experiment.layout.primary_metric));
         let (problems, mut points) = (plan.problems.len(), IndexMap::new());
         for point in plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples) {
             let case = Case::new(&experiment, point)?;
-            let mut outline = serde_json::json!(case.outline()?);
+            let mut outline = serde_json::json!(case.preview_settings()?);
             outline.sort_all_objects();
             let command = Key::of(&(&experiment.document.backend, outline));
             let measuring = Key::of(&(metrics, format!("{:?}", case.measure), case.nodes));
-            let fingerprint = loaded.recipe(&case)?.content;
+            let fingerprint = loaded.fingerprint(&case)?.content;
             points.insert(case.id(), PointDefinition { case, command, fingerprint, measuring });
         }
         Ok(Self { loaded, points, problems, grid_files, is_listed })
@@ -86,11 +84,13 @@ pub fn changes(
     let [old, new] = [old, new].map(|version| version.map_or(&no_points, |version| &version.points));
     let mut report = |PointDefinition { case, .. }: &PointDefinition, change| {
         let params = case.bindings().into_iter().take(case.experiment.layout.params.len()).collect();
-        changes.extend((are_listed || matches!(change, Change::Altered(_))).then_some(PointChange { params, change }));
+        changes.extend(
+            (are_listed || matches!(change, PointChangeKind::Changed(_))).then_some(PointChange { params, change }),
+        );
     };
     for (id, after) in new {
         let Some(before) = old.get(id) else {
-            report(after, Change::Added);
+            report(after, PointChangeKind::Added);
             continue;
         };
         let (command, measuring) = (after.command != before.command, after.measuring != before.measuring);
@@ -100,9 +100,11 @@ pub fn changes(
         let aspects = [(command, "command"), (source, "source"), (measuring, "measuring")];
         match aspects.into_iter().filter(|(differs, _)| *differs).map(|(_, name)| name).collect::<Vec<_>>() {
             aspects if aspects.is_empty() => unchanged += 1,
-            aspects => report(after, Change::Altered(aspects)),
+            aspects => report(after, PointChangeKind::Changed(aspects)),
         }
     }
-    old.iter().filter(|(id, _)| !new.contains_key(*id)).for_each(|(_, before)| report(before, Change::Removed));
+    old.iter()
+        .filter(|(id, _)| !new.contains_key(*id))
+        .for_each(|(_, before)| report(before, PointChangeKind::Removed));
     (changes, unchanged)
 }

@@ -4,32 +4,30 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use super::points::ExperimentVersion;
-use crate::config::document::inline;
+use crate::config::document::to_inline_toml;
 
 /// A setting with its old and new values as TOML. A value is `None` in a version that doesn't set it.
-// RENAME SettingChange
-pub struct Setting {
+pub struct SettingChange {
     /// The dotted key, such as `measure.warmup`.
     pub key: String,
     pub old: Option<String>,
     pub new: Option<String>,
 }
 
-impl Setting {
+impl SettingChange {
     /// Whether it changes what the experiment looks for, or what it claims about the results.
-    // RENAME affects_findings
-    pub fn is_finding(&self) -> bool {
+    pub fn affects_findings(&self) -> bool {
         ["objective.", "claims.", "reference."].iter().any(|table| self.key.starts_with(table))
     }
 }
 
-pub fn changes(old: Option<&ExperimentVersion>, new: Option<&ExperimentVersion>) -> Vec<Setting> {
-    let tree = |version: &ExperimentVersion| version.loaded.experiment.document.freeze().tree;
+pub fn changes(old: Option<&ExperimentVersion>, new: Option<&ExperimentVersion>) -> Vec<SettingChange> {
+    let tree = |version: &ExperimentVersion| version.loaded.experiment.document.snapshot().tree;
     diff(&old.map(tree).unwrap_or_default(), &new.map(tree).unwrap_or_default())
 }
 
 /// The settings that differ between two trees. They are in the new tree's order, and the removed ones come last.
-pub fn diff(old: &Json, new: &Json) -> Vec<Setting> {
+pub fn diff(old: &Json, new: &Json) -> Vec<SettingChange> {
     let [old, new] = [old, new].map(|tree| {
         let mut settings = IndexMap::new();
         tree.as_object().into_iter().flatten().for_each(|(key, value)| flatten(key, value, &mut settings));
@@ -37,8 +35,8 @@ pub fn diff(old: &Json, new: &Json) -> Vec<Setting> {
     });
     let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
     let change = |key: &String| {
-        let [old, new] = [&old, &new].map(|settings| settings.get(key).map(|value| inline(value)));
-        Setting { key: key.clone(), old, new }
+        let [old, new] = [&old, &new].map(|settings| settings.get(key).map(|value| to_inline_toml(value)));
+        SettingChange { key: key.clone(), old, new }
     };
     keys.filter(|key| old.get(*key) != new.get(*key)).map(change).collect()
 }

@@ -6,13 +6,13 @@ use serde_json::{Value as Json, json};
 
 use super::settings;
 use crate::backend::Registry;
-use crate::config::experiment::{Layers, Request, SITE_FILE, marked_folder};
+use crate::config::experiment::{ExperimentRequest, Layers, SITE_FILE, find_project_root};
 use crate::config::expr::{Expr, Names, Scope};
 use crate::engine::LoadedExperiment;
 use crate::host::{allowlist, disk};
 use crate::model::Result;
 use crate::results::run::Run;
-use crate::workflow::published::{self, Identity, Kept, Manifest, Published};
+use crate::workflow::published::{self, FileStorage, Manifest, PublishedFolder, UserIdentity};
 
 /// How many levels below the results folder are searched for published folders.
 const MAX_DEPTH: usize = 3;
@@ -35,10 +35,10 @@ pub struct Publication {
 /// The publications of the experiment `file` under `results`, oldest first. A damaged one is reported in `notes`.
 pub fn publications(results: &Path, file: &Path, notes: &mut Vec<String>) -> Vec<Publication> {
     // A manifest gives the experiment's path from the project's folder, or from a folder above it.
-    let in_project = disk::relative(file, marked_folder(file).unwrap_or(file));
+    let in_project = disk::relative(file, find_project_root(file).unwrap_or(file));
     let is_this_file = |published: &Path| file.ends_with(published) && published.ends_with(&in_project);
     let open = |folder: &Path| -> Result<Publication> {
-        Ok(Publication { manifest: Published::open(folder)?.manifest, run: Run::open(folder)? })
+        Ok(Publication { manifest: PublishedFolder::open(folder)?.manifest, run: Run::open(folder)? })
     };
     let (mut found, mut pending) = (Vec::new(), vec![(results.to_owned(), 0)]);
     while let Some((folder, depth)) = pending.pop() {
@@ -86,11 +86,11 @@ impl Publication {
     fn stale_reasons(&self, file: &Path, registry: &Registry) -> Result<Vec<String>> {
         let (start, layout) = (self.run.start(), self.run.layout());
         let project = file.ancestors().nth(Path::new(&self.manifest.experiment).components().count()).unwrap_or(file);
-        let identity = Identity::new(project);
+        let identity = UserIdentity::new(project);
         let mut reasons = Vec::new();
-        for entry in self.manifest.files.iter().filter(|entry| entry.kept != Kept::Outside) {
+        for entry in self.manifest.files.iter().filter(|entry| entry.kept != FileStorage::Outside) {
             let path = project.join(&entry.path);
-            match allowlist::admits(&path).then(|| published::hash_file(&path)) {
+            match allowlist::allows(&path).then(|| published::hash_file(&path)) {
                 Some(Ok(hash)) if hash != entry.blake3 => reasons.push(format!("{} has changed", entry.path)),
                 // It is normal for an untracked file, such as a large input or a built program, to be absent.
                 Some(Err(_)) if entry.tracked => reasons.push(format!("{} is gone", entry.path)),
@@ -99,8 +99,8 @@ impl Publication {
         }
 
         let sets = start.sets.iter().map(|set| identity.unmark(set)).collect();
-        let request = Request { file: file.into(), profiles: start.profiles.clone(), sets };
-        let layers = Layers::read(&request, &registry.format())?.pinning(layout.host());
+        let request = ExperimentRequest { file: file.into(), profiles: start.profiles.clone(), sets };
+        let layers = Layers::read(&request, &registry.format())?.with_pinned_facts(layout.host());
         let mut loaded = LoadedExperiment::of(layers, registry)?;
         let experiment = loaded.experiment.clone();
         // The files read so far hold rows and reference figures. They are no point's source, so they are discarded.
@@ -118,7 +118,7 @@ impl Publication {
             let params: Option<Vec<_>> = experiment.layout.params.iter().map(value).collect();
             let point = params
                 .filter(|params| params.len() == layout.params.len())
-                .and_then(|params| experiment.grid.complete(&params).ok());
+                .and_then(|params| experiment.grid.complete_point(&params).ok());
             let is_baseline = self.run.problems()[result.problem].baseline == Some(index);
             point.is_some_and(|point| (is_baseline || experiment.grid.contains(&point)) && loaded.check(point).is_ok())
         };
@@ -128,7 +128,7 @@ impl Publication {
 
         // Checking the points has recorded the files that they need now.
         for input in loaded.files.take_new() {
-            let path = disk::tidy(&file.with_file_name(&input.path));
+            let path = disk::normalize(&file.with_file_name(&input.path));
             let is_source = input.hash.is_some() && Path::new(&input.path).is_relative();
             let in_project = disk::relative(&path, project);
             let is_listed = self.manifest.files.iter().any(|entry| Path::new(&entry.path) == in_project);

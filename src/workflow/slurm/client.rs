@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::queue::{self, QueueEntry};
-use crate::config::experiment::{Layers, Shape};
+use crate::config::experiment::{JobShape, Layers};
 use crate::engine::host_facts;
-use crate::host::{Ending, Job, Program, Supervisor, user_id};
+use crate::host::{Job, JobEnding, Program, Supervisor, user_id};
 use crate::model::{Bindings, Error, Result};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,7 +29,7 @@ pub enum SubmitResult {
 ///
 /// Variables such as `SQUEUE_STATES` would change what the command does, so those with its name as their prefix are
 /// unset. `kept` lists the exceptions, without the prefix.
-fn run(command: &str, args: &[&str], kept: &[&str]) -> Result<(Ending, String, String)> {
+fn run(command: &str, args: &[&str], kept: &[&str]) -> Result<(JobEnding, String, String)> {
     let prefix = format!("{}_", command.to_uppercase());
     // A job that is submitted from within another must not inherit that job's resources.
     let is_nested = command == "sbatch" && std::env::var_os("SLURM_JOB_ID").is_some();
@@ -51,8 +51,8 @@ fn run(command: &str, args: &[&str], kept: &[&str]) -> Result<(Ending, String, S
 /// Runs a Slurm command. The inner result is its stdout, or else why it failed.
 fn query(command: &str, args: &[&str]) -> Result<Result<String, String>> {
     Ok(match run(command, args, &[])? {
-        (Ending::Success | Ending::LeftChildren, stdout, _) => Ok(stdout),
-        (Ending::TimedOut, ..) => Err("it didn't answer".into()),
+        (JobEnding::Success | JobEnding::LeftChildren, stdout, _) => Ok(stdout),
+        (JobEnding::TimedOut, ..) => Err("it didn't answer".into()),
         (_, _, stderr) => Err(stderr),
     })
 }
@@ -66,7 +66,7 @@ pub fn require() -> Result<()> {
 }
 
 /// Submits a script, to start once the jobs in `after` have ended. The job's output goes beside the script.
-pub fn submit(script: &Path, shape: &Shape, is_array: bool, after: &[u64]) -> Result<SubmitResult> {
+pub fn submit(script: &Path, shape: &JobShape, is_array: bool, after: &[u64]) -> Result<SubmitResult> {
     let stem = script.with_extension("").to_string_lossy().replace('%', "%%");
     let output = format!("--output={stem}{}.out", if is_array { "-%a" } else { "" });
     let ids: Vec<String> = after.iter().map(u64::to_string).collect();
@@ -79,7 +79,7 @@ pub fn submit(script: &Path, shape: &Shape, is_array: bool, after: &[u64]) -> Re
     let kept: Vec<&str> = defaults.iter().filter(|(_, own)| own.is_none()).map(|(name, _)| *name).collect();
     let (ending, stdout, stderr) = run("sbatch", &args, &kept)?;
     // The low bits of a wait status are zero unless a signal ended the process.
-    let is_rejected = matches!(ending, Ending::Failed { status, .. } if status & 0x7f == 0)
+    let is_rejected = matches!(ending, JobEnding::Failed { status, .. } if status & 0x7f == 0)
         && !stderr.is_empty()
         && !UNCONFIRMED_ERRORS.iter().any(|error| stderr.contains(error));
     Ok(match queue::job_id(&stdout) {

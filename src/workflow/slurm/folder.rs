@@ -136,7 +136,7 @@ impl SlurmFolder {
         disk::create_folder(&self.path(""))?;
         let file =
             File::options().append(true).create(true).open(&path).map_err(|error| Error::unwritable(&path, error))?;
-        Ok(lock::take(&file).then_some(file))
+        Ok(lock::try_acquire(&file).then_some(file))
     }
 
     pub(super) fn is_locked(&self, part: Part) -> bool {
@@ -180,7 +180,7 @@ impl SlurmFolder {
         let unreadable = |error| Error::unreadable(&path, error);
         let file: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if file.format > FORMAT {
-            return Err(Error::newer(&path, "Slurm folder", file.format, FORMAT));
+            return Err(Error::newer_format(&path, "Slurm folder", file.format, FORMAT));
         }
         serde_json::from_value(file.content).map(Some).map_err(unreadable)
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::client;
 use super::folder::{PartReport, SlurmFolder};
 use super::job_spec::JobSpec;
-use super::run::Sweep;
+use super::run::SlurmRun;
 use crate::backend::Registry;
-use crate::engine::{self, Event, LoadedExperiment, Observer, Options, host_facts};
+use crate::engine::{self, Event, LoadedExperiment, Observer, RunOptions, host_facts};
 use crate::host::{machine, signals};
 use crate::model::{Cause, Error, Result};
 use crate::results::journal::Part;
@@ -53,9 +53,8 @@ impl Observer for Reporter<'_> {
 
 /// Runs one task of the submission `name`, which measures whatever is missing of the task's part. Shortly before the
 /// job's time limit it stops cleanly, and requeues the job if the part has tries left.
-// RENAME run_job
-pub fn serve(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn Observer) -> Result<()> {
-    signals::catch()?;
+pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn Observer) -> Result<()> {
+    signals::install_handlers()?;
     let task: usize = std::env::var("SLURM_ARRAY_TASK_ID").ok().and_then(|index| index.parse().ok()).unwrap_or(0);
     let unseen = || Error::machine(format!("this node can't see the run in {}", folder.run().display()));
     let spec = folder.spec()?.ok_or_else(unseen)?;
@@ -68,7 +67,7 @@ pub fn serve(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn
     let _lock = loop {
         match folder.try_lock(part)? {
             Some(lock) => break lock,
-            None => signals::pause(Duration::from_secs(1))?,
+            None => signals::sleep(Duration::from_secs(1))?,
         }
     };
     let earlier = folder.report(part)?;
@@ -89,7 +88,7 @@ pub fn serve(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn
     let reporter = Reporter { folder, part, state: Mutex::new((report, Instant::now())), output };
     // Slurm signals every process of a job, so an error may be only the first effect of a signal that is still to reach
     // runner. If one arrives within a second, the job counts as interrupted.
-    let or_interrupted = |error| signals::pause(Duration::from_secs(1)).err().unwrap_or(error);
+    let or_interrupted = |error| signals::sleep(Duration::from_secs(1)).err().unwrap_or(error);
     let result = measure(&spec, &reporter, registry).map_err(or_interrupted);
     let mut report = reporter.state.into_inner().unwrap_or_else(PoisonError::into_inner).0;
     match &result {
@@ -102,7 +101,7 @@ pub fn serve(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn
     if result.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
         output.notice(Event::Note("Stopped ahead of the time limit."));
         if report.starts < tries {
-            signals::forget();
+            signals::clear_stop_request();
             return client::requeue(&job_id);
         }
     }
@@ -117,12 +116,12 @@ fn measure(spec: &JobSpec, reporter: &Reporter, registry: &Registry) -> Result<b
     let (mut facts, is_first) = folder.agree_on_facts(host_facts(layers.mentions("host.gpu"))?)?;
     // Every node keeps its own name.
     facts.shift_remove("name");
-    let mut loaded = LoadedExperiment::of(layers.assuming(facts), registry)?.in_job();
-    if is_first && let Err(error) = Sweep::submit_unforeseen(folder, registry, output) {
+    let mut loaded = LoadedExperiment::of(layers.with_assumed_facts(facts), registry)?.in_job();
+    if is_first && let Err(error) = SlurmRun::submit_unforeseen(folder, registry, output) {
         let warning = format!("this node's facts call for further jobs, which `--resume` will submit: {error}");
         output.notice(Event::Warning(&warning));
     }
-    let options = Options { part, shares_signals: true, ..spec.options(&loaded)? };
+    let options = RunOptions { part, shares_signals: true, ..spec.options(&loaded)? };
     match part {
         Part::Finals => engine::run_shared_final_stages(&mut loaded, &options, folder.run(), reporter),
         _ => engine::run(&mut loaded, &options, || Ok(folder.run().into()), reporter).map(|()| true),

@@ -2,22 +2,21 @@
 
 use indexmap::IndexMap;
 
-use crate::config::experiment::Shape;
-use crate::engine::{LoadedExperiment, Options, Plan, PointIndex, ShardGroup};
+use crate::config::experiment::JobShape;
+use crate::engine::{LoadedExperiment, PointIndex, RunOptions, RunPlan, ShardGroup};
 use crate::model::{Point, Result};
 use crate::results::journal::{Part, Shard};
 
 /// The parts of a run, each with the shape of its job and its points.
-// RENAME JobPlan
-pub struct Tasks {
-    plan: Plan,
-    jobs: IndexMap<Part, (Shape, Vec<PointIndex>)>,
+pub struct JobPlan {
+    plan: RunPlan,
+    jobs: IndexMap<Part, (JobShape, Vec<PointIndex>)>,
 }
 
-impl Tasks {
+impl JobPlan {
     /// Checks every point's settings, and plans the jobs. A shape that has a shard among `submitted` keeps that shard's
     /// count. Any other gets up to `slurm.jobs` shards, none of them empty.
-    pub fn new(loaded: &mut LoadedExperiment, options: &Options, submitted: &[Part]) -> Result<Self> {
+    pub fn new(loaded: &mut LoadedExperiment, options: &RunOptions, submitted: &[Part]) -> Result<Self> {
         let experiment = loaded.experiment.clone();
         let plan = options.plan(&experiment)?;
         let points = plan.problems.iter().flat_map(|problem| &problem.points).chain(&plan.examples);
@@ -38,9 +37,9 @@ impl Tasks {
             }
         }
         // Any point of a problem that was split may become a finalist, so the final stages get the largest such shape.
-        let gpus = |shape: &Shape| shape.gpus.as_ref()?.0.rsplit(':').next()?.parse::<usize>().ok();
+        let gpus = |shape: &JobShape| shape.gpus.as_ref()?.0.rsplit(':').next()?.parse::<usize>().ok();
         let largest = splitting_shapes.into_iter().max_by_key(|shape| (shape.nodes(), gpus(shape), shape.cpus));
-        if let Some(shape) = largest.filter(|_| experiment.layout.goal.is_some()) {
+        if let Some(shape) = largest.filter(|_| experiment.layout.objective.is_some()) {
             jobs.insert(Part::Finals, (shape, Vec::new()));
         }
         Ok(Self { plan, jobs })
@@ -54,7 +53,7 @@ impl Tasks {
         self.jobs.contains_key(&part)
     }
 
-    pub fn shape(&self, part: Part) -> &Shape {
+    pub fn shape(&self, part: Part) -> &JobShape {
         &self.jobs[&part].0
     }
 

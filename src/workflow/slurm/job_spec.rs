@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Registry;
-use crate::config::document::Frozen;
-use crate::config::experiment::{Layers, Request};
-use crate::engine::{LoadedExperiment, Options};
+use crate::config::document::TreeSnapshot;
+use crate::config::experiment::{ExperimentRequest, Layers};
+use crate::engine::{LoadedExperiment, RunOptions};
 use crate::model::{Bindings, Key, Point, Result};
 
 /// An experiment and the command line that it was submitted with. It holds a copy of the experiment's settings, so
 /// that editing the files doesn't affect a job that is still queued.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JobSpec {
-    files: Frozen,
-    request: Request,
+    files: TreeSnapshot,
+    request: ExperimentRequest,
     /// The host facts that hold on any node.
     pinned: Bindings,
     /// The folder that relative paths in `--set` start from.
@@ -36,7 +36,7 @@ pub struct JobSpec {
 
 impl JobSpec {
     pub fn of(layers: &Layers) -> Self {
-        let (files, request, pinned) = layers.freeze();
+        let (files, request, pinned) = layers.snapshot();
         Self { files, request, pinned, cwd: std::env::current_dir().unwrap_or_default(), ..Self::default() }
     }
 
@@ -54,19 +54,19 @@ impl JobSpec {
         {
             site.entry("launcher").or_insert("srun".into());
         }
-        let tree = files.thaw(&format!("{} (as submitted)", file.display()), file.parent().unwrap_or(file))?;
-        Ok(Layers::of_tree(tree, None, &self.request, &registry.format())?.pinning(self.pinned.clone()))
+        let tree = files.restore(&format!("{} (as submitted)", file.display()), file.parent().unwrap_or(file))?;
+        Ok(Layers::from_tree(tree, None, &self.request, &registry.format())?.with_pinned_facts(self.pinned.clone()))
     }
 
     /// A job always resumes, since an earlier try may have measured some of its points.
-    pub(super) fn options(&self, loaded: &LoadedExperiment) -> Result<Options> {
-        Ok(Options {
+    pub(super) fn options(&self, loaded: &LoadedExperiment) -> Result<RunOptions> {
+        Ok(RunOptions {
             points: self.points.clone(),
             resume: true,
             fail_fast: self.fail_fast,
             retry_failed: self.retry_failed,
             reads_other_parts: self.has_changed,
-            ..Options::fresh(loaded.grid_where(self.condition.as_deref())?)
+            ..RunOptions::fresh(loaded.grid_where(self.condition.as_deref())?)
         })
     }
 }

@@ -22,10 +22,10 @@ mod submissions;
 
 pub use client::guess_facts;
 pub use folder::SlurmFolder;
-pub use job::serve;
-pub use job_plan::Tasks;
+pub use job::run_job;
+pub use job_plan::JobPlan;
 pub use job_spec::JobSpec;
 pub use monitor::cancel;
-pub use run::Sweep;
-pub use script::preview;
-pub use status::Standing;
+pub use run::SlurmRun;
+pub use script::preview_scripts;
+pub use status::PartStatus;

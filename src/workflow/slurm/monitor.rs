@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::client;
 use super::folder::SlurmFolder;
-use super::job_plan::Tasks;
-use super::status::{PartState, Snapshot, Standing};
+use super::job_plan::JobPlan;
+use super::status::{PartState, PartStatus, Snapshot};
 use super::submissions::SubmissionLog;
 use crate::engine::{Event, Observer};
 use crate::host::signals;
@@ -53,8 +53,8 @@ impl<'a> Monitor<'a> {
     pub fn parts_to_submit(
         &mut self,
         snapshot: &Snapshot,
-        plan: &Tasks,
-        mark_lost: impl Fn(Part, &Standing) -> Result<()>,
+        plan: &JobPlan,
+        mark_lost: impl Fn(Part, &PartStatus) -> Result<()>,
     ) -> Result<Vec<Part>> {
         self.check_queue_outage(snapshot)?;
         let mut due = Vec::new();
@@ -64,7 +64,7 @@ impl<'a> Monitor<'a> {
         for (&part, status) in &snapshot.parts {
             self.relay_problems(status)?;
             let (waited, is_finals, tries) =
-                (self.time_in(part, status.state), part == Part::Finals, plan.shape(part).tries());
+                (self.time_in(part, status.state), part == Part::Finals, plan.shape(part).max_attempts());
             match status.state {
                 _ if self.abandoned.contains(&part) => {}
                 // The job for the final stages must depend on all the others, which needs their ids.
@@ -84,7 +84,7 @@ impl<'a> Monitor<'a> {
                 PartState::Unconfirmed if waited >= UNCONFIRMED_GRACE => due.push(part),
                 PartState::Ended if waited >= ENDED_GRACE => {
                     self.check_that_runner_started(status)?;
-                    let job = status.job().map_or_else(|| "a job".into(), |job| format!("job {job}"));
+                    let job = status.job_id().map_or_else(|| "a job".into(), |job| format!("job {job}"));
                     // The job for the final stages has an extra try, since it may have started too early once.
                     let consequence = if status.job_is("CANCELLED") || status.tries >= tries + u32::from(is_finals) {
                         mark_lost(part, status)?;
@@ -94,7 +94,7 @@ impl<'a> Monitor<'a> {
                         due.push(part);
                         "; what it left is submitted again"
                     };
-                    self.warn(format!("{job} ended as `{}`{consequence}", status.state()));
+                    self.warn(format!("{job} ended as `{}`{consequence}", status.label()));
                 }
                 _ => {}
             }
@@ -111,7 +111,7 @@ impl<'a> Monitor<'a> {
 
     pub fn show_progress(&self, snapshot: &Snapshot) {
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        snapshot.parts.values().for_each(|status| *counts.entry(status.state()).or_default() += 1);
+        snapshot.parts.values().for_each(|status| *counts.entry(status.label()).or_default() += 1);
         let counts: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
         self.observer.notice(Event::Stage(&format!("jobs: {}", counts.join(", "))));
         let total: f64 = snapshot.parts.values().map(|status| status.report.share).sum();
@@ -123,7 +123,7 @@ impl<'a> Monitor<'a> {
         let interval = (self.started.elapsed() / 10).clamp(POLL_INTERVAL.0, POLL_INTERVAL.1);
         let until = Instant::now() + interval;
         while Instant::now() < until && !self.folder.is_cancelled() {
-            signals::pause(FOLDER_INTERVAL.max(interval / 20))?;
+            signals::sleep(FOLDER_INTERVAL.max(interval / 20))?;
             if unfinished.iter().all(|part| self.folder.is_part_done(*part)) {
                 break;
             }
@@ -140,7 +140,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Warns of a part's failed points and of a job that is stuck. An error in the job aborts the run.
-    fn relay_problems(&mut self, status: &Standing) -> Result<()> {
+    fn relay_problems(&mut self, status: &PartStatus) -> Result<()> {
         status.report.failures.iter().for_each(|failure| self.warn(failure.clone()));
         if let Some((cause, message)) = &status.report.error {
             return self.abort(Error::new(*cause, format!("on {}: {message}", status.report.node)));
@@ -155,7 +155,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Aborts the run if a job's script ran but never got as far as runner, since another try would fail the same way.
-    fn check_that_runner_started(&self, status: &Standing) -> Result<()> {
+    fn check_that_runner_started(&self, status: &PartStatus) -> Result<()> {
         let Some((name, task)) = &status.submission else { return Ok(()) };
         if status.report.submission == *name || !(status.job_is("FAILED") || status.job_is("COMPLETED")) {
             return Ok(());
@@ -216,7 +216,7 @@ pub fn wait_until_cancelled(folder: &SlurmFolder, log: &mut SubmissionLog, parts
             return Ok(());
         }
         cancel(folder)?;
-        signals::pause(Duration::from_secs(2))?;
+        signals::sleep(Duration::from_secs(2))?;
     }
     let error = Error::machine("the jobs that were cancelled don't seem to end");
     Err(error.help("resume once `runner status` shows that they have"))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::experiment::parse_clock;
+use crate::config::experiment::parse_slurm_time;
 use crate::model::limits;
 
 /// The format that `squeue` is given. It has a column for each field of [`QueueEntry`], in order.
@@ -16,7 +16,7 @@ pub struct QueueEntry {
     pub id: u64,
     /// The index in the array, or 0 for a job that isn't one.
     pub task: usize,
-    pub state: State,
+    pub state: JobState,
     pub nodes: String,
     /// Why the job is in its state, or `None` as text.
     pub reason: String,
@@ -24,8 +24,7 @@ pub struct QueueEntry {
 
 /// A job's state in upper case. A final state always has its long name.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME JobState
-pub struct State(String);
+pub struct JobState(String);
 
 /// The long and short names of the final states. A job in any other state, even an unknown one, may still run.
 const FINAL_STATES: [(&str, &str); 10] = [
@@ -41,7 +40,7 @@ const FINAL_STATES: [(&str, &str); 10] = [
     ("REVOKED", "RV"),
 ];
 
-impl State {
+impl JobState {
     /// Also accepts forms such as `CANCELLED by 1000`, and names that were truncated with `+`.
     pub fn parse(text: &str) -> Self {
         let word = text.split_whitespace().next().unwrap_or_default().to_ascii_uppercase();
@@ -60,8 +59,7 @@ impl State {
     }
 
     /// The name in lower case, for the user.
-    // RENAME label
-    pub fn word(&self) -> String {
+    pub fn label(&self) -> String {
         self.0.to_ascii_lowercase()
     }
 }
@@ -74,7 +72,7 @@ pub fn entries(text: &str, names: &[&str]) -> Option<Vec<QueueEntry>> {
         let [name, id, tasks, state, nodes, reason] = line.splitn(6, '|').map(str::trim).collect::<Vec<_>>()[..] else {
             return None;
         };
-        let (id, state) = (id.split('_').next()?.parse().ok()?, State::parse(state));
+        let (id, state) = (id.split('_').next()?.parse().ok()?, JobState::parse(state));
         let entry = QueueEntry { name: name.into(), id, task: 0, state, nodes: nodes.into(), reason: reason.into() };
         entries.extend(task_indices(tasks)?.into_iter().map(|task| QueueEntry { task, ..entry.clone() }));
         if entries.len() > 4 * limits::SHARDS {
@@ -114,7 +112,7 @@ pub fn job_id(text: &str) -> Option<u64> {
 
 /// Finds the time until a job's limit in the output of `scontrol show job`.
 pub fn time_left(text: &str) -> Option<Duration> {
-    let field = |name: &str| text.split_whitespace().find_map(|word| parse_clock(word.strip_prefix(name)?));
+    let field = |name: &str| text.split_whitespace().find_map(|word| parse_slurm_time(word.strip_prefix(name)?));
     Some(field("TimeLimit=")?.saturating_sub(field("RunTime=")?))
 }
 
@@ -153,14 +151,14 @@ mod tests {
     fn only_a_state_that_is_known_to_be_final_ends_a_job() {
         let ended = "COMPLETED,CANCELLED by 1000,CANCELLED+,CA,OUT_OF_ME+,NODE_FAIL,TO,PREEMPTED,BOOT_FAIL,DEADLINE";
         for text in ended.split(',') {
-            assert!(State::parse(text).has_ended(), "{text}");
+            assert!(JobState::parse(text).has_ended(), "{text}");
         }
         let others =
             "PENDING,COMPLETING,COMPLET+,CG,CONFIGURING,REQUEUED,REQUEUE_HOLD,SPECIAL_EXIT,SUSPENDED,STAGE_OUT";
         for text in others.split(',').chain(["NEW_IN_2030", ""]) {
-            assert!(!State::parse(text).has_ended(), "{text}");
+            assert!(!JobState::parse(text).has_ended(), "{text}");
         }
-        assert!(State::parse("CANCELLED by 0").is("CANCELLED") && State::parse("OUT_OF_ME+").is("OUT_OF_MEMORY"));
+        assert!(JobState::parse("CANCELLED by 0").is("CANCELLED") && JobState::parse("OUT_OF_ME+").is("OUT_OF_MEMORY"));
     }
 
     #[test]

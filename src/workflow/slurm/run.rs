@@ -9,11 +9,11 @@ use indexmap::IndexMap;
 
 use super::client::{self, SubmitResult};
 use super::folder::SlurmFolder;
-use super::job_plan::Tasks;
+use super::job_plan::JobPlan;
 use super::job_spec::JobSpec;
 use super::monitor::{Monitor, cancel, wait_until_cancelled};
 use super::script::BatchScript;
-use super::status::{PartState, Snapshot, Standing};
+use super::status::{PartState, PartStatus, Snapshot};
 use super::submissions::{Submission, SubmissionLog};
 use crate::backend::Registry;
 use crate::config::experiment::Layers;
@@ -29,13 +29,12 @@ const MAY_STILL_MEASURE: [PartState; 3] = [PartState::Alive, PartState::Unknown,
 ///
 /// The grid may depend on host facts, which a login node can only guess for the compute nodes. So the jobs are planned
 /// from a guess at first, and again once the first job has recorded the facts of its node.
-// RENAME SlurmRun
-pub struct Sweep<'a> {
+pub struct SlurmRun<'a> {
     folder: SlurmFolder,
     spec: JobSpec,
     log: SubmissionLog,
     loaded: LoadedExperiment,
-    plan: Tasks,
+    plan: JobPlan,
     /// Whether the plan was made from a compute node's facts, and not from a guess.
     has_node_facts: bool,
     registry: &'a Registry,
@@ -44,7 +43,7 @@ pub struct Sweep<'a> {
     _lock: Option<File>,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> SlurmRun<'a> {
     /// Starts a run, or resumes one in whatever state it was left. Nothing is submitted until [`follow`](Self::follow).
     ///
     /// `existing` is the run's folder, if that is already known. `choose_folder` is called only once the experiment has
@@ -58,7 +57,7 @@ impl<'a> Sweep<'a> {
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         client::require()?;
-        signals::catch()?;
+        signals::install_handlers()?;
         let facts = existing.map(|run| SlurmFolder::of(run).facts()).transpose()?.flatten();
         let had_node_facts = facts.is_some();
         let (mut loaded, mut plan) = plan_jobs(layers, &spec, facts, &[], registry)?;
@@ -99,7 +98,7 @@ impl<'a> Sweep<'a> {
         folder.reset(&mut log, &spec, has_changed)?;
         if !log.first_parts.is_empty() {
             let options = spec.options(&loaded)?;
-            plan = Tasks::new(&mut loaded, &options, &log.first_parts)?;
+            plan = JobPlan::new(&mut loaded, &options, &log.first_parts)?;
         }
         let has_node_facts = had_node_facts && !has_changed;
         let run = Self { folder, spec, log, loaded, plan, has_node_facts, registry, observer, _lock: Some(lock) };
@@ -139,7 +138,7 @@ impl<'a> Sweep<'a> {
                 let earlier = run.log.submissions.iter().filter_map(|submission| submission.id).collect();
                 return run.submit(&parts, earlier);
             }
-            signals::pause(Duration::from_secs(1))?;
+            signals::sleep(Duration::from_secs(1))?;
         }
         Ok(())
     }
@@ -156,7 +155,7 @@ impl<'a> Sweep<'a> {
         folder: SlurmFolder,
         registry: &'a Registry,
         observer: &'a dyn Observer,
-    ) -> Result<IndexMap<Part, Standing>> {
+    ) -> Result<IndexMap<Part, PartStatus>> {
         client::require()?;
         let mut log = folder.submission_log()?;
         let done = Part::all_in(folder.run()).into_iter().filter(|part| folder.is_part_done(*part));
@@ -183,7 +182,7 @@ impl<'a> Sweep<'a> {
         loop {
             if self.folder.is_cancelled() {
                 cancel(&self.folder)?;
-                return Err(Error::interrupted().within("the run was cancelled"));
+                return Err(Error::interrupted().with_context("the run was cancelled"));
             }
             self.replan_with_node_facts()?;
             let snapshot = Snapshot::take(&self.folder, &mut self.log, self.plan.parts())?;
@@ -230,7 +229,7 @@ impl<'a> Sweep<'a> {
 
     /// Creates a journal for each planned part, and marks the journals of all other parts as empty.
     fn prepare_journals(&self) -> Result<()> {
-        self.plan.parts().try_for_each(|part| journal::expect(part, self.folder()))?;
+        self.plan.parts().try_for_each(|part| journal::create_empty(part, self.folder()))?;
         let all = Part::all_in(self.folder()).into_iter().chain([Part::Whole]);
         for part in all.filter(|part| !self.plan.contains(*part)).rev() {
             PlaceholderJournal::open(&self.loaded, self.folder(), part)?
@@ -242,7 +241,7 @@ impl<'a> Sweep<'a> {
     /// Submits parts as job arrays. The job for the final stages waits for them, and for the jobs in `alive`.
     fn submit(&mut self, parts: &[Part], mut alive: Vec<u64>) -> Result<()> {
         let (array_limit, first_new) = (client::array_limit()?, self.log.submissions.len());
-        for parts in Tasks::arrays(parts, array_limit) {
+        for parts in JobPlan::arrays(parts, array_limit) {
             let is_finals = parts == [Part::Finals];
             // A job can't depend on one whose id is still unknown, so a later poll submits this one.
             if is_finals && self.log.submissions[first_new..].iter().any(|submission| submission.id.is_none()) {
@@ -254,7 +253,7 @@ impl<'a> Sweep<'a> {
             let script = BatchScript { name: &name, shape, tasks, experiment, run: self.folder() }.text();
             let (path, index) = (self.folder.path(&format!("{name}.sh")), self.log.submissions.len());
             disk::write(&path, script.as_bytes())?;
-            self.log.add(Submission { name, parts: parts.into(), tries: shape.tries(), id: None });
+            self.log.add(Submission { name, parts: parts.into(), tries: shape.max_attempts(), id: None });
             self.folder.set_submission_log(&self.log)?;
             match client::submit(&path, shape, tasks.is_some(), if is_finals { &alive } else { &[] })? {
                 SubmitResult::Accepted(id) => {
@@ -288,8 +287,8 @@ impl<'a> Sweep<'a> {
     }
 
     /// Records the unfinished points of a part as lost, because its job has ended.
-    fn mark_lost(&self, part: Part, status: &Standing) -> Result<()> {
-        let mut reason = format!("its Slurm job ended before the point was done: {}", status.state());
+    fn mark_lost(&self, part: Part, status: &PartStatus) -> Result<()> {
+        let mut reason = format!("its Slurm job ended before the point was done: {}", status.label());
         let output = status.submission.as_ref().map(|(name, task)| self.folder.output_path(name, *task));
         if let Some(output) = output.filter(|path| path.exists()) {
             reason += &format!("; see {}", disk::relative(&output, self.folder()).display());
@@ -306,9 +305,9 @@ fn plan_jobs(
     facts: Option<Bindings>,
     submitted: &[Part],
     registry: &Registry,
-) -> Result<(LoadedExperiment, Tasks)> {
+) -> Result<(LoadedExperiment, JobPlan)> {
     let facts = facts.map_or_else(|| client::guess_facts(&layers), Ok)?;
-    let mut loaded = LoadedExperiment::of(layers.assuming(facts), registry)?;
+    let mut loaded = LoadedExperiment::of(layers.with_assumed_facts(facts), registry)?;
     let options = spec.options(&loaded)?;
-    Tasks::new(&mut loaded, &options, submitted).map(|plan| (loaded, plan))
+    JobPlan::new(&mut loaded, &options, submitted).map(|plan| (loaded, plan))
 }

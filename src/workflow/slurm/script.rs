@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::job_plan::Tasks;
+use super::job_plan::JobPlan;
 use crate::config::document::Word;
-use crate::config::experiment::Shape;
+use crate::config::experiment::JobShape;
 use crate::host::quote;
 use crate::results::journal::Part;
 
@@ -12,7 +12,7 @@ use crate::results::journal::Part;
 pub struct BatchScript<'a> {
     /// The submission's name.
     pub name: &'a str,
-    pub shape: &'a Shape,
+    pub shape: &'a JobShape,
     /// The number of tasks in the array, or `None` if the cluster has no job arrays.
     pub tasks: Option<usize>,
     /// The experiment's folder.
@@ -36,7 +36,7 @@ impl BatchScript<'_> {
 
     fn directives(&self) -> Vec<String> {
         let (shape, text) = (self.shape, |word: &Option<Word>| word.as_ref().map(|word| word.0.clone()));
-        let minutes = shape.limit().map(|limit| limit.as_secs() / 60);
+        let minutes = shape.time_limit().map(|limit| limit.as_secs() / 60);
         let settings = [
             ("job-name", Some(self.name.into())),
             ("array", self.tasks.map(|tasks| format!("0-{}", tasks - 1))),
@@ -67,11 +67,10 @@ fn escape(word: &str) -> String {
 
 /// The parts and the script of each job array that would be submitted, with stand-ins for its name and the run's
 /// folder. `experiment` is the experiment's folder.
-// RENAME preview_scripts
-pub fn preview(plan: &Tasks, experiment: &Path) -> Vec<(Vec<Part>, String)> {
+pub fn preview_scripts(plan: &JobPlan, experiment: &Path) -> Vec<(Vec<Part>, String)> {
     let with_script = |parts: &[Part]| {
         let (shape, tasks) = (plan.shape(parts[0]), Some(parts.len()));
         (parts.to_vec(), BatchScript { name: "NAME", shape, tasks, experiment, run: Path::new("RUN") }.text())
     };
-    Tasks::arrays(&Vec::from_iter(plan.parts()), usize::MAX).map(with_script).collect()
+    JobPlan::arrays(&Vec::from_iter(plan.parts()), usize::MAX).map(with_script).collect()
 }

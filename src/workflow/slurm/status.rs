@@ -27,8 +27,7 @@ pub enum PartState {
 
 /// What is known of one part at one moment.
 #[derive(Debug, Clone)]
-// RENAME PartStatus
-pub struct Standing {
+pub struct PartStatus {
     pub report: PartReport,
     pub(super) state: PartState,
     /// The name of its latest submission, and its task index there.
@@ -39,24 +38,22 @@ pub struct Standing {
     pub(super) tries: u32,
 }
 
-impl Standing {
+impl PartStatus {
     /// The state in a word, for the user.
-    // RENAME label
-    pub fn state(&self) -> String {
+    pub fn label(&self) -> String {
         match (self.state, &self.entry) {
             (PartState::Done, _) => "done".into(),
             (PartState::Unsubmitted, _) => "unsubmitted".into(),
             (PartState::Unconfirmed | PartState::Unknown, _) => "unknown".into(),
             (PartState::Ended, _) if self.job_is("COMPLETED") => "stopped".into(),
             (PartState::Ended, None) => "vanished".into(),
-            (state, Some(entry)) if state == PartState::Ended || !entry.state.has_ended() => entry.state.word(),
+            (state, Some(entry)) if state == PartState::Ended || !entry.state.has_ended() => entry.state.label(),
             _ => "running".into(),
         }
     }
 
     /// The id of its task, in the form that Slurm's commands take.
-    // RENAME job_id
-    pub fn job(&self) -> Option<String> {
+    pub fn job_id(&self) -> Option<String> {
         self.entry.as_ref().map(|entry| format!("{}_{}", entry.id, entry.task))
     }
 
@@ -78,7 +75,7 @@ impl Standing {
 
 /// The status of several parts, from one call of `squeue`.
 pub struct Snapshot {
-    pub parts: IndexMap<Part, Standing>,
+    pub parts: IndexMap<Part, PartStatus>,
     /// Why `squeue` gave no answer, if it gave none.
     pub queue_error: Option<String>,
 }
@@ -107,7 +104,7 @@ impl Snapshot {
             };
             let tries = latest.map_or(0, |latest| latest.count).max(report.starts);
             let submission = latest.map(|latest| (latest.submission.name.clone(), latest.task));
-            Ok((part, Standing { report, state, submission, entry: entry.cloned(), tries }))
+            Ok((part, PartStatus { report, state, submission, entry: entry.cloned(), tries }))
         };
         Ok(Self { parts: parts.into_iter().map(status).collect::<Result<_>>()?, queue_error: queue.err() })
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Bindings, Key};
-use crate::results::recording::spelling;
+use crate::results::recording::canonical_text;
 
 /// The version of the store's format, which is the first line of each of its files.
 pub const FORMAT: u32 = 1;
@@ -13,8 +13,7 @@ pub const FORMAT: u32 = 1;
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it exists only to generate the schema")]
-// RENAME StoreLine
-pub enum Line {
+pub enum StoreLine {
     Header(Header),
     StoreEntry(Box<StoreEntry>),
 }
@@ -69,7 +68,7 @@ pub struct PromotionEvidence {
 
 /// Identifies a problem, regardless of the order of its names and the spelling of its numbers.
 pub fn problem_id(problem: &Bindings) -> Vec<(String, String)> {
-    let mut id: Vec<_> = problem.iter().map(|(name, value)| (name.clone(), spelling(value))).collect();
+    let mut id: Vec<_> = problem.iter().map(|(name, value)| (name.clone(), canonical_text(value))).collect();
     id.sort();
     id
 }

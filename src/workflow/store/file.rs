@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::entry::{FORMAT, Hardware, Header, StoreEntry, problem_id};
-use crate::config::document::{Kind, Node, read_text};
+use crate::config::document::{Node, NodeKind, read_text};
 use crate::config::experiment::Experiment;
 use crate::host::{disk, lock, machine};
 use crate::model::{Bindings, Error, Key, Result, limits};
-use crate::results::recording::spelling;
+use crate::results::recording::canonical_text;
 
 pub struct StoreFile {
     pub path: PathBuf,
@@ -63,10 +63,10 @@ impl StoreFile {
             .get("params")
             .into_iter()
             .flat_map(Node::entries)
-            .filter(|(_, entry)| matches!(entry.node.kind, Kind::Scalar(_)));
+            .filter(|(_, entry)| matches!(entry.node.kind, NodeKind::Scalar(_)));
         let constants: BTreeMap<&str, String> = written
             .filter(|(name, _)| layout.per.iter().all(|per| per != name))
-            .map(|(name, entry)| (name, spelling(&entry.node.to_value())))
+            .map(|(name, entry)| (name, canonical_text(&entry.node.to_value())))
             .collect();
         let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&(&hardware, constants)).to_string());
         Self {
@@ -120,8 +120,8 @@ impl StoreFile {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         disk::create_folder(folder)?;
         // The lock is on the folder, because the file itself is replaced.
-        let _lock = lock::wait_for(folder);
-        disk::remove_drafts(folder);
+        let _lock = lock::lock_folder(folder);
+        disk::remove_temporary_files(folder);
         let mut entries = self.read()?;
         change(&mut entries);
         let lines = entries.sorted().into_iter().map(|entry| format!("{}\n", serde_json::json!(entry)));
@@ -139,7 +139,7 @@ pub fn copy_store(from: &Path, to: &Path) -> Result<()> {
     for file in files {
         let (content, target) = (
             std::fs::read(&file).map_err(|error| Error::unreadable(&file, error))?,
-            to.join(disk::relative(&disk::tidy(&file), &disk::tidy(from))),
+            to.join(disk::relative(&disk::normalize(&file), &disk::normalize(from))),
         );
         match std::fs::read(&target) {
             Ok(present) if present != content => {

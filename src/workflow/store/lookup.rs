@@ -5,20 +5,18 @@ use std::path::{Path, PathBuf};
 use super::entry::StoreEntry;
 use super::file::{Entries, StoreFile};
 use crate::backend::Registry;
-use crate::config::experiment::{Case, Request};
+use crate::config::experiment::{Case, ExperimentRequest};
 use crate::engine::LoadedExperiment;
 use crate::model::{Bindings, Error, Key, Point, Result, Value};
 
 /// The entries of a store file, together with the experiment that they are checked against.
 pub struct Lookup<'a> {
-    // RENAME loaded
-    pub subject: &'a mut LoadedExperiment,
+    pub loaded: &'a mut LoadedExperiment,
     pub entries: Entries,
 }
 
 #[derive(Debug, Clone)]
-// RENAME StoredSetting
-pub struct Answer {
+pub struct StoredSetting {
     /// The point that combines the requested problem with the stored setting.
     pub point: Point,
     pub entry: StoreEntry,
@@ -28,7 +26,7 @@ pub struct Answer {
 
 impl<'a> Lookup<'a> {
     pub fn new(loaded: &'a mut LoadedExperiment, file: &StoreFile) -> Result<Self> {
-        if loaded.experiment.layout.goal.is_none() {
+        if loaded.experiment.layout.objective.is_none() {
             let error = loaded
                 .experiment
                 .document
@@ -37,14 +35,14 @@ impl<'a> Lookup<'a> {
                 .error("this experiment is a study, so it has no tuned settings");
             return Err(error.help("set `objective.minimize` or `objective.maximize`"));
         }
-        Ok(Self { entries: file.read()?, subject: loaded })
+        Ok(Self { entries: file.read()?, loaded })
     }
 
     /// The problems that have these values, which need not be on their axes.
     pub fn problems(&self, values: &Bindings) -> Result<Vec<Bindings>> {
-        let experiment = &self.subject.experiment;
+        let experiment = &self.loaded.experiment;
         if let Some(name) = values.keys().find(|name| !experiment.layout.per.contains(name)) {
-            let error = Error::unknown("problem parameter", name, &experiment.layout.per);
+            let error = Error::unknown_name("problem parameter", name, &experiment.layout.per);
             return Err(if experiment.layout.params.contains(name) {
                 error.help(format!("list it in `objective.per`, or use `--set params.{name}=…`"))
             } else {
@@ -59,22 +57,21 @@ impl<'a> Lookup<'a> {
                 || grid.pinned(&problem).first()?.is_some();
             problems.extend(has_points.then_some(problem));
         }
-        if problems.is_empty() { Err(grid.explain_emptiness(&grid.census()?)) } else { Ok(problems) }
+        if problems.is_empty() { Err(grid.empty_error(&grid.counts()?)) } else { Ok(problems) }
     }
 
     /// A hash of what runs at a point, and of what it was tuned for.
-    // RENAME code_hash
-    pub fn code(&mut self, point: &Point) -> Result<Key> {
-        let experiment = &self.subject.experiment;
-        let fingerprint = self.subject.backend.recipe(&Case::new(experiment, point.clone())?)?;
-        Ok(Key::of(&(fingerprint.content, &experiment.layout.goal)))
+    pub fn code_hash(&mut self, point: &Point) -> Result<Key> {
+        let experiment = &self.loaded.experiment;
+        let fingerprint = self.loaded.backend.recipe(&Case::new(experiment, point.clone())?)?;
+        Ok(Key::of(&(fingerprint.content, &experiment.layout.objective)))
     }
 
     /// The point that combines a problem with a setting, if the current experiment still allows it.
     pub fn point(&self, problem: &Bindings, setting: &Bindings) -> Result<Option<Point>> {
         // The values that a backend provides for an axis are only a shortlist, and differ between problems that may
         // share a setting. So such parameters are pinned, and need not be on their axes.
-        let offered = setting.iter().filter(|(name, _)| self.subject.experiment.grid.is_offered(name));
+        let offered = setting.iter().filter(|(name, _)| self.loaded.experiment.grid.is_offered(name));
         let pins = offered.chain(problem).map(|(name, value)| (name.clone(), value.clone())).collect();
         self.point_with(problem, setting, &pins)
     }
@@ -85,29 +82,30 @@ impl<'a> Lookup<'a> {
     }
 
     fn point_with(&self, problem: &Bindings, setting: &Bindings, pins: &Bindings) -> Result<Option<Point>> {
-        let experiment = &self.subject.experiment;
+        let experiment = &self.loaded.experiment;
         let params: Option<Vec<Value>> =
             experiment.layout.params.iter().map(|name| problem.get(name).or(setting.get(name)).cloned()).collect();
-        let Some(point) = params.and_then(|params| experiment.grid.complete(&params).ok()) else { return Ok(None) };
+        let Some(point) = params.and_then(|params| experiment.grid.complete_point(&params).ok()) else {
+            return Ok(None);
+        };
         let is_allowed = (experiment.grid.pinned(pins).contains(&point)
-            && experiment.grid.prospect(&point).reason().is_none())
-            || experiment.baseline_of(problem)?.is_some_and(|baseline| baseline == point);
+            && experiment.grid.eligibility(&point).reason().is_none())
+            || experiment.baseline_for_problem(problem)?.is_some_and(|baseline| baseline == point);
         Ok(is_allowed.then_some(point))
     }
 
     /// The entry's point, unless the entry is stale.
-    // RENAME point_if_current
-    pub fn fresh(&mut self, entry: &StoreEntry) -> Result<Option<Point>> {
+    pub fn point_if_current(&mut self, entry: &StoreEntry) -> Result<Option<Point>> {
         let Some(point) = self.point(&entry.problem, &entry.setting)? else { return Ok(None) };
-        Ok((self.code(&point)? == entry.code).then_some(point))
+        Ok((self.code_hash(&point)? == entry.code).then_some(point))
     }
 
     /// Finds the problem's own entry, or else the nearest one that differs only in `objective.ignore` parameters.
-    pub fn find(&mut self, problem: &Bindings) -> Result<Option<Answer>> {
+    pub fn find(&mut self, problem: &Bindings) -> Result<Option<StoredSetting>> {
         if let Some(entry) = self.entries.get(problem).cloned() {
-            return Ok(self.fresh(&entry)?.map(|point| Answer { point, entry, is_exact: true }));
+            return Ok(self.point_if_current(&entry)?.map(|point| StoredSetting { point, entry, is_exact: true }));
         }
-        let ignorable = self.subject.experiment.objective.ignore.as_slice();
+        let ignorable = self.loaded.experiment.objective.ignore.as_slice();
         let distance = |entry: &StoreEntry| {
             let gap = |(name, wanted): (&String, &Value)| match entry.problem.get(name)? {
                 stored if stored.matches(wanted) => Some(0.0),
@@ -127,9 +125,9 @@ impl<'a> Lookup<'a> {
         near.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, entry) in near {
             if let Some(point) = self.point(problem, &entry.setting)?
-                && self.fresh(&entry)?.is_some()
+                && self.point_if_current(&entry)?.is_some()
             {
-                return Ok(Some(Answer { point, entry, is_exact: false }));
+                return Ok(Some(StoredSetting { point, entry, is_exact: false }));
             }
         }
         Ok(None)
@@ -145,7 +143,7 @@ impl<'a> Lookup<'a> {
 /// ```
 #[derive(Debug, Clone)]
 pub struct Tuned {
-    request: Request,
+    request: ExperimentRequest,
     store: Option<PathBuf>,
     values: Bindings,
 }
@@ -157,7 +155,7 @@ pub struct Setting(Bindings);
 impl Tuned {
     pub fn new(experiment: impl AsRef<Path>) -> Self {
         Self {
-            request: Request { file: experiment.as_ref().into(), ..Request::default() },
+            request: ExperimentRequest { file: experiment.as_ref().into(), ..ExperimentRequest::default() },
             store: None,
             values: Bindings::new(),
         }

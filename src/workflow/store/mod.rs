@@ -9,7 +9,7 @@ mod file;
 mod lookup;
 mod promote;
 
-pub use entry::Line;
+pub use entry::StoreLine;
 pub use file::{StoreFile, copy_store};
-pub use lookup::{Answer, Lookup, Setting, Tuned};
+pub use lookup::{Lookup, Setting, StoredSetting, Tuned};
 pub use promote::{Decision, Promotion, promote};

@@ -6,9 +6,9 @@ use super::entry::{PromotionEvidence, SettingEvidence, StoreEntry};
 use super::file::StoreFile;
 use super::lookup::Lookup;
 use crate::engine::{
-    ComparisonOptions, Event, LoadedExperiment, Observer, Options, Pair, PairResult, PairedComparison,
+    ComparisonOptions, Event, LoadedExperiment, Observer, Pair, PairResult, PairedComparison, RunOptions,
 };
-use crate::math::stats::{self, Judgement, Verdict};
+use crate::math::stats::{self, TestResult, Verdict};
 use crate::model::{Bindings, Key, Point, Result};
 use crate::results::run::{Ranking, Run};
 
@@ -29,7 +29,7 @@ pub struct Promotion {
     pub picked: Option<Point>,
     pub discarded: Option<Point>,
     pub reason: String,
-    pub judgement: Option<Judgement>,
+    pub judgement: Option<TestResult>,
 }
 
 const STORED: &str = "stored setting";
@@ -84,11 +84,11 @@ pub fn promote(
         let stored_point =
             stored.as_ref().map(|entry| as_point(&lookup, &problem.values, &entry.setting)).transpose()?.flatten();
         // If the winner is the stale setting itself, it has to beat the baseline again under the current code.
-        let is_current = stored_point.as_ref().map(|point| lookup.code(point)).transpose()?
+        let is_current = stored_point.as_ref().map(|point| lookup.code_hash(point)).transpose()?
             == stored.as_ref().map(|entry| entry.code);
         let stored_point = stored_point.filter(|point| is_current || *point != winner);
-        is_outdated |= Some(lookup.subject.identify(winner.clone(), false)?.key) != leader.map(|leader| leader.key);
-        let baseline = lookup.subject.experiment.baseline_of(&problem.values)?;
+        is_outdated |= Some(lookup.loaded.identify(winner.clone(), false)?.key) != leader.map(|leader| leader.key);
+        let baseline = lookup.loaded.experiment.baseline_for_problem(&problem.values)?;
         let incumbent = stored_point.map(|point| (point, STORED)).or(baseline.map(|point| (point, "baseline")));
         challenges.push(Challenge { problem: problem.values.clone(), winner, incumbent, stored });
     }
@@ -102,14 +102,10 @@ pub fn promote(
         old: challenge.incumbent.clone().map(|(point, _)| point).filter(|point| *point != challenge.winner),
         new: challenge.winner.clone(),
     };
-    let run_options = Options::fresh(lookup.subject.experiment.grid.clone());
-    let results = PairedComparison {
-        subject: lookup.subject,
-        old: None,
-        pairs: challenges.iter().map(pair).collect(),
-        terms: options,
-    }
-    .fight(&run_options, folder, observer)?;
+    let run_options = RunOptions::fresh(lookup.loaded.experiment.grid.clone());
+    let results =
+        PairedComparison { loaded: lookup.loaded, old: None, pairs: challenges.iter().map(pair).collect(), options }
+            .run(&run_options, folder, observer)?;
     let mut changes = Vec::new();
     for (challenge, result) in challenges.iter().zip(&results) {
         let promotion = decide(challenge, result, &options);
@@ -142,7 +138,7 @@ pub fn promote(
     Ok(promotions)
 }
 
-fn speedup(judgement: &Judgement, options: &ComparisonOptions) -> f64 {
+fn speedup(judgement: &TestResult, options: &ComparisonOptions) -> f64 {
     judgement.ratio.map_or(f64::NAN, |ratio| if options.rule.higher_is_better { ratio } else { 1.0 / ratio })
 }
 
@@ -196,8 +192,8 @@ fn entry(
     options: &ComparisonOptions,
 ) -> Result<Option<StoreEntry>> {
     let Some(picked) = &promotion.picked else { return Ok(None) };
-    let code: Key = lookup.code(picked)?;
-    let layout = &lookup.subject.experiment.layout;
+    let code: Key = lookup.code_hash(picked)?;
+    let layout = &lookup.loaded.experiment.layout;
     let setting = |point: &Point| -> Bindings {
         layout
             .params
@@ -208,8 +204,8 @@ fn entry(
             .collect()
     };
     let own = setting(picked);
-    let experiment = &lookup.subject.experiment;
-    let exact = experiment.exactness()?.map_or(Ok(false), |rule| rule.holds(&experiment.grid.scope(picked)))?;
+    let experiment = &lookup.loaded.experiment;
+    let exact = experiment.exact_condition()?.map_or(Ok(false), |rule| rule.holds(&experiment.grid.scope(picked)))?;
     if challenge.stored.as_ref().is_some_and(|it| it.code == code && it.setting == own && it.exact == exact) {
         return Ok(None);
     }
@@ -222,7 +218,7 @@ fn entry(
         p_adjusted: short(result.judgement.p_adjusted.unwrap_or(1.0)),
     };
     let evidence = SettingEvidence {
-        metric: layout.goal.as_ref().map_or(&layout.watched, |goal| &goal.metric).clone(),
+        metric: layout.objective.as_ref().map_or(&layout.primary_metric, |goal| &goal.metric).clone(),
         median: short(stats::median(&readings).unwrap_or_default()),
         interval: stats::median_interval(&readings).map(|interval| [interval.low, interval.high].map(short)),
         samples: readings.len(),

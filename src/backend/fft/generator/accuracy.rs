@@ -2,7 +2,7 @@
 
 use rustfft::num_complex::Complex64;
 
-use super::problem::{Precision, Problem};
+use super::problem::{FftProblem, Precision};
 
 /// The largest of millions of rounding errors is about 5 times their root mean square, so this leaves a margin.
 const PEAK_OVER_RMS: f64 = 6.0;
@@ -33,13 +33,13 @@ impl Accuracy {
 
     /// The limit for `rms`, which grows with √log N as an FFT's rounding error does. In double precision it is wider,
     /// because the reference's own error counts too, most of all at prime lengths.
-    fn bound(problem: &Problem) -> f64 {
+    fn bound(problem: &FftProblem) -> f64 {
         let unit = if problem.precision == Precision::Single { f64::from(f32::EPSILON) } else { 4.0 * f64::EPSILON };
         unit * (1.0 + (problem.points() as f64).log2().sqrt())
     }
 
     /// Fails with the reason if either error is too large.
-    pub fn check(&self, problem: &Problem) -> Result<(), String> {
+    pub fn check(&self, problem: &FftProblem) -> Result<(), String> {
         let (bound, per_transform) = (Self::bound(problem), (problem.output.elements() / problem.batch) as usize);
         let element = format!("element {} of transform {}", self.worst % per_transform, self.worst / per_transform);
         let peak_bound = PEAK_OVER_RMS * bound;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::plan::Design;
-use super::problem::{Direction, Precision, Problem};
+use super::problem::{Direction, FftProblem, Precision};
 use super::roots::root;
 
 /// A complex number, as C expressions for its real and imaginary parts.
@@ -23,13 +23,13 @@ struct ButterflyWriter {
 }
 
 /// Defines a butterfly for each radix that a design uses.
-pub fn definitions(problem: &Problem, design: &Design) -> String {
+pub fn definitions(problem: &FftProblem, design: &Design) -> String {
     let radices: BTreeSet<u64> = design.legs.iter().flatten().flat_map(|leg| leg.radices.iter().copied()).collect();
     radices.into_iter().map(|radix| definition(radix, problem)).collect()
 }
 
 /// Defines `butterflyRADIX(re, im)`, which transforms an array of real parts and one of imaginary parts in place.
-fn definition(radix: u64, problem: &Problem) -> String {
+fn definition(radix: u64, problem: &FftProblem) -> String {
     let mut writer = ButterflyWriter {
         body: String::new(),
         variables: 0,

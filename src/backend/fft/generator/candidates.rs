@@ -1,16 +1,15 @@
 //! The tuning space of one problem: the values worth trying for each parameter, and the plan for a choice of values.
 
 use super::plan::{
-    Design, Leg, Library, LocalLayout, Mapping, Plan, Threads, Traffic, Vectors, assign_radices, leg_lengths,
+    Design, FftLibrary, FftPlan, Leg, LocalLayout, Mapping, Threads, Traffic, Vectors, assign_radices, leg_lengths,
 };
-use super::problem::Problem;
+use super::problem::FftProblem;
 use super::{factors, gpu, heuristics, parameter};
 use crate::backend::device::protocol::{Api, DeviceInfo};
 use crate::model::{Bindings, Result, Value};
 
 /// The parameters that choose a plan. The values offered for each depend on those before it.
-// RENAME PLAN_PARAMETERS
-pub const KNOBS: [&str; 9] =
+pub const PLAN_PARAMETERS: [&str; 9] =
     ["library", "effort", "split", "radices", "width", "traffic", "threads", "transforms", "layout"];
 
 /// The longest dimension that the generator accepts. Longer ones are left to the libraries.
@@ -19,49 +18,48 @@ const WHOLE_NUMBER: &str = "a whole number";
 
 /// The device that plans are made for, and the libraries that are installed for it.
 #[derive(Debug, Clone)]
-// RENAME FftTarget
-pub struct Target {
+pub struct FftTarget {
     pub device: DeviceInfo,
     /// Bytes in the CPU's widest vector.
     pub vector_bytes: u64,
     /// The libraries for this kind of device, with the default first. Each has its version, or how to install it.
-    pub libraries: Vec<(Library, Result<String, String>)>,
+    pub libraries: Vec<(FftLibrary, Result<String, String>)>,
     /// How many lists of radices are offered for a split.
     pub shortlist: usize,
 }
 
 /// The possible plans for one problem on one target.
 pub struct Candidates<'a> {
-    pub problem: Problem,
-    target: &'a Target,
+    pub problem: FftProblem,
+    target: &'a FftTarget,
     /// The fewest and the most threads in a GPU block, from `min_wgs` and `max_wgs`.
     block_bounds: [u64; 2],
 }
 
 /// A plan, or why well-formed values don't make one. A malformed value is an error in the outer `Result`.
-type PlanOrRejection = Result<Plan, String>;
+type PlanOrRejection = Result<FftPlan, String>;
 
 fn numbers(numbers: impl IntoIterator<Item = u64>) -> Vec<Value> {
     numbers.into_iter().map(|number| Value::from(number as usize)).collect()
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(values: &Bindings, target: &'a Target) -> Result<Self> {
+    pub fn new(values: &Bindings, target: &'a FftTarget) -> Result<Self> {
         let bound = |name, default| parameter(values, name, WHOLE_NUMBER).map(|bound| bound.unwrap_or(default));
         let max = bound("max_wgs", 512)?.min(target.device.max_threads);
-        Ok(Self { problem: Problem::read(values)?, target, block_bounds: [bound("min_wgs", 64.min(max))?, max] })
+        Ok(Self { problem: FftProblem::read(values)?, target, block_bounds: [bound("min_wgs", 64.min(max))?, max] })
     }
 
     /// The values worth trying for a parameter. The first is its default, which gives a valid plan if any does.
-    // RENAME offered_values
-    pub fn offers(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
+    pub fn offered_values(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
         if name == "library" {
             return self.ranked_values(name, values);
         }
         let mut fixed = values.clone();
         fixed.shift_remove(name);
         let (chosen, _) = self.fill_defaults(&fixed)?;
-        fixed.extend(KNOBS.iter().take_while(|it| **it != name).map(|it| ((*it).into(), chosen[*it].clone())));
+        fixed
+            .extend(PLAN_PARAMETERS.iter().take_while(|it| **it != name).map(|it| ((*it).into(), chosen[*it].clone())));
         let mut offers = self.ranked_values(name, &fixed)?;
         offers.sort_by_key(|value| *value != chosen[name]);
         Ok(offers)
@@ -71,16 +69,16 @@ impl<'a> Candidates<'a> {
     pub fn plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
         let mut values = values.clone();
         // Setting any of the generator's parameters implies `library = "generated"`.
-        if !values.contains_key("library") && KNOBS[2..].iter().any(|name| values.contains_key(*name)) {
-            values.insert("library".into(), Library::Generated.name().into());
+        if !values.contains_key("library") && PLAN_PARAMETERS[2..].iter().any(|name| values.contains_key(*name)) {
+            values.insert("library".into(), FftLibrary::Generated.name().into());
         }
         Ok(self.fill_defaults(&values)?.1)
     }
 
     /// Whether the values are the generator's defaults for their `split` and `width`.
     pub fn is_default(&self, values: &Bindings) -> Result<bool> {
-        for name in KNOBS[3..].iter().rev().filter(|name| values.contains_key(**name) && **name != "width") {
-            if self.offers(name, values)?[0] != values[*name] {
+        for name in PLAN_PARAMETERS[3..].iter().rev().filter(|name| values.contains_key(**name) && **name != "width") {
+            if self.offered_values(name, values)?[0] != values[*name] {
                 return Ok(false);
             }
         }
@@ -90,7 +88,7 @@ impl<'a> Candidates<'a> {
     /// Gives each missing parameter its default, and returns the values with their plan. This is a backtracking search:
     /// a default is the first value that leads to a valid plan, or simply the first if none does.
     fn fill_defaults(&self, values: &Bindings) -> Result<(Bindings, PlanOrRejection)> {
-        let Some(name) = KNOBS.into_iter().find(|name| !values.contains_key(*name)) else {
+        let Some(name) = PLAN_PARAMETERS.into_iter().find(|name| !values.contains_key(*name)) else {
             return Ok((values.clone(), self.make_plan(values)?));
         };
         let (mut first, mut attempt) = (None, values.clone());
@@ -109,7 +107,7 @@ impl<'a> Candidates<'a> {
         self.target.device.api == Api::Cpu
     }
 
-    fn library(values: &Bindings) -> Result<Option<Library>> {
+    fn library(values: &Bindings) -> Result<Option<FftLibrary>> {
         parameter(values, "library", "\"generated\", \"rustfft\", \"fftw\" or \"cufft\"")
     }
 
@@ -136,7 +134,7 @@ impl<'a> Candidates<'a> {
     /// placeholder value, so the list is never empty.
     fn ranked_values(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
         let library = Self::library(values)?;
-        let generates = library == Some(Library::Generated) && self.check_length().is_ok();
+        let generates = library == Some(FftLibrary::Generated) && self.check_length().is_ok();
         let (on_cpu, on_gpu) = (generates && self.on_cpu(), generates && !self.on_cpu());
         let words = |words: &[&str]| words.iter().map(|word| Value::from(*word)).collect();
         let split = parameter(values, "split", WHOLE_NUMBER)?.unwrap_or(0);
@@ -145,10 +143,10 @@ impl<'a> Candidates<'a> {
             "library" => {
                 let present = self.target.libraries.iter().filter(|(_, version)| version.is_ok());
                 let mut names: Vec<&str> = present.map(|(library, _)| library.name()).collect();
-                names.push(Library::Generated.name());
+                names.push(FftLibrary::Generated.name());
                 words(&names)
             }
-            "effort" if library == Some(Library::Fftw) => words(&["measure", "estimate", "patient", "exhaustive"]),
+            "effort" if library == Some(FftLibrary::Fftw) => words(&["measure", "estimate", "patient", "exhaustive"]),
             "split" if generates => {
                 let radices = Self::radices(values)?;
                 numbers(heuristics::splits(&self.problem, |split| self.split_cost(split, radices.as_deref())))
@@ -185,14 +183,14 @@ impl<'a> Candidates<'a> {
 
     /// The plan for values that set every parameter.
     fn make_plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
-        let library = Self::library(values)?.unwrap_or(Library::Generated);
+        let library = Self::library(values)?.unwrap_or(FftLibrary::Generated);
         let plan = match library {
-            Library::Generated => return self.design(values),
-            Library::Rustfft => Plan::Rustfft,
-            Library::Cufft => Plan::Cufft,
-            Library::Fftw => {
+            FftLibrary::Generated => return self.design(values),
+            FftLibrary::Rustfft => FftPlan::Rustfft,
+            FftLibrary::Cufft => FftPlan::Cufft,
+            FftLibrary::Fftw => {
                 let effort = parameter(values, "effort", "\"estimate\", \"measure\", \"patient\" or \"exhaustive\"")?;
-                Plan::Fftw(effort.unwrap_or(super::Effort::Measure))
+                FftPlan::Fftw(effort.unwrap_or(super::Effort::Measure))
             }
         };
         Ok(match self.target.libraries.iter().find(|(known, _)| *known == library) {
@@ -213,7 +211,7 @@ impl<'a> Candidates<'a> {
             let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain) });
             return Ok(match width {
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
-                    Ok(Plan::Generated(Design { legs, mapping }))
+                    Ok(FftPlan::Generated(Design { legs, mapping }))
                 }
                 _ => Err(format!("a width of {width} isn't a power of two from 2 up to 64 bytes")),
             });
@@ -228,6 +226,6 @@ impl<'a> Candidates<'a> {
         let design = Design { legs, mapping: Mapping::Threads(threads) };
         let checked =
             gpu::check(&design, threads, self.problem.precision, self.block_bounds, self.target.device.shared_memory);
-        Ok(checked.map(|()| Plan::Generated(design)))
+        Ok(checked.map(|()| FftPlan::Generated(design)))
     }
 }

@@ -4,16 +4,15 @@ use std::fmt::Write;
 
 use super::layout::Layout;
 use super::plan::{Design, Mapping};
-use super::problem::{Direction, Problem};
-use super::program::{Program, ProgramStep};
+use super::problem::{Direction, FftProblem};
+use super::program::{GeneratedProgram, ProgramStep};
 
 /// Returns the file name and the text of the header and of the source. `setting` says how the plan was chosen.
-// RENAME export_files
-pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> Vec<(String, String)> {
+pub fn export_files(problem: &FftProblem, design: &Design, name: &str, setting: &str) -> Vec<(String, String)> {
     let on_cpu = matches!(design.mapping, Mapping::Vectors(_));
     let entry = if on_cpu { format!("{name}_run") } else { name.into() };
-    let program = Program::generate(problem, design, &entry);
-    let (real, upper, [input, output]) = (problem.precision.c_type(), name.to_uppercase(), problem.spans());
+    let program = GeneratedProgram::generate(problem, design, &entry);
+    let (real, upper, [input, output]) = (problem.precision.c_type(), name.to_uppercase(), problem.array_lengths());
     let roots = roots_definition(problem, &program, name);
     let mut header = format!(
         "/* {}\n * Tuned by runner: {} */\n#ifndef {upper}_H\n#define {upper}_H\n\n\
@@ -67,7 +66,7 @@ pub fn files(problem: &Problem, design: &Design, name: &str, setting: &str) -> V
 }
 
 /// Defines the twiddle factors as a C array.
-fn roots_definition(problem: &Problem, program: &Program, name: &str) -> String {
+fn roots_definition(problem: &FftProblem, program: &GeneratedProgram, name: &str) -> String {
     let numbers: Vec<String> = program.roots.values().into_iter().map(|it| problem.precision.literal(it)).collect();
     let rows: String = numbers.chunks(8).map(|row| format!("    {},\n", row.join(", "))).collect();
     let real = problem.precision.c_type();
@@ -75,7 +74,7 @@ fn roots_definition(problem: &Problem, program: &Program, name: &str) -> String 
 }
 
 /// Describes the problem and its layouts, for the comment at the top of the header.
-fn description(problem: &Problem) -> String {
+fn description(problem: &FftProblem) -> String {
     let array = |layout: &Layout| {
         let terms = layout.dimensions.iter().zip(["transform", "i", "j", "k"]);
         let (offsets, bounds): (Vec<_>, Vec<_>) =

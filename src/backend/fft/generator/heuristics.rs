@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::problem::Problem;
+use super::problem::FftProblem;
 use super::sweep::Sweep;
 use super::{cpu, factors, product};
 
@@ -11,7 +11,7 @@ const CACHED_BYTES: u64 = 1 << 20;
 
 /// Up to four promising splits of the last dimension, with the best first. 0 stands for no split. `cost` estimates the
 /// time with a split, or returns `None` if it is impossible.
-pub fn splits(problem: &Problem, cost: impl Fn(u64) -> Option<f64>) -> Vec<u64> {
+pub fn splits(problem: &FftProblem, cost: impl Fn(u64) -> Option<f64>) -> Vec<u64> {
     let last = problem.length[problem.length.len() - 1];
     let divisors = (2..=last.isqrt()).filter(|low| last.is_multiple_of(*low)).flat_map(|low| [low, last / low]);
     let mut ranked: Vec<_> = [0].into_iter().chain(divisors).filter_map(|split| Some((cost(split)?, split))).collect();
@@ -23,7 +23,7 @@ pub fn splits(problem: &Problem, cost: impl Fn(u64) -> Option<f64>) -> Vec<u64> 
 
 /// The estimated time and the width for each vector width that the CPU has, with the fastest first. `lengths` are those
 /// of each dimension's legs. The estimate penalises idle lanes, and legs that overflow a 32 KiB L1 cache.
-pub fn widths(problem: &Problem, lengths: &[Vec<u64>], vector_bytes: u64) -> Vec<(f64, u64)> {
+pub fn widths(problem: &FftProblem, lengths: &[Vec<u64>], vector_bytes: u64) -> Vec<(f64, u64)> {
     /// Gathering and scattering each cost about as much as a pass.
     const TRANSFERS: f64 = 2.0;
     let (sweeps, bytes) = (Sweep::all(problem), problem.precision.bytes());
@@ -49,13 +49,13 @@ pub fn widths(problem: &Problem, lengths: &[Vec<u64>], vector_bytes: u64) -> Vec
 
 /// Estimates the time for the last dimension on a GPU. Each leg is one trip through global memory, and a leg that
 /// doesn't fit in local memory is penalised heavily.
-pub fn gpu_cost(problem: &Problem, lengths: &[Vec<u64>]) -> f64 {
+pub fn gpu_cost(problem: &FftProblem, lengths: &[Vec<u64>]) -> f64 {
     let excess = |length: u64| ((length * problem.precision.bytes()) as f64 / 16_384.0).max(1.0);
     lengths[lengths.len() - 1].iter().map(|length| excess(*length).powi(2) + (*length as f64).sqrt() / 1e3).sum()
 }
 
 /// The values of `traffic` that are worth trying, with the best first.
-pub fn traffic(problem: &Problem) -> &'static [&'static str] {
+pub fn traffic(problem: &FftProblem) -> &'static [&'static str] {
     let (output, bytes) = (&problem.output, problem.precision.bytes());
     let distance = product([output.dimensions[0].stride, output.numbers_per_element(), bytes]);
     // Non-temporal stores pay off only for whole cache lines that aren't read again.

@@ -44,20 +44,20 @@ mod sweep;
 use serde::de::DeserializeOwned;
 
 pub use self::accuracy::Accuracy;
-pub use self::candidates::{Candidates, KNOBS, Target};
-pub use self::export::files;
+pub use self::candidates::{Candidates, FftTarget, PLAN_PARAMETERS};
+pub use self::export::export_files;
 pub use self::layout::{Dimension, Layout};
 use self::plan::Mapping;
-pub use self::plan::{Design, Effort, Library, Plan};
-pub use self::problem::{Direction, Precision, Problem};
-pub use self::program::{Place, Program};
+pub use self::plan::{Design, Effort, FftLibrary, FftPlan};
+pub use self::problem::{Direction, FftProblem, Precision};
+pub use self::program::{GeneratedProgram, ProgramArray};
 pub use self::reference::Reference;
 pub use self::roots::RootTable;
 use crate::model::{Bindings, Error, Result, Value};
 
-impl Program {
+impl GeneratedProgram {
     /// Writes the source for a design. The name of each function or kernel starts with `name`.
-    pub fn generate(problem: &Problem, design: &Design, name: &str) -> Self {
+    pub fn generate(problem: &FftProblem, design: &Design, name: &str) -> Self {
         match design.mapping {
             Mapping::Vectors(vectors) => cpu::generate(problem, design, vectors, name),
             Mapping::Threads(threads) => gpu::generate(problem, design, threads, name),
@@ -86,9 +86,8 @@ fn normalize(value: &Value) -> Value {
 }
 
 /// The backend's parameter that `name` is probably a typo for. Other unknown names are the user's own parameters.
-// RENAME suggest_parameter
-pub fn misspelt(name: &str) -> Option<&'static str> {
-    let known = || problem::NAMES.into_iter().chain(KNOBS).chain(["min_wgs", "max_wgs"]);
+pub fn suggest_parameter(name: &str) -> Option<&'static str> {
+    let known = || problem::NAMES.into_iter().chain(PLAN_PARAMETERS).chain(["min_wgs", "max_wgs"]);
     if known().any(|known| known == name) {
         return None;
     }

@@ -5,21 +5,20 @@
 use serde::{Deserialize, Serialize};
 
 use super::factors::MAX_RADIX;
-use super::problem::Problem;
+use super::problem::FftProblem;
 use super::product;
 
 /// A value of the parameter `library`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME FftLibrary
-pub enum Library {
+pub enum FftLibrary {
     Generated,
     Rustfft,
     Fftw,
     Cufft,
 }
 
-impl Library {
+impl FftLibrary {
     pub fn name(self) -> &'static str {
         ["generated", "rustfft", "fftw", "cufft"][self as usize]
     }
@@ -41,8 +40,7 @@ pub enum Effort {
 }
 
 #[derive(Debug, Clone)]
-// RENAME FftPlan
-pub enum Plan {
+pub enum FftPlan {
     Generated(Design),
     Rustfft,
     Fftw(Effort),
@@ -121,7 +119,7 @@ impl Leg {
 
 /// The lengths of each dimension's legs, given the length `split` of the last dimension's first leg, or 0 for no split.
 /// On a CPU, an even real length counts as a complex one of half the length.
-pub fn leg_lengths(problem: &Problem, on_cpu: bool, split: u64) -> Result<Vec<Vec<u64>>, String> {
+pub fn leg_lengths(problem: &FftProblem, on_cpu: bool, split: u64) -> Result<Vec<Vec<u64>>, String> {
     let (outer, last) = problem.length.split_at(problem.length.len() - 1);
     let is_halved = on_cpu && problem.real && last[0].is_multiple_of(2);
     let last = if is_halved { last[0] / 2 } else { last[0] };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use super::{parameter, product};
-use crate::backend::device::protocol::Type;
+use crate::backend::device::protocol::ElementType;
 use crate::config::document::OneOrMany;
 use crate::model::{Bindings, Error, Result, Value, describe_bindings};
 
@@ -34,8 +34,7 @@ pub enum Precision {
 /// The spectrum of real data is Hermitian, so only its first `n / 2 + 1` values along the last dimension are stored. A
 /// forward real transform writes those, and a backward one reads them. The real array is called the signal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-// RENAME FftProblem
-pub struct Problem {
+pub struct FftProblem {
     /// The length of each dimension, with the slowest-varying first.
     pub length: Vec<u64>,
     pub batch: u64,
@@ -55,13 +54,12 @@ impl Direction {
 }
 
 impl Precision {
-    // RENAME element_type
-    pub fn kind(self) -> Type {
-        if self == Self::Single { Type::F32 } else { Type::F64 }
+    pub fn element_type(self) -> ElementType {
+        if self == Self::Single { ElementType::F32 } else { ElementType::F64 }
     }
 
     pub fn bytes(self) -> u64 {
-        self.kind().bytes() as u64
+        self.element_type().bytes() as u64
     }
 
     pub fn c_type(self) -> &'static str {
@@ -108,13 +106,13 @@ impl Spacing {
     }
 }
 
-impl Problem {
+impl FftProblem {
     /// Reads a problem from the parameters in [`NAMES`]. An error says which problem it is about.
     pub fn read(values: &Bindings) -> Result<Self> {
         Self::parse(values).map_err(|error| {
             let is_default = |value: &Value| value.as_str() == Some("packed") || *value == Value::Bool(false);
             let relevant = values.iter().filter(|(name, value)| NAMES.contains(&name.as_str()) && !is_default(value));
-            error.within(format!("the problem {}", describe_bindings(relevant)).trim())
+            error.with_context(format!("the problem {}", describe_bindings(relevant)).trim())
         })
     }
 
@@ -211,15 +209,14 @@ impl Problem {
     }
 
     /// The lengths of the input and output arrays in floating-point numbers. In place, they are the same array.
-    // RENAME array_lengths
-    pub fn spans(&self) -> [u64; 2] {
+    pub fn array_lengths(&self) -> [u64; 2] {
         let spans = [self.input.span(), self.output.span()];
         if self.inplace { [spans[0].max(spans[1]); 2] } else { spans }
     }
 }
 
 /// A name that can be part of a C identifier: `64x32_sp_op_real_fwd_batch_100`.
-impl fmt::Display for Problem {
+impl fmt::Display for FftProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let length = self.length.iter().map(u64::to_string).collect::<Vec<_>>().join("x");
         let precision = if self.precision == Precision::Single { "sp" } else { "dp" };

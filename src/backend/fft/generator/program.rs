@@ -5,8 +5,7 @@ use crate::backend::device::protocol::Geometry;
 
 /// One of the four arrays that every generated function takes, in the order of its parameters.
 #[derive(Debug, Clone, Copy, PartialEq)]
-// RENAME ProgramArray
-pub enum Place {
+pub enum ProgramArray {
     Input,
     Output,
     /// Scratch space.
@@ -15,7 +14,7 @@ pub enum Place {
     Roots,
 }
 
-impl Place {
+impl ProgramArray {
     pub const ALL: [Self; 4] = [Self::Input, Self::Output, Self::Work, Self::Roots];
 
     /// Its name in the generated source.
@@ -34,8 +33,7 @@ pub struct ProgramStep {
 
 /// Code that solves one problem when its steps are run in order.
 #[derive(Debug, Clone)]
-// RENAME GeneratedProgram
-pub struct Program {
+pub struct GeneratedProgram {
     pub source: String,
     pub steps: Vec<ProgramStep>,
     pub roots: RootTable,

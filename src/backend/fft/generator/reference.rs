@@ -5,7 +5,7 @@ use rand_pcg::Pcg64Mcg;
 use rustfft::num_complex::Complex64;
 use rustfft::{FftDirection, FftPlannerScalar};
 
-use super::problem::{Direction, Precision, Problem};
+use super::problem::{Direction, FftProblem, Precision};
 
 /// The elements of the input and the expected output, in the order of [`Layout::offsets`](super::Layout::offsets).
 pub struct Reference {
@@ -14,7 +14,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn new(problem: &Problem) -> Self {
+    pub fn new(problem: &FftProblem) -> Self {
         let mut random = Pcg64Mcg::seed_from_u64(problem.points());
         // Every number is exactly representable in the problem's precision, so a plan starts from the very same input.
         let mut draw = || match problem.precision {
@@ -51,7 +51,7 @@ impl Reference {
 }
 
 /// The row of the same transform whose frequencies are the negatives of this row's.
-fn mirror_row(problem: &Problem, row: usize) -> usize {
+fn mirror_row(problem: &FftProblem, row: usize) -> usize {
     let (mut rest, mut mirror, mut inner) = (row, 0, 1);
     for length in problem.length.iter().rev().skip(1).map(|length| *length as usize) {
         mirror += (length - rest % length) % length * inner;
@@ -62,7 +62,7 @@ fn mirror_row(problem: &Problem, row: usize) -> usize {
 
 /// Makes half a spectrum that of real data. Wherever both a frequency and its negative are stored, which is in the
 /// first column and in the Nyquist column, their values must be complex conjugates.
-fn make_hermitian(problem: &Problem, spectrum: &mut [Complex64]) {
+fn make_hermitian(problem: &FftProblem, spectrum: &mut [Complex64]) {
     let last = problem.length[problem.length.len() - 1] as usize;
     let half_length = last / 2 + 1;
     for row in 0..spectrum.len() / half_length {
@@ -75,7 +75,7 @@ fn make_hermitian(problem: &Problem, spectrum: &mut [Complex64]) {
 
 /// Transforms packed complex data in place. It uses RustFFT's scalar algorithms, which share no kernels with the SIMD
 /// ones that compete as a candidate.
-fn transform(problem: &Problem, data: &mut [Complex64]) {
+fn transform(problem: &FftProblem, data: &mut [Complex64]) {
     let direction = if problem.direction == Direction::Forward { FftDirection::Forward } else { FftDirection::Inverse };
     let (mut planner, mut inner) = (FftPlannerScalar::new(), 1);
     for length in problem.length.iter().rev().map(|length| *length as usize) {
@@ -112,7 +112,7 @@ mod tests {
     }
 
     /// Element `k` of the transform of one full_row signal, as the sum that defines it.
-    fn by_definition(problem: &Problem, signal: &[Complex64], k: &[f64], sign: f64) -> Complex64 {
+    fn by_definition(problem: &FftProblem, signal: &[Complex64], k: &[f64], sign: f64) -> Complex64 {
         let term = |(n, x): (usize, &Complex64)| {
             let phases = indices(n, &problem.length).into_iter().zip(k).zip(problem.length.iter().rev());
             let turns: f64 = phases.map(|((n, k), length)| (n * k % *length as f64) / *length as f64).sum();
@@ -127,7 +127,7 @@ mod tests {
         for length in lengths.as_array().unwrap() {
             for (direction, real) in [("forward", false), ("backward", false), ("forward", true), ("backward", true)] {
                 let values = json!({ "length": length, "batch": 2, "direction": direction, "real": real });
-                let problem = Problem::read(&serde_json::from_value(values.clone()).unwrap()).unwrap();
+                let problem = FftProblem::read(&serde_json::from_value(values.clone()).unwrap()).unwrap();
                 let (Reference { input, output }, points) = (Reference::new(&problem), problem.points() as usize);
                 // A backward real transform is correct if the forward transform of its result is N times its input.
                 let is_inverted = real && direction == "backward";

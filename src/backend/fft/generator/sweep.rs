@@ -3,8 +3,8 @@
 //! All strides in this file count floating-point numbers, not elements.
 
 use super::layout::Layout;
-use super::problem::{Direction, Problem};
-use super::program::Place;
+use super::problem::{Direction, FftProblem};
+use super::program::ProgramArray;
 
 /// How an array stores each line.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -18,7 +18,7 @@ pub enum LineFormat {
 /// Where a sweep reads or writes its lines.
 #[derive(Debug, Clone, Copy)]
 pub struct LineAccess {
-    pub array: Place,
+    pub array: ProgramArray,
     pub format: LineFormat,
     /// From one element of a line to the next.
     pub stride: u64,
@@ -50,8 +50,8 @@ impl Sweep {
     /// A problem's sweeps, in the order in which they run. The sweep along the last dimension goes from the input to
     /// the output, and the others work in place on complex data. So they come after it, except in a complex-to-real
     /// transform, where they come first and overwrite the input.
-    pub fn all(problem: &Problem) -> Vec<Self> {
-        let (input, output) = ((Place::Input, &problem.input), (Place::Output, &problem.output));
+    pub fn all(problem: &FftProblem) -> Vec<Self> {
+        let (input, output) = ((ProgramArray::Input, &problem.input), (ProgramArray::Output, &problem.output));
         let last = problem.length.len() - 1;
         let columns = |array| (0..last).rev().map(move |axis| Self::new(problem, axis, array, array));
         let rows = Self::new(problem, last, input, output);
@@ -62,9 +62,9 @@ impl Sweep {
         }
     }
 
-    fn new(problem: &Problem, axis: usize, from: (Place, &Layout), to: (Place, &Layout)) -> Self {
+    fn new(problem: &FftProblem, axis: usize, from: (ProgramArray, &Layout), to: (ProgramArray, &Layout)) -> Self {
         let stride = |of: &Layout, index: usize| of.dimensions[index].stride.saturating_mul(of.numbers_per_element());
-        let access = |(array, layout): (Place, &Layout)| {
+        let access = |(array, layout): (ProgramArray, &Layout)| {
             let format = match layout.is_complex {
                 false => LineFormat::Real,
                 true if problem.real && axis + 1 == problem.length.len() => LineFormat::Hermitian,

@@ -9,8 +9,8 @@ use libloading::Library;
 use super::Executable;
 use super::data::FftArrays;
 use crate::backend::device::{Cuda, CudaBuffer};
-use crate::backend::fft::generator::{Direction, Layout, Precision, Problem};
-use crate::backend::fft::protocol::Probe;
+use crate::backend::fft::generator::{Direction, FftProblem, Layout, Precision};
+use crate::backend::fft::protocol::LibraryProbe;
 use crate::host::libraries;
 use crate::model::{Failure, Status};
 
@@ -65,7 +65,7 @@ fn check(code: c_int) -> Result<(), Failure> {
     Err(Failure::new(status, format!("cuFFT error {code}: {cause}")))
 }
 
-pub fn probe() -> Probe {
+pub fn probe() -> LibraryProbe {
     let (library, mut version) = (open()?, 0);
     // SAFETY: the type is that in cufft.h.
     let get_version = unsafe { function::<unsafe extern "C" fn(*mut c_int) -> c_int>(&library, "cufftGetVersion") };
@@ -90,7 +90,7 @@ fn embed(layout: &Layout) -> Result<(Vec<i64>, i64, i64), Failure> {
 }
 
 impl CufftPlan {
-    pub fn new(problem: &Problem) -> Result<Self, Failure> {
+    pub fn new(problem: &FftProblem) -> Result<Self, Failure> {
         let library = open().map_err(Failure::unsupported)?;
         let ((from, istride, idist), (to, ostride, odist)) = (embed(&problem.input)?, embed(&problem.output)?);
         // The values of `cufftType`, and the functions that go with them.

@@ -6,7 +6,7 @@ use super::Executable;
 use crate::backend::device::Device;
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
-use crate::backend::fft::generator::{Accuracy, Layout, Problem, Reference};
+use crate::backend::fft::generator::{Accuracy, FftProblem, Layout, Reference};
 use crate::model::{Failure, Status};
 
 /// A problem's input and output in a device's memory.
@@ -23,7 +23,7 @@ impl<D: Device> FftArrays<D> {
 }
 
 pub struct FftData<D: Device> {
-    pub problem: Problem,
+    pub problem: FftProblem,
     pub arrays: FftArrays<D>,
     /// The initial content of the input array. The gaps between strided elements hold NaNs, which spoil the result of a
     /// plan that reads them.
@@ -35,15 +35,15 @@ pub struct FftData<D: Device> {
 }
 
 impl<D: Device> FftData<D> {
-    pub fn new(device: &D, problem: &Problem) -> Result<Self, Failure> {
-        let [input, output] = problem.spans().map(|span| (span * problem.precision.bytes()) as usize);
+    pub fn new(device: &D, problem: &FftProblem) -> Result<Self, Failure> {
+        let [input, output] = problem.array_lengths().map(|span| (span * problem.precision.bytes()) as usize);
         let mut arrays = FftArrays {
             input: device.allocate(input)?,
             output: (!problem.inplace).then(|| device.allocate(output)).transpose()?,
         };
         let (mut initial, actual) = (Memory::zeroed(input)?, Memory::zeroed(input.max(output))?);
         let reference = Reference::new(problem);
-        with_type!(problem.precision.kind(), write_input(&mut initial, &problem.input, &reference.input));
+        with_type!(problem.precision.element_type(), write_input(&mut initial, &problem.input, &reference.input));
         device.write(&mut arrays.input, &initial)?;
         let initial = initial.into_read_only();
         Ok(Self { problem: problem.clone(), arrays, initial, expected: reference.output, actual })
@@ -57,7 +57,8 @@ impl<D: Device> FftData<D> {
     pub fn verify(&mut self, device: &D, plan: &dyn Executable<D>) -> Result<Accuracy, Failure> {
         self.restore_input(device)?;
         let Self { problem, arrays, initial, expected, actual } = self;
-        let (kind, bytes) = (problem.precision.kind(), (problem.spans()[1] * problem.precision.bytes()) as usize);
+        let (kind, bytes) =
+            (problem.precision.element_type(), (problem.array_lengths()[1] * problem.precision.bytes()) as usize);
         let wrong = |reason: &str| Err(Failure::new(Status::Wrong, reason));
         with_type!(kind, poison(actual));
         arrays.output.iter_mut().try_for_each(|output| device.write(output, &actual[..bytes]))?;
@@ -105,7 +106,7 @@ fn measure<T: Element>(memory: &Memory, layout: &Layout, expected: &[Complex64])
 }
 
 /// Whether a plan wrote between the output's elements. It poisons the elements, and looks for anything that is left.
-fn has_stray_writes<T: Element>(memory: &mut Memory, problem: &Problem) -> bool {
+fn has_stray_writes<T: Element>(memory: &mut Memory, problem: &FftProblem) -> bool {
     if problem.output.is_packed() {
         return false;
     }

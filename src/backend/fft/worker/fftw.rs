@@ -9,8 +9,8 @@ use libloading::Library;
 use super::Executable;
 use super::data::FftArrays;
 use crate::backend::device::Cpu;
-use crate::backend::fft::generator::{Dimension, Direction, Effort, Precision, Problem};
-use crate::backend::fft::protocol::Probe;
+use crate::backend::fft::generator::{Dimension, Direction, Effort, FftProblem, Precision};
+use crate::backend::fft::protocol::LibraryProbe;
 use crate::host::libraries;
 use crate::model::Failure;
 
@@ -61,7 +61,7 @@ impl Fftw {
     }
 }
 
-pub fn probe() -> Probe {
+pub fn probe() -> LibraryProbe {
     let version = |precision| {
         let fftw = Fftw::open(precision)?;
         // SAFETY: the symbol is an array of characters that ends in NUL.
@@ -74,7 +74,12 @@ pub fn probe() -> Probe {
 
 impl FftwPlan {
     /// Runs FFTW's planner, which at every effort but `Estimate` times transforms on the arrays and overwrites them.
-    pub fn new(problem: &Problem, effort: Effort, limit: Option<f64>, arrays: &FftArrays<Cpu>) -> Result<Self, String> {
+    pub fn new(
+        problem: &FftProblem,
+        effort: Effort,
+        limit: Option<f64>,
+        arrays: &FftArrays<Cpu>,
+    ) -> Result<Self, String> {
         let fftw = Fftw::open(problem.precision)?;
         let dim = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
             [*count, from.stride, to.stride].map(|number| number as isize)

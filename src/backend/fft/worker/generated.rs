@@ -6,14 +6,14 @@ use super::Executable;
 use super::data::{FftArrays, poison};
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::Memory;
-use crate::backend::device::protocol::{Launch, Routine};
+use crate::backend::device::protocol::{KernelLaunch, Routine};
 use crate::backend::device::{Call, Device};
 use crate::backend::fft::generator::{Precision, RootTable};
 use crate::model::Failure;
 
 pub struct GeneratedPlan<D: Device> {
     kernels: Vec<D::Kernel>,
-    launches: Vec<Launch>,
+    launches: Vec<KernelLaunch>,
     work: D::Buffer,
     roots: D::Buffer,
 }
@@ -29,8 +29,8 @@ impl<D: Device> GeneratedPlan<D> {
     ) -> Result<Self, Failure> {
         let allocate = |numbers: u64| Memory::zeroed((numbers * precision.bytes()) as usize);
         let (mut work, mut table) = (allocate(work)?, allocate(roots.len())?);
-        with_type!(precision.kind(), poison(&mut work));
-        with_type!(precision.kind(), write_rounded(&mut table, &roots.values()));
+        with_type!(precision.element_type(), poison(&mut work));
+        with_type!(precision.element_type(), write_rounded(&mut table, &roots.values()));
         let (kernels, launches) = (device.load(routine)?, routine.launches.clone());
         Ok(Self { kernels, launches, work: device.upload(&work)?, roots: device.upload(&table)? })
     }

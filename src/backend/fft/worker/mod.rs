@@ -17,10 +17,10 @@ use std::time::{Duration, Instant};
 use self::data::{FftArrays, FftData};
 use self::generated::GeneratedPlan;
 use self::rust_fft::RustFftPlan;
-use super::generator::{Accuracy, Precision, Problem};
-use super::protocol::{Probe, Solver, Task};
+use super::generator::{Accuracy, FftProblem, Precision};
+use super::protocol::{FftTask, LibraryProbe, Solver};
 use crate::backend::device::{Cpu, Cuda, Device, Opencl};
-use crate::backend::worker::serve::{self, Measured};
+use crate::backend::worker::serve::{self, WorkerReading};
 use crate::backend::worker::timing;
 use crate::model::{Failure, Key};
 
@@ -40,7 +40,7 @@ type PlanResult<D> = Result<Box<dyn Executable<D>>, Failure>;
 /// A device, with the FFT libraries that run on it.
 pub trait FftDevice: Device + 'static {
     /// Has the task's library make a plan. Planning may overwrite the arrays.
-    fn library_plan(_task: &Task, _arrays: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(_task: &FftTask, _arrays: &FftArrays<Self>) -> PlanResult<Self> {
         Err(Failure::unsupported("the library doesn't run on this device"))
     }
 }
@@ -48,13 +48,13 @@ pub trait FftDevice: Device + 'static {
 impl FftDevice for Opencl {}
 
 impl FftDevice for Cuda {
-    fn library_plan(task: &Task, _: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(task: &FftTask, _: &FftArrays<Self>) -> PlanResult<Self> {
         Ok(Box::new(cufft::CufftPlan::new(&task.problem)?))
     }
 }
 
 impl FftDevice for Cpu {
-    fn library_plan(Task { problem, solver }: &Task, arrays: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(FftTask { problem, solver }: &FftTask, arrays: &FftArrays<Self>) -> PlanResult<Self> {
         Ok(match (solver, problem.precision) {
             (Solver::Fftw { effort, limit }, _) => {
                 Box::new(fftw::FftwPlan::new(problem, *effort, *limit, arrays).map_err(Failure::unsupported)?)
@@ -66,15 +66,14 @@ impl FftDevice for Cpu {
 }
 
 /// Loads the library `fftw` or `cufft`, and returns its version.
-pub fn probe(library: &str) -> Probe {
+pub fn probe(library: &str) -> LibraryProbe {
     if library == "fftw" { fftw::probe() } else { cufft::probe() }
 }
 
 /// A plan, and the time that it took to make.
 type TimedPlan<D> = Rc<(Box<dyn Executable<D>>, Duration)>;
 
-// RENAME FftWorker
-pub struct Service<D: FftDevice> {
+pub struct FftWorker<D: FftDevice> {
     /// FFTW's plans are slow to make and differ each time. They are kept, so that a finalist is measured with the same
     /// plan as during exploration.
     fftw_plans: HashMap<Key, TimedPlan<D>>,
@@ -84,27 +83,27 @@ pub struct Service<D: FftDevice> {
 
 /// A point whose plan has been made and verified.
 pub struct PreparedFft<D: FftDevice> {
-    problem: Problem,
+    problem: FftProblem,
     plan: TimedPlan<D>,
     accuracy: Accuracy,
     /// Passes in a sample, which the first sample calibrates.
     passes: Option<u32>,
 }
 
-impl<D: FftDevice> Service<D> {
+impl<D: FftDevice> FftWorker<D> {
     pub fn new(device: D) -> Self {
         Self { fftw_plans: HashMap::new(), data: None, device }
     }
 
     /// Returns the data for a problem. Only one set is in memory at a time, so another problem's is dropped first.
-    fn data(&mut self, problem: &Problem) -> Result<(&D, &mut FftData<D>), Failure> {
+    fn data(&mut self, problem: &FftProblem) -> Result<(&D, &mut FftData<D>), Failure> {
         let current = self.data.take().filter(|data| data.problem == *problem);
         let data = current.map_or_else(|| FftData::new(&self.device, problem), Ok)?;
         Ok((&self.device, self.data.insert(data)))
     }
 }
 
-fn make_plan<D: FftDevice>(device: &D, task: &Task, arrays: &FftArrays<D>) -> Result<TimedPlan<D>, Failure> {
+fn make_plan<D: FftDevice>(device: &D, task: &FftTask, arrays: &FftArrays<D>) -> Result<TimedPlan<D>, Failure> {
     let started = Instant::now();
     let plan = match &task.solver {
         Solver::Generated { routine, roots, work } => {
@@ -115,11 +114,11 @@ fn make_plan<D: FftDevice>(device: &D, task: &Task, arrays: &FftArrays<D>) -> Re
     Ok(Rc::new((plan, started.elapsed())))
 }
 
-impl<D: FftDevice> serve::Service for Service<D> {
-    type Settings = Task;
+impl<D: FftDevice> serve::WorkerService for FftWorker<D> {
+    type Settings = FftTask;
     type Point = PreparedFft<D>;
 
-    fn prepare(&mut self, task: Task) -> Result<PreparedFft<D>, Failure> {
+    fn prepare(&mut self, task: FftTask) -> Result<PreparedFft<D>, Failure> {
         let key = matches!(task.solver, Solver::Fftw { .. }).then(|| Key::of(&task));
         let cached = key.and_then(|key| self.fftw_plans.get(&key).cloned());
         let (device, data) = self.data(&task.problem)?;
@@ -131,7 +130,7 @@ impl<D: FftDevice> serve::Service for Service<D> {
         Ok(PreparedFft { problem: task.problem, plan, accuracy, passes: None })
     }
 
-    fn sample(&mut self, point: &mut PreparedFft<D>, _: bool, _: Option<Duration>) -> Result<Measured, Failure> {
+    fn sample(&mut self, point: &mut PreparedFft<D>, _: bool, _: Option<Duration>) -> Result<WorkerReading, Failure> {
         let (device, data) = self.data(&point.problem)?;
         let (plan, plan_time) = &*point.plan;
         let mut time = |passes: u32| {
@@ -151,6 +150,10 @@ impl<D: FftDevice> serve::Service for Service<D> {
             ("error", point.accuracy.rms),
             ("peak_error", point.accuracy.peak),
         ];
-        Ok(Measured { metrics: metrics.into_iter().collect(), iterations: passes.into(), ..Measured::default() })
+        Ok(WorkerReading {
+            metrics: metrics.into_iter().collect(),
+            iterations: passes.into(),
+            ..WorkerReading::default()
+        })
     }
 }

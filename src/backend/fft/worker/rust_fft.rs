@@ -15,7 +15,7 @@ use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 use super::Executable;
 use super::data::FftArrays;
 use crate::backend::device::Cpu;
-use crate::backend::fft::generator::{Direction, Layout, Problem};
+use crate::backend::fft::generator::{Direction, FftProblem, Layout};
 use crate::model::Failure;
 
 /// Columns that are copied at a time, so that neighbouring columns share the cache lines that are read.
@@ -29,7 +29,7 @@ type RawArray = *mut [u8];
 pub struct RustFftPlan<T: FftNum>(RefCell<RowColumnFft<T>>);
 
 struct RowColumnFft<T: FftNum> {
-    problem: Problem,
+    problem: FftProblem,
     rows: RowFft<T>,
     /// Where each row starts in the input and in the output.
     starts: Vec<(usize, usize)>,
@@ -81,7 +81,7 @@ fn fill_line<E: Copy>(array: &mut [E], stride: usize, buffer: &mut [E], fill: im
 }
 
 impl<T: FftNum> RustFftPlan<T> {
-    pub fn new(problem: &Problem, arrays: &FftArrays<Cpu>) -> Self {
+    pub fn new(problem: &FftProblem, arrays: &FftArrays<Cpu>) -> Self {
         let is_forward = problem.direction == Direction::Forward;
         let direction = if is_forward { FftDirection::Forward } else { FftDirection::Inverse };
         let (mut planner, rank) = (FftPlanner::new(), problem.length.len());

@@ -6,7 +6,7 @@ use crate::backend::device::element::with_type;
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
 use crate::backend::device::protocol::{Api, Routine};
 use crate::backend::device::{Cpu, Device};
-use crate::backend::kernel::protocol::{Role, Task};
+use crate::backend::kernel::protocol::{ArrayRole, KernelTask};
 use crate::model::{Failure, Key, Status};
 
 pub struct KernelData<D: Device> {
@@ -22,12 +22,13 @@ pub struct KernelData<D: Device> {
 
 impl<D: Device> KernelData<D> {
     /// Fills the arrays, runs the set-up kernel if there is one, and copies the result to the device.
-    pub fn new(device: &D, task: &Task) -> Result<Self, Failure> {
+    pub fn new(device: &D, task: &KernelTask) -> Result<Self, Failure> {
         let mut initial: Vec<Memory> = task.arrays.iter().map(fill::initial).collect::<Result<_, _>>()?;
         if let Some(setup) = &task.setup {
             let set_up = evaluate(device, setup, "the set-up kernel", initial.iter().map(|it| &it[..]).collect(), 1)?;
             // Outputs stay poisoned, even if the set-up kernel wrote to them.
-            for (index, memory) in set_up.into_iter().enumerate().filter(|it| task.arrays[it.0].role != Role::Out) {
+            for (index, memory) in set_up.into_iter().enumerate().filter(|it| task.arrays[it.0].role != ArrayRole::Out)
+            {
                 initial[index] = memory;
             }
         }
@@ -43,7 +44,7 @@ impl<D: Device> KernelData<D> {
     }
 
     /// Runs the candidate and checks its result. Returns the arrays that it both reads and changes.
-    pub fn verify(&mut self, device: &D, task: &Task, kernels: &[D::Kernel]) -> Result<Vec<usize>, Failure> {
+    pub fn verify(&mut self, device: &D, task: &KernelTask, kernels: &[D::Kernel]) -> Result<Vec<usize>, Failure> {
         self.update_expected(device, task)?;
         self.restore(device, 0..task.arrays.len())?;
         self.arrays.run(device, &task.candidate, kernels, 0..task.verify_passes)?;
@@ -51,15 +52,15 @@ impl<D: Device> KernelData<D> {
             return Err(Failure::new(Status::Wrong, format!("it wrote outside `{}`", task.arrays[array].name)));
         }
         let mut changed = Vec::new();
-        for (index, array) in task.arrays.iter().enumerate().filter(|(_, array)| array.role != Role::Scratch) {
+        for (index, array) in task.arrays.iter().enumerate().filter(|(_, array)| array.role != ArrayRole::Scratch) {
             let (initial, actual) = (&self.initial[index], &mut self.actual[index]);
             device.read(self.arrays.buffer(index), actual)?;
             let expected = self.expected.as_ref().and_then(|(_, arrays)| arrays[index].as_deref());
-            if let Some(reason) = verify::find_error(array, &task.demands[index], initial, expected, actual) {
+            if let Some(reason) = verify::find_error(array, &task.checks[index], initial, expected, actual) {
                 return Err(Failure::new(Status::Wrong, reason));
             }
             let is_swapped = task.candidate.swaps.iter().any(|pair| pair.contains(&index));
-            if (array.role == Role::Inout && actual[..] != initial[..]) || is_swapped {
+            if (array.role == ArrayRole::Inout && actual[..] != initial[..]) || is_swapped {
                 changed.push(index);
             }
         }
@@ -67,9 +68,9 @@ impl<D: Device> KernelData<D> {
     }
 
     /// Gets the expected result from the reference kernel and the `expect` files, unless it is already known.
-    fn update_expected(&mut self, device: &D, task: &Task) -> Result<(), Failure> {
+    fn update_expected(&mut self, device: &D, task: &KernelTask) -> Result<(), Failure> {
         use verify::is_all_poison;
-        let key = Key::of(&(task.reference.as_ref().map(Routine::key), task.verify_passes, &task.demands));
+        let key = Key::of(&(task.reference.as_ref().map(Routine::key), task.verify_passes, &task.checks));
         if self.expected.as_ref().is_some_and(|(known, _)| *known == key) {
             return Ok(());
         }
@@ -81,8 +82,8 @@ impl<D: Device> KernelData<D> {
             None => Vec::new().into_iter(),
         };
         let mut expected = Vec::new();
-        for (array, checks) in task.arrays.iter().zip(&task.demands) {
-            let from_reference = computed.next().filter(|_| matches!(array.role, Role::Out | Role::Inout));
+        for (array, checks) in task.arrays.iter().zip(&task.checks) {
+            let from_reference = computed.next().filter(|_| matches!(array.role, ArrayRole::Out | ArrayRole::Inout));
             let from_file = checks.expect.as_ref().map(|path| fill::from_file(array, path)).transpose()?;
             let is_unwritten = |memory| array.kind.bytes() >= 4 && with_type!(array.kind, is_all_poison(memory));
             if from_file.is_none() && from_reference.as_ref().is_some_and(is_unwritten) {

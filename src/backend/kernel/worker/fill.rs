@@ -8,10 +8,10 @@ use rand_pcg::Pcg64Mcg;
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::Memory;
 use crate::backend::kernel::npy::Npy;
-use crate::backend::kernel::protocol::{Array, Fill};
+use crate::backend::kernel::protocol::{ArraySpec, Fill};
 use crate::model::Failure;
 
-pub fn initial(array: &Array) -> Result<Memory, Failure> {
+pub fn initial(array: &ArraySpec) -> Result<Memory, Failure> {
     if let Fill::File(path) = &array.fill {
         return from_file(array, path);
     }
@@ -20,13 +20,13 @@ pub fn initial(array: &Array) -> Result<Memory, Failure> {
     Ok(memory)
 }
 
-pub fn from_file(array: &Array, path: &Path) -> Result<Memory, Failure> {
+pub fn from_file(array: &ArraySpec, path: &Path) -> Result<Memory, Failure> {
     let mut memory = Memory::zeroed(array.bytes() as usize)?;
     Npy::open(path).map_err(Failure::failed)?.read_into(&mut memory).map_err(Failure::failed)?;
     Ok(memory)
 }
 
-fn generate<T: Element>(memory: &mut Memory, array: &Array) {
+fn generate<T: Element>(memory: &mut Memory, array: &ArraySpec) {
     let elements = memory.elements_mut::<T>();
     match array.fill {
         Fill::Constant(bits) => elements.fill(bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])),

@@ -13,23 +13,22 @@ use std::time::{Duration, Instant};
 
 use self::data::KernelData;
 use crate::backend::device::Device;
-use crate::backend::kernel::protocol::{Metering, Task};
-use crate::backend::worker::serve::{self, Measured};
+use crate::backend::kernel::protocol::{EnergyMetering, KernelTask};
+use crate::backend::worker::serve::{self, WorkerReading};
 use crate::backend::worker::timing;
 use crate::model::Failure;
 
 /// How long passes run between two readings of the energy counter. It is long enough that the device is rarely idle.
 const BURST: Duration = Duration::from_millis(10);
 
-// RENAME KernelWorker
-pub struct Service<D: Device> {
+pub struct KernelWorker<D: Device> {
     /// It is declared before the device so that its buffers are freed first.
     data: Option<KernelData<D>>,
     device: D,
 }
 
 pub struct PreparedKernel<D: Device> {
-    task: Task,
+    task: KernelTask,
     kernels: Vec<D::Kernel>,
     /// The arrays that the kernel both reads and changes. They are restored so that it doesn't run on its own output.
     changed: Vec<usize>,
@@ -39,24 +38,24 @@ pub struct PreparedKernel<D: Device> {
     has_energy: bool,
 }
 
-impl<D: Device> Service<D> {
+impl<D: Device> KernelWorker<D> {
     pub fn new(device: D) -> Self {
         Self { data: None, device }
     }
 
     /// Returns the data for a task. Only one set is in memory at a time, so another task's data is dropped first.
-    fn data(&mut self, task: &Task) -> Result<(&D, &mut KernelData<D>), Failure> {
+    fn data(&mut self, task: &KernelTask) -> Result<(&D, &mut KernelData<D>), Failure> {
         let current = self.data.take().filter(|data| data.key == task.data_key());
         let data = current.map_or_else(|| KernelData::new(&self.device, task), Ok)?;
         Ok((&self.device, self.data.insert(data)))
     }
 }
 
-impl<D: Device> serve::Service for Service<D> {
-    type Settings = Task;
+impl<D: Device> serve::WorkerService for KernelWorker<D> {
+    type Settings = KernelTask;
     type Point = PreparedKernel<D>;
 
-    fn prepare(&mut self, task: Task) -> Result<PreparedKernel<D>, Failure> {
+    fn prepare(&mut self, task: KernelTask) -> Result<PreparedKernel<D>, Failure> {
         let kernels = self.device.load(&task.candidate)?;
         let (device, data) = self.data(&task)?;
         let verified = data.verify(device, &task, &kernels);
@@ -67,22 +66,27 @@ impl<D: Device> serve::Service for Service<D> {
         Ok(PreparedKernel { changed: verified?, passes: task.passes, task, kernels, has_energy: false })
     }
 
-    fn sample(&mut self, point: &mut Self::Point, warmup: bool, cutoff: Option<Duration>) -> Result<Measured, Failure> {
+    fn sample(
+        &mut self,
+        point: &mut Self::Point,
+        warmup: bool,
+        cutoff: Option<Duration>,
+    ) -> Result<WorkerReading, Failure> {
         let (device, data) = self.data(&point.task)?;
         let calibrate = || timing::calibrate(|passes| Ok(point.time(device, data, passes, None)?.0));
         let passes = point.passes.map_or_else(calibrate, Ok)?;
         point.passes = Some(passes);
         let (time, passes) = point.time(device, data, passes, cutoff)?;
         let seconds = time.as_secs_f64() / f64::from(passes);
-        let mut measured = Measured { iterations: passes.into(), ..Measured::default() };
+        let mut measured = WorkerReading { iterations: passes.into(), ..WorkerReading::default() };
         measured.metrics.set("time", seconds);
         device.add_metrics(&point.kernels, &point.task.candidate, &mut measured);
         // Restoring arrays or evicting caches between passes draws power too, which would inflate the energy. Such a
         // point's energy is measured only if the experiment uses it.
         let is_back_to_back = !point.task.cold_cache
             && point.changed.iter().all(|array| point.task.candidate.swaps.iter().any(|pair| pair.contains(array)));
-        let is_due = point.task.metering == Metering::Always
-            || (point.task.metering == Metering::Once && is_back_to_back && !warmup && !point.has_energy);
+        let is_due = point.task.metering == EnergyMetering::Always
+            || (point.task.metering == EnergyMetering::Once && is_back_to_back && !warmup && !point.has_energy);
         let burst = passes.saturating_mul((BURST.as_secs_f64() / time.as_secs_f64().max(1e-6)).ceil() as u32);
         let mut work = || match is_back_to_back {
             true => data.arrays.run(device, &point.task.candidate, &point.kernels, 0..burst).map(drop),

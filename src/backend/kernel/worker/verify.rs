@@ -4,31 +4,33 @@ use rayon::prelude::*;
 
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::Memory;
-use crate::backend::kernel::protocol::{Array, Demands, Role};
+use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, ArraySpec};
 
 /// Elements that a thread checks at a time.
 const CHUNK: usize = 1 << 16;
 
 /// Describes what is wrong with `actual`, or returns `None` if it passes every check.
 pub fn find_error(
-    array: &Array,
-    checks: &Demands,
+    array: &ArraySpec,
+    checks: &ArrayChecks,
     initial: &Memory,
     expected: Option<&Memory>,
     actual: &Memory,
 ) -> Option<String> {
     match array.role {
-        Role::Scratch => None,
-        Role::In => (**actual != **initial).then(|| format!("`{}` was changed, but its role is \"in\"", array.name)),
-        Role::Out | Role::Inout => with_type!(array.kind, element_error(array, checks, expected, actual))
+        ArrayRole::Scratch => None,
+        ArrayRole::In => {
+            (**actual != **initial).then(|| format!("`{}` was changed, but its role is \"in\"", array.name))
+        }
+        ArrayRole::Out | ArrayRole::Inout => with_type!(array.kind, element_error(array, checks, expected, actual))
             .or_else(|| with_type!(array.kind, sum_error(array, checks, initial, actual))),
     }
 }
 
 /// Describes the first wrong element, and counts the others.
 fn element_error<T: Element>(
-    array: &Array,
-    checks: &Demands,
+    array: &ArraySpec,
+    checks: &ArrayChecks,
     expected: Option<&Memory>,
     actual: &Memory,
 ) -> Option<String> {
@@ -58,7 +60,7 @@ fn element_error<T: Element>(
     let index = (0..actual.len()).take_while(|_| count > 0).find(|index| !is_correct(*index))?;
     let value = actual[index];
     let description = match expected.map(|expected| expected[index]) {
-        _ if is_unwritten(value) && array.role == Role::Out => "was never written".into(),
+        _ if is_unwritten(value) && array.role == ArrayRole::Out => "was never written".into(),
         Some(wanted) if !is_close(value, wanted) => format!("is {value}, and should be {wanted}"),
         _ if !value.to_f64().is_finite() => format!("is {value}"),
         _ if value.to_f64() < min => format!("is {value}, below its `min` of {min}"),
@@ -68,7 +70,7 @@ fn element_error<T: Element>(
     Some(format!("{name}{position:?} {description} ({count} of {} elements are wrong)", actual.len()))
 }
 
-fn sum_error<T: Element>(array: &Array, checks: &Demands, initial: &Memory, actual: &Memory) -> Option<String> {
+fn sum_error<T: Element>(array: &ArraySpec, checks: &ArrayChecks, initial: &Memory, actual: &Memory) -> Option<String> {
     let allowed = checks.conserve?;
     let sum = |memory: &Memory, term: fn(f64) -> f64| -> f64 {
         // The partial sums are added in a fixed order, so that rounding doesn't depend on the threads' timing.

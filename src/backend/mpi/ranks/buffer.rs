@@ -1,7 +1,7 @@
 //! A message's memory, the staging buffers between it and MPI, and the test pattern that shows whether it arrived
 //! intact.
 
-use runner::internal::mpi::{Memory, Spec};
+use runner::internal::mpi::{BenchmarkSpec, MemoryKind};
 use runner::internal::{Cuda, CudaBuffer, Device, Memory as HostMemory};
 use runner::{Failure, Status};
 
@@ -24,16 +24,16 @@ pub struct MessageBuffer<'r> {
 }
 
 /// Whether MPI can be given device pointers, according to the experiment or else to MPI itself.
-pub fn is_cuda_aware(spec: &Spec) -> Option<bool> {
+pub fn is_cuda_aware(spec: &BenchmarkSpec) -> Option<bool> {
     spec.cuda_aware.or_else(transport::query_cuda_support)
 }
 
 /// Where each stage of a buffer is. `staged` adds a stage in the same kind of memory. Device memory needs a last stage
 /// on the host, unless MPI is known to be CUDA-aware.
-pub fn stages(spec: &Spec) -> Vec<Memory> {
+pub fn stages(spec: &BenchmarkSpec) -> Vec<MemoryKind> {
     let mut stages = vec![spec.memory; 1 + usize::from(spec.staged)];
-    if spec.memory == Memory::Device && is_cuda_aware(spec) != Some(true) {
-        stages.push(Memory::Host);
+    if spec.memory == MemoryKind::Device && is_cuda_aware(spec) != Some(true) {
+        stages.push(MemoryKind::Host);
     }
     stages
 }
@@ -63,11 +63,16 @@ pub fn mismatch(byte: usize) -> Failure {
 
 impl<'r> MessageBuffer<'r> {
     /// Allocates the stages, and has `fill` write the content. Every page is touched here, before anything is timed.
-    pub fn new(rank: &'r Rank, spec: &Spec, bytes: usize, fill: impl FnOnce(&mut [u8])) -> Result<Self, Failure> {
-        let gpu = (spec.memory == Memory::Device).then(|| rank.gpu()).transpose()?;
+    pub fn new(
+        rank: &'r Rank,
+        spec: &BenchmarkSpec,
+        bytes: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Self, Failure> {
+        let gpu = (spec.memory == MemoryKind::Device).then(|| rank.gpu()).transpose()?;
         let mut content = HostMemory::page_aligned(bytes)?;
         fill(&mut content);
-        let allocate = |kind| match gpu.filter(|_| kind == Memory::Device) {
+        let allocate = |kind| match gpu.filter(|_| kind == MemoryKind::Device) {
             Some(gpu) => {
                 let mut buffer = gpu.allocate(bytes.max(1))?;
                 gpu.write(&mut buffer, &content).map(|()| Storage::Device(buffer))

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use runner::Failure;
-use runner::internal::mpi::{Message, Spec};
+use runner::internal::mpi::{BenchmarkSpec, MessageFormat};
 
 use crate::rank::or_abort;
 use crate::transport::{self, Region, Tag};
@@ -113,14 +113,14 @@ impl Channel for SocketChannel {
     }
 }
 
-fn is_out_of_band(length: usize, spec: &Spec) -> bool {
-    spec.message == Message::Outband && length >= spec.threshold
+fn is_out_of_band(length: usize, spec: &BenchmarkSpec) -> bool {
+    spec.message == MessageFormat::Outband && length >= spec.threshold
 }
 
 /// Sends payloads as one message. In the raw format, each payload is a frame. Otherwise the first frame holds each
 /// payload's length and bytes, except that the bytes of an out-of-band payload follow in a frame of their own.
-pub fn send(channel: &mut dyn Channel, mut payloads: Vec<Vec<u8>>, spec: &Spec) {
-    if spec.message != Message::Raw {
+pub fn send(channel: &mut dyn Channel, mut payloads: Vec<Vec<u8>>, spec: &BenchmarkSpec) {
+    if spec.message != MessageFormat::Raw {
         let mut message = Vec::new();
         for payload in &payloads {
             message.extend((payload.len() as u64).to_le_bytes());
@@ -133,9 +133,9 @@ pub fn send(channel: &mut dyn Channel, mut payloads: Vec<Vec<u8>>, spec: &Spec) 
 }
 
 /// Receives the rest of the message that starts with the frame `first`, and returns its payloads.
-pub fn receive(channel: &mut dyn Channel, first: Vec<u8>, spec: &Spec) -> Vec<Vec<u8>> {
+pub fn receive(channel: &mut dyn Channel, first: Vec<u8>, spec: &BenchmarkSpec) -> Vec<Vec<u8>> {
     let mut next = || channel.receive(Duration::ZERO).unwrap_or_default();
-    if spec.message == Message::Raw {
+    if spec.message == MessageFormat::Raw {
         return [first].into_iter().chain((1..spec.chunk).map(|_| next())).collect();
     }
     let (mut payloads, mut rest) = (Vec::new(), &first[..]);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use mpi::ffi::{self, RSMPI_COMM_WORLD as WORLD, RSMPI_UINT64_T as U64};
 use runner::Failure;
-use runner::internal::mpi::{Benchmark, Spec};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec};
 
 use crate::buffer::{MessageBuffer, check_pattern, mismatch, write_pattern};
 use crate::rank::{Batch, Rank, or_abort};
@@ -26,7 +26,7 @@ fn time(batch: Batch, mut call: impl FnMut()) -> Vec<f64> {
     if batch.times_each { times.collect() } else { vec![times.sum()] }
 }
 
-pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+pub fn run(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     match spec.benchmark {
         Benchmark::Allreduce => allreduce(rank, spec, batch),
         Benchmark::Bcast => bcast(rank, spec, batch),
@@ -47,7 +47,7 @@ fn hello(rank: &Rank, batch: Batch) -> Result<Vec<f64>, Failure> {
     wrong.map_or(Ok(times), |index| Err(mismatch(index * 16)))
 }
 
-fn bcast(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+fn bcast(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let is_root = rank.index == spec.source;
     let mut buffer = or_abort(MessageBuffer::new(rank, spec, spec.bytes, |bytes| write_pattern(bytes, rank.index)));
     let times = time(batch, || {
@@ -65,7 +65,7 @@ fn bcast(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
 }
 
 /// Every rank sends `bytes` to every rank.
-fn alltoall(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+fn alltoall(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let (total, each) = (spec.bytes * rank.size, spec.bytes.max(1));
     let fill = |bytes: &mut [u8]| {
         bytes.chunks_mut(each).enumerate().for_each(|(to, part)| write_pattern(part, rank.index * rank.size + to))
@@ -86,7 +86,7 @@ fn alltoall(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure>
 }
 
 /// Sums floats. If the size isn't a multiple of 4 bytes, it takes the exclusive or of bytes instead.
-fn allreduce(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+fn allreduce(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let width = if spec.bytes.is_multiple_of(4) { 4 } else { 1 };
     // The terms are small integers, so their sum is exact in any order. They repeat every 7 elements.
     let term = |index: usize, rank: usize| (index % 7 + rank) % 7 + 1;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use runner::Failure;
-use runner::internal::mpi::{Benchmark, Memory, Message, Pool, Spec};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ const SPIN_TIME: Duration = Duration::from_millis(1);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// Asks a rank to run a batch of a benchmark or, without a batch, to report what the benchmark would need.
-type RankRequest = (Spec, Option<Batch>);
+type RankRequest = (BenchmarkSpec, Option<Batch>);
 
 /// A rank's answer. A batch fills in only `times`, and a request without one fills in the rest.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub struct RankReport {
 }
 
 /// On rank 0: sends a request to the ranks that take part, and returns their reports in the order of `participants`.
-pub fn request(rank: &Rank, spec: &Spec, batch: Option<Batch>) -> Result<Vec<RankReport>, Failure> {
+pub fn request(rank: &Rank, spec: &BenchmarkSpec, batch: Option<Batch>) -> Result<Vec<RankReport>, Failure> {
     let participants = participants(spec, rank.size);
     participants.iter().filter(|to| **to != 0).for_each(|to| send(&Some((spec, batch)), *to, Tag::Request));
     let mut own = participants.contains(&0).then(|| execute(rank, spec, batch));
@@ -55,16 +55,16 @@ pub fn serve_requests(rank: &Rank) {
 }
 
 /// The ranks that take part in a benchmark. The first is the one whose time is reported.
-fn participants(spec: &Spec, ranks: usize) -> Vec<usize> {
+fn participants(spec: &BenchmarkSpec, ranks: usize) -> Vec<usize> {
     match spec.benchmark {
         kind if kind.is_pairwise() && spec.source == spec.target => vec![spec.source],
         kind if kind.is_pairwise() => vec![spec.source, spec.target],
-        Benchmark::Tasks => (0..=if spec.pool == Pool::Mpi { spec.workers } else { 0 }).collect(),
+        Benchmark::Tasks => (0..=if spec.pool == PoolKind::Mpi { spec.workers } else { 0 }).collect(),
         _ => (0..ranks).collect(),
     }
 }
 
-fn execute(rank: &Rank, spec: &Spec, batch: Option<Batch>) -> Result<RankReport, Failure> {
+fn execute(rank: &Rank, spec: &BenchmarkSpec, batch: Option<Batch>) -> Result<RankReport, Failure> {
     let Some(batch) = batch else { return requirements(rank, spec) };
     let times = match spec.benchmark {
         Benchmark::Tasks => pool::run(rank, spec, batch),
@@ -76,7 +76,7 @@ fn execute(rank: &Rank, spec: &Spec, batch: Option<Batch>) -> Result<RankReport,
 }
 
 /// Estimates the host memory that a point needs on this rank. It fails if the point doesn't fit on the rank's GPU.
-fn requirements(rank: &Rank, spec: &Spec) -> Result<RankReport, Failure> {
+fn requirements(rank: &Rank, spec: &BenchmarkSpec) -> Result<RankReport, Failure> {
     // How many buffers of the message's size the rank holds at once.
     let buffers = match spec.benchmark {
         Benchmark::Hello | Benchmark::Barrier => 0,
@@ -85,17 +85,17 @@ fn requirements(rank: &Rank, spec: &Spec) -> Result<RankReport, Failure> {
         Benchmark::Alltoall => 2 * rank.size,
         Benchmark::Bcast => 1,
         Benchmark::Bandwidth if spec.source != spec.target => 1,
-        _ if spec.message != Message::Raw => 3,
+        _ if spec.message != MessageFormat::Raw => 3,
         _ => 2,
     } as u64;
     let (stages, bytes, host) = (buffer::stages(spec), spec.bytes as u64, rank.host.clone());
     let bytes_in = |kind| bytes.saturating_mul(buffers * stages.iter().filter(|stage| **stage == kind).count() as u64);
-    let on_gpu = bytes_in(Memory::Device);
-    if spec.memory == Memory::Device && on_gpu > rank.gpu()?.free_memory()? {
+    let on_gpu = bytes_in(MemoryKind::Device);
+    if spec.memory == MemoryKind::Device && on_gpu > rank.gpu()?.free_memory()? {
         return Err(Failure::unsupported(format!("it needs {on_gpu} bytes on the GPU of {host}, more than is free")));
     }
     // Even a buffer on the device is filled from one on the host.
-    let needed_bytes = bytes_in(Memory::Host).max(if buffers > 0 { bytes } else { 0 });
+    let needed_bytes = bytes_in(MemoryKind::Host).max(if buffers > 0 { bytes } else { 0 });
     let (free_bytes, is_cuda_aware) = (runner::internal::available_memory(), buffer::is_cuda_aware(spec));
     Ok(RankReport { host, needed_bytes, free_bytes, is_cuda_aware, times: Vec::new() })
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use runner::Failure;
-use runner::internal::mpi::{Benchmark, Memory, Pool, Spec};
-use runner::internal::{Measured, Service};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, PoolKind};
+use runner::internal::{WorkerReading, WorkerService};
 
 use crate::control::{self, RankReport};
 use crate::pool;
@@ -27,19 +27,19 @@ pub struct Coordinator<'r> {
 
 /// A point that fits in memory and has been calibrated.
 pub struct PreparedBenchmark {
-    spec: Spec,
+    spec: BenchmarkSpec,
     batch: Batch,
     /// What each participating rank reported about itself.
     participants: Vec<RankReport>,
 }
 
-impl Service for Coordinator<'_> {
-    type Settings = Spec;
+impl WorkerService for Coordinator<'_> {
+    type Settings = BenchmarkSpec;
     type Point = PreparedBenchmark;
 
-    fn prepare(&mut self, spec: Spec) -> Result<PreparedBenchmark, Failure> {
+    fn prepare(&mut self, spec: BenchmarkSpec) -> Result<PreparedBenchmark, Failure> {
         self.startup_failure.clone().map_or(Ok(()), Err)?;
-        if spec.benchmark == Benchmark::Tasks && spec.pool == Pool::Mpi && spec.workers >= self.rank.size {
+        if spec.benchmark == Benchmark::Tasks && spec.pool == PoolKind::Mpi && spec.workers >= self.rank.size {
             let reason = format!("{} workers and their coordinator need {} ranks", spec.workers, spec.workers + 1);
             return Err(Failure::unsupported(reason));
         }
@@ -63,10 +63,15 @@ impl Service for Coordinator<'_> {
         })
     }
 
-    fn sample(&mut self, point: &mut PreparedBenchmark, _: bool, _: Option<Duration>) -> Result<Measured, Failure> {
+    fn sample(
+        &mut self,
+        point: &mut PreparedBenchmark,
+        _: bool,
+        _: Option<Duration>,
+    ) -> Result<WorkerReading, Failure> {
         let PreparedBenchmark { spec, batch, participants } = point;
         let reports = control::request(self.rank, spec, Some(*batch))?;
-        let mut measured = Measured { iterations: batch.iterations, ..Measured::default() };
+        let mut measured = WorkerReading { iterations: batch.iterations, ..WorkerReading::default() };
         // The time is for one message: half a ping-pong's round trip, or one message's share of a window.
         let messages = match spec.benchmark {
             Benchmark::Pingpong => 2.0,
@@ -103,7 +108,7 @@ impl Service for Coordinator<'_> {
 
 impl Coordinator<'_> {
     /// Chooses the number of iterations in a batch, by timing ever larger ones until one is long enough to scale from.
-    fn calibrate(&self, spec: &Spec) -> Result<u64, Failure> {
+    fn calibrate(&self, spec: &BenchmarkSpec) -> Result<u64, Failure> {
         let (wanted, stretch) = if spec.each_message { (PERCENTILE_ITERATIONS, 100.0) } else { (MIN_ITERATIONS, 5.0) };
         let mut iterations = 1;
         loop {
@@ -120,7 +125,7 @@ impl Coordinator<'_> {
 }
 
 /// Adds the text columns, and a warning if device memory may be copied through the host needlessly.
-fn add_labels(spec: &Spec, participants: &[RankReport], measured: &mut Measured) {
+fn add_labels(spec: &BenchmarkSpec, participants: &[RankReport], measured: &mut WorkerReading) {
     let mut label = |name: &str, text: String| measured.labels.insert(name.into(), text);
     if spec.benchmark.is_pairwise() {
         label("source_host", participants[0].host.clone());
@@ -135,7 +140,7 @@ fn add_labels(spec: &Spec, participants: &[RankReport], measured: &mut Measured)
         };
         label("hosts", participants.chunk_by(|a, b| a.host == b.host).map(describe).collect::<Vec<_>>().join(", "));
     }
-    if spec.memory == Memory::Device {
+    if spec.memory == MemoryKind::Device {
         let awareness = participants[0].is_cuda_aware;
         label("cuda_aware", awareness.map_or("unknown", |is_aware| if is_aware { "yes" } else { "no" }).into());
         let warning = "this MPI doesn't say that it is CUDA-aware, so device memory is copied through the host; \

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use mpi::Threading;
 use runner::Failure;
-use runner::internal::mpi::{Startup, ThreadLevel};
+use runner::internal::mpi::{StartupOptions, ThreadLevel};
 
 use crate::coordinator::Coordinator;
 use crate::rank::{Rank, abort};
@@ -47,7 +47,7 @@ fn usage_error() -> Failure {
     Failure::failed("runner-mpi is started by runner; try `runner run experiments/mpi/pingpong.toml`")
 }
 
-fn run(startup: &Startup) -> Result<(), Failure> {
+fn run(startup: &StartupOptions) -> Result<(), Failure> {
     let wanted = match startup.thread_level {
         ThreadLevel::Single => Threading::Single,
         ThreadLevel::Funneled => Threading::Funneled,

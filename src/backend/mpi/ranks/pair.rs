@@ -1,7 +1,7 @@
 //! The point-to-point benchmarks: `pingpong`, `bandwidth`, `bibandwidth` and `ring`.
 
 use runner::Failure;
-use runner::internal::mpi::{Benchmark, Message, Spec};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec, MessageFormat};
 
 use crate::buffer::{MessageBuffer, check_pattern, write_pattern};
 use crate::channel::{self, Channel, MpiChannel};
@@ -9,7 +9,7 @@ use crate::rank::{Batch, Rank, or_abort};
 use crate::transport::{PendingTransfers, Region, Tag, barrier};
 
 /// Makes a send buffer that holds this rank's pattern, and a zeroed receive buffer. One that isn't needed is empty.
-fn buffers<'r>(rank: &'r Rank, spec: &Spec, sends: bool, receives: bool) -> [MessageBuffer<'r>; 2] {
+fn buffers<'r>(rank: &'r Rank, spec: &BenchmarkSpec, sends: bool, receives: bool) -> [MessageBuffer<'r>; 2] {
     let [sent, received] = [sends, receives].map(|is_needed| if is_needed { spec.bytes } else { 0 });
     let outgoing = or_abort(MessageBuffer::new(rank, spec, sent, |bytes| write_pattern(bytes, rank.index)));
     [outgoing, or_abort(MessageBuffer::new(rank, spec, received, |bytes| bytes.fill(0)))]
@@ -23,10 +23,10 @@ fn exchange(outgoing: &Region, incoming: &Region, peer: usize, count: usize, pen
 }
 
 /// Runs this rank's side of `pingpong`, `bandwidth` or `bibandwidth`.
-pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+pub fn run(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let is_source = rank.index == spec.source;
     let peer = if is_source { spec.target } else { spec.source };
-    if spec.message != Message::Raw {
+    if spec.message != MessageFormat::Raw {
         return serialised_pingpong(rank, peer, spec, batch);
     }
     let is_one_way = spec.benchmark == Benchmark::Bandwidth && peer != rank.index;
@@ -72,7 +72,7 @@ pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> 
 }
 
 /// A ping-pong in the `inband` or `outband` format, whose time includes serialising the payload.
-fn serialised_pingpong(rank: &Rank, peer: usize, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+fn serialised_pingpong(rank: &Rank, peer: usize, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     if peer == rank.index {
         return Err(Failure::unsupported("a serialised ping-pong needs two ranks"));
     }
@@ -94,7 +94,7 @@ fn serialised_pingpong(rank: &Rank, peer: usize, spec: &Spec, batch: Batch) -> R
 }
 
 /// In each iteration, a message from rank 0 passes through every rank and returns.
-pub fn ring(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+pub fn ring(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let (next, previous) = ((rank.index + 1) % rank.size, (rank.index + rank.size - 1) % rank.size);
     let [mut outgoing, mut incoming] = buffers(rank, spec, rank.index == 0, true);
     let mut pending = PendingTransfers::default();

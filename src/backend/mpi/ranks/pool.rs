@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::mpsc;
 
 use runner::Failure;
-use runner::internal::mpi::{Pool, Spec};
+use runner::internal::mpi::{BenchmarkSpec, PoolKind};
 
 use crate::buffer::{check_pattern, mismatch, write_pattern};
 use crate::channel::{self, Backoff, Channel, MpiChannel, SocketChannel, ThreadChannel};
@@ -18,18 +18,18 @@ use crate::rank::{Batch, Rank, or_abort};
 pub const WORKER_FLAG: &str = "--pool-worker";
 
 /// The number of tasks in one iteration, rounded up to whole chunks.
-pub fn task_count(spec: &Spec) -> usize {
+pub fn task_count(spec: &BenchmarkSpec) -> usize {
     (spec.workers * spec.tasks).next_multiple_of(spec.chunk)
 }
 
-pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+pub fn run(rank: &Rank, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     match spec.pool {
-        Pool::Mpi if rank.index > 0 => {
+        PoolKind::Mpi if rank.index > 0 => {
             run_worker(&mut MpiChannel(0), spec);
             Ok(Vec::new())
         }
-        Pool::Mpi => coordinate((1..=spec.workers).map(MpiChannel).collect(), spec, batch),
-        Pool::Threads => std::thread::scope(|scope| {
+        PoolKind::Mpi => coordinate((1..=spec.workers).map(MpiChannel).collect(), spec, batch),
+        PoolKind::Threads => std::thread::scope(|scope| {
             let start = |_| {
                 let (tasks, results) = (mpsc::channel(), mpsc::channel());
                 let worker = std::thread::Builder::new()
@@ -39,7 +39,7 @@ pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> 
             };
             coordinate((0..spec.workers).map(start).collect(), spec, batch)
         }),
-        Pool::Processes => {
+        PoolKind::Processes => {
             let start = |_| {
                 let (ours, theirs) = UnixStream::pair()?;
                 let child = Command::new("/proc/self/exe")
@@ -57,13 +57,13 @@ pub fn run(rank: &Rank, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> 
 }
 
 /// The main function of a process pool's worker. Its standard input is a socket to the coordinator.
-pub fn run_worker_process(spec: &Spec) -> Result<(), Failure> {
+pub fn run_worker_process(spec: &BenchmarkSpec) -> Result<(), Failure> {
     let socket = io::stdin().as_fd().try_clone_to_owned().map_err(Failure::failed)?;
     run_worker(&mut SocketChannel(BufReader::new(socket.into())), spec);
     Ok(())
 }
 
-fn run_worker(channel: &mut dyn Channel, spec: &Spec) {
+fn run_worker(channel: &mut dyn Channel, spec: &BenchmarkSpec) {
     // The coordinator waits for this frame before it starts its clock, so that start-up isn't timed.
     channel.send(Some(Vec::new()));
     while let Some(first) = channel.receive(spec.backoff) {
@@ -73,7 +73,7 @@ fn run_worker(channel: &mut dyn Channel, spec: &Spec) {
 }
 
 /// Times a batch on the workers, closes their channels, and checks the payloads.
-fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Result<Vec<f64>, Failure> {
+fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &BenchmarkSpec, batch: Batch) -> Result<Vec<f64>, Failure> {
     let payload = |task: usize| {
         let mut payload = vec![0; spec.bytes];
         write_pattern(&mut payload, task);
@@ -94,7 +94,7 @@ fn coordinate<C: Channel>(mut workers: Vec<C>, spec: &Spec, batch: Batch) -> Res
 }
 
 /// One iteration: sends each chunk to a free worker, and replaces it with the result.
-fn map<C: Channel>(workers: &mut [C], chunks: &mut [Vec<Vec<u8>>], spec: &Spec) {
+fn map<C: Channel>(workers: &mut [C], chunks: &mut [Vec<Vec<u8>>], spec: &BenchmarkSpec) {
     // The chunk that each worker has at the moment.
     let mut assigned: Vec<Option<usize>> = vec![None; workers.len()];
     let (mut sent, mut done, mut waiter) = (0, 0, Backoff::new(spec.backoff));

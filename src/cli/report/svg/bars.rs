@@ -5,7 +5,7 @@ use super::{Frame, diamond, dot, legend, line, pixels, rectangle, symbol_of, tex
 use crate::cli::table::RATIO;
 use crate::cli::view::answer::Tone;
 use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight};
-use crate::cli::view::span::{AxisRange, extremes};
+use crate::cli::view::span::{AxisRange, min_max};
 use crate::cli::view::text::clipped;
 
 const MAX_ROWS: usize = 24;
@@ -24,7 +24,7 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
     let anchors = threshold.map_or([0.0; 2], |threshold| [-2.0, 2.0].map(|side| 1.0 + side * threshold.max(0.01)));
     let ends = intervals().flat_map(|interval| [interval.low, interval.high]).chain(anchors);
     let values = rows.iter().filter_map(|(_, datum)| datum.value()).chain(ends).chain(chart.overlay_values());
-    let (low, high) = extremes(values).unwrap_or_default();
+    let (low, high) = min_max(values).unwrap_or_default();
     let span = AxisRange { low, high, is_log: threshold.is_some() && low > 0.0 && high / low > 8.0 };
     let span = if threshold.is_some() { ticks::widened(span, chart.unit()) } else { span };
     let remarks =

@@ -6,7 +6,7 @@ use super::markup::Markup;
 use super::ticks::{self, Tick};
 use super::{Frame, diamond, dot, legend, line, percent, symbol_of, text, ticks_show_unit, tooltip, x_ticks};
 use crate::cli::view::chart::{Chart, ChartKind, Datum, MAX_SERIES, Position};
-use crate::cli::view::span::{AxisRange, extremes};
+use crate::cli::view::span::{AxisRange, min_max};
 use crate::cli::view::text::clipped;
 use crate::results::run::Estimate;
 
@@ -31,14 +31,14 @@ struct PlotArea<'c> {
 pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
     let intervals = || chart.cells.values().filter_map(Datum::interval).filter(|_| chart.kind == ChartKind::Lines);
     let values = chart.cells.values().filter_map(Datum::value).chain(chart.overlay_values());
-    let (low, high) = extremes(values).unwrap_or_default();
+    let (low, high) = min_max(values).unwrap_or_default();
     let x_range = AxisRange::of_axis(numbers);
     // Ratios matter more than differences against a log axis and among a search's bad points, so a smaller spread is
     // enough for a log scale there.
     let is_log =
         low > 0.0 && high / low > if x_range.is_log || chart.kind == ChartKind::BestSoFar { 8.0 } else { 50.0 };
     let ends = intervals().flat_map(|interval| [interval.low, interval.high]);
-    let (min, max) = extremes(ends.chain([low, high])).unwrap_or_default();
+    let (min, max) = min_max(ends.chain([low, high])).unwrap_or_default();
     // Limit the range, so that one very wide interval doesn't flatten the lines.
     let (min, max) = (min.max(low - low.abs() / 2.0), max.min(high + high.abs() / 2.0));
     let (low, high) = if is_log { (min, max) } else { (min.min(0.0), max.max(0.0)) };

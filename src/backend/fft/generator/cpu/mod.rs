@@ -18,8 +18,8 @@ use std::fmt::Write;
 
 use super::butterfly;
 use super::plan::{Design, Leg, Traffic, Vectors};
-use super::problem::{Direction, Problem};
-use super::program::{Program, ProgramStep};
+use super::problem::{Direction, FftProblem};
+use super::program::{GeneratedProgram, ProgramStep};
 use super::roots::{Progression, RootBlock, RootTable};
 use super::sweep::{BatchLoop, LineAccess, LineFormat, Sweep};
 
@@ -56,7 +56,7 @@ struct LegLoop<'a> {
 
 /// Writes the body of the function, and collects what has to be defined before it.
 struct CpuWriter<'a> {
-    problem: &'a Problem,
+    problem: &'a FftProblem,
     vectors: Vectors,
     roots: RootTable,
     /// The arguments of each use of `PASS`.
@@ -74,7 +74,7 @@ pub fn lane_loop(sweep: &Sweep, width: u64) -> usize {
     (0..sweep.loops.len()).max_by_key(|index| score(&sweep.loops[*index])).unwrap_or(0)
 }
 
-pub fn generate(problem: &Problem, design: &Design, vectors: Vectors, name: &str) -> Program {
+pub fn generate(problem: &FftProblem, design: &Design, vectors: Vectors, name: &str) -> GeneratedProgram {
     let width = vectors.width;
     let longest = design.legs.iter().flatten().map(|leg| leg.length).max().unwrap_or(1);
     // A real line's spectrum has one extra element. Two more keep the buffers in different cache sets.
@@ -108,7 +108,7 @@ pub fn generate(problem: &Problem, design: &Design, vectors: Vectors, name: &str
         indent(&body)
     );
     let steps = vec![ProgramStep { name: name.into(), geometry: None }];
-    Program { source, steps, roots: writer.roots, work: writer.work }
+    GeneratedProgram { source, steps, roots: writer.roots, work: writer.work }
 }
 
 fn indent(code: &str) -> String {

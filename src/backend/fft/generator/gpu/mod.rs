@@ -17,8 +17,8 @@ use self::shape::BlockShape;
 pub use self::shape::{check, thread_counts};
 use super::butterfly;
 use super::plan::{Design, Leg, LocalLayout, Threads};
-use super::problem::{Precision, Problem};
-use super::program::{Place, Program, ProgramStep};
+use super::problem::{FftProblem, Precision};
+use super::program::{GeneratedProgram, ProgramArray, ProgramStep};
 use super::roots::{Progression, RootBlock, RootTable};
 use super::sweep::{BatchLoop, LineAccess, LineFormat, Sweep};
 use crate::backend::device::protocol::Geometry;
@@ -73,7 +73,7 @@ struct LegKernel<'a> {
     applies_twiddles: bool,
 }
 
-pub fn generate(problem: &Problem, design: &Design, mapping: Threads, name: &str) -> Program {
+pub fn generate(problem: &FftProblem, design: &Design, mapping: Threads, name: &str) -> GeneratedProgram {
     let real = problem.precision.c_type();
     let is_double = problem.precision == Precision::Double && !mapping.is_cuda;
     let extension = if is_double { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
@@ -81,7 +81,7 @@ pub fn generate(problem: &Problem, design: &Design, mapping: Threads, name: &str
     let butterflies = butterfly::definitions(problem, design);
     let source =
         format!("{extension}typedef {real} value;\ntypedef {real}2 pair;\n{macros}{COMMON_MACROS}{butterflies}");
-    let mut program = Program { source, steps: Vec::new(), roots: RootTable::new(problem.direction), work: 1 };
+    let mut program = GeneratedProgram { source, steps: Vec::new(), roots: RootTable::new(problem.direction), work: 1 };
     for sweep in Sweep::all(problem) {
         let kernel = |leg, loops, accesses, applies_twiddles| {
             let shape = BlockShape::new(design, mapping, leg);
@@ -91,7 +91,7 @@ pub fn generate(problem: &Problem, design: &Design, mapping: Threads, name: &str
         let kernels = match &design.legs[sweep.axis][..] {
             [first, second] => {
                 // The work array holds the intermediate result of every line, packed.
-                let work = LineAccess { array: Place::Work, format: LineFormat::Complex, stride: 2 };
+                let work = LineAccess { array: ProgramArray::Work, format: LineFormat::Complex, stride: 2 };
                 let (mut into, mut out_of) = (sweep.loops.clone(), sweep.loops.clone());
                 let mut size = 2 * sweep.length;
                 for (into, out_of) in into.iter_mut().zip(&mut out_of).rev() {
