@@ -1,22 +1,22 @@
 //! Runs parameter sweeps and autotuning experiments from one TOML file.
 //!
-//! A program can look up its tuned settings with [`Tuned`]. To add a backend, implement [`Backend`], add it to a [`Registry`], and hand
-//! that to [`main`]. `examples/custom_backend.rs` shows how.
+//! A program can look up its tuned settings with [`Tuned`], which needs none of the crate's features. To add a backend,
+//! implement [`Backend`], add it to a [`Registry`], and pass that to [`main`]. `examples/custom_backend.rs` shows how.
 
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, unused_imports, reason = "much is reached only from the command line")
-)]
-
+// Without the `engine` feature, the modules that only measure are left out. Looking up a tuned setting still needs
+// most of `config`, `host` and `model`, so those are compiled whole, and some of their helpers are then unused.
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, unused_imports))]
 mod config;
 mod engine;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, unused_imports))]
 mod host;
 mod math;
+#[cfg_attr(not(feature = "engine"), expect(dead_code))]
 mod model;
 mod results;
 mod workflow;

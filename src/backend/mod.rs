@@ -22,6 +22,7 @@
 pub mod command;
 mod compile;
 pub mod device;
+#[cfg(feature = "engine")]
 pub mod dispatch;
 mod fft;
 mod inputs;
@@ -31,6 +32,7 @@ pub mod mpi;
 mod plugin;
 mod registry;
 mod replay;
+#[cfg(feature = "engine")]
 mod survey;
 pub mod worker;
 
@@ -42,7 +44,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-pub use self::registry::{Registry, info, is_script_key};
+pub use self::registry::Registry;
+#[cfg(feature = "engine")]
+pub use self::registry::{info, is_script_key};
+#[cfg(feature = "engine")]
 pub use self::survey::survey;
 use crate::config::document::Word;
 use crate::config::experiment::{Capabilities, Case};

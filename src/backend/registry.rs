@@ -101,11 +101,13 @@ impl Registry {
 
 /// The facts about the backend called `name`. Only built-in backends declare any, so this needs no registry, and works
 /// for a stored run whose backend this program doesn't have.
+#[cfg(feature = "engine")]
 pub fn info(name: &str) -> BackendInfo {
     Registry::default().0.get(name).map_or(CUSTOM_INFO, |backend| backend.info)
 }
 
 /// Whether any built-in backend takes a string under this key as a shell script.
+#[cfg(feature = "engine")]
 pub fn is_script_key(key: &str) -> bool {
     Registry::default().0.values().any(|backend| backend.info.scripts.contains(&key))
 }

@@ -56,9 +56,11 @@ impl Against<'_> {
             ));
         }
         let metric = layout.metric(&layout.primary_metric).cloned().unwrap_or_else(Metric::time);
-        let terms = self.paired.options(SignificanceTest::Sequential, metric.better.unwrap_or_default(), false);
+        let comparison_options =
+            self.paired.options(SignificanceTest::Sequential, metric.better.unwrap_or_default(), false);
         let pairs = points.iter().map(|point| Pair { old: Some(point.clone()), new: point.clone() }).collect();
-        let comparison = PairedComparison { loaded, old: Some(&mut checkout.loaded), pairs, options: terms };
+        let comparison =
+            PairedComparison { loaded, old: Some(&mut checkout.loaded), pairs, options: comparison_options };
         let results = comparison.run(options, folder, &view::Progress::default())?;
         let has_broken = results.iter().any(|result| result.new.is_empty() && !result.old.is_empty())
             || results.iter().all(|result| result.new.is_empty() || result.old.is_empty());

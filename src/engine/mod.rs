@@ -14,33 +14,63 @@
 //! The engine saves no state but the journal. To resume, it plans the run again and replays the recorded samples into
 //! the trials, so that only what is missing is measured.
 
+#[cfg(feature = "engine")]
 mod estimate;
+#[cfg(feature = "engine")]
 mod evaluator;
+#[cfg(feature = "engine")]
 mod event;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup loads an experiment, but never measures"))]
 mod files;
+#[cfg(feature = "engine")]
 mod final_stage;
+#[cfg(feature = "engine")]
 mod invocation;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup loads an experiment, but never measures"))]
 mod loaded;
+#[cfg(feature = "engine")]
 mod options;
+#[cfg(feature = "engine")]
 mod paired;
+#[cfg(feature = "engine")]
 mod partition;
+#[cfg(feature = "engine")]
 mod placeholder;
+#[cfg(feature = "engine")]
 mod plan;
+#[cfg(feature = "engine")]
 mod pruner;
+#[cfg(feature = "engine")]
 mod recorder;
+#[cfg(feature = "engine")]
 mod rounds;
+#[cfg(feature = "engine")]
 mod sampler;
+#[cfg(feature = "engine")]
 mod search;
+#[cfg(feature = "engine")]
 mod shards;
+#[cfg(feature = "engine")]
 mod trial;
+#[cfg(feature = "engine")]
 mod warm_start;
 
+#[cfg(feature = "engine")]
 pub use event::{Event, Observer};
+#[cfg(feature = "engine")]
 pub use invocation::run;
-pub use loaded::{LoadedExperiment, host_facts, parse_condition};
+pub use loaded::LoadedExperiment;
+#[cfg(feature = "engine")]
+pub use loaded::{host_facts, parse_condition};
+#[cfg(feature = "engine")]
 pub use options::RunOptions;
+#[cfg(feature = "engine")]
 pub use paired::{ComparisonOptions, Pair, PairResult, PairedComparison};
+#[cfg(feature = "engine")]
 pub use partition::ShardGroup;
+#[cfg(feature = "engine")]
 pub use placeholder::PlaceholderJournal;
+#[cfg(feature = "engine")]
 pub use plan::{PointIndex, RunPlan};
+#[cfg(feature = "engine")]
 pub use shards::{run_part, run_shared_final_stages};

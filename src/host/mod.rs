@@ -9,6 +9,7 @@ pub mod allowlist;
 mod capture;
 pub mod disk;
 pub mod git;
+#[cfg(feature = "engine")]
 pub mod libraries;
 pub mod lock;
 mod machine;

@@ -2,5 +2,6 @@
 //! from a seed. [`stats`] computes medians, intervals and verdicts from slices of readings. [`search`] has the
 //! [`Strategy`](search::Strategy) trait and its implementations, which choose the points to measure next.
 
+#[cfg(feature = "engine")]
 pub mod search;
 pub mod stats;

@@ -5,6 +5,8 @@
 //! [`recording`] reads the result files of other tools, and [`locate`] finds and creates the folders of runs.
 
 pub mod journal;
+#[cfg(feature = "engine")]
 pub mod locate;
 pub mod recording;
+#[cfg(feature = "engine")]
 pub mod run;

@@ -4,8 +4,12 @@
 //! reproduces self-contained folders of results, [`review`] explains what a change to an experiment means, and
 //! [`slurm`] spreads a run over the jobs of a cluster. They measure through the engine, and none of them prints.
 
+#[cfg(feature = "engine")]
 pub mod compare;
+#[cfg(feature = "engine")]
 pub mod published;
+#[cfg(feature = "engine")]
 pub mod review;
+#[cfg(feature = "engine")]
 pub mod slurm;
 pub mod store;

@@ -49,8 +49,8 @@ fn follow(page: &str, project: TestProject) {
             .filter(|name| name.contains('.') && !name.contains(' '));
         match (language.as_str(), name) {
             ("sh", _) => {
-                let outcome = project.shell(&format!("set -e\n{body}"));
-                assert_eq!(outcome.code, 0, "{page}:\n{body}\n{}{}", outcome.stdout, outcome.stderr);
+                let output = project.shell(&format!("set -e\n{body}"));
+                assert_eq!(output.code, 0, "{page}:\n{body}\n{}{}", output.stdout, output.stderr);
             }
             (_, Some(name)) => {
                 project.write(name, &body);

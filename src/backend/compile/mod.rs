@@ -6,6 +6,7 @@
 //! point. `c` compiles for the CPU, and `worker` is the child process that compiles for CUDA and OpenCL.
 
 mod c;
+#[cfg(feature = "engine")]
 pub mod worker;
 
 use std::collections::HashMap;

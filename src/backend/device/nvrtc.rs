@@ -10,8 +10,9 @@ use std::ptr;
 
 use libloading::Library;
 
+use super::interface::build_failure;
 use super::protocol::Routine;
-use super::{Compile, build_failure, signature};
+use super::{Compile, signature};
 use crate::host::{disk, libraries};
 use crate::model::{Failure, Status};
 

@@ -14,8 +14,9 @@ use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
+use super::interface::build_failure;
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
-use super::{Call, Compile, Device, Operand, build_failure, signature};
+use super::{Call, Compile, Device, Operand, signature};
 use crate::backend::worker::serve::WorkerReading;
 use crate::host::disk;
 use crate::model::{Failure, Status};

@@ -165,6 +165,7 @@ pub struct Geometry {
 
 impl Geometry {
     /// One block of one thread.
+    #[cfg(feature = "engine")]
     pub const SINGLE: Self = Self { size: [1; 3], block: [1; 3] };
 
     /// The number of blocks along each dimension.

@@ -11,6 +11,7 @@ mod generator;
 mod protocol;
 mod rocfft;
 mod task;
+#[cfg(feature = "engine")]
 pub mod worker;
 
 use std::num::NonZeroUsize;

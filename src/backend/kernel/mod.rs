@@ -5,11 +5,13 @@
 //! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
 
 mod arguments;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only its worker reads an array's data"))]
 pub mod npy;
 pub mod protocol;
 mod source;
 mod table;
 mod task;
+#[cfg(feature = "engine")]
 pub mod worker;
 
 use std::path::Path;

@@ -9,5 +9,7 @@ pub mod client;
 mod connection;
 mod listener;
 pub mod protocol;
+#[cfg(feature = "engine")]
 pub mod serve;
+#[cfg(feature = "engine")]
 pub mod timing;

@@ -65,15 +65,16 @@ pub fn promote_winners(
     paired: &PairedArguments,
     compares_off_grid: bool,
 ) -> Result<Vec<Promotion>> {
-    let goal = run.layout().objective.as_ref().filter(|goal| {
-        loaded.experiment.layout.objective.as_ref() == Some(goal) && loaded.experiment.layout.per == run.layout().per
+    let objective = run.layout().objective.as_ref().filter(|objective| {
+        loaded.experiment.layout.objective.as_ref() == Some(objective)
+            && loaded.experiment.layout.per == run.layout().per
     });
-    let goal = goal.ok_or_else(|| {
+    let objective = objective.ok_or_else(|| {
         Error::input("this run has no winners for the experiment's objective")
             .help("set `objective.minimize` or `objective.maximize`, and run it again")
     })?;
     let folder = || locate::new_folder(&run.folder().join("promotions"), "promotion");
-    let (options, progress) = (paired.options(test, goal.better, true), view::Progress::default());
+    let (options, progress) = (paired.options(test, objective.better, true), view::Progress::default());
     let promotions = store::promote(run, loaded, store_file, options, compares_off_grid, folder, &progress)?;
     if store_file.path.exists() {
         view::say(format!("The tuned settings are in {}", display_path(&store_file.path)));

@@ -65,11 +65,15 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
             .to_lowercase(),
         );
     }
-    if let Some(goal) = &layout.objective {
+    if let Some(objective) = &layout.objective {
         let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
         fact(
             "objective",
-            format!("{} {}{per}", if goal.better == Better::Lower { "minimize" } else { "maximize" }, goal.metric),
+            format!(
+                "{} {}{per}",
+                if objective.better == Better::Lower { "minimize" } else { "maximize" },
+                objective.metric
+            ),
         );
     }
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
@@ -86,7 +90,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     if rejected > 0 {
         fact("rejected", format!("{}, by the backend; `--rejected` lists why", count(rejected as u64, "point")));
     }
-    let mut text = aligned(&facts, &[false, false], false);
+    let mut text = aligned(&facts, &[false, false]);
     let shown = &points[..points.len().min(if wide { usize::MAX } else { MAX_ROWS })];
     if !layout.params.is_empty() && !shown.is_empty() {
         let mut table = candidates(experiment, shown);

@@ -86,7 +86,7 @@ fn heat_map(chart: &Chart, y: &ChartAxis, scale: &Scale, span: AxisRange, colour
     let header = once(corner).chain(across.clone().map(|x| format!("{} ", label(&chart.x, x)))).collect();
     let row = |row| once(label(y, row)).chain(across.clone().map(|x| cell((x, row)))).collect();
     let rows: Vec<Vec<String>> = once(header).chain(sample_indices(y, MAX_ROWS).map(row)).collect();
-    aligned(&rows, &vec![true; rows[0].len()], false)
+    aligned(&rows, &vec![true; rows[0].len()])
 }
 
 fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
@@ -102,7 +102,7 @@ fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
     };
     let header = vec![printable(&chart.x.name()), String::new(), String::new()];
     let rows: Vec<_> = once(header).chain(chart.leading_rows(MAX_ROWS).into_iter().map(row)).collect();
-    aligned(&rows, &[true, true, false], false) + &legend(chart)
+    aligned(&rows, &[true, true, false]) + &legend(chart)
 }
 
 fn overlay_mark(is_line: bool) -> char {
@@ -156,5 +156,5 @@ fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across:
     let between = LINE_COLUMNS.saturating_sub(ends[0].len() + ends[1].len());
     rows.push(vec![String::new(), format!("└{}", "─".repeat(LINE_COLUMNS))]);
     rows.push(vec![String::new(), format!(" {}{name:^between$}{}", ends[0], ends[1])]);
-    aligned(&rows, &[true, false], false)
+    aligned(&rows, &[true, false])
 }

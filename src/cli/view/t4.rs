@@ -34,7 +34,7 @@ pub fn t4(run: &Run, points: impl Iterator<Item = usize>) -> Json {
             "invalidity": t4::invalidity(measured.status()),
             "correctness": u8::from(measured.status() == Status::Ok),
             "measurements": run.metrics().iter().enumerate().filter_map(measurement).collect::<Vec<_>>(),
-            "objectives": [layout.objective.as_ref().map_or(&layout.primary_metric, |goal| &goal.metric)],
+            "objectives": [layout.objective.as_ref().map_or(&layout.primary_metric, |objective| &objective.metric)],
         })
     };
     json!({ "schema_version": "1.0.0", "metadata": { "timeunit": "milliseconds" }, "results": points.map(result).collect::<Vec<_>>() })

@@ -1,13 +1,13 @@
 //! Cells as readable text, and tables for a terminal.
 
-use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentLineStyle, LineStyle, TableStyle, Width};
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::units::quantity;
 use crate::cli::table::{Cell, Column, DataTable, Role};
 
-/// comfy-table keeps several copies of each cell, which more than doubles the memory for a long table.
-const MAX_COMFY_ROWS: usize = 1000;
+/// comfy-table keeps several copies of each cell, so a long table is drawn in batches with the same column widths.
+const BATCH_ROWS: usize = 1000;
 const COLUMN_GAP: &str = "  ";
 /// No borders, and a rule under each column's name. comfy-table separates columns by a single character, so the style
 /// uses a tab, which no printable cell contains, and [`text_table`] replaces that by [`COLUMN_GAP`].
@@ -86,31 +86,34 @@ pub fn text_table(table: &DataTable, wide: bool) -> String {
         }
     }
     let is_right_aligned: Vec<bool> = shown.iter().map(|index| is_numeric(&columns[*index])).collect();
-    if table.height() > MAX_COMFY_ROWS {
-        return aligned(&rows, &is_right_aligned, true);
+    let (widths, mut text) = (column_widths(&rows), String::new());
+    for start in (1..rows.len().max(2)).step_by(BATCH_ROWS) {
+        let mut batch = comfy_table::Table::new();
+        batch.load_style(STYLE).set_header(&rows[0]).add_rows(rows[start..].iter().take(BATCH_ROWS));
+        for (column, (width, is_right)) in batch.column_iter_mut().zip(widths.iter().zip(&is_right_aligned)) {
+            let width = ColumnConstraint::LowerBoundary(Width::Fixed((*width).try_into().unwrap_or(u16::MAX)));
+            let alignment = if *is_right { CellAlignment::Right } else { CellAlignment::Left };
+            column.set_padding((0, 0)).set_constraint(width).set_cell_alignment(alignment);
+        }
+        // Only the first batch keeps its header and the rule under it.
+        let lines = batch.lines().skip(if start == 1 { 0 } else { 2 });
+        text.extend(lines.map(|line| line.trim_end().replace('\t', COLUMN_GAP) + "\n"));
     }
-    let mut output = comfy_table::Table::new();
-    output.load_style(STYLE).set_header(rows.remove(0)).add_rows(rows);
-    for (column, is_right) in output.column_iter_mut().zip(is_right_aligned) {
-        column.set_padding((0, 0)).set_cell_alignment(if is_right {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
-    }
-    output.lines().map(|line| line.trim_end().replace('\t', COLUMN_GAP) + "\n").collect()
+    text
 }
 
-/// Lines up cells in columns, with a rule under the first row if `has_rule`. This is for what comfy-table can't do as
-/// it is built here: very long tables, and plots, whose cells have colour codes and whose columns may be empty.
-pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool], has_rule: bool) -> String {
+fn column_widths(rows: &[Vec<String>]) -> Vec<usize> {
     let width = |index: usize| rows.iter().map(|row| measure_text_width(&row[index])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..is_right_aligned.len()).map(width).collect();
+    (0..rows.first().map_or(0, Vec::len)).map(width).collect()
+}
+
+/// Lines up the pieces of a plot or of a list. Unlike a table's cells, they may hold colour codes.
+pub fn aligned(rows: &[Vec<String>], is_right_aligned: &[bool]) -> String {
+    let widths = column_widths(rows);
     let line = |row: &Vec<String>| {
         let side = |index: usize| if is_right_aligned[index] { Alignment::Right } else { Alignment::Left };
         let cells = row.iter().enumerate().map(|(index, cell)| pad_str(cell, widths[index], side(index), None));
         format!("{}\n", cells.collect::<Vec<_>>().join(COLUMN_GAP).trim_end())
     };
-    let rule: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
-    rows.iter().take(1).chain(has_rule.then_some(&rule)).chain(rows.iter().skip(1)).map(line).collect()
+    rows.iter().map(line).collect()
 }

@@ -13,6 +13,7 @@ mod properties;
 mod provider;
 mod range;
 mod rows;
+#[cfg(feature = "engine")]
 mod space;
 mod walk;
 
@@ -24,6 +25,7 @@ use self::axis::{Axis, AxisValues};
 pub use self::count::GridCounts;
 pub use self::params::ParamForm;
 pub use self::provider::{AxisProvider, Eligibility};
+#[cfg(feature = "engine")]
 pub use self::space::GridSpace;
 use self::walk::Walk;
 use super::document::Node;

@@ -4,16 +4,25 @@
 //! enough. [`VerdictRule`] compares old and new series with a [`SignificanceTest`] and gives each pair a [`Verdict`]. A
 //! parameter called `sorted` must be in ascending order, as [`sorted`] returns it.
 
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "reading recordings needs only the median"))]
 mod interval;
+#[cfg(feature = "engine")]
 mod rank;
+#[cfg(feature = "engine")]
 mod sequential;
 #[cfg(test)]
 mod simulations;
+#[cfg(feature = "engine")]
 mod verdict;
 
-pub use interval::{Interval, median, median_interval, sorted};
+#[cfg(feature = "engine")]
+pub use interval::{Interval, median_interval};
+pub use interval::{median, sorted};
+#[cfg(feature = "engine")]
 pub use rank::{holm, mann_whitney, ratio_interval};
+#[cfg(feature = "engine")]
 pub use sequential::is_precise;
+#[cfg(feature = "engine")]
 pub use verdict::{SignificanceTest, TestResult, Verdict, VerdictRule};
 
 /// The error rate of every interval and verdict.

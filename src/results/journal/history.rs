@@ -110,9 +110,8 @@ impl History {
 
     /// Adds the journal that is about to be written. Of the journals read so far, only the measurements are kept.
     pub fn continued_in(self, own: &Path) -> Result<Self> {
-        let Self { by_key: traces, samples, final_stages: heats, batches, final_stage_times, .. } = self;
-        let mut history =
-            Self { by_key: traces, samples, final_stages: heats, batches, final_stage_times, ..Self::default() };
+        let Self { by_key, samples, final_stages, batches, final_stage_times, .. } = self;
+        let mut history = Self { by_key, samples, final_stages, batches, final_stage_times, ..Self::default() };
         history.add(&[own.into()])?;
         Ok(history)
     }

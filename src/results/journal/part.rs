@@ -1,5 +1,6 @@
 //! The parts that a run can be split into. Each has a journal of its own, which is named after it.
 
+#[cfg(feature = "engine")]
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -49,6 +50,7 @@ impl Part {
 }
 
 /// The shards that the names of these journals imply, but that have no journal among them.
+#[cfg(feature = "engine")]
 pub fn missing_shards(journals: &[PathBuf]) -> Vec<Shard> {
     let mut present: HashMap<(Option<Key>, usize), Vec<bool>> = HashMap::new();
     for Shard { shape, number, count } in journals.iter().filter_map(|path| Part::of_journal(path)?.shard()) {

@@ -16,6 +16,7 @@ const INVALIDITIES: [(&str, Status); 6] = [
 ];
 
 /// T4's word for a status.
+#[cfg(feature = "engine")]
 pub fn invalidity(status: Status) -> &'static str {
     INVALIDITIES.iter().find(|(_, known)| *known == status).map_or("runtime", |(word, _)| word)
 }

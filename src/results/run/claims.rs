@@ -71,11 +71,10 @@ impl<'r> PointFinder<'r> {
             let slots: Vec<usize> =
                 names.iter().filter_map(|name| run.names().position(|known| known == name)).collect();
             let mut index: HashMap<_, Vec<usize>> = HashMap::new();
-            for (point, outcome) in
-                run.points().iter().enumerate().filter(|(_, outcome)| outcome.side != Some(Side::Old))
+            for (point, result) in run.points().iter().enumerate().filter(|(_, result)| result.side != Some(Side::Old))
             {
                 index
-                    .entry(slots.iter().map(|slot| match_key(&outcome.point[*slot])).collect())
+                    .entry(slots.iter().map(|slot| match_key(&result.point[*slot])).collect())
                     .or_default()
                     .push(point);
             }
@@ -151,7 +150,7 @@ impl Claim {
         ties: &[usize],
         phase: Phase,
     ) -> Result<(IntervalValue, Evidence), String> {
-        let (outcome, column) = (&run.points()[point], lookup.column.as_str());
+        let (result, column) = (&run.points()[point], lookup.column.as_str());
         let one_of = |mut values: Vec<Value>| {
             let known = IntervalValue::among(&values);
             values.dedup();
@@ -167,10 +166,10 @@ impl Claim {
             return one_of([point].iter().chain(ties).map(|point| run.points()[*point].point[slot].clone()).collect());
         }
         match column {
-            "status" => return one_of(vec![outcome.status().name().into()]),
-            _ if outcome.failure.is_some() => return Err(format!("its status is `{}`", outcome.status().name())),
+            "status" => return one_of(vec![result.status().name().into()]),
+            _ if result.failure.is_some() => return Err(format!("its status is `{}`", result.status().name())),
             _ if run.metric(column).is_ok() => {}
-            "samples" => return one_of(vec![outcome.rows(phase).len().into()]),
+            "samples" => return one_of(vec![result.rows(phase).len().into()]),
             "ties" => return one_of(vec![ties.len().into()]),
             _ => {}
         }

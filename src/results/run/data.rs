@@ -154,7 +154,7 @@ impl Run {
     /// The metric that summaries and reports show.
     pub fn shown_metric(&self) -> usize {
         let layout = self.layout();
-        let named = layout.report.metric.as_ref().or(layout.objective.as_ref().map(|goal| &goal.metric));
+        let named = layout.report.metric.as_ref().or(layout.objective.as_ref().map(|objective| &objective.metric));
         named.and_then(|name| self.metric(name).ok()).unwrap_or(self.primary_metric())
     }
 
@@ -170,8 +170,8 @@ impl Run {
 
     /// The direction in which a metric improves, if the objective or the metric states one.
     pub fn direction(&self, metric: usize) -> Option<Better> {
-        let goal = self.layout().objective.as_ref().filter(|_| self.objective() == Some(metric));
-        goal.map(|goal| goal.better).or(self.metrics[metric].better)
+        let objective = self.layout().objective.as_ref().filter(|_| self.objective() == Some(metric));
+        objective.map(|objective| objective.better).or(self.metrics[metric].better)
     }
 
     /// A point's samples of a metric, sorted.

@@ -43,8 +43,8 @@ impl<'r> Ranking<'r> {
     /// A problem's finalists, ordered by their samples in the final stage, best first.
     fn finalists(self, problem: &ProblemResult) -> Vec<usize> {
         let run = self.run;
-        let Some((goal, metric)) = run.layout().objective.as_ref().zip(run.objective()) else { return Vec::new() };
-        let scored = |point: &usize| Some((goal.better.loss(run.median(*point, Phase::Final, metric)?), *point));
+        let Some((objective, metric)) = run.layout().objective.as_ref().zip(run.objective()) else { return Vec::new() };
+        let scored = |point: &usize| Some((objective.better.loss(run.median(*point, Phase::Final, metric)?), *point));
         let mut ranked: Vec<(f64, usize)> = problem.finalists.iter().filter_map(scored).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         ranked.into_iter().map(|(_, point)| point).collect()

@@ -5,11 +5,19 @@
 //! winners, each only after it has beaten the stored setting in fresh samples.
 
 mod entry;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
 mod file;
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
 mod lookup;
+#[cfg(feature = "engine")]
 mod promote;
 
+#[cfg(feature = "engine")]
 pub use entry::StoreLine;
+#[cfg(feature = "engine")]
 pub use file::{StoreFile, copy_store};
-pub use lookup::{Lookup, Setting, StoredSetting, Tuned};
+#[cfg(feature = "engine")]
+pub use lookup::{Lookup, StoredSetting};
+pub use lookup::{Setting, Tuned};
+#[cfg(feature = "engine")]
 pub use promote::{Decision, Promotion, promote};

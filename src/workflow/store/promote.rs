@@ -218,7 +218,7 @@ fn entry(
         p_adjusted: short(result.judgement.p_adjusted.unwrap_or(1.0)),
     };
     let evidence = SettingEvidence {
-        metric: layout.objective.as_ref().map_or(&layout.primary_metric, |goal| &goal.metric).clone(),
+        metric: layout.objective.as_ref().map_or(&layout.primary_metric, |objective| &objective.metric).clone(),
         median: short(stats::median(&readings).unwrap_or_default()),
         interval: stats::median_interval(&readings).map(|interval| [interval.low, interval.high].map(short)),
         samples: readings.len(),

@@ -25,6 +25,7 @@
 //!
 //! The generated text goes into identity hashes, so any change to it makes stored results stale.
 
+#[cfg(feature = "engine")]
 mod accuracy;
 mod butterfly;
 mod candidates;
@@ -37,20 +38,26 @@ mod layout;
 mod plan;
 mod problem;
 mod program;
+#[cfg(feature = "engine")]
 mod reference;
 mod roots;
 mod sweep;
 
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "engine")]
 pub use self::accuracy::Accuracy;
 pub use self::candidates::{Candidates, FftTarget, PLAN_PARAMETERS};
 pub use self::export::export_files;
+#[cfg(feature = "engine")]
 pub use self::layout::{Dimension, Layout};
 use self::plan::Mapping;
 pub use self::plan::{Design, Effort, FftLibrary, FftPlan};
-pub use self::problem::{Direction, FftProblem, Precision};
+pub use self::problem::FftProblem;
+#[cfg(feature = "engine")]
+pub use self::problem::{Direction, Precision};
 pub use self::program::{GeneratedProgram, ProgramArray};
+#[cfg(feature = "engine")]
 pub use self::reference::Reference;
 pub use self::roots::RootTable;
 use crate::model::{Bindings, Error, Result, Value};

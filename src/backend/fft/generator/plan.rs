@@ -24,6 +24,7 @@ impl FftLibrary {
     }
 
     /// Its name in messages.
+    #[cfg(feature = "engine")]
     pub fn title(self) -> &'static str {
         ["generated kernels", "RustFFT", "FFTW", "cuFFT"][self as usize]
     }

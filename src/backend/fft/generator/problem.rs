@@ -198,6 +198,7 @@ impl FftProblem {
 
     /// The conventional operation count for the whole batch, 5 N log₂ N for each complex transform and half that for a
     /// real one, whatever a plan really does.
+    #[cfg(feature = "engine")]
     pub fn flops(&self) -> f64 {
         let points = self.points() as f64;
         (if self.real { 2.5 } else { 5.0 }) * points * points.log2() * self.batch as f64

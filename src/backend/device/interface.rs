@@ -1,0 +1,89 @@
+//! The operations that a worker needs from any device.
+
+use super::protocol::{ArgumentValue, KernelArgument, KernelLaunch, Routine};
+use crate::backend::worker::serve::WorkerReading;
+use crate::model::{Failure, Status};
+use std::time::Duration;
+
+/// An open device. Every method returns only when the host may reuse the memory that it passed.
+pub trait Device: Sized {
+    type Buffer;
+    type Kernel;
+
+    fn allocate(&self, bytes: usize) -> Result<Self::Buffer, Failure>;
+    fn write(&self, buffer: &mut Self::Buffer, content: &[u8]) -> Result<(), Failure>;
+    fn read(&self, buffer: &Self::Buffer, target: &mut [u8]) -> Result<(), Failure>;
+
+    /// Allocates a buffer that holds a copy of `content`.
+    fn upload(&self, content: &[u8]) -> Result<Self::Buffer, Failure> {
+        let mut buffer = self.allocate(content.len())?;
+        self.write(&mut buffer, content).map(|()| buffer)
+    }
+
+    /// Loads a compiled routine, and returns one kernel for each of its launches.
+    fn load(&self, routine: &Routine) -> Result<Vec<Self::Kernel>, Failure>;
+
+    /// Runs the calls in order, waits for them, and returns the time that they took by the device's clock.
+    fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure>;
+
+    /// Fills the device's caches with other data, so that the next kernel starts with cold caches.
+    fn evict_cache(&self) -> Result<(), Failure>;
+
+    /// Whether something wrote past either end of the buffer since the last check. Only a CPU can detect this.
+    fn was_overrun(&self, _buffer: &Self::Buffer) -> bool {
+        false
+    }
+
+    /// Adds the driver's figures for the kernels and the device, such as registers and clock rate, to a sample.
+    fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut WorkerReading) {}
+
+    /// Repeats `work` and returns the mean power in watts, or `None` if the device has no energy counter.
+    fn measure_power(&self, _work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
+        Ok(None)
+    }
+}
+
+/// The compiler of a GPU API.
+pub trait Compile {
+    /// Compiles a routine, checks its arguments against the kernels' signatures, and writes its artifact. `array_bytes`
+    /// gives the size of each array, for a driver that finishes compiling only when a kernel is launched.
+    fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure>;
+}
+
+/// A failure whose reason is the first error in a compiler's log.
+pub(super) fn build_failure(log: String) -> Failure {
+    let line = log.lines().find(|line| line.to_lowercase().contains("error")).or_else(|| log.lines().next());
+    Failure::new(Status::BuildFailed, line.unwrap_or("the compiler failed without a message").trim()).with_output(log)
+}
+
+/// One launch of a loaded kernel, with a value for each argument.
+pub struct Call<'a, D: Device> {
+    pub(super) kernel: &'a D::Kernel,
+    pub(super) launch: &'a KernelLaunch,
+    pub(super) operands: Vec<Operand<'a, D>>,
+}
+
+pub enum Operand<'a, D: Device> {
+    Buffer(&'a D::Buffer),
+    /// A scalar in the low bytes. These come first in memory, so its address serves for a scalar of any size.
+    Bits(u64),
+}
+
+const _: () = assert!(cfg!(target_endian = "little"));
+
+impl<'a, D: Device> Call<'a, D> {
+    /// `buffer` maps the index of an array to its buffer, and `pass` is the value of arguments of the type `pass`.
+    pub fn new(
+        kernel: &'a D::Kernel,
+        launch: &'a KernelLaunch,
+        pass: u32,
+        buffer: impl Fn(usize) -> &'a D::Buffer,
+    ) -> Self {
+        let operand = |argument: &KernelArgument| match argument.binding {
+            ArgumentValue::Array(array) => Operand::Buffer(buffer(array)),
+            ArgumentValue::Bits(bits) => Operand::Bits(bits),
+            ArgumentValue::Pass => Operand::Bits(pass.into()),
+        };
+        Self { kernel, launch, operands: launch.args.iter().map(operand).collect() }
+    }
+}
