@@ -28,7 +28,7 @@ pub use config::experiment::{Capabilities, Case};
 pub use config::grid::{AxisProvider, Eligibility};
 pub use model::{Better, Bindings, Failure, Key, Metric, Metrics, Status, Value};
 pub use model::{Cause, Error, Result};
-// The first release's names for these types, which programs written against it use.
+// The first release's names for these types. `tests/released_api.rs` checks that they keep working.
 pub use self::{
     AxisProvider as Menu, Capabilities as Offer, Eligibility as Prospect, Fingerprint as Recipe, SampleError as Fault,
     SampleRequest as Turn,

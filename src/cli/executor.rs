@@ -50,10 +50,10 @@ impl ExecutorArguments {
         registry: &Registry,
     ) -> Result<bool> {
         let progress = view::Progress::default();
-        let mut sweep = SlurmRun::begin(layers, spec, folders, resume, registry, &progress)?;
-        let name = display_path(sweep.folder());
-        sweep.follow(!self.detach).map_err(|error| match error.cause() {
-            Cause::Interrupted if SlurmFolder::of(sweep.folder()).is_cancelled() => {
+        let mut slurm_run = SlurmRun::begin(layers, spec, folders, resume, registry, &progress)?;
+        let name = display_path(slurm_run.folder());
+        slurm_run.follow(!self.detach).map_err(|error| match error.cause() {
+            Cause::Interrupted if SlurmFolder::of(slurm_run.folder()).is_cancelled() => {
                 error.help("all that was measured is kept; go on with `--resume`")
             }
             Cause::Interrupted => error

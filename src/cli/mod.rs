@@ -48,7 +48,7 @@ enum Command {
     Plan(commands::plan::Arguments),
     /// Print a run's points, winners or samples
     Show(commands::show::Arguments),
-    /// Exit SQL over the tables `points` and `samples`
+    /// Run SQL over the tables `points` and `samples`
     Query(commands::query::Arguments),
     /// Write a report with plots, as HTML or Markdown
     Report(commands::report::Arguments),

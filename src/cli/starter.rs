@@ -6,11 +6,8 @@ use indexmap::IndexMap;
 
 use crate::config::expr::Template;
 
-/// Names that a parameter made from an option must not take.
-const RESERVED_NAMES: [&str; 17] = [
-    "time", "wall", "user", "sys", "max_rss", "host", "rank", "sample", "range", "and", "or", "not", "in", "is", "if",
-    "else", "none",
-];
+/// The names that expressions reserve, which a parameter made from an option must not take.
+const RESERVED_NAMES: [&str; 11] = ["time", "host", "range", "and", "or", "not", "in", "is", "if", "else", "none"];
 
 /// An experiment that measures `command` in the folder `cwd`. Without a command, it measures `sleep`.
 pub fn experiment(command: &[String], cwd: &Path) -> String {
@@ -35,6 +32,9 @@ pub fn experiment(command: &[String], cwd: &Path) -> String {
 fn parameterise(command: &[String]) -> (String, String) {
     let mut params: IndexMap<String, &str> = IndexMap::new();
     let mut run = Vec::new();
+    // The starter file uses the command backend, whose metrics and variables are taken too.
+    let info = crate::backend::info("command");
+    let taken = [&RESERVED_NAMES, info.secondary_metrics, info.variables].concat();
     for (index, word) in command.iter().enumerate() {
         let (option, prefix, value) = match word.split_once('=') {
             Some((option, value)) => (option, &word[..=option.len()], value),
@@ -56,7 +56,7 @@ fn parameterise(command: &[String]) -> (String, String) {
         // A number becomes a parameter only if it would be written back exactly as it was given.
         let is_number = value.parse::<i64>().is_ok_and(|whole| whole.to_string() == value)
             || value.parse::<f64>().is_ok_and(|real| real.is_finite() && format!("{real:?}") == value);
-        if is_name && is_number && !RESERVED_NAMES.contains(&name.as_str()) && !params.contains_key(&name) {
+        if is_name && is_number && !taken.contains(&name.as_str()) && !params.contains_key(&name) {
             run.push(format!("\"{prefix}{{{{ {name} }}}}\""));
             params.insert(name, value);
         } else {

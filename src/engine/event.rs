@@ -26,5 +26,5 @@ pub enum Event<'a> {
 
 /// Receives a run's events. Parallel builds call it from several threads.
 pub trait Observer: Sync {
-    fn notice(&self, event: Event<'_>);
+    fn on_event(&self, event: Event<'_>);
 }

@@ -94,7 +94,7 @@ fn measure_finalists(sampler: &mut Sampler, finalists: &[&Trial], repeat: Repeat
     // A finalist that is retried after a failure must share its rounds with the others. The number of retries is
     // therefore part of the stage's id, so that a retry starts a new stage for all of them.
     let history = sampler.recorder().history();
-    let failures = |trial: &Trial| history.by_key.get(&trial.planned.key).map_or(0, |trace| trace.final_failures);
+    let failures = |trial: &Trial| history.by_key.get(&trial.planned.key).map_or(0, |recorded| recorded.final_failures);
     let retries: u32 = finalists.iter().map(|trial| failures(trial).saturating_sub(trial.has_failed().into())).sum();
     let id = Key::of(&(&keys, retries));
     let stage = Stage::Final { id, first_index: finalists.iter().map(|trial| trial.round).max().unwrap_or(0) };

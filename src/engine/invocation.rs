@@ -59,7 +59,7 @@ pub fn run(
     let start = InvocationStart { shard: share, ..recorder.start_record(loaded)? };
     recorder.begin(loaded, all_points(&problems).chain(&carried), start)?;
     let points = (!is_search).then(|| all_points(&problems).count());
-    observer.notice(Event::Started { points, kept_samples: recorder.history().samples.len() });
+    observer.on_event(Event::Started { points, kept_samples: recorder.history().samples.len() });
 
     let mut sampler = Sampler::new(loaded, None, recorder, options, observer);
     let result = if is_search {
@@ -88,7 +88,7 @@ fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOp
             let mut identify = |index: usize| {
                 let planned = loaded.identify(problem.points[index].clone(), problem.baseline == Some(index))?;
                 Ok(Arc::new(PlannedPoint {
-                    place: shard.is_some().then_some((points_before + index) as u32),
+                    position: shard.is_some().then_some((points_before + index) as u32),
                     ..planned
                 }))
             };
@@ -116,7 +116,8 @@ fn carry_over(
     let experiment = Arc::clone(&loaded.experiment);
     let planned: HashSet<Key> = all_points(problems).map(|planned| planned.key).collect();
     // A search's points are kept even before they are measured, to preserve their order.
-    let is_kept = |key: &Key| history.by_key.get(key).map_or(experiment.layout.is_search, |trace| !trace.is_empty());
+    let is_kept =
+        |key: &Key| history.by_key.get(key).map_or(experiment.layout.is_search, |recorded| !recorded.is_empty());
     earlier.retain(|old| !planned.contains(&old.key) && is_kept(&old.key));
     // The parameters may have been reordered since.
     let old_slot = |name: &String| start.layout.params.iter().position(|known| known == name);
@@ -130,7 +131,7 @@ fn carry_over(
     });
     let carried: Vec<_> = unchanged.collect();
     if carried.len() < earlier.len() {
-        observer.notice(Event::Warning(&format!(
+        observer.on_event(Event::Warning(&format!(
             "{} earlier points have changed or left the grid; their samples stay in the journal, and count again if \
              the change is undone",
             earlier.len() - carried.len()
@@ -174,7 +175,7 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
 fn load_groups(sampler: &mut Sampler, problems: &Problems, pruner: &Pruner) -> Vec<Vec<Trial>> {
     let mut groups: IndexMap<Key, Vec<Trial>> = IndexMap::new();
     for (key, problem) in problems {
-        let mut load = |planned| pruner.reconsider(sampler.load_trial(planned, *key, Stage::Explore));
+        let mut load = |planned| pruner.reopen_if_unfinished(sampler.load_trial(planned, *key, Stage::Explore));
         // Loading the baseline first gives the formulas its reading, which replaying the other points needs.
         problem.points.iter().find(|planned| planned.baseline).map(&mut load);
         groups.entry(problem.points[0].launch.unwrap_or(*key)).or_default().extend(problem.points.iter().map(load));

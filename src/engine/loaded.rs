@@ -44,7 +44,7 @@ pub struct PlannedPoint {
     /// Its side in a paired comparison.
     pub side: Option<Side>,
     /// In a shard, its position among the points of all shards.
-    pub place: Option<u32>,
+    pub position: Option<u32>,
 }
 
 impl LoadedExperiment {
@@ -136,7 +136,7 @@ impl LoadedExperiment {
         if self.is_in_job {
             key = Key::of(&(key, case.shape()?.environment_key()));
         }
-        Ok(PlannedPoint { case, key, context, launch, baseline, side: None, place: None })
+        Ok(PlannedPoint { case, key, context, launch, baseline, side: None, position: None })
     }
 }
 

@@ -145,7 +145,7 @@ impl PairedComparison<'_> {
             (self.old.as_ref().and_then(|old| old.revision.clone()), Some(self.options.rule.threshold));
         let start = InvocationStart { against, threshold, ..recorder.start_record(self.loaded)? };
         recorder.begin(self.loaded, &points, start)?;
-        observer.notice(Event::Started { points: Some(pairs.len()), kept_samples: recorder.history().samples.len() });
+        observer.on_event(Event::Started { points: Some(pairs.len()), kept_samples: recorder.history().samples.len() });
 
         let has_old_code = self.old.is_some();
         let mut sampler = Sampler::new(self.loaded, self.old, recorder, run_options, observer);

@@ -55,12 +55,13 @@ impl<'a> PlaceholderJournal<'a> {
         let declared: HashSet<Key> = history.points.iter().map(|declared| lost_key(&declared.point)).collect();
         let (mut records, mut keys) = (Vec::new(), Vec::from_iter(history.points.iter().map(|declared| declared.key)));
         for (point, baseline) in assigned.filter(|(point, _)| !declared.contains(&lost_key(point))) {
-            let (key, side, place) = (lost_key(point), None, None);
+            let (key, side, position) = (lost_key(point), None, None);
             let values = experiment.grid.names().iter().cloned().zip(point.iter().cloned()).collect();
-            records.push(Record::Point(PointRecord { invocation, key, values, baseline, side, position: place }));
+            records.push(Record::Point(PointRecord { invocation, key, values, baseline, side, position }));
             keys.push(key);
         }
-        for key in keys.into_iter().filter(|key| history.by_key.get(key).is_none_or(|trace| trace.end.is_none())) {
+        for key in keys.into_iter().filter(|key| history.by_key.get(key).is_none_or(|recorded| recorded.end.is_none()))
+        {
             let (stopped, failure) = (StopReason::Unfinished, Some(Failure::new(Status::Lost, reason)));
             records.push(Record::End(SamplingEnd { key, phase: Phase::Explore, stopped, failure, limit: None }));
         }

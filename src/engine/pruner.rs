@@ -115,7 +115,7 @@ impl Pruner {
     }
 
     /// Reopens a trial that an earlier invocation stopped, if the current settings ask for more samples of it.
-    pub fn reconsider(&self, trial: Trial) -> Trial {
+    pub fn reopen_if_unfinished(&self, trial: Trial) -> Trial {
         match trial.state {
             TrialState::Stopped(StopReason::Raced) if self.better.is_some() => trial,
             TrialState::Stopped(StopReason::Raced) => trial.reopened(),

@@ -40,7 +40,7 @@ impl Recorder {
         }
         let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
         let history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
-        history.damage.iter().for_each(|damage| observer.notice(Event::Warning(damage)));
+        history.damage.iter().for_each(|damage| observer.on_event(Event::Warning(damage)));
         journal.begin()?;
         let given_seed = experiment.search.seed.or(history.start.as_ref().map(|start| start.seed));
         let seed_of_others = || others.iter().rev().find_map(|other| Some(journal::first_start(other)?.seed));
@@ -89,8 +89,8 @@ impl Recorder {
     pub fn declare<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>) -> Result<()> {
         let invocation = self.history.invocations + 1;
         self.journal.append_all(points.into_iter().filter(|planned| self.declared.insert(planned.key)).map(|planned| {
-            let PlannedPoint { ref case, key, baseline, side, place, .. } = **planned;
-            Record::Point(PointRecord { invocation, key, values: case.bindings(), baseline, side, position: place })
+            let PlannedPoint { ref case, key, baseline, side, position, .. } = **planned;
+            Record::Point(PointRecord { invocation, key, values: case.bindings(), baseline, side, position })
         }))
     }
 

@@ -62,15 +62,15 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn emit(&self, event: Event<'_>) {
-        self.observer.notice(event);
+        self.observer.on_event(event);
     }
 
     /// Makes a point's trial for a stage, with the samples and the state that earlier invocations recorded.
     pub fn load_trial(&mut self, planned: &Arc<PlannedPoint>, problem: Key, stage: Stage) -> Trial {
         let (history, mut trial) = (self.recorder.history(), Trial::new(Arc::clone(planned), problem));
-        let Some(trace) = history.by_key.get(&planned.key) else { return trial };
-        self.evaluator.replay(&mut trial, stage, &history.samples, &trace.rows);
-        let Some(end) = &trace.end else { return trial };
+        let Some(recorded) = history.by_key.get(&planned.key) else { return trial };
+        self.evaluator.replay(&mut trial, stage, &history.samples, &recorded.rows);
+        let Some(end) = &recorded.end else { return trial };
         let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
         trial.state = match &end.failure {
             Some(failure) if self.options.retry_failed || failure.status == Status::Lost || has_more_time => {
@@ -93,7 +93,7 @@ impl<'a> Sampler<'a> {
             let Some(first) = points.first() else { continue };
             let cases: Vec<_> = points.iter().map(|planned| &planned.case).collect();
             self.backend(first)
-                .build(&cases, &scratch, &|done, total| observer.notice(Event::Building { done, total }))?;
+                .build(&cases, &scratch, &|done, total| observer.on_event(Event::Building { done, total }))?;
         }
         self.emit_backend_warnings();
         Ok(())
@@ -170,7 +170,7 @@ impl<'a> Sampler<'a> {
         errors
             .into_iter()
             .try_for_each(|(index, error)| self.handle_error(&mut trials[index], stage, error, cutoff))?;
-        self.observer.notice(self.estimate.add_samples(active.len()));
+        self.observer.on_event(self.estimate.add_samples(active.len()));
         Ok(())
     }
 
@@ -329,7 +329,7 @@ mod tests {
     }
 
     impl Observer for () {
-        fn notice(&self, _: Event<'_>) {}
+        fn on_event(&self, _: Event<'_>) {}
     }
 
     #[test]

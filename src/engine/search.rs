@@ -121,7 +121,8 @@ impl SearchTask<'_> {
         }
     }
 
-    /// The points to visit before the strategy is asked: the baseline, and the backend's favourites.
+    /// The points to visit before the strategy is asked: the baseline, and the points that the backend wants visited
+    /// first.
     ///
     /// A favourite may be the baseline, apart from parameters that don't apply to it. It is then left out, and its
     /// coordinates are returned so that the strategy can be told the baseline's score there.
@@ -154,8 +155,10 @@ fn explore_batch(
     let files = sampler.loaded().files.take_record();
     sampler.recorder().declare(batch)?;
     sampler.recorder().record(files)?;
-    let mut trials: Vec<Trial> =
-        batch.iter().map(|planned| pruner.reconsider(sampler.load_trial(planned, problem, Stage::Explore))).collect();
+    let mut trials: Vec<Trial> = batch
+        .iter()
+        .map(|planned| pruner.reopen_if_unfinished(sampler.load_trial(planned, problem, Stage::Explore)))
+        .collect();
     sampler.build(&trials)?;
     sampler.estimate().start_group(trials.len(), trials.iter().filter(|trial| trial.is_active()).count());
     run_rounds(sampler, &mut trials, Stage::Explore, pruner)?;

@@ -93,5 +93,5 @@ impl Backend for Scripted {
 }
 
 impl Observer for Scripted {
-    fn notice(&self, _: Event<'_>) {}
+    fn on_event(&self, _: Event<'_>) {}
 }

@@ -142,3 +142,9 @@ fn the_schema_accepts_the_shipped_files_and_rejects_a_typo() {
     check(&format!("'{0}'/*.toml '{0}'/mpi/*.toml", repo_path("experiments"))).exits(0);
     check("e.toml").exits(1).stderr_has("repaet");
 }
+
+#[test]
+fn a_parameter_called_expr_is_not_taken_for_a_formula() {
+    let project = TestProject::once("params.expr = [1, 2]\nbackend.command.run = ['true']\n");
+    assert_eq!(column(&project.run(0), "expr"), json!([1, 2]));
+}

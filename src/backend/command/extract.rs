@@ -67,8 +67,8 @@ impl Extractor {
             return Err(error.help("say how to fold them, as in `combine = \"sum\"`"));
         }
         let Some(file) = &self.file else { return Ok(()) };
-        let vocabulary = case.experiment.vocabulary().with(VARIABLES);
-        vocabulary.check(file.paths()).map_err(|error| error.at(&self.node.origin))?;
+        let known_names = case.experiment.known_names().with(VARIABLES);
+        known_names.check(file.paths()).map_err(|error| error.at(&self.node.origin))?;
         self.path(rendered).map(drop).map_err(|error| case.label_error(error))
     }
 

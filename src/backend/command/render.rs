@@ -93,7 +93,7 @@ impl CommandRenderer {
     ) -> Result<(String, String)> {
         let parse_checked = |text: &str| {
             let template = Template::parse(text)?;
-            case.experiment.vocabulary().with(VARIABLES).check(template.paths()).map(|()| template)
+            case.experiment.known_names().with(VARIABLES).check(template.paths()).map(|()| template)
         };
         if !self.file_names.contains_key(name) {
             self.file_names.insert(name.into(), parse_checked(name)?);

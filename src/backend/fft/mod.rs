@@ -49,7 +49,7 @@ pub struct FftTable {
     device: DeviceKind,
     /// Which device of that kind: its index in `runner doctor`, or part of its name.
     device_id: Option<DeviceId>,
-    /// KernelCompiler flags for generated kernels, which are added after the default ones.
+    /// Compiler flags for generated kernels, which are added after the default ones.
     #[serde(default)]
     flags: Vec<Word>,
     /// The C compiler to use instead of the site's.

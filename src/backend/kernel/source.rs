@@ -71,7 +71,7 @@ impl SourceCache {
         let is_template = declared.unwrap_or_else(|| file.template.is_some() || has_markup(&file.text, case));
         if is_template && file.template.is_none() {
             let template = Template::parse(&file.text)
-                .and_then(|template| case.experiment.vocabulary().check(template.paths()).map(|()| template));
+                .and_then(|template| case.experiment.known_names().check(template.paths()).map(|()| template));
             file.template = Some(template.map_err(|error| error.with_context(&name))?);
         }
         let text = match &file.template {

@@ -16,13 +16,11 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
         commands.iter().map(|key| ((*key).into(), IndexSet::new())).collect();
     for case in cases {
         let Value::Table(table) = case.preview_settings()? else { continue };
-        // A setting that differs between samples or ranks is also shown as its template, since one value would hide that.
+        // A setting that differs between samples or ranks is also shown as its template, which one value would hide.
         let written = case.backend_table();
-        let varies = |node: &Node| {
-            node.templates()
-                .iter()
-                .any(|(template, _)| template.paths().iter().any(|path| path == "sample" || path == "rank"))
-        };
+        let is_counter =
+            |path: &String| case.experiment.info.variables.contains(&path.as_str()) && !path.ends_with("_dir");
+        let varies = |node: &Node| node.templates().iter().any(|(template, _)| template.paths().iter().any(is_counter));
         let varying: Bindings = written
             .entries()
             .filter(|(_, entry)| varies(&entry.node))

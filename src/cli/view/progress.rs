@@ -58,17 +58,20 @@ impl ProgressState {
         if !self.can_redraw {
             return say(text);
         }
-        let bar = self.bar.get_or_insert_with(new_bar);
-        bar.set_position((fraction * BAR_STEPS as f64) as u64);
-        bar.set_message(text);
+        let bar = self.bar.get_or_insert_with(new_bar).clone();
+        bar.with_position((fraction * BAR_STEPS as f64) as u64).with_message(text).tick();
+        // indicatif leaves the cursor at the right edge. There an echoed `^C` would start a new line, and the bar's own
+        // line would never be erased.
+        drop(Term::stderr().write_str("\r"));
     }
 }
 
 impl Observer for Progress {
-    fn notice(&self, event: Event<'_>) {
+    fn on_event(&self, event: Event<'_>) {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
             Event::Started { points, kept_samples } => {
+                state.bar = None;
                 let action =
                     points.map_or("Searching".into(), |points| format!("Measuring {}", count(points as u64, "point")));
                 let resuming = format!(", resuming after {}", count(kept_samples as u64, "sample"));

@@ -39,7 +39,7 @@ pub struct BuildKeys {
 }
 
 impl BackendInfo {
-    /// The facts about a backend that declares nothing.
+    /// The conventions that hold unless a backend says otherwise, such as `cwd` being a folder.
     pub const DEFAULT: Self = Self {
         variables: &[],
         commands: &[],

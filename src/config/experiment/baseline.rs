@@ -30,7 +30,7 @@ impl Experiment {
     /// `objective.exact`. If it holds for a stored point, a lookup for any other problem won't return that point.
     pub fn exact_condition(&self) -> Result<Option<Expr>> {
         let node = self.objective.exact.as_ref().and(self.document.root.find("objective.exact"));
-        node.map(|node| node.expression(&self.vocabulary())).transpose()
+        node.map(|node| node.expression(&self.known_names())).transpose()
     }
 
     /// Whether a formula or a check reads the baseline.

@@ -118,7 +118,7 @@ impl Experiment {
     }
 
     /// The names that an expression over a point can use.
-    pub fn vocabulary(&self) -> KnownNames {
+    pub fn known_names(&self) -> KnownNames {
         KnownNames::of_facts(&self.layout.facts).with(self.grid.names().iter())
     }
 }

@@ -51,7 +51,7 @@ pub struct DeclaredPoint {
     /// The index of its journal among those read.
     pub journal: usize,
     /// Its position in the whole grid, which orders the points of different shards.
-    place: u32,
+    position: u32,
 }
 
 /// Everything that is recorded about one point.
@@ -150,7 +150,7 @@ impl History {
         }
         // This leaves a number for the next invocation.
         self.invocations = self.invocations.min(u32::MAX - 1);
-        self.points.sort_by_key(|declared| declared.place);
+        self.points.sort_by_key(|declared| declared.position);
         self.final_stages.sort_by_cached_key(|id, _| self.final_stage_times.get(id).copied());
         Ok(())
     }
@@ -158,10 +158,10 @@ impl History {
     fn apply(&mut self, record: Record, invocation: &mut InvocationState) {
         match record {
             Record::Format(_) => {}
-            Record::Point(PointRecord { invocation: number, key, values, baseline, side, position: place }) => {
+            Record::Point(PointRecord { invocation: number, key, values, baseline, side, position }) => {
                 self.invocations = self.invocations.max(number);
-                let (point, place) = (values.into_values().collect(), place.unwrap_or(u32::MAX));
-                let declared = DeclaredPoint { key, point, baseline, side, journal: invocation.journal, place };
+                let (point, position) = (values.into_values().collect(), position.unwrap_or(u32::MAX));
+                let declared = DeclaredPoint { key, point, baseline, side, journal: invocation.journal, position };
                 match &invocation.start {
                     Some(start) if start.invocation == number => invocation.points.push(declared),
                     _ if invocation.next.0 == number => invocation.next.1.push(declared),

@@ -71,16 +71,16 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
         let entry = problems.entry(Key::of(&(&values, declared.side)));
         let index = entry.index();
         let problem = entry.or_insert_with(|| ProblemResult { values, ..ProblemResult::default() });
-        let Some(trace) = history.by_key.remove(&declared.key) else {
+        let Some(recorded) = history.by_key.remove(&declared.key) else {
             unvisited += 1;
             continue;
         };
         problem.members.push(points.len());
         problem.baseline = declared.baseline.then_some(points.len()).or(problem.baseline);
         let phases = &history.samples.phase;
-        let rows = |phase| trace.rows.iter().copied().filter(|row| phases[*row as usize] == phase).collect();
+        let rows = |phase| recorded.rows.iter().copied().filter(|row| phases[*row as usize] == phase).collect();
         let (explore, superseded) = (rows(Phase::Explore), rows(Phase::Final));
-        let (stopped, failure) = trace.end.map_or((StopReason::Unfinished, None), |end| (end.stopped, end.failure));
+        let (stopped, failure) = recorded.end.map_or((StopReason::Unfinished, None), |end| (end.stopped, end.failure));
         points.push(PointResult {
             key: declared.key,
             point: declared.point,
@@ -88,7 +88,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
             side: declared.side,
             failure,
             stopped,
-            labels: trace.labels,
+            labels: recorded.labels,
             explore,
             finals: Vec::new(),
             superseded,

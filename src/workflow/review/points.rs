@@ -60,9 +60,9 @@ impl ExperimentVersion {
         let (problems, mut points) = (plan.problems.len(), IndexMap::new());
         for point in plan.problems.into_iter().flat_map(|problem| problem.points).chain(plan.examples) {
             let case = Case::new(&experiment, point)?;
-            let mut outline = serde_json::json!(case.preview_settings()?);
-            outline.sort_all_objects();
-            let command = Key::of(&(&experiment.document.backend, outline));
+            let mut preview = serde_json::json!(case.preview_settings()?);
+            preview.sort_all_objects();
+            let command = Key::of(&(&experiment.document.backend, preview));
             let measuring = Key::of(&(metrics, format!("{:?}", case.measure), case.nodes));
             let fingerprint = loaded.fingerprint(&case)?.content;
             points.insert(case.id(), PointDefinition { case, command, fingerprint, measuring });

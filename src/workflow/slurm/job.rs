@@ -28,7 +28,7 @@ struct Reporter<'a> {
 }
 
 impl Observer for Reporter<'_> {
-    fn notice(&self, event: Event<'_>) {
+    fn on_event(&self, event: Event<'_>) {
         let (report, written) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let should_write = match event {
             Event::Progress { share, .. } => {
@@ -47,7 +47,7 @@ impl Observer for Reporter<'_> {
             *written = Instant::now();
             drop(self.folder.set_report(self.part, report));
         }
-        self.output.notice(event);
+        self.output.on_event(event);
     }
 }
 
@@ -60,7 +60,7 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
     let spec = folder.spec()?.ok_or_else(unseen)?;
     let submission = folder.submission_log()?.submissions.into_iter().find(|submission| submission.name == name);
     let Some((part, tries)) = submission.and_then(|own| Some((*own.parts.get(task)?, own.tries))) else {
-        output.notice(Event::Note("Another job has taken this one's place."));
+        output.on_event(Event::Note("Another job has taken this one's place."));
         return Ok(());
     };
     // An earlier job may still be measuring this part, on a node that Slurm has given up for dead.
@@ -75,7 +75,7 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
         .submission_log()
         .is_ok_and(|log| log.by_part().get(&part).is_some_and(|latest| latest.submission.name == name));
     if earlier.is_done || earlier.starts >= tries || folder.is_cancelled() || !is_latest {
-        output.notice(Event::Note("There is nothing left for this job to do."));
+        output.on_event(Event::Note("There is nothing left for this job to do."));
         return Ok(());
     }
     let (starts, node) = (earlier.starts + 1, machine().name.clone());
@@ -99,7 +99,7 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
     }
     folder.set_report(part, &report)?;
     if result.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        output.notice(Event::Note("Stopped ahead of the time limit."));
+        output.on_event(Event::Note("Stopped ahead of the time limit."));
         if report.starts < tries {
             signals::clear_stop_request();
             return client::requeue(&job_id);
@@ -117,9 +117,9 @@ fn measure(spec: &JobSpec, reporter: &Reporter, registry: &Registry) -> Result<b
     // Every node keeps its own name.
     facts.shift_remove("name");
     let mut loaded = LoadedExperiment::of(layers.with_assumed_facts(facts), registry)?.in_job();
-    if is_first && let Err(error) = SlurmRun::submit_unforeseen(folder, registry, output) {
+    if is_first && let Err(error) = SlurmRun::submit_after_replanning(folder, registry, output) {
         let warning = format!("this node's facts call for further jobs, which `--resume` will submit: {error}");
-        output.notice(Event::Warning(&warning));
+        output.on_event(Event::Warning(&warning));
     }
     let options = RunOptions { part, shares_signals: true, ..spec.options(&loaded)? };
     match part {

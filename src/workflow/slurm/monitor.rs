@@ -113,9 +113,9 @@ impl<'a> Monitor<'a> {
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
         snapshot.parts.values().for_each(|status| *counts.entry(status.label()).or_default() += 1);
         let counts: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
-        self.observer.notice(Event::Stage(&format!("jobs: {}", counts.join(", "))));
+        self.observer.on_event(Event::Stage(&format!("jobs: {}", counts.join(", "))));
         let total: f64 = snapshot.parts.values().map(|status| status.report.share).sum();
-        self.observer.notice(Event::Progress { share: total / snapshot.parts.len() as f64, left: None });
+        self.observer.on_event(Event::Progress { share: total / snapshot.parts.len() as f64, left: None });
     }
 
     /// Returns early if the folder shows that the run was cancelled, or that all of `unfinished` are now done.
@@ -196,7 +196,7 @@ impl<'a> Monitor<'a> {
     /// Gives each distinct warning once.
     fn warn(&mut self, text: String) {
         if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(text.clone()) {
-            self.observer.notice(Event::Warning(&text));
+            self.observer.on_event(Event::Warning(&text));
         }
     }
 }

@@ -87,7 +87,7 @@ impl<'a> SlurmRun<'a> {
             wait_until_cancelled(&folder, &mut log, &submitted)?;
         } else if Snapshot::take(&folder, &mut log, submitted)?.has_any(&MAY_STILL_MEASURE) {
             if has_changed || spec.retry_failed {
-                observer.notice(Event::Warning(
+                observer.on_event(Event::Warning(
                     "jobs are still under way, so they go on as they were submitted; resume again when they are done, \
                      or `runner cancel` them first",
                 ));
@@ -122,7 +122,7 @@ impl<'a> SlurmRun<'a> {
 
     /// Submits the jobs that only a compute node's facts have shown to be needed. The first job calls this, because no
     /// runner may be following the run. If one is, it holds the lock, and this waits until it has submitted them.
-    pub(super) fn submit_unforeseen(
+    pub(super) fn submit_after_replanning(
         folder: &SlurmFolder,
         registry: &'a Registry,
         observer: &'a dyn Observer,
@@ -161,7 +161,7 @@ impl<'a> SlurmRun<'a> {
         let done = Part::all_in(folder.run()).into_iter().filter(|part| folder.is_part_done(*part));
         let parts: BTreeSet<Part> = log.by_part().into_keys().chain(done).collect();
         let Snapshot { parts, queue_error } = Snapshot::take(&folder, &mut log, parts)?;
-        queue_error.iter().for_each(|error| observer.notice(Event::Warning(&format!("squeue failed: {error}"))));
+        queue_error.iter().for_each(|error| observer.on_event(Event::Warning(&format!("squeue failed: {error}"))));
         let ended = || parts.iter().filter(|(_, status)| status.state == PartState::Ended);
         if ended().next().is_some()
             && !folder.is_cancelled()
@@ -258,13 +258,13 @@ impl<'a> SlurmRun<'a> {
             match client::submit(&path, shape, tasks.is_some(), if is_finals { &alive } else { &[] })? {
                 SubmitResult::Accepted(id) => {
                     let what = if is_finals { "the finals".into() } else { format!("an array of {}", parts.len()) };
-                    self.observer.notice(Event::Note(&format!("Submitted job {id}, {what}")));
+                    self.observer.on_event(Event::Note(&format!("Submitted job {id}, {what}")));
                     (self.log.submissions[index].id, self.log.has_begun) = (Some(id), true);
                     alive.push(id);
                 }
                 SubmitResult::Unconfirmed(message) => {
                     let warning = format!("sbatch gave no answer, so the job is looked for by its name: {message}");
-                    self.observer.notice(Event::Warning(&warning));
+                    self.observer.on_event(Event::Warning(&warning));
                 }
                 SubmitResult::Rejected(message) => {
                     // The jobs that this call has already submitted are cancelled too.

@@ -40,7 +40,7 @@ struct Challenge {
     winner: Point,
     /// The stored setting or else the baseline, with its name for messages.
     incumbent: Option<(Point, &'static str)>,
-    /// What the store stored_point before measuring, to detect a concurrent writer.
+    /// What the store held before measuring, to detect a concurrent writer.
     stored: Option<StoreEntry>,
 }
 
@@ -93,7 +93,7 @@ pub fn promote(
         challenges.push(Challenge { problem: problem.values.clone(), winner, incumbent, stored });
     }
     if is_outdated {
-        observer.notice(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
+        observer.on_event(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
     }
     if challenges.is_empty() {
         return Ok(promotions);

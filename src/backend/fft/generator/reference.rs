@@ -111,7 +111,7 @@ mod tests {
         extents.iter().rev().map(&mut next).collect()
     }
 
-    /// Element `k` of the transform of one full_row signal, as the sum that defines it.
+    /// Element `k` of the transform of one whole signal, as the sum that defines it.
     fn by_definition(problem: &FftProblem, signal: &[Complex64], k: &[f64], sign: f64) -> Complex64 {
         let term = |(n, x): (usize, &Complex64)| {
             let phases = indices(n, &problem.length).into_iter().zip(k).zip(problem.length.iter().rev());
