@@ -126,6 +126,10 @@ pub trait Backend {
     /// Frees what [`prepare`](Self::prepare) set up for a point. The point may be prepared again later.
     fn release(&mut self, _case: &Case) {}
 
+    /// Ends the backend's worker processes and frees their data, so that later samples get a new memory layout. Every
+    /// point has been released before, and is prepared again before its next sample.
+    fn restart(&mut self) {}
+
     /// Whether the backend implements [`export`](Self::export).
     fn exports(&self) -> bool {
         false

@@ -1,0 +1,1 @@
+//! Edits, deletions and interruptions during a run lose nothing.

@@ -1,0 +1,1 @@
+//! Finals and comparisons keep their stated error rates.

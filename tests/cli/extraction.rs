@@ -1,0 +1,1 @@
+//! Reading metrics from what programs print: units, exact integers, text and JSON.

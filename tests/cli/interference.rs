@@ -1,0 +1,1 @@
+//! Samples that other work on the machine disturbed.

@@ -1,0 +1,1 @@
+//! A fault stays with the point that caused it.

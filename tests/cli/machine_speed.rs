@@ -1,0 +1,1 @@
+//! `reproduce` and `doctor` on a slower or noisier machine.

@@ -1,0 +1,1 @@
+//! What runner writes: names in generated headers, queries, and ratios.
