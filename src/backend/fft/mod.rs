@@ -209,6 +209,10 @@ impl Backend for FftBackend {
         self.client.release(case);
     }
 
+    fn restart(&mut self) {
+        self.client.restart();
+    }
+
     fn exports(&self) -> bool {
         true
     }

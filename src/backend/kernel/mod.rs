@@ -146,6 +146,10 @@ impl Backend for KernelBackend {
         self.client.release(case);
     }
 
+    fn restart(&mut self) {
+        self.client.restart();
+    }
+
     fn take_warnings(&mut self) -> Vec<String> {
         self.warnings.drain(..).chain(self.client.take_warnings()).chain(self.device_warning.take()).collect()
     }

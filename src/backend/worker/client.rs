@@ -62,7 +62,7 @@ impl WorkerClient {
         }
         let Preparation { context, job, settings, may_be_remote } = preparation()?;
         if self.worker.as_ref().is_none_or(|worker| worker.context != context) {
-            self.close();
+            self.restart();
             let connection = Connection::open(job, may_be_remote, case.timeout())?;
             self.worker = Some(RunningWorker { connection, context, prepared: HashSet::new() });
         }
@@ -90,6 +90,11 @@ impl WorkerClient {
         }
     }
 
+    /// Closes the worker, so that the next point to be prepared starts a new one.
+    pub fn restart(&mut self) {
+        self.worker.take().into_iter().for_each(|worker| worker.connection.close());
+    }
+
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.warnings)
     }
@@ -114,14 +119,10 @@ impl WorkerClient {
         self.worker = None;
         Failure::failed(format!("the worker broke the protocol: it didn't answer {expected}")).into()
     }
-
-    fn close(&mut self) {
-        self.worker.take().into_iter().for_each(|worker| worker.connection.close());
-    }
 }
 
 impl Drop for WorkerClient {
     fn drop(&mut self) {
-        self.close();
+        self.restart();
     }
 }
