@@ -29,6 +29,11 @@ pub fn median(sorted: &[f64]) -> Option<f64> {
     Some(f64::midpoint(sorted[(sorted.len() - 1) / 2], upper))
 }
 
+/// The ratio of two figures. There is none unless both are above zero: -1 is not a tenth as good as -10.
+pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+    (numerator > 0.0 && denominator > 0.0).then(|| numerator / denominator)
+}
+
 /// The distribution-free 95% confidence interval of the median, from order statistics. It needs at least 6 values.
 pub fn median_interval(sorted: &[f64]) -> Option<Interval> {
     let binomial = Binomial::new(0.5, sorted.len() as u64).ok()?;

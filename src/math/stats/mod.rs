@@ -16,7 +16,7 @@ mod simulations;
 mod verdict;
 
 #[cfg(feature = "engine")]
-pub use interval::{Interval, median_interval};
+pub use interval::{Interval, median_interval, ratio};
 pub use interval::{median, sorted};
 #[cfg(feature = "engine")]
 pub use rank::{holm, mann_whitney, ratio_interval};
