@@ -101,20 +101,29 @@ impl<'a> Sampler<'a> {
 
     /// Prepares the active trials of a launch, and warms them up if any is cold.
     pub fn prepare(&mut self, trials: &mut [Trial], launch: &[usize], stage: Stage) -> Result<()> {
-        let mut warmups = 0;
+        let (started, mut warmups, mut is_cold) = (Instant::now(), 0, false);
         for &index in launch {
             let trial = &mut trials[index];
             if trial.is_active() {
                 signals::check()?;
                 match self.backend(&trial.planned).prepare(trial.case()) {
                     Ok(Readiness::Warm) if trial.is_warm => {}
-                    Ok(_) => warmups = warmups.max(trial.case().measure.warmup),
+                    Ok(readiness) => {
+                        warmups = warmups.max(trial.case().measure.warmup);
+                        is_cold |= readiness == Readiness::Cold;
+                    }
                     Err(error) => self.handle_error(trial, stage, error, None)?,
                 }
                 trial.is_warm = true;
             }
         }
-        (0..warmups).try_for_each(|_| self.sample(trials, launch, stage, Phase::Warmup, None))
+        (0..warmups).try_for_each(|_| self.sample(trials, launch, stage, Phase::Warmup, None))?;
+        // Final stages and comparisons keep restarting their workers, so their time limits must count that.
+        if is_cold && (stage != Stage::Explore || trials[launch[0]].planned.side.is_some()) {
+            let seconds = started.elapsed().as_secs_f64() / launch.len() as f64;
+            launch.iter().for_each(|index| trials[*index].setup_seconds += seconds);
+        }
+        Ok(())
     }
 
     /// Takes a warm-up sample of each baseline that formulas or checks read, unless it has a reading already. No other
@@ -205,6 +214,14 @@ impl<'a> Sampler<'a> {
         self.backend(&trial.planned).release(trial.case());
     }
 
+    /// Releases every trial and ends the workers of both sides, so that later samples get a new memory layout. A trial
+    /// is warmed up again only if its backend then reports it as cold.
+    pub fn restart_workers(&mut self, trials: &mut [Trial]) {
+        trials.iter().for_each(|trial| self.backend(&trial.planned).release(trial.case()));
+        self.loaded.backend.restart();
+        self.old.iter_mut().for_each(|old| old.backend.restart());
+    }
+
     /// Passes on each of the backend's warnings once.
     pub fn emit_backend_warnings(&mut self) {
         for warning in self.loaded.backend.take_warnings() {
@@ -239,6 +256,7 @@ impl<'a> Sampler<'a> {
     ) -> Result<Sample, SampleError> {
         let evaluation = self.evaluator.evaluate(trial, &reading.metrics)?;
         let (round, elapsed) = (trial.round, reading.elapsed.unwrap_or(elapsed).as_secs_f64());
+        let elapsed = elapsed + if phase == Phase::Warmup { 0.0 } else { std::mem::take(&mut trial.setup_seconds) };
         trial.add(phase, round, evaluation, elapsed);
         let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
         let Reading { metrics, labels, iterations, .. } = reading;

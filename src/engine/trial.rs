@@ -62,6 +62,8 @@ pub struct Trial {
     pub warmup_score: Option<f64>,
     /// The seconds that its samples have taken, without warm-ups.
     pub seconds_spent: f64,
+    /// The seconds spent on restarting its worker since its last sample. They count towards its next one.
+    pub setup_seconds: f64,
     /// The round of its next sample.
     pub round: u32,
     /// Whether it has been prepared and warmed up since it was last released.
@@ -82,6 +84,7 @@ impl Trial {
             scores: Vec::new(),
             warmup_score: None,
             seconds_spent: 0.0,
+            setup_seconds: 0.0,
             round: 0,
             is_warm: false,
             sorted_readings: Vec::new(),

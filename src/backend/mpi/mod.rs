@@ -128,6 +128,10 @@ impl Backend for MpiBackend {
         self.client.release(case);
     }
 
+    fn restart(&mut self) {
+        self.client.restart();
+    }
+
     fn take_warnings(&mut self) -> Vec<String> {
         self.client.take_warnings()
     }
