@@ -1,5 +1,6 @@
 //! The values that parameters take, and collections of them.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -45,10 +46,46 @@ impl Value {
     pub fn matches(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Int(integer), Self::Float(float)) | (Self::Float(float), Self::Int(integer)) => {
-                *integer as f64 == *float
+                // Above 2^53 several integers round to one float, so the float must convert back too.
+                *integer as f64 == *float && *float as i128 == i128::from(*integer)
             }
             _ => self == other,
         }
+    }
+
+    /// A key that two values share exactly if they [match](Self::matches).
+    pub(crate) fn match_key(&self) -> String {
+        match self {
+            Self::Text(text) => format!("'{text}"),
+            Self::Float(number) if number.fract() == 0.0 => format!("{:.0}", number + 0.0),
+            other => other.to_string(),
+        }
+    }
+
+    /// A key for matching values that were written in different places: 16, 16.0 and "16" share one, and so do true
+    /// and 1. Two different texts never do.
+    pub(crate) fn loose_key(&self) -> String {
+        match self {
+            Self::Bool(flag) => u8::from(*flag).to_string(),
+            Self::Text(text) => text.to_string(),
+            other => other.match_key(),
+        }
+    }
+
+    /// Returns a function that writes the given values so that no two look alike. Where there are both 1 and "1", the
+    /// text gets quotes.
+    pub(crate) fn labeller<'v, I: IntoIterator<Item = &'v Self>>(values: I) -> impl Fn(&Self) -> String + use<I> {
+        let others: HashSet<String> =
+            values.into_iter().filter(|it| it.as_str().is_none()).map(Self::to_string).collect();
+        move |value| match value.as_str() {
+            Some(text) if others.contains(text) => format!("\"{text}\""),
+            _ => value.to_string(),
+        }
+    }
+
+    /// Converts another tool's JSON. An integer that doesn't fit in 64 bits becomes text, so that it isn't rounded.
+    pub(crate) fn from_json(json: &serde_json::Value) -> serde_json::Result<Self> {
+        if json.is_u64() && !json.is_i64() { Ok(json.to_string().into()) } else { Self::deserialize(json) }
     }
 }
 

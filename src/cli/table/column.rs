@@ -114,6 +114,22 @@ impl Column {
         Self { array: Array::Codes(rows.clone(), dictionary), ..self }
     }
 
+    /// The column for a format that would write 1 and "1" alike, such as CSV. Such a text gets quotes of its own.
+    #[must_use]
+    pub fn with_distinct_text(mut self) -> Self {
+        if let Array::Codes(_, dictionary) = &mut self.array
+            && dictionary.iter().flatten().any(|value| value.as_str().is_some())
+            && dictionary.iter().flatten().any(|value| value.as_str().is_none())
+        {
+            let label = Value::labeller(dictionary.iter().flatten());
+            let relabel = |value: &Value| if value.as_str().is_some() { label(value).into() } else { value.clone() };
+            let relabelled = dictionary.iter().map(|value| value.as_ref().map(relabel)).collect();
+            drop(label);
+            *dictionary = Arc::new(relabelled);
+        }
+        self
+    }
+
     pub fn holds_numbers(&self) -> bool {
         matches!(self.array, Array::Numbers(_))
     }
