@@ -30,6 +30,7 @@ pub fn machine() -> &'static Machine {
                 .into(),
             kernel: system.release().to_string_lossy().into_owned(),
             governor: governor.map(|name| name.trim().into()),
+            nodes: Some(std::env::var("SLURM_JOB_NUM_NODES").ok().and_then(|count| count.parse().ok()).unwrap_or(1)),
         }
     });
     &MACHINE

@@ -1,4 +1,4 @@
-//! Where a run's results came from: the commit, the machine and the input files.
+//! Where a run's results came from: the commit, the machine and its speed, and the input files.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,9 @@ pub struct Machine {
     pub kernel: String,
     /// The processor's frequency governor.
     pub governor: Option<String>,
+    /// The number of nodes in the Slurm allocation, or 1 outside Slurm. Version 0.1.0 didn't record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<usize>,
 }
 
 impl Machine {
@@ -52,6 +55,21 @@ impl Machine {
         let differing = self.facts().into_iter().zip(other.facts()).filter(|(ours, theirs)| ours != theirs);
         differing.map(|((label, ours), (_, theirs))| (label, ours, theirs)).collect()
     }
+}
+
+/// The machine's speed at one moment, as the seconds that it took for some fixed work.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    /// Arithmetic on one core.
+    pub compute: f64,
+    /// A pass over a buffer on one core.
+    pub memory: f64,
+    /// The arithmetic on all usable cores at once, on the core that was fastest.
+    pub fastest_core: f64,
+    /// The same, on the core that was slowest.
+    pub slowest_core: f64,
+    /// How many other threads were running or ready to run, for each core of the machine.
+    pub load: Option<f64>,
 }
 
 /// A file that the experiment refers to.
