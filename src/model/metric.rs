@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::units::seconds_in;
+use super::units::{Unit, seconds_in};
 
 /// The direction in which a metric improves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +59,7 @@ impl Metric {
 
     /// Whether the unit is something per second.
     pub(crate) fn is_rate(&self) -> bool {
-        self.unit.as_ref().is_some_and(|unit| unit.ends_with("/s"))
+        self.unit.as_deref().is_some_and(|unit| Unit::parse(unit).is_rate())
     }
 }
 

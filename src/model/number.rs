@@ -39,10 +39,13 @@ pub fn strip_escapes(text: &str) -> Cow<'_, str> {
 
 /// Replaces the bare `NaN` and `Infinity` that Python writes, which aren't JSON, with `null`.
 pub fn replace_bare_nan(text: &str) -> Cow<'_, str> {
-    static BARE_NAN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([:,\[]\s*)-?(?:NaN|nan|Infinity|inf)\b").expect("the pattern is valid"));
+    static BARE_NAN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("(?:[^"\\\n]|\\.)*")|-?\b(?:NaN|nan|Infinity|inf)\b"#).expect("the pattern is valid")
+    });
     if ["NaN", "nan", "Infinity", "inf"].iter().any(|word| text.contains(word)) {
-        BARE_NAN.replace_all(text, "${1}null")
+        // Strings are matched too, so that the words inside them stay as they are.
+        BARE_NAN
+            .replace_all(text, |found: &regex::Captures<'_>| found.get(1).map_or("null", |it| it.as_str()).to_owned())
     } else {
         text.into()
     }
