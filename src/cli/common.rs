@@ -67,7 +67,7 @@ pub fn open_run(path: &Path, registry: &Registry) -> Result<Run> {
     run.damage().iter().for_each(|damage| view::warn(damage));
     if !run.is_finished() {
         view::warn(&format!(
-            "the run in {} is unfinished; `runner run --resume` goes on with it",
+            "the run in {} is unfinished; the `run` or `reproduce` that began it goes on with `--resume`",
             display_path(run.folder())
         ));
     }
@@ -97,9 +97,19 @@ pub fn warn_of_newer_claims(run: &Run, registry: &Registry) {
 pub fn with_resume_help(error: Error, folder: &Path) -> Error {
     match error.cause() {
         Cause::Interrupted | Cause::Negative => {
-            error.help(format!("all that was measured is in {}; go on with `--resume`", display_path(folder)))
+            let folder = display_path(folder);
+            error.help(format!("all that was measured is in {folder}; to go on, repeat the command with `--resume`"))
         }
         _ => error,
+    }
+}
+
+/// Gives advice that fits a command which measures but has no `--resume`.
+pub fn with_restart_help(error: Error) -> Error {
+    let advice = "repeat the command, which starts its measurements again";
+    match error.cause() {
+        Cause::Interrupted => error.help(advice),
+        _ => error.replace_in_help("go on with `--resume`", advice),
     }
 }
 

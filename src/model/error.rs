@@ -107,6 +107,14 @@ impl Error {
         self
     }
 
+    /// Replaces some words of the remedy, if it has them.
+    #[must_use]
+    #[cfg(feature = "cli")]
+    pub(crate) fn replace_in_help(mut self, from: &str, to: &str) -> Self {
+        self.0.help = self.0.help.take().map(|help| help.replace(from, to));
+        self
+    }
+
     /// Sets the error's location, unless it has one already. The location that was set first is the more precise.
     #[must_use]
     pub(crate) fn at(mut self, origin: &Origin) -> Self {

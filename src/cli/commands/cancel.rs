@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         std::thread::sleep(Duration::from_millis(50));
     }
     view::say(format!(
-        "Cancelled. All that was measured is in {}; `runner run --resume` goes on with it.",
+        "Cancelled. All that was measured is in {}; the `run` or `reproduce` that began it goes on with `--resume`.",
         display_path(&folder)
     ));
     Ok(())
