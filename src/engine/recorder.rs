@@ -8,8 +8,9 @@ use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
 use crate::config::experiment::Experiment;
+use crate::host::probe::Prober;
 use crate::host::{disk, git, lock, machine, signals};
-use crate::model::{Error, InvocationFinish, InvocationStart, Key, PointRecord, Record, Result};
+use crate::model::{Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result};
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 
 /// Owns the locked journal of one part of a run, and the history that was read when it was opened.
@@ -20,6 +21,7 @@ pub struct Recorder {
     seed: u64,
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
+    prober: Prober,
 }
 
 impl Recorder {
@@ -45,7 +47,7 @@ impl Recorder {
         let given_seed = experiment.search.seed.or(history.start.as_ref().map(|start| start.seed));
         let seed_of_others = || others.iter().rev().find_map(|other| Some(journal::first_start(other)?.seed));
         let seed = given_seed.or_else(seed_of_others).unwrap_or_else(random_seed);
-        Ok(Self { journal, history, folder, seed, declared: HashSet::new() })
+        Ok(Self { journal, history, folder, seed, declared: HashSet::new(), prober: Prober::default() })
     }
 
     /// What earlier invocations recorded. The records of this invocation are not added to it.
@@ -99,8 +101,17 @@ impl Recorder {
         self.journal.reserve_space()
     }
 
+    /// Appends records. A sample gets a probe of the machine's speed if one is due. A warm-up never does, because it
+    /// isn't published, and because the probe would undo it.
     pub fn record(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
-        self.journal.append_all(records)
+        self.journal.append_all(records.into_iter().map(|mut record| {
+            if let Record::Sample(sample) = &mut record
+                && matches!(sample.phase, Phase::Explore | Phase::Final)
+            {
+                sample.probe = self.prober.probe_if_due();
+            }
+            record
+        }))
     }
 
     /// Records that the invocation has measured all that it planned.

@@ -260,7 +260,19 @@ impl<'a> Sampler<'a> {
         trial.add(phase, round, evaluation, elapsed);
         let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
         let Reading { metrics, labels, iterations, .. } = reading;
-        Ok(Sample { key, phase, final_stage: stage.id(), side, round, iterations, node, elapsed, metrics, labels })
+        Ok(Sample {
+            key,
+            phase,
+            final_stage: stage.id(),
+            side,
+            round,
+            iterations,
+            node,
+            elapsed,
+            metrics,
+            labels,
+            probe: None,
+        })
     }
 
     fn handle_error(

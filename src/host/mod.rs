@@ -3,7 +3,8 @@
 //!
 //! Other folders start a process by describing it as a [`Program`], grouping programs into a [`Job`], and running that
 //! through a [`Supervisor`], which returns a [`FinishedJob`]. [`Topology`] assigns cores to processes, [`machine()`]
-//! describes the machine, and [`allowlist`] limits which files an untrusted experiment can read.
+//! describes the machine, `probe` measures its speed, `noise` reads what makes that vary,
+//! and [`allowlist`] limits which files an untrusted experiment can read.
 
 pub mod allowlist;
 mod capture;
@@ -14,6 +15,10 @@ pub mod libraries;
 pub mod lock;
 mod machine;
 mod network;
+#[cfg(feature = "engine")]
+pub mod noise;
+#[cfg(feature = "engine")]
+pub mod probe;
 mod process;
 mod shared_supervisor;
 pub mod shell;

@@ -24,7 +24,7 @@ pub use error::{Cause, Error, Origin, Result, SourceText};
 pub use key::Key;
 pub use layout::*;
 pub use metric::{Better, Metric, Metrics};
-pub use provenance::{GitState, InputFile, Machine};
+pub use provenance::{GitState, InputFile, Machine, Probe};
 pub use quantity::Quantity;
 pub use record::*;
 pub use reference::{Reference, ReferenceFigure, Tolerance};

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bindings, Failure, GitState, InputFile, Key, Machine, Metrics, Phase, RunLayout, Side, StopReason};
+use super::{Bindings, Failure, GitState, InputFile, Key, Machine, Metrics, Phase, Probe, RunLayout, Side, StopReason};
 
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +129,9 @@ pub struct Sample {
     pub metrics: Metrics,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub labels: IndexMap<String, String>,
+    /// The machine's speed just after the sample. Only some samples have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
 }
 
 /// Records that sampling of a point stopped. A later sample of the same point and phase cancels this record.

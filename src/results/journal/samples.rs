@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::model::{Key, Phase, Sample, limits};
+use crate::model::{Key, Phase, Probe, Sample, limits};
 
 /// Samples in the order in which they were taken. In a metric's column, NaN stands for a missing value.
 #[derive(Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Samples {
     pub node: Vec<u32>,
     pub nodes: IndexSet<String>,
     pub metrics: IndexMap<String, Vec<f64>>,
+    /// Each probe of the machine's speed, with the row that it followed.
+    pub probes: Vec<(u32, Probe)>,
 }
 
 impl Samples {
@@ -28,6 +30,7 @@ impl Samples {
         let (row, mut is_complete) = (self.len(), true);
         self.phase.push(sample.phase);
         self.final_stage.push(sample.final_stage.unwrap_or_default());
+        self.probes.extend(sample.probe.map(|probe| (row as u32, probe)));
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
         let same_node = self.node.last().copied().filter(|last| self.nodes[*last as usize] == sample.node);

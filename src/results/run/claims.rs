@@ -117,6 +117,11 @@ impl<'r> PointFinder<'r> {
 impl Claim {
     /// Evaluates each of the experiment's claims on the run.
     pub fn all(run: &Run) -> Vec<Self> {
+        Self::all_widened(run, &|_, _, known| known)
+    }
+
+    /// Like [`all`](Self::all), but `widen` may loosen what is known about each value, given its lookup and its point.
+    pub fn all_widened(run: &Run, widen: &dyn Fn(&PointLookup, usize, IntervalValue) -> IntervalValue) -> Vec<Self> {
         let mut index = PointFinder::new(run);
         let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
@@ -127,6 +132,7 @@ impl Claim {
                     let read = index.find(&lookup.function, &lookup.arguments).and_then(|(point, ties, phase)| {
                         points.push(point);
                         Self::read(run, lookup, &label, point, &ties, phase)
+                            .map(|(known, shown)| (widen(lookup, point, known), shown))
                     });
                     let (known, shown) = read
                         .unwrap_or_else(|why| (IntervalValue::Unknown, Evidence::Remark(format!("{label}: {why}"))));
