@@ -18,8 +18,7 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
         let Value::Table(table) = case.preview_settings()? else { continue };
         // A setting that differs between samples or ranks is also shown as its template, which one value would hide.
         let written = case.backend_table();
-        let is_counter =
-            |path: &String| case.experiment.info.variables.contains(&path.as_str()) && !path.ends_with("_dir");
+        let is_counter = |path: &String| case.experiment.info.is_counter(path);
         let varies = |node: &Node| node.templates().iter().any(|(template, _)| template.paths().iter().any(is_counter));
         let varying: Bindings = written
             .entries()

@@ -7,8 +7,8 @@ use crate::config::document::MergeRules;
 /// The static facts about one kind of backend. They also apply to stored runs, which name their backend.
 #[derive(Debug, Clone, Copy)]
 pub struct BackendInfo {
-    /// The names that its templates can use besides the parameters and the host's facts. A name that ends in `_dir`
-    /// must be a folder and any other a counter from 0, since that decides its placeholder in `runner plan`.
+    /// The names that its templates can use besides the parameters and the host's facts. Each is a folder, or
+    /// else a [counter](Self::is_counter).
     pub variables: &'static [&'static str],
     /// The keys that hold commands, in the order in which they run.
     pub commands: &'static [&'static str],
@@ -52,6 +52,11 @@ impl BackendInfo {
         secondary_metrics: &[],
         is_recorded: false,
     };
+
+    /// Whether a name is one of its variables that count from 0, such as `rank`. Those that end in `_dir` are folders.
+    pub(crate) fn is_counter(&self, name: &str) -> bool {
+        self.variables.contains(&name) && !name.ends_with("_dir")
+    }
 }
 
 /// What an experiment file may contain, given the backends that are registered.

@@ -103,8 +103,9 @@ impl Case {
     /// The backend's table for display, with placeholders for the backend's own template variables: `<name>` for a
     /// folder, and 0 for a counter.
     pub(crate) fn preview_settings(&self) -> Result<Value> {
-        let names: Names = self.experiment.info.variables.iter().map(|name| (*name).to_owned()).collect();
-        let placeholder = |name: &String| if name.ends_with("_dir") { format!("<{name}>").into() } else { 0.into() };
+        let info = &self.experiment.info;
+        let names: Names = info.variables.iter().map(|name| (*name).to_owned()).collect();
+        let placeholder = |name: &String| if info.is_counter(name) { 0.into() } else { format!("<{name}>").into() };
         Ok(self.render(&self.scope_with(&names, &names.iter().map(placeholder).collect::<Vec<_>>()))?.to_value())
     }
 
