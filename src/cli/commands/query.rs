@@ -1,11 +1,13 @@
 //! `runner query`: answers SQL over one or more runs.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crate::backend::Registry;
 use crate::cli::common::open_run;
 use crate::cli::output::OutputArguments;
 use crate::cli::table::{self, Column, DataTable};
+use crate::cli::view;
 use crate::model::Result;
 
 #[derive(clap::Args)]
@@ -24,9 +26,14 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mentions = |name: &str| {
         arguments.sql.to_lowercase().split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
     };
-    let mut tables = Vec::new();
+    let (mut tables, mut seen) = (Vec::new(), HashMap::new());
     for path in &arguments.runs {
         let run = open_run(path, registry)?;
+        let folder = run.folder().canonicalize().unwrap_or_else(|_| run.folder().into());
+        if let Some(earlier) = seen.insert(folder, path) {
+            view::warn(&format!("{} and {} are the same run, so it counts once", earlier.display(), path.display()));
+            continue;
+        }
         let labelled = |table: DataTable| {
             if table.column("run").is_some() || (arguments.runs.len() == 1 && !mentions("run")) {
                 return table;

@@ -9,6 +9,7 @@ use polars::sql::SQLContext;
 
 use super::column::{Array, Cell, Column};
 use super::frame::DataTable;
+use super::sql::rewrite;
 use crate::model::{Error, Result, Value};
 
 pub fn internal_error(error: PolarsError) -> Error {
@@ -27,7 +28,8 @@ fn decode(column: &Column) -> pl::Column {
     } else if all(|value| matches!(value, Value::Int(_))) {
         let integers = values().map(|value| if let Some(Value::Int(integer)) = value { Some(*integer) } else { None });
         Int64Chunked::from_iter_options(name, integers).into_column()
-    } else if all(|value| value.as_f64().is_some()) {
+    } else if all(|value| value.as_f64().is_some_and(|number| number.is_nan() || value.matches(&Value::Float(number))))
+    {
         let numbers = values().map(|value| value?.as_f64().filter(|number| !number.is_nan()));
         Float64Chunked::from_iter_options(name, numbers).into_column()
     } else {
@@ -36,7 +38,8 @@ fn decode(column: &Column) -> pl::Column {
 }
 
 fn to_frame(table: &DataTable) -> Result<DataFrame> {
-    DataFrame::new(table.height(), table.columns().iter().map(decode).collect()).map_err(internal_error)
+    let columns = table.columns().into_iter().map(|column| decode(&column.with_distinct_text()));
+    DataFrame::new(table.height(), columns.collect()).map_err(internal_error)
 }
 
 /// Converts a column of a query's result. Types such as dates and lists become text.
@@ -63,15 +66,23 @@ pub fn query(sql: &str, tables: &[(&str, DataTable)]) -> Result<DataTable> {
         let frame = if let [only] = parts[..] { to_frame(only) } else { to_frame(&DataTable::stack(parts)) };
         context.register(name, frame?.lazy());
     }
+    let names = tables.iter().flat_map(|(_, table)| table.columns()).map(|column| column.name).collect();
     let mut execute = || {
-        let frame = context.execute(sql)?.collect()?;
+        let frame = context.execute(&rewrite(sql, &names))?.collect()?;
         let columns = frame.columns().iter().map(encode).collect::<PolarsResult<Vec<_>>>()?;
         PolarsResult::Ok(DataTable::new(frame.height(), columns))
     };
     execute().map_err(|error| {
         let text = error.to_string();
-        Error::input(format!("the query failed: {}", text.split("\n\n").next().unwrap_or_default()))
-            .help("the tables are `points` and `samples`")
+        let cause = text.split("\n\n").next().unwrap_or_default();
+        // For two results of one name, Polars goes on to advise a method of its own, which SQL doesn't have.
+        let (cause, help) = if text.contains(".alias(\"new_name\")") {
+            let cause = cause.split(". It's possible").next().unwrap_or_default();
+            (cause, "name each result with AS, as in `min(time) as least, max(time) as most`")
+        } else {
+            (cause, "the tables are `points` and `samples`")
+        };
+        Error::input(format!("the query failed: {cause}")).help(help)
     })
 }
 

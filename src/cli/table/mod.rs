@@ -16,6 +16,7 @@ mod findings;
 mod frame;
 mod points;
 mod samples;
+mod sql;
 mod verdicts;
 
 pub use aggregate::is_summary_metric;
