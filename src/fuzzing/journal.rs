@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{attempt, file};
 use crate::model::{InvocationFinish, Phase, Record, Result};
 use crate::results::journal::{self, Journal};
-use crate::results::run::{self as results, Claim, Outlier, Ranking, ReferenceCheck, Run};
+use crate::results::run::{self as results, Claim, Outliers, Ranking, ReferenceCheck, Run};
 use crate::workflow::compare::{Comparison, ComparisonSide};
 
 /// The input is a journal. A line without a checksum is given the right one, so that its record gets parsed.
@@ -48,5 +48,5 @@ pub(super) fn examine(folder: &Path) -> Result<()> {
     drop(Ranking::of(&run).pareto(&points, &(0..run.metrics().len()).collect::<Vec<_>>()));
     drop(Comparison::of_paired_run(&run, run.start().threshold.unwrap_or_default()));
     drop(ComparisonSide::of_run(&run, &run.layout().primary_metric));
-    Outlier::find(&run).map(drop)
+    Outliers::find(&run).map(drop)
 }

@@ -7,13 +7,15 @@ use crate::backend::Registry;
 use crate::cli::common::LayerArguments;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::verdicts::PairedArguments;
+use crate::cli::view::definitions::Definitions;
+use crate::cli::view::labels::PointNames;
 use crate::cli::{table, view};
 use crate::config::document::parse_assignment;
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Error, Key, Result, describe_bindings};
 use crate::results::locate;
-use crate::results::run::Run;
+use crate::results::run::{Ranking, Run};
 use crate::workflow::store::{Lookup, StoreFile, StoredSetting};
 
 #[derive(clap::Args)]
@@ -80,11 +82,15 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut loaded = arguments.lookup.load(registry)?;
     let (settings, missing) = arguments.lookup.settings(&mut loaded, |_| Ok(()))?;
     let experiment = &loaded.experiment;
+    let define = |Definitions { text, notes }| {
+        notes.iter().for_each(|note| view::note(note));
+        arguments.output.text(&text)
+    };
     // Definitions are written for all problems or for none, because a script would not notice that some are missing.
     match format {
         Format::Shell | Format::C if !missing.is_empty() => {}
-        Format::Shell => arguments.output.text(&view::shell_variables(experiment, &settings))?,
-        Format::C => arguments.output.text(&view::c_header(experiment, &settings))?,
+        Format::Shell => define(view::shell_variables(experiment, &settings))?,
+        Format::C => define(view::c_header(experiment, &settings))?,
         _ if settings.is_empty() => {}
         _ => arguments.output.table(&table::stored(experiment, &settings))?,
     }
@@ -100,7 +106,7 @@ pub fn fail_if_missing(missing: &[Bindings], lookup: &LookupArguments) -> Result
     Err(if lookup.no_tune {
         error.help("leave out `--no-tune` to tune it")
     } else {
-        error.help("no point of it could be measured")
+        error.help("tuning found no setting to store, for the reason given above")
     })
 }
 
@@ -145,8 +151,12 @@ fn tune(
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
     engine::run(loaded, &options, new_folder, &view::Progress::default())?;
-    let promotions =
-        promote_winners(&Run::open(&folder)?, loaded, store_file, SignificanceTest::Sequential, paired, false)?;
+    let run = Run::open(&folder)?;
+    let labels = PointNames::of(&run).labels;
+    for problem in run.problems().iter().filter(|problem| Ranking::of(&run).leader(problem).is_none()) {
+        view::say(view::printable(&view::outcomes::no_winner(&run, problem, &labels)));
+    }
+    let promotions = promote_winners(&run, loaded, store_file, SignificanceTest::Sequential, paired, false)?;
     view::say(view::text_table(&table::promotions(&loaded.experiment, &promotions), false));
     Ok(())
 }

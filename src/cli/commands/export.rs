@@ -1,10 +1,11 @@
 //! `runner export`: writes the source of tuned kernels.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::best::{LookupArguments, fail_if_missing};
 use crate::backend::Registry;
 use crate::cli::common::display_path;
+use crate::cli::view::definitions::{borrowing_notes, make_distinct};
 use crate::cli::{output, view};
 use crate::config::experiment::Case;
 use crate::host::disk;
@@ -28,6 +29,11 @@ fn identifier(text: &str) -> Result<String, String> {
     is_word.then(|| text.into()).ok_or("use letters, digits and `_`, and start with a letter".into())
 }
 
+/// The name that a backend gave to a problem's files, without their extensions.
+fn stem(files: &[(String, String)]) -> String {
+    files.first().and_then(|(name, _)| Path::new(name).file_stem()).unwrap_or_default().to_string_lossy().into()
+}
+
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut loaded = arguments.lookup.load(registry)?;
     if !loaded.backend.exports() {
@@ -45,20 +51,28 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         _ => Ok(()),
     };
     let (settings, missing) = arguments.lookup.settings(&mut loaded, check)?;
-    let (mut written, mut refusals) = (Vec::new(), Vec::new());
-    for setting in settings {
-        let case = Case::new(&loaded.experiment, setting.point)?;
+    let (mut exports, mut refusals) = (Vec::new(), Vec::new());
+    for setting in &settings {
+        let case = Case::new(&loaded.experiment, setting.point.clone())?;
         match loaded.backend.export(&case, arguments.name.as_deref()) {
-            Ok(files) => {
-                for (name, text) in files {
-                    let path = arguments.out.join(name);
-                    disk::write(&path, text.as_bytes())?;
-                    written.push(format!("{}\n", display_path(&path)));
-                }
-            }
+            Ok(files) => exports.push((case, files)),
             // A problem that a library won has no source, but the other problems are still exported.
             Err(error) if error.cause() == Cause::Negative => refusals.push(error),
             Err(error) => return Err(error),
+        }
+    }
+    // A backend's own names may leave out something that tells problems apart, such as the strides of an FFT.
+    let problems: Vec<_> = exports.iter().map(|(case, _)| loaded.experiment.problem_of(&case.point)).collect();
+    let mut names: Vec<_> = exports.iter().map(|(_, files)| stem(files)).zip(0..).collect();
+    let notes = [borrowing_notes(&loaded.experiment, &settings), make_distinct(&mut names, &problems)];
+    notes.iter().flatten().for_each(|note| view::note(note));
+    let mut written = Vec::new();
+    for ((case, files), (name, _)) in exports.into_iter().zip(names) {
+        let files = if name == stem(&files) { files } else { loaded.backend.export(&case, Some(&name))? };
+        for (name, text) in files {
+            let path = arguments.out.join(name);
+            disk::write(&path, text.as_bytes())?;
+            written.push(format!("{}\n", display_path(&path)));
         }
     }
     output::print(|stdout| stdout.write_all(written.concat().as_bytes()))?;

@@ -6,10 +6,11 @@ use crate::cli::table::{self, DataTable, Role};
 use crate::cli::view::answer::{Conclusion, Tone};
 use crate::cli::view::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
 use crate::cli::view::choice::{Charts, kind_for};
+use crate::cli::view::labels::Labels;
 use crate::cli::view::units::round_quantity;
 use crate::math::stats::Verdict;
 use crate::model::{Metric, Value};
-use crate::results::run::Run;
+use crate::results::run::{Estimate, Run};
 use crate::workflow::compare::Comparison;
 
 impl Report {
@@ -76,11 +77,16 @@ fn worst_first(comparison: &Comparison) -> DataTable {
 fn comparison_charts(comparison: &Comparison, threshold: f64) -> Vec<Chart> {
     let varying = comparison.varying();
     let params = if varying.is_empty() { &comparison.params } else { &varying };
-    let values = comparison.rows.iter().map(|(point, _)| ChartAxis::value_of(params, point));
+    let points = comparison.rows.iter().map(|(point, _)| point);
+    let labels = Labels::of_rows(params, points.clone());
+    let values = points.map(|point| ChartAxis::value_of(params, &labels.bindings(point)));
     let (x, indices) = ChartAxis::of(params.clone(), values);
     let rows = || indices.iter().zip(&comparison.rows).map(|(x, (_, judgement))| (*x, judgement));
-    let ratios =
-        rows().map(|(x, row)| ((x, 0), Datum::new(row.ratio, row.interval, Some(Highlight::Verdict(row.verdict)))));
+    let ratios = rows().map(|(x, row)| {
+        // A point without a ratio shows its verdict in that place.
+        let estimate = row.ratio.map(|value| Estimate { value, interval: row.interval }).ok_or(row.verdict.name());
+        ((x, 0), Datum { estimate, highlight: Some(Highlight::Verdict(row.verdict)) })
+    });
     let metric = Metric::new(&format!("{}, new ÷ old", comparison.metric.name), table::RATIO, comparison.metric.better);
     let mut charts = vec![Chart::new(metric, ChartKind::Ratios { threshold }, x.clone(), None, ratios.collect())];
     let (sides, _) = ChartAxis::of(vec!["side".into()], ["old", "new"].into_iter().map(Value::from));

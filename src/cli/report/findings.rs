@@ -6,7 +6,7 @@ use super::run::{context, title};
 use super::{Block, Report, Section};
 use crate::cli::table::{self, Column, DataTable};
 use crate::cli::view::answer::{Conclusion, Tone};
-use crate::cli::view::units::{quantity, range_text};
+use crate::cli::view::interval::with_ends;
 use crate::model::Result;
 use crate::results::run::{Claim, Evidence, ReferenceCheck, Run};
 use crate::workflow::published::{Figure, FileStorage, Manifest, Reproduction};
@@ -15,12 +15,7 @@ use crate::workflow::published::{Figure, FileStorage, Manifest, Reproduction};
 pub fn describe_evidence(claim: &Claim) -> String {
     let describe = |evidence: &Evidence| match evidence {
         Evidence::Remark(text) => text.clone(),
-        Evidence::Figure(name, estimate, unit) => {
-            let interval = estimate.interval.filter(|interval| interval.low < interval.high);
-            let interval =
-                interval.map(|interval| format!(" ({})", range_text((interval.low, interval.high), unit.as_deref())));
-            format!("{name} = {}{}", quantity(estimate.value, unit.as_deref()), interval.unwrap_or_default())
-        }
+        Evidence::Figure(name, estimate, unit) => format!("{name} = {}", with_ends(*estimate, unit.as_deref())),
     };
     claim.evidence.iter().map(describe).collect::<Vec<_>>().join("; ")
 }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::cli::table::{Cell, Column, DataTable};
 use crate::cli::view::answer::Tone;
 use crate::cli::view::count;
-use crate::cli::view::text::{clipped, is_numeric, margin, readable, shown_columns};
+use crate::cli::view::text::{clipped, is_numeric, margin, readable, readable_columns, shown_columns};
 use crate::cli::view::units::{prefixes, thousands};
 
 const ROWS_PER_PAGE: usize = 100;
@@ -42,7 +42,7 @@ fn dictionary_encode(texts: impl Iterator<Item = String>) -> (IndexSet<String>, 
 
 impl HtmlTable {
     pub fn new(table: &DataTable, wide: bool) -> Self {
-        Self { height: table.height(), columns: table.columns(), shown: shown_columns(table, wide), wide }
+        Self { height: table.height(), columns: readable_columns(table), shown: shown_columns(table, wide), wide }
     }
 
     /// The data for `table.html`. The last rows are dropped if the packed rows would exceed `max_bytes`.
@@ -80,6 +80,7 @@ impl HtmlTable {
         let column = &self.columns[index];
         let is_long = |cell: Cell<'_>| cell.as_value().and_then(|value| value.as_str()).map_or(0, str::len) > 40;
         match is_numeric(column) {
+            true if (0..self.height).any(|row| self.margin(index, row).ends_with(')')) => "number estimate ends",
             true if (0..self.height).any(|row| !self.margin(index, row).is_empty()) => "number estimate",
             true => "number",
             false if column.name == "verdict" && index + 1 == self.columns.len() => "pinned",

@@ -11,9 +11,10 @@ use crate::cli::table::{self, Cell, Column, DataTable};
 use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::{ChartChooser, Charts};
 use crate::cli::view::count;
+use crate::cli::view::labels::PointNames;
 use crate::cli::view::units::quantity;
 use crate::model::{Result, Status, Value, describe_bindings};
-use crate::results::run::{self as results, Outlier, Run};
+use crate::results::run::{self as results, Outliers, Run};
 
 const MAX_PLOTS: usize = 24;
 /// How many points are named for each kind of failure.
@@ -21,7 +22,7 @@ const MAX_EXAMPLES: usize = 3;
 
 impl Report {
     pub fn of_run(run: &Run) -> Result<Self> {
-        let outliers = Outlier::find(run)?;
+        let outliers = Outliers::find(run)?;
         let mut opening = vec![Block::Answer(Conclusion::of_run(run, &outliers))];
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
@@ -29,7 +30,7 @@ impl Report {
         sections.extend(Section::of_findings(run));
         let points = table::points_summary(run)?;
         sections.extend([
-            Section::new("Plots", plots(ChartChooser::new(run, &outliers).all(MAX_PLOTS))),
+            Section::new("Plots", plots(ChartChooser::new(run, &outliers.found).all(MAX_PLOTS))),
             Section::new("Failures", failures(&[("", run)])),
             Section::new("Points", (points.height() > 0).then(|| listing(run, points)).into_iter().flatten()),
             Section::new("Experiment", [Block::Facts(experiment(run))]),
@@ -78,7 +79,8 @@ pub(super) fn plots(charts: Charts) -> Option<Block> {
 
 /// The table of points, with its explanation. When tuning, each problem's best points come first.
 fn listing(run: &Run, points: DataTable) -> [Block; 2] {
-    let explanation = "Each figure is a median, ± the larger half of its 95% interval, which needs 6 samples.";
+    let explanation =
+        "Each figure is a median, with the larger half or the two ends of its 95% interval, which needs 6 samples.";
     let objective = run.objective().filter(|_| run.is_tuning());
     let Some((medians, better)) =
         objective.and_then(|metric| points.column(&run.metrics()[metric].name).zip(run.direction(metric)))
@@ -99,14 +101,14 @@ fn listing(run: &Run, points: DataTable) -> [Block; 2] {
 pub(super) fn failures(runs: &[(&str, &Run)]) -> Option<Block> {
     let mut reasons: IndexMap<(&str, &str, &str), (usize, Vec<String>)> = IndexMap::new();
     for (side, run) in runs {
-        let varying = run.varying();
+        let names = PointNames::of(run);
         for (point, result) in run.points().iter().enumerate() {
             let Some(failure) = &result.failure else { continue };
             let side = result.side.map_or(*side, |side| side.name());
             let (number, examples) = reasons.entry((side, failure.status.name(), &failure.reason)).or_default();
             *number += 1;
             if *number <= MAX_EXAMPLES {
-                examples.push(describe_bindings(&run.bindings(point, &varying)));
+                examples.push(names.point(point));
             } else if *number == MAX_EXAMPLES + 1 {
                 examples.push("…".into());
             }

@@ -7,7 +7,7 @@ use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::ChartChooser;
 use crate::cli::view::{plot, printable, text_table};
 use crate::model::Result;
-use crate::results::run::{Outlier, Run};
+use crate::results::run::{Outliers, Run};
 
 /// Larger tables are not printed; `runner show` prints them.
 const MAX_ROWS: usize = 48;
@@ -18,8 +18,10 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     if run.points().len() <= MAX_ROWS && (!run.is_tuning() || run.problems().len() == 1) {
         parts.push(text_table(&table::points_summary(run)?, false));
     }
-    let outliers = Outlier::find(run)?;
-    parts.extend(ChartChooser::new(run, &outliers).main(MAX_PLOTS).shown.iter().map(|chart| plot::draw(chart, colour)));
+    let outliers = Outliers::find(run)?;
+    parts.extend(
+        ChartChooser::new(run, &outliers.found).main(MAX_PLOTS).shown.iter().map(|chart| plot::draw(chart, colour)),
+    );
     parts.extend(Section::of_findings(run).into_iter().rev().filter_map(|section| section.text(MAX_ROWS, colour)));
     // The answer comes last, so that it stays on the screen.
     if let Some((title, best)) = winners(run)? {

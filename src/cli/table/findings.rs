@@ -3,7 +3,8 @@
 use super::column::{Column, Role};
 use super::frame::DataTable;
 use super::points::setting_columns;
-use super::verdicts::RATIO;
+use super::verdicts::{RATIO, difference_column};
+use crate::math::stats;
 use crate::model::describe_bindings;
 use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
 use crate::workflow::published::{Figure, Reproduction};
@@ -34,17 +35,21 @@ pub fn reference_checks(run: &Run, checks: &[ReferenceCheck<'_>]) -> DataTable {
     let numbers = |name: &str, part: fn(&ReferenceCheck<'_>) -> Option<f64>| {
         Column::numbers(name, checks.iter().map(part)).unit(unit)
     };
-    let columns = vec![
+    let mut columns = vec![
         Column::values("at", checks.iter().map(|check| Some(describe_bindings(&check.figure.at)))),
         Column::values("metric", checks.iter().map(|check| Some(check.figure.metric.as_str()))),
         numbers("measured", |check| Some(check.measured?.value)).role(Role::Estimate),
         numbers("measured_low", |check| Some(check.measured?.interval?.low)).role(Role::Detail),
         numbers("measured_high", |check| Some(check.measured?.interval?.high)).role(Role::Detail),
         numbers("reference", |check| Some(check.figure.value)),
-        numbers("ratio", |check| Some(check.measured?.value / check.figure.value)).unit(Some("×")),
+        numbers("ratio", |check| stats::ratio(check.measured?.value, check.figure.value)).unit(Some("×")),
+    ];
+    let pairs = checks.iter().map(|check| Some((check.figure.value, check.measured?.value)));
+    columns.extend(difference_column(pairs, unit));
+    columns.extend([
         Column::values("verdict", checks.iter().map(|check| Some(check.verdict))),
         Column::values("note", checks.iter().map(|check| check.figure.note.as_deref())),
-    ];
+    ]);
     DataTable::new(checks.len(), columns)
 }
 
@@ -63,10 +68,9 @@ pub fn reproduced_figures(run: &Run, figures: &[&Figure]) -> DataTable {
         Column::values("metric", figures.iter().map(|figure| Some(run.metrics()[figure.metric].name.as_str()))),
         numbers("old", unit, |figure| Some(figure.published)),
         numbers("new", unit, |figure| figure.measured),
-        numbers("ratio", Some(RATIO), |figure| Some(figure.measured? / figure.published)),
+        numbers("ratio", Some(RATIO), |figure| stats::ratio(figure.measured?, figure.published)),
         numbers("ratio_low", Some(RATIO), |figure| Some(figure.interval?.low)),
         numbers("ratio_high", Some(RATIO), |figure| Some(figure.interval?.high)),
-        Column::values("verdict", figures.iter().map(|figure| Some(figure.verdict.name()))),
     ];
     // These names are taken by this table, or by the table of claims that is stacked under it.
     let clashing = columns
@@ -74,6 +78,8 @@ pub fn reproduced_figures(run: &Run, figures: &[&Figure]) -> DataTable {
         .filter(|column| ["metric", "claim", "published", "statement", "evidence"].contains(&column.name.as_str()));
     clashing.for_each(|column| column.name.insert_str(0, "param_"));
     columns.extend(figure_columns);
+    columns.extend(difference_column(figures.iter().map(|figure| Some((figure.published, figure.measured?))), unit));
+    columns.push(Column::values("verdict", figures.iter().map(|figure| Some(figure.verdict.name()))));
     DataTable::new(figures.len(), columns)
 }
 

@@ -4,16 +4,16 @@ use super::column::{Column, Role};
 use super::frame::DataTable;
 use super::points::{param_column_name, setting_columns};
 use crate::config::experiment::Experiment;
-use crate::math::stats::TestResult;
+use crate::math::stats::{self, TestResult};
 use crate::model::{Bindings, Point, describe_bindings};
 use crate::workflow::compare::Comparison;
 use crate::workflow::store::{Decision, Promotion, StoredSetting};
 
-fn judgement_columns(judgements: &[Option<TestResult>], unit: Option<&str>) -> [Column; 7] {
+fn judgement_columns(judgements: &[Option<TestResult>], unit: Option<&str>) -> Vec<Column> {
     let column = |name: &str, part: fn(&TestResult) -> Option<f64>| {
         Column::numbers(name, judgements.iter().map(|judgement| part(judgement.as_ref()?)))
     };
-    [
+    let mut columns = vec![
         column("old", |judgement| judgement.old).unit(unit),
         column("new", |judgement| judgement.new).unit(unit),
         column("ratio", |judgement| judgement.ratio).unit(Some(RATIO)),
@@ -21,7 +21,19 @@ fn judgement_columns(judgements: &[Option<TestResult>], unit: Option<&str>) -> [
         column("ratio_high", |judgement| Some(judgement.interval?.high)).unit(Some(RATIO)),
         column("p_value", |judgement| judgement.p_value).role(Role::Detail),
         column("p_adjusted", |judgement| judgement.p_adjusted),
-    ]
+    ];
+    let medians = judgements.iter().map(|judgement| judgement.and_then(|it| it.old.zip(it.new)));
+    columns.extend(difference_column(medians, unit));
+    columns
+}
+
+/// The column of new minus old. A table has it only if some pair has no ratio, for a value at or below zero.
+pub(super) fn difference_column(
+    pairs: impl Iterator<Item = Option<(f64, f64)>> + Clone,
+    unit: Option<&str>,
+) -> Option<Column> {
+    let lacks_ratio = pairs.clone().flatten().any(|(old, new)| stats::ratio(new, old).is_none());
+    lacks_ratio.then(|| Column::numbers("difference", pairs.map(|pair| pair.map(|(old, new)| new - old))).unit(unit))
 }
 
 /// The unit of a ratio of new to old. It is printed with three decimals, since changes of one percent matter.
@@ -72,6 +84,7 @@ pub fn promotions(experiment: &Experiment, promotions: &[Promotion]) -> DataTabl
     let judgements: Vec<_> = promotions.iter().map(|promotion| promotion.judgement).collect();
     columns.extend(
         judgement_columns(&judgements, layout.objective_metric().and_then(|metric| metric.unit.as_deref()))
+            .into_iter()
             .map(|column| column.role(Role::Detail)),
     );
     columns.push(Column::values("reason", promotions.iter().map(|promotion| Some(promotion.reason.as_str()))));

@@ -1,15 +1,16 @@
 //! Puts the findings of a run or a comparison into sentences, which the terminal and reports share.
 
-use std::collections::BTreeMap;
-
 use super::count;
+use super::interval::with_ends;
+use super::labels::{Labels, PointNames};
+use super::outcomes::{self, count_each};
 use super::scaling::Scaling;
 use super::span::min_max;
 use super::units::{quantity, range_text, thousands};
 use crate::cli::table::{self, DataTable, Role};
 use crate::math::stats::{TestResult, Verdict};
-use crate::model::{Better, Bindings, Phase, Result, Status, describe_bindings};
-use crate::results::run::{Estimate, Outlier, ProblemResult, Ranking, Run};
+use crate::model::{Better, Bindings, Phase, Result};
+use crate::results::run::{Outlier, Outliers, ProblemResult, Ranking, Run};
 use crate::workflow::compare::Comparison;
 
 const MAX_LISTED: usize = 48;
@@ -54,36 +55,34 @@ pub struct Conclusion {
 }
 
 impl Conclusion {
-    pub fn of_run(run: &Run, outliers: &[Outlier]) -> Self {
-        let varying = run.varying();
-        let found = if run.is_tuning() { tuning_headline(run, &varying) } else { study_headline(run, &varying) };
-        let has_failed = !run.points().is_empty() && run.points().iter().all(|point| point.failure.is_some());
+    pub fn of_run(run: &Run, outliers: &Outliers) -> Self {
+        let names = PointNames::of(run);
+        let found = if run.is_tuning() { tuning_headline(run, &names) } else { study_headline(run, &names) };
         let is_measured = found.is_some();
-        let absent = if has_failed { "No point could be measured." } else { "Nothing has been measured yet." };
-        let mut remarks = vec![found.unwrap_or(absent.into())];
+        let mut remarks = vec![found.unwrap_or_else(|| outcomes::no_result(run))];
         if run.is_tuning() {
             remarks.extend(
-                run.problems().iter().filter_map(|problem| problem_remark(run, problem, &varying)).take(MAX_LISTED),
+                run.problems().iter().filter_map(|problem| problem_remark(run, problem, &names)).take(MAX_LISTED),
             );
         }
         // In a study, the outliers or the scaling are the main finding, so they come first.
         let mut findings = Vec::new();
         if is_measured && run.layout().report.outliers.is_some() {
-            findings = outlier_lines(run, outliers, &varying);
+            findings = outlier_lines(run, outliers, &names);
         }
         findings.extend(Scaling::of(run).and_then(|scaling| scaling.remark));
         let place = if run.is_tuning() { remarks.len() } else { 0 };
         remarks.splice(place..place, findings);
         let mut headline = remarks.remove(0);
-        let faults = run.points().iter().filter(|point| point.status().is_fault()).count();
-        if faults > 0 && is_measured && !run.is_tuning() {
-            headline = format!("{} failed. {headline}", count(faults as u64, "point"));
+        let faults = outcomes::failures(run.points().iter().filter(|point| point.status().is_fault()));
+        if let Some(faults) = faults.filter(|_| is_measured && !run.is_tuning()) {
+            headline = format!("{faults}. {headline}");
         }
         remarks.push(totals(run));
         let tone = match () {
             () if !run.is_finished() => Tone::Doubtful,
             () if Ranking::of(run).is_negative() => Tone::Bad,
-            () if !outliers.is_empty() => Tone::Doubtful,
+            () if !outliers.found.is_empty() => Tone::Doubtful,
             () if run.is_tuning() => Tone::Good,
             () => Tone::Plain,
         };
@@ -97,16 +96,28 @@ impl Conclusion {
             verdicts.iter().map(|(verdict, number)| with_number(*number, verdict.name())).collect();
         let headline = format!("{} at {}: {}.", metric.name, count(rows.len() as u64, "point"), counts.join(", "));
         let varying = comparison.varying();
+        let labels = Labels::of_rows(&varying, rows.iter().map(|(point, _)| point));
         let at = |point: &Bindings| {
-            in_parentheses(describe_bindings(point.iter().filter(|(name, _)| varying.contains(name))))
+            let mut point = point.clone();
+            point.retain(|name, _| varying.contains(name));
+            in_parentheses(labels.describe(&point))
         };
         let largest = |verdict: Verdict, noun: &str| {
-            let size = |judgement: &TestResult| judgement.ratio.map_or(0.0, |ratio| ratio.abs().ln().abs());
-            let judged = rows.iter().filter(|(_, judgement)| judgement.verdict == verdict);
-            let (point, judgement) = judged.max_by(|(_, a), (_, b)| size(a).total_cmp(&size(b)))?;
-            let [old, new] = [judgement.old?, judgement.new?].map(|median| quantity(median, metric.unit.as_deref()));
-            let change = judgement.ratio.map(|ratio| format!(", {:+.1}%", (ratio - 1.0) * 100.0)).unwrap_or_default();
-            Some(format!("Largest {noun}{}: {old} → {new}{change}.", at(point)))
+            let judged = || rows.iter().filter(|(_, judgement)| judgement.verdict == verdict);
+            // If a value at or below zero leaves one point without a ratio, only differences can rank them all.
+            let have_ratios = judged().all(|(_, judgement)| judgement.ratio.is_some());
+            let size = |judgement: &TestResult| {
+                let size = if have_ratios { judgement.ratio?.ln() } else { judgement.new? - judgement.old? };
+                Some(size.abs())
+            };
+            let sized = judged().filter_map(|(point, judgement)| Some((size(judgement)?, point, judgement)));
+            let (_, point, judgement) = sized.max_by(|a, b| a.0.total_cmp(&b.0))?;
+            let (old, new, unit) = (judgement.old?, judgement.new?, metric.unit.as_deref());
+            let change = match judgement.ratio {
+                Some(ratio) => format!("{:+.1}%", (ratio - 1.0) * 100.0),
+                None => format!("{}{}", if new > old { "+" } else { "" }, quantity(new - old, unit)),
+            };
+            Some(format!("Largest {noun}{}: {} → {}, {change}.", at(point), quantity(old, unit), quantity(new, unit)))
         };
         let mut remarks: Vec<String> =
             largest(Verdict::Worse, "regression").into_iter().chain(largest(Verdict::Better, "gain")).collect();
@@ -136,12 +147,6 @@ pub fn winners(run: &Run) -> Result<Option<(&'static str, DataTable)>> {
     Ok((best.height() > 0).then_some((title, best)))
 }
 
-fn count_each<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
-    let mut counts = BTreeMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
-}
-
 /// Formats a number and a word, as in `1,234 ok`.
 fn with_number(number: u64, word: &str) -> String {
     format!("{} {word}", thousands(number))
@@ -151,59 +156,49 @@ fn in_parentheses(point: String) -> String {
     if point.is_empty() { point } else { format!(" ({point})") }
 }
 
-fn with_interval(Estimate { value, interval }: Estimate, unit: Option<&str>) -> String {
-    let interval = interval.filter(|interval| interval.low < interval.high);
-    quantity(value, unit)
-        + &in_parentheses(interval.map(|ends| range_text((ends.low, ends.high), unit)).unwrap_or_default())
-}
-
-/// The parameter values that distinguish a point from the others of its problem.
-fn setting(run: &Run, point: usize, varying: &[usize]) -> String {
-    describe_bindings(run.bindings(point, varying).iter().filter(|(name, _)| !run.layout().per.contains(name)))
-}
-
-fn tuning_headline(run: &Run, varying: &[usize]) -> Option<String> {
+fn tuning_headline(run: &Run, names: &PointNames<'_>) -> Option<String> {
     let winners: Vec<usize> = run.problems().iter().filter_map(|problem| Ranking::of(run).leader(problem)).collect();
     let metric = run.objective()?;
     match (&winners[..], run.problems()) {
         ([], _) if run.points().iter().all(|point| point.failure.is_some()) => None,
         ([], _) => Some(if run.is_finished() { "Nothing won." } else { "Nothing has won yet." }.into()),
-        ([winner], [problem]) => {
-            let (name, unit) = (&run.metrics()[metric].name, run.metrics()[metric].unit.as_deref());
-            let figure = quantity(run.median(*winner, Phase::Final, metric)?, unit);
-            let is_tied_with_baseline = Ranking::of(run)
-                .winner(problem)
-                .zip(problem.baseline)
-                .is_some_and(|(winner, baseline)| winner.ties.contains(&baseline));
-            let gain = match Ranking::of(run).speedup(*winner, Phase::Final) {
-                _ if problem.baseline == Some(*winner) => " It is the baseline.".into(),
-                Some(gain) if is_tied_with_baseline => {
-                    let setting = setting(run, *winner, varying);
-                    return Some(format!(
-                        "Nothing clearly beats the baseline. {setting} leads, with {name} at {figure} and a speed-up of {}.",
-                        with_interval(gain, Some("×"))
-                    ));
-                }
-                Some(gain) => format!(" Its speed-up over the baseline is {}.", with_interval(gain, Some("×"))),
-                None => String::new(),
-            };
-            let setting = Some(setting(run, *winner, varying)).filter(|setting| !setting.is_empty());
-            Some(format!("{} wins, with {name} at {figure}.{gain}", setting.unwrap_or("The only point".into())))
-        }
+        ([winner], [problem]) => winner_headline(run, problem, metric, names.setting(*winner)),
         (_, problems) => {
-            let gains = min_max(
-                winners.iter().filter_map(|winner| Some(Ranking::of(run).speedup(*winner, Phase::Final)?.value)),
-            );
-            let noun = if winners.len() == 1 { "a speed-up" } else { "speed-ups" };
-            let gains =
-                gains.map(|gains| format!(", with {noun} of {} over the baseline", range_text(gains, Some("×"))));
+            let gains: Vec<f64> = winners
+                .iter()
+                .filter_map(|winner| Some(Ranking::of(run).speedup(*winner, Phase::Final)?.value))
+                .collect();
+            let noun = if gains.len() == 1 { "a speed-up" } else { "speed-ups" };
+            let some = if gains.len() < winners.len() { format!(" in {} of them", gains.len()) } else { String::new() };
+            let gains = min_max(gains)
+                .map(|gains| format!(", with {noun} of {} over the baseline{some}", range_text(gains, Some("×"))));
             let (won, all) = (with_number(winners.len() as u64, "of"), count(problems.len() as u64, "problem"));
             Some(format!("{won} {all} found a winner{}.", gains.unwrap_or_default()))
         }
     }
 }
 
-fn study_headline(run: &Run, varying: &[usize]) -> Option<String> {
+/// The headline of a run with a single problem, whose winner has this `setting`.
+fn winner_headline(run: &Run, problem: &ProblemResult, metric: usize, setting: String) -> Option<String> {
+    let winner = Ranking::of(run).winner(problem)?;
+    let (name, unit) = (&run.metrics()[metric].name, run.metrics()[metric].unit.as_deref());
+    let median = run.median(winner.point, Phase::Final, metric)?;
+    let figure = format!("{name} at {}", quantity(median, unit));
+    let speedup = Ranking::of(run).speedup(winner.point, Phase::Final).map(|gain| with_ends(gain, Some("×")));
+    if problem.baseline.is_some_and(|baseline| winner.ties.contains(&baseline)) {
+        let gain = speedup.map(|speedup| format!(" and a speed-up of {speedup}")).unwrap_or_default();
+        return Some(format!("Nothing clearly beats the baseline. {setting} leads, with {figure}{gain}."));
+    }
+    let gain = match (speedup, problem.baseline.and_then(|baseline| run.median(baseline, Phase::Final, metric))) {
+        _ if problem.baseline == Some(winner.point) => " It is the baseline.".into(),
+        (Some(speedup), _) => format!(" Its speed-up over the baseline is {speedup}."),
+        (None, Some(base)) => format!(" It is better than the baseline by {}.", quantity((median - base).abs(), unit)),
+        (None, None) => String::new(),
+    };
+    Some(format!("{} wins, with {figure}.{gain}", if setting.is_empty() { "The only point" } else { &setting }))
+}
+
+fn study_headline(run: &Run, names: &PointNames<'_>) -> Option<String> {
     let metric = run.shown_metric();
     let (name, unit) = (&run.metrics().get(metric)?.name, run.metrics()[metric].unit.as_deref());
     let mut medians: Vec<(f64, usize)> =
@@ -212,12 +207,12 @@ fn study_headline(run: &Run, varying: &[usize]) -> Option<String> {
     if run.direction(metric) == Some(Better::Higher) {
         medians.reverse();
     }
-    let at = |point: usize| in_parentheses(describe_bindings(&run.bindings(point, varying)));
+    let at = |point: usize| in_parentheses(names.point(point));
     let end = |(median, point): &(f64, usize)| quantity(*median, unit) + &at(*point);
     Some(match &medians[..] {
         [] => return None,
         [(_, only)] => {
-            format!("{name}{} is {}.", at(*only), with_interval(run.estimate(*only, Phase::Explore, metric)?, unit))
+            format!("{name}{} is {}.", at(*only), with_ends(run.estimate(*only, Phase::Explore, metric)?, unit))
         }
         [best, .., worst] if best.0 == worst.0 => format!("{name} is {} throughout.", quantity(best.0, unit)),
         [best, .., worst] => format!("{name} runs from {} to {}.", end(best), end(worst)),
@@ -225,31 +220,40 @@ fn study_headline(run: &Run, varying: &[usize]) -> Option<String> {
 }
 
 /// Says that a problem has no winner, or which points tie with it.
-fn problem_remark(run: &Run, problem: &ProblemResult, varying: &[usize]) -> Option<String> {
+fn problem_remark(run: &Run, problem: &ProblemResult, names: &PointNames<'_>) -> Option<String> {
     if Ranking::of(run).leader(problem).is_none() {
-        let name = if problem.values.is_empty() { "" } else { " for " };
-        return run.is_finished().then(|| format!("No winner{name}{}.", describe_bindings(&problem.values)));
+        return run.is_finished().then(|| outcomes::no_winner(run, problem, &names.labels));
     }
     let winner = (run.problems().len() == 1).then(|| Ranking::of(run).winner(problem))??;
-    let labels: Vec<String> = winner.ties.iter().take(MAX_TIES).map(|tie| setting(run, *tie, varying)).collect();
+    let labels: Vec<String> = winner.ties.iter().take(MAX_TIES).map(|tie| names.setting(*tie)).collect();
     let more = if winner.ties.len() > MAX_TIES { ", …" } else { "" };
     (!labels.is_empty()).then(|| format!("Not told apart from it: {}{more}", labels.join(", ")))
 }
 
-fn outlier_lines(run: &Run, outliers: &[Outlier], varying: &[usize]) -> Vec<String> {
-    let line = |Outlier { point, factor }: &Outlier| {
+fn outlier_lines(run: &Run, outliers: &Outliers, names: &PointNames<'_>) -> Vec<String> {
+    let unit = run.metrics()[run.shown_metric()].unit.as_deref();
+    let line = |Outlier { point, factor, difference }: &Outlier| {
         let labels: String = run.points()[*point].labels.iter().map(|(name, text)| format!(" {name}={text}")).collect();
-        format!("  {factor:.1}× worse: {}{labels}", describe_bindings(&run.bindings(*point, varying)))
+        let size = factor.map_or_else(|| quantity(*difference, unit), |factor| format!("{factor:.1}×"));
+        format!("  {size} worse: {}{labels}", names.point(*point))
     };
-    let opening = match outliers.len() {
-        0 => "No point is clearly worse than its like.".into(),
-        number => format!("Clearly worse than their like ({number}):"),
+    let reasons = [
+        (outliers.without_interval, "an interval needs 6 samples"),
+        (outliers.without_ratio, "a factor doesn't apply to values at or below zero"),
+    ];
+    let unjudged = reasons.into_iter().filter(|(number, _)| *number > 0).map(|(number, reason)| {
+        format!("The search for outliers left out {}, because {reason}.", count(number as u64, "point"))
+    });
+    let opening = match outliers.found.len() {
+        0 if outliers.without_interval + outliers.without_ratio > 0 => None,
+        0 => Some("No point is clearly worse than its like.".into()),
+        number => Some(format!("Clearly worse than their like ({number}):")),
     };
-    std::iter::once(opening).chain(outliers.iter().take(MAX_LISTED).map(line)).collect()
+    opening.into_iter().chain(outliers.found.iter().take(MAX_LISTED).map(line)).chain(unjudged).collect()
 }
 
 fn totals(run: &Run) -> String {
-    let statuses: BTreeMap<Status, u64> = count_each(run.points().iter().map(|point| point.status()));
+    let statuses = count_each(run.points().iter().map(|point| point.status()));
     let statuses: Vec<String> = statuses.iter().map(|(status, number)| with_number(*number, status.name())).collect();
     let samples = run.points().iter().map(|point| point.all_rows().count() as u64).sum::<u64>();
     format!(

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 
+use super::labels::Labels;
 use super::span::{AxisRange, min_max};
 use super::units::{quantity, round_quantity};
 use crate::math::stats::{Interval, Verdict};
-use crate::model::{Better, Bindings, Metric, Value, describe_bindings};
+use crate::model::{Better, Bindings, Metric, StopReason, Value, describe_bindings};
 use crate::results::run::{Estimate, Run};
 
 /// The most lines that one chart can show.
@@ -83,10 +84,14 @@ impl Datum {
         Self { estimate: value.map(|value| Estimate { value, interval }).ok_or("missing"), highlight }
     }
 
-    /// A point's estimate. Without a finite one, the reason is the point's failure, or else why its sampling stopped.
+    /// A point's estimate. Without a finite one, the reason is its failure, or why its sampling stopped early.
     pub fn of_point(run: &Run, point: usize, estimate: Option<Estimate>) -> Self {
         let result = &run.points()[point];
-        let reason = if result.failure.is_some() { result.status().name() } else { result.stopped.name() };
+        let reason = match result.stopped {
+            _ if result.failure.is_some() => result.status().name(),
+            StopReason::Done => "no value",
+            stopped => stopped.name(),
+        };
         Self { estimate: estimate.filter(|estimate| estimate.value.is_finite()).ok_or(reason), highlight: None }
     }
 
@@ -105,7 +110,8 @@ impl Datum {
 }
 
 impl ChartAxis {
-    /// Returns the axis of the distinct `values`, and the index on it of each item of `values`.
+    /// Returns the axis of the distinct `values`, and the index on it of each item of `values`. Values that are
+    /// spelled alike count as one, so those of parameters must have been through [`Labels`].
     pub fn of(params: Vec<String>, values: impl Iterator<Item = Value>) -> (Self, Vec<usize>) {
         let mut distinct: IndexMap<String, (usize, Value)> = IndexMap::new();
         let mut intern = |value: Value| {
@@ -283,10 +289,11 @@ impl Chart {
 /// Returns the axis of the parameters in `slots` over the points `members`, and each point's index on it.
 pub fn axis_over(run: &Run, slots: &[usize], members: &[usize]) -> (ChartAxis, Vec<usize>) {
     let params: Vec<String> = slots.iter().map(|slot| run.layout().params[*slot].clone()).collect();
+    let labels = Labels::of_points(run, slots, members.iter().copied());
     let value = |member: &usize| -> Value {
         match slots {
-            [only] => run.points()[*member].point[*only].clone(),
-            _ => ChartAxis::value_of(&params, &run.bindings(*member, slots)),
+            [only] => labels.value(&params[0], &run.points()[*member].point[*only]),
+            _ => labels.describe(&run.bindings(*member, slots)).into(),
         }
     };
     let (axis, indices) = ChartAxis::of(params.clone(), members.iter().map(value));

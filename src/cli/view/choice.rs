@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight, MAX_SERIES, Position, axis_over};
+use super::labels::{Labels, PointNames};
 use super::scaling::Scaling;
 use crate::cli::table::is_summary_metric;
 use crate::model::{Bindings, Metric, Phase};
@@ -25,6 +26,7 @@ pub struct Charts {
 pub struct ChartChooser<'r> {
     run: &'r Run,
     varying: Vec<usize>,
+    labels: Labels<'r>,
     outliers: HashSet<usize>,
     /// In a scaling study, the slot of the parameter that counts the workers.
     workers: Option<usize>,
@@ -53,7 +55,8 @@ impl Charts {
 impl<'r> ChartChooser<'r> {
     pub fn new(run: &'r Run, outliers: &[Outlier]) -> Self {
         let outliers = outliers.iter().map(|outlier| outlier.point).collect();
-        Self { run, varying: run.varying(), outliers, workers: Scaling::of(run).map(|scaling| scaling.slot) }
+        let PointNames { varying, labels, .. } = PointNames::of(run);
+        Self { run, varying, labels, outliers, workers: Scaling::of(run).map(|scaling| scaling.slot) }
     }
 
     /// The charts of the run's primary metric.
@@ -152,7 +155,7 @@ impl<'r> ChartChooser<'r> {
         if chart.cells.len() < members.len() {
             chart.title += ", best over the other parameters";
         }
-        Some(Chart { fixed: fixed.clone(), ..chart })
+        Some(Chart { fixed: self.labels.bindings(fixed), ..chart })
     }
 
     /// The values that identify a problem. If there are several problems, constants are left out.
@@ -167,7 +170,8 @@ impl<'r> ChartChooser<'r> {
         let cells = problem.members.iter().enumerate().map(cell).collect();
         let x = ChartAxis::counting("points visited", problem.members.len());
         let chart = Chart::new(self.metric(metric), ChartKind::BestSoFar, x, None, cells);
-        Some(Chart { fixed: self.name_of(problem), title: format!("best so far: {}", chart.title), ..chart })
+        let fixed = self.labels.bindings(&self.name_of(problem));
+        Some(Chart { fixed, title: format!("best so far: {}", chart.title), ..chart })
     }
 
     /// A chart of each problem's winner, if there are several.

@@ -1,53 +1,110 @@
-//! Writes tuned settings as shell variables or as a C header.
+//! Writes tuned settings as shell variables or as a C header, under names that no two values share.
 
-use std::fmt::Write;
+use std::collections::{BTreeMap, HashMap};
 
+use super::labels::Labels;
+use super::printable;
 use crate::config::experiment::Experiment;
 use crate::host::quote;
-use crate::model::Value;
+use crate::model::{Bindings, Key, Value, describe_bindings};
 use crate::workflow::store::StoredSetting;
 
-/// The names and values to define. If there are several problems, each name starts with its problem's values.
-fn definitions<'a>(
-    experiment: &'a Experiment,
-    settings: &'a [StoredSetting],
-    is_wanted: impl Fn(&str) -> bool,
-) -> Vec<(String, &'a Value)> {
-    let mut definitions = Vec::new();
-    for setting in settings {
-        let problem = experiment.problem_of(&setting.point);
+/// The name that says which problem a borrowed setting was tuned for, as the column of that name does in a table.
+const BORROWED_FROM: &str = "borrowed_from";
+
+/// The text of a script or a header, and what its user should be told about it.
+pub struct Definitions {
+    pub text: String,
+    pub notes: Vec<String>,
+}
+
+/// Makes generated names distinct, and returns a note on each problem that this renames.
+///
+/// Each name comes with the index of its problem. Names that are equal all get a hash of their problem as a suffix.
+/// None of them keeps the plain name, which a program may have meant for another, and unlike a number, the hash stays
+/// the same when the problems are reordered.
+pub fn make_distinct(names: &mut [(String, usize)], problems: &[Bindings]) -> Vec<String> {
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    names.iter().for_each(|(name, _)| *uses.entry(name.clone()).or_default() += 1);
+    let mut renamed: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+    for (name, problem) in names.iter_mut().filter(|(name, _)| uses[name] > 1) {
+        let hash = Key::of(&problems[*problem].iter().collect::<BTreeMap<_, _>>());
+        *name = format!("{name}_{:.8}", hash.to_string());
+        renamed.entry(*problem).or_default().push(name.clone());
+    }
+    let params: Vec<String> = problems.iter().take(1).flat_map(Bindings::keys).cloned().collect();
+    let labels = Labels::of_rows(&params, problems.iter());
+    let note = |(problem, names): (usize, Vec<String>)| {
+        let problem = labels.describe(&problems[problem]);
+        format!("{problem} would share names with another problem, so it has {}", names.join(", "))
+    };
+    renamed.into_iter().map(note).collect()
+}
+
+/// A note on each setting that was tuned for another problem than the one that was asked for.
+pub fn borrowing_notes(experiment: &Experiment, settings: &[StoredSetting]) -> Vec<String> {
+    let note = |StoredSetting { point, entry, .. }: &StoredSetting| {
+        let [asked, tuned] = [&experiment.problem_of(point), &entry.problem].map(describe_bindings);
+        format!("{asked} was not tuned, and its setting is borrowed from {tuned}")
+    };
+    settings.iter().filter(|setting| !setting.is_exact).map(note).collect()
+}
+
+/// The definitions of each setting's `values`. If there are several problems, a name starts with its problem's values.
+fn define(
+    experiment: &Experiment,
+    settings: &[StoredSetting],
+    values: impl Fn(&StoredSetting) -> Bindings,
+    line: impl Fn(&str, &Value) -> String,
+) -> Definitions {
+    let problems: Vec<Bindings> = settings.iter().map(|setting| experiment.problem_of(&setting.point)).collect();
+    let (mut names, mut all_values) = (Vec::new(), Vec::new());
+    for (index, (setting, problem)) in settings.iter().zip(&problems).enumerate() {
         let prefix: String =
             problem.iter().filter(|_| settings.len() > 1).map(|(name, value)| format!("{name}_{value}_")).collect();
         let prefix = prefix.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let own = experiment.grid.names().iter().zip(&setting.point).filter(|(name, _)| is_wanted(name));
-        definitions.extend(own.map(|(name, value)| (format!("{prefix}{name}"), value)));
+        for (name, value) in values(setting) {
+            names.push((format!("{prefix}{name}"), index));
+            all_values.push(value);
+        }
     }
-    definitions
+    let notes = [borrowing_notes(experiment, settings), make_distinct(&mut names, &problems)].concat();
+    Definitions { text: names.iter().zip(&all_values).map(|((name, _), value)| line(name, value)).collect(), notes }
 }
 
-pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> String {
-    definitions(experiment, settings, |_| true).into_iter().fold(String::new(), |mut text, (name, value)| {
-        let _ = writeln!(text, "{name}={}", quote(&value.to_string()));
-        text
-    })
+fn named_values(experiment: &Experiment, setting: &StoredSetting) -> impl Iterator<Item = (String, Value)> {
+    experiment.grid.names().iter().cloned().zip(setting.point.iter().cloned())
+}
+
+/// Writes only assignments, because a comment would break `eval $(…)` and `export $(…)`.
+pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> Definitions {
+    let values = |setting: &StoredSetting| {
+        let mut values: Bindings = named_values(experiment, setting).collect();
+        if !setting.is_exact {
+            values.entry(BORROWED_FROM.into()).or_insert_with(|| describe_bindings(&setting.entry.problem).into());
+        }
+        values
+    };
+    define(experiment, settings, values, |name, value| format!("{name}={}\n", quote(&value.to_string())))
 }
 
 /// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.
-pub fn c_header(experiment: &Experiment, settings: &[StoredSetting]) -> String {
-    let is_wanted =
-        |name: &str| experiment.is_tuned(name) || experiment.layout.derived.iter().any(|derived| derived == name);
-    definitions(experiment, settings, is_wanted).into_iter().fold(
-        "/* Tuned settings, written by `runner best`. */\n".into(),
-        |mut text, (name, value)| {
-            let _ = writeln!(text, "#define {name} {}", c_literal(value));
-            text
-        },
-    )
+pub fn c_header(experiment: &Experiment, settings: &[StoredSetting]) -> Definitions {
+    let is_wanted = |name: &String| experiment.is_tuned(name) || experiment.layout.derived.contains(name);
+    let values =
+        |setting: &StoredSetting| named_values(experiment, setting).filter(|(name, _)| is_wanted(name)).collect();
+    let Definitions { text, notes } =
+        define(experiment, settings, values, |name, value| format!("#define {name} {}\n", c_literal(value)));
+    let comment = |note: &String| format!("/* {}. */\n", printable(note).replace("*/", "* /").replace("/*", "/ *"));
+    let comments: String = notes.iter().map(comment).collect();
+    Definitions { text: format!("/* Tuned settings, written by `runner best`. */\n{comments}{text}"), notes }
 }
 
 fn c_literal(value: &Value) -> String {
     match value {
         Value::Bool(flag) => u8::from(*flag).to_string(),
+        // C has no negative literals, and this number's magnitude fits no signed type.
+        Value::Int(i64::MIN) => format!("({} - 1)", i64::MIN + 1),
         Value::Int(_) | Value::Float(_) => value.to_string(),
         Value::List(items) => format!("{{{}}}", items.iter().map(c_literal).collect::<Vec<_>>().join(", ")),
         _ => {

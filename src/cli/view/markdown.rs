@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::text::{clipped, is_numeric, margin, printable, readable, shown_columns};
+use super::text::{clipped, is_numeric, margin, printable, readable, readable_columns, shown_columns};
 use crate::cli::table::DataTable;
 
 /// GitHub links `@name` and `#7` after it has removed escapes, so only an invisible character after the sign stops it.
@@ -40,14 +40,14 @@ pub fn escape_markdown(text: &str) -> String {
 
 /// A table's two header lines, and its rows. Cells are cut to `max_chars` characters.
 pub fn table_lines(table: &DataTable, wide: bool, max_chars: usize) -> (String, impl Iterator<Item = String>) {
-    let (all, shown) = (table.columns(), shown_columns(table, wide));
+    let (all, shown) = (readable_columns(table), shown_columns(table, wide));
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let columns = || shown.iter().map(|index| &all[*index]);
     let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, max_chars))).collect());
     let rule = line(columns().map(|column| if is_numeric(column) { "---:" } else { "---" }.into()).collect());
     let cell = move |index: usize, row| {
         let margin = if wide { String::new() } else { margin(&all, index, row) };
-        escape_markdown(&clipped(&readable(&all[index], row), max_chars)) + &margin
+        escape_markdown(&(clipped(&readable(&all[index], row), max_chars) + &margin))
     };
     (names + &rule, (0..table.height()).map(move |row| line(shown.iter().map(|index| cell(*index, row)).collect())))
 }

@@ -10,8 +10,11 @@ pub mod choice;
 pub mod commands;
 pub mod definitions;
 pub mod formats;
+pub mod interval;
 pub mod jobs;
+pub mod labels;
 pub mod markdown;
+pub mod outcomes;
 pub mod plan;
 pub mod plot;
 pub mod progress;
@@ -43,6 +46,10 @@ pub fn supports_colour(stream: &impl std::io::IsTerminal) -> bool {
 pub fn say(text: impl std::fmt::Display) {
     use std::io::Write;
     drop(writeln!(std::io::stderr(), "{text}"));
+}
+
+pub fn note(text: &str) {
+    say(format!("note: {}", printable(text)));
 }
 
 pub fn warn(text: &str) {

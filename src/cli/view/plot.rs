@@ -90,11 +90,16 @@ fn heat_map(chart: &Chart, y: &ChartAxis, scale: &Scale, span: AxisRange, colour
 }
 
 fn bars(chart: &Chart, (low, high): (f64, f64)) -> String {
-    let longest = high.abs().max(low.abs());
+    // Bars start at zero, so those of negative values go to the left.
+    let span = AxisRange { low: low.min(0.0), high: high.max(0.0), is_log: false };
+    let column = |value: f64| span.fraction(value) * BAR_COLUMNS;
     let row = |index: usize| {
         let datum = chart.cells[&(index, 0)];
         let value = datum.describe(|value| chart.quantity(value));
-        let bar = "█".repeat((datum.value().unwrap_or(0.0).abs() / longest * BAR_COLUMNS).ceil() as usize);
+        let (zero, end) = (column(0.0), column(datum.value().unwrap_or(0.0)));
+        let length = (end - zero).abs().ceil() as usize;
+        let start = (zero.ceil() as usize).saturating_sub(if end < zero { length } else { 0 });
+        let bar = " ".repeat(start) + &"█".repeat(length);
         let mut tail = if datum.highlight == Some(Highlight::Winner) { bar + " *" } else { bar };
         let marked = chart.overlays.iter().flat_map(|overlay| &overlay.values).filter(|(at, _)| *at == (index, 0));
         tail.extend(marked.map(|(_, value)| format!(" {REFERENCE_MARK} {}", chart.quantity(*value))));

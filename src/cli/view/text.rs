@@ -3,8 +3,10 @@
 use comfy_table::{CellAlignment, ColumnConstraint, ContentLineStyle, LineStyle, TableStyle, Width};
 use console::{Alignment, measure_text_width, pad_str};
 
+use super::interval::margin_or_ends;
 use super::units::quantity;
 use crate::cli::table::{Cell, Column, DataTable, Role};
+use crate::math::stats::Interval;
 
 /// comfy-table keeps several copies of each cell, so a long table is drawn in batches with the same column widths.
 const BATCH_ROWS: usize = 1000;
@@ -28,6 +30,11 @@ pub fn clipped(text: &str, max_chars: usize) -> String {
         Some(_) => text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect(),
         None => text.into(),
     }
+}
+
+/// A table's columns, in which the text "1" looks different from the number 1.
+pub fn readable_columns(table: &DataTable) -> Vec<Column> {
+    table.columns().into_iter().map(Column::with_distinct_text).collect()
 }
 
 /// A cell's text. Numbers are rounded, and scaled to a convenient unit.
@@ -57,14 +64,13 @@ pub fn shown_columns(table: &DataTable, wide: bool) -> Vec<usize> {
     indices
 }
 
-/// An estimate's margin of error, as in ` ±2.5%`: the larger half of its interval. It is empty for other cells.
+/// An estimate's margin of error, or the ends of its interval. It is empty for other cells.
 pub fn margin(columns: &[Column], index: usize, row: usize) -> String {
     let part = |offset: usize| {
         columns.get(index + offset).filter(|_| columns[index].role == Role::Estimate)?.cell(row).as_f64()
     };
-    let percent = || Some((part(0)? - part(1)?).max(part(2)? - part(0)?) / part(0)?.abs() * 100.0);
-    let percent = percent().filter(|percent| *percent > 0.0 && percent.is_finite());
-    percent.map(|percent| format!(" ±{percent:.*}%", usize::from(percent < 9.95))).unwrap_or_default()
+    let (Some(value), Some(low), Some(high)) = (part(0), part(1), part(2)) else { return String::new() };
+    printable(&margin_or_ends(value, Interval { low, high }, columns[index].unit.as_deref()))
 }
 
 pub fn is_numeric(column: &Column) -> bool {
@@ -73,7 +79,7 @@ pub fn is_numeric(column: &Column) -> bool {
 
 /// Formats a table for a terminal: every column if `wide`, and otherwise a summary with margins of error.
 pub fn text_table(table: &DataTable, wide: bool) -> String {
-    let (columns, shown) = (table.columns(), shown_columns(table, wide));
+    let (columns, shown) = (readable_columns(table), shown_columns(table, wide));
     let mut rows = vec![Vec::new(); table.height() + 1];
     for &index in &shown {
         let margins: Vec<String> =

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::cli::table::RATIO;
+
 /// A prefixed unit such as `ms`, and how many of the base unit it is.
 #[derive(Debug, Clone)]
 pub struct Scale {
@@ -38,11 +40,18 @@ impl Scale {
     }
 }
 
+pub fn is_ratio(unit: Option<&str>) -> bool {
+    matches!(unit, Some("×" | RATIO))
+}
+
 pub fn quantity(value: f64, unit: Option<&str>) -> String {
     let scale = Scale::for_value(value, unit);
     match scale.unit.as_str() {
+        // A small ratio keeps its digits, so that it isn't shown as zero.
+        "×" if value > 0.0 && value < 0.01 => format!("{}×", significant(value)),
         "×" => format!("{value:.2}×"),
-        crate::cli::table::RATIO => format!("{value:.3}"),
+        RATIO if value > 0.0 && value < 0.01 => significant(value),
+        RATIO => format!("{value:.3}"),
         "" if value.fract() == 0.0 && value.abs() < 1e15 => format!("{value:.0}"),
         "" => scale.digits(value),
         "B" => format!("{value:.0} B"),

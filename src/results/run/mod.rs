@@ -2,10 +2,11 @@
 //!
 //! [`Run`] holds the points, problems and samples, and is read-only once opened. Each analysis is a type or function
 //! of its own that borrows it: [`Ranking`] finds winners and speed-ups, [`Claim`] and [`ReferenceCheck`] test what the
-//! experiment asserts, [`Outlier`] finds unusually slow points, and [`quality_warnings`] reports noise and drift.
+//! experiment asserts, [`Outliers`] finds unusually slow points, and [`quality_warnings`] reports noise and drift.
 
 mod claims;
 mod computed;
+mod contradiction;
 mod data;
 mod facets;
 mod outliers;
@@ -16,7 +17,7 @@ mod ranking;
 pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
 pub use self::facets::{facets, facets_by};
-pub use self::outliers::Outlier;
+pub use self::outliers::{Outlier, Outliers};
 pub use self::points::{PointResult, ProblemResult};
 pub use self::quality::quality_warnings;
 pub use self::ranking::Ranking;

@@ -2,47 +2,70 @@
 
 use indexmap::IndexMap;
 
-use super::{Run, facets};
+use super::{Estimate, Run, facets};
 use crate::config::expr::{Expr, Scope};
 use crate::math::stats;
-use crate::model::{Phase, Result};
+use crate::model::{Better, Phase, Result};
+
+#[derive(Debug, Default)]
+pub struct Outliers {
+    /// The worst comes first.
+    pub found: Vec<Outlier>,
+    /// How many points have too few samples for an interval.
+    pub without_interval: usize,
+    /// How many points can't be held to a factor, because the better quartile of their group is at or below zero.
+    pub without_ratio: usize,
+}
 
 #[derive(Debug)]
 pub struct Outlier {
     pub point: usize,
-    /// How many times worse it is than the better quartile of comparable points.
-    pub factor: f64,
+    /// How many times worse it is than the better quartile of comparable points, if its median is above zero.
+    pub factor: Option<f64>,
+    /// How far its median is from that quartile.
+    pub difference: f64,
 }
 
-impl Outlier {
-    /// The run's outliers, worst first.
-    pub fn find(run: &Run) -> Result<Vec<Self>> {
-        let Some(rule) = &run.layout().report.outliers else { return Ok(Vec::new()) };
+impl Outliers {
+    pub fn find(run: &Run) -> Result<Self> {
+        let mut outliers = Self::default();
+        let Some(rule) = &run.layout().report.outliers else { return Ok(outliers) };
         let alike = rule.alike.as_deref().map(Expr::parse).transpose()?;
-        let (metric, mut outliers) = (run.shown_metric(), Vec::new());
-        let loss = |value: f64| run.better(metric).loss(value.ln());
+        let metric = run.shown_metric();
         for (_, members) in facets(run) {
-            let mut groups: IndexMap<String, Vec<(usize, Vec<f64>)>> = IndexMap::new();
-            for point in members.into_iter().filter(|point| !run.points()[*point].rows(Phase::Explore).is_empty()) {
+            let mut groups: IndexMap<String, Vec<(usize, Estimate)>> = IndexMap::new();
+            for point in members {
+                let Some(estimate) = run.estimate(point, Phase::Explore, metric) else { continue };
                 let group = alike.as_ref().map(|alike| alike.value(&scope_with_labels(run, point))).transpose();
                 let group = group.map_err(|error| error.with_context("`report.outliers.alike`"))?;
-                let losses = stats::sorted(run.series(point, Phase::Explore, metric).into_iter().map(loss));
-                groups.entry(format!("{group:?}")).or_default().push((point, losses));
+                groups.entry(format!("{group:?}")).or_default().push((point, estimate));
             }
-            for group in groups.values() {
-                // The reference is the better quartile and not the median, because one cause can slow many points.
-                let medians = stats::sorted(group.iter().filter_map(|(_, losses)| stats::median(losses)));
-                let Some(good) = medians.get(medians.len().saturating_sub(1) / 4) else { continue };
-                let is_clear = |losses: &[f64]| {
-                    stats::median_interval(losses).is_some_and(|interval| interval.low - good > rule.factor.ln())
-                };
-                outliers.extend(group.iter().filter(|(_, losses)| is_clear(losses)).filter_map(|(point, losses)| {
-                    Some(Self { point: *point, factor: (stats::median(losses)? - good).exp() })
-                }));
-            }
+            groups.values().for_each(|group| outliers.judge(group, run.better(metric), rule.factor));
         }
-        outliers.sort_by(|a, b| b.factor.total_cmp(&a.factor));
+        let size = |outlier: &Outlier| outlier.factor.unwrap_or(f64::INFINITY);
+        outliers.found.sort_by(|a, b| size(b).total_cmp(&size(a)));
         Ok(outliers)
+    }
+
+    fn judge(&mut self, group: &[(usize, Estimate)], better: Better, min_factor: f64) {
+        // The reference is the better quartile and not the median, because one cause can slow many points.
+        let losses = stats::sorted(group.iter().map(|(_, estimate)| better.loss(estimate.value)));
+        let good = better.loss(losses[(losses.len() - 1) / 4]);
+        if good <= 0.0 {
+            self.without_ratio += group.len();
+            return;
+        }
+        for &(point, Estimate { value, interval }) in group {
+            let Some(interval) = interval else {
+                self.without_interval += 1;
+                continue;
+            };
+            let (is_clear, factor) = match better {
+                Better::Lower => (interval.low > good * min_factor, stats::ratio(value, good)),
+                Better::Higher => (interval.high < good / min_factor, stats::ratio(good, value)),
+            };
+            self.found.extend(is_clear.then_some(Outlier { point, factor, difference: (value - good).abs() }));
+        }
     }
 }
 

@@ -12,10 +12,10 @@ mod ticks;
 
 use self::markup::Markup;
 use self::ticks::Tick;
-use crate::cli::table::RATIO;
 use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight, Position};
+use crate::cli::view::interval::ends;
 use crate::cli::view::text::clipped;
-use crate::cli::view::units::prefixes;
+use crate::cli::view::units::{is_ratio, prefixes};
 use crate::model::Better;
 
 /// The width of a typical character, in pixels.
@@ -122,7 +122,7 @@ fn tooltip(chart: &Chart, position @ (x, y): Position, datum: &Datum) -> String 
     let names: Vec<String> = axes.map(|(axis, at)| clipped(&axis.setting(at), 120)).collect();
     let show = |value| chart.quantity(value);
     let mut tooltip = format!("{}: {}", names.join(" "), datum.describe(show));
-    tooltip.extend(datum.interval().map(|interval| format!(" ({} to {})", show(interval.low), show(interval.high))));
+    tooltip += &ends(datum.interval(), chart.unit());
     for overlay in &chart.overlays {
         let found = overlay.values.iter().find(|(at, _)| *at == position);
         tooltip.extend(found.map(|(_, value)| format!(", {} {}", overlay.name, show(*value))));
@@ -158,5 +158,5 @@ fn symbol_of(datum: &Datum) -> &'static str {
 
 /// Whether each tick's label includes the unit. If not, the caption shows it.
 fn ticks_show_unit(unit: Option<&str>) -> bool {
-    matches!(unit, Some("×" | RATIO)) || !prefixes(unit).is_empty()
+    is_ratio(unit) || !prefixes(unit).is_empty()
 }

@@ -1,0 +1,65 @@
+//! Says what happened to the points and problems that have no result.
+
+use std::collections::BTreeMap;
+
+use super::labels::Labels;
+use super::units::{count, thousands};
+use crate::model::Status;
+use crate::results::run::{PointResult, ProblemResult, Run};
+
+pub fn count_each<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+/// Counts the failures by their kind, as in `2 points failed to build, 1 crashed`. It is `None` if there are none.
+pub fn failures<'r>(points: impl Iterator<Item = &'r PointResult>) -> Option<String> {
+    let statuses = count_each(points.filter_map(|point| Some(point.failure.as_ref()?.status)));
+    let clause = |(index, (status, number)): (usize, (&Status, &u64))| {
+        let was = if *number == 1 { "was" } else { "were" };
+        let what = match status {
+            Status::Unsupported => format!("{was} unsupported"),
+            Status::BuildFailed => "failed to build".into(),
+            Status::Timeout => "timed out".into(),
+            Status::Wrong => "ran but missed a check".into(),
+            Status::Lost => format!("{was} lost"),
+            Status::Ok | Status::Failed | Status::Crashed => status.name().into(),
+        };
+        format!("{} {what}", if index == 0 { count(*number, "point") } else { thousands(*number) })
+    };
+    (!statuses.is_empty()).then(|| statuses.iter().enumerate().map(clause).collect::<Vec<_>>().join(", "))
+}
+
+/// The headline of a run in which no point has a value of the shown metric.
+pub fn no_result(run: &Run) -> String {
+    let points = || run.points().iter();
+    let is_wrong = |point: &PointResult| point.status() == Status::Wrong;
+    let has_failed = run.unvisited() == 0 && points().len() > 0 && points().all(|point| point.failure.is_some());
+    if has_failed && points().all(is_wrong) {
+        return "Every point ran, but missed a check.".into();
+    }
+    let opening = if points().any(|point| point.failure.is_none() && point.all_rows().next().is_some()) {
+        format!("No point has a value of {}.", run.metrics()[run.shown_metric()].name)
+    } else if has_failed {
+        if points().any(is_wrong) { "No point has a valid result." } else { "No point could be measured." }.into()
+    } else if points().any(|point| point.failure.is_some()) {
+        "No point has a valid result yet.".into()
+    } else {
+        "Nothing has been measured yet.".into()
+    };
+    opening + &failures(points()).map(|failures| format!(" {failures}.")).unwrap_or_default()
+}
+
+/// Says that a problem of a finished run has no winner, and what became of its points.
+pub fn no_winner(run: &Run, problem: &ProblemResult, labels: &Labels<'_>) -> String {
+    let name = if problem.values.is_empty() { "" } else { " for " };
+    let members = || problem.members.iter().map(|point| &run.points()[*point]);
+    let reason = match (failures(members()), members().filter(|point| point.failure.is_none()).count()) {
+        (None, 0) => "it has no point to measure".into(),
+        (Some(failures), 0) => failures,
+        (None, _) => "no point has a final value of the objective".into(),
+        (Some(failures), _) => format!("{failures}, and no other has a final value of the objective"),
+    };
+    format!("No winner{name}{}: {reason}.", labels.describe(&problem.values))
+}
