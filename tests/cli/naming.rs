@@ -115,6 +115,26 @@ fn a_query_reads_exponents_counts_a_run_once_and_advises_sql() {
 }
 
 #[test]
+fn a_query_converts_the_units_of_later_runs_to_the_first_ones() {
+    let project = scored("3", "metrics.score.unit = 'ms'");
+    project.runner_ok("run e.toml --out ms");
+    project.runner_ok("run e.toml --out s --set metrics.score.unit=s");
+    project.runner_ok("run e.toml --out bytes --set metrics.score.unit=B");
+    assert_eq!(project.column("query 'select score from points' ms s", "score"), json!([3.0, 3000.0]));
+    assert_eq!(project.column("query 'select min(score) from samples' s ms", "score"), json!([0.003]));
+    project.runner_ok("query 'select score from points' s bytes").stderr_has("in s in one run and in B in another");
+}
+
+#[test]
+fn a_summary_shortens_hashes_only_if_they_stay_distinct() {
+    let [a, b, c] = ["a0", "b0", "a1"].map(|ends| format!("{}{}{}", &ends[..1], "f".repeat(38), &ends[1..]));
+    let project = scored("1", &format!("params = {{ short = ['{a}', '{b}'], long = ['{a}', '{c}'] }}"));
+    project.runner_ok("run e.toml --out run");
+    project.runner_ok("show run").stdout_has(&format!("bfffffffffff…  {c}"));
+    project.runner_ok("show run --wide").stdout_has(&b);
+}
+
+#[test]
 fn a_score_below_zero_gets_a_difference_and_no_ratio() {
     let project = scored(
         "{{ -x - sample % 2 }}",

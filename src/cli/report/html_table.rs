@@ -10,7 +10,7 @@ use crate::cli::table::{Cell, Column, DataTable};
 use crate::cli::view::answer::Tone;
 use crate::cli::view::count;
 use crate::cli::view::text::{clipped, is_numeric, margin, readable, readable_columns, shown_columns};
-use crate::cli::view::units::{prefixes, thousands};
+use crate::cli::view::units::{like_scales, thousands};
 
 const ROWS_PER_PAGE: usize = 100;
 const MAX_CELL_CHARS: usize = 500;
@@ -42,7 +42,7 @@ fn dictionary_encode(texts: impl Iterator<Item = String>) -> (IndexSet<String>, 
 
 impl HtmlTable {
     pub fn new(table: &DataTable, wide: bool) -> Self {
-        Self { height: table.height(), columns: readable_columns(table), shown: shown_columns(table, wide), wide }
+        Self { height: table.height(), columns: readable_columns(table, wide), shown: shown_columns(table, wide), wide }
     }
 
     /// The data for `table.html`. The last rows are dropped if the packed rows would exceed `max_bytes`.
@@ -114,7 +114,7 @@ impl HtmlTable {
         let bits = |row| (column.cell(row).as_f64().unwrap_or(f64::NAN) as f32).to_bits() >> 2;
         let numbers = column.holds_numbers().then(|| pack((0..height).map(bits), 5));
         let unit = column.unit.as_deref().unwrap_or_default();
-        let prefixed = prefixes(Some(unit)).iter().map(|(factor, prefix)| (format!("{prefix}{unit}"), *factor));
+        let prefixed = like_scales(unit).into_iter().map(|scale| (scale.unit, scale.factor));
         let units: IndexMap<String, f64> = prefixed.chain([(unit.into(), 1.0), (String::new(), 1.0)]).collect();
         json!({
             "texts": texts, "codes": codes, "margins": margins, "marginCodes": margin_codes,

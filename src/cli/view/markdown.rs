@@ -40,7 +40,7 @@ pub fn escape_markdown(text: &str) -> String {
 
 /// A table's two header lines, and its rows. Cells are cut to `max_chars` characters.
 pub fn table_lines(table: &DataTable, wide: bool, max_chars: usize) -> (String, impl Iterator<Item = String>) {
-    let (all, shown) = (readable_columns(table), shown_columns(table, wide));
+    let (all, shown) = (readable_columns(table, wide), shown_columns(table, wide));
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let columns = || shown.iter().map(|index| &all[*index]);
     let names = line(columns().map(|column| escape_markdown(&clipped(&column.name, max_chars))).collect());

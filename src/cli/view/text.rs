@@ -1,5 +1,7 @@
 //! Cells as readable text, and tables for a terminal.
 
+use std::collections::HashSet;
+
 use comfy_table::{CellAlignment, ColumnConstraint, ContentLineStyle, LineStyle, TableStyle, Width};
 use console::{Alignment, measure_text_width, pad_str};
 
@@ -10,6 +12,8 @@ use crate::math::stats::Interval;
 
 /// comfy-table keeps several copies of each cell, so a long table is drawn in batches with the same column widths.
 const BATCH_ROWS: usize = 1000;
+/// How many characters a summary keeps of a hash.
+const HASH_CHARS: usize = 13;
 const COLUMN_GAP: &str = "  ";
 /// No borders, and a rule under each column's name. comfy-table separates columns by a single character, so the style
 /// uses a tab, which no printable cell contains, and [`text_table`] replaces that by [`COLUMN_GAP`].
@@ -32,9 +36,20 @@ pub fn clipped(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// A table's columns, in which the text "1" looks different from the number 1.
-pub fn readable_columns(table: &DataTable) -> Vec<Column> {
-    table.columns().into_iter().map(Column::with_distinct_text).collect()
+/// A table's columns, in which the text "1" looks different from the number 1. Unless `wide`, hashes are shortened.
+pub fn readable_columns(table: &DataTable, wide: bool) -> Vec<Column> {
+    let columns = table.columns().into_iter().map(Column::with_distinct_text);
+    columns.map(|column| if wide { column } else { with_short_hashes(&column).unwrap_or(column) }).collect()
+}
+
+/// Shortens a column that holds only hashes, unless that would make two of them look equal.
+fn with_short_hashes(column: &Column) -> Option<Column> {
+    let is_hash = |text: &&str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let cells = column.cells().filter(|cell| *cell != Cell::Missing);
+    let hashes: HashSet<&str> = cells.map(|cell| cell.as_value()?.as_str().filter(is_hash)).collect::<Option<_>>()?;
+    let short: HashSet<String> = hashes.iter().map(|hash| clipped(hash, HASH_CHARS)).collect();
+    let texts = column.cells().map(|cell| Some(clipped(cell.as_value()?.as_str()?, HASH_CHARS)));
+    (!short.is_empty() && short.len() == hashes.len()).then(|| Column::values(&column.name, texts).role(column.role))
 }
 
 /// A cell's text. Numbers are rounded, and scaled to a convenient unit.
@@ -79,7 +94,7 @@ pub fn is_numeric(column: &Column) -> bool {
 
 /// Formats a table for a terminal: every column if `wide`, and otherwise a summary with margins of error.
 pub fn text_table(table: &DataTable, wide: bool) -> String {
-    let (columns, shown) = (readable_columns(table), shown_columns(table, wide));
+    let (columns, shown) = (readable_columns(table, wide), shown_columns(table, wide));
     let mut rows = vec![Vec::new(); table.height() + 1];
     for &index in &shown {
         let margins: Vec<String> =

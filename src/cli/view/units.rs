@@ -1,8 +1,10 @@
 //! Formats numbers for people: rounded, and with a convenient prefix on their unit.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::cli::table::RATIO;
+use crate::model::units::conversion;
 
 /// A prefixed unit such as `ms`, and how many of the base unit it is.
 #[derive(Debug, Clone)]
@@ -11,14 +13,25 @@ pub struct Scale {
     pub unit: String,
 }
 
-/// The prefixes that a unit takes, the largest first.
-pub fn prefixes(unit: Option<&str>) -> &'static [(f64, &'static str)] {
-    match unit.unwrap_or_default() {
-        "s" | "J" => &[(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")],
-        "B" => &[(1_099_511_627_776.0, "Ti"), (1_073_741_824.0, "Gi"), (1_048_576.0, "Mi"), (1_024.0, "Ki"), (1.0, "")],
-        "B/s" => &[(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")],
-        _ => &[],
-    }
+/// The base units that are shown with a prefix, each with the units to choose from, the largest first. Any other unit
+/// is shown as the experiment declares it.
+const DISPLAY_UNITS: [(&str, &[&str]); 4] = [
+    ("s", &["s", "ms", "µs", "ns"]),
+    ("J", &["J", "mJ", "µJ", "nJ"]),
+    ("B", &["TiB", "GiB", "MiB", "KiB", "B"]),
+    ("B/s", &["TB/s", "GB/s", "MB/s", "kB/s", "B/s"]),
+];
+
+/// The display units that measure the same thing as `unit`, each with how many of `unit` it is.
+pub fn like_scales(unit: &str) -> Vec<Scale> {
+    let names = DISPLAY_UNITS.iter().flat_map(|(_, names)| *names);
+    names.filter_map(|name| Some(Scale { factor: conversion(name, unit)?, unit: (*name).into() })).collect()
+}
+
+/// The scales in which a unit's values are shown, the largest first.
+pub fn scales(unit: Option<&str>) -> &'static [Scale] {
+    static SCALES: LazyLock<[Vec<Scale>; 4]> = LazyLock::new(|| DISPLAY_UNITS.map(|(base, _)| like_scales(base)));
+    DISPLAY_UNITS.iter().position(|(base, _)| Some(*base) == unit).map_or(&[], |index| &SCALES[index])
 }
 
 impl Scale {
@@ -28,10 +41,9 @@ impl Scale {
     }
 
     pub fn for_value(value: f64, unit: Option<&str>) -> Self {
-        let (steps, unit) = (prefixes(unit), unit.unwrap_or_default());
-        let step = steps.iter().find(|(factor, _)| value.abs() >= *factor).or(steps.last()).filter(|_| value != 0.0);
-        let (factor, prefix) = step.copied().unwrap_or((1.0, ""));
-        Self { factor, unit: format!("{prefix}{unit}") }
+        let steps = scales(unit);
+        let step = steps.iter().find(|step| value.abs() >= step.factor).or(steps.last()).filter(|_| value != 0.0);
+        step.cloned().unwrap_or_else(|| Self { factor: 1.0, unit: unit.unwrap_or_default().into() })
     }
 
     /// The scaled value, without the unit.

@@ -15,7 +15,7 @@ use self::ticks::Tick;
 use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight, Position};
 use crate::cli::view::interval::ends;
 use crate::cli::view::text::clipped;
-use crate::cli::view::units::{is_ratio, prefixes};
+use crate::cli::view::units::{is_ratio, scales};
 use crate::model::Better;
 
 /// The width of a typical character, in pixels.
@@ -158,5 +158,5 @@ fn symbol_of(datum: &Datum) -> &'static str {
 
 /// Whether each tick's label includes the unit. If not, the caption shows it.
 fn ticks_show_unit(unit: Option<&str>) -> bool {
-    is_ratio(unit) || !prefixes(unit).is_empty()
+    is_ratio(unit) || !scales(unit).is_empty()
 }
