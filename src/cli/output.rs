@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::report::Report;
-use super::table::{self, DataTable};
+use super::table::{self, Column, DataTable};
 use super::view;
 use crate::host::disk;
 use crate::model::{Error, Result};
@@ -91,10 +91,12 @@ impl OutputArguments {
         if let Some(text) = (format == Format::Csv).then(|| view::first_formula(table)).flatten() {
             view::warn(&format!("a spreadsheet would run `{text}` as a formula; for one, use `--format spreadsheet`"));
         }
+        let distinct =
+            || table.clone().edit_columns(|all| *all = all.drain(..).map(Column::with_distinct_text).collect());
         self.emit(|output| match format {
             Format::Table => output.write_all(view::text_table(table, self.wide).as_bytes()),
-            Format::Csv => view::write_csv(table, output),
-            Format::Spreadsheet => view::write_spreadsheet(table, output),
+            Format::Csv => view::write_csv(&distinct(), output),
+            Format::Spreadsheet => view::write_spreadsheet(&distinct(), output),
             Format::Json => view::write_json(table, output),
             Format::Markdown => view::write_markdown(table, true, output),
             _ => output.write_all(&bytes),

@@ -1,11 +1,12 @@
 //! Reads CSV files as people and spreadsheets save them: with any common separator, decimal commas, a byte-order mark,
 //! title lines above the header, and empty rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::cells::{self, BadCell, CellValues, Cells, KnownValues, could_be_grouped};
 use super::document::read_text;
-use crate::model::{Bindings, Error, Result, Value, limits, number};
+use crate::model::{Bindings, Error, Result, Value, limits};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The number of rows at the top of a file in which the header is looked for.
@@ -17,10 +18,12 @@ const MIN_CELLS_PER_ROW: usize = 8;
 #[derive(Debug)]
 pub struct Sheet {
     path: PathBuf,
+    /// The text above the header.
+    pub title: String,
     pub header: Vec<String>,
     pub rows: Vec<SheetRow>,
     /// Whether the file writes 0.5 as `0,5`.
-    decimal_comma: bool,
+    pub decimal_comma: bool,
 }
 
 #[derive(Debug)]
@@ -60,6 +63,7 @@ impl Sheet {
         let mut rows = parse_rows(text, separator).skip(header_index);
         let header = rows.next().ok_or_else(no_header)?;
         let mut sheet = Self::with_header(path, &header.cells)?;
+        sheet.title = text.split_inclusive('\n').take(header.line.saturating_sub(1) as usize).collect();
         for row in rows.filter(|row| row.cells != header.cells) {
             sheet.add_row(row, &header.cells)?;
         }
@@ -77,7 +81,7 @@ impl Sheet {
         if let Some(name) = header.iter().find(|name| !seen.insert(*name)) {
             return Err(Error::input(format!("{} has two columns called `{name}`", path.display())).help("rename one"));
         }
-        Ok(Self { path: path.into(), header, rows: Vec::new(), decimal_comma: false })
+        Ok(Self { path: path.into(), title: String::new(), header, rows: Vec::new(), decimal_comma: false })
     }
 
     /// Adds a row, keeping one cell for each named column. `names` is the header as written, with its empty cells.
@@ -120,65 +124,65 @@ impl Sheet {
         if cell.is_empty() {
             return Ok(None);
         }
-        let parsed = if !self.decimal_comma {
-            number::parse(cell)
-        } else if could_be_grouped(cell, '.') {
-            Err(format!("`{cell}` is ambiguous, since other cells have decimal commas"))
-        } else {
-            number::parse(&cell.replacen(',', ".", 1)).map_err(|_| format!("`{cell}` is not a number"))
-        };
-        parsed.map(Some).map_err(|cause| {
-            self.error(row, format!("in column `{}`, {cause}", self.header[column]))
-                .help("save plain numbers, without grouping or units")
-        })
+        cells::parse_number(cell, self.decimal_comma)
+            .map(Some)
+            .map_err(|cause| self.locate(row, column, Error::input(cause).help(cells::PLAIN_NUMBERS)))
     }
 
-    /// The value of a cell, with the type that it would have in TOML, or `None` for an empty cell. `007` stays text.
+    /// Adds a cell's file, line and column to an error.
+    pub fn locate(&self, row: &SheetRow, column: usize, error: Error) -> Error {
+        error.with_context(format!("{}:{}: column `{}`", self.path.display(), row.line, self.header[column]))
+    }
+
+    /// Like [`locate`](Self::locate), for the first row that has the cell.
+    fn locate_cell(&self, column: usize, BadCell { cell, error }: BadCell) -> Error {
+        match self.rows.iter().find(|row| row.cells[column] == cell) {
+            Some(row) => self.locate(row, column, error),
+            None => error,
+        }
+    }
+
+    fn cells(&self, column: usize) -> Cells {
+        Cells::new(self.rows.iter().map(|row| &row.cells[column]), self.decimal_comma)
+    }
+
+    /// The values of a column's cells, for a parameter that is known to take `known`.
+    pub fn values_among(&self, column: usize, known: &KnownValues) -> Result<CellValues> {
+        self.cells(column).values_among(known).map_err(|bad| self.locate_cell(column, bad))
+    }
+
     pub fn value(&self, row: &SheetRow, column: usize) -> Result<Option<Value>> {
-        let cell = row.cells[column].as_str();
-        let digits = cell.trim_start_matches(['+', '-']);
-        let is_zero_padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
-        let looks_numeric = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
-            && digits.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c));
-        Ok(Some(match cell.to_ascii_lowercase().as_str() {
-            "" => return Ok(None),
-            "true" => Value::Bool(true),
-            "false" => Value::Bool(false),
-            _ if cell.starts_with('[') => serde_json::from_str(cell).unwrap_or_else(|_| cell.into()),
-            _ if is_zero_padded || !looks_numeric => cell.into(),
-            _ => match (cell.parse(), self.number(row, column)) {
-                (Ok(integer), _) => Value::Int(integer),
-                (_, Ok(number)) => return Ok(number.map(Value::Float)),
-                (_, Err(error)) if could_be_grouped(cell, ',') || could_be_grouped(cell, '.') => return Err(error),
-                _ => cell.into(),
-            },
-        }))
+        let cell = Some(&row.cells[column]).filter(|cell| !cell.is_empty());
+        cell.map(|cell| cells::parse_value(cell, self.decimal_comma).map_err(|it| self.error(row, it))).transpose()
     }
 
-    /// Rejects a column in which different cells, such as `1.1` and `1.10`, would silently become the same number.
     pub fn check_spellings(&self, column: usize) -> Result<()> {
-        let mut seen = HashMap::new();
-        for row in &self.rows {
-            let cell = &row.cells[column];
-            if let Some(Value::Float(number)) = self.value(row, column)?
-                && number.fract() != 0.0
-                && let Some(other) = seen.insert(number.to_bits(), cell).filter(|other| *other != cell)
-            {
-                let name = &self.header[column];
-                let error = self.error(row, format!("in column `{name}`, `{other}` and `{cell}` are one number"));
-                return Err(error.help("spell them alike or, if they are names, start them with a letter"));
+        self.values_among(column, &KnownValues::new([Value::Int(0)].iter())).map(drop)
+    }
+
+    /// The values of each row by column name, for the columns that `is_wanted` selects. Those in `text` are text
+    /// whatever they look like. Empty cells are left out.
+    pub fn bindings(&self, is_wanted: impl Fn(&str) -> bool, text: &[String]) -> Result<Vec<Bindings>> {
+        let mut rows = vec![Bindings::new(); self.rows.len()];
+        for (column, name) in self.header.iter().enumerate().filter(|(_, name)| is_wanted(name)) {
+            let cells = self.cells(column);
+            let values = if text.contains(name) {
+                cells.as_text()
+            } else {
+                cells.check_strays(&stray_help(name)).map_err(|bad| self.locate_cell(column, bad))?;
+                cells.values()
+            };
+            for (row, bindings) in self.rows.iter().zip(&mut rows).filter(|(row, _)| !row.cells[column].is_empty()) {
+                bindings.insert(name.clone(), values[&row.cells[column]].clone());
             }
         }
-        Ok(())
+        Ok(rows)
     }
+}
 
-    /// The values of each row by column name. Empty cells are left out.
-    pub fn bindings(&self) -> Result<Vec<Bindings>> {
-        (0..self.header.len()).try_for_each(|column| self.check_spellings(column))?;
-        let cell = |row, column: usize| Ok(self.value(row, column)?.map(|value| (self.header[column].clone(), value)));
-        let bindings = |row| (0..self.header.len()).filter_map(|column| cell(row, column).transpose()).collect();
-        self.rows.iter().map(bindings).collect()
-    }
+/// The remedy for a stray cell in a file of rows.
+pub fn stray_help(column: &str) -> String {
+    format!("correct the cell or, if the column is text, add `text = [\"{column}\"]` beside `file`")
 }
 
 fn check_cell_count(path: &Path, count: usize) -> Result<()> {
@@ -189,29 +193,28 @@ fn check_cell_count(path: &Path, count: usize) -> Result<()> {
     Err(Error::input(format!("{} is past the limit of {cells} cells or {rows} rows", path.display())))
 }
 
-/// Whether a cell such as `1,234` could be an integer with `mark` as its thousands separator.
-fn could_be_grouped(cell: &str, mark: char) -> bool {
-    let Some((head, tail)) = cell.trim_start_matches('-').split_once(mark) else { return false };
-    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    (1..=3).contains(&head.len()) && !head.starts_with('0') && digits(head) && tail.len() == 3 && digits(tail)
-}
-
 /// Parses the rows, skipping empty ones, comments, and Excel's `sep=` line.
 fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = SheetRow> {
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    let row = |record: csv::StringRecord| SheetRow {
-        line: record.position().map_or(0, csv::Position::line),
-        cells: record.iter().map(|cell| unquote(cell.trim()).to_owned()).collect(),
+    // The reader gives a record the position of the empty lines before it.
+    let line = |start: &csv::Position| {
+        let rest = text.as_bytes().get(start.byte() as usize..).unwrap_or_default();
+        start.line() + rest.iter().take_while(|byte| **byte == b'\n').count() as u64
+    };
+    let row = move |record: csv::StringRecord| SheetRow {
+        line: record.position().map_or(0, line),
+        cells: record.iter().map(|cell| unquote(cell).to_owned()).collect(),
     };
     let has_data =
         |row: &SheetRow| row.filled_cells() > 0 && !["# ", "sep="].iter().any(|it| row.cells[0].starts_with(it));
     reader.into_records().flatten().map(row).filter(has_data)
 }
 
-/// Removes the quotes that the CSV reader leaves on a cell when there is a space after the separator.
+/// Trims a cell, and removes the quotes that the CSV reader leaves on it when there is a space after the separator.
 fn unquote(cell: &str) -> &str {
-    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+    let quoted = cell.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.filter(|_| cell.starts_with(char::is_whitespace)).unwrap_or(cell.trim())
 }
 
 fn count_expected(row: &SheetRow, expected: &[String]) -> usize {
@@ -236,7 +239,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<String> {
-        Ok(serde_json::to_string(&Sheet::parse(Path::new("t.csv"), text, &[])?.bindings()?).unwrap())
+        Ok(serde_json::to_string(&Sheet::parse(Path::new("t.csv"), text, &[])?.bindings(|_| true, &[])?).unwrap())
     }
 
     #[test]
@@ -262,7 +265,7 @@ mod tests {
             ("n;m\n0,5;1.234\n", "ambiguous"),
             ("n,m\n1,2,5\n", "no name"),
             ("n,n\n1,2\n", "two columns"),
-            ("v\n1.1\n1.10\n", "one number"),
+            ("n\n1\n\n\nn/a\n", "t.csv:5"),
         ] {
             assert!(read(text).unwrap_err().to_string().contains(cause), "{text}");
         }

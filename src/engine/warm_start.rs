@@ -66,7 +66,9 @@ fn read_run(folder: &Path, metric: &str) -> Result<Vec<ScoredPoints>> {
 
 /// Reads a recording, and groups its entries into problems by the experiment's `objective.per`.
 fn read_file(path: &Path, experiment: &Experiment, metric: &str) -> Result<Vec<ScoredPoints>> {
-    let recording = ResultsFile::read(path)?.interpret(path, &experiment.layout.params)?;
+    let mut known = experiment.grid.known_values();
+    known.truncate(experiment.layout.params.len());
+    let recording = ResultsFile::read(path)?.interpret(path, &known)?;
     if !recording.metrics.contains_key(metric) {
         return Err(Error::unknown_name("metric", metric, recording.metrics.keys()));
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{attempt, file};
 use crate::backend::kernel::npy::Npy;
+use crate::config::cells::KnownValues;
 use crate::config::document::parse_assignment;
 use crate::config::grid::Grid;
 use crate::math::stats::SignificanceTest;
@@ -16,7 +17,9 @@ use crate::workflow::store::StoreFile;
 /// The input is a file that another program or person wrote. Every reader of such files gets it.
 pub fn imports(input: &[u8]) {
     let path = file("rows.csv", input);
-    attempt(|| ResultsFile::read(&path)?.interpret(&path, &["n".into(), "width".into()]).map(drop));
+    let known = [("n", 1.into()), ("width", "3.10".into())];
+    let known = known.map(|(name, value)| (name.into(), KnownValues::new([value].iter()))).into();
+    attempt(|| ResultsFile::read(&path)?.interpret(&path, &known).map(drop));
     attempt(|| compare_with_itself(&path));
     attempt(|| rows(&path));
     attempt(|| rows(&file("rows.json", input)));

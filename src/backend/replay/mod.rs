@@ -15,8 +15,8 @@ use super::{Backend, Fingerprint, Reading, SampleError, SampleRequest};
 use crate::config::document::{FilePath, Fraction};
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::Grid;
-use crate::model::{Error, Failure, Key, Result, Value, seconds_in};
-use crate::results::recording::{RecordedReading, Recording, ResultsFile, canonical_text};
+use crate::model::{Error, Failure, Key, Metric, Result, Value, seconds_in};
+use crate::results::recording::{RecordedReading, Recording, ResultsFile};
 
 /// A recording may be an export of a command's run, and then it has that backend's resource usage metrics.
 pub const INFO: BackendInfo =
@@ -51,8 +51,15 @@ impl ReplayBackend {
             node.error("replaying needs one `file`, the same for every point").help("write `file = \"results.csv\"`")
         })?;
         let grid = Grid::read(&document.root, &document.facts, None)?;
-        let recording = ResultsFile::read(&path).and_then(|stored| stored.interpret(&path, grid.names()));
-        let recording = recording.map_err(|error| error.at(&node.origin))?;
+        let recording = ResultsFile::read(&path).and_then(|stored| stored.interpret(&path, &grid.known_values()));
+        let mut recording = recording.map_err(|error| error.at(&node.origin))?;
+        let declared = document.declared_metrics()?;
+        for Metric { name, unit, .. } in recording.metrics.clone().into_values() {
+            let is_time = name == "time" && unit.is_none_or(|unit| seconds_in(&unit).is_some());
+            if let Some(unit) = declared.get(&name).and_then(|table| table.unit.as_deref()).or(is_time.then_some("s")) {
+                recording.set_unit(&name, unit).map_err(|error| error.at(&node.origin))?;
+            }
+        }
         let Some(first) = recording.entries.first() else {
             return Err(node.error(format!("{} has no results", path.display())));
         };
@@ -82,9 +89,9 @@ impl ReplayBackend {
     }
 }
 
-/// A point's values as text, so that they compare equal however the file and the experiment write them.
+/// The key of a point's values. Those of the file have the experiment's types by now.
 fn lookup_key<'v>(params: &[String], value: impl Fn(&str) -> Option<&'v Value>) -> Vec<String> {
-    params.iter().map(|name| value(name).map(canonical_text).unwrap_or_default()).collect()
+    params.iter().map(|name| value(name).map(Value::match_key).unwrap_or_default()).collect()
 }
 
 impl Backend for ReplayBackend {

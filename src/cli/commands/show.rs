@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use crate::backend::Registry;
 use crate::cli::common::{WhereArgument, open_run, warn_of_newer_claims};
 use crate::cli::output::{Format, OutputArguments};
-use crate::cli::table::{self, DataTable};
+use crate::cli::table::{self, Column, DataTable};
+use crate::model::units::Unit;
 use crate::model::{Error, Result};
 use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
 
@@ -76,7 +77,23 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         Some(rows) => table.take(&rows),
         None => table,
     };
-    arguments.output.table(&table)
+    let is_csv = matches!(arguments.output.format()?, Format::Csv | Format::Spreadsheet);
+    arguments.output.table(&if arguments.samples && is_csv { with_unit_columns(table) } else { table })
+}
+
+/// Adds a column such as `time_unit` for each metric whose unit has a prefix, since `compare` and the replay backend
+/// read these files back.
+fn with_unit_columns(table: DataTable) -> DataTable {
+    let height = table.height();
+    let unit_column = |metric: &Column| {
+        let (text, unit) = metric.unit.as_deref().map(|text| (text, Unit::parse(text)))?;
+        let has_prefix = unit.factor != 1.0 && (unit.is_known() || unit.is_rate());
+        has_prefix.then(|| Column::constant(&format!("{}_unit", metric.name), text, height))
+    };
+    table.edit_columns(|columns| {
+        let units: Vec<Column> = columns.iter().filter_map(unit_column).collect();
+        columns.extend(units);
+    })
 }
 
 fn pareto_front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) -> Result<DataTable> {

@@ -16,6 +16,6 @@ mod types;
 pub use keys::check_keys;
 pub use merge::MergeRules;
 pub use node::{Node, NodeKind, TableEntry};
-pub use parse::{decode_text, parse_assignment, read_text, read_toml};
+pub use parse::{check_closed, decode_text, parse_assignment, read_text, read_toml};
 pub use snapshot::{TreeSnapshot, to_inline_toml};
 pub use types::{Bytes, FilePath, Fraction, OneOrMany, ShortOr, TimeSpan, Word, parse_size};

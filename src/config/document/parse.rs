@@ -63,6 +63,41 @@ pub fn parse_assignment(name: &str, key: &str, value: &str) -> Result<Node> {
     parse(SourceText { name: name.into(), text: format!("{key} = {value}"), folder })
 }
 
+/// Refuses a parameter's value that starts as a list, a table or a quoted string but isn't one, such as `[1,2` or
+/// `[a,b]`. [`parse_assignment`] would take it for a string. A pattern such as `[a-z]+` passes.
+pub fn check_closed(flag: &str, key: &str, value: &str) -> Result<()> {
+    let value = value.trim();
+    let is_broken = |(open, close): (char, char)| {
+        value.strip_prefix(open).is_some_and(|rest| !rest.contains(close) || rest.ends_with(close))
+    };
+    let looks_broken = !value.starts_with("{{") && [('[', ']'), ('{', '}'), ('"', '"')].into_iter().any(is_broken);
+    match DeValue::parse(value) {
+        Err(error) if looks_broken => {
+            Err(Error::input(format!("`{flag} {key}={value}` is invalid TOML: {}", error.message()))
+                .help(format!("write a list like `'{key}=[\"a\", \"b\"]'`, or a string like `'{key}=\"[a]\"'`")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Node {
+    /// The value as it was written, such as `3.10`.
+    pub fn spelling(&self) -> &str {
+        self.origin.source.text.get(self.origin.span.clone()).unwrap_or_default()
+    }
+
+    /// This value or list of values, with each number as the text that was written.
+    #[must_use]
+    pub fn numbers_as_text(&self) -> Self {
+        let kind = match &self.kind {
+            NodeKind::Scalar(Value::Int(_) | Value::Float(_)) => NodeKind::Scalar(self.spelling().into()),
+            NodeKind::List(items) => NodeKind::List(items.iter().map(Self::numbers_as_text).collect()),
+            other => other.clone(),
+        };
+        Self { origin: self.origin.clone(), kind }
+    }
+}
+
 pub(super) fn parse(source: SourceText) -> Result<Node> {
     let source = Arc::new(source);
     let root = Origin { source: Arc::clone(&source), span: 0..0 };

@@ -19,6 +19,12 @@ impl Experiment {
                 let error = entry.node.error(format!("`{name}` is a number, and this is a string"));
                 return Err(error.help("leave out the quotes"));
             }
+            let value = entry.node.to_value();
+            let is_respelled = value.as_f64().is_some() && value.to_string() != entry.node.spelling();
+            if is_respelled && self.grid.known_values()[name].are_numerals() {
+                let error = entry.node.error(format!("`{name}` is a string, and this is the number {value}"));
+                return Err(error.help("put it in quotes"));
+            }
             if self.per.contains(&slot) {
                 let error = entry.key_error(format!("`{name}` names the problem, so the baseline can't fix it"));
                 return Err(error.help("remove it here or from `per`"));

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::backend_info::merge_rules;
 use super::site::{self, Site};
 use super::{FileFormat, MetricTable};
-use crate::config::document::{FilePath, MergeRules, Node, TreeSnapshot, check_keys, parse_assignment, read_toml};
+use crate::config::cells::KnownValues;
+use crate::config::document::{
+    FilePath, MergeRules, Node, NodeKind, TreeSnapshot, check_closed, check_keys, parse_assignment, read_toml,
+};
 use crate::config::expr::{KnownNames, Scope};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
@@ -157,6 +160,7 @@ impl Layers {
         for profile in profiles.iter().filter_map(|name| all_profiles.get(name)) {
             layers.push(profile.expect_table("a profile")?);
         }
+        self.sets.iter_mut().for_each(|set| keep_text(set, &layers));
         let root = self.rules.merge(layers.into_iter().chain(&self.sets))?;
         let (site, backend) = (Site::resolve(&root, &root.origin.source.folder)?, backend_name(&root)?);
         Ok(Document { path: self.path, root, backend, site, facts, request: self.request, profiles, all_profiles })
@@ -185,6 +189,9 @@ fn read_with_bases(path: &Path, format: &FileFormat, chain: &mut Vec<PathBuf>) -
 fn read_set(set: &str, format: &FileFormat) -> Result<(Node, Node)> {
     let error = || Error::input(format!("`--set {set}` has no `=`")).help("write it like `--set params.n=[1,2]`");
     let (key, value) = set.split_once('=').ok_or_else(error)?;
+    if key.trim().strip_prefix("params.").is_some_and(|name| !name.contains('.')) {
+        check_closed("--set", key, value)?;
+    }
     let mut layer = parse_assignment("--set", key, value)?;
     let host = layer.remove("host").unwrap_or_else(|| Node::empty_table(&layer.origin));
     if let Some(node) = layer.get("extends").or(layer.get("profile")) {
@@ -192,6 +199,22 @@ fn read_set(set: &str, format: &FileFormat) -> Result<(Node, Node)> {
         return Err(error.help("set the key itself: `--set` is the strongest layer"));
     }
     check_keys(&layer, &format.schema).map(|()| (layer, host))
+}
+
+/// Makes `--set params.v=3.10` a text if the values that it replaces are texts such as "3.9". A shell removes quotes,
+/// and the number would be 3.1.
+fn keep_text(set: &mut Node, weaker: &[&Node]) {
+    let NodeKind::Table(tables) = &mut set.kind else { return };
+    let Some(NodeKind::Table(params)) = tables.get_mut("params").map(|entry| &mut entry.node.kind) else { return };
+    for (name, entry) in params {
+        let replaced = match weaker.iter().rev().find_map(|layer| layer.get("params")?.get(name)).map(Node::to_value) {
+            Some(Value::List(values)) => values.to_vec(),
+            other => Vec::from_iter(other),
+        };
+        if KnownValues::new(replaced.iter()).are_numerals() {
+            entry.node = entry.node.numbers_as_text();
+        }
+    }
 }
 
 /// Replaces facts with the entries of `table`. A fact that was text stays text, and any other must be a count.

@@ -7,6 +7,7 @@
 
 mod axis;
 mod count;
+mod known;
 mod params;
 #[cfg(test)]
 mod properties;

@@ -46,6 +46,9 @@ pub struct FileForm {
     file: FilePath,
     /// The columns to take. By default all.
     columns: Option<Vec<String>>,
+    /// The columns that hold text, even where a cell looks like a number or like a mistake.
+    #[serde(default)]
+    text: Vec<String>,
 }
 
 /// An entry of `[params]`, after ranges have been expanded and files have been read.
@@ -166,7 +169,10 @@ pub fn check_name(name: &str, entry: &TableEntry, earlier: usize) -> Result<()> 
 fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
     match &node.kind {
         NodeKind::List(items) if items.iter().any(Node::is_table) => rows::from_list(items).map(Parsed::Rows),
-        NodeKind::List(items) => Ok(Parsed::Values(items.iter().map(Node::to_value).collect())),
+        NodeKind::List(items) => {
+            rows::check_versions(items.iter().map(|item| ("", item)))?;
+            Ok(Parsed::Values(items.iter().map(Node::to_value).collect()))
+        }
         NodeKind::Table(_) => parse_table(node, provider).map_err(|error| error.at(&node.origin)),
         _ => Ok(Parsed::Values(vec![node.to_value()])),
     }
@@ -174,7 +180,7 @@ fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Pars
 
 /// Tells the forms that are tables apart by their keys.
 fn parse_table<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
-    const KEYS: [&str; 8] = ["from", "to", "step", "factor", "values", "file", "columns", "offered"];
+    const KEYS: [&str; 9] = ["from", "to", "step", "factor", "values", "file", "columns", "text", "offered"];
     if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
         Err(Error::unknown_name("key", key, KEYS).at(&entry.key))
     } else if node.get("offered").is_some() {
@@ -185,7 +191,7 @@ fn parse_table<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Resul
         if let NodeKind::List(_) = values.kind { parse(values, provider) } else { Ok(Parsed::Expression(values)) }
     } else if node.get("file").is_some() {
         let form: FileForm = node.parse()?;
-        rows::select_columns(rows::from_file(&form.file, provider)?, form.columns.as_deref()).map(Parsed::Rows)
+        rows::from_file(&form.file, form.columns.as_deref(), &form.text, provider).map(Parsed::Rows)
     } else {
         node.parse::<Range>()?.values().map(Parsed::Values)
     }

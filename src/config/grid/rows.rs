@@ -1,12 +1,15 @@
 //! Reads rows, which are sets of parameters that vary together. They are written inline or kept in a file.
 
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::AxisProvider;
+use crate::config::cells::{is_placeholder, may_be_version};
 use crate::config::document::{Node, read_text, read_toml};
-use crate::config::sheet::Sheet;
+use crate::config::sheet::{Sheet, stray_help};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// The rows in a list of tables.
@@ -15,14 +18,75 @@ pub fn from_list(items: &[Node]) -> Result<Vec<Bindings>> {
         Value::Table(row) => Ok((*row).clone()),
         _ => Err(item.error("this list mixes rows and plain values").help("write every item as `{ name = value }`")),
     };
+    check_versions(items.iter().flat_map(Node::entries).map(|(name, entry)| (name, &entry.node)))?;
     items.iter().map(row).collect()
 }
 
-/// The rows in a CSV, TSV, TOML or JSON file.
-pub fn from_file(path: &Path, provider: Option<&dyn AxisProvider>) -> Result<Vec<Bindings>> {
+/// Refuses a parameter that is given both `3.1` and `3.10` without quotes, which TOML reads as one number.
+pub fn check_versions<'n>(values: impl Iterator<Item = (&'n str, &'n Node)>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (name, node) in values {
+        if let Value::Float(number) = node.to_value()
+            && let Some(other) = seen.insert((name, number.to_bits()), node.spelling())
+            && other != node.spelling()
+            && (may_be_version(other) || may_be_version(node.spelling()))
+        {
+            let error = node.error(format!("`{other}` and `{}` are one number", node.spelling()));
+            return Err(error.help("spell them alike or, if they are names, put them in quotes"));
+        }
+    }
+    Ok(())
+}
+
+/// The rows in a CSV, TSV, TOML or JSON file, with only the given `columns` if there are any. Those in `text` hold
+/// text, whatever their cells look like.
+pub fn from_file(
+    path: &Path,
+    columns: Option<&[String]>,
+    text: &[String],
+    provider: Option<&dyn AxisProvider>,
+) -> Result<Vec<Bindings>> {
+    let is_wanted = |name: &str| columns.is_none_or(|columns| columns.iter().any(|column| column == name));
+    let check_names = |names: &[&String]| {
+        let unknown = columns.unwrap_or_default().iter().chain(text).find(|name| !names.contains(name));
+        unknown.map_or(Ok(()), |name| Err(Error::unknown_name("column", name, names)))
+    };
+    let extension = path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase);
+    if let Some("csv" | "tsv") = extension.as_deref() {
+        let sheet = Sheet::read(path, limits::FILE_BYTES, &[])?;
+        check_names(&Vec::from_iter(&sheet.header))?;
+        return sheet.bindings(is_wanted, text);
+    }
+    let mut rows = typed_rows(path, extension.as_deref(), provider)?;
+    check_names(&Vec::from_iter(rows.iter().flat_map(IndexMap::keys).collect::<IndexSet<_>>()))?;
+    rows.iter_mut().for_each(|row| row.retain(|name, _| is_wanted(name)));
+    check_types(&rows, text).map_err(|error| error.with_context(path.display()))?;
+    Ok(rows)
+}
+
+/// Refuses a string such as "n/a" among numbers, and a number in a column that is declared to be text.
+fn check_types(rows: &[Bindings], text: &[String]) -> Result<()> {
+    let numeric: HashSet<&String> =
+        rows.iter().flatten().filter(|(_, value)| value.as_f64().is_some()).map(|(name, _)| name).collect();
+    for (index, row) in rows.iter().enumerate() {
+        for (name, value) in row {
+            let error = match (value.as_str(), text.contains(name)) {
+                (None, true) => Error::input(format!("`{value}` is not text")).help("put it in quotes"),
+                (Some(cell), false) if numeric.contains(name) && is_placeholder(cell) => {
+                    Error::input(format!("`{cell}` is not a number")).help(stray_help(name))
+                }
+                _ => continue,
+            };
+            return Err(error.with_context(format!("row {}: column `{name}`", index + 1)));
+        }
+    }
+    Ok(())
+}
+
+/// The rows in a TOML or JSON file, whose values have types of their own.
+fn typed_rows(path: &Path, extension: Option<&str>, provider: Option<&dyn AxisProvider>) -> Result<Vec<Bindings>> {
     let no_rows = || Error::input(format!("{} holds no list of rows", path.display()));
-    match path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
-        Some("csv" | "tsv") => Sheet::read(path, limits::FILE_BYTES, &[])?.bindings(),
+    match extension {
         Some("toml") => {
             let file = read_toml(path)?;
             let lists = file.entries().map(|(_, entry)| entry.node.items());
@@ -38,26 +102,17 @@ pub fn from_file(path: &Path, provider: Option<&dyn AxisProvider>) -> Result<Vec
             }
             let list = json.as_array().or_else(|| json.as_object()?.values().find_map(serde_json::Value::as_array));
             let row = |(index, row): (usize, &serde_json::Value)| {
-                let mut row = row.clone();
-                row.as_object_mut().into_iter().for_each(|entries| entries.retain(|_, value| !value.is_null()));
-                serde_json::from_value(row)
-                    .map_err(|error| Error::unreadable(path, format!("row {}: {error}", index + 1)))
+                let error = |cause: &dyn Display| Error::unreadable(path, format!("row {}: {cause}", index + 1));
+                let entries = row.as_object().ok_or_else(|| error(&"it is not an object"))?;
+                let entry =
+                    |(name, value): (&String, _)| Ok((name.clone(), Value::from_json(value).map_err(|it| error(&it))?));
+                entries.iter().filter(|(_, value)| !value.is_null()).map(entry).collect::<Result<Bindings>>()
             };
             list.ok_or_else(|| no_rows().help("give it an array of objects"))?.iter().enumerate().map(row).collect()
         }
         _ => Err(Error::input(format!("can't tell what kind of file {} is", path.display()))
             .help("its name must end in .csv, .toml or .json")),
     }
-}
-
-/// Keeps only the given columns, or all of them if none are given.
-pub fn select_columns(mut rows: Vec<Bindings>, columns: Option<&[String]>) -> Result<Vec<Bindings>> {
-    let Some(columns) = columns else { return Ok(rows) };
-    if let Some(unknown) = columns.iter().find(|name| rows.iter().all(|row| !row.contains_key(*name))) {
-        return Err(Error::unknown_name("column", unknown, rows.first().into_iter().flat_map(IndexMap::keys)));
-    }
-    rows.iter_mut().for_each(|row| row.retain(|name, _| columns.contains(name)));
-    Ok(rows)
 }
 
 /// Concatenates the rows' values for `keys`. A constant fills in a value that a row omits.

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use serde_json::Value as Json;
 
 use super::{RecordedReading, Recording};
-use crate::model::{Failure, Metrics, Status};
+use crate::model::{Failure, Metrics, Status, Value};
 
 /// The fields that time Kernel Tuner's own work. They are not metrics of the kernel.
 const OVERHEADS: [&str; 5] = ["compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"];
@@ -35,7 +35,7 @@ pub fn read(json: &Json) -> Result<Recording, String> {
     let mut recording = Recording::default();
     for (key, entry) in json["cache"].as_object().into_iter().flatten() {
         let param = |name: &String| {
-            serde_json::from_value(entry[name].clone())
+            Value::from_json(&entry[name])
                 .map(|value| (name.clone(), value))
                 .map_err(|_| format!("the entry `{key}` has no `{name}`"))
         };

@@ -1,9 +1,11 @@
 //! Reads results that were recorded elsewhere: CSV files, Kernel Tuner's caches and T4 files.
 //!
 //! [`ResultsFile`] reads and decompresses a file. Interpreting it gives a [`Recording`], which the replay backend,
-//! warm starts and comparisons use.
+//! warm starts and comparisons use. A [`ResultSheet`] is a CSV file with the units that it states.
 
+mod harness;
 mod kernel_tuner;
+mod sheet;
 pub mod t4;
 
 use std::fs::File;
@@ -13,13 +15,16 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
+pub use self::sheet::{ResultSheet, is_time_name, split_unit};
+use crate::config::cells::{Cells, KnownValues};
 use crate::config::document::decode_text;
-use crate::config::sheet::Sheet;
 use crate::model::number::replace_bare_nan;
+use crate::model::units::Unit;
 use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits, seconds_in};
 
 #[derive(Debug, Default)]
 pub struct Recording {
+    /// A metric has a unit only if the file or its format states one.
     pub metrics: IndexMap<String, Metric>,
     pub entries: Vec<RecordedReading>,
 }
@@ -66,38 +71,85 @@ impl ResultsFile {
             .map_err(|error| Error::unreadable(path, error))
     }
 
-    /// In a CSV, the columns called `params` are parameters, and the other numeric ones are metrics.
-    pub fn interpret(&self, path: &Path, params: &[String]) -> Result<Recording> {
-        match self {
-            Self::Text(text) => from_sheet(&Sheet::parse(path, text, params)?, params),
-            Self::Json(json) if json["cache"].is_object() => {
-                kernel_tuner::read(json).map_err(|cause| Error::unreadable(path, cause))
+    /// `params` has the experiment's values, which give their types to the file's. In a CSV, the columns that it names
+    /// are parameters, and the other numeric ones are metrics.
+    pub fn interpret(&self, path: &Path, params: &IndexMap<String, KnownValues>) -> Result<Recording> {
+        let read = match self {
+            Self::Text(text) => {
+                return from_sheet(&ResultSheet::parse(path, text, &Vec::from_iter(params.keys().cloned()))?, params);
             }
-            Self::Json(json) if json["results"].is_array() => {
-                t4::read(json).map_err(|cause| Error::unreadable(path, cause))
-            }
+            Self::Json(json) if json["cache"].is_object() => kernel_tuner::read(json),
+            Self::Json(json) if json["results"].is_array() => t4::read(json),
             Self::Json(_) => {
-                Err(Error::input(format!("{} is neither a Kernel Tuner cache nor T4 results", path.display()))
-                    .help("the one has `cache`, and the other `results`"))
+                return Err(Error::input(format!("{} is neither a Kernel Tuner cache nor T4 results", path.display()))
+                    .help("the one has `cache`, and the other `results`"));
             }
+        };
+        let mut recording = read.map_err(|cause| Error::unreadable(path, cause))?;
+        for (name, known) in params {
+            recording
+                .retype(name, known)
+                .map_err(|error| error.with_context(format!("{}: `{name}`", path.display())))?;
         }
+        Ok(recording)
     }
 }
 
 impl Recording {
-    /// Registers a metric and adds its value to `metrics`. `time` is converted to seconds.
+    /// Registers a metric and adds its value to `metrics`, in the unit that the metric had first. `time` is converted
+    /// to seconds.
     fn add_metric(&mut self, metrics: &mut Metrics, name: &str, value: f64, unit: &str) -> Result<(), String> {
-        let (value, unit) = match seconds_in(unit) {
-            Some(seconds) if name == "time" => (value / (1.0 / seconds).round(), "s"),
-            _ => (value, unit),
+        let (value, unit) = match (name == "time").then(|| seconds_in(unit)).flatten() {
+            // These values are part of a point's identity, so their rounding must not change.
+            Some(seconds) if seconds < 1.0 => (value / (1.0 / seconds).round(), "s"),
+            Some(seconds) => (value * seconds, "s"),
+            None => (value, unit),
         };
-        self.metrics.entry(name.into()).or_insert_with(|| Metric::new(name, unit, None));
+        let metric = self.metrics.entry(name.into()).or_insert_with(|| Metric::new(name, unit, None));
+        let first = metric.unit.as_deref().unwrap_or_default();
+        let unlike = || format!("`{name}` is in `{first}` and also in `{unit}`, which can't be converted");
+        metrics.set(name, convert(value, unit, first).ok_or_else(unlike)?);
         if self.metrics.len() > limits::NAMES {
             return Err(format!("it has more than {} metrics", limits::NAMES));
         }
-        metrics.set(name, value);
         Ok(())
     }
+
+    /// Gives a metric another unit. Its values are converted if it had one.
+    pub fn set_unit(&mut self, name: &str, unit: &str) -> Result<()> {
+        let stated = self.metrics.get_mut(name).and_then(|metric| metric.unit.replace(unit.into()));
+        let Some(stated) = stated.filter(|stated| stated != unit) else { return Ok(()) };
+        let (from, to) = (Unit::parse(&stated), Unit::parse(unit));
+        if from.is_like(&to) {
+            for metrics in self.entries.iter_mut().filter_map(|entry| entry.outcome.as_mut().ok()) {
+                metrics.get(name).into_iter().for_each(|value| metrics.set(name, from.convert(value, &to)));
+            }
+        } else if from.is_known() && to.is_known() {
+            return Err(Error::input(format!("`{name}` was recorded in {stated}, which can't be converted to {unit}")));
+        }
+        Ok(())
+    }
+
+    /// Gives a parameter's values the types that the experiment has for them. KTT, for one, records only strings.
+    fn retype(&mut self, name: &str, known: &KnownValues) -> Result<()> {
+        let is_known_text = |value: &Value| value.as_str().is_some_and(|text| known.has_text(text));
+        let recorded = self.entries.iter().filter_map(|entry| entry.params.get(name));
+        let recorded: Vec<Value> = recorded.filter(|value| !is_known_text(value)).cloned().collect();
+        let label = Value::labeller(&recorded);
+        let typed = Cells::new(recorded.iter().map(&label), false).values_among(known).map_err(|bad| bad.error)?;
+        let values = self.entries.iter_mut().filter_map(|entry| entry.params.get_mut(name));
+        values.filter(|value| !is_known_text(value)).for_each(|value| *value = typed[&label(value)].clone());
+        Ok(())
+    }
+}
+
+/// A value in another unit, or `None` if the two measure different things.
+fn convert(value: f64, from: &str, to: &str) -> Option<f64> {
+    if from == to {
+        return Some(value);
+    }
+    let (from, to) = (Unit::parse(from), Unit::parse(to));
+    from.is_like(&to).then(|| from.convert(value, &to))
 }
 
 /// A canonical text for matching values between files: 16, 16.0 and "16" give the same, and so do true and 1.
@@ -115,35 +167,45 @@ pub fn canonical_text(value: &Value) -> String {
     }
 }
 
-fn from_sheet(sheet: &Sheet, params: &[String]) -> Result<Recording> {
+fn from_sheet(results: &ResultSheet, params: &IndexMap<String, KnownValues>) -> Result<Recording> {
+    let sheet = &results.sheet;
     let (keys, others): (Vec<usize>, Vec<usize>) =
-        (0..sheet.header.len()).partition(|column| params.contains(&sheet.header[*column]));
+        (0..sheet.header.len()).partition(|column| params.contains_key(&sheet.header[*column]));
+    let filled = |column: usize| sheet.rows.iter().map(move |row| &row.cells[column]).filter(|cell| !cell.is_empty());
     // A column whose cells all start with a letter holds remarks. Any other is a metric, and must parse as numbers.
-    let is_remark = |column: &usize| {
-        let mut cells = sheet.rows.iter().map(|row| &row.cells[*column]).filter(|cell| !cell.is_empty()).peekable();
-        cells.peek().is_some() && cells.all(|cell| cell.starts_with(char::is_alphabetic))
+    let has_numbers = |column: &usize| {
+        !results.is_unit_column(*column) && !filled(*column).all(|cell| cell.starts_with(char::is_alphabetic))
     };
-    let columns: Vec<usize> = others.into_iter().filter(|column| !is_remark(column)).collect();
-    keys.iter().try_for_each(|column| sheet.check_spellings(*column))?;
-    let mut recording = Recording::default();
-    for name in columns.iter().map(|column| &sheet.header[*column]) {
-        let unit = if name == "time" {
-            Some("s")
-        } else {
-            name.rsplit_once('_').map(|(_, suffix)| suffix).filter(|suffix| seconds_in(suffix).is_some())
-        };
-        recording.metrics.insert(name.clone(), Metric::new(name, unit.unwrap_or_default(), None));
+    let mut columns: Vec<usize> = others.iter().copied().filter(has_numbers).collect();
+    // If nothing was measured, every point failed, and the empty columns are the metrics.
+    if columns.is_empty() {
+        columns = others.into_iter().filter(|column| filled(*column).next().is_none()).collect();
     }
-    for row in &sheet.rows {
-        let param = |column: &usize| {
-            Ok((sheet.header[*column].clone(), sheet.value(row, *column)?.unwrap_or_else(|| "".into())))
-        };
-        let metric = |column: &usize| {
-            let missing = || Failure::failed(format!("line {} has no `{}`", row.line, sheet.header[*column]));
-            Ok(sheet.number(row, *column)?.map(|value| (sheet.header[*column].as_str(), value)).ok_or_else(missing))
-        };
-        let outcome = columns.iter().map(metric).collect::<Result<Vec<_>>>()?.into_iter().collect();
-        recording.entries.push(RecordedReading { params: keys.iter().map(param).collect::<Result<_>>()?, outcome });
+
+    let mut recording = Recording::default();
+    let mut outcomes: Vec<Result<Metrics, Failure>> = sheet.rows.iter().map(|_| Ok(Metrics::default())).collect();
+    for column in columns {
+        // `time (ms)` is called `time`, but `time_ms` is a name that expressions can use as it is.
+        let header = &sheet.header[column];
+        let short = Some(split_unit(header).0).filter(|_| header.ends_with([')', ']']));
+        let is_free = |name: &&str| sheet.header.iter().filter(|other| split_unit(other).0 == *name).count() == 1;
+        let name = short.filter(is_free).unwrap_or(header);
+        let (unit, readings) = results.readings(column, &keys)?;
+        recording.metrics.insert(name.into(), Metric::new(name, &unit, None));
+        for ((row, outcome), reading) in sheet.rows.iter().zip(&mut outcomes).zip(readings) {
+            match (outcome.as_mut(), reading) {
+                (Ok(metrics), Some(value)) => metrics.set(name, value),
+                (Ok(_), None) => *outcome = Err(Failure::failed(format!("line {} has no `{header}`", row.line))),
+                (Err(_), _) => {}
+            }
+        }
+    }
+    let typed = |column: &usize| Ok((*column, sheet.values_among(*column, &params[&sheet.header[*column]])?));
+    let typed: Vec<_> = keys.iter().map(typed).collect::<Result<_>>()?;
+    for (row, outcome) in sheet.rows.iter().zip(outcomes) {
+        let params =
+            typed.iter().map(|(column, values)| (sheet.header[*column].clone(), values[&row.cells[*column]].clone()));
+        recording.entries.push(RecordedReading { params: params.collect(), outcome });
     }
     Ok(recording)
 }

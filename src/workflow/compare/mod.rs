@@ -6,17 +6,20 @@
 
 mod checkout;
 mod export;
+mod import;
 mod side;
 mod units;
+
+use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
 pub use self::checkout::Checkout;
 pub use self::export::{RevisionExport, paths_within};
-pub use self::side::{ComparisonSide, ImportOptions};
+pub use self::import::ImportOptions;
+pub use self::side::ComparisonSide;
 use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
-use crate::model::{self, Better, Bindings, Error, Metric, Phase, Result, describe_bindings};
-use crate::results::recording::canonical_text;
+use crate::model::{self, Better, Bindings, Error, Metric, Phase, Result, Value, describe_bindings};
 use crate::results::run::{Run, facets_by};
 
 /// The verdicts on one metric, with a row for each point.
@@ -69,7 +72,7 @@ impl Comparison {
 /// the direction that the sides give for the metric.
 pub fn compare(
     mut old: ComparisonSide,
-    new: ComparisonSide,
+    mut new: ComparisonSide,
     by: &[String],
     test: SignificanceTest,
     threshold: f64,
@@ -78,12 +81,14 @@ pub fn compare(
     let mut notes = environment_differences(&old, &new);
     let factor = units::conversion_factor(&old.metric, &new.metric)?;
     old.points.iter_mut().flat_map(|(_, samples)| samples).for_each(|sample| *sample *= factor);
-    let better = better.map_or_else(|| infer_direction(&old.metric, &new.metric, &mut notes), Ok)?;
+    let better = better.map_or_else(|| units::infer_direction(&old.metric, &new.metric, &mut notes), Ok)?;
     let shared_params = new.params.iter().filter(|name| old.params.contains(name));
     let params = if by.is_empty() { shared_params.cloned().collect() } else { by.to_vec() };
+    params.iter().try_for_each(|name| side::give_types(name, &mut old, &mut new))?;
     let matched = match_points(&old, &new, &params)?;
 
     let pairs = || matched.iter().map(|(_, [old, new])| (old.unwrap_or_default(), new.unwrap_or_default()));
+    notes.extend(units::check_assumed_unit(&old, &new, pairs())?);
     let judgements = VerdictRule { test, threshold, higher_is_better: better == Better::Higher }.compare(pairs());
     let mut sizes: Vec<_> = pairs().map(|(old, new)| (old.len(), new.len())).filter(|(a, b)| a * b > 0).collect();
     // Sorting groups equal sample sizes, so that the test is asked only once about each.
@@ -117,7 +122,8 @@ fn match_points<'a>(
     new: &'a ComparisonSide,
     params: &[String],
 ) -> Result<Vec<MatchedPoint<'a>>> {
-    let mut matched: IndexMap<Vec<String>, MatchedPoint<'a>> = IndexMap::new();
+    let keys: Vec<_> = params.iter().map(|name| (name, key_function(name, [old, new]))).collect();
+    let mut matched: IndexMap<Vec<Option<String>>, MatchedPoint<'a>> = IndexMap::new();
     for (index, side) in [(1, new), (0, old)] {
         if let Some(unknown) = params.iter().find(|name| !side.params.contains(name)) {
             return Err(Error::unknown_name("parameter", unknown, &side.params).with_context(&side.name));
@@ -125,8 +131,8 @@ fn match_points<'a>(
         for (point, samples) in &side.points {
             let values: Bindings =
                 params.iter().filter_map(|name| Some((name.clone(), point.get(name)?.clone()))).collect();
-            let (_, sides) =
-                matched.entry(values.values().map(canonical_text).collect()).or_insert((values, [None; 2]));
+            let key = keys.iter().map(|(name, key)| values.get(*name).map(key)).collect();
+            let (_, sides) = matched.entry(key).or_insert((values, [None; 2]));
             if sides[index].replace(samples).is_some() {
                 let others = side.params.iter().filter(|name| !params.contains(name));
                 let (name, others) = (&side.name, others.cloned().collect::<Vec<_>>().join("`, `"));
@@ -147,25 +153,17 @@ fn match_points<'a>(
     Ok(matched.into_values().collect())
 }
 
-/// The direction in which a metric improves. If neither side declares one, as a CSV can't, the metric's name and unit
-/// decide. Failing that, lower is assumed, and a note says so.
-fn infer_direction(old: &Metric, new: &Metric, notes: &mut Vec<String>) -> Result<Better> {
-    let name = &new.name;
-    match (old.better, new.better) {
-        (Some(a), Some(b)) if a != b => {
-            Err(Error::input(format!("the two sides disagree on which way `{name}` is better"))
-                .help("settle it with `--better`"))
-        }
-        (Some(better), _) | (_, Some(better)) => Ok(better),
-        _ if name.contains("time") || old.is_duration() || new.is_duration() => Ok(Better::Lower),
-        _ if old.is_rate() || new.is_rate() => Ok(Better::Higher),
-        _ => {
-            notes.push(format!(
-                "nothing says which way `{name}` is better, so lower is assumed; if not, add `--better higher`"
-            ));
-            Ok(Better::Lower)
-        }
-    }
+/// The loosest key by which a parameter's values can be matched without merging two values of one side. So 1 in one
+/// run finds "1" in the other, unless either run has both.
+fn key_function(name: &str, sides: [&ComparisonSide; 2]) -> fn(&Value) -> String {
+    let keeps_apart = |key: &fn(&Value) -> String| {
+        sides.iter().all(|side| {
+            let mut seen = HashMap::new();
+            side.values(name).all(|value| *seen.entry(key(value)).or_insert(value) == value)
+        })
+    };
+    let keys: [fn(&Value) -> String; 2] = [Value::loose_key, Value::match_key];
+    keys.into_iter().find(keeps_apart).unwrap_or(|value| format!("{value:?}"))
 }
 
 /// A note for each fact about the machine or the tools that both sides record, with different values.

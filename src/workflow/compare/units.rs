@@ -1,53 +1,89 @@
-//! Converts between the units in which the two sides of a comparison give a metric.
+//! Settles the unit and the direction of the metric that two sides are compared on.
 
-use bytesize::ByteSize;
+use super::ComparisonSide;
+use crate::math::stats;
+use crate::model::{Better, Error, Metric, Result, units};
+use crate::results::recording::is_time_name;
 
-use crate::model::{Error, Metric, Result, seconds_in};
+/// Where one side's unit is only assumed, sides that differ by more than this factor are refused. It lies midway
+/// between no change and the factor of 1000 that a wrong prefix gives.
+const SUSPECT_RATIO: f64 = 30.0;
+/// Words that, in a metric's name, suggest that more is better.
+const HIGHER_WORDS: [&str; 13] = [
+    "throughput",
+    "bandwidth",
+    "speed",
+    "speedup",
+    "efficiency",
+    "accuracy",
+    "score",
+    "uptime",
+    "iops",
+    "fps",
+    "qps",
+    "rps",
+    "tps",
+];
 
 /// The factor that converts the old side's readings to the new side's unit. A side that has no unit is assumed to use
-/// the other side's.
+/// the other side's, which [`check_assumed_unit`] tests.
 pub fn conversion_factor(old: &Metric, new: &Metric) -> Result<f64> {
     let Some((from, to)) = old.unit.as_deref().zip(new.unit.as_deref()) else { return Ok(1.0) };
-    let factor = match (from.split_once('/'), to.split_once('/')) {
-        (Some(from), Some(to)) => ratio(from.0, to.0).zip(ratio(from.1, to.1)).map(|(top, bottom)| top / bottom),
-        _ => ratio(from, to),
-    };
-    factor.ok_or_else(|| {
+    units::conversion(from, to).ok_or_else(|| {
         let name = &new.name;
         Error::input(format!("`{name}` is in {from} on one side and in {to} on the other, which can't be converted"))
             .help("give it the same `unit` on both")
     })
 }
 
-/// How many `to` make one `from`. Both must be times, or sizes, or the same word with different SI prefixes.
-fn ratio(from: &str, to: &str) -> Option<f64> {
-    let bytes = |unit: &str| {
-        format!("1 {unit}").parse::<ByteSize>().ok().filter(|_| unit.ends_with('B')).map(|size| size.as_u64() as f64)
+/// If only one side states its unit, refuses readings that suggest another unit for the other side. Otherwise it
+/// returns a note on what was assumed. `pairs` has each point's old and new samples, after conversion.
+pub fn check_assumed_unit<'s>(
+    old: &ComparisonSide,
+    new: &ComparisonSide,
+    pairs: impl Iterator<Item = (&'s [f64], &'s [f64])>,
+) -> Result<Option<String>> {
+    let (silent, other) = match (old.has_stated_unit, new.has_stated_unit) {
+        (false, true) => (old, new),
+        (true, false) => (new, old),
+        _ => return Ok(None),
     };
-    let scale = |unit: &str, base: &str| {
-        let power = ["", "k", "M", "G", "T"].iter().position(|prefix| unit.strip_suffix(base) == Some(prefix))?;
-        Some(10_f64.powi(3 * power as i32))
-    };
-    let by_prefixes = || {
-        let mut bases = [from, to, from.get(1..)?].into_iter().filter(|base| !base.is_empty());
-        bases.find_map(|base| Some(scale(from, base)? / scale(to, base)?))
-    };
-    (from == to)
-        .then_some(1.0)
-        .or_else(|| Some(seconds_in(from)? / seconds_in(to)?))
-        .or_else(|| Some(bytes(from)? / bytes(to)?))
-        .or_else(by_prefixes)
+    let median = |samples: &[f64]| stats::median(&stats::sorted(samples.iter().copied()));
+    let ratios = stats::sorted(pairs.filter_map(|(old, new)| stats::ratio(median(new)?, median(old)?)));
+    let unit = silent.metric.unit.as_deref().or(other.metric.unit.as_deref()).unwrap_or_default();
+    let name = &silent.metric.name;
+    let missing = format!("{} gives no unit for `{name}`", silent.name);
+    match stats::median(&ratios).map(|ratio| ratio.max(ratio.recip())) {
+        Some(ratio) if ratio > SUSPECT_RATIO => {
+            Err(Error::input(format!("{missing}, and in {unit} it would differ from the other side {ratio:.0} times"))
+                .help(format!("state the unit in a header such as `{name} ({unit})`, or as the metric's `unit`")))
+        }
+        _ => Ok(silent.metric.unit.is_none().then(|| format!("{missing}, so {unit} is assumed"))),
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn compatible_units_convert_and_others_are_refused() {
-        let convert = |(from, to)| conversion_factor(&Metric::new("m", from, None), &Metric::new("m", to, None)).ok();
-        let compatible = [("s", "ms"), ("MiB", "KiB"), ("GB/s", "MB/s"), ("Gflop/s", "Mflop/s"), ("", "s")];
-        assert_eq!(compatible.map(convert), [1e3, 1024.0, 1e3, 1e3, 1.0].map(Some));
-        assert_eq!([("s", "B"), ("B/s", "B"), ("moves/s", "games/s"), ("Mb/s", "MB/s")].map(convert), [None; 4]);
+/// The direction in which a metric improves. If neither side declares one, as a CSV can't, the metric's unit and name
+/// decide. Failing that, lower is assumed, and a note says so.
+pub fn infer_direction(old: &Metric, new: &Metric, notes: &mut Vec<String>) -> Result<Better> {
+    let (name, lower_case) = (&new.name, new.name.to_lowercase());
+    let mut words = lower_case.split(|c: char| !c.is_alphanumeric());
+    let unknown = format!("nothing says which way `{name}` is better");
+    match (old.better, new.better) {
+        (Some(a), Some(b)) if a != b => {
+            Err(Error::input(format!("the two sides disagree on which way `{name}` is better"))
+                .help("settle it with `--better`"))
+        }
+        (Some(better), _) | (_, Some(better)) => Ok(better),
+        _ if old.is_rate() || new.is_rate() => Ok(Better::Higher),
+        _ if old.is_duration() || new.is_duration() => Ok(Better::Lower),
+        _ if words.any(|word| HIGHER_WORDS.contains(&word) || word.ends_with("flops")) => {
+            Err(Error::input(unknown).help("add `--better higher` or `--better lower`"))
+        }
+        _ => {
+            notes.extend(
+                (!is_time_name(name)).then(|| format!("{unknown}, so lower is assumed; if not, add `--better higher`")),
+            );
+            Ok(Better::Lower)
+        }
     }
 }

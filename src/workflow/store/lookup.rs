@@ -49,7 +49,7 @@ impl<'a> Lookup<'a> {
                 error
             });
         }
-        let grid = experiment.grid.pinned(values);
+        let grid = experiment.grid.pinned(&experiment.grid.interpret(values));
         let mut problems = Vec::new();
         for problem in grid.combinations_of(&experiment.layout.per)? {
             let has_points = self.entries.get(&problem).is_some()

@@ -1,0 +1,205 @@
+//! Reads the samples of one metric from a CSV file or from hyperfine's JSON export.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use crate::config::cells::parse_value;
+use crate::config::sheet::Sheet;
+use crate::model::{Bindings, Error, Metric, Result, Value};
+use crate::results::recording::{ResultSheet, ResultsFile, split_unit};
+
+/// The usual names of CSV columns that number or label samples. They are never guessed to be parameters.
+const SAMPLE_COLUMNS: [&str; 13] = [
+    "phase",
+    "round",
+    "sample",
+    "rep",
+    "repeat",
+    "repetition",
+    "replicate",
+    "trial",
+    "run",
+    "iteration",
+    "index",
+    "seed",
+    "timestamp",
+];
+
+const PARAM_PREFIXES: [&str; 3] = ["param_", "parameter_", "Param: "];
+
+/// How to read a file that doesn't say which of its columns are parameters and which are metrics.
+pub struct ImportOptions<'a> {
+    pub metric: &'a str,
+    /// The parameters, if the other side or `--by` names them.
+    pub params: Option<&'a [String]>,
+    /// Whether other columns that look like parameters are treated as parameters too.
+    pub may_guess: bool,
+}
+
+pub struct ImportedFile {
+    pub metric: Metric,
+    pub has_stated_unit: bool,
+    pub decimal_comma: bool,
+    pub samples: Vec<ImportedSample>,
+}
+
+/// A sample's point, with every value as the text that the file has, and its reading. A sample that failed has none.
+type ImportedSample = (Bindings, Option<f64>);
+
+pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
+    match ResultsFile::read(path)? {
+        ResultsFile::Json(json) => {
+            let samples = from_hyperfine(&json, options.metric).map_err(|error| error.with_context(path.display()))?;
+            // The JSON export is in seconds, whatever `--time-unit` was.
+            Ok(ImportedFile { metric: Metric::time(), has_stated_unit: true, decimal_comma: false, samples })
+        }
+        ResultsFile::Text(text) => {
+            let expected = [options.params.unwrap_or_default(), &[options.metric.into()]].concat();
+            from_csv(path, &ResultSheet::parse(path, &text, &expected)?, options)
+        }
+    }
+}
+
+fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
+    let results = json["results"].as_array().filter(|results| results.iter().all(|result| result["times"].is_array()));
+    let results = results.ok_or_else(|| {
+        Error::input("this is not hyperfine's export").help("write one with `hyperfine --export-json`")
+    })?;
+    // hyperfine records only wall-clock time, which may be asked for by either name.
+    if !["time", "wall"].contains(&metric) {
+        return Err(Error::unknown_name("metric", metric, ["time"]));
+    }
+    // The command is a parameter only if the others don't tell the results apart. That way, two versions of a command
+    // can be matched although their text differs.
+    let needs_command =
+        results.iter().map(|result| result["parameters"].to_string()).collect::<HashSet<_>>().len() < results.len();
+    let cell = |value: &Json| value.as_str().map_or_else(|| value.to_string().into(), Value::from);
+    let mut samples = Vec::new();
+    for result in results {
+        let command =
+            needs_command.then(|| ("command".to_owned(), result["command"].as_str().unwrap_or_default().into()));
+        let params = result["parameters"].as_object().into_iter().flatten();
+        let point: Bindings =
+            command.into_iter().chain(params.map(|(name, value)| (name.clone(), cell(value)))).collect();
+        let has_failed = result["exit_codes"].as_array().is_some_and(|codes| codes.iter().any(|code| *code != 0));
+        let times = result["times"].as_array().into_iter().flatten();
+        samples.extend(times.map(|time| (point.clone(), time.as_f64().filter(|_| !has_failed))));
+    }
+    Ok(samples)
+}
+
+/// The column that `name` means, among those that `is_free` allows: the one with exactly that header, or else the only
+/// one whose `stem` is the name, or else is the name in another case.
+fn find_column(
+    sheet: &Sheet,
+    name: &str,
+    stem: fn(&str) -> &str,
+    is_free: impl Fn(&String) -> bool,
+) -> Result<Option<usize>> {
+    let tests: [&dyn Fn(&str) -> bool; 3] = [&|header| header == name, &|header| stem(header) == name, &|header| {
+        header.eq_ignore_ascii_case(name) || stem(header).eq_ignore_ascii_case(name)
+    }];
+    for test in tests {
+        let mut found = sheet.header.iter().enumerate().filter(|(_, header)| is_free(header) && test(header));
+        match (found.next(), found.next()) {
+            (Some((_, first)), Some((_, second))) => {
+                return Err(Error::input(format!("both `{first}` and `{second}` could be `{name}`"))
+                    .help("name the column in full, or rename one"));
+            }
+            (Some((column, _)), None) => return Ok(Some(column)),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> Result<ImportedFile> {
+    let (sheet, named) = (&results.sheet, options.params.unwrap_or_default());
+    let in_file = |error: Error| error.with_context(path.display());
+    let exactly = |name: &str| sheet.header.iter().position(|known| known == name);
+    // A column that has exactly the name of a parameter or of the metric means nothing else.
+    let find = |name: &str, stem: fn(&str) -> &str| {
+        let is_free = |header: &String| header == name || !(named.contains(header) || header == options.metric);
+        find_column(sheet, name, stem, is_free).map_err(in_file)
+    };
+    let harness_time = results.time_column().filter(|_| options.metric == "time");
+    let (metric, name) = match (find(options.metric, |header| split_unit(header).0)?, harness_time) {
+        (Some(column), _) => (column, options.metric),
+        (None, Some(column)) => (column, sheet.header[column].as_str()),
+        (None, None) => return Err(in_file(Error::unknown_name("metric", options.metric, &sheet.header))),
+    };
+    let mut params: IndexMap<String, usize> = IndexMap::new();
+    for name in named {
+        // `show --samples` puts `param_` before the name of a parameter that clashes with another column, and
+        // hyperfine and JMH put a word before every parameter's.
+        let prefixed = PARAM_PREFIXES.iter().find_map(|prefix| exactly(&format!("{prefix}{name}")));
+        let column = if prefixed.is_some() { prefixed } else { find(name, |header| header)? };
+        params.extend(column.filter(|column| *column != metric).map(|column| (name.clone(), column)));
+    }
+    let named_columns: Vec<usize> = params.values().copied().collect();
+    let (unit, readings) = results.readings(metric, &named_columns)?;
+    // Without guessing, samples that differ in a parameter which the other side lacks would silently be pooled.
+    if options.may_guess {
+        let guessed = results.param_columns().unwrap_or_else(|| guess_params(sheet, metric));
+        let unit_column = results.unit_column(metric, &named_columns);
+        let is_new = |column: &usize| {
+            !named_columns.contains(column) && Some(*column) != unit_column && !results.is_unit_column(*column)
+        };
+        for column in guessed.into_iter().filter(is_new) {
+            let header = &sheet.header[column];
+            let short = PARAM_PREFIXES.iter().find_map(|prefix| header.strip_prefix(prefix));
+            let is_unused =
+                |name: &&str| !params.contains_key(*name) && (exactly(name).is_none() || header.starts_with("param_"));
+            params.insert(short.filter(is_unused).unwrap_or(header).into(), column);
+        }
+    }
+
+    // A `phase` column means that `show --samples` wrote the file. Its `time` is then in that run's own unit.
+    let phase = exactly("phase");
+    let has_stated_unit = !unit.is_empty();
+    let unit = if !has_stated_unit && name.eq_ignore_ascii_case("time") && phase.is_none() { "s" } else { &unit };
+    let mut samples = Vec::new();
+    for (row, reading) in sheet.rows.iter().zip(readings) {
+        if phase.is_none_or(|phase| !["final", "warmup"].contains(&row.cells[phase].as_str())) {
+            let point = params.iter().map(|(name, column)| (name.clone(), Value::from(row.cells[*column].as_str())));
+            samples.push((point.collect(), reading));
+        }
+    }
+    Ok(ImportedFile {
+        metric: Metric::new(name, unit, None),
+        has_stated_unit,
+        decimal_comma: sheet.decimal_comma,
+        samples,
+    })
+}
+
+/// The columns that look like parameters. They hold words, or numbers that repeat as measurements don't.
+fn guess_params(sheet: &Sheet, metric: usize) -> Vec<usize> {
+    // In the output of `show --samples`, the parameters are the columns before `phase`.
+    if let Some(phase) = sheet.header.windows(2).position(|names| names == ["phase", "round"]) {
+        return (0..phase).collect();
+    }
+    let is_param = |column: &usize| {
+        let mut counts: IndexMap<&str, usize> = IndexMap::new();
+        sheet.rows.iter().for_each(|row| *counts.entry(&row.cells[*column]).or_default() += 1);
+        let all_values = |test: fn(&Value) -> bool| {
+            let passes = |cell: &&str| parse_value(cell, sheet.decimal_comma).is_ok_and(|value| test(&value));
+            counts.keys().all(|cell| !cell.is_empty() && passes(cell))
+        };
+        let repeats = counts.values().all(|count| *count > 1);
+        if *column < metric {
+            return repeats || all_values(|value| !matches!(value, Value::Float(_)));
+        }
+        // The columns after the metric are mostly other metrics, so the test is stricter. A column must vary, and must
+        // hold words or have each of its values equally often.
+        let is_balanced = counts.values().all(|count| *count == counts[0]);
+        repeats && counts.len() > 1 && (all_values(|value| value.as_f64().is_none()) || is_balanced)
+    };
+    (0..sheet.header.len())
+        .filter(|column| *column != metric && !SAMPLE_COLUMNS.contains(&sheet.header[*column].to_lowercase().as_str()))
+        .filter(is_param)
+        .collect()
+}
