@@ -1,5 +1,6 @@
 //! The final stage of tuning. The best of many noisy readings is biased in its own favour, so a problem's leaders are
 //! measured again, with its baseline and in the same rounds. Only these new samples decide the winner.
+//! Each round has fresh workers.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use super::rounds::{StoppingRule, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
+use crate::math::stats::{self, MIN_INTERVAL_SAMPLES, Readings, Selection};
 use crate::model::{Better, FinalStage, Key, Phase, Record, Result, StopReason};
 
 /// This many leaders are finalists however far apart they are, unless `objective.finalists` is lower.
@@ -21,28 +23,52 @@ pub const USUAL_FINALISTS: usize = 3;
 const MAX_FINALISTS: usize = 10;
 /// A point within this gap of the leader, about 5%, counts as close however small the noise seemed.
 const MIN_MARGIN: f64 = 0.05;
-/// The fewest samples that give a confidence interval.
-const MIN_ROUNDS: u32 = 6;
 
 /// Stops all finalists together, once each has enough samples, so that they share every round.
 struct FinalStageRule {
     repeat: Repeat,
+    /// `repeat.max` if the experiment sets `objective.repeat`. A default gives way to the needs of the winner's interval.
+    max_rounds: Option<u32>,
+    better: Better,
     is_done: bool,
+}
+
+impl FinalStageRule {
+    /// Whether the winner so far has an ordinary interval, but too few samples for one that allows for its choice.
+    fn lacks_interval(&self, trials: &[&Trial]) -> bool {
+        let readings =
+            |trial: &&Trial| Readings::new(trial.scores.iter().map(|it| (*it, 0.0)), self.better == Better::Higher);
+        Selection::among(&trials.iter().map(readings).collect::<Vec<_>>()).is_some_and(|selection| {
+            let scores = stats::sorted(trials[selection.best].scores.iter().copied());
+            scores.len() >= MIN_INTERVAL_SAMPLES
+                && stats::median_interval_of_best(&scores, selection.contenders).is_none()
+        })
+    }
+
+    fn is_at_limit(&self, trial: &Trial) -> bool {
+        self.max_rounds.is_some_and(|max| trial.readings.len() >= max as usize)
+    }
 }
 
 impl StoppingRule for FinalStageRule {
     fn update(&mut self, trials: &[Trial]) {
-        let active = || trials.iter().filter(|trial| trial.is_active());
-        let are_in_same_round = active().map(|trial| trial.round).collect::<HashSet<_>>().len() == 1;
-        self.is_done = are_in_same_round && active().all(|trial| trial.has_enough(&self.repeat));
+        let active: Vec<&Trial> = trials.iter().filter(|trial| trial.is_active()).collect();
+        let are_in_same_round = active.iter().map(|trial| trial.round).collect::<HashSet<_>>().len() == 1;
+        self.is_done = are_in_same_round
+            && active.iter().all(|trial| trial.has_enough(&self.repeat))
+            && (self.is_at_limit(active[0]) || !self.lacks_interval(&active));
     }
 
     fn should_stop(&self, trial: &Trial) -> Option<StopReason> {
-        (self.is_done || trial.readings.len() >= self.repeat.max as usize).then_some(StopReason::Done)
+        (self.is_done || self.is_at_limit(trial)).then_some(StopReason::Done)
     }
 
     fn repeat(&self, _: &Trial) -> Repeat {
         self.repeat
+    }
+
+    fn needs_fresh_workers(&self) -> bool {
+        true
     }
 }
 
@@ -80,7 +106,10 @@ pub fn run_final_stage(
         finalists.extend(candidates.iter().filter(|trial| trial.planned.baseline));
         finalists.sort_by_key(|trial| trial.planned.key);
         finalists.dedup_by_key(|trial| trial.planned.key);
-        let measured = measure_finalists(sampler, &finalists, final_repeat(&experiment, best)?)?;
+        let repeat = final_repeat(&experiment, best)?;
+        let max_rounds = experiment.objective.repeat.is_some().then_some(repeat.max);
+        let rule = FinalStageRule { repeat, max_rounds, better: objective.better, is_done: false };
+        let measured = measure_finalists(sampler, &finalists, rule)?;
         failed.extend(measured.iter().filter(|trial| trial.has_failed()).map(|trial| trial.planned.key));
         if leaders.iter().any(|trial| !failed.contains(&trial.planned.key)) {
             return Ok(());
@@ -89,7 +118,7 @@ pub fn run_final_stage(
 }
 
 /// Takes the finalists' trials from the exploration, and returns their trials in the final stage.
-fn measure_finalists(sampler: &mut Sampler, finalists: &[&Trial], repeat: Repeat) -> Result<Vec<Trial>> {
+fn measure_finalists(sampler: &mut Sampler, finalists: &[&Trial], mut rule: FinalStageRule) -> Result<Vec<Trial>> {
     let keys: Vec<Key> = finalists.iter().map(|trial| trial.planned.key).collect();
     // A finalist that is retried after a failure must share its rounds with the others. The number of retries is
     // therefore part of the stage's id, so that a retry starts a new stage for all of them.
@@ -101,7 +130,6 @@ fn measure_finalists(sampler: &mut Sampler, finalists: &[&Trial], repeat: Repeat
     let mut trials: Vec<_> =
         finalists.iter().map(|trial| sampler.load_trial(&trial.planned, trial.problem, stage)).collect();
     let record = |done| [Record::FinalStage(FinalStage { id, finalists: keys.clone(), done })];
-    let mut rule = FinalStageRule { repeat, is_done: false };
     rule.update(&trials);
     if !rule.is_done {
         sampler.recorder().record(record(false))?;
@@ -137,7 +165,7 @@ fn choose_leaders<'t>(
 /// samples then so has the final stage, but by default never too few for a confidence interval.
 fn final_repeat(experiment: &Experiment, leader: &Trial) -> Result<Repeat> {
     let exploration = leader.case().measure.repeat;
-    let min = exploration.min.max(MIN_ROUNDS);
+    let min = exploration.min.max(MIN_INTERVAL_SAMPLES as u32);
     let max = if exploration.min == exploration.max { min } else { min.max(Repeat::FINAL.max) };
     Repeat { min, max, ..exploration }.with(experiment.objective.repeat.as_ref())
 }

@@ -13,7 +13,7 @@ use super::rounds::{StoppingRule, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
-use crate::math::stats::{SignificanceTest, TestResult, Verdict, VerdictRule};
+use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
 use crate::model::{InvocationStart, Key, Point, Result, Side, StopReason};
 
 /// The number of rounds for a test that isn't sequential.
@@ -84,13 +84,11 @@ impl StoppingRule for ComparisonRule {
         for ((old, new), judgement) in self.pairs.iter().zip(rule.compare(self.readings(trials))) {
             let sides = || old.iter().chain([new]).map(|index| &trials[*index]).filter(|trial| !trial.has_failed());
             let rounds = sides().map(|trial| trial.round).min().unwrap_or(u32::MAX);
-            let has_verdict = judgement.verdict < Verdict::Inconclusive;
             let is_decided = if sides().count() < 2 {
                 rounds >= Repeat::FINAL.min
             } else {
-                let is_hopeless = for_promotion && rule.rules_out_gain(&judgement);
                 rule.test == SignificanceTest::Sequential
-                    && (has_verdict || is_hopeless || (is_out_of_time && rounds >= self.min_rounds))
+                    && (rule.is_settled(&judgement, for_promotion) || (is_out_of_time && rounds >= self.min_rounds))
             };
             // A resumed run may find one side a sample ahead. The other catches up even if the pair is decided.
             let needs_more = |trial: &&Trial| !is_decided || sides().any(|other| other.round > trial.round);
@@ -109,6 +107,10 @@ impl StoppingRule for ComparisonRule {
             _ => (FIXED_ROUNDS, FIXED_ROUNDS),
         };
         Repeat { min, max, time: self.options.max_time / (2 * self.pairs.len() as u32), ..Repeat::FINAL }
+    }
+
+    fn needs_fresh_workers(&self) -> bool {
+        true
     }
 }
 
@@ -132,7 +134,7 @@ impl PairedComparison<'_> {
         let (mut points, mut pairs) = (Vec::new(), Vec::new());
         for Pair { old, new } in std::mem::take(&mut self.pairs) {
             let (new, old_index) = (self.identify(new, Side::New, None)?, old.is_some().then_some(points.len()));
-            // Both sides get the same context. Otherwise they would be sampled in separate blocks of rounds.
+            // Both sides get the same context. Otherwise their samples of a round might be far apart in time.
             points.extend(old.map(|old| self.identify(old, Side::Old, new.context)).transpose()?);
             pairs.push((old_index, points.len()));
             points.push(new);

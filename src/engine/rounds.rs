@@ -20,7 +20,7 @@ const MIN_BLOCK_ROUNDS: u32 = 4;
 /// Decides when each trial of a group has had enough samples. There is one for each use of the rounds: `Pruner` for
 /// the exploration, `FinalStageRule` for a final stage, and `ComparisonRule` for a paired comparison.
 pub trait StoppingRule {
-    /// Updates the rule from the whole group. It is called between rounds, and after warm-ups.
+    /// Updates the rule from the whole group. It is called between rounds, and after the exploration's warm-ups.
     fn update(&mut self, trials: &[Trial]);
 
     /// Why an active trial should stop now, or `None` if it should go on. It is also asked after each sample.
@@ -33,12 +33,19 @@ pub trait StoppingRule {
     fn cutoff(&self, _trial: &Trial) -> Option<Duration> {
         None
     }
+
+    /// Whether each round must run in new worker processes. The samples of one process share its memory layout, which
+    /// may favour one point throughout. A rule whose tests take rounds to be independent therefore needs this.
+    fn needs_fresh_workers(&self) -> bool {
+        false
+    }
 }
 
 /// Samples `trials` until none is active. The order depends only on the run's seed and on the trials.
 ///
 /// Switching between the backend's contexts is costly, so where the trials have several, each context gets a block of
-/// rounds at a time. Blocks grow, so that the number of switches is logarithmic in the number of rounds.
+/// rounds at a time. Blocks grow, so that the number of switches is logarithmic in the number of rounds. Rounds
+/// with fresh workers pay that cost anyway, so they aren't put into blocks.
 pub fn run_rounds(
     sampler: &mut Sampler,
     trials: &mut [Trial],
@@ -57,7 +64,11 @@ pub fn run_rounds(
         let seed = Key::of(&(sampler.recorder().seed(), stage.id(), first_round, trials[0].problem, trials.len()));
         let mut random = Pcg64::seed_from_u64(seed.0);
         let contexts = shuffled_groups(active(), |index| trials[index].planned.context, &mut random);
-        let block_rounds = if contexts.len() > 1 { MIN_BLOCK_ROUNDS.max(first_round / 2) } else { 1 };
+        let has_blocks = contexts.len() > 1 && !rule.needs_fresh_workers();
+        let block_rounds = if has_blocks { MIN_BLOCK_ROUNDS.max(first_round / 2) } else { 1 };
+        if rule.needs_fresh_workers() {
+            sampler.restart_workers(trials);
+        }
         for members in &contexts {
             for round in first_round..first_round + block_rounds {
                 let due =
@@ -82,9 +93,11 @@ fn run_round(
     stage: Stage,
     rule: &mut dyn StoppingRule,
 ) -> Result<()> {
-    let cold: Vec<_> = launches.iter().filter(|launch| launch.iter().any(|index| !trials[*index].is_warm)).collect();
-    if !cold.is_empty() {
-        cold.into_iter().try_for_each(|launch| sampler.prepare(trials, launch, stage))?;
+    let is_cold = |launch: &&Vec<usize>| launch.iter().any(|index| !trials[*index].is_warm);
+    let cold: Vec<_> = launches.iter().filter(|launch| rule.needs_fresh_workers() || is_cold(launch)).collect();
+    cold.iter().try_for_each(|launch| sampler.prepare(trials, launch, stage))?;
+    // A rule with fresh workers reads no warm-ups, and testing every pair again for each context would be slow.
+    if !cold.is_empty() && !rule.needs_fresh_workers() {
         rule.update(trials);
     }
     for launch in launches {

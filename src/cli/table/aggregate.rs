@@ -40,12 +40,14 @@ pub fn statistics(run: &Run, points: &[usize], phase: Phase, is_full: bool) -> P
         group_of_point[point as usize] = Some(group);
     });
     let group_of_point = IdxCa::from_iter_options("".into(), group_of_point.into_iter());
+    let contenders: Vec<usize> = points.iter().map(|point| run.contenders(*point, phase)).collect();
 
     let columns_of = |index: &usize| {
         let (metric, mut columns) = (&run.metrics()[*index], Vec::new());
         let counts = groups.column(&format!("{index}_count"))?.idx()?.take(&group_of_point)?;
         let sorted = points.par_iter().flat_map_iter(|point| run.series(*point, phase, *index)).collect();
-        let [below, above, low, high] = order_statistics(&Float64Chunked::from_vec("".into(), sorted), &counts)?;
+        let [below, above, low, high] =
+            order_statistics(&Float64Chunked::from_vec("".into(), sorted), &counts, &contenders)?;
         let medians = below.iter().zip(above.iter()).map(|(below, above)| Some(below?.midpoint(above?)));
         let role = if is_summary_metric(run, *index) { Role::Estimate } else { Role::Detail };
         columns.push(Column::numbers(&metric.name, medians).role(role));
@@ -92,11 +94,16 @@ fn group_by_point(
 
 /// For each point: its two middle readings, and the low and high ends of its median's interval.
 /// `sorted` holds each point's readings in turn, in ascending order, and `counts` says how many each has.
-fn order_statistics(sorted: &Float64Chunked, counts: &IdxCa) -> PolarsResult<[Float64Chunked; 4]> {
+/// `contenders` is each point's [`Run::contenders`].
+fn order_statistics(
+    sorted: &Float64Chunked,
+    counts: &IdxCa,
+    contenders: &[usize],
+) -> PolarsResult<[Float64Chunked; 4]> {
     let (mut ranks_by_count, mut start) = (HashMap::new(), 0);
     let mut rows: [Vec<Option<u32>>; 4] = Default::default();
-    for count in counts.iter().map(Option::unwrap_or_default) {
-        let ranks = ranks_by_count.entry(count).or_insert_with(|| ranks(count));
+    for (count, &contenders) in counts.iter().map(Option::unwrap_or_default).zip(contenders) {
+        let ranks = ranks_by_count.entry((count, contenders)).or_insert_with(|| ranks(count, contenders));
         rows.iter_mut().zip(ranks).for_each(|(rows, rank)| rows.push(rank.map(|rank| start + rank)));
         start += count;
     }
@@ -106,9 +113,9 @@ fn order_statistics(sorted: &Float64Chunked, counts: &IdxCa) -> PolarsResult<[Fl
 }
 
 /// The zero-based ranks of those four order statistics among `count` readings, where they exist.
-fn ranks(count: u32) -> [Option<u32>; 4] {
+fn ranks(count: u32, contenders: usize) -> [Option<u32>; 4] {
     // The interval of the numbers 0, 1, 2... is a pair of ranks.
-    let interval = stats::median_interval(&(0..count).map(f64::from).collect::<Vec<_>>());
+    let interval = stats::median_interval_of_best(&(0..count).map(f64::from).collect::<Vec<_>>(), contenders);
     let (low, high) = interval.map(|interval| (interval.low as u32, interval.high as u32)).unzip();
     [count.checked_sub(1).map(|last| last / 2), (count > 0).then_some(count / 2), low, high]
 }

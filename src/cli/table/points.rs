@@ -91,7 +91,7 @@ fn all_points(run: &Run, is_full: bool) -> Result<DataTable> {
 }
 
 fn winners(run: &Run, is_full: bool) -> Result<DataTable> {
-    let winners = run.problems().par_iter().filter_map(|problem| Ranking::of(run).winner(problem));
+    let winners = run.problems().iter().filter_map(|problem| Ranking::of(run).winner(problem));
     let (points, ties): (Vec<_>, Vec<_>) = winners.map(|winner| (winner.point, Some(winner.ties.len()))).unzip();
     let mut columns = point_columns(run, &points, Phase::Final, is_full)?;
     columns.push(Column::values("ties", ties));

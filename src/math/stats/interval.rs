@@ -16,6 +16,11 @@ impl Interval {
     pub(super) fn at_rank(sorted: &[f64], rank: usize) -> Option<Self> {
         Some(Self { low: sorted[rank.checked_sub(1)?], high: sorted[sorted.len() - rank] })
     }
+
+    /// This interval, grown if necessary to hold `value`.
+    pub(super) fn including(self, value: f64) -> Self {
+        Self { low: self.low.min(value), high: self.high.max(value) }
+    }
 }
 
 pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
@@ -36,8 +41,16 @@ pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
 
 /// The distribution-free 95% confidence interval of the median, from order statistics. It needs at least 6 values.
 pub fn median_interval(sorted: &[f64]) -> Option<Interval> {
+    median_interval_of_best(sorted, 1)
+}
+
+/// The interval of the median of a series that was chosen as the best of `contenders`. It needs 6 values for up to 2
+/// contenders, 7 for up to 5, and 8 for up to 11.
+pub fn median_interval_of_best(sorted: &[f64], contenders: usize) -> Option<Interval> {
+    // Any contender may win with an interval that is too good, but being chosen makes one that is too bad no likelier.
+    let tail = ALPHA / (contenders + 1) as f64;
     let binomial = Binomial::new(0.5, sorted.len() as u64).ok()?;
-    Interval::at_rank(sorted, count_while(sorted.len() / 2, |k| binomial.cdf(k as u64) <= ALPHA / 2.0))
+    Interval::at_rank(sorted, count_while(sorted.len() / 2, |k| binomial.cdf(k as u64) <= tail))
 }
 
 /// Counts the numbers in `0..end` that pass a test, by binary search. All that pass must precede all that fail.
@@ -63,6 +76,13 @@ mod tests {
         assert_eq!(ranks(6), Some((1.0, 6.0)));
         assert_eq!(ranks(20), Some((6.0, 15.0)));
         assert_eq!(ranks(100), Some((40.0, 61.0)));
+    }
+
+    #[test]
+    fn more_contenders_need_more_values() {
+        let needed =
+            |contenders| (0..20).find(|count| median_interval_of_best(&vec![1.0; *count], contenders).is_some());
+        assert_eq!([1, 2, 3, 5, 6, 11, 12].map(needed), [6, 6, 7, 7, 8, 8, 9].map(Some));
     }
 
     #[test]

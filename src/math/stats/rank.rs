@@ -11,15 +11,19 @@ use super::interval::{Interval, sorted};
 /// The two-sided p-value of the Mann-Whitney U test, with SciPy's defaults. It is exact if there are no ties and one
 /// side has at most 8 values. Otherwise it uses the normal approximation, corrected for ties and continuity.
 pub fn mann_whitney(left: &[f64], right: &[f64]) -> f64 {
+    mann_whitney_above(left, right).min(mann_whitney_above(right, left))
+}
+
+/// The p-value of [`mann_whitney`] if `left` tends to be the larger, and otherwise 1.
+pub(super) fn mann_whitney_above(left: &[f64], right: &[f64]) -> f64 {
     let pairs = (left.len() * right.len()) as f64;
-    if pairs == 0.0 {
-        return 1.0;
-    }
     let ordered = sorted(right.iter().copied());
     let twice_wins =
         |value: &f64| ordered.partition_point(|other| other < value) + ordered.partition_point(|other| other <= value);
-    let u = left.iter().map(twice_wins).sum::<usize>() as f64 / 2.0;
-    let smaller_u = u.min(pairs - u);
+    let smaller_u = pairs - left.iter().map(twice_wins).sum::<usize>() as f64 / 2.0;
+    if smaller_u >= pairs / 2.0 {
+        return 1.0;
+    }
     let all = sorted(left.iter().chain(right).copied());
     let ties: f64 = all.chunk_by(|a, b| a == b).map(|run| (run.len() as f64).powi(3) - run.len() as f64).sum();
     let tail = if ties == 0.0 && left.len().min(right.len()) <= 8 {
@@ -27,9 +31,6 @@ pub fn mann_whitney(left: &[f64], right: &[f64]) -> f64 {
     } else {
         let count = all.len() as f64;
         let variance = pairs / 12.0 * (count + 1.0 - ties / (count * (count - 1.0)));
-        if variance <= 0.0 {
-            return 1.0;
-        }
         Normal::standard().sf((pairs / 2.0 - smaller_u - 0.5) / variance.sqrt())
     };
     (2.0 * tail).min(1.0)
@@ -52,32 +53,38 @@ fn u_distribution(left: usize, right: usize) -> Vec<f64> {
     probabilities
 }
 
-/// The largest c for which P(U < c) ≤ 2.5%, given the two sample sizes.
-fn critical_rank(left: usize, right: usize) -> usize {
-    thread_local!(static CACHE: RefCell<HashMap<(usize, usize), usize>> = RefCell::default());
+/// The largest c for which P(U < c) ≤ 2.5% ÷ `contenders`, given the two sample sizes.
+fn critical_rank(left: usize, right: usize, contenders: usize) -> usize {
+    thread_local!(static CACHE: RefCell<HashMap<[usize; 3], usize>> = RefCell::default());
+    let tail = ALPHA / 2.0 / contenders as f64;
     if left.min(right) > 50 {
         let pairs = (left * right) as f64;
         let deviation = (pairs * (left + right + 1) as f64 / 12.0).sqrt();
-        return (pairs / 2.0 + 0.5 + Normal::standard().inverse_cdf(ALPHA / 2.0) * deviation) as usize;
+        return (pairs / 2.0 + 0.5 + Normal::standard().inverse_cdf(tail) * deviation) as usize;
     }
     let exact = || {
         let mut total = 0.0;
         let in_tail = |probability: &f64| {
             total += probability;
-            total <= ALPHA / 2.0 + 1e-12
+            total <= tail + 1e-12
         };
         u_distribution(left, right).into_iter().take_while(in_tail).count()
     };
-    CACHE.with_borrow_mut(|cache| *cache.entry((left, right)).or_insert_with(exact))
+    CACHE.with_borrow_mut(|cache| *cache.entry([left, right, contenders]).or_insert_with(exact))
 }
 
 /// The Hodges-Lehmann 95% interval of the ratio of two samples. Both must be sorted. It is `None` if a value isn't
 /// positive or if there are too few values.
 pub fn ratio_interval(numerators: &[f64], denominators: &[f64]) -> Option<Interval> {
+    ratio_interval_of_best(numerators, denominators, 1)
+}
+
+/// Like [`ratio_interval`], where one of the samples was chosen as the best of `contenders`.
+pub(super) fn ratio_interval_of_best(numerators: &[f64], denominators: &[f64], contenders: usize) -> Option<Interval> {
     if *numerators.first()? <= 0.0 || *denominators.first()? <= 0.0 {
         return None;
     }
-    let rank = critical_rank(numerators.len(), denominators.len());
+    let rank = critical_rank(numerators.len(), denominators.len(), contenders);
     (rank > 0).then(|| Interval {
         low: nth_ratio(numerators, denominators, rank),
         high: nth_ratio(numerators, denominators, numerators.len() * denominators.len() + 1 - rank),
@@ -139,7 +146,10 @@ mod tests {
     #[test]
     fn critical_ranks_match_the_tables() {
         // Tables list the largest significant U, which is one less.
-        assert_eq!([(3, 3), (4, 4), (8, 8), (20, 20), (5, 12)].map(|(n, m)| critical_rank(n, m)), [0, 1, 14, 128, 12]);
+        assert_eq!(
+            [(3, 3), (4, 4), (8, 8), (20, 20), (5, 12)].map(|(n, m)| critical_rank(n, m, 1)),
+            [0, 1, 14, 128, 12]
+        );
     }
 
     #[test]

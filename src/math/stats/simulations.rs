@@ -3,7 +3,10 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{SignificanceTest, Verdict, VerdictRule, is_precise, median_interval};
+use super::{
+    Interval, Readings, Selection, SignificanceTest, Verdict, VerdictRule, is_precise, median_interval,
+    median_interval_of_best, sorted,
+};
 
 const SIMULATIONS: u32 = 10_000;
 
@@ -13,10 +16,27 @@ fn normal(rng: &mut Pcg64) -> f64 {
 
 /// Prints and returns the fraction of simulations in which an event happens.
 fn rate(label: &str, mut happens: impl FnMut(&mut Pcg64) -> bool) -> f64 {
-    let mut rng = Pcg64::seed_from_u64(1);
-    let rate = (0..SIMULATIONS).filter(|_| happens(&mut rng)).count() as f64 / f64::from(SIMULATIONS);
-    println!("{label}: {:.2}% of {SIMULATIONS}", rate * 100.0);
-    rate
+    rates(label, SIMULATIONS, |rng| [happens(rng)])[0]
+}
+
+/// Like [`rate`], for several events of the same `count` simulations.
+fn rates<const N: usize>(label: &str, count: u32, mut happen: impl FnMut(&mut Pcg64) -> [bool; N]) -> [f64; N] {
+    let (mut rng, mut totals) = (Pcg64::seed_from_u64(1), [0; N]);
+    for _ in 0..count {
+        totals.iter_mut().zip(happen(&mut rng)).for_each(|(total, happened)| *total += u32::from(happened));
+    }
+    let rates = totals.map(|total| f64::from(total) / f64::from(count));
+    println!("{label}: {} of {count}", rates.map(|rate| format!("{:.2}%", rate * 100.0)).join(", "));
+    rates
+}
+
+/// Readings with a median of `centre` and 2% noise.
+fn noisy(rng: &mut Pcg64, centre: f64, count: usize) -> Vec<f64> {
+    (0..count).map(|_| centre * (1.0 + 0.02 * normal(rng))).collect()
+}
+
+fn covers(interval: Option<Interval>, truth: f64) -> bool {
+    interval.is_some_and(|interval| (interval.low..=interval.high).contains(&truth))
 }
 
 fn rule(test: SignificanceTest) -> VerdictRule {
@@ -49,15 +69,14 @@ fn identical_code_rarely_gets_a_verdict_when_tested_after_every_round() {
 
 #[test]
 fn a_change_of_5_percent_in_one_of_50_points_is_found() {
-    for test in [SignificanceTest::MannWhitney, SignificanceTest::Sequential] {
-        let found = rate(&format!("{test:?} finds 5% in 20 samples"), |rng| {
-            let mut side = |centre: f64| -> Vec<f64> { (0..20).map(|_| centre * (1.0 + 0.02 * normal(rng))).collect() };
-            let (old, new) = (side(1.0), side(1.05));
+    for (test, rounds) in [(SignificanceTest::MannWhitney, 20), (SignificanceTest::Sequential, 50)] {
+        let found = rate(&format!("{test:?} finds 5% in {rounds} samples"), |rng| {
+            let (old, new) = (noisy(rng, 1.0, rounds), noisy(rng, 1.05, rounds));
             // With 49 unchanged points, the changed one must pass the strictest bound of Holm's correction.
             let pairs = [(&old[..], &new[..])].into_iter().chain(std::iter::repeat_n((&[1.0][..], &[1.0][..]), 49));
             rule(test).compare(pairs)[0].verdict == Verdict::Worse
         });
-        assert!(found >= if test == SignificanceTest::MannWhitney { 0.95 } else { 0.75 });
+        assert!(found >= 0.95);
     }
 }
 
@@ -80,8 +99,97 @@ fn intervals_cover_the_median_after_the_default_stopping_rule() {
                 let sample = 1.0 + scale * noise(rng);
                 samples.insert(samples.partition_point(|earlier| *earlier < sample), sample);
             }
-            median_interval(&samples).is_some_and(|interval| (interval.low..=interval.high).contains(&1.0))
+            covers(median_interval(&samples), 1.0)
         });
         assert!(covered >= 0.93);
     }
+}
+
+/// The verdict of a paired comparison that is checked after every round, as `--against` and `promote` do.
+fn sequential_verdict(rng: &mut Pcg64, change: f64, seeks_gain: bool) -> Verdict {
+    let (rule, old, new) = (rule(SignificanceTest::Sequential), noisy(rng, 1.0, 400), noisy(rng, 1.0 + change, 400));
+    let mut results = (1..=400).map(|rounds| rule.compare([(&old[..rounds], &new[..rounds])])[0]);
+    results.find(|result| rule.is_settled(result, seeks_gain)).map_or(Verdict::Inconclusive, |result| result.verdict)
+}
+
+#[test]
+fn a_change_counts_only_beyond_the_threshold_however_often_it_is_tested() {
+    for (command, sign, verdict) in [("--against", 1.0, Verdict::Worse), ("promote", -1.0, Verdict::Better)] {
+        for (change, allowed) in [(0.007, 0.0..=0.05), (0.01, 0.0..=0.05), (0.05, 0.95..=1.0)] {
+            let [called] = rates(&format!("{command} calls a change of {change} {}", verdict.name()), 400, |rng| {
+                [sequential_verdict(rng, sign * change, command == "promote") == verdict]
+            });
+            assert!(allowed.contains(&called));
+        }
+    }
+}
+
+#[test]
+fn a_change_between_finished_runs_counts_only_beyond_the_threshold() {
+    for test in [SignificanceTest::MannWhitney, SignificanceTest::Mood] {
+        for count in [20, 100] {
+            let label = format!("{test:?} calls 0.7%, 1% and 5% worse from {count} samples");
+            let [below, at, above] = rates(&label, 2_000, |rng| {
+                [1.007, 1.01, 1.05].map(|centre| {
+                    let (old, new) = (noisy(rng, 1.0, count), noisy(rng, centre, count));
+                    rule(test).compare([(&old[..], &new[..])])[0].verdict == Verdict::Worse
+                })
+            });
+            assert!(below <= 0.05 && at <= 0.05 && above >= 0.95);
+        }
+    }
+}
+
+/// Holds a final stage among settings with these true times, of which the first is the baseline. Returns whether
+/// `speedup_low > 1`, whether the intervals of the winner's speed-up and time cover the truth, and whether a setting
+/// that is not the best won without a tie.
+fn final_stage(rng: &mut Pcg64, times: &[f64], rounds: usize) -> [bool; 4] {
+    let samples: Vec<_> = times.iter().map(|time| sorted(noisy(rng, *time, rounds))).collect();
+    let finalists: Vec<_> = samples.iter().map(|it| Readings::new(it.iter().map(|time| (*time, 0.0)), false)).collect();
+    let Selection { best, ties, contenders } = Selection::among(&finalists).unwrap();
+    let speedup = finalists[best].gain(&finalists[0], contenders).unwrap().1;
+    [
+        best != 0 && speedup.unwrap().low > 1.0,
+        best == 0 || covers(speedup, times[0] / times[best]),
+        covers(median_interval_of_best(&samples[best], contenders), times[best]),
+        ties.is_empty() && times.iter().any(|time| *time < times[best]),
+    ]
+}
+
+#[test]
+fn a_winners_intervals_allow_for_its_having_been_chosen() {
+    let close: Vec<f64> = (0..10).map(|step| 1.0 - 0.003 * f64::from(step)).collect();
+    let one_better = [&[1.0; 9][..], &[0.95]].concat();
+    let fields = [
+        ("10 identical", &[1.0; 10][..]),
+        ("3 identical", &[1.0; 3]),
+        ("10 close", &close),
+        ("1 of 10 better", &one_better),
+    ];
+    for ((name, times), rounds) in fields.into_iter().flat_map(|field| [(field, 8), (field, 20)]) {
+        let label = format!("{name}, {rounds} rounds: speedup_low > 1, speed-up covered, time covered, wrong winner");
+        let [gains, speedup, time, wrong] = rates(&label, 4_000, |rng| final_stage(rng, times, rounds));
+        assert!(speedup >= 0.94 && time >= 0.94 && wrong <= 0.01);
+        assert!(!name.contains("identical") || gains <= 0.03);
+        assert!(!name.contains("better") || rounds < 20 || gains >= 0.95);
+    }
+}
+
+#[test]
+fn waiting_that_falls_on_the_better_setting_names_no_wrong_winner() {
+    let [wrong, false_gain] = rates("under uneven load: wrong winner, speedup_low > 1", 2_000, |rng| {
+        // The baseline is 10% faster, but most of its samples lose 30% to 70% of their time, and few of its rival's.
+        let finalists = [(1.0, 0.9), (1.1, 0.1)].map(|(time, chance)| {
+            let quiet = noisy(rng, time, 20);
+            let disturb = |time: f64| {
+                let waited = if rng.random_bool(chance) { rng.random_range(0.3..0.7) } else { 0.0 };
+                (time / (1.0 - waited), waited)
+            };
+            let samples: Vec<_> = quiet.into_iter().map(disturb).collect();
+            Readings::new(samples.into_iter(), false)
+        });
+        let Selection { best, ties, contenders } = Selection::among(&finalists).unwrap();
+        [best == 1 && ties.is_empty(), finalists[1].gain(&finalists[0], contenders).unwrap().1.unwrap().low > 1.0]
+    });
+    assert!(wrong <= 0.01 && false_gain <= 0.01);
 }

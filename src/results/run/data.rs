@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::computed;
 use super::points::{self, PointResult, ProblemResult};
 use crate::math::stats::{self, Interval};
@@ -44,10 +46,16 @@ impl Run {
             return Err(Error::input(message)
                 .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
         }
-        let (points, problems, unvisited) = points::group(&mut history, layout);
+        let (points, mut problems, unvisited) = points::group(&mut history, layout);
         history.by_key = Default::default();
         let metrics = computed::arrange_columns(layout, &points, &mut history.samples);
         computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
+        if let Some(objective) = &layout.objective
+            && let Some(metric) = metrics.iter().position(|metric| metric.name == objective.metric)
+        {
+            let (samples, better) = (&history.samples, objective.better);
+            problems.par_iter_mut().for_each(|problem| problem.choose_winner(&points, samples, metric, better));
+        }
         Ok(Self { folder: folder.into(), start, points, unvisited, problems, metrics, history })
     }
 
@@ -183,9 +191,16 @@ impl Run {
         stats::median(&self.series(point, phase, metric))
     }
 
-    /// The median with its interval.
+    /// The number of points that a point was chosen from by its samples of this phase. Only a winner's is above 1.
+    pub fn contenders(&self, point: usize, phase: Phase) -> usize {
+        let winner = self.problems[self.points[point].problem].winner.as_ref();
+        winner.filter(|winner| phase == Phase::Final && winner.point == point).map_or(1, |winner| winner.contenders)
+    }
+
+    /// The median with its interval, which for a winner allows for its having been chosen.
     pub fn estimate(&self, point: usize, phase: Phase, metric: usize) -> Option<Estimate> {
         let series = self.series(point, phase, metric);
-        stats::median(&series).map(|value| Estimate { value, interval: stats::median_interval(&series) })
+        let interval = stats::median_interval_of_best(&series, self.contenders(point, phase));
+        stats::median(&series).map(|value| Estimate { value, interval })
     }
 }

@@ -1,12 +1,12 @@
-//! Groups a journal's points into problems, and assigns each sample to its point and phase.
+//! Groups a journal's points into problems, assigns each sample to its point and phase, and finds the winners.
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-use crate::math::stats;
-use crate::model::{Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason};
-use crate::results::journal::History;
+use crate::math::stats::{self, Readings, Selection};
+use crate::model::{Better, Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason};
+use crate::results::journal::{History, Samples};
 
 /// A point that was measured, or that failed.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct PointResult {
     pub side: Option<Side>,
     pub failure: Option<Failure>,
     pub stopped: StopReason,
+    /// The time limit, in seconds, at which its last sample timed out or was cut short.
+    pub limit: Option<f64>,
     pub labels: Vec<(String, String)>,
     /// The sample rows that were taken during exploration.
     pub explore: Vec<u32>,
@@ -33,8 +35,32 @@ pub struct ProblemResult {
     pub values: Bindings,
     pub members: Vec<usize>,
     pub baseline: Option<usize>,
-    /// Empty until the problem's final stage is complete.
+    /// Empty until the problem's final stage is complete, and then in ascending order.
     pub finalists: Vec<usize>,
+    pub winner: Option<Winner>,
+}
+
+/// The best finalist of a problem.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Winner {
+    pub point: usize,
+    /// The finalists that are not significantly worse than it.
+    pub ties: Vec<usize>,
+    /// How many finalists luck could have put first. Its intervals are corrected for a choice among that many.
+    pub contenders: usize,
+}
+
+impl ProblemResult {
+    /// Chooses the winner by the final stage's samples of the objective's metric.
+    pub(super) fn choose_winner(&mut self, points: &[PointResult], samples: &Samples, metric: usize, better: Better) {
+        let readings = |point: &usize| points[*point].readings(Phase::Final, samples, metric, better);
+        let selection = Selection::among(&self.finalists.iter().map(readings).collect::<Vec<_>>());
+        self.winner = selection.map(|Selection { best, ties, contenders }| Winner {
+            point: self.finalists[best],
+            ties: ties.into_iter().map(|tie| self.finalists[tie]).collect(),
+            contenders,
+        });
+    }
 }
 
 impl PointResult {
@@ -59,6 +85,13 @@ impl PointResult {
     pub(super) fn series(&self, phase: Phase, column: &[f64]) -> Vec<f64> {
         stats::sorted(self.rows(phase).iter().map(|row| column[*row as usize]).filter(|value| !value.is_nan()))
     }
+
+    /// Its values of one metric, for comparing it with another point. Those of a final stage allow for their waiting.
+    pub(super) fn readings(&self, phase: Phase, samples: &Samples, metric: usize, better: Better) -> Readings {
+        let waited = |_: usize| 0.0;
+        let sample = |row: &u32| (samples.metrics[metric][*row as usize], waited(*row as usize));
+        Readings::new(self.rows(phase).iter().map(sample), better == Better::Higher)
+    }
 }
 
 /// Takes the visited points out of a history and groups them. The count is that of the points never visited.
@@ -80,6 +113,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
         let phases = &history.samples.phase;
         let rows = |phase| recorded.rows.iter().copied().filter(|row| phases[*row as usize] == phase).collect();
         let (explore, superseded) = (rows(Phase::Explore), rows(Phase::Final));
+        let limit = recorded.end.as_ref().and_then(|end| end.limit);
         let (stopped, failure) = recorded.end.map_or((StopReason::Unfinished, None), |end| (end.stopped, end.failure));
         points.push(PointResult {
             key: declared.key,
@@ -88,6 +122,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
             side: declared.side,
             failure,
             stopped,
+            limit,
             labels: recorded.labels,
             explore,
             finals: Vec::new(),
@@ -107,7 +142,7 @@ fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], 
     let mut seen = HashSet::new();
     for FinalStage { id, finalists, done } in history.final_stages.values().rev() {
         let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
-        let Some(finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
+        let Some(mut finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
         let problem = points[finalists[0]].problem;
         if !seen.insert(problem) || !done {
             continue;
@@ -117,6 +152,7 @@ fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], 
             (point.finals, point.superseded) =
                 point.superseded.iter().partition(|row| history.samples.final_stage[**row as usize] == *id);
         }
+        finalists.sort_unstable();
         problems[problem].finalists = finalists;
     }
 }

@@ -1,19 +1,13 @@
 //! Compares the points of a run with each other: winners, speed-ups and Pareto fronts.
 
+use super::points::Winner;
 use super::{Estimate, ProblemResult, Run};
-use crate::math::stats::{self, Interval};
-use crate::model::{Better, Phase, Status};
+use crate::math::stats::Interval;
+use crate::model::{Phase, Status};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Ranking<'r> {
     run: &'r Run,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Winner {
-    pub point: usize,
-    /// The finalists that are not significantly worse than it.
-    pub ties: Vec<usize>,
 }
 
 impl<'r> Ranking<'r> {
@@ -29,41 +23,21 @@ impl<'r> Ranking<'r> {
 
     /// How many times better `point` is than `baseline`, as a ratio of medians.
     pub fn gain(self, point: usize, baseline: usize, phase: Phase, metric: usize) -> Option<Estimate> {
-        let (own, base) = (self.run.series(point, phase, metric), self.run.series(baseline, phase, metric));
-        let (top, bottom) = if self.run.better(metric) == Better::Higher { (own, base) } else { (base, own) };
-        let positive = |series: &[f64]| stats::median(series).filter(|median| *median > 0.0);
-        let value = positive(&top)? / positive(&bottom)?;
-        let exact = Interval { low: 1.0, high: 1.0 };
-        let interval = if point == baseline { Some(exact) } else { stats::ratio_interval(&top, &bottom) };
-        // The Hodges-Lehmann interval is that of the median of ratios, so it may have to grow to cover `value`.
-        let cover = |Interval { low, high }| Interval { low: low.min(value), high: high.max(value) };
-        Some(Estimate { value, interval: interval.filter(|_| top.len().min(bottom.len()) >= 6).map(cover) })
-    }
-
-    /// A problem's finalists, ordered by their samples in the final stage, best first.
-    fn finalists(self, problem: &ProblemResult) -> Vec<usize> {
         let run = self.run;
-        let Some((objective, metric)) = run.layout().objective.as_ref().zip(run.objective()) else { return Vec::new() };
-        let scored = |point: &usize| Some((objective.better.loss(run.median(*point, Phase::Final, metric)?), *point));
-        let mut ranked: Vec<(f64, usize)> = problem.finalists.iter().filter_map(scored).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        ranked.into_iter().map(|(_, point)| point).collect()
+        let readings = |point: usize| run.points()[point].readings(phase, run.samples(), metric, run.better(metric));
+        let (value, interval) = readings(point).gain(&readings(baseline), run.contenders(point, phase))?;
+        let exact = Interval { low: 1.0, high: 1.0 };
+        Some(Estimate { value, interval: if point == baseline { interval.and(Some(exact)) } else { interval } })
     }
 
-    /// The winning point. This is cheaper than [`winner`](Self::winner), because it doesn't test for ties.
+    /// The winning point.
     pub fn leader(self, problem: &ProblemResult) -> Option<usize> {
-        self.finalists(problem).first().copied()
+        problem.winner.as_ref().map(|winner| winner.point)
     }
 
-    /// The best finalist, and its ties by Mann-Whitney tests with Holm's correction.
+    /// The winning point with its ties.
     pub fn winner(self, problem: &ProblemResult) -> Option<Winner> {
-        let (ranked, metric) = (self.finalists(problem), self.run.objective()?);
-        let (point, rivals) = ranked.split_first()?;
-        let series = |point: &usize| self.run.series(*point, Phase::Final, metric);
-        let best = series(point);
-        let p_values: Vec<f64> = rivals.iter().map(|rival| stats::mann_whitney(&best, &series(rival))).collect();
-        let ties = rivals.iter().zip(stats::holm(&p_values)).filter(|(_, p)| *p > stats::ALPHA);
-        Some(Winner { point: *point, ties: ties.map(|(rival, _)| *rival).collect() })
+        problem.winner.clone()
     }
 
     /// Whether the run's result is negative: a point failed or, when tuning, a problem has no winner.
