@@ -10,7 +10,6 @@ use crate::cli::verdicts::PairedArguments;
 use crate::cli::view::definitions::Definitions;
 use crate::cli::view::labels::PointNames;
 use crate::cli::{table, view};
-use crate::config::document::parse_assignment;
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Error, Key, Result, describe_bindings};
@@ -61,7 +60,8 @@ impl LookupArguments {
         check: impl FnOnce(usize) -> Result<()>,
     ) -> Result<(Vec<StoredSetting>, Vec<Bindings>)> {
         let store_file = StoreFile::new(&loaded.experiment, self.store.as_deref());
-        let values = self.values.iter().map(|text| assignment(text)).collect::<Result<Bindings>>()?;
+        let read = |text: &String| loaded.experiment.grid.read_assignment("--for", text);
+        let values = self.values.iter().map(read).collect::<Result<Bindings>>()?;
         if values.len() < self.values.len() {
             return Err(
                 Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
@@ -108,13 +108,6 @@ pub fn fail_if_missing(missing: &[Bindings], lookup: &LookupArguments) -> Result
     } else {
         error.help("tuning found no setting to store, for the reason given above")
     })
-}
-
-fn assignment(text: &str) -> Result<(String, crate::Value)> {
-    let (name, value) = text
-        .split_once('=')
-        .ok_or_else(|| Error::input(format!("`--for {text}` has no `=`")).help("write it like `--for n=1024`"))?;
-    Ok((name.trim().into(), parse_assignment("--for", "value", value)?.nearest("value").to_value()))
 }
 
 /// Returns the stored settings, and the problems that have none. With `ignores_store`, none has one.
