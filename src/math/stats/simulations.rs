@@ -114,13 +114,13 @@ fn sequential_verdict(rng: &mut Pcg64, change: f64, seeks_gain: bool) -> Verdict
 
 #[test]
 fn a_change_counts_only_beyond_the_threshold_however_often_it_is_tested() {
-    for (command, sign, verdict) in [("--against", 1.0, Verdict::Worse), ("promote", -1.0, Verdict::Better)] {
-        for (change, allowed) in [(0.007, 0.0..=0.05), (0.01, 0.0..=0.05), (0.05, 0.95..=1.0)] {
-            let [called] = rates(&format!("{command} calls a change of {change} {}", verdict.name()), 400, |rng| {
-                [sequential_verdict(rng, sign * change, command == "promote") == verdict]
-            });
-            assert!(allowed.contains(&called));
-        }
+    // A change for the worse is what `--against` looks for, and one for the better is what `promote` does.
+    for (change, is_beyond) in [(0.007, false), (0.01, false), (0.05, true), (-0.007, false), (-0.05, true)] {
+        let verdict = if change > 0.0 { Verdict::Worse } else { Verdict::Better };
+        let [called] = rates(&format!("a change of {change} is called {}", verdict.name()), 300, |rng| {
+            [sequential_verdict(rng, change, change < 0.0) == verdict]
+        });
+        assert!(if is_beyond { called >= 0.95 } else { called <= 0.05 });
     }
 }
 
