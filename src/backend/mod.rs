@@ -52,6 +52,7 @@ pub use self::survey::survey;
 use crate::config::document::Word;
 use crate::config::experiment::{Capabilities, Case};
 use crate::config::grid::AxisProvider;
+use crate::host::interference::CpuUsage;
 use crate::model::{Bindings, Error, Failure, Key, Metric, Metrics, Result};
 
 /// The metrics that report a process's resource usage.
@@ -121,6 +122,13 @@ pub trait Backend {
     /// for each of `cases`, in their order.
     fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
         cases.iter().map(|case| self.sample(case, request)).collect()
+    }
+
+    /// How the processes of the last sample ran and waited, for a backend that starts new ones for each sample. Those of
+    /// any other backend are still alive, so the engine reads that itself.
+    #[doc(hidden)]
+    fn cpu_usage(&self) -> Option<CpuUsage> {
+        None
     }
 
     /// Frees what [`prepare`](Self::prepare) set up for a point. The point may be prepared again later.

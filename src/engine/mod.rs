@@ -7,7 +7,8 @@
 //!
 //! - `Recorder` owns the journal, and the history of what earlier invocations measured.
 //! - `Evaluator` applies the formulas and checks to a reading.
-//! - `Sampler` calls the backend, and passes each reading through those two and into a `Trial`.
+//! - `Sampler` calls the backend, and passes each reading through those two and into a `Trial`. It takes a sample
+//!   again if its `InterferenceMeter` finds that other work disturbed it.
 //! - `run_rounds` has the sampler measure trials in shuffled rounds, until a `StoppingRule` has stopped them all.
 //! - `SearchTask` chooses which points to explore, and `run_final_stage` measures the best ones again.
 //!
@@ -42,6 +43,8 @@ mod plan;
 mod pruner;
 #[cfg(feature = "engine")]
 mod recorder;
+#[cfg(feature = "engine")]
+mod retakes;
 #[cfg(feature = "engine")]
 mod rounds;
 #[cfg(feature = "engine")]

@@ -10,6 +10,7 @@ use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
 use super::recorder::Recorder;
+use super::retakes::{Attempt, InterferenceMeter};
 use super::trial::{Stage, Trial, TrialState};
 use crate::backend::{Backend, Readiness, Reading, SampleError, SampleRequest};
 use crate::host::{disk, machine, signals};
@@ -29,6 +30,7 @@ pub struct Sampler<'a> {
     old: Option<&'a mut LoadedExperiment>,
     recorder: Recorder,
     evaluator: Evaluator,
+    meter: InterferenceMeter,
     estimate: TimeEstimate,
     options: &'a RunOptions,
     observer: &'a dyn Observer,
@@ -46,7 +48,8 @@ impl<'a> Sampler<'a> {
         observer: &'a dyn Observer,
     ) -> Self {
         let (evaluator, estimate) = (Evaluator::new(&loaded.experiment), TimeEstimate::default());
-        Self { loaded, old, recorder, evaluator, estimate, options, observer, warnings: HashSet::new() }
+        let meter = InterferenceMeter::new(&loaded.experiment);
+        Self { loaded, old, recorder, evaluator, meter, estimate, options, observer, warnings: HashSet::new() }
     }
 
     pub fn loaded(&mut self) -> &mut LoadedExperiment {
@@ -156,22 +159,21 @@ impl<'a> Sampler<'a> {
         self.recorder.reserve_space()?;
         let index = first.round + if let Stage::Final { first_index, .. } = stage { first_index } else { 0 };
         let request = SampleRequest { index, warmup: phase == Phase::Warmup, cutoff };
-        let cases: Vec<_> = active.iter().map(|index| trials[*index].case()).collect();
-        let started = Instant::now();
-        let readings = self.backend(&first.planned).sample_together(&cases, &request);
-        let elapsed = started.elapsed();
-        if self.options.shares_signals {
-            // A program that received the signal may have exited early with success, so its reading is discarded.
-            signals::check()?;
-        }
-        if readings.len() != active.len() {
-            return Err(wrong_count_error(&first.case().experiment.document.backend, readings, active.len()));
-        }
+        let launched: Vec<&Trial> = active.iter().map(|index| &trials[*index]).collect();
+        let (Attempt { readings, elapsed, interference }, replaced) = self.take_with_retakes(&launched, &request)?;
+        // The time limits count the retakes too.
+        let elapsed = elapsed + replaced.iter().map(|attempt| attempt.elapsed).sum();
         // The good samples are recorded first, because handling an error may end the run.
         let (mut samples, mut errors) = (Vec::new(), Vec::new());
+        for Attempt { readings, elapsed, interference } in replaced {
+            for (trial, reading) in launched.iter().zip(readings.into_iter().flatten()) {
+                let sample = new_sample(trial, reading, stage, phase, trial.round, elapsed.as_secs_f64());
+                samples.push(Record::Sample(Sample { interference, replaced: true, ..sample }));
+            }
+        }
         for (&index, reading) in active.iter().zip(readings) {
             match reading.and_then(|reading| self.add_reading(&mut trials[index], reading, stage, phase, elapsed)) {
-                Ok(sample) => samples.push(Record::Sample(sample)),
+                Ok(sample) => samples.push(Record::Sample(Sample { interference, ..sample })),
                 Err(error) => errors.push((index, error)),
             }
         }
@@ -242,7 +244,49 @@ impl<'a> Sampler<'a> {
     }
 
     fn backend(&mut self, planned: &PlannedPoint) -> &mut dyn Backend {
-        &mut *self.old.as_deref_mut().filter(|_| planned.side == Some(Side::Old)).unwrap_or(self.loaded).backend
+        backend_of(planned, self.loaded, self.old.as_deref_mut())
+    }
+
+    /// Samples a launch until an attempt is undisturbed or the retakes are used up. Returns the attempt that waited
+    /// least, and those that it replaces. An attempt that fails is never replaced, so a retake can't hide a fault.
+    fn take_with_retakes(&mut self, trials: &[&Trial], request: &SampleRequest) -> Result<(Attempt, Vec<Attempt>)> {
+        let retakes = if request.warmup { 0 } else { trials[0].case().measure.max_retakes() };
+        let (mut kept, mut replaced) = (self.attempt(trials, request)?, Vec::new());
+        if retakes == 0 || !kept.is_worth_retaking() || self.has_error(trials, &kept) {
+            return Ok((kept, replaced));
+        }
+        while kept.is_worth_retaking() && replaced.len() < retakes as usize && signals::check().is_ok() {
+            let retake = self.attempt(trials, request)?;
+            let has_error = self.has_error(trials, &retake);
+            let is_kept = has_error || !retake.is_disturbed() || retake.waited() <= kept.waited();
+            replaced.push(if is_kept { std::mem::replace(&mut kept, retake) } else { retake });
+            if has_error {
+                break;
+            }
+        }
+        Ok((kept, replaced))
+    }
+
+    /// Calls the backend once.
+    fn attempt(&mut self, trials: &[&Trial], request: &SampleRequest) -> Result<Attempt> {
+        let cases: Vec<_> = trials.iter().map(|trial| trial.case()).collect();
+        let backend = backend_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
+        let attempt = self.meter.sample(backend, &cases, request);
+        if self.options.shares_signals {
+            // A program that received the signal may have exited early with success, so its reading is discarded.
+            signals::check()?;
+        }
+        if attempt.readings.len() != cases.len() {
+            return Err(wrong_count_error(&cases[0].experiment.document.backend, attempt.readings, cases.len()));
+        }
+        Ok(attempt)
+    }
+
+    /// Whether any point of an attempt has no reading, or one that fails a check.
+    fn has_error(&mut self, trials: &[&Trial], attempt: &Attempt) -> bool {
+        trials.iter().zip(&attempt.readings).any(|(trial, reading)| {
+            !reading.as_ref().is_ok_and(|reading| self.evaluator.evaluate(trial, &reading.metrics).is_ok())
+        })
     }
 
     /// Evaluates a reading and adds it to its trial. Returns the sample to record.
@@ -258,21 +302,7 @@ impl<'a> Sampler<'a> {
         let (round, elapsed) = (trial.round, reading.elapsed.unwrap_or(elapsed).as_secs_f64());
         let elapsed = elapsed + if phase == Phase::Warmup { 0.0 } else { std::mem::take(&mut trial.setup_seconds) };
         trial.add(phase, round, evaluation, elapsed);
-        let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
-        let Reading { metrics, labels, iterations, .. } = reading;
-        Ok(Sample {
-            key,
-            phase,
-            final_stage: stage.id(),
-            side,
-            round,
-            iterations,
-            node,
-            elapsed,
-            metrics,
-            labels,
-            probe: None,
-        })
+        Ok(new_sample(trial, reading, stage, phase, round, elapsed))
     }
 
     fn handle_error(
@@ -313,6 +343,34 @@ impl<'a> Sampler<'a> {
             return Err(Error::negative("stopped at the first failure"));
         }
         Ok(())
+    }
+}
+
+fn backend_of<'l>(
+    planned: &PlannedPoint,
+    new: &'l mut LoadedExperiment,
+    old: Option<&'l mut LoadedExperiment>,
+) -> &'l mut dyn Backend {
+    &mut *old.filter(|_| planned.side == Some(Side::Old)).unwrap_or(new).backend
+}
+
+fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round: u32, elapsed: f64) -> Sample {
+    let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
+    let Reading { metrics, labels, iterations, .. } = reading;
+    Sample {
+        key,
+        phase,
+        final_stage: stage.id(),
+        side,
+        round,
+        iterations,
+        node,
+        elapsed,
+        metrics,
+        labels,
+        probe: None,
+        interference: None,
+        replaced: false,
     }
 }
 

@@ -5,11 +5,13 @@
 //! through a [`Supervisor`], which returns a [`FinishedJob`]. [`Topology`] assigns cores to processes, [`machine()`]
 //! describes the machine, `probe` measures its speed, `noise` reads what makes that vary,
 //! and [`allowlist`] limits which files an untrusted experiment can read.
+//! [`interference`] estimates how much of a sample's time went to other work.
 
 pub mod allowlist;
 mod capture;
 pub mod disk;
 pub mod git;
+pub mod interference;
 #[cfg(feature = "engine")]
 pub mod libraries;
 pub mod lock;
@@ -20,6 +22,7 @@ pub mod noise;
 #[cfg(feature = "engine")]
 pub mod probe;
 mod process;
+mod scheduler;
 mod shared_supervisor;
 pub mod shell;
 pub mod signals;

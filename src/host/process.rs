@@ -183,9 +183,23 @@ impl Supervisor {
         }
     }
 
+    /// Like [`run`](Self::run), for a job that cleans up: it runs to its end even if a stop has been requested.
+    pub fn run_to_end(&mut self, job: &Job) -> Result<FinishedJob> {
+        self.send(job)?;
+        loop {
+            if let Some(finished) = self.receive()? {
+                return Ok(finished);
+            }
+        }
+    }
+
     /// Starts a job without waiting for it.
     pub fn submit(&mut self, job: &Job) -> Result<()> {
         signals::check()?;
+        self.send(job)
+    }
+
+    fn send(&mut self, job: &Job) -> Result<()> {
         self.outputs = ProcessOutput::for_copies(job.copies.len());
         let requests = self.child.stdin.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
         job.write(requests).map_err(disconnected)
@@ -193,8 +207,8 @@ impl Supervisor {
 
     /// Collects output until the job ends, one of `others` is readable or the deadline passes.
     pub fn wait(&mut self, others: &[BorrowedFd<'_>], deadline: Option<Instant>) -> Result<WaitResult> {
-        let events = self.events.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
         loop {
+            let events = self.events()?;
             if events.buffer().is_empty() {
                 let fds: Vec<BorrowedFd<'_>> = others.iter().copied().chain([events.get_ref().as_fd()]).collect();
                 match signals::wait(&fds, deadline)? {
@@ -203,15 +217,8 @@ impl Supervisor {
                     Some(_) => {}
                 }
             }
-            match SupervisorEvent::read(events).map_err(disconnected)? {
-                SupervisorEvent::Done(report) => {
-                    return Ok(WaitResult::Finished(FinishedJob {
-                        report,
-                        outputs: std::mem::take(&mut self.outputs),
-                    }));
-                }
-                SupervisorEvent::Output { copy, is_stderr: true, bytes } => self.outputs[copy].stderr.push(&bytes),
-                SupervisorEvent::Output { copy, bytes, .. } => self.outputs[copy].stdout.push(&bytes),
+            if let Some(finished) = self.receive()? {
+                return Ok(WaitResult::Finished(finished));
             }
             // Continuous output must not delay a stop request or the deadline.
             signals::check()?;
@@ -219,6 +226,22 @@ impl Supervisor {
                 return Ok(WaitResult::Deadline);
             }
         }
+    }
+
+    fn events(&mut self) -> Result<&mut BufReader<ChildStdout>> {
+        self.events.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))
+    }
+
+    /// Blocks until the supervisor's next event, and returns the job if that was its end.
+    fn receive(&mut self) -> Result<Option<FinishedJob>> {
+        match SupervisorEvent::read(self.events()?).map_err(disconnected)? {
+            SupervisorEvent::Done(report) => {
+                return Ok(Some(FinishedJob { report, outputs: std::mem::take(&mut self.outputs) }));
+            }
+            SupervisorEvent::Output { copy, is_stderr: true, bytes } => self.outputs[copy].stderr.push(&bytes),
+            SupervisorEvent::Output { copy, bytes, .. } => self.outputs[copy].stdout.push(&bytes),
+        }
+        Ok(None)
     }
 
     /// What the running job has printed since this was last called.

@@ -23,8 +23,18 @@ impl Default for SharedSupervisor {
 
 impl SharedSupervisor {
     pub fn run(&self, job: &Job) -> Result<FinishedJob> {
+        self.with(|supervisor| supervisor.run(job))
+    }
+
+    /// Runs a job even if a stop has been requested.
+    pub fn run_to_end(&self, job: &Job) -> Result<FinishedJob> {
+        self.with(|supervisor| supervisor.run_to_end(job))
+    }
+
+    /// After an error the supervisor is dropped, which ends the job's processes.
+    fn with(&self, run: impl FnOnce(&mut Supervisor) -> Result<FinishedJob>) -> Result<FinishedJob> {
         let mut supervisor = self.take().map_or_else(Supervisor::start, Ok)?;
-        let finished = supervisor.run(job)?;
+        let finished = run(&mut supervisor)?;
         self.0.replace(Some(supervisor));
         Ok(finished)
     }

@@ -7,6 +7,7 @@
 
 mod encoding;
 mod error;
+mod interference;
 mod key;
 mod layout;
 pub mod limits;
@@ -21,6 +22,7 @@ pub mod units;
 mod value;
 
 pub use error::{Cause, Error, Origin, Result, SourceText};
+pub use interference::Interference;
 pub use key::Key;
 pub use layout::*;
 pub use metric::{Better, Metric, Metrics};

@@ -6,7 +6,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bindings, Failure, GitState, InputFile, Key, Machine, Metrics, Phase, Probe, RunLayout, Side, StopReason};
+use super::{
+    Bindings, Failure, GitState, InputFile, Interference, Key, Machine, Metrics, Phase, Probe, RunLayout, Side,
+    StopReason,
+};
 
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -132,6 +135,12 @@ pub struct Sample {
     /// The machine's speed just after the sample. Only some samples have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
+    /// What other work took from the sample, if that is known. It is recorded even if the file has its own `waited`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interference: Option<Interference>,
+    /// Whether another attempt at the same sample was less disturbed. This one then enters no statistic.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
 }
 
 /// Records that sampling of a point stopped. A later sample of the same point and phase cancels this record.

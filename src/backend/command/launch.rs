@@ -9,7 +9,8 @@ use super::table::CommandLine;
 use super::{CommandBackend, cores, rows};
 use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
 use crate::config::experiment::Case;
-use crate::host::{FinishedJob, Job, JobEnding, disk};
+use crate::host::interference::CpuUsage;
+use crate::host::{FinishedJob, Job, JobEnding, disk, signals};
 use crate::model::{Error, Failure, Metrics, number};
 
 /// One result for each of the points that share a launch.
@@ -41,7 +42,11 @@ impl CommandBackend {
         }
         let readings = self.run_with_hooks(cases, request, &copies, &build_dir);
         // After a failure the folder stays, so that the printed command can be repeated.
-        if uses_sample_dir && readings.as_ref().is_ok_and(|readings| readings.iter().all(Result::is_ok)) {
+        let has_failed = match &readings {
+            Ok(readings) => readings.iter().any(Result::is_err),
+            Err(error) => matches!(error, SampleError::Point(_)),
+        };
+        if uses_sample_dir && !has_failed {
             drop(std::fs::remove_dir_all(&sample_dir));
         }
         readings
@@ -75,6 +80,8 @@ impl CommandBackend {
             disk::write(path, content.as_bytes())?;
         }
         let sources = self.metric_files(copies, build_dir).map_err(Failure::failed)?;
+        // From here on, `teardown` runs whatever happens.
+        signals::check()?;
         // What `setup` leaves running, such as a server, lives until its supervisor is dropped as this function
         // returns.
         let (setup, _setup_supervisor) = match self.run_hook("setup", first.table.setup.as_ref(), case, first, true) {
@@ -83,6 +90,7 @@ impl CommandBackend {
         };
         let mut readings = setup.and_then(|()| {
             let finished = self.supervisor.run(&job)?;
+            self.cpu_usage = CpuUsage::of_job(&job, &finished.report);
             match finished.failure(&job) {
                 Some(_) if cutoff.is_some() && finished.report.ending == JobEnding::TimedOut => Err(SampleError::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::classify_error(failure.into())),
@@ -90,13 +98,14 @@ impl CommandBackend {
                 None => self.read_metrics(cases, &job, &finished, &sources, first),
             }
         });
-        // A failed teardown fails the sample. An interrupted one doesn't, because the sample was already complete.
-        if !matches!(readings, Err(SampleError::Run(_)))
-            && let Err(error @ SampleError::Point(_)) =
-                self.run_hook("teardown", first.table.teardown.as_ref(), case, first, false)
-            && readings.is_ok()
-        {
-            readings = Err(error);
+        // A failed teardown fails the sample. If the run is stopping, there is none, so the user is told directly.
+        let teardown = self.run_hook("teardown", first.table.teardown.as_ref(), case, first, false);
+        if let Err(SampleError::Point(failure)) = teardown {
+            match readings {
+                Ok(_) => readings = Err(failure.into()),
+                Err(SampleError::Run(_)) => _ = self.warnings.insert(failure.reason),
+                Err(_) => {}
+            }
         }
         // To repeat the failure by hand, the user must run `setup` first.
         if let (Err(SampleError::Point(Failure { repeat: Some(line), reason, .. })), Some(setup)) =
@@ -108,19 +117,19 @@ impl CommandBackend {
         readings
     }
 
-    /// Runs `setup` or `teardown` if it is given, and returns whether it left processes running. With `linger`, those
-    /// live as long as the current supervisor.
+    /// Runs `setup` or `teardown` if it is given, and returns whether it left processes running. Those of `setup`
+    /// live as long as the current supervisor. A request to stop interrupts only `setup`.
     fn run_hook(
         &mut self,
         key: &str,
         command: Option<&CommandLine>,
         case: &Case,
         rendered: &RenderedCommand,
-        linger: bool,
+        is_setup: bool,
     ) -> Result<bool, SampleError> {
         let Some(command) = command else { return Ok(false) };
-        let job = Job { linger, ..Job::new(vec![rendered.program(command)], Some(case.timeout())) };
-        let finished = self.supervisor.run(&job)?;
+        let job = Job { linger: is_setup, ..Job::new(vec![rendered.program(command)], Some(case.timeout())) };
+        let finished = if is_setup { self.supervisor.run(&job) } else { self.supervisor.run_to_end(&job) }?;
         if finished.report.ending == JobEnding::LeftChildren {
             return Ok(true);
         }

@@ -27,6 +27,7 @@ use super::inputs::InputHasher;
 use super::launcher::{self, Launcher, MpiFamily};
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, USAGE_METRICS, build_all};
 use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document};
+use crate::host::interference::CpuUsage;
 use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Error, Failure, Key, Metric, Result};
 
@@ -65,6 +66,8 @@ pub struct CommandBackend {
     built: HashMap<Key, Option<Failure>>,
     /// For each measured command, the first build that doesn't use `build_dir`. Another would overwrite its product.
     in_place_builds: HashMap<Key, Key>,
+    /// That of the last launch.
+    cpu_usage: CpuUsage,
     warnings: IndexSet<String>,
 }
 
@@ -202,6 +205,10 @@ impl Backend for CommandBackend {
 
     fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
         self.launch(cases, request).unwrap_or_else(|error| vec![Err(error); cases.len()])
+    }
+
+    fn cpu_usage(&self) -> Option<CpuUsage> {
+        Some(self.cpu_usage.clone())
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

@@ -17,15 +17,17 @@ use super::column::{Column, Role};
 use crate::backend;
 use crate::math::stats;
 use crate::model::Phase;
-use crate::results::run::Run;
+use crate::results::run::{Run, is_negligible_waiting};
 
 /// The suffixes of the columns that a full table has for each metric, after the median and its interval.
 pub const DETAILS: [&str; 4] = ["mean", "stdev", "min", "max"];
 
 /// Whether summaries show a metric. They leave out those that the backend calls secondary, unless they were selected.
+/// They show `waited` only if the machine was busy.
 pub fn is_summary_metric(run: &Run, metric: usize) -> bool {
     [run.primary_metric(), run.shown_metric()].contains(&metric)
-        || !backend::info(run.backend().0).secondary_metrics.contains(&run.metrics()[metric].name.as_str())
+        || !(backend::info(run.backend().0).secondary_metrics.contains(&run.metrics()[metric].name.as_str())
+            || is_negligible_waiting(run, metric))
 }
 
 /// The columns of statistics, with a row for each of `points`. Unless `is_full`, only those that summaries show.

@@ -17,6 +17,9 @@ pub struct MeasureTable {
     warmup: Option<u32>,
     /// How many samples to take: a count, or by default `{ min = 8, max = 100, precision = "1%", time = "3s" }`.
     repeat: Option<RepeatForm>,
+    /// How many times to take a short sample again if other work on the machine disturbed it. By default 2 if the
+    /// primary metric is a timing, but 0 if `repeat` is a fixed count.
+    retakes: Option<u32>,
     /// The primary metric, which stopping rules, speed-ups and comparisons use.
     /// By default the objective's metric, else `time`.
     #[expect(dead_code, reason = "read once for the whole experiment")]
@@ -40,15 +43,25 @@ pub struct RepeatTable {
     time: Option<TimeSpan>,
 }
 
-/// `[measure]` for one point, with defaults filled in. Its `Debug` text is hashed, so its names must not change.
+/// `[measure]` for one point, with defaults filled in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Measure {
     pub warmup: u32,
     pub repeat: Repeat,
     pub timeout: Duration,
+    /// `measure.retakes`, if it is set.
+    pub retakes: Option<u32>,
 }
 
-/// When to stop sampling a point: a [`RepeatTable`] with defaults filled in. It is hashed as part of [`Measure`].
+impl Measure {
+    /// How many times a disturbed sample may be taken again. Unless the file says otherwise, a fixed count of samples
+    /// is also the number of times that the program runs.
+    pub fn max_retakes(&self) -> u32 {
+        self.retakes.unwrap_or(if self.repeat.min == self.repeat.max { 0 } else { 2 })
+    }
+}
+
+/// When to stop sampling a point: a [`RepeatTable`] with defaults filled in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Repeat {
     pub min: u32,
@@ -88,6 +101,7 @@ impl MeasureTable {
             warmup: self.warmup.unwrap_or(1),
             repeat: Repeat::EXPLORATION.with(self.repeat.as_ref())?,
             timeout: self.timeout.map_or(Duration::from_secs(600), |span| span.0),
+            retakes: self.retakes,
         })
     }
 }

@@ -39,7 +39,7 @@ pub use self::site::{SITE_FILE, Site, SiteFile, find_project_root};
 use super::document::Node;
 use super::expr::{Expr, KnownNames};
 use super::grid::Grid;
-use crate::model::{Bindings, Error, Result, RunLayout, Value, describe_bindings};
+use crate::model::{Bindings, Error, Interference, Metric, Result, RunLayout, Value, describe_bindings};
 
 #[derive(Debug)]
 pub struct Experiment {
@@ -85,6 +85,11 @@ impl Experiment {
             report: root.section("report")?,
             ..RunLayout::default()
         };
+        // An open-ended backend may turn out to report its own `waited`, so for it the engine decides with each sample.
+        let mut names = grid.names().iter().chain(layout.metrics.iter().map(|metric| &metric.name));
+        if !capabilities.open_ended && !info.is_recorded && !names.any(|name| Interference::clashes_with(name)) {
+            layout.metrics.push(Metric::new(Interference::METRIC, "", None));
+        }
         layout.claims = expectations::read_claims(root, &layout)?;
         layout.reference = expectations::read_reference(root, &layout)?;
         check_report(&layout, root.nearest("report"))?;

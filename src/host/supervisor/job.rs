@@ -5,6 +5,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
+use super::schedstat::ThreadTimes;
 use super::sys::{self, PollFd, Reaped};
 use super::tree;
 use super::wire::{Job, JobEnding, JobSummary, SupervisorEvent};
@@ -116,9 +117,12 @@ impl RunningJob<'_> {
                     drop(stdin.write_all(b"go\n"));
                 }
             }
-            while let Reaped::Child { pid, status, usage } = sys::reap() {
+            while let Some(pid) = sys::exited_child() {
+                let (ended, times) = (Instant::now(), ThreadTimes::read(format!("/proc/{pid}/schedstat")));
+                let Reaped::Child { status, usage } = sys::reap(pid) else { break };
                 let Some(copy) = self.copies.iter().position(|copy| copy.pid == Some(pid)) else { continue };
-                summary.wall = started.elapsed();
+                (summary.wall, summary.lifetime) = (ended - started, ended - launched);
+                summary.waiting.add(times.unwrap_or_default());
                 usage.add_to(&mut summary);
                 self.copies[copy].pid = None;
                 match summary.ending {

@@ -8,6 +8,7 @@
 //! standard output. `build.rs` compiles this folder on its own, so the code here can use only the standard library.
 
 mod job;
+pub mod schedstat;
 mod sys;
 mod tree;
 pub mod wire;

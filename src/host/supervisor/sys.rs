@@ -24,7 +24,10 @@ const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const CLOEXEC_NONBLOCK: c_int = 0o2_000_000 | 0o4_000;
 const CLONE_VM_VFORK: c_int = 0x100 | 0x4000;
 const RLIMIT_NOFILE: c_int = 7;
+const P_ALL: c_int = 0;
 const WNOHANG: c_int = 1;
+const WEXITED: c_int = 4;
+const WNOWAIT: c_int = 0x0100_0000;
 const POLLIN: c_short = 1;
 
 type SignalSet = [u64; 16];
@@ -47,7 +50,17 @@ pub struct Usage {
     user: [c_long; 2],
     system: [c_long; 2],
     max_rss_kib: c_long,
-    rest: [c_long; 13],
+    others: [c_long; 12],
+    involuntary_switches: c_long,
+}
+
+/// `siginfo_t`, as `waitid` fills it in.
+#[repr(C, align(8))]
+#[derive(Default)]
+struct ChildInfo {
+    header: [c_int; 4],
+    pid: c_int,
+    rest: [c_int; 27],
 }
 
 unsafe extern "C" {
@@ -63,6 +76,7 @@ unsafe extern "C" {
     fn chdir(path: *const c_char) -> c_int;
     fn sched_setaffinity(pid: c_int, size: usize, mask: *const u64) -> c_int;
     fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut Usage) -> c_int;
+    fn waitid(kind: c_int, id: c_int, info: *mut ChildInfo, options: c_int) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, milliseconds: c_int) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
     fn sigprocmask(how: c_int, set: *const SignalSet, old: *mut SignalSet) -> c_int;
@@ -122,28 +136,37 @@ pub fn wait_for(fds: &mut [PollFd], timeout: Option<Duration>) {
 }
 
 pub enum Reaped {
-    Child { pid: c_int, status: c_int, usage: Usage },
+    Child { status: c_int, usage: Usage },
     AllRunning,
     NoChildren,
 }
 
-/// Reaps one child that has exited, without blocking.
-pub fn reap() -> Reaped {
+/// A child that has exited. It isn't reaped, so its files in `/proc` can still be read.
+pub fn exited_child() -> Option<c_int> {
+    let mut info = ChildInfo::default();
+    // SAFETY: the pointer is to a live value of the right size.
+    unsafe { waitid(P_ALL, 0, &raw mut info, WEXITED | WNOHANG | WNOWAIT) };
+    (info.pid > 0).then_some(info.pid)
+}
+
+/// Reaps the child `pid` if it has exited, or any such child if `pid` is -1. It doesn't block.
+pub fn reap(pid: c_int) -> Reaped {
     let (mut status, mut usage) = (0, Usage::default());
     // SAFETY: both pointers are to live values of the right types.
-    match unsafe { wait4(-1, &mut status, WNOHANG, &mut usage) } {
+    match unsafe { wait4(pid, &mut status, WNOHANG, &mut usage) } {
         0 => Reaped::AllRunning,
-        pid if pid > 0 => Reaped::Child { pid, status, usage },
+        1.. => Reaped::Child { status, usage },
         _ => Reaped::NoChildren,
     }
 }
 
 impl Usage {
-    /// Adds one process's CPU times and peak memory to a job's totals.
+    /// Adds one process's CPU times, preemptions and peak memory to a job's totals.
     pub fn add_to(&self, summary: &mut JobSummary) {
         let duration = |[seconds, micros]: [c_long; 2]| Duration::new(seconds as u64, micros as u32 * 1_000);
         summary.user += duration(self.user);
         summary.system += duration(self.system);
+        summary.preemptions += self.involuntary_switches as u64;
         summary.max_rss = summary.max_rss.max(self.max_rss_kib as u64 * 1_024);
     }
 }

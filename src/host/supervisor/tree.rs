@@ -30,7 +30,7 @@ pub fn kill_all(grace: Duration, mut pause: impl FnMut(Duration)) {
 /// Reaps the children that have exited, and returns whether any remain.
 pub fn has_children() -> bool {
     loop {
-        match sys::reap() {
+        match sys::reap(-1) {
             Reaped::Child { .. } => {}
             Reaped::AllRunning => return true,
             Reaped::NoChildren => return false,

@@ -9,6 +9,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::schedstat::Waiting;
+
 /// Processes that start together and are timed together.
 #[derive(Debug, Clone)]
 pub struct Job {
@@ -52,6 +54,12 @@ pub struct JobSummary {
     pub system: Duration,
     /// The peak resident memory of the largest process, in bytes.
     pub max_rss: u64,
+    /// The time from the launch, which is longer than `wall` if the copies had to get ready.
+    pub lifetime: Duration,
+    /// The main thread of each copy. The other threads and processes are gone before the supervisor can read theirs.
+    pub waiting: Waiting,
+    /// How often any of the job's threads had to give up its core.
+    pub preemptions: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -175,12 +183,10 @@ impl SupervisorEvent {
                     JobEnding::NeverReady { copy } => [5, copy as u64, 0],
                     JobEnding::NotStarted { errno } => [6, 0, errno as u64],
                 });
-                message.numbers(&[
-                    to_nanos(summary.wall),
-                    to_nanos(summary.user),
-                    to_nanos(summary.system),
-                    summary.max_rss,
-                ]);
+                let Waiting { total_run, total_wait, longest_wait, longest_runnable } = summary.waiting;
+                message.numbers(&[summary.wall, summary.user, summary.system, summary.lifetime].map(to_nanos));
+                message.numbers(&[total_run, total_wait, longest_wait, longest_runnable].map(to_nanos));
+                message.numbers(&[summary.max_rss, summary.preemptions]);
             }
         }
         output.write_all(&message.0)
@@ -197,7 +203,14 @@ impl SupervisorEvent {
             5 => JobEnding::NeverReady { copy },
             _ => JobEnding::NotStarted { errno: detail },
         };
-        let (wall, user, system) = (duration(input)?, duration(input)?, duration(input)?);
-        Ok(Self::Done(JobSummary { ending, wall, user, system, max_rss: number(input)? }))
+        let (wall, user, system, lifetime) = (duration(input)?, duration(input)?, duration(input)?, duration(input)?);
+        let waiting = Waiting {
+            total_run: duration(input)?,
+            total_wait: duration(input)?,
+            longest_wait: duration(input)?,
+            longest_runnable: duration(input)?,
+        };
+        let (max_rss, preemptions) = (number(input)?, number(input)?);
+        Ok(Self::Done(JobSummary { ending, wall, user, system, max_rss, lifetime, waiting, preemptions }))
     }
 }

@@ -183,6 +183,7 @@ impl History {
                 };
             }
             Record::Files(files) => invocation.files.extend(files),
+            Record::Sample(sample) if sample.replaced => {}
             Record::Sample(sample) => {
                 let point = self.by_key.entry(sample.key).or_default();
                 point.rows.push(self.samples.len() as u32);

@@ -15,6 +15,8 @@ fn sample() -> impl Strategy<Value = Record> {
     (any::<u64>(), any::<u32>(), number, text).prop_map(|(key, round, value, text)| {
         Record::Sample(Sample {
             probe: None,
+            interference: None,
+            replaced: false,
             key: Key(key),
             phase: Phase::Explore,
             final_stage: None,

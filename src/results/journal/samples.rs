@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::model::{Key, Phase, Probe, Sample, limits};
+use crate::model::{Interference, Key, Phase, Probe, Sample, limits};
 
 /// Samples in the order in which they were taken. In a metric's column, NaN stands for a missing value.
 #[derive(Debug, Default)]
@@ -12,6 +12,7 @@ pub struct Samples {
     pub final_stage: Vec<Key>,
     pub round: Vec<u32>,
     pub elapsed: Vec<f64>,
+    pub interference: Vec<Option<Interference>>,
     /// An index into `nodes`.
     pub node: Vec<u32>,
     pub nodes: IndexSet<String>,
@@ -33,6 +34,7 @@ impl Samples {
         self.probes.extend(sample.probe.map(|probe| (row as u32, probe)));
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
+        self.interference.push(sample.interference);
         let same_node = self.node.last().copied().filter(|last| self.nodes[*last as usize] == sample.node);
         self.node.push(same_node.unwrap_or_else(|| self.nodes.insert_full(sample.node.clone()).0 as u32));
         self.metrics.values_mut().for_each(|column| column.push(f64::NAN));
@@ -49,6 +51,11 @@ impl Samples {
             column[row] = value;
         }
         is_complete
+    }
+
+    /// The share of its time that a sample lost to other work, or 0 unless it is a disturbed timing.
+    pub fn disturbance(&self, row: usize) -> f64 {
+        self.interference[row].filter(|it| it.disturbed).map_or(0.0, |it| it.waited.clamp(0.0, 0.99))
     }
 
     /// One sample's value for each of `names`.

@@ -8,6 +8,7 @@ mod claims;
 mod computed;
 mod contradiction;
 mod data;
+mod disturbance;
 mod facets;
 mod outliers;
 mod points;
@@ -16,6 +17,7 @@ mod ranking;
 
 pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
+pub use self::disturbance::{Disturbance, is_negligible_waiting};
 pub use self::facets::{facets, facets_by};
 pub use self::outliers::{Outlier, Outliers};
 pub use self::points::{PointResult, ProblemResult};

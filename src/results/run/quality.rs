@@ -1,5 +1,7 @@
-//! Warns of noise, drift and differing nodes, which make a run's figures less reliable. Each warning has a remedy.
+//! Warns of a busy machine, noise, drift and differing nodes, which make a run's figures less reliable. Each warning has a remedy.
 
+use super::contradiction::contradiction_warning;
+use super::disturbance::busy_warning;
 use super::{ProblemResult, Run};
 use crate::math::stats;
 use crate::model::Phase;
@@ -28,18 +30,40 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
         early.extend(&relative[..relative.len() / 3]);
         late.extend(&relative[relative.len() - relative.len() / 3..]);
     }
-    let mut warnings: Vec<String> = node_warning(run).into_iter().collect();
+    let mut warnings: Vec<String> = busy_warning(run).into_iter().chain(node_warning(run)).collect();
+    warnings.extend(contradiction_warning(run));
     let (early, late) = (stats::sorted(early), stats::sorted(late));
     let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);
     if change.abs() > DRIFT && stats::mann_whitney(&early, &late) < 0.01 {
-        let percent = change * 100.0;
-        warnings.push(format!("`{name}` drifted by {percent:+.0}% during the run; comparisons within it are still fair, but for steady figures raise `measure.warmup` and look for heat or other load"));
+        let (percent, effect) = (change * 100.0, effect_of_drift(run));
+        warnings.push(format!("`{name}` drifted by {percent:+.0}% during the run, which {effect}; for steady figures raise `measure.warmup` and look for heat or other load"));
     }
     if let Some(scatter) = stats::median(&stats::sorted(scatter)).filter(|scatter| *scatter > NOISY) {
         let percent = scatter * 100.0;
         warnings.push(format!("`{name}` is noisy: a typical sample is {percent:.0}% off its point's median; stop other work on this machine, or raise `measure.repeat`"));
     }
     warnings
+}
+
+/// Says which comparisons drift biases. It cancels out only between points that were sampled in the same rounds.
+fn effect_of_drift(run: &Run) -> String {
+    let has_unequal_rounds = |problem: &ProblemResult| {
+        let counts = problem.members.iter().map(|point| run.points()[*point].rows(Phase::Explore).len());
+        let mut counts = counts.filter(|count| *count > 0);
+        counts.next().is_some_and(|first| counts.any(|count| count != first))
+    };
+    // The two sides of a paired comparison count as two problems, but they share their rounds.
+    let is_paired = run.points().iter().any(|point| point.side.is_some());
+    let affected = [
+        (run.problems().len() > 1 && !is_paired, "across problems"),
+        (run.layout().is_search, "between points that the search visited at different times"),
+        (run.problems().iter().any(has_unequal_rounds), "between points that stopped in different rounds"),
+    ];
+    let affected: Vec<&str> = affected.into_iter().filter_map(|(applies, which)| applies.then_some(which)).collect();
+    if affected.is_empty() {
+        return "biases comparisons with other runs, and between any points that didn't share their rounds".into();
+    }
+    format!("biases comparisons {}", affected.join(" and "))
 }
 
 /// Warns if differences between points may come from the nodes that measured them.
