@@ -43,5 +43,5 @@ pub mod internal {
     pub use crate::backend::device::{Cuda, CudaBuffer, Device};
     pub use crate::backend::mpi::protocol as mpi;
     pub use crate::backend::worker::serve::{WorkerReading, WorkerService, serve};
-    pub use crate::host::available_memory;
+    pub use crate::host::{available_memory, machine};
 }

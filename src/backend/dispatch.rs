@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use super::compile::worker::CompileService;
 use super::device::{Cpu, Cuda, Opencl};
-use super::worker::serve::serve;
-use super::{fft, kernel};
+use super::fft::{self, worker::FftWorker};
+use super::kernel::worker::KernelWorker;
+use super::worker::serve::{WorkerService, serve};
 use crate::host::WORKER_FLAG;
-use crate::model::Failure;
+use crate::model::{Failure, Status};
 
 /// Runs the child that `args` describe. They are the arguments after [`WORKER_FLAG`].
 pub fn main(args: &[String]) -> ExitCode {
@@ -25,16 +26,36 @@ fn run(args: &[&str]) -> Result<(), Failure> {
         ["probe", "cuda"] => print_probe(&Cuda::probe()),
         ["probe", "opencl"] => print_probe(&Opencl::probe()),
         ["probe", library] => print_probe(&fft::worker::probe(library)),
-        ["compile", "cuda", index] => serve(CompileService(Cuda::compiler(number(index)?)?)),
-        ["compile", "opencl", index] => serve(CompileService(Opencl::open(number(index)?)?)),
+        ["compile", "cuda", index] => start(Cuda::compiler(number(index)?), CompileService),
+        ["compile", "opencl", index] => start(Opencl::open(number(index)?), CompileService),
         // A device worker's arguments are its name, the API, the device's index and the number of CPU threads.
-        ["kernel", "cpu", _, threads] => serve(kernel::worker::KernelWorker::new(Cpu::new(number(threads)?)?)),
-        ["kernel", "cuda", index, _] => serve(kernel::worker::KernelWorker::new(Cuda::open(number(index)?)?)),
-        ["kernel", "opencl", index, _] => serve(kernel::worker::KernelWorker::new(Opencl::open(number(index)?)?)),
-        ["fft", "cpu", _, threads] => serve(fft::worker::FftWorker::new(Cpu::new(number(threads)?)?)),
-        ["fft", "cuda", index, _] => serve(fft::worker::FftWorker::new(Cuda::open(number(index)?)?)),
-        ["fft", "opencl", index, _] => serve(fft::worker::FftWorker::new(Opencl::open(number(index)?)?)),
+        ["kernel", "cpu", _, threads] => start(Cpu::new(number(threads)?), KernelWorker::new),
+        ["kernel", "cuda", index, _] => start(Cuda::open(number(index)?), KernelWorker::new),
+        ["kernel", "opencl", index, _] => start(Opencl::open(number(index)?), KernelWorker::new),
+        ["fft", "cpu", _, threads] => start(Cpu::new(number(threads)?), FftWorker::new),
+        ["fft", "cuda", index, _] => start(Cuda::open(number(index)?), FftWorker::new),
+        ["fft", "opencl", index, _] => start(Opencl::open(number(index)?), FftWorker::new),
         _ => Err(Failure::failed(format!("{WORKER_FLAG} is for runner's own use"))),
+    }
+}
+
+/// Serves requests on a device. If the device is full for now, the worker says so, and runner tries again later.
+fn start<D, S: WorkerService>(device: Result<D, Failure>, service: impl FnOnce(D) -> S) -> Result<(), Failure> {
+    match device {
+        Err(failure) if failure.status == Status::Lost => serve(Unavailable(failure)),
+        device => serve(service(device?)),
+    }
+}
+
+/// Answers every request to prepare a point with a failure.
+struct Unavailable(Failure);
+
+impl WorkerService for Unavailable {
+    type Settings = serde::de::IgnoredAny;
+    type Point = ();
+
+    fn prepare(&mut self, _: Self::Settings) -> Result<(), Failure> {
+        Err(self.0.clone())
     }
 }
 

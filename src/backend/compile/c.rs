@@ -6,6 +6,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Toolchain;
+use crate::backend::device::artifact;
 use crate::backend::device::protocol::{ElementType, KernelArgument, Routine};
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Error, Failure, Result};
@@ -79,18 +80,15 @@ pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> R
     let (text, flags) = source_and_flags(routine);
     let source = artifact.with_extension("c");
     disk::write_atomically(&source, text.as_bytes())?;
-    // Other runs may share the cache. The output gets a temporary name, so that none of them loads a partial file.
     let draft = artifact.with_extension(format!("{:08x}.draft", rand::random::<u32>()));
     let files = [source.to_string_lossy().into_owned(), "-o".into(), draft.to_string_lossy().into_owned()];
     let args = toolchain.c_compiler.iter().cloned().chain(files).chain(flags).collect();
     let job = Job::new(vec![Program::new(args, &toolchain.folder)], Some(timeout));
     let failure = Supervisor::start()?.run(&job)?.build_failure(&job);
-    match &failure {
-        Some(failure) if failure.output.contains("No space left on device") => {
-            return Err(Error::unwritable(artifact, "no space left on device"));
-        }
-        Some(_) => drop(std::fs::remove_file(&draft)),
-        None => disk::sync_and_rename(&draft, artifact)?,
+    let library = std::fs::read(&draft);
+    drop(std::fs::remove_file(&draft));
+    if failure.is_none() {
+        artifact::write(artifact, &library.map_err(|error| Error::unwritable(artifact, error))?)?;
     }
     Ok(failure)
 }

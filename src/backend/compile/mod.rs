@@ -4,18 +4,22 @@
 //! that compiles the task's routines. [`KernelCompiler`] does the rest for both. It compiles the routines of many
 //! points in parallel, into a cache that is keyed by content, and later tells the worker client how to prepare each
 //! point. `c` compiles for the CPU, and `worker` is the child process that compiles for CUDA and OpenCL.
+//! `words` splits the flags that an experiment gives.
 
 mod c;
+mod words;
 #[cfg(feature = "engine")]
 pub mod worker;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
+pub use self::words::split_flags;
+use super::device::artifact;
 use super::device::protocol::{Api, DeviceInfo, KernelArgument, KernelLaunch, Routine};
 use super::worker::client::{Preparation, WorkerClient};
 use super::{Progress, SampleError, build_all, prefixed};
@@ -23,6 +27,8 @@ use crate::config::document::OneOrMany;
 use crate::config::experiment::Case;
 use crate::host::{disk, machine, tool};
 use crate::model::{Error, Failure, Key, Result, Status};
+
+const NO_SPACE: &str = "No space left on device";
 
 /// What a backend sends to its worker for one point.
 pub trait DeviceTask: Serialize {
@@ -53,6 +59,8 @@ pub struct Toolchain {
     pub device: DeviceInfo,
     /// The C compiler and its own arguments.
     c_compiler: Vec<String>,
+    /// The compiler as the user wrote it, which is part of a point's identity.
+    c_compiler_name: String,
     /// The folder that paths in compiler flags are relative to.
     folder: PathBuf,
 }
@@ -60,8 +68,15 @@ pub struct Toolchain {
 impl Toolchain {
     /// Uses the site's C compiler unless `c_compiler` is given.
     pub fn new(case: &Case, device: DeviceInfo, c_compiler: Option<&OneOrMany<String>>) -> Self {
-        let c_compiler = c_compiler.map_or(&case.experiment.document.site.compiler[..], OneOrMany::as_slice).to_vec();
-        Self { device, c_compiler, folder: case.folder().into() }
+        let (site, folder) = (&case.experiment.document.site.compiler, case.folder());
+        let c_compiler_name = c_compiler.map_or(&site[..], OneOrMany::as_slice).join(" ");
+        let given = match c_compiler {
+            Some(OneOrMany::Short(line)) => words::split_command(line, folder),
+            _ => c_compiler.map_or(&site[..], OneOrMany::as_slice).to_vec(),
+        };
+        let given = split_flags(&given, folder);
+        let c_compiler = if given.is_empty() { site.clone() } else { given };
+        Self { device, c_compiler, c_compiler_name, folder: folder.into() }
     }
 }
 
@@ -93,7 +108,7 @@ impl KernelCompiler {
     /// Returns the name under which the compiler for `api` is recorded, and which [`Self::version`] accepts.
     pub fn register_tool(&mut self, api: Api, toolchain: &Toolchain) -> String {
         let name = match api {
-            Api::Cpu => toolchain.c_compiler.join(" "),
+            Api::Cpu => toolchain.c_compiler_name.clone(),
             _ => format!("{}: {}", api.name(), toolchain.device.name),
         };
         self.tools.entry(name.clone()).or_insert_with(|| (api, toolchain.clone()));
@@ -113,30 +128,44 @@ impl KernelCompiler {
         Ok(self.versions.entry(tool.into()).or_insert(version).clone())
     }
 
-    /// Compiles the routines of `cases` that are not in the cache and haven't failed before. A point that can't run is
-    /// skipped, and a build failure is kept: [`Self::preparation`] reports both.
+    /// Compiles the routines of `cases` that are not intact in the cache and haven't failed before. A point that can't
+    /// run is skipped, and a build failure is kept: [`Self::preparation`] reports both.
     pub fn build<T: DeviceTask>(
         &mut self,
         cases: &[&Case],
         progress: &Progress<'_>,
         mut resolve: impl FnMut(&Case) -> Result<DevicePoint<T>, SampleError>,
     ) -> Result<()> {
-        let mut jobs = IndexMap::new();
+        let (mut jobs, mut seen) = (IndexMap::new(), HashSet::new());
         for case in cases {
-            let DevicePoint { mut task, toolchain, .. } = match resolve(case).and_then(|point| self.locate(point)) {
-                Ok(point) => point,
+            match resolve(case).and_then(|point| self.locate(point)) {
+                Ok(mut point) => jobs.extend(self.jobs(case, &mut point, &mut seen)),
                 Err(SampleError::Run(error)) => return Err(error),
-                Err(_) => continue,
-            };
-            let array_bytes = task.array_bytes();
-            for (_, routine) in task.routines_mut() {
-                let artifact = &routine.unit.artifact;
-                if !artifact.exists() && !self.failures.contains_key(artifact) {
-                    let (routine, array_bytes, toolchain) = (routine.clone(), array_bytes.clone(), toolchain.clone());
-                    jobs.insert(Key::of(&artifact.as_os_str()), CompileJob { routine, array_bytes, toolchain, case });
-                }
+                Err(_) => {}
             }
         }
+        self.compile(jobs, progress)
+    }
+
+    /// What a point still needs compiled. `seen` holds the artifacts that have been looked at already.
+    fn jobs<'c, T: DeviceTask>(
+        &self,
+        case: &'c Case,
+        DevicePoint { task, toolchain, .. }: &mut DevicePoint<T>,
+        seen: &mut HashSet<Key>,
+    ) -> IndexMap<Key, CompileJob<'c>> {
+        let (array_bytes, mut jobs) = (task.array_bytes(), IndexMap::new());
+        for (_, routine) in task.routines_mut() {
+            let (path, key) = (&routine.unit.artifact, Key::of(&routine.unit.artifact.as_os_str()));
+            if seen.insert(key) && !self.failures.contains_key(path) && artifact::read(path).is_none() {
+                let (routine, array_bytes, toolchain) = (routine.clone(), array_bytes.clone(), toolchain.clone());
+                jobs.insert(key, CompileJob { routine, array_bytes, toolchain, case });
+            }
+        }
+        jobs
+    }
+
+    fn compile(&mut self, jobs: IndexMap<Key, CompileJob<'_>>, progress: &Progress<'_>) -> Result<()> {
         if !jobs.is_empty() {
             disk::create_folder(&self.cache).map_err(|error| error.help("set RUNNER_CACHE to a writable folder"))?;
         }
@@ -145,6 +174,9 @@ impl KernelCompiler {
                 Api::Cpu => c::compile(&job.routine, &job.toolchain, job.case.timeout())?,
                 _ => compile_in_worker(&job, &self.idle_workers)?,
             };
+            if failure.as_ref().is_some_and(|it| it.output.contains(NO_SPACE) || it.reason.contains(NO_SPACE)) {
+                return Err(full_disk_error(&self.cache));
+            }
             Ok(failure.map(|failure| (job.routine.unit.artifact, failure)))
         })?;
         self.failures.extend(results.into_iter().filter_map(|(_, failure)| failure));
@@ -152,8 +184,15 @@ impl KernelCompiler {
     }
 
     /// How to prepare a point that has been built. Fails if the device can't run it or a routine didn't compile.
-    pub fn preparation<T: DeviceTask>(&mut self, point: DevicePoint<T>) -> Result<Preparation, SampleError> {
-        let DevicePoint { mut task, toolchain: Toolchain { device, folder, .. }, threads } = self.locate(point)?;
+    pub fn preparation<T: DeviceTask>(
+        &mut self,
+        case: &Case,
+        point: DevicePoint<T>,
+    ) -> Result<Preparation, SampleError> {
+        let mut point = self.locate(point)?;
+        // The cache may have been emptied since the build.
+        self.compile(self.jobs(case, &mut point, &mut HashSet::new()), &|_, _| {})?;
+        let DevicePoint { mut task, toolchain: Toolchain { device, folder, .. }, threads } = point;
         for (prefix, routine) in task.routines_mut() {
             if let Some(failure) = self.failures.get(&routine.unit.artifact) {
                 return Err(prefixed(prefix, failure.clone()).into());
@@ -163,10 +202,14 @@ impl KernelCompiler {
         Ok(Preparation::for_own_worker(&args, &folder, task)?)
     }
 
-    /// Checks a point against the device's limits, and sets the path in the cache of each of its routines.
+    /// Checks a point against the device's limits, and gives each routine its final flags and its path in the cache.
     fn locate<T: DeviceTask>(&mut self, mut point: DevicePoint<T>) -> Result<DevicePoint<T>, SampleError> {
         point.task.check_limits(&point.toolchain.device)?;
         for (_, routine) in point.task.routines_mut() {
+            // An OpenCL driver takes all flags as one text, which it splits itself.
+            if routine.unit.api != Api::Opencl {
+                routine.unit.flags = split_flags(&routine.unit.flags, &point.toolchain.folder);
+            }
             routine.unit.artifact = self.artifact_path(routine, &point.toolchain)?;
         }
         Ok(point)
@@ -200,6 +243,21 @@ pub fn c_compiler_version(compiler: &[String], folder: &Path) -> Result<String> 
     })
 }
 
+/// A compiler writes to the temporary folder and to the cache, and doesn't always say which of them was full.
+fn full_disk_error(cache: &Path) -> Error {
+    let free_bytes = |folder: &Path| match rustix::fs::statvfs(folder) {
+        Ok(disk) if disk.f_files == 0 || disk.f_favail > 0 => disk.f_bavail.saturating_mul(disk.f_frsize),
+        _ => 0,
+    };
+    let temporary = std::env::temp_dir();
+    let (kind, folder, variable) = match free_bytes(&temporary) < free_bytes(cache) {
+        true => ("temporary", &*temporary, "TMPDIR"),
+        false => ("cache", cache, "RUNNER_CACHE"),
+    };
+    Error::machine(format!("can't compile, because the {kind} folder {} is full", folder.display()))
+        .help(format!("make room there or set {variable} to another folder, then go on with `--resume`"))
+}
+
 /// Compiles for CUDA or OpenCL in an idle worker, or in a new one. Returns the failure if it doesn't compile.
 fn compile_in_worker(job: &CompileJob<'_>, idle_workers: &Mutex<Vec<WorkerClient>>) -> Result<Option<Failure>> {
     let idle = || idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -213,7 +271,7 @@ fn compile_in_worker(job: &CompileJob<'_>, idle_workers: &Mutex<Vec<WorkerClient
     match result {
         Err(SampleError::Run(error)) => Err(error),
         // On PoCL the worker also launches each kernel once after compiling. A crash there is not a build failure.
-        Err(SampleError::Point(_)) if job.routine.unit.artifact.exists() => Ok(None),
+        Err(SampleError::Point(_)) if artifact::read(&job.routine.unit.artifact).is_some() => Ok(None),
         Err(SampleError::Point(failure)) if matches!(failure.status, Status::Crashed | Status::Failed) => {
             Ok(Some(Failure { status: Status::BuildFailed, ..prefixed("the compiler failed: ", failure) }))
         }

@@ -8,7 +8,9 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::interface::read_artifact;
 use super::memory::Memory;
+use super::process_state::{self, FloatEnvironment, ProcessState};
 use super::protocol::{Geometry, Routine};
 use super::{Call, Device, Operand};
 use crate::model::{Failure, Status};
@@ -24,6 +26,7 @@ type EntryPoint = unsafe extern "C" fn(*const usize, *const Block);
 pub struct Cpu {
     pool: ThreadPool,
     eviction_buffer: RefCell<Vec<u64>>,
+    initial_state: ProcessState,
 }
 
 /// An array that kernels work on.
@@ -48,7 +51,7 @@ impl Cpu {
     pub fn new(threads: usize) -> Result<Self, Failure> {
         let pool =
             ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build().map_err(Failure::failed)?;
-        Ok(Self { pool, eviction_buffer: RefCell::default() })
+        Ok(Self { pool, eviction_buffer: RefCell::default(), initial_state: ProcessState::save() })
     }
 
     /// Runs `work` in the thread pool that kernels run in, and returns how long it took.
@@ -86,15 +89,21 @@ impl Device for Cpu {
     }
 
     fn load(&self, routine: &Routine) -> Result<Vec<CpuKernel>, Failure> {
-        let path = &routine.unit.artifact;
+        read_artifact(routine)?;
         let load_failure = |error: libloading::Error| {
-            // The cached file may be damaged. Removing it makes the next run compile it again.
-            drop(std::fs::remove_file(path));
             let reason = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Failure::new(Status::BuildFailed, reason)
         };
+        let floats = FloatEnvironment::of_this_thread();
         // SAFETY: loading runs the user's code, which is what this worker process is for.
-        let library = Rc::new(unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(load_failure)?);
+        let library = unsafe { Library::open(Some(&routine.unit.artifact), RTLD_NOW | RTLD_LOCAL) };
+        // A library that was linked with `-ffast-math` makes the thread that loads it flush subnormals to zero.
+        floats.restore();
+        let library = Rc::new(library.map_err(load_failure)?);
+        if process_state::find_openmp(&library) {
+            // The runtime's functions are called between samples, so it must stay loaded.
+            std::mem::forget(Rc::clone(&library));
+        }
         let kernel = |index| {
             // SAFETY: runner generated the entry points with this type, and the kernel keeps the library loaded.
             let entry = unsafe { library.get::<EntryPoint>(format!("runner_entry_{index}").as_str()) };
@@ -136,8 +145,12 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn was_overrun(&self, buffer: &CpuBuffer) -> bool {
-        buffer.0.borrow_mut().reset_canaries()
+    fn was_overrun(&self, buffer: &CpuBuffer) -> Result<bool, Failure> {
+        Ok(buffer.0.borrow_mut().reset_canaries())
+    }
+
+    fn restore_process(&self) {
+        self.initial_state.restore(&self.pool);
     }
 }
 

@@ -11,6 +11,7 @@ use cudarc::driver::sys::CUdevice_attribute_enum::*;
 use cudarc::driver::sys::CUfunction_attribute_enum::*;
 use cudarc::driver::sys::{self, CUresult};
 
+use super::interface::{CANARIES, read_artifact};
 use super::nvml::GpuMonitor;
 use super::nvrtc::{CudaCompiler, Nvrtc, c_string};
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
@@ -26,7 +27,11 @@ pub struct Cuda {
     monitor: Option<GpuMonitor>,
 }
 
-pub struct CudaBuffer(sys::CUdeviceptr);
+/// An array in device memory, with canaries on both sides.
+pub struct CudaBuffer {
+    data: sys::CUdeviceptr,
+    bytes: usize,
+}
 
 /// A loaded cubin or PTX, which is unloaded when its last kernel is dropped.
 struct Module(sys::CUmodule);
@@ -38,8 +43,10 @@ pub struct CudaKernel {
 
 fn failure(DriverError(code): DriverError) -> Failure {
     let status = match code as u32 {
-        // Out of memory, or too many registers for the block. The context stays usable.
-        2 | 701 => Status::Unsupported,
+        // Out of memory, or in exclusive use by another process. Points that can never fit were declined earlier.
+        2 | 46 => Status::Lost,
+        // Too many registers for the block. The context stays usable.
+        701 => Status::Unsupported,
         // An invalid argument.
         1 => Status::Failed,
         // An image or a symbol that can't be loaded.
@@ -133,6 +140,11 @@ impl Cuda {
         init_driver().map(|version| version / 1_000)
     }
 
+    /// The bytes of memory of the device that this process has opened, free or not.
+    pub fn total_memory() -> Result<u64, Failure> {
+        cu::mem_get_info().map(|(_, total)| total as u64).map_err(failure)
+    }
+
     /// Times what `enqueue` puts on the default stream.
     pub fn time(&self, enqueue: impl FnOnce() -> Result<(), Failure>) -> Result<Duration, Failure> {
         let ([start, end], stream) = (self.events, cu::stream::null());
@@ -223,7 +235,7 @@ impl Cuda {
 
     pub fn copy(&self, from: &CudaBuffer, to: &mut CudaBuffer, bytes: usize) -> Result<(), Failure> {
         // SAFETY: the driver checks the ranges.
-        unsafe { cu::memcpy_dtod_sync(to.0, from.0, bytes) }.map_err(failure)
+        unsafe { cu::memcpy_dtod_sync(to.data, from.data, bytes) }.map_err(failure)
     }
 
     /// Waits for the device. A copy to device memory may return before it is complete.
@@ -235,7 +247,17 @@ impl Cuda {
 impl CudaBuffer {
     /// The address on the device, for libraries that take it as a pointer. The host must not dereference it.
     pub fn address(&self) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(self.0 as usize)
+        std::ptr::with_exposed_provenance_mut(self.data as usize)
+    }
+
+    /// The addresses of the canaries. The first is that of the allocation.
+    fn canaries(&self) -> [sys::CUdeviceptr; 2] {
+        [self.data - CANARIES.len() as u64, self.data + self.bytes as u64]
+    }
+
+    fn write_canaries(&self) -> Result<(), Failure> {
+        // SAFETY: both ranges lie in the allocation.
+        self.canaries().into_iter().try_for_each(|at| unsafe { cu::memcpy_htod_sync(at, &CANARIES) }).map_err(failure)
     }
 }
 
@@ -252,21 +274,23 @@ impl Device for Cuda {
 
     fn allocate(&self, bytes: usize) -> Result<CudaBuffer, Failure> {
         // SAFETY: the context is current. The memory is written before it is read.
-        unsafe { cu::malloc_sync(bytes) }.map(CudaBuffer).map_err(failure)
+        let start = unsafe { cu::malloc_sync(bytes + 2 * CANARIES.len()) }.map_err(failure)?;
+        let buffer = CudaBuffer { data: start + CANARIES.len() as u64, bytes };
+        buffer.write_canaries().map(|()| buffer)
     }
 
     fn write(&self, buffer: &mut CudaBuffer, content: &[u8]) -> Result<(), Failure> {
         // SAFETY: the buffer was allocated for this content.
-        unsafe { cu::memcpy_htod_sync(buffer.0, content) }.map_err(failure)
+        unsafe { cu::memcpy_htod_sync(buffer.data, content) }.map_err(failure)
     }
 
     fn read(&self, buffer: &CudaBuffer, target: &mut [u8]) -> Result<(), Failure> {
         // SAFETY: as for `write`.
-        unsafe { cu::memcpy_dtoh_sync(target, buffer.0) }.map_err(failure)
+        unsafe { cu::memcpy_dtoh_sync(target, buffer.data) }.map_err(failure)
     }
 
     fn load(&self, routine: &Routine) -> Result<Vec<CudaKernel>, Failure> {
-        let artifact = std::fs::read(&routine.unit.artifact).map_err(Failure::failed)?;
+        let artifact = read_artifact(routine)?;
         let (header, code) =
             artifact.split_at(artifact.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
         let symbols: Vec<String> = serde_json::from_slice(header).map_err(Failure::failed)?;
@@ -283,7 +307,7 @@ impl Device for Cuda {
 
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure> {
         let address = |operand: &Operand<'_, Self>| match operand {
-            Operand::Buffer(CudaBuffer(value)) | Operand::Bits(value) => {
+            Operand::Buffer(CudaBuffer { data: value, .. }) | Operand::Bits(value) => {
                 std::ptr::from_ref(value).cast::<c_void>().cast_mut()
             }
         };
@@ -307,7 +331,19 @@ impl Device for Cuda {
             None => self.allocate(bytes).map(|buffer| self.eviction_buffer.get_or_init(|| buffer))?,
         };
         // SAFETY: the range is the whole buffer. The fill is on the kernels' stream, so it ends before they start.
-        unsafe { cu::memset_d8_sync(buffer.0, 1, bytes) }.map_err(failure)
+        unsafe { cu::memset_d8_sync(buffer.data, 1, bytes) }.map_err(failure)
+    }
+
+    fn was_overrun(&self, buffer: &CudaBuffer) -> Result<bool, Failure> {
+        let mut found = CANARIES;
+        for address in buffer.canaries() {
+            // SAFETY: the range lies in the allocation.
+            unsafe { cu::memcpy_dtoh_sync(&mut found, address) }.map_err(failure)?;
+            if found != CANARIES {
+                return buffer.write_canaries().map(|()| true);
+            }
+        }
+        Ok(false)
     }
 
     fn add_metrics(&self, kernels: &[CudaKernel], routine: &Routine, measured: &mut WorkerReading) {
@@ -335,7 +371,7 @@ impl Drop for CudaBuffer {
     fn drop(&mut self) {
         // SAFETY: it owns the allocation. After a kernel has crashed this fails, but then the worker is replaced
         // anyway.
-        let _ = unsafe { cu::free_sync(self.0) };
+        let _ = unsafe { cu::free_sync(self.canaries()[0]) };
     }
 }
 

@@ -1,5 +1,6 @@
 //! The operations that a worker needs from any device.
 
+use super::artifact;
 use super::protocol::{ArgumentValue, KernelArgument, KernelLaunch, Routine};
 use crate::backend::worker::serve::WorkerReading;
 use crate::model::{Failure, Status};
@@ -29,10 +30,11 @@ pub trait Device: Sized {
     /// Fills the device's caches with other data, so that the next kernel starts with cold caches.
     fn evict_cache(&self) -> Result<(), Failure>;
 
-    /// Whether something wrote past either end of the buffer since the last check. Only a CPU can detect this.
-    fn was_overrun(&self, _buffer: &Self::Buffer) -> bool {
-        false
-    }
+    /// Whether something wrote just past either end of the buffer since the last check.
+    fn was_overrun(&self, buffer: &Self::Buffer) -> Result<bool, Failure>;
+
+    /// Undoes what kernels have done to this process, such as changing its floating-point mode.
+    fn restore_process(&self) {}
 
     /// Adds the driver's figures for the kernels and the device, such as registers and clock rate, to a sample.
     fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut WorkerReading) {}
@@ -48,6 +50,15 @@ pub trait Compile {
     /// Compiles a routine, checks its arguments against the kernels' signatures, and writes its artifact. `array_bytes`
     /// gives the size of each array, for a driver that finishes compiling only when a kernel is launched.
     fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure>;
+}
+
+/// The bytes on each side of a buffer that show an overrun. A GPU's buffer has this many, which keeps it aligned.
+pub(super) const CANARIES: [u8; 4_096] = [0xa5; 4_096];
+
+/// Reads a routine's compiled code. Runner checked it a moment ago, so damage is not the point's fault.
+pub(super) fn read_artifact(routine: &Routine) -> Result<Vec<u8>, Failure> {
+    let path = &routine.unit.artifact;
+    artifact::read(path).ok_or_else(|| Failure::new(Status::Lost, format!("{} is missing or damaged", path.display())))
 }
 
 /// A failure whose reason is the first error in a compiler's log.

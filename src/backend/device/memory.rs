@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Pod;
 
-use crate::model::Failure;
+use super::interface::CANARIES;
+use crate::model::{Failure, Status};
 
 /// The size of a guard, which is a multiple of every page size in use.
 const GUARD_BYTES: usize = 1 << 16;
-const CANARY: u8 = 0xa5;
 
 /// An owned byte array that is aligned to 64 bytes. As with a `Vec`, every write needs `&mut self`.
 pub struct Memory {
@@ -49,8 +49,9 @@ impl Memory {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping overlaps no memory that is in use.
         let start = unsafe { libc::mmap(ptr::null_mut(), mapping_bytes, libc::PROT_NONE, flags, -1, 0) };
-        let failure =
-            || Failure::unsupported(format!("can't allocate {length} bytes: {}", std::io::Error::last_os_error()));
+        let failure = || {
+            Failure::new(Status::Lost, format!("can't allocate {length} bytes: {}", std::io::Error::last_os_error()))
+        };
         if start == libc::MAP_FAILED {
             return Err(failure());
         }
@@ -93,8 +94,8 @@ impl Memory {
         for range in [GUARD_BYTES..self.data.start, self.data.end..self.mapping_bytes - GUARD_BYTES] {
             // SAFETY: the range lies between the guards, so it is writable, and `&mut self` makes access exclusive.
             let canaries = unsafe { &mut *self.part(range) };
-            was_overwritten |= canaries.iter().any(|byte| *byte != CANARY);
-            canaries.fill(CANARY);
+            was_overwritten |= canaries.chunks(CANARIES.len()).any(|chunk| *chunk != CANARIES[..chunk.len()]);
+            canaries.fill(CANARIES[0]);
         }
         was_overwritten
     }

@@ -3,8 +3,10 @@
 //! [`Device`] is what a worker needs in order to allocate buffers and to run and time kernels, and [`Cpu`], [`Cuda`]
 //! and [`Opencl`] implement it. [`Compile`] is the compiler of a GPU API. Both are used only in worker processes,
 //! because a driver or a kernel may crash. The main process picks a device in `select`, and describes kernels with the
-//! plain data in `protocol`.
+//! plain data in `protocol`. Compiled code is stored as an `artifact`. `process_state` undoes what a C kernel does to
+//! its worker, and `schedule` says which samples have their results checked.
 
+pub mod artifact;
 #[cfg(feature = "engine")]
 mod cpu;
 #[cfg(feature = "engine")]
@@ -21,7 +23,11 @@ mod nvml;
 mod nvrtc;
 #[cfg(feature = "engine")]
 mod opencl;
+#[cfg(feature = "engine")]
+mod process_state;
 pub mod protocol;
+#[cfg(feature = "engine")]
+pub mod schedule;
 pub mod select;
 #[cfg(feature = "engine")]
 mod signature;

@@ -12,8 +12,8 @@ use libloading::Library;
 
 use super::interface::build_failure;
 use super::protocol::Routine;
-use super::{Compile, signature};
-use crate::host::{disk, libraries};
+use super::{Compile, artifact, signature};
+use crate::host::libraries;
 use crate::model::{Failure, Status};
 
 type Handle = *mut c_void;
@@ -152,6 +152,6 @@ impl Compile for CudaCompiler {
             ptr::null() => *const c_void, ptr::null() => *const c_void)?;
         let built = nvrtc.build(program, routine, target);
         call!(nvrtc, "nvrtcDestroyProgram", &raw mut program => *mut Handle)?;
-        disk::write_atomically(&routine.unit.artifact, &built?).map_err(Failure::failed)
+        artifact::write(&routine.unit.artifact, &built?).map_err(Failure::failed)
     }
 }

@@ -14,11 +14,10 @@ use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use super::interface::build_failure;
+use super::interface::{CANARIES, build_failure, read_artifact};
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
-use super::{Call, Compile, Device, Operand, signature};
+use super::{Call, Compile, Device, Operand, artifact, signature};
 use crate::backend::worker::serve::WorkerReading;
-use crate::host::disk;
 use crate::model::{Failure, Status};
 
 const INSTALL_HINT: &str =
@@ -27,17 +26,27 @@ const INSTALL_HINT: &str =
 pub struct Opencl {
     info: DeviceInfo,
     device: cl::Device,
-    eviction_buffer: RefCell<Option<Buffer<u8>>>,
+    eviction_buffer: RefCell<Option<OpenclBuffer>>,
     queue: CommandQueue,
     context: Context,
 }
 
+/// An array in device memory.
+pub struct OpenclBuffer {
+    data: Buffer<u8>,
+    /// The allocation that `data` is the middle of, and the offsets of the canaries in it.
+    surroundings: Option<(RefCell<Buffer<u8>>, [usize; 2])>,
+}
+
 fn failure(error: ClError) -> Failure {
     let status = match error.0 {
-        code::CL_INVALID_WORK_GROUP_SIZE
-        | code::CL_INVALID_WORK_ITEM_SIZE
-        | code::CL_MEM_OBJECT_ALLOCATION_FAILURE
-        | code::CL_INVALID_BUFFER_SIZE => Status::Unsupported,
+        code::CL_INVALID_WORK_GROUP_SIZE | code::CL_INVALID_WORK_ITEM_SIZE | code::CL_INVALID_BUFFER_SIZE => {
+            Status::Unsupported
+        }
+        // Points that can never fit were declined earlier.
+        code::CL_MEM_OBJECT_ALLOCATION_FAILURE | code::CL_OUT_OF_HOST_MEMORY | code::CL_DEVICE_NOT_AVAILABLE => {
+            Status::Lost
+        }
         code::CL_INVALID_ARG_SIZE
         | code::CL_INVALID_ARG_INDEX
         | code::CL_INVALID_ARG_VALUE
@@ -46,6 +55,13 @@ fn failure(error: ClError) -> Failure {
         _ => Status::Crashed,
     };
     Failure::new(status, format!("OpenCL reports {error}"))
+}
+
+/// The failure of a call that only allocates. There, a lack of resources can't stand for a kernel's crash.
+fn allocation_failure(error: ClError) -> Failure {
+    let is_short = error.0 == code::CL_OUT_OF_RESOURCES;
+    let failure = failure(error);
+    if is_short { Failure { status: Status::Lost, ..failure } } else { failure }
 }
 
 /// Every device of every platform. A device's position in this list is its index.
@@ -91,8 +107,8 @@ impl Opencl {
     pub fn open(index: usize) -> Result<Self, Failure> {
         let devices = devices().map_err(Failure::failed)?;
         let (platform, device) = *devices.get(index).ok_or_else(|| Failure::failed("the OpenCL device is gone"))?;
-        let context = Context::from_device(&device).map_err(failure)?;
-        let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE).map_err(failure)?;
+        let context = Context::from_device(&device).map_err(allocation_failure)?;
+        let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE).map_err(allocation_failure)?;
         let info = describe(index, &platform, &device).map_err(failure)?;
         Ok(Self { info, device, eviction_buffer: RefCell::default(), queue, context })
     }
@@ -146,6 +162,14 @@ impl Opencl {
         self.run(&[Call::new(kernel, &launch, 0, |array| &buffers[array])]).map(drop)
     }
 
+    fn write_canaries(&self, buffer: &OpenclBuffer) -> Result<(), ClError> {
+        let Some((whole, offsets)) = &buffer.surroundings else { return Ok(()) };
+        let whole = &mut *whole.borrow_mut();
+        // SAFETY: the call blocks, and the driver checks the range.
+        let write = |at: &usize| unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, *at, &CANARIES, &[]) };
+        offsets.iter().map(write).try_for_each(|written| written.map(drop))
+    }
+
     /// Whether this is the CPU device of PoCL, the Portable Computing Language.
     fn is_pocl(&self) -> bool {
         self.info.arch == "Portable Computing Language" && !self.info.is_gpu
@@ -169,7 +193,7 @@ impl Compile for Opencl {
         // Asking PoCL for a binary would make it compile a second, slower version. An empty artifact tells `load` to
         // build from source.
         let binary = if self.is_pocl() { None } else { program.get_binaries().map_err(failure)?.pop() };
-        disk::write_atomically(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
+        artifact::write(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
         for (kernel, launch) in kernels.iter().zip(&routine.launches).filter(|_| self.is_pocl()) {
             self.warm_pocl_cache(kernel, launch, array_bytes)?;
         }
@@ -178,26 +202,40 @@ impl Compile for Opencl {
 }
 
 impl Device for Opencl {
-    type Buffer = Buffer<u8>;
+    type Buffer = OpenclBuffer;
     type Kernel = Kernel;
 
-    fn allocate(&self, bytes: usize) -> Result<Buffer<u8>, Failure> {
+    fn allocate(&self, bytes: usize) -> Result<OpenclBuffer, Failure> {
         // SAFETY: there is no host pointer.
-        unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) }.map_err(failure)
+        let create = |bytes| unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) };
+        let allocate = || {
+            let padded = bytes + 2 * CANARIES.len();
+            if padded as u64 > self.device.max_mem_alloc_size()? {
+                return Ok(OpenclBuffer { data: create(bytes)?, surroundings: None });
+            }
+            let whole: Buffer<u8> = create(padded)?;
+            // SAFETY: the driver checks the range and its alignment.
+            let data = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, CANARIES.len(), bytes) }?;
+            let buffer = OpenclBuffer { data, surroundings: Some((whole.into(), [0, CANARIES.len() + bytes])) };
+            self.write_canaries(&buffer).map(|()| buffer)
+        };
+        allocate().map_err(allocation_failure)
     }
 
-    fn write(&self, buffer: &mut Buffer<u8>, content: &[u8]) -> Result<(), Failure> {
+    fn write(&self, buffer: &mut OpenclBuffer, content: &[u8]) -> Result<(), Failure> {
         // SAFETY: the call blocks, and the driver checks the size.
-        unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, content, &[]) }.map(drop).map_err(failure)
+        unsafe { self.queue.enqueue_write_buffer(&mut buffer.data, CL_BLOCKING, 0, content, &[]) }
+            .map(drop)
+            .map_err(failure)
     }
 
-    fn read(&self, buffer: &Buffer<u8>, target: &mut [u8]) -> Result<(), Failure> {
+    fn read(&self, buffer: &OpenclBuffer, target: &mut [u8]) -> Result<(), Failure> {
         // SAFETY: as for `write`.
-        unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, 0, target, &[]) }.map(drop).map_err(failure)
+        unsafe { self.queue.enqueue_read_buffer(&buffer.data, CL_BLOCKING, 0, target, &[]) }.map(drop).map_err(failure)
     }
 
     fn load(&self, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
-        let binary = std::fs::read(&routine.unit.artifact).ok().filter(|binary| !binary.is_empty());
+        let binary = read_artifact(routine).ok().filter(|binary| !binary.is_empty());
         let cached = binary.and_then(|binary| {
             // SAFETY: the device belongs to the context.
             let program = unsafe { Program::create_from_binary(&self.context, &[self.device.id()], &[&binary]) };
@@ -215,7 +253,7 @@ impl Device for Opencl {
             unsafe {
                 for (index, (operand, argument)) in (0..).zip(operands.iter().zip(&launch.args)) {
                     match (operand, argument.kind.bytes()) {
-                        (Operand::Buffer(buffer), _) => kernel.set_arg(index, &buffer.get()),
+                        (Operand::Buffer(buffer), _) => kernel.set_arg(index, &buffer.data.get()),
                         (Operand::Bits(bits), 1) => kernel.set_arg(index, &(*bits as u8)),
                         (Operand::Bits(bits), 2) => kernel.set_arg(index, &(*bits as u16)),
                         (Operand::Bits(bits), 4) => kernel.set_arg(index, &(*bits as u32)),
@@ -241,11 +279,25 @@ impl Device for Opencl {
         let bytes = (self.info.cache as usize * 2).max(128 << 20);
         let mut buffer = self.eviction_buffer.take().map_or_else(|| self.allocate(bytes), Ok)?;
         // SAFETY: the range is the buffer's, and the pattern is copied.
-        unsafe { self.queue.enqueue_fill_buffer(&mut buffer, &[1; 64], 0, bytes / 64 * 64, &[]) }
+        unsafe { self.queue.enqueue_fill_buffer(&mut buffer.data, &[1; 64], 0, bytes / 64 * 64, &[]) }
             .and_then(|event| event.wait())
             .map_err(failure)?;
         self.eviction_buffer.replace(Some(buffer));
         Ok(())
+    }
+
+    fn was_overrun(&self, buffer: &OpenclBuffer) -> Result<bool, Failure> {
+        let Some((whole, offsets)) = &buffer.surroundings else { return Ok(false) };
+        let mut found = CANARIES;
+        for offset in offsets {
+            // SAFETY: as for `write`.
+            unsafe { self.queue.enqueue_read_buffer(&whole.borrow(), CL_BLOCKING, *offset, &mut found, &[]) }
+                .map_err(failure)?;
+            if found != CANARIES {
+                return self.write_canaries(buffer).map(|()| true).map_err(failure);
+            }
+        }
+        Ok(false)
     }
 
     fn add_metrics(&self, kernels: &[Kernel], _: &Routine, measured: &mut WorkerReading) {

@@ -135,7 +135,8 @@ impl Backend for KernelBackend {
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        self.client.prepare(case, || self.compiler.preparation(task::resolve(case, self.language, &mut self.sources)?))
+        let mut point = || task::resolve(case, self.language, &mut self.sources);
+        self.client.prepare(case, || self.compiler.preparation(case, point()?))
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {

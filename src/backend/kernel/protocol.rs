@@ -36,6 +36,12 @@ pub struct ArraySpec {
 }
 
 impl ArraySpec {
+    /// Whether it holds a result, which is checked.
+    #[cfg(feature = "engine")]
+    pub fn is_result(&self) -> bool {
+        matches!(self.role, ArrayRole::Out | ArrayRole::Inout)
+    }
+
     /// Its size. The product saturates, so that an absurd shape is declined like any other that is too large.
     pub fn bytes(&self) -> u64 {
         self.shape.iter().fold(self.kind.bytes() as u64, |product, extent| product.saturating_mul(*extent))
@@ -105,6 +111,12 @@ impl KernelTask {
     /// Identifies the initial data, so that points with equal keys can share it.
     pub fn data_key(&self) -> Key {
         Key::of(&(&self.arrays, self.setup.as_ref().map(Routine::key)))
+    }
+
+    /// Whether the candidate swaps an array with another after each pass.
+    #[cfg(feature = "engine")]
+    pub fn is_swapped(&self, array: usize) -> bool {
+        self.candidate.swaps.iter().any(|pair| pair.contains(&array))
     }
 
     pub fn routines(&self) -> impl Iterator<Item = &Routine> {

@@ -6,7 +6,7 @@ use super::arguments::KernelArguments;
 use super::protocol::{ArraySpec, EnergyMetering, KernelTask};
 use super::source::SourceCache;
 use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
-use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain};
+use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain, split_flags};
 use crate::backend::device::protocol::{Api, CompileUnit, DeviceInfo, Geometry, KernelLaunch, Routine};
 use crate::backend::device::select::{DeviceSelector, check_launches, check_limit};
 use crate::backend::to_strings;
@@ -30,7 +30,9 @@ impl DeviceTask for KernelTask {
     fn check_limits(&self, device: &DeviceInfo) -> Result<(), Failure> {
         check_launches(device, &self.candidate)?;
         let bytes = self.arrays.iter().map(ArraySpec::bytes).fold(0, u64::saturating_add);
-        check_limit("bytes of memory", bytes, device.memory)?;
+        // A reference that runs on a GPU has a copy of the arrays there.
+        let copies = 1 + u64::from(self.reference.as_ref().is_some_and(|reference| reference.unit.api != Api::Cpu));
+        check_limit("bytes of memory", bytes.saturating_mul(copies), device.memory)?;
         // The host keeps the initial data and the right answer, and reads the result back.
         check_limit("bytes of host memory, with the copies for verifying", bytes.saturating_mul(4), machine().memory)
     }
@@ -122,9 +124,10 @@ impl TaskBuilder<'_> {
     /// The artifact's path is left empty, for the compiler to fill in.
     fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<CompileUnit> {
         let flags = to_strings(flags);
+        let arguments = if api == Api::Opencl { flags.clone() } else { split_flags(&flags, self.case.folder()) };
         Ok(CompileUnit {
             api,
-            source: self.sources.prepare(self.case, self.table, path, &flags)?,
+            source: self.sources.prepare(self.case, self.table, path, &arguments)?,
             flags,
             artifact: PathBuf::new(),
         })

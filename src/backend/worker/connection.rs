@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use rustix::net::{RecvFlags, Shutdown, recv, shutdown, sockopt};
@@ -136,6 +136,13 @@ impl Connection {
             return Err(self.attach_output(Failure::failed(reason)).into());
         }
         Ok(reply.body)
+    }
+
+    /// Whether the worker has yet to read all that was sent to it.
+    pub fn has_unread_request(&self) -> bool {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: on a socket this request is `SIOCOUTQ`, which writes one integer.
+        unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) == 0 && bytes > 0 }
     }
 
     /// Adds what the worker printed during the last request to `failure`.

@@ -8,6 +8,7 @@ use libloading::Library;
 
 use super::Executable;
 use super::data::FftArrays;
+use crate::backend::device::select::check_limit;
 use crate::backend::device::{Cuda, CudaBuffer};
 use crate::backend::fft::generator::{Direction, FftProblem, Layout, Precision};
 use crate::backend::fft::protocol::LibraryProbe;
@@ -57,7 +58,7 @@ unsafe fn function<T: Copy>(library: &Library, name: &str) -> Result<T, Failure>
 fn check(code: c_int) -> Result<(), Failure> {
     let (status, cause) = match code {
         0 => return Ok(()),
-        2 => (Status::Unsupported, "it is out of memory"),
+        2 => (Status::Lost, "it is out of memory"),
         4 | 8 | 14 | 16 => (Status::Unsupported, "it doesn't take this size or layout"),
         // A failed launch may have made the CUDA context unusable.
         _ => (Status::Crashed, "it failed"),
@@ -115,7 +116,32 @@ impl CufftPlan {
             // From here on, returning an error drops the plan, which destroys the handle.
             let plan = Self { handle, execute, library };
             let [length, from, to] = [&length, &from, &to].map(|list| list.as_ptr());
-            check(make(handle, rank, length, from, istride, idist, to, ostride, odist, code, batch, &raw mut work))?;
+            let mut call = |function: MakePlan| {
+                check(function(
+                    handle,
+                    rank,
+                    length,
+                    from,
+                    istride,
+                    idist,
+                    to,
+                    ostride,
+                    odist,
+                    code,
+                    batch,
+                    &raw mut work,
+                ))
+            };
+            let made = call(make);
+            // If the arrays and the work area exceed all of the device's memory, waiting won't help.
+            if made.as_ref().is_err_and(|failure| failure.status == Status::Lost)
+                && function(&plan.library, "cufftGetSizeMany64").and_then(call).is_ok()
+            {
+                let [input, output] = problem.array_lengths().map(|length| length * problem.precision.bytes());
+                let bytes = input + if problem.inplace { 0 } else { output } + work as u64;
+                check_limit("bytes of memory, with cuFFT's work area", bytes, Cuda::total_memory()?)?;
+            }
+            made?;
             Ok(plan)
         }
     }

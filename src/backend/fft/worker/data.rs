@@ -53,20 +53,36 @@ impl<D: Device> FftData<D> {
         device.write(&mut self.arrays.input, &self.initial)
     }
 
-    /// Runs a plan once and returns its accuracy. It is `wrong` if it is too inaccurate or writes where it must not.
-    pub fn verify(&mut self, device: &D, plan: &dyn Executable<D>) -> Result<Accuracy, Failure> {
+    /// Restores the input, and poisons the output so that elements that a plan doesn't write are found.
+    pub fn reset(&mut self, device: &D) -> Result<(), Failure> {
         self.restore_input(device)?;
-        let Self { problem, arrays, initial, expected, actual } = self;
-        let (kind, bytes) =
-            (problem.precision.element_type(), (problem.array_lengths()[1] * problem.precision.bytes()) as usize);
-        let wrong = |reason: &str| Err(Failure::new(Status::Wrong, reason));
-        with_type!(kind, poison(actual));
-        arrays.output.iter_mut().try_for_each(|output| device.write(output, &actual[..bytes]))?;
-        plan.run(device, arrays, 1)?;
+        let bytes = self.output_bytes();
+        with_type!(self.problem.precision.element_type(), poison(&mut self.actual));
+        self.arrays.output.iter_mut().try_for_each(|output| device.write(output, &self.actual[..bytes]))
+    }
+
+    fn output_bytes(&self) -> usize {
+        (self.problem.array_lengths()[1] * self.problem.precision.bytes()) as usize
+    }
+
+    pub fn check_overruns(&self, device: &D, plan: &dyn Executable<D>) -> Result<(), Failure> {
         // These don't short-circuit, because each check also resets that buffer's canaries.
-        if device.was_overrun(&arrays.input) | device.was_overrun(arrays.output()) | plan.has_overrun(device) {
-            return wrong("it wrote outside its arrays");
+        match device.was_overrun(&self.arrays.input)?
+            | device.was_overrun(self.arrays.output())?
+            | plan.has_overrun(device)?
+        {
+            true => Err(Failure::new(Status::Wrong, "it wrote outside its arrays")),
+            false => Ok(()),
         }
+    }
+
+    /// Checks what a plan has done since [`Self::reset`], and returns its accuracy. It is `wrong` if it is too
+    /// inaccurate or has written where it must not.
+    pub fn check(&mut self, device: &D, plan: &dyn Executable<D>) -> Result<Accuracy, Failure> {
+        self.check_overruns(device, plan)?;
+        let (kind, bytes) = (self.problem.precision.element_type(), self.output_bytes());
+        let Self { problem, arrays, initial, expected, actual } = self;
+        let wrong = |reason: &str| Err(Failure::new(Status::Wrong, reason));
         device.read(arrays.output(), &mut actual[..bytes])?;
         let accuracy = with_type!(kind, measure(actual, &problem.output, expected));
         accuracy.check(problem).map_err(|reason| Failure::new(Status::Wrong, reason))?;

@@ -1,14 +1,15 @@
 //! The user's copy of FFTW, used through its guru interface. FFTW is under the GPL, so it is loaded at run time and
 //! never linked.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::time::Duration;
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use libloading::Library;
 
 use super::Executable;
 use super::data::FftArrays;
-use crate::backend::device::Cpu;
+use crate::backend::device::{Cpu, artifact};
 use crate::backend::fft::generator::{Dimension, Direction, Effort, FftProblem, Precision};
 use crate::backend::fft::protocol::LibraryProbe;
 use crate::host::libraries;
@@ -35,6 +36,7 @@ struct Fftw {
 pub struct FftwPlan {
     handle: Handle,
     execute: Execute,
+    plan_time: Duration,
     fftw: Fftw,
 }
 
@@ -59,6 +61,19 @@ impl Fftw {
         let symbol = unsafe { self.library.get::<T>(name.as_str()) };
         symbol.map(|symbol| *symbol).map_err(|_| format!("this copy of FFTW lacks `{name}`; install FFTW 3.3"))
     }
+
+    /// What the planner has learnt since it was last told to forget.
+    fn wisdom(&self) -> Result<String, String> {
+        extern "C" fn append(character: c_char, text: *mut c_void) {
+            // SAFETY: FFTW passes on the pointer that it was given below.
+            unsafe { &mut *text.cast::<String>() }.push(char::from(character as u8));
+        }
+        type Export = unsafe extern "C" fn(extern "C" fn(c_char, *mut c_void), *mut c_void);
+        let mut text = String::new();
+        // SAFETY: the type is that in fftw3.h, and the text outlives the call.
+        unsafe { self.symbol::<Export>("export_wisdom")?(append, (&raw mut text).cast()) };
+        Ok(text)
+    }
 }
 
 pub fn probe() -> LibraryProbe {
@@ -74,12 +89,18 @@ pub fn probe() -> LibraryProbe {
 
 impl FftwPlan {
     /// Runs FFTW's planner, which at every effort but `Estimate` times transforms on the arrays and overwrites them.
+    ///
+    /// That is slow, and gives another plan each time. So the outcome is kept in the file `wisdom`, from which a later
+    /// worker gets the same plan at once.
     pub fn new(
         problem: &FftProblem,
         effort: Effort,
         limit: Option<f64>,
         arrays: &FftArrays<Cpu>,
+        wisdom: &Path,
     ) -> Result<Self, String> {
+        let started = Instant::now();
+        let kept = artifact::read(wisdom).and_then(|bytes| serde_json::from_slice::<(Duration, String)>(&bytes).ok());
         let fftw = Fftw::open(problem.precision)?;
         let dim = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
             [*count, from.stride, to.stride].map(|number| number as isize)
@@ -105,6 +126,11 @@ impl FftwPlan {
         let (execute, handle) = unsafe {
             // Wisdom from an earlier plan would make this effort look better than it is.
             fftw.symbol::<unsafe extern "C" fn()>("forget_wisdom")?();
+            if let Some(text) = kept.as_ref().and_then(|(_, text)| CString::new(text.as_str()).ok()) {
+                fftw.symbol::<unsafe extern "C" fn(*const c_char) -> c_int>("import_wisdom_from_string")?(
+                    text.as_ptr(),
+                );
+            }
             fftw.symbol::<unsafe extern "C" fn(f64)>("set_timelimit")?(limit.unwrap_or(NO_TIME_LIMIT));
             let execute = fftw.symbol::<Execute>(&format!("execute_{kind}"))?;
             if problem.real {
@@ -113,7 +139,15 @@ impl FftwPlan {
                 (execute, fftw.symbol::<PlanComplex>(&planner)?(rank, axes, 1, batch, input, output, sign, flags))
             }
         };
-        (!handle.is_null()).then(|| Self { handle, execute, fftw }).ok_or("FFTW has no plan for this layout".into())
+        if handle.is_null() {
+            return Err("FFTW has no plan for this layout".into());
+        }
+        let plan_time = kept.as_ref().map_or(started.elapsed(), |(time, _)| *time);
+        if kept.is_none() {
+            // Without the file, a later worker only has to plan again.
+            drop(artifact::write(wisdom, serde_json::json!((plan_time, fftw.wisdom()?)).to_string().as_bytes()));
+        }
+        Ok(Self { handle, execute, plan_time, fftw })
     }
 }
 
@@ -124,6 +158,10 @@ impl Executable<Cpu> for FftwPlan {
             // SAFETY: the arrays were allocated for the plan's problem, and are aligned like those it was made on.
             (0..passes).for_each(|_| unsafe { (self.execute)(self.handle, input, output) });
         }))
+    }
+
+    fn first_plan_time(&self) -> Option<Duration> {
+        Some(self.plan_time)
     }
 }
 

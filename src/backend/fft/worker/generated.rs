@@ -48,7 +48,7 @@ impl<D: Device> Executable<D> for GeneratedPlan<D> {
         device.run(&calls.collect::<Vec<_>>())
     }
 
-    fn has_overrun(&self, device: &D) -> bool {
+    fn has_overrun(&self, device: &D) -> Result<bool, Failure> {
         device.was_overrun(&self.work)
     }
 }

@@ -10,8 +10,6 @@ mod fftw;
 mod generated;
 mod rust_fft;
 
-use std::collections::HashMap;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use self::data::{FftArrays, FftData};
@@ -19,9 +17,10 @@ use self::generated::GeneratedPlan;
 use self::rust_fft::RustFftPlan;
 use super::generator::{Accuracy, FftProblem, Precision};
 use super::protocol::{FftTask, LibraryProbe, Solver};
+use crate::backend::device::schedule::{CheckSchedule, in_timed_passes};
 use crate::backend::device::{Cpu, Cuda, Device, Opencl};
 use crate::backend::worker::serve::{self, WorkerReading};
-use crate::backend::worker::timing;
+use crate::backend::worker::timing::Calibration;
 use crate::model::{Failure, Key};
 
 /// A plan that is ready to run, on any arrays that were allocated for its problem.
@@ -30,8 +29,13 @@ pub trait Executable<D: Device> {
     fn run(&self, device: &D, arrays: &mut FftArrays<D>, passes: u32) -> Result<Duration, Failure>;
 
     /// Whether it wrote outside its own work array since the last check.
-    fn has_overrun(&self, _device: &D) -> bool {
-        false
+    fn has_overrun(&self, _device: &D) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// The time that planning took at first, for a plan that may have been kept from an earlier worker.
+    fn first_plan_time(&self) -> Option<Duration> {
+        None
     }
 }
 
@@ -54,10 +58,11 @@ impl FftDevice for Cuda {
 }
 
 impl FftDevice for Cpu {
-    fn library_plan(FftTask { problem, solver }: &FftTask, arrays: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(FftTask { problem, solver, wisdom }: &FftTask, arrays: &FftArrays<Self>) -> PlanResult<Self> {
         Ok(match (solver, problem.precision) {
             (Solver::Fftw { effort, limit }, _) => {
-                Box::new(fftw::FftwPlan::new(problem, *effort, *limit, arrays).map_err(Failure::unsupported)?)
+                let wisdom = wisdom.join(Key::of(&(problem, solver)).to_string());
+                Box::new(fftw::FftwPlan::new(problem, *effort, *limit, arrays, &wisdom).map_err(Failure::unsupported)?)
             }
             (_, Precision::Single) => Box::new(RustFftPlan::<f32>::new(problem, arrays)),
             (_, Precision::Double) => Box::new(RustFftPlan::<f64>::new(problem, arrays)),
@@ -70,13 +75,7 @@ pub fn probe(library: &str) -> LibraryProbe {
     if library == "fftw" { fftw::probe() } else { cufft::probe() }
 }
 
-/// A plan, and the time that it took to make.
-type TimedPlan<D> = Rc<(Box<dyn Executable<D>>, Duration)>;
-
 pub struct FftWorker<D: FftDevice> {
-    /// FFTW's plans are slow to make and differ each time. They are kept, so that a finalist is measured with the same
-    /// plan as during exploration.
-    fftw_plans: HashMap<Key, TimedPlan<D>>,
     data: Option<FftData<D>>,
     device: D,
 }
@@ -84,15 +83,17 @@ pub struct FftWorker<D: FftDevice> {
 /// A point whose plan has been made and verified.
 pub struct PreparedFft<D: FftDevice> {
     problem: FftProblem,
-    plan: TimedPlan<D>,
+    plan: Box<dyn Executable<D>>,
+    plan_time: Duration,
     accuracy: Accuracy,
-    /// Passes in a sample, which the first sample calibrates.
-    passes: Option<u32>,
+    /// Gives the passes in a sample. The first sample measures it.
+    calibration: Option<Calibration>,
+    schedule: CheckSchedule,
 }
 
 impl<D: FftDevice> FftWorker<D> {
     pub fn new(device: D) -> Self {
-        Self { fftw_plans: HashMap::new(), data: None, device }
+        Self { data: None, device }
     }
 
     /// Returns the data for a problem. Only one set is in memory at a time, so another problem's is dropped first.
@@ -103,52 +104,81 @@ impl<D: FftDevice> FftWorker<D> {
     }
 }
 
-fn make_plan<D: FftDevice>(device: &D, task: &FftTask, arrays: &FftArrays<D>) -> Result<TimedPlan<D>, Failure> {
-    let started = Instant::now();
-    let plan = match &task.solver {
-        Solver::Generated { routine, roots, work } => {
-            Box::new(GeneratedPlan::new(device, task.problem.precision, routine, roots, *work)?)
-        }
-        _ => D::library_plan(task, arrays)?,
-    };
-    Ok(Rc::new((plan, started.elapsed())))
-}
-
 impl<D: FftDevice> serve::WorkerService for FftWorker<D> {
     type Settings = FftTask;
     type Point = PreparedFft<D>;
 
     fn prepare(&mut self, task: FftTask) -> Result<PreparedFft<D>, Failure> {
-        let key = matches!(task.solver, Solver::Fftw { .. }).then(|| Key::of(&task));
-        let cached = key.and_then(|key| self.fftw_plans.get(&key).cloned());
         let (device, data) = self.data(&task.problem)?;
-        let plan = cached.map_or_else(|| make_plan(device, &task, &data.arrays), Ok);
-        let verified = plan.and_then(|plan| Ok((data.verify(device, &*plan.0)?, plan)));
-        // Points that are already prepared share these arrays, and must not run on what a wrong plan left in them.
-        let (accuracy, plan) = verified.inspect_err(|_| drop(data.restore_input(device)))?;
-        self.fftw_plans.extend(key.map(|key| (key, Rc::clone(&plan))));
-        Ok(PreparedFft { problem: task.problem, plan, accuracy, passes: None })
+        let point = PreparedFft::verify(device, data, task);
+        device.restore_process();
+        // Other points share these arrays, and must not run on what a plan that failed has left in them.
+        point.inspect_err(|_| drop(data.restore_input(device)))
     }
 
     fn sample(&mut self, point: &mut PreparedFft<D>, _: bool, _: Option<Duration>) -> Result<WorkerReading, Failure> {
         let (device, data) = self.data(&point.problem)?;
-        let (plan, plan_time) = &*point.plan;
-        let mut time = |passes: u32| {
-            if point.problem.keeps_input() {
-                return plan.run(device, &mut data.arrays, passes);
+        let measured = point.sample(device, data).map_err(in_timed_passes);
+        device.restore_process();
+        measured.inspect_err(|_| drop(data.restore_input(device)))
+    }
+}
+
+impl<D: FftDevice> PreparedFft<D> {
+    /// Makes the task's plan, runs it once and checks its result.
+    fn verify(device: &D, data: &mut FftData<D>, task: FftTask) -> Result<Self, Failure> {
+        let started = Instant::now();
+        let plan = match &task.solver {
+            Solver::Generated { routine, roots, work } => {
+                Box::new(GeneratedPlan::new(device, task.problem.precision, routine, roots, *work)?)
             }
-            (0..passes).map(|_| data.restore_input(device).and_then(|()| plan.run(device, &mut data.arrays, 1))).sum()
+            _ => D::library_plan(&task, &data.arrays)?,
+        };
+        let plan_time = plan.first_plan_time().unwrap_or(started.elapsed());
+        data.reset(device)?;
+        plan.run(device, &mut data.arrays, 1)?;
+        let accuracy = data.check(device, &*plan)?;
+        Ok(Self {
+            problem: task.problem,
+            plan,
+            plan_time,
+            accuracy,
+            calibration: None,
+            schedule: CheckSchedule::default(),
+        })
+    }
+
+    fn sample(&mut self, device: &D, data: &mut FftData<D>) -> Result<WorkerReading, Failure> {
+        let (started, is_checked) = (Instant::now(), self.schedule.next_is_due());
+        // A checked sample starts from clean arrays, so that what the check finds is this plan's own doing.
+        is_checked.then(|| data.reset(device)).transpose()?;
+        let mut time = |passes: u32| {
+            if self.problem.keeps_input() {
+                return self.plan.run(device, &mut data.arrays, passes);
+            }
+            (0..passes)
+                .map(|_| data.restore_input(device).and_then(|()| self.plan.run(device, &mut data.arrays, 1)))
+                .sum()
         };
         // One untimed pass leaves the caches as this plan uses them, whichever plan ran before it.
         time(1)?;
-        let passes = *point.passes.insert(point.passes.map_or_else(|| timing::calibrate(&mut time), Ok)?);
+        let calibration = self.calibration.take().map_or_else(|| Calibration::measure(&mut time), Ok)?;
+        let passes = calibration.passes();
         let seconds = time(passes)?.as_secs_f64().max(1e-9) / f64::from(passes);
+        self.calibration.insert(calibration).update(seconds);
+        if is_checked {
+            let check_started = Instant::now();
+            data.check(device, &*self.plan)?;
+            self.schedule.note_cost(started, check_started);
+        } else {
+            data.check_overruns(device, &*self.plan)?;
+        }
         let metrics = [
             ("time", seconds),
-            ("gflops", point.problem.flops() / seconds / 1e9),
-            ("plan_time", plan_time.as_secs_f64()),
-            ("error", point.accuracy.rms),
-            ("peak_error", point.accuracy.peak),
+            ("gflops", self.problem.flops() / seconds / 1e9),
+            ("plan_time", self.plan_time.as_secs_f64()),
+            ("error", self.accuracy.rms),
+            ("peak_error", self.accuracy.peak),
         ];
         Ok(WorkerReading {
             metrics: metrics.into_iter().collect(),

@@ -1,6 +1,5 @@
 //! A task's arrays in a device's memory, and the loop that runs passes over them.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use crate::backend::device::protocol::Routine;
@@ -30,8 +29,9 @@ impl<D: Device> DeviceArrays<D> {
     }
 
     /// The first array that a kernel wrote outside of. It checks all of them, since a check also resets the canaries.
-    pub fn first_overrun(&self, device: &D) -> Option<usize> {
-        (0..self.buffers.len()).filter(|array| device.was_overrun(self.buffer(*array))).min()
+    pub fn first_overrun(&self, device: &D) -> Result<Option<usize>, Failure> {
+        let overrun = (0..self.buffers.len()).map(|array| device.was_overrun(self.buffer(array)));
+        Ok(overrun.collect::<Result<Vec<_>, _>>()?.into_iter().position(|was_overrun| was_overrun))
     }
 
     /// Runs passes back to back, and returns the time that they took on the device.
@@ -40,14 +40,14 @@ impl<D: Device> DeviceArrays<D> {
         device: &D,
         routine: &Routine,
         kernels: &[D::Kernel],
-        passes: Range<u32>,
+        passes: impl Iterator<Item = u32>,
     ) -> Result<Duration, Failure> {
         /// The most passes that are submitted at once, which bounds the memory for their calls.
         const BATCH: usize = 4_096;
-        let mut total = Duration::ZERO;
-        for first in passes.clone().step_by(BATCH) {
+        let (mut total, mut passes) = (Duration::ZERO, passes.peekable());
+        while passes.peek().is_some() {
             let mut calls = Vec::new();
-            for pass in (first..passes.end).take(BATCH) {
+            for pass in passes.by_ref().take(BATCH) {
                 for (launch, kernel) in routine.launches.iter().zip(kernels) {
                     calls.push(Call::new(kernel, launch, pass, |array| &self.buffers[self.buffer_of[array]]));
                 }

@@ -1,21 +1,24 @@
 //! The data that points with the same arrays share: the initial content, the expected result, and the device's buffers.
 
+use std::ops::Range;
+
 use super::arrays::DeviceArrays;
+use super::reference::{self, Expected};
+use super::verify::Answer;
 use super::{fill, verify};
-use crate::backend::device::element::with_type;
+use crate::backend::device::Device;
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
-use crate::backend::device::protocol::{Api, Routine};
-use crate::backend::device::{Cpu, Device};
-use crate::backend::kernel::protocol::{ArrayRole, KernelTask};
+use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, KernelTask};
 use crate::model::{Failure, Key, Status};
 
 pub struct KernelData<D: Device> {
     /// The `data_key` of the tasks that can use it.
     pub key: Key,
     pub arrays: DeviceArrays<D>,
+    /// Whether the inputs have been found intact since a kernel last ran.
+    pub has_clean_inputs: bool,
     initial: Vec<ReadOnlyMemory>,
-    /// The expected content of each array for which it is known, and a key of the settings that it came from.
-    expected: Option<(Key, Vec<Option<ReadOnlyMemory>>)>,
+    expected: Option<Expected>,
     /// Host memory that results are read back into.
     actual: Vec<Memory>,
 }
@@ -25,7 +28,8 @@ impl<D: Device> KernelData<D> {
     pub fn new(device: &D, task: &KernelTask) -> Result<Self, Failure> {
         let mut initial: Vec<Memory> = task.arrays.iter().map(fill::initial).collect::<Result<_, _>>()?;
         if let Some(setup) = &task.setup {
-            let set_up = evaluate(device, setup, "the set-up kernel", initial.iter().map(|it| &it[..]).collect(), 1)?;
+            let contents: Vec<&[u8]> = initial.iter().map(|memory| &memory[..]).collect();
+            let (set_up, _) = reference::evaluate(device, setup, "the set-up kernel", &contents, 0..1)?;
             // Outputs stay poisoned, even if the set-up kernel wrote to them.
             for (index, memory) in set_up.into_iter().enumerate().filter(|it| task.arrays[it.0].role != ArrayRole::Out)
             {
@@ -35,7 +39,7 @@ impl<D: Device> KernelData<D> {
         let arrays = DeviceArrays::upload(device, initial.iter().map(|memory| &memory[..]))?;
         let actual = initial.iter().map(|memory| Memory::zeroed(memory.len())).collect::<Result<_, _>>()?;
         let initial = initial.into_iter().map(Memory::into_read_only).collect();
-        Ok(Self { key: task.data_key(), arrays, initial, expected: None, actual })
+        Ok(Self { key: task.data_key(), arrays, has_clean_inputs: true, initial, expected: None, actual })
     }
 
     /// Resets arrays on the device to their initial content.
@@ -43,87 +47,111 @@ impl<D: Device> KernelData<D> {
         arrays.into_iter().try_for_each(|array| self.arrays.write(device, array, &self.initial[array]))
     }
 
-    /// Runs the candidate and checks its result. Returns the arrays that it both reads and changes.
-    pub fn verify(&mut self, device: &D, task: &KernelTask, kernels: &[D::Kernel]) -> Result<Vec<usize>, Failure> {
-        self.update_expected(device, task)?;
-        self.restore(device, 0..task.arrays.len())?;
-        self.arrays.run(device, &task.candidate, kernels, 0..task.verify_passes)?;
-        if let Some(array) = self.arrays.first_overrun(device) {
-            return Err(Failure::new(Status::Wrong, format!("it wrote outside `{}`", task.arrays[array].name)));
-        }
-        let mut changed = Vec::new();
-        for (index, array) in task.arrays.iter().enumerate().filter(|(_, array)| array.role != ArrayRole::Scratch) {
-            let (initial, actual) = (&self.initial[index], &mut self.actual[index]);
-            device.read(self.arrays.buffer(index), actual)?;
-            let expected = self.expected.as_ref().and_then(|(_, arrays)| arrays[index].as_deref());
-            if let Some(reason) = verify::find_error(array, &task.checks[index], initial, expected, actual) {
-                return Err(Failure::new(Status::Wrong, reason));
-            }
-            let is_swapped = task.candidate.swaps.iter().any(|pair| pair.contains(&index));
-            if (array.role == ArrayRole::Inout && actual[..] != initial[..]) || is_swapped {
-                changed.push(index);
-            }
-        }
-        Ok(changed)
+    /// Resets the arrays that have one of these roles.
+    pub fn restore_roles(&mut self, device: &D, task: &KernelTask, roles: &[ArrayRole]) -> Result<(), Failure> {
+        self.restore(device, (0..task.arrays.len()).filter(|index| roles.contains(&task.arrays[*index].role)))
     }
 
-    /// Gets the expected result from the reference kernel and the `expect` files, unless it is already known.
-    fn update_expected(&mut self, device: &D, task: &KernelTask) -> Result<(), Failure> {
-        use verify::is_all_poison;
-        let key = Key::of(&(task.reference.as_ref().map(Routine::key), task.verify_passes, &task.checks));
-        if self.expected.as_ref().is_some_and(|(known, _)| *known == key) {
-            return Ok(());
-        }
+    /// Gets the expected result, unless it is known already.
+    pub fn expected(&mut self, device: &D, task: &KernelTask) -> Result<&Expected, Failure> {
         // The old result is freed first, so that two are never in memory at once.
-        self.expected = None;
-        let initial = self.initial.iter().map(|memory| &memory[..]).collect();
-        let mut computed = match &task.reference {
-            Some(reference) => evaluate(device, reference, "the reference", initial, task.verify_passes)?.into_iter(),
-            None => Vec::new().into_iter(),
+        let known = self.expected.take().filter(|expected| expected.key == Expected::key_of(task));
+        let expected = known.map_or_else(|| Expected::new(device, task, &slices(&self.initial)), Ok)?;
+        Ok(self.expected.insert(expected))
+    }
+
+    pub fn check_overruns(&self, device: &D, task: &KernelTask) -> Result<(), Failure> {
+        let overrun = self.arrays.first_overrun(device)?;
+        wrong_if(overrun.map(|array| format!("it wrote outside `{}`", task.arrays[array].name)))
+    }
+
+    /// Checks the arrays as they must be after `verify_passes`.
+    pub fn check_first(&mut self, device: &D, task: &KernelTask) -> Result<(), Failure> {
+        self.expected(device, task)?;
+        self.read_back(device, task)?;
+        wrong_if(self.find_error(task, |index| Some((task.checks[index].clone(), Answer::Values(self.first(index))))))
+    }
+
+    /// Checks the arrays after more passes than that. The tolerances grow in proportion to their number.
+    pub fn check_later(&mut self, device: &D, task: &KernelTask, passes: Range<u32>) -> Result<(), Failure> {
+        let count = passes.end - passes.start;
+        let can_follow = self.expected(device, task)?.can_follow(count);
+        self.read_back(device, task)?;
+        let growth = f64::from(count) / f64::from(task.verify_passes);
+        let bounds = |index: usize| {
+            let checks = &task.checks[index];
+            ArrayChecks { conserve: checks.conserve.map(|limit| limit * growth), ..checks.clone() }
         };
-        let mut expected = Vec::new();
-        for (array, checks) in task.arrays.iter().zip(&task.checks) {
-            let from_reference = computed.next().filter(|_| matches!(array.role, ArrayRole::Out | ArrayRole::Inout));
-            let from_file = checks.expect.as_ref().map(|path| fill::from_file(array, path)).transpose()?;
-            let is_unwritten = |memory| array.kind.bytes() >= 4 && with_type!(array.kind, is_all_poison(memory));
-            if from_file.is_none() && from_reference.as_ref().is_some_and(is_unwritten) {
-                return Err(Failure::failed(format!(
-                    "the reference doesn't write `{}`; if that is only for working in, give it `role = \"scratch\"`",
-                    array.name
-                )));
-            }
-            expected.push(from_file.or(from_reference).map(Memory::into_read_only));
+        // Which elements of a swapped output have been written depends on the number of passes.
+        let is_swapped_output = |index: usize| task.arrays[index].role == ArrayRole::Out && task.is_swapped(index);
+        let Some(mut expected) = self.expected.take_if(|_| can_follow) else {
+            let standard =
+                |index| (!is_swapped_output(index)).then(|| (bounds(index), Answer::Extent(self.first(index))));
+            return wrong_if(self.find_error(task, standard));
+        };
+        let initial = slices(&self.initial);
+        let answers = expected.after(device, task, &initial, passes.clone())?;
+        let compare = |slack: &[f64]| {
+            self.find_error(task, |index| {
+                let ArrayChecks { rtol, atol, .. } = task.checks[index];
+                // The reference's answer stands in for the bounds, which may have been meant for the first passes.
+                let checks = ArrayChecks {
+                    rtol: rtol * growth,
+                    atol: atol * growth + 4.0 * slack[index],
+                    ..ArrayChecks::default()
+                };
+                answers[index].as_deref().map(|answer| (checks, Answer::Values(Some(answer))))
+            })
+        };
+        let mut error = compare(&vec![0.0; task.arrays.len()]);
+        if error.is_some() {
+            error = compare(&reference::sensitivity(device, task, &initial, passes, answers)?);
         }
-        self.expected = Some((key, expected));
+        self.expected = Some(expected);
+        wrong_if(error)
+    }
+
+    /// Checks the canaries and the inputs, and copies the results to the host.
+    pub fn read_back(&mut self, device: &D, task: &KernelTask) -> Result<(), Failure> {
+        self.check_overruns(device, task)?;
+        for (index, array) in task.arrays.iter().enumerate().filter(|(_, array)| array.role != ArrayRole::Scratch) {
+            device.read(self.arrays.buffer(index), &mut self.actual[index])?;
+            let is_changed_input = array.role == ArrayRole::In && self.actual[index][..] != self.initial[index][..];
+            wrong_if(is_changed_input.then(|| format!("`{}` was changed, but its role is \"in\"", array.name)))?;
+        }
+        self.has_clean_inputs = true;
         Ok(())
+    }
+
+    /// The arrays that the kernel both reads and changes, going by what was last read back.
+    pub fn changed(&self, task: &KernelTask) -> Vec<usize> {
+        let differs = |index: usize| self.actual[index][..] != self.initial[index][..];
+        let is_swapped = |index: usize| task.arrays[index].role != ArrayRole::Scratch && task.is_swapped(index);
+        let is_changed = |index: usize| task.arrays[index].role == ArrayRole::Inout && differs(index);
+        (0..task.arrays.len()).filter(|index| is_swapped(*index) || is_changed(*index)).collect()
+    }
+
+    fn first(&self, array: usize) -> Option<&Memory> {
+        self.expected.as_ref()?.first[array].as_deref()
+    }
+
+    /// The first error in the results that were read back. `standard` says what each array is held to, if anything.
+    fn find_error<'a>(
+        &self,
+        task: &KernelTask,
+        standard: impl Fn(usize) -> Option<(ArrayChecks, Answer<'a>)>,
+    ) -> Option<String> {
+        task.arrays.iter().enumerate().filter(|(_, array)| array.is_result()).find_map(|(index, array)| {
+            let (checks, answer) = standard(index)?;
+            verify::find_error(array, &checks, &self.initial[index], answer, &self.actual[index])
+        })
     }
 }
 
-/// Runs passes of a set-up or reference kernel on copies of the arrays, and returns the copies. A kernel in C runs on
-/// the CPU, whatever the candidate's device is. `label` names the kernel in messages.
-fn evaluate<D: Device>(
-    device: &D,
-    routine: &Routine,
-    label: &str,
-    contents: Vec<&[u8]>,
-    passes: u32,
-) -> Result<Vec<Memory>, Failure> {
-    fn on<D: Device>(device: &D, routine: &Routine, contents: &[&[u8]], passes: u32) -> Result<Vec<Memory>, Failure> {
-        let mut arrays = DeviceArrays::upload(device, contents.iter().copied())?;
-        arrays.run(device, routine, &device.load(routine)?, 0..passes)?;
-        let download = |index: usize| {
-            let mut memory = Memory::zeroed(contents[index].len())?;
-            device.read(arrays.buffer(index), &mut memory).map(|()| memory)
-        };
-        (0..contents.len()).map(download).collect()
-    }
-    // If the worker crashes, the last line that it printed goes into the point's reason, and says which kernel it was.
-    eprintln!("in {label}");
-    let results = if routine.unit.api == Api::Cpu {
-        on(&Cpu::new(crate::host::machine().cores)?, routine, &contents, passes)
-    } else {
-        on(device, routine, &contents, passes)
-    };
-    eprintln!("in the candidate");
-    results.map_err(|failure| Failure { reason: format!("{label}: {}", failure.reason), ..failure })
+fn slices(arrays: &[ReadOnlyMemory]) -> Vec<&[u8]> {
+    arrays.iter().map(|memory| &memory[..]).collect()
+}
+
+fn wrong_if(reason: Option<String>) -> Result<(), Failure> {
+    reason.map_or(Ok(()), |reason| Err(Failure::new(Status::Wrong, reason)))
 }

@@ -9,32 +9,39 @@ use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, ArraySpec};
 /// Elements that a thread checks at a time.
 const CHUNK: usize = 1 << 16;
 
-/// Describes what is wrong with `actual`, or returns `None` if it passes every check.
+/// What is known about an array's right content.
+#[derive(Clone, Copy)]
+pub enum Answer<'a> {
+    /// The content itself.
+    Values(Option<&'a Memory>),
+    /// The content after fewer passes, which shows only which elements must be written and finite.
+    Extent(Option<&'a Memory>),
+}
+
+/// Describes what is wrong with the result `actual`, or returns `None` if it passes every check.
 pub fn find_error(
     array: &ArraySpec,
     checks: &ArrayChecks,
     initial: &Memory,
-    expected: Option<&Memory>,
+    answer: Answer<'_>,
     actual: &Memory,
 ) -> Option<String> {
-    match array.role {
-        ArrayRole::Scratch => None,
-        ArrayRole::In => {
-            (**actual != **initial).then(|| format!("`{}` was changed, but its role is \"in\"", array.name))
-        }
-        ArrayRole::Out | ArrayRole::Inout => with_type!(array.kind, element_error(array, checks, expected, actual))
-            .or_else(|| with_type!(array.kind, sum_error(array, checks, initial, actual))),
-    }
+    with_type!(array.kind, element_error(array, checks, answer, actual))
+        .or_else(|| with_type!(array.kind, sum_error(array, checks, initial, actual)))
 }
 
 /// Describes the first wrong element, and counts the others.
 fn element_error<T: Element>(
     array: &ArraySpec,
     checks: &ArrayChecks,
-    expected: Option<&Memory>,
+    answer: Answer<'_>,
     actual: &Memory,
 ) -> Option<String> {
-    let (actual, expected) = (actual.elements::<T>(), expected.map(Memory::elements::<T>));
+    let (expected, extent) = match answer {
+        Answer::Values(values) => (values.map(Memory::elements::<T>), None),
+        Answer::Extent(earlier) => (None, earlier.map(Memory::elements::<T>)),
+    };
+    let actual = actual.elements::<T>();
     // An infinity is accepted only where it is also the expected value.
     let limit = if expected.is_some() { f64::INFINITY } else { f64::MAX };
     let (min, max) = (checks.min.unwrap_or(-limit), checks.max.unwrap_or(limit));
@@ -52,7 +59,8 @@ fn element_error<T: Element>(
         // Elements that the reference doesn't write, such as a border, aren't part of the result.
         Some(wanted) if is_unwritten(wanted) => true,
         Some(wanted) => is_close(actual[index], wanted) && is_bounded(actual[index]),
-        None => is_bounded(actual[index]) && !is_unwritten(actual[index]),
+        None if is_bounded(actual[index]) && !is_unwritten(actual[index]) => true,
+        None => extent.is_some_and(|earlier| is_unwritten(earlier[index]) || earlier[index].to_f64().is_infinite()),
     };
     let chunk = |start: usize| start..(start + CHUNK).min(actual.len());
     let starts = (0..actual.len()).into_par_iter().step_by(CHUNK);

@@ -1,0 +1,174 @@
+//! Runs the set-up and reference kernels, and keeps the results that candidates are compared with.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::arrays::DeviceArrays;
+use super::{fill, verify};
+use crate::backend::device::element::{Element, with_type};
+use crate::backend::device::memory::{Memory, ReadOnlyMemory};
+use crate::backend::device::protocol::{Api, ElementType, Routine};
+use crate::backend::device::{Cpu, Device};
+use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, ArraySpec, KernelTask};
+use crate::model::{Failure, Key};
+
+/// The longest that the reference may take to follow a candidate through a sample's passes.
+const MAX_REFERENCE_TIME: Duration = Duration::from_millis(500);
+
+/// The right content of each array for which it is known.
+pub type Answers = Vec<Option<ReadOnlyMemory>>;
+
+pub struct Expected {
+    /// The [`Self::key_of`] the tasks that it is for.
+    pub key: Key,
+    /// The answers after `verify_passes`.
+    pub first: Answers,
+    /// The passes that [`Self::after`] was last asked about, and the answers.
+    later: Option<(Range<u32>, Answers)>,
+    /// The time of one pass of the reference, if there is one.
+    pass_time: Option<Duration>,
+}
+
+impl Expected {
+    pub fn key_of(task: &KernelTask) -> Key {
+        Key::of(&(task.reference.as_ref().map(Routine::key), task.verify_passes, &task.checks))
+    }
+
+    /// Gets the answers from the reference kernel and the `expect` files.
+    pub fn new<D: Device>(device: &D, task: &KernelTask, initial: &[&[u8]]) -> Result<Self, Failure> {
+        use verify::is_all_poison;
+        let (computed, time) = run_reference(device, task, initial, 0..task.verify_passes)?.unzip();
+        let (mut computed, mut first) = (computed.into_iter().flatten(), Vec::new());
+        for (array, checks) in task.arrays.iter().zip(&task.checks) {
+            let from_reference = computed.next().filter(|_| array.is_result());
+            let from_file = checks.expect.as_ref().map(|path| fill::from_file(array, path)).transpose()?;
+            let is_unwritten = |memory| array.kind.bytes() >= 4 && with_type!(array.kind, is_all_poison(memory));
+            if from_file.is_none() && from_reference.as_ref().is_some_and(is_unwritten) {
+                return Err(Failure::failed(format!(
+                    "the reference doesn't write `{}`; if that is only for working in, give it `role = \"scratch\"`",
+                    array.name
+                )));
+            }
+            first.push(from_file.or(from_reference).map(Memory::into_read_only));
+        }
+        Ok(Self { key: Self::key_of(task), first, later: None, pass_time: time.map(|time| time / task.verify_passes) })
+    }
+
+    /// Whether there is a reference, and it is quick enough to run this many passes.
+    pub fn can_follow(&self, passes: u32) -> bool {
+        self.pass_time.is_some_and(|time| time.saturating_mul(passes) <= MAX_REFERENCE_TIME)
+    }
+
+    /// The reference's answers after these passes.
+    pub fn after<D: Device>(
+        &mut self,
+        device: &D,
+        task: &KernelTask,
+        initial: &[&[u8]],
+        passes: Range<u32>,
+    ) -> Result<&Answers, Failure> {
+        let compute = || {
+            let computed = run_reference(device, task, initial, passes.clone())?.into_iter().flat_map(|run| run.0);
+            let answer = |((array, checks), mut memory): ((&ArraySpec, &ArrayChecks), Memory)| {
+                with_type!(array.kind, mark_nans_unwritten(&mut memory));
+                // The reference need not compute an array whose answer is in a file.
+                (array.is_result() && checks.expect.is_none()).then(|| memory.into_read_only())
+            };
+            Ok::<_, Failure>((passes.clone(), task.arrays.iter().zip(&task.checks).zip(computed).map(answer).collect()))
+        };
+        let later = self.later.take().filter(|(known, _)| *known == passes).map_or_else(compute, Ok)?;
+        Ok(&self.later.insert(later).1)
+    }
+}
+
+/// For each array, how far the reference's own answer moves when the initial data changes by its tolerance. An
+/// iteration may magnify rounding errors without limit, and a candidate can't be held closer than this.
+pub fn sensitivity<D: Device>(
+    device: &D,
+    task: &KernelTask,
+    initial: &[&[u8]],
+    passes: Range<u32>,
+    answers: &Answers,
+) -> Result<Vec<f64>, Failure> {
+    let mut perturbed = Vec::new();
+    for ((array, checks), content) in task.arrays.iter().zip(&task.checks).zip(initial) {
+        let mut memory = Memory::zeroed(content.len())?;
+        memory.copy_from_slice(content);
+        if array.kind.is_float() && array.role != ArrayRole::In {
+            let epsilon = if array.kind == ElementType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+            with_type!(array.kind, perturb(&mut memory, checks.rtol.max(4.0 * epsilon)));
+        }
+        perturbed.push(memory);
+    }
+    let perturbed: Vec<&[u8]> = perturbed.iter().map(|memory| &memory[..]).collect();
+    let moved = run_reference(device, task, &perturbed, passes)?.into_iter().flat_map(|run| run.0);
+    let distance = |((array, answer), moved): ((&ArraySpec, &Option<ReadOnlyMemory>), Memory)| {
+        answer.as_ref().map_or(0.0, |answer| with_type!(array.kind, largest_difference(answer, &moved)))
+    };
+    Ok(task.arrays.iter().zip(answers).zip(moved).map(distance).collect())
+}
+
+fn mark_nans_unwritten<T: Element>(memory: &mut Memory) {
+    memory.elements_mut::<T>().iter_mut().filter(|value| value.to_f64().is_nan()).for_each(|value| *value = T::POISON);
+}
+
+fn perturb<T: Element>(memory: &mut Memory, fraction: f64) {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    for value in memory.elements_mut::<T>().iter_mut().filter(|value| !value.is_poison()) {
+        *value = T::from_f64(value.to_f64() * (1.0 + fraction * (2.0 * random.random::<f64>() - 1.0)));
+    }
+}
+
+fn largest_difference<T: Element>(a: &Memory, b: &Memory) -> f64 {
+    let pairs = a.elements::<T>().iter().zip(b.elements::<T>());
+    pairs.map(|(a, b)| (a.to_f64() - b.to_f64()).abs()).fold(0.0, f64::max)
+}
+
+fn run_reference<D: Device>(
+    device: &D,
+    task: &KernelTask,
+    contents: &[&[u8]],
+    passes: Range<u32>,
+) -> Result<Option<(Vec<Memory>, Duration)>, Failure> {
+    task.reference.as_ref().map(|reference| evaluate(device, reference, "the reference", contents, passes)).transpose()
+}
+
+/// Runs passes of a set-up or reference kernel on copies of the arrays. Returns the copies and the time of the passes.
+/// A kernel in C runs on the CPU, whatever the candidate's device is. `label` names the kernel in messages.
+pub fn evaluate<D: Device>(
+    device: &D,
+    routine: &Routine,
+    label: &str,
+    contents: &[&[u8]],
+    passes: Range<u32>,
+) -> Result<(Vec<Memory>, Duration), Failure> {
+    fn on<D: Device>(
+        device: &D,
+        routine: &Routine,
+        contents: &[&[u8]],
+        passes: Range<u32>,
+    ) -> Result<(Vec<Memory>, Duration), Failure> {
+        let (mut arrays, kernels) = (DeviceArrays::upload(device, contents.iter().copied())?, device.load(routine)?);
+        let time = arrays.run(device, routine, &kernels, passes);
+        device.restore_process();
+        let (time, mut results) = (time?, Vec::new());
+        for (index, content) in contents.iter().enumerate() {
+            let mut memory = Memory::zeroed(content.len())?;
+            device.read(arrays.buffer(index), &mut memory)?;
+            results.push(memory);
+        }
+        Ok((results, time))
+    }
+    // If the worker crashes, the last line that it printed goes into the point's reason, and says which kernel it was.
+    eprintln!("in {label}");
+    let results = if routine.unit.api == Api::Cpu {
+        on(&Cpu::new(crate::host::machine().cores)?, routine, contents, passes)
+    } else {
+        on(device, routine, contents, passes)
+    };
+    eprintln!("in the candidate");
+    results.map_err(|failure| Failure { reason: format!("{label}: {}", failure.reason), ..failure })
+}
