@@ -105,6 +105,12 @@ impl Cells {
         parse_value(cell, self.decimal_comma).unwrap_or_else(|_| cell.into())
     }
 
+    /// Whether a cell, such as `5%` or `1O`, is text that is neither an ordinary word nor a name made of digits.
+    fn is_odd(&self, cell: &str) -> bool {
+        let is_text = parse_value(cell, self.decimal_comma).is_ok_and(|value| value.as_str().is_some());
+        is_text && !(cell.is_empty() || is_word(cell) || is_code(cell))
+    }
+
     /// The cells that are numbers, flags or lists, each with its value, and the cells that are text.
     fn split(&self) -> (Vec<(&str, Value)>, Vec<&str>) {
         let (texts, typed): (Vec<_>, Vec<_>) =
@@ -158,10 +164,10 @@ impl Cells {
         for cell in &self.cells {
             let value = match known.by_label.get(cell) {
                 Some(value) => value.clone(),
-                None if is_placeholder(cell) => {
+                None if is_placeholder(cell) || (known.texts.is_empty() && self.is_odd(cell)) => {
                     return Err(BadCell::new(
                         cell,
-                        format!("`{cell}` is not a value"),
+                        format!("`{cell}` is not like the parameter's values"),
                         "correct it, or remove its row",
                     ));
                 }
@@ -191,8 +197,7 @@ impl Cells {
         let others = texts.iter().filter(|cell| !is_placeholder(cell)).count();
         let is_mostly_typed = !typed.is_empty() && typed.len() >= others;
         let is_stray = |cell: &&&str| {
-            is_spreadsheet_error(cell)
-                || (is_mostly_typed && (is_placeholder(cell) || !(is_word(cell) || is_code(cell))))
+            is_spreadsheet_error(cell) || (is_mostly_typed && (is_placeholder(cell) || self.is_odd(cell)))
         };
         if let Some(cell) = texts.iter().find(is_stray) {
             let message = match typed.first() {

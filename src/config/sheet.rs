@@ -193,7 +193,7 @@ fn check_cell_count(path: &Path, count: usize) -> Result<()> {
     Err(Error::input(format!("{} is past the limit of {cells} cells or {rows} rows", path.display())))
 }
 
-/// Parses the rows, skipping empty ones, comments, and Excel's `sep=` line.
+/// Parses the rows, skipping empty ones, comments, Markdown's fences and Excel's `sep=` line.
 fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = SheetRow> {
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
@@ -207,7 +207,7 @@ fn parse_rows(text: &str, separator: u8) -> impl Iterator<Item = SheetRow> {
         cells: record.iter().map(|cell| unquote(cell).to_owned()).collect(),
     };
     let has_data =
-        |row: &SheetRow| row.filled_cells() > 0 && !["# ", "sep="].iter().any(|it| row.cells[0].starts_with(it));
+        |row: &SheetRow| row.filled_cells() > 0 && !["# ", "sep=", "```"].iter().any(|it| row.cells[0].starts_with(it));
     reader.into_records().flatten().map(row).filter(has_data)
 }
 

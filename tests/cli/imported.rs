@@ -27,7 +27,7 @@ fn a_unit_counts_wherever_a_csv_states_it() {
         ("n,time_ms", "1,@"),
         ("n,time (ms)", "1,@"),
         ("n,Time [ms]", "1,@"),
-        ("n,TIME_MS", "1,@"),
+        ("N,TIME_MS", "1,@"),
         ("n,time in ms", "1,@"),
         ("n,time/ms", "1,@"),
         ("n,time_ms_per_op", "1,@"),
@@ -59,6 +59,7 @@ fn units_that_are_missing_or_at_odds_are_refused() {
         ("n,time_ms,time_us\n1,2,2000\n", "", "both `time_ms` and `time_us`"),
         ("n,time_min\n1,2\n", "", "unknown metric"),
         ("n,time (cycles)\n1,2\n", "", "can't be converted"),
+        ("n,time,unit\n1,2,ticks\n", "", "can't be converted"),
         ("n,time\n1,1000\n", "", "gives no unit"),
         ("n,delay\n1,0.005\n", "--metric delay", "gives no unit"),
     ] {
@@ -146,6 +147,7 @@ fn values_that_look_alike_stay_apart_in_runs_and_their_exports() {
         assert_eq!(column(&rows, "v"), json!(["3.1", "3.10", 1, "1"]));
         assert_eq!(column(&rows, "verdict"), json!(["same", "worse", "same", "worse"]), "{line}");
     }
+    assert_eq!(project.rows("query 'select v from samples group by v' old").len(), 4);
     assert_eq!(project.column("show old --where 'v == \"1\"'", "v"), json!(["1"]));
 }
 
@@ -207,6 +209,21 @@ fn a_recordings_units_count() {
     let t4 = json!({"metadata": {"timeunit": "microseconds"}, "results": results}).to_string();
     assert_eq!(replayed(&project, "[0.5, 1.5, 2.5]", &t4, 1), json!([0.000_25, 0.000_25, null]));
     assert_eq!(project.column("show e.toml", "energy"), json!([2.0, 0.5, null]));
+}
+
+#[test]
+fn the_store_and_a_reference_file_tell_versions_apart() {
+    let project = TestProject::with(
+        "params = { v = ['3.1', '3.10'], width = [1, 2] }\nbackend.replay.file = 'r.csv'\nmeasure.repeat = 2\n\
+         objective = { minimize = 'time', per = ['v'] }\nreference.file = 'reference.csv'\n",
+    );
+    project.write("r.csv", "v,width,time\n3.1,1,1\n3.1,2,2\n3.10,1,4\n3.10,2,3\n");
+    project.write("reference.csv", "v,time\n3.10,3\n");
+    project.runner_ok("run e.toml --out run");
+    assert_eq!(project.column("show run --reference", "measured"), json!([3.0]));
+    project.runner_ok("promote run");
+    assert_eq!(project.column("best e.toml --no-tune --for v=3.1", "width"), json!([1]));
+    assert_eq!(project.column("best e.toml --no-tune --for v=3.10", "width"), json!([2]));
 }
 
 fn project_with_rows(keys: &str) -> TestProject {

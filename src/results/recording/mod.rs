@@ -20,7 +20,7 @@ use crate::config::cells::{Cells, KnownValues};
 use crate::config::document::decode_text;
 use crate::model::number::replace_bare_nan;
 use crate::model::units::Unit;
-use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits, seconds_in};
+use crate::model::{Bindings, Error, Failure, Metric, Metrics, Quantity, Result, Value, limits, seconds_in};
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -57,7 +57,7 @@ impl ResultsFile {
             Ok::<_, std::io::Error>(bytes)
         };
         let text = decode_text(path, read().map_err(|error| Error::unreadable(path, error))?, limits::RECORDING_BYTES)?;
-        if !text.trim_start().starts_with('{') {
+        if !text.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).starts_with('{') {
             return Ok(Self::Text(text));
         }
         if text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES {
@@ -143,13 +143,13 @@ impl Recording {
     }
 }
 
-/// A value in another unit, or `None` if the two measure different things.
+/// A value in another unit, or `None` if the two measure different things or one of them is ambiguous.
 fn convert(value: f64, from: &str, to: &str) -> Option<f64> {
     if from == to {
         return Some(value);
     }
-    let (from, to) = (Unit::parse(from), Unit::parse(to));
-    from.is_like(&to).then(|| from.convert(value, &to))
+    let quantity = Quantity { value, unit: Some(from.into()) };
+    Unit::parse(from).is_like(&Unit::parse(to)).then(|| quantity.in_unit(to, None).ok())?
 }
 
 /// A canonical text for matching values between files: 16, 16.0 and "16" give the same, and so do true and 1.

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::convert;
 use super::harness::Harness;
-use crate::config::cells::{PLAIN_NUMBERS, parse_number};
+use crate::config::cells::parse_number;
 use crate::config::sheet::{Sheet, SheetRow};
 use crate::model::units::{Unit, is_known};
 use crate::model::{Error, Quantity, Result, seconds_in};
@@ -48,11 +48,13 @@ impl ResultSheet {
     }
 
     /// The column with the main figure, if a known harness wrote the file.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub fn time_column(&self) -> Option<usize> {
         self.position(self.harness?.figures.first()?)
     }
 
     /// The columns that name a benchmark, if a known harness wrote the file.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub fn param_columns(&self) -> Option<Vec<usize>> {
         let harness = self.harness?;
         Some((0..self.sheet.header.len()).filter(|column| harness.is_param(&self.sheet.header[*column])).collect())
@@ -79,6 +81,9 @@ impl ResultSheet {
             let are_times = || units().any(|unit| seconds_in(unit).is_some());
             if let Some(own) = self.header_unit(metric) {
                 units().next().is_some_and(|unit| convert(1.0, unit, &own).is_some())
+            } else if *column == metric + 1 && units().next().is_some_and(|first| units().all(|unit| unit == first)) {
+                // One word beside every figure is its unit, even if it is none that runner knows.
+                !header.iter().any(|name| is_time_name(name)) || is_time_name(&name) || !are_times()
             } else if is_time_name(&name) {
                 are_times()
             } else {
@@ -116,7 +121,8 @@ impl ResultSheet {
             let cell = if self.sheet.decimal_comma { cell.replacen(',', ".", 1) } else { cell.into() };
             let quantity =
                 Quantity::parse(&cell).ok().filter(|quantity| quantity.unit.is_some() || !self.sheet.decimal_comma);
-            quantity.ok_or_else(|| Error::input(cause).help(PLAIN_NUMBERS))
+            quantity
+                .ok_or_else(|| Error::input(cause).help("write a number without grouping, or nothing for a failure"))
         })
     }
 
@@ -146,7 +152,7 @@ impl ResultSheet {
                     describe(unit),
                     describe(target)
                 ))
-                .help("give every row a unit of the same kind, or none")
+                .help("give every row the same unit, or units that convert, such as ms and s or kB and KiB")
             })
         };
         let mut readings = Vec::new();

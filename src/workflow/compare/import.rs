@@ -84,9 +84,13 @@ fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
         let params = result["parameters"].as_object().into_iter().flatten();
         let point: Bindings =
             command.into_iter().chain(params.map(|(name, value)| (name.clone(), cell(value)))).collect();
-        let has_failed = result["exit_codes"].as_array().is_some_and(|codes| codes.iter().any(|code| *code != 0));
+        let has_failed =
+            result["exit_codes"].as_array().is_some_and(|codes| codes.iter().any(|code| code.as_f64() != Some(0.0)));
         let times = result["times"].as_array().into_iter().flatten();
-        samples.extend(times.map(|time| (point.clone(), time.as_f64().filter(|_| !has_failed))));
+        for time in times {
+            let time = time.as_f64().ok_or_else(|| Error::input(format!("the time {time} is not a number")))?;
+            samples.push((point.clone(), Some(time).filter(|_| !has_failed)));
+        }
     }
     Ok(samples)
 }
@@ -187,7 +191,7 @@ fn guess_params(sheet: &Sheet, metric: usize) -> Vec<usize> {
         sheet.rows.iter().for_each(|row| *counts.entry(&row.cells[*column]).or_default() += 1);
         let all_values = |test: fn(&Value) -> bool| {
             let passes = |cell: &&str| parse_value(cell, sheet.decimal_comma).is_ok_and(|value| test(&value));
-            counts.keys().all(|cell| !cell.is_empty() && passes(cell))
+            counts.keys().all(|cell| cell.is_empty() || passes(cell))
         };
         let repeats = counts.values().all(|count| *count > 1);
         if *column < metric {

@@ -82,6 +82,7 @@ pub fn compare(
     let factor = units::conversion_factor(&old.metric, &new.metric)?;
     old.points.iter_mut().flat_map(|(_, samples)| samples).for_each(|sample| *sample *= factor);
     let better = better.map_or_else(|| units::infer_direction(&old.metric, &new.metric, &mut notes), Ok)?;
+    old.take_names(&new);
     let shared_params = new.params.iter().filter(|name| old.params.contains(name));
     let params = if by.is_empty() { shared_params.cloned().collect() } else { by.to_vec() };
     params.iter().try_for_each(|name| side::give_types(name, &mut old, &mut new))?;

@@ -85,6 +85,20 @@ impl ComparisonSide {
         self.points.iter().filter_map(move |(point, _)| point.get(param))
     }
 
+    /// If this side is a file, renames each of its parameters that `other` has only in another case.
+    pub(super) fn take_names(&mut self, other: &Self) {
+        for name in other.params.iter().filter(|_| matches!(self.source, Source::File { .. })) {
+            let is_variant = |own: &String| own.eq_ignore_ascii_case(name) && !other.params.contains(own);
+            let Some(index) = self.params.iter().position(is_variant).filter(|_| !self.params.contains(name)) else {
+                continue;
+            };
+            let own = std::mem::replace(&mut self.params[index], name.clone());
+            for (point, _) in &mut self.points {
+                point.shift_remove(&own).into_iter().for_each(|value| drop(point.insert(name.clone(), value)));
+            }
+        }
+    }
+
     /// A parameter's cells, if this side is a file.
     fn cells(&self, param: &str) -> Option<Cells> {
         let Source::File { decimal_comma } = self.source else { return None };
