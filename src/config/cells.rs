@@ -277,10 +277,9 @@ pub fn may_be_version(text: &str) -> bool {
 /// Whether a cell marks a value as missing or broken, or is a number with grouped digits.
 pub fn is_placeholder(cell: &str) -> bool {
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"^(?:(?i:n[/.]?a\.?|<na>|-?nan|null|tbd)|[-–—?]+|-?[1-9][0-9]{0,2}(?:[\s'’_,][0-9]{3})+(?:[.,][0-9]+)?)$",
-        )
-        .expect("the pattern is valid")
+        let grouped = r"-?[1-9][0-9]{0,2}(?:[\s'’_,][0-9]{3})+(?:[.,][0-9]+)?";
+        Regex::new(&format!(r"^(?:(?i:n[/.]?a\.?|<na>|-?nan|null|tbd)|[-–—?]+|{grouped})$"))
+            .expect("the pattern is valid")
     });
     is_spreadsheet_error(cell) || PLACEHOLDER.is_match(cell)
 }

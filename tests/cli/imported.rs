@@ -155,7 +155,10 @@ fn values_that_look_alike_stay_apart_in_runs_and_their_exports() {
 fn versions_stay_apart_between_two_files() {
     let project = TestProject::new();
     let export = |versions: &[(&str, f64)]| {
-        let result = |(version, time): &(&str, f64)| json!({"command": "python", "parameters": {"v": version}, "times": vec![*time; 8], "exit_codes": [0]});
+        let result = |(version, time): &(&str, f64)| {
+            json!({"command": "python", "parameters": {"v": version},
+                "times": vec![*time; 8], "exit_codes": [0]})
+        };
         json!({"results": versions.iter().map(result).collect::<Vec<_>>()}).to_string()
     };
     project.write("both.json", export(&[("3.1", 1.0), ("3.10", 2.0)]));
@@ -202,7 +205,8 @@ fn a_recordings_units_count() {
     // KTT writes every parameter as a string, and leaves the unit of time to the metadata.
     let result = |v: &str, correctness: u8, energy: f64, unit: &str| {
         json!({"configuration": {"v": v}, "times": {}, "invalidity": "correct", "correctness": correctness,
-            "measurements": [{"name": "time", "value": 250, "unit": ""}, {"name": "energy", "value": energy, "unit": unit}]})
+            "measurements": [{"name": "time", "value": 250, "unit": ""},
+                {"name": "energy", "value": energy, "unit": unit}]})
     };
     let results =
         [result("0.500000", 1, 2.0, "J"), result("1.500000", 1, 500.0, "mJ"), result("2.500000", 0, 1.0, "J")];

@@ -32,7 +32,9 @@ impl ResultSheet {
         let is_unit_above_number = |(unit, below): (&String, &String)| {
             unit.is_empty() || (is_known(without_brackets(unit)) && parse_number(below, sheet.decimal_comma).is_ok())
         };
-        let has_units_row = matches!(&sheet.rows[..], [first, second, ..] if first.cells.iter().zip(&second.cells).all(is_unit_above_number));
+        let top = sheet.rows.first_chunk::<2>();
+        let has_units_row =
+            top.is_some_and(|[first, next]| first.cells.iter().zip(&next.cells).all(is_unit_above_number));
         let units_row = has_units_row.then(|| sheet.rows.remove(0));
         let (harness, had_rows) = (Harness::of(&sheet), !sheet.rows.is_empty());
         harness.inspect(|harness| harness.remove_aggregates(&mut sheet));
