@@ -5,8 +5,8 @@
 use std::process::ExitCode;
 
 use super::compile::worker::CompileService;
-use super::device::{Cpu, Cuda, Opencl};
-use super::fft::{self, worker::FftWorker};
+use super::device::{AnswerCache, Cpu, Cuda, Opencl};
+use super::fft::{self, worker::FftDevice, worker::FftWorker};
 use super::kernel::worker::KernelWorker;
 use super::worker::serve::{WorkerService, serve};
 use crate::host::WORKER_FLAG;
@@ -28,14 +28,20 @@ fn run(args: &[&str]) -> Result<(), Failure> {
         ["probe", library] => print_probe(&fft::worker::probe(library)),
         ["compile", "cuda", index] => start(Cuda::compiler(number(index)?), CompileService),
         ["compile", "opencl", index] => start(Opencl::open(number(index)?), CompileService),
-        // A device worker's arguments are its name, the API, the device's index and the number of CPU threads.
-        ["kernel", "cpu", _, threads] => start(Cpu::new(number(threads)?), KernelWorker::new),
-        ["kernel", "cuda", index, _] => start(Cuda::open(number(index)?), KernelWorker::new),
-        ["kernel", "opencl", index, _] => start(Opencl::open(number(index)?), KernelWorker::new),
-        ["fft", "cpu", _, threads] => start(Cpu::new(number(threads)?), FftWorker::new),
-        ["fft", "cuda", index, _] => start(Cuda::open(number(index)?), FftWorker::new),
-        ["fft", "opencl", index, _] => start(Opencl::open(number(index)?), FftWorker::new),
+        [worker @ ("kernel" | "fft"), api, index, threads, answers] => match *api {
+            "cuda" => start_on_device(worker, Cuda::open(number(index)?), answers),
+            "opencl" => start_on_device(worker, Opencl::open(number(index)?), answers),
+            _ => start_on_device(worker, Cpu::new(number(threads)?), answers),
+        },
         _ => Err(Failure::failed(format!("{WORKER_FLAG} is for runner's own use"))),
+    }
+}
+
+fn start_on_device(worker: &str, device: Result<impl FftDevice, Failure>, answers: &str) -> Result<(), Failure> {
+    let answers = AnswerCache(answers.into());
+    match worker {
+        "fft" => start(device, |device| FftWorker::new(device, answers)),
+        _ => start(device, |device| KernelWorker::new(device, answers)),
     }
 }
 

@@ -21,7 +21,7 @@ pub fn add_fake_driver(project: TestProject) -> TestProject {
     project.shell_ok(&format!("mkdir lib && cc -shared -fPIC -o lib/libcuda.so '{source}'"));
     project.shell_ok("cp lib/libcuda.so lib/libnvidia-ml.so.1");
     let kernel = |name| format!("__global__ void {name}(int n, float *y) {{ y[threadIdx.x] = n; }}\n");
-    project.write("k.cu", ["fills", "illegal", "hangs", "greedy", "idle"].map(kernel).concat());
+    project.write("k.cu", ["fills", "fills_late", "illegal", "hangs", "greedy", "idle"].map(kernel).concat());
     project.env_path("LD_LIBRARY_PATH", "lib").env_path("FAKE_CUDA_LOG", "calls")
 }
 
@@ -69,6 +69,45 @@ fn a_sticky_error_or_a_hang_fails_only_its_point() {
     let workers = project.read("calls").matches("cuDevicePrimaryCtxRetain").count();
     assert_eq!(workers, 3, "only the illegal access and the hang need a fresh worker");
     project.assert_no_live_processes();
+}
+
+#[test]
+fn an_overrun_in_a_timed_pass_is_found_on_the_device() {
+    let rows = kernel_project("['fills_late', 'fills']").run(1);
+    assert_failure(&rows[0], "wrong", "in the timed passes: it wrote outside `y`");
+    assert_eq!(rows[1]["samples"], 2);
+}
+
+#[test]
+fn a_gpu_that_is_briefly_out_of_memory_is_tried_again() {
+    for call in ["cuDevicePrimaryCtxRetain", "cuMemAlloc_v2", "cuModuleLoadData", "cuLaunchKernel"] {
+        let project = kernel_project("'fills'").env("FAKE_CUDA_FULL", call);
+        project.write("full", "2");
+        assert_eq!((&project.run(0)[0]["samples"], project.read("full").trim()), (&json!(2), "0"), "{call}");
+    }
+}
+
+#[test]
+fn a_point_that_finds_no_free_memory_is_resumed_and_one_that_can_never_fit_is_not() {
+    let project = kernel_project("['fills', 'idle']").env("FAKE_CUDA_FULL", "cuMemAlloc_v2");
+    // Its array fits on the device once, but the reference needs a copy.
+    let settings = "args.y.shape = 1_200_000_000, reference.name = 'fills'";
+    project.append("e.toml", &format!("[[override]]\nwhen = \"name == 'idle'\"\nbackend.kernel = {{ {settings} }}\n"));
+    project.write("full", "1000");
+    let rows = project.run(1);
+    assert_failure(&rows[0], "lost", "`--resume` tries again");
+    assert_failure(&rows[1], "unsupported", "9600000000 bytes of memory");
+    project.write("full", "0");
+    project.runner_ok("run e.toml --resume");
+    assert_eq!(project.column("show e.toml", "status"), json!(["ok", "unsupported"]));
+}
+
+#[test]
+fn a_damaged_cubin_is_compiled_again() {
+    let project = kernel_project("'fills'");
+    project.run(0);
+    project.shell_ok("truncate -s 10 cache/runner/kernels/*.cuda");
+    assert_eq!(project.run(0)[0]["samples"], 2);
 }
 
 #[test]

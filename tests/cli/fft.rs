@@ -112,6 +112,11 @@ fn cufft_is_the_baseline_on_cuda_and_is_given_each_layout() {
     let rows = project.run(0);
     assert_all(&rows[..11], |row| row["status"] == "ok" && row["time"] == 0.004);
     assert_failure(&rows[11], "unsupported", "multiple of the next");
+    project.write("e.toml", study(&PROBLEMS[..1], "", "cuda"));
+    project.write("work", "1000");
+    assert_eq!(project.run(0)[0]["status"], "ok", "a plan that lacked memory once is made again");
+    project.write("work", "1000000000000");
+    assert_failure(&project.run(1)[0], "unsupported", "work area");
     project.write("e.toml", study(&PROBLEMS[..1], "library = ['generated']", "cuda") + "[objective]\nbaseline = {}");
     project.edit("e.toml", "['generated']", "['generated', 'fftw']");
     assert_eq!(project.column("plan e.toml", "library"), json!(["generated", "fftw", "cufft"]));
@@ -145,10 +150,25 @@ fn a_plan_that_writes_outside_its_output_elements_is_wrong() {
         ("output[-1] = 0", "outside its arrays"),
         ("input[0] = 1", "changed its input"),
     ] {
-        let edit =
-            format!("/^void runner_entry/s/; }}/; float *input = runner_a[0], *output = runner_a[1]; {statement}; }}/");
-        assert_failure(&run_with_edited_source(&project, &edit)[0], "wrong", reason);
+        // The first call is the one that verifies the plan.
+        for (calls, prefix) in [(0, "it "), (1, "in the timed passes: it ")] {
+            let arrays = "static int calls; float *input = runner_a[0], *output = runner_a[1]";
+            let edit = format!("/^void runner_entry/s/; }}/; {arrays}; if (calls++ >= {calls}) {statement}; }}/");
+            let row = &run_with_edited_source(&project, &edit)[0];
+            assert_failure(row, "wrong", reason);
+            assert!(row["reason"].as_str().unwrap().starts_with(prefix), "{row}");
+        }
     }
+}
+
+#[test]
+fn a_finalist_keeps_its_fftw_plan_in_new_workers() {
+    let plans = "library = 'fftw'\neffort = ['measure', 'patient']";
+    let objective = "[objective]\nminimize = 'time'\nrepeat = 3";
+    let project = TestProject::with(&(study(&["length = 64"], plans, "cpu") + objective));
+    project.run(0);
+    let sql = "select count(distinct phase) as phases, count(distinct plan_time) as plans from samples";
+    assert_eq!(project.rows(&format!("query '{sql}' e.toml")), [json!({"phases": 2, "plans": 2})]);
 }
 
 #[test]

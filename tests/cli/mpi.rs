@@ -95,7 +95,9 @@ fn a_rank_that_dies_or_hangs_fails_only_its_point_and_leaves_no_process() {
 #[test]
 fn messages_past_2_gib_arrive_whole_and_those_too_large_are_refused() {
     let params = "benchmark = 'bandwidth'; bytes = 2147483655; window = 1; iterations = 1; warmup_iterations = 0";
-    let rows = sweep(params, "").run(0);
+    let project = sweep(params, "");
+    project.runner("run e.toml");
+    let rows = project.rows("show e.toml");
     assert!(rows[0]["status"] == "ok" || rows[0]["reason"].to_string().contains("bytes of memory"), "{rows:?}");
     let rows = sweep("benchmark = 'tasks'; tasks = 1000000; bytes = ['4 GiB']", "").run(1);
     assert_failure(&rows[0], "unsupported", "bytes of memory");
@@ -119,6 +121,16 @@ fn device_memory_goes_through_the_host_unless_mpi_is_cuda_aware() {
     assert_all(&project.rows("show e.toml"), |row| row["status"] == "ok" && row["cuda_aware"] == "yes");
     assert!(project.read("calls").matches("cuMemcpyDtoH").count() < downloads / 2);
     assert!(project.read("calls").contains("cuMemcpyDtoD"));
+}
+
+#[test]
+fn device_memory_that_is_taken_for_now_is_waited_for() {
+    let params = "benchmark = 'pingpong'; memory = 'device'; bytes = [100, '2 MiB']; iterations = 2";
+    let project = add_fake_driver(sweep(params, "")).env("FAKE_CUDA_FULL", "free");
+    project.write("full", "5");
+    let rows = project.run(0);
+    assert_eq!(rows[0]["status"], "ok");
+    assert_failure(&rows[1], "unsupported", "more than it has");
 }
 
 #[test]

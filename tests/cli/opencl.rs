@@ -48,14 +48,27 @@ fn a_failure_on_the_device_fails_only_its_point() {
         ("y[(1L << 44) + i] = 1", "crashed", ""),
         ("while (((volatile __global float *)x)[0] > 0) {}", "timeout", "limit"),
         ("if (i == 9) return", "wrong", "y[9] was never written"),
+        ("if (i == 0) y[n] = 1", "wrong", "wrote outside `y`"),
     ];
     let bodies = json!([&failures.map(|(body, ..)| body)[..], &["i += 0"]].concat());
     let project = doubling_project(&format!("block_size_x = 64\nbody = {bodies}"));
     project.append("e.toml", "[[override]]\nwhen = \"'while' in body\"\nmeasure.timeout = '15s'\n");
     let rows = project.run(1);
     rows.iter().zip(failures).for_each(|(row, (_, status, reason))| assert_failure(row, status, reason));
-    assert_eq!(rows[5]["samples"], 2);
+    assert_eq!(rows[6]["samples"], 2);
     project.assert_no_live_processes();
+}
+
+#[test]
+fn a_fault_in_a_timed_pass_is_found_on_the_device() {
+    let bodies = json!(["if (n > 1) y[-1] = 1", "if (n > 1) ((__global float *)x)[0] = 7", "i += 0"]);
+    let project = doubling_project(&format!("block_size_x = 64\nbody = {bodies}"));
+    project.edit("e.toml", "{ type = 'i32', value = 4096 }", "{ type = 'pass' }");
+    project.edit("e.toml", "size = 4096\n", "size = 4096\npasses = 3\n");
+    let rows = project.run(1);
+    assert_failure(&rows[0], "wrong", "in the timed passes: it wrote outside `y`");
+    assert_failure(&rows[1], "wrong", "in the timed passes: `x` was changed");
+    assert_eq!(rows[2]["samples"], 2);
 }
 
 #[test]

@@ -36,6 +36,26 @@ fn a_plugin_that_misbehaves_fails_only_that_point() {
 }
 
 #[test]
+fn a_plugin_that_dies_between_requests_fails_the_point_that_caused_it() {
+    for (behaviour, status, reason) in [
+        ("exits_afterwards", "failed", "after it had answered: exit code 1: giving up"),
+        ("hangs_afterwards", "timeout", "after it had answered"),
+        ("crashes_in_time", "crashed", "SIGABRT"),
+    ] {
+        let project = faulty_plugin(&[behaviour, "works", "works too", "works as well"]);
+        // Without a warm-up, the next request is another point's.
+        project.edit(
+            "e.toml",
+            "measure.repeat = 3",
+            "measure = { repeat = 3, warmup = 0, timeout = '3s' }\nsearch.seed = 1",
+        );
+        let rows = project.run(1);
+        assert_failure(&rows[0], status, reason);
+        assert_eq!(column(&rows[1..], "samples"), json!([3, 3, 3]), "{behaviour}");
+    }
+}
+
+#[test]
 fn one_warm_process_serves_all_points_and_its_messages_fit_the_schema() {
     let project = faulty_plugin(&["works", "replies_twice", "declines"]);
     project.run(0);

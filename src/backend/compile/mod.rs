@@ -98,6 +98,8 @@ pub struct KernelCompiler {
     failures: HashMap<PathBuf, Failure>,
     /// Workers that compile for CUDA or OpenCL. A driver's compiler may abort, so it isn't loaded into this process.
     idle_workers: Mutex<Vec<WorkerClient>>,
+    /// The folder in which the measuring workers keep answers for each other, once one has been started.
+    answers: Option<tempfile::TempDir>,
 }
 
 impl KernelCompiler {
@@ -198,7 +200,12 @@ impl KernelCompiler {
                 return Err(prefixed(prefix, failure.clone()).into());
             }
         }
-        let args = [T::WORKER, device.api.name(), &device.index.to_string(), &threads.to_string()];
+        let temporary = std::env::temp_dir();
+        let answers = self.answers.take().map_or_else(|| tempfile::tempdir_in(&temporary), Ok);
+        let answers =
+            answers.map_err(|error| Error::unwritable(&temporary, error).help("set TMPDIR to another folder"))?;
+        let answers = self.answers.insert(answers).path().to_string_lossy();
+        let args = [T::WORKER, device.api.name(), &device.index.to_string(), &threads.to_string(), &answers];
         Ok(Preparation::for_own_worker(&args, &folder, task)?)
     }
 

@@ -4,8 +4,11 @@
 //! and [`Opencl`] implement it. [`Compile`] is the compiler of a GPU API. Both are used only in worker processes,
 //! because a driver or a kernel may crash. The main process picks a device in `select`, and describes kernels with the
 //! plain data in `protocol`. Compiled code is stored as an `artifact`. `process_state` undoes what a C kernel does to
-//! its worker, and `schedule` says which samples have their results checked.
+//! its worker, and `schedule` says which samples have their results checked. `answers` saves later workers from
+//! running a reference again.
 
+#[cfg(feature = "engine")]
+mod answers;
 pub mod artifact;
 #[cfg(feature = "engine")]
 mod cpu;
@@ -32,6 +35,8 @@ pub mod select;
 #[cfg(feature = "engine")]
 mod signature;
 
+#[cfg(feature = "engine")]
+pub use self::answers::AnswerCache;
 #[cfg(feature = "engine")]
 pub use self::cpu::Cpu;
 #[cfg(feature = "engine")]

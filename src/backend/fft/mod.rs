@@ -15,7 +15,7 @@ mod task;
 pub mod worker;
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -65,8 +65,6 @@ pub struct FftBackend {
     axes: Arc<FftAxes>,
     compiler: KernelCompiler,
     client: WorkerClient,
-    /// The folder for FFTW's wisdom, which lies in the run's.
-    wisdom: PathBuf,
     warnings: IndexSet<String>,
 }
 
@@ -96,7 +94,6 @@ impl FftBackend {
             axes,
             compiler: KernelCompiler::new(&document.site.cache),
             client: WorkerClient::default(),
-            wisdom: PathBuf::new(),
             warnings,
         })
     }
@@ -118,10 +115,10 @@ impl FftPoint {
     }
 
     /// Fails with `unsupported` if there is no plan. On a CPU, every plan runs on one thread.
-    fn into_device_point(self, wisdom: &Path) -> Result<DevicePoint<FftTask>, SampleError> {
+    fn into_device_point(self) -> Result<DevicePoint<FftTask>, SampleError> {
         let Self { problem, plan, table, toolchain } = self;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
-        Ok(DevicePoint { task: FftTask { problem, solver, wisdom: wisdom.into() }, toolchain, threads: 1 })
+        Ok(DevicePoint { task: FftTask { problem, solver }, toolchain, threads: 1 })
     }
 }
 
@@ -195,14 +192,12 @@ impl Backend for FftBackend {
         }
     }
 
-    fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {
-        self.wisdom = std::path::absolute(scratch.join("wisdom")).map_err(Error::machine)?;
-        self.compiler
-            .build(cases, progress, |case| FftPoint::resolve(case, &self.axes.target)?.into_device_point(&self.wisdom))
+    fn build(&mut self, cases: &[&Case], _: &Path, progress: &Progress<'_>) -> Result<()> {
+        self.compiler.build(cases, progress, |case| FftPoint::resolve(case, &self.axes.target)?.into_device_point())
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let point = || FftPoint::resolve(case, &self.axes.target)?.into_device_point(&self.wisdom);
+        let point = || FftPoint::resolve(case, &self.axes.target)?.into_device_point();
         self.client.prepare(case, || self.compiler.preparation(case, point()?))
     }
 

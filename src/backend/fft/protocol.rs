@@ -1,8 +1,6 @@
 //! What the FFT backend sends to its workers, as the `settings` of the worker protocol. The serialised form of these
 //! types goes into identity hashes, so their field names and order must not change.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::generator::{Effort, FftProblem, RootTable};
@@ -13,8 +11,6 @@ use crate::backend::device::protocol::Routine;
 pub struct FftTask {
     pub problem: FftProblem,
     pub solver: Solver,
-    /// The folder in which FFTW's plans are kept for later workers. It is no part of a point's identity.
-    pub wisdom: PathBuf,
 }
 
 /// What computes the transform.

@@ -73,7 +73,7 @@ impl DeviceTask for FftTask {
 }
 
 /// The sizes of the input, the output, the work space and the roots of unity. The last two are 0 for a library's plan.
-fn array_bytes(FftTask { problem, solver, .. }: &FftTask) -> [u64; 4] {
+fn array_bytes(FftTask { problem, solver }: &FftTask) -> [u64; 4] {
     let [input, output] = problem.array_lengths();
     let [work, roots] = if let Solver::Generated { roots, work, .. } = solver { [*work, roots.len()] } else { [0, 0] };
     [input, output, work, roots]

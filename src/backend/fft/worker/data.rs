@@ -3,11 +3,11 @@
 use rustfft::num_complex::Complex64;
 
 use super::Executable;
-use crate::backend::device::Device;
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
+use crate::backend::device::{AnswerCache, Device};
 use crate::backend::fft::generator::{Accuracy, FftProblem, Layout, Reference};
-use crate::model::{Failure, Status};
+use crate::model::{Failure, Key, Status};
 
 /// A problem's input and output in a device's memory.
 pub struct FftArrays<D: Device> {
@@ -35,18 +35,23 @@ pub struct FftData<D: Device> {
 }
 
 impl<D: Device> FftData<D> {
-    pub fn new(device: &D, problem: &FftProblem) -> Result<Self, Failure> {
+    pub fn new(device: &D, problem: &FftProblem, cache: &AnswerCache) -> Result<Self, Failure> {
         let [input, output] = problem.array_lengths().map(|span| (span * problem.precision.bytes()) as usize);
         let mut arrays = FftArrays {
             input: device.allocate(input)?,
             output: (!problem.inplace).then(|| device.allocate(output)).transpose()?,
         };
-        let (mut initial, actual) = (Memory::zeroed(input)?, Memory::zeroed(input.max(output))?);
-        let reference = Reference::new(problem);
-        with_type!(problem.precision.element_type(), write_input(&mut initial, &problem.input, &reference.input));
+        let mut computed = cache.get_or_compute(Key::of(problem), || {
+            let Reference { input: elements, output } = Reference::new(problem);
+            let (mut initial, mut expected) = (Memory::zeroed(input)?, Memory::zeroed(size_of_val(&output[..]))?);
+            with_type!(problem.precision.element_type(), write_input(&mut initial, &problem.input, &elements));
+            expected.elements_mut().iter_mut().zip(output).for_each(|(pair, number)| *pair = [number.re, number.im]);
+            Ok(vec![initial, expected])
+        })?;
+        let expected = computed[1].elements::<[f64; 2]>().iter().map(|[re, im]| Complex64::new(*re, *im)).collect();
+        let initial = computed.swap_remove(0).into_read_only();
         device.write(&mut arrays.input, &initial)?;
-        let initial = initial.into_read_only();
-        Ok(Self { problem: problem.clone(), arrays, initial, expected: reference.output, actual })
+        Ok(Self { problem: problem.clone(), arrays, initial, expected, actual: Memory::zeroed(input.max(output))? })
     }
 
     pub fn restore_input(&mut self, device: &D) -> Result<(), Failure> {
@@ -85,17 +90,16 @@ impl<D: Device> FftData<D> {
         let wrong = |reason: &str| Err(Failure::new(Status::Wrong, reason));
         device.read(arrays.output(), &mut actual[..bytes])?;
         let accuracy = with_type!(kind, measure(actual, &problem.output, expected));
-        accuracy.check(problem).map_err(|reason| Failure::new(Status::Wrong, reason))?;
-        if with_type!(kind, has_stray_writes(actual, problem)) {
-            return wrong("it wrote between the output's elements");
-        }
+        let has_stray_writes = with_type!(kind, has_stray_writes(actual, problem));
+        // A changed input is named first, because it spoils the results of later passes.
         if problem.keeps_input() {
             device.read(&arrays.input, &mut actual[..initial.len()])?;
             if actual[..initial.len()] != initial[..] {
                 return wrong("it changed its input");
             }
         }
-        Ok(accuracy)
+        accuracy.check(problem).map_err(|reason| Failure::new(Status::Wrong, reason))?;
+        if has_stray_writes { wrong("it wrote between the output's elements") } else { Ok(accuracy) }
     }
 }
 

@@ -18,7 +18,7 @@ use self::rust_fft::RustFftPlan;
 use super::generator::{Accuracy, FftProblem, Precision};
 use super::protocol::{FftTask, LibraryProbe, Solver};
 use crate::backend::device::schedule::{CheckSchedule, in_timed_passes};
-use crate::backend::device::{Cpu, Cuda, Device, Opencl};
+use crate::backend::device::{AnswerCache, Cpu, Cuda, Device, Opencl};
 use crate::backend::worker::serve::{self, WorkerReading};
 use crate::backend::worker::timing::Calibration;
 use crate::model::{Failure, Key};
@@ -44,7 +44,7 @@ type PlanResult<D> = Result<Box<dyn Executable<D>>, Failure>;
 /// A device, with the FFT libraries that run on it.
 pub trait FftDevice: Device + 'static {
     /// Has the task's library make a plan. Planning may overwrite the arrays.
-    fn library_plan(_task: &FftTask, _arrays: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(_task: &FftTask, _arrays: &FftArrays<Self>, _cache: &AnswerCache) -> PlanResult<Self> {
         Err(Failure::unsupported("the library doesn't run on this device"))
     }
 }
@@ -52,16 +52,20 @@ pub trait FftDevice: Device + 'static {
 impl FftDevice for Opencl {}
 
 impl FftDevice for Cuda {
-    fn library_plan(task: &FftTask, _: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(task: &FftTask, _: &FftArrays<Self>, _: &AnswerCache) -> PlanResult<Self> {
         Ok(Box::new(cufft::CufftPlan::new(&task.problem)?))
     }
 }
 
 impl FftDevice for Cpu {
-    fn library_plan(FftTask { problem, solver, wisdom }: &FftTask, arrays: &FftArrays<Self>) -> PlanResult<Self> {
+    fn library_plan(
+        FftTask { problem, solver }: &FftTask,
+        arrays: &FftArrays<Self>,
+        cache: &AnswerCache,
+    ) -> PlanResult<Self> {
         Ok(match (solver, problem.precision) {
             (Solver::Fftw { effort, limit }, _) => {
-                let wisdom = wisdom.join(Key::of(&(problem, solver)).to_string());
+                let wisdom = cache.path(Key::of(&(problem, solver)));
                 Box::new(fftw::FftwPlan::new(problem, *effort, *limit, arrays, &wisdom).map_err(Failure::unsupported)?)
             }
             (_, Precision::Single) => Box::new(RustFftPlan::<f32>::new(problem, arrays)),
@@ -78,6 +82,7 @@ pub fn probe(library: &str) -> LibraryProbe {
 pub struct FftWorker<D: FftDevice> {
     data: Option<FftData<D>>,
     device: D,
+    cache: AnswerCache,
 }
 
 /// A point whose plan has been made and verified.
@@ -92,15 +97,15 @@ pub struct PreparedFft<D: FftDevice> {
 }
 
 impl<D: FftDevice> FftWorker<D> {
-    pub fn new(device: D) -> Self {
-        Self { data: None, device }
+    pub fn new(device: D, cache: AnswerCache) -> Self {
+        Self { data: None, device, cache }
     }
 
     /// Returns the data for a problem. Only one set is in memory at a time, so another problem's is dropped first.
-    fn data(&mut self, problem: &FftProblem) -> Result<(&D, &mut FftData<D>), Failure> {
+    fn data(&mut self, problem: &FftProblem) -> Result<(&D, &mut FftData<D>, &AnswerCache), Failure> {
         let current = self.data.take().filter(|data| data.problem == *problem);
-        let data = current.map_or_else(|| FftData::new(&self.device, problem), Ok)?;
-        Ok((&self.device, self.data.insert(data)))
+        let data = current.map_or_else(|| FftData::new(&self.device, problem, &self.cache), Ok)?;
+        Ok((&self.device, self.data.insert(data), &self.cache))
     }
 }
 
@@ -109,15 +114,15 @@ impl<D: FftDevice> serve::WorkerService for FftWorker<D> {
     type Point = PreparedFft<D>;
 
     fn prepare(&mut self, task: FftTask) -> Result<PreparedFft<D>, Failure> {
-        let (device, data) = self.data(&task.problem)?;
-        let point = PreparedFft::verify(device, data, task);
+        let (device, data, cache) = self.data(&task.problem)?;
+        let point = PreparedFft::verify(device, data, task, cache);
         device.restore_process();
         // Other points share these arrays, and must not run on what a plan that failed has left in them.
         point.inspect_err(|_| drop(data.restore_input(device)))
     }
 
     fn sample(&mut self, point: &mut PreparedFft<D>, _: bool, _: Option<Duration>) -> Result<WorkerReading, Failure> {
-        let (device, data) = self.data(&point.problem)?;
+        let (device, data, _) = self.data(&point.problem)?;
         let measured = point.sample(device, data).map_err(in_timed_passes);
         device.restore_process();
         measured.inspect_err(|_| drop(data.restore_input(device)))
@@ -126,13 +131,13 @@ impl<D: FftDevice> serve::WorkerService for FftWorker<D> {
 
 impl<D: FftDevice> PreparedFft<D> {
     /// Makes the task's plan, runs it once and checks its result.
-    fn verify(device: &D, data: &mut FftData<D>, task: FftTask) -> Result<Self, Failure> {
+    fn verify(device: &D, data: &mut FftData<D>, task: FftTask, cache: &AnswerCache) -> Result<Self, Failure> {
         let started = Instant::now();
         let plan = match &task.solver {
             Solver::Generated { routine, roots, work } => {
                 Box::new(GeneratedPlan::new(device, task.problem.precision, routine, roots, *work)?)
             }
-            _ => D::library_plan(&task, &data.arrays)?,
+            _ => D::library_plan(&task, &data.arrays, cache)?,
         };
         let plan_time = plan.first_plan_time().unwrap_or(started.elapsed());
         data.reset(device)?;

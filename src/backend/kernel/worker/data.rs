@@ -1,13 +1,14 @@
 //! The data that points with the same arrays share: the initial content, the expected result, and the device's buffers.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::arrays::DeviceArrays;
 use super::reference::{self, Expected};
 use super::verify::Answer;
 use super::{fill, verify};
-use crate::backend::device::Device;
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
+use crate::backend::device::{AnswerCache, Device};
 use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, KernelTask};
 use crate::model::{Failure, Key, Status};
 
@@ -21,15 +22,17 @@ pub struct KernelData<D: Device> {
     expected: Option<Expected>,
     /// Host memory that results are read back into.
     actual: Vec<Memory>,
+    cache: Rc<AnswerCache>,
 }
 
 impl<D: Device> KernelData<D> {
     /// Fills the arrays, runs the set-up kernel if there is one, and copies the result to the device.
-    pub fn new(device: &D, task: &KernelTask) -> Result<Self, Failure> {
+    pub fn new(device: &D, task: &KernelTask, cache: Rc<AnswerCache>) -> Result<Self, Failure> {
         let mut initial: Vec<Memory> = task.arrays.iter().map(fill::initial).collect::<Result<_, _>>()?;
         if let Some(setup) = &task.setup {
             let contents: Vec<&[u8]> = initial.iter().map(|memory| &memory[..]).collect();
-            let (set_up, _) = reference::evaluate(device, setup, "the set-up kernel", &contents, 0..1)?;
+            let evaluate = || Ok(reference::evaluate(device, setup, "the set-up kernel", &contents, 0..1)?.0);
+            let set_up = cache.get_or_compute(task.data_key(), evaluate)?;
             // Outputs stay poisoned, even if the set-up kernel wrote to them.
             for (index, memory) in set_up.into_iter().enumerate().filter(|it| task.arrays[it.0].role != ArrayRole::Out)
             {
@@ -39,7 +42,7 @@ impl<D: Device> KernelData<D> {
         let arrays = DeviceArrays::upload(device, initial.iter().map(|memory| &memory[..]))?;
         let actual = initial.iter().map(|memory| Memory::zeroed(memory.len())).collect::<Result<_, _>>()?;
         let initial = initial.into_iter().map(Memory::into_read_only).collect();
-        Ok(Self { key: task.data_key(), arrays, has_clean_inputs: true, initial, expected: None, actual })
+        Ok(Self { key: task.data_key(), arrays, has_clean_inputs: true, initial, expected: None, actual, cache })
     }
 
     /// Resets arrays on the device to their initial content.
@@ -56,7 +59,7 @@ impl<D: Device> KernelData<D> {
     pub fn expected(&mut self, device: &D, task: &KernelTask) -> Result<&Expected, Failure> {
         // The old result is freed first, so that two are never in memory at once.
         let known = self.expected.take().filter(|expected| expected.key == Expected::key_of(task));
-        let expected = known.map_or_else(|| Expected::new(device, task, &slices(&self.initial)), Ok)?;
+        let expected = known.map_or_else(|| Expected::new(device, task, &slices(&self.initial), &self.cache), Ok)?;
         Ok(self.expected.insert(expected))
     }
 
@@ -90,7 +93,7 @@ impl<D: Device> KernelData<D> {
             return wrong_if(self.find_error(task, standard));
         };
         let initial = slices(&self.initial);
-        let answers = expected.after(device, task, &initial, passes.clone())?;
+        let answers = expected.after(device, task, &initial, passes.clone(), &self.cache)?;
         let compare = |slack: &[f64]| {
             self.find_error(task, |index| {
                 let ArrayChecks { rtol, atol, .. } = task.checks[index];

@@ -11,12 +11,13 @@ mod point;
 mod reference;
 mod verify;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use self::data::KernelData;
 use self::point::PreparedKernel;
-use crate::backend::device::Device;
 use crate::backend::device::schedule::in_timed_passes;
+use crate::backend::device::{AnswerCache, Device};
 use crate::backend::kernel::protocol::KernelTask;
 use crate::backend::worker::serve::{self, WorkerReading};
 use crate::model::Failure;
@@ -25,17 +26,18 @@ pub struct KernelWorker<D: Device> {
     /// It is declared before the device so that its buffers are freed first.
     data: Option<KernelData<D>>,
     device: D,
+    answers: Rc<AnswerCache>,
 }
 
 impl<D: Device> KernelWorker<D> {
-    pub fn new(device: D) -> Self {
-        Self { data: None, device }
+    pub fn new(device: D, answers: AnswerCache) -> Self {
+        Self { data: None, device, answers: Rc::new(answers) }
     }
 
     /// Returns the data for a task. Only one set is in memory at a time, so another task's data is dropped first.
     fn data(&mut self, task: &KernelTask) -> Result<(&D, &mut KernelData<D>), Failure> {
         let current = self.data.take().filter(|data| data.key == task.data_key());
-        let data = current.map_or_else(|| KernelData::new(&self.device, task), Ok)?;
+        let data = current.map_or_else(|| KernelData::new(&self.device, task, Rc::clone(&self.answers)), Ok)?;
         Ok((&self.device, self.data.insert(data)))
     }
 }

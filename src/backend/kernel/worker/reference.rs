@@ -11,7 +11,7 @@ use super::{fill, verify};
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
 use crate::backend::device::protocol::{Api, ElementType, Routine};
-use crate::backend::device::{Cpu, Device};
+use crate::backend::device::{AnswerCache, Cpu, Device};
 use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, ArraySpec, KernelTask};
 use crate::model::{Failure, Key};
 
@@ -38,9 +38,14 @@ impl Expected {
     }
 
     /// Gets the answers from the reference kernel and the `expect` files.
-    pub fn new<D: Device>(device: &D, task: &KernelTask, initial: &[&[u8]]) -> Result<Self, Failure> {
+    pub fn new<D: Device>(
+        device: &D,
+        task: &KernelTask,
+        initial: &[&[u8]],
+        cache: &AnswerCache,
+    ) -> Result<Self, Failure> {
         use verify::is_all_poison;
-        let (computed, time) = run_reference(device, task, initial, 0..task.verify_passes)?.unzip();
+        let (computed, time) = cached_reference(device, task, initial, 0..task.verify_passes, cache)?.unzip();
         let (mut computed, mut first) = (computed.into_iter().flatten(), Vec::new());
         for (array, checks) in task.arrays.iter().zip(&task.checks) {
             let from_reference = computed.next().filter(|_| array.is_result());
@@ -69,9 +74,11 @@ impl Expected {
         task: &KernelTask,
         initial: &[&[u8]],
         passes: Range<u32>,
+        cache: &AnswerCache,
     ) -> Result<&Answers, Failure> {
         let compute = || {
-            let computed = run_reference(device, task, initial, passes.clone())?.into_iter().flat_map(|run| run.0);
+            let computed =
+                cached_reference(device, task, initial, passes.clone(), cache)?.into_iter().flat_map(|run| run.0);
             let answer = |((array, checks), mut memory): ((&ArraySpec, &ArrayChecks), Memory)| {
                 with_type!(array.kind, mark_nans_unwritten(&mut memory));
                 // The reference need not compute an array whose answer is in a file.
@@ -104,7 +111,8 @@ pub fn sensitivity<D: Device>(
         perturbed.push(memory);
     }
     let perturbed: Vec<&[u8]> = perturbed.iter().map(|memory| &memory[..]).collect();
-    let moved = run_reference(device, task, &perturbed, passes)?.into_iter().flat_map(|run| run.0);
+    let moved = task.reference.as_ref().map(|it| evaluate(device, it, "the reference", &perturbed, passes));
+    let moved = moved.transpose()?.into_iter().flat_map(|run| run.0);
     let distance = |((array, answer), moved): ((&ArraySpec, &Option<ReadOnlyMemory>), Memory)| {
         answer.as_ref().map_or(0.0, |answer| with_type!(array.kind, largest_difference(answer, &moved)))
     };
@@ -127,13 +135,24 @@ fn largest_difference<T: Element>(a: &Memory, b: &Memory) -> f64 {
     pairs.map(|(a, b)| (a.to_f64() - b.to_f64()).abs()).fold(0.0, f64::max)
 }
 
-fn run_reference<D: Device>(
+/// The arrays after the reference has run on the initial data, and its time. Arrays that hold no result are empty.
+fn cached_reference<D: Device>(
     device: &D,
     task: &KernelTask,
-    contents: &[&[u8]],
+    initial: &[&[u8]],
     passes: Range<u32>,
+    cache: &AnswerCache,
 ) -> Result<Option<(Vec<Memory>, Duration)>, Failure> {
-    task.reference.as_ref().map(|reference| evaluate(device, reference, "the reference", contents, passes)).transpose()
+    let Some(reference) = &task.reference else { return Ok(None) };
+    // The time of the passes is kept as one more array.
+    let mut arrays = cache.get_or_compute(Key::of(&(task.data_key(), reference.key(), &passes)), || {
+        let (arrays, time) = evaluate(device, reference, "the reference", initial, passes)?;
+        let mut seconds = Memory::zeroed(size_of::<f64>())?;
+        seconds.elements_mut()[0] = time.as_secs_f64();
+        let result = |(array, memory): (&ArraySpec, _)| if array.is_result() { Ok(memory) } else { Memory::zeroed(0) };
+        task.arrays.iter().zip(arrays).map(result).chain([Ok(seconds)]).collect()
+    })?;
+    Ok(arrays.pop().map(|seconds| (arrays, Duration::from_secs_f64(seconds.elements()[0]))))
 }
 
 /// Runs passes of a set-up or reference kernel on copies of the arrays. Returns the copies and the time of the passes.
