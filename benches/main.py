@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
-NAMES += ["fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
+NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
 
 
 def main() -> None:

@@ -41,7 +41,7 @@ pub struct InterferenceMeter {
     timings: Vec<Metric>,
     /// Whether there are timings, or the primary metric has no unit to tell. A file that sets `retakes` is then believed.
     may_be_timed: bool,
-    /// Whether the experiment leaves the metric's name to runner.
+    /// Whether the experiment and the readings so far leave the metric's name to runner.
     is_name_free: bool,
     /// For each point, its first timing for as long as all later ones have repeated it exactly.
     constants: HashMap<Key, Option<f64>>,
@@ -76,7 +76,8 @@ impl InterferenceMeter {
                 is_timed |= self.is_timed(case, reading, elapsed) || (asks_for_retakes && self.may_be_timed);
                 let has_own = reading.metrics.iter().any(|(name, _)| Interference::clashes_with(name))
                     || reading.labels.keys().any(|name| Interference::clashes_with(name));
-                if self.is_name_free && !has_own {
+                self.is_name_free &= !has_own;
+                if self.is_name_free {
                     reading.metrics.set(Interference::METRIC, interference.waited);
                 }
             }

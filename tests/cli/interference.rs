@@ -10,6 +10,22 @@ use crate::project::{TestProject, assert_all, column, kill, number, send_signal,
 /// A shell loop that needs some tens of milliseconds.
 const WORK: &str = "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done";
 
+/// A plug-in that does the work in child processes.
+const PLUGIN: &str = "
+import json, os, socket, subprocess, time
+stream = socket.socket(socket.AF_UNIX)
+stream.connect(os.environ['RUNNER_WORKER_ADDRESS'].removeprefix('unix:'))
+send = lambda **message: stream.sendall(json.dumps(message).encode() + b'\\n')
+send(type='hello', protocol=1, token=os.environ['RUNNER_WORKER_TOKEN'])
+for request in map(json.loads, stream.makefile()):
+    if request['type'] == 'sample':
+        started = time.perf_counter()
+        subprocess.run('LOOP; LOOP; LOOP', shell=True)
+        send(id=request['id'], type='reading', metrics={'time': time.perf_counter() - started})
+    else:
+        send(id=request['id'], type='ready')
+";
+
 /// The first core that the tests may use.
 fn core() -> usize {
     let usable = rustix::thread::sched_getaffinity(None).unwrap();
@@ -70,6 +86,18 @@ fn a_kernel_waits_on_a_busy_core() {
 }
 
 #[test]
+fn a_plugin_waits_on_a_busy_core_and_keeps_its_own_metric() {
+    let project = TestProject::with("backend.plugin.run = ['python3', 'plugin.py']\nmeasure.repeat = 2");
+    project.write("plugin.py", PLUGIN.replace("LOOP", WORK));
+    let _busy = BusyCore::start(&project);
+    assert!(run_on_one_core(&project, "").contains("busy"));
+    assert_all(&project.rows("show run --samples"), |row| (0.2..1.0).contains(&number(row, "waited")));
+    project.edit("plugin.py", "'time':", "'waited': 7, 'time':");
+    assert!(run_on_one_core(&project, "--resume").contains("busy"));
+    assert_eq!(project.column("show run --samples", "waited"), json!([7.0, 7.0]));
+}
+
+#[test]
 fn waiting_for_its_own_processes_is_part_of_a_result() {
     let project = TestProject::once(&format!("backend.command.shell = 'for n in 1 2 3 4; do ({WORK}) & done; wait'"));
     run_on_one_core(&project, "");
@@ -82,10 +110,9 @@ fn waiting_for_its_own_processes_is_part_of_a_result() {
 
 #[test]
 fn replaced_samples_stay_in_the_journal_and_enter_no_statistic() {
-    let project = TestProject::with(
-        "backend.command.shell = 'echo >> log; i=0; while [ $i -lt 8000 ]; do i=$((i + 1)); done'\n\
-         measure = { warmup = 0, repeat = 3, retakes = 2 }",
-    );
+    let project = TestProject::with(&format!(
+        "backend.command.shell = 'echo >> log; {WORK}'\nmeasure = {{ warmup = 0, repeat = 3, retakes = 2 }}"
+    ));
     let busy = BusyCore::start(&project);
     assert!(run_on_one_core(&project, "").contains("other processes"));
     drop(busy);
@@ -117,7 +144,7 @@ fn a_retake_hides_no_failed_check() {
 fn only_timings_are_retaken_by_default() {
     let experiment = |metric: &str| {
         format!(
-            "backend.command.shell = 'echo 100; i=0; while [ $i -lt 8000 ]; do i=$((i + 1)); done'\n{metric}\n\
+            "backend.command.shell = 'echo 100; {WORK}'\n{metric}\n\
              measure.warmup = 0\nmeasure.repeat = {{ min = 1, max = 2 }}"
         )
     };

@@ -77,6 +77,6 @@ pub(super) fn busy_warning(run: &Run) -> Option<String> {
     let points = if total == 1 { String::new() } else { format!(" of {count} of the {total} points") };
     Some(format!(
         "the machine was busy: many samples{points} lost about {percent:.0}% of their time to {cause}, so their \
-         figures are worse than they should be; measure again when it is quiet, or raise `measure.retakes`"
+         figures may be too slow; measure again when it is quiet, or raise `measure.retakes`"
     ))
 }
