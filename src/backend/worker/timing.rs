@@ -73,18 +73,6 @@ impl Calibration {
     }
 }
 
-/// Doubles the number of passes until a sample is long enough. `time` runs that many passes and returns their time.
-pub fn calibrate(mut time: impl FnMut(u32) -> Result<Duration, Failure>) -> Result<u32, Failure> {
-    let mut passes = 1;
-    loop {
-        let started = Instant::now();
-        if time(passes)? >= SAMPLE_TIME || started.elapsed() >= MAX_WALL_TIME || passes >= MAX_PASSES {
-            return Ok(passes);
-        }
-        passes *= 2;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use runner::Failure;
+use runner::internal::Cuda;
 use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind};
+use runner::{Failure, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,8 @@ pub struct RankReport {
     pub needed_bytes: u64,
     /// The memory that is available on this rank's host.
     pub free_bytes: u64,
+    /// All the memory of this rank's host.
+    pub total_bytes: u64,
     /// Whether MPI accepts device pointers, if that is known.
     pub is_cuda_aware: Option<bool>,
     /// Seconds for the whole batch, or for each iteration.
@@ -92,12 +95,15 @@ fn requirements(rank: &Rank, spec: &BenchmarkSpec) -> Result<RankReport, Failure
     let bytes_in = |kind| bytes.saturating_mul(buffers * stages.iter().filter(|stage| **stage == kind).count() as u64);
     let on_gpu = bytes_in(MemoryKind::Device);
     if spec.memory == MemoryKind::Device && on_gpu > rank.gpu()?.free_memory()? {
-        return Err(Failure::unsupported(format!("it needs {on_gpu} bytes on the GPU of {host}, more than is free")));
+        let (status, limit) =
+            if on_gpu > Cuda::total_memory()? { (Status::Unsupported, "it has") } else { (Status::Lost, "is free") };
+        return Err(Failure::new(status, format!("it needs {on_gpu} bytes on the GPU of {host}, more than {limit}")));
     }
     // Even a buffer on the device is filled from one on the host.
     let needed_bytes = bytes_in(MemoryKind::Host).max(if buffers > 0 { bytes } else { 0 });
     let (free_bytes, is_cuda_aware) = (runner::internal::available_memory(), buffer::is_cuda_aware(spec));
-    Ok(RankReport { host, needed_bytes, free_bytes, is_cuda_aware, times: Vec::new() })
+    let total_bytes = runner::internal::machine().memory;
+    Ok(RankReport { host, needed_bytes, free_bytes, total_bytes, is_cuda_aware, times: Vec::new() })
 }
 
 fn send(message: &impl Serialize, to: usize, tag: Tag) {

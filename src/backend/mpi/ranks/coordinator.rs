@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use runner::Failure;
 use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, PoolKind};
 use runner::internal::{WorkerReading, WorkerService};
+use runner::{Failure, Status};
 
 use crate::control::{self, RankReport};
 use crate::pool;
@@ -14,6 +14,8 @@ use crate::rank::{Batch, Rank};
 
 /// How long a calibrated batch should take.
 const BATCH_SECONDS: f64 = 0.001;
+/// A batch that calibration scales from is timed three times, unless it takes longer than this.
+const MAX_REPEATED_SECONDS: f64 = 0.1;
 /// Slow iterations are repeated this often if time allows, because new buffers take a few to settle in the caches.
 const MIN_ITERATIONS: u64 = 10;
 /// The same with `each_message`, where a 99th percentile needs this many.
@@ -45,14 +47,17 @@ impl WorkerService for Coordinator<'_> {
         }
         let participants = control::request(self.rank, &spec, None)?;
         // The ranks on one host may together use 90% of its free memory.
-        let mut hosts: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+        let mut hosts: BTreeMap<&str, (u64, u64, u64)> = BTreeMap::new();
         for report in &participants {
-            let (needed, _) = hosts.entry(&report.host).or_insert((0, report.free_bytes));
+            let (needed, ..) = hosts.entry(&report.host).or_insert((0, report.free_bytes, report.total_bytes));
             *needed = needed.saturating_add(report.needed_bytes);
         }
-        if let Some((host, (needed, free))) = hosts.into_iter().find(|(_, (needed, free))| *needed > free / 10 * 9) {
+        if let Some((host, (needed, free, total))) =
+            hosts.into_iter().find(|(_, (needed, free, _))| *needed > free / 10 * 9)
+        {
             let reason = format!("it needs {needed} bytes of memory on {host}, which has {free} free");
-            return Err(Failure::unsupported(reason));
+            let status = if needed > total / 10 * 9 { Status::Unsupported } else { Status::Lost };
+            return Err(Failure::new(status, reason));
         }
         let iterations = spec.iterations.map_or_else(|| self.calibrate(&spec), Ok)?;
         let warmups = spec.warmup_iterations.unwrap_or((iterations / 10).max(iterations.min(MIN_ITERATIONS)));
@@ -113,7 +118,12 @@ impl Coordinator<'_> {
         let mut iterations = 1;
         loop {
             let batch = Batch { warmups: 1, iterations, times_each: false };
-            let took: f64 = control::request(self.rank, spec, Some(batch))?[0].times.iter().sum();
+            let time = || Ok::<f64, Failure>(control::request(self.rank, spec, Some(batch))?[0].times.iter().sum());
+            let mut took = time()?;
+            // A short batch may have seemed long enough only because a rank was preempted.
+            if (BATCH_SECONDS / 4.0..MAX_REPEATED_SECONDS).contains(&took) {
+                took = took.min(time()?).min(time()?);
+            }
             if took >= BATCH_SECONDS / 4.0 || iterations >= 1 << 16 {
                 let count_in = |seconds: f64| (seconds / took.max(1e-9) * iterations as f64).ceil() as u64;
                 // To reach the wanted number, a batch may take up to `stretch` times as long as usual.
