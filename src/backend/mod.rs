@@ -211,8 +211,10 @@ pub struct SampleRequest {
 #[non_exhaustive]
 pub struct Reading {
     pub metrics: Metrics,
-    /// Text columns, such as the hosts at the ends of a link.
+    /// Text columns, such as the hosts at the ends of a link. Checks can read those that are declared as text metrics.
     pub labels: IndexMap<String, String>,
+    /// The unit of each value that the program printed with one.
+    pub(crate) units: IndexMap<String, String>,
     /// How many iterations were timed.
     pub iterations: u64,
     /// How long the sample took, for a backend that simulates time. By default the engine uses its own clock.
@@ -222,7 +224,13 @@ pub struct Reading {
 impl Reading {
     /// A reading of one iteration, from pairs of a metric's name and its value.
     pub fn new<S: Into<String>>(metrics: impl IntoIterator<Item = (S, f64)>) -> Self {
-        Self { metrics: metrics.into_iter().collect(), labels: IndexMap::new(), iterations: 1, elapsed: None }
+        Self {
+            metrics: metrics.into_iter().collect(),
+            labels: IndexMap::new(),
+            units: IndexMap::new(),
+            iterations: 1,
+            elapsed: None,
+        }
     }
 }
 

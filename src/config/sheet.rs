@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::cells::{self, BadCell, CellValues, Cells, KnownValues, could_be_grouped};
 use super::document::read_text;
-use crate::model::{Bindings, Error, Result, Value, limits};
+use crate::model::{Bindings, Error, Result, limits};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The number of rows at the top of a file in which the header is looked for.
@@ -149,15 +149,6 @@ impl Sheet {
     /// The values of a column's cells, for a parameter that is known to take `known`.
     pub fn values_among(&self, column: usize, known: &KnownValues) -> Result<CellValues> {
         self.cells(column).values_among(known).map_err(|bad| self.locate_cell(column, bad))
-    }
-
-    pub fn value(&self, row: &SheetRow, column: usize) -> Result<Option<Value>> {
-        let cell = Some(&row.cells[column]).filter(|cell| !cell.is_empty());
-        cell.map(|cell| cells::parse_value(cell, self.decimal_comma).map_err(|it| self.error(row, it))).transpose()
-    }
-
-    pub fn check_spellings(&self, column: usize) -> Result<()> {
-        self.values_among(column, &KnownValues::new([Value::Int(0)].iter())).map(drop)
     }
 
     /// The values of each row by column name, for the columns that `is_wanted` selects. Those in `text` are text

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 
 use super::trial::{Evaluation, Stage, Trial};
+use crate::backend::Reading;
 use crate::config::experiment::{Case, Experiment};
-use crate::model::{Failure, Key, Metrics, Status, limits};
+use crate::config::expr::Expr;
+use crate::model::{Exact, Failure, Key, MetricRow, RunLayout, Status, limits};
 use crate::results::journal::Samples;
 
-/// Works on rows, which hold a value for each of the experiment's metrics in order, with NaN for a missing one. A
-/// slot is an index into a row.
+/// Works on a [`MetricRow`] for each reading. A slot is an index into a row.
 #[derive(Default)]
 pub struct Evaluator {
     names: Vec<String>,
@@ -23,19 +24,19 @@ pub struct Evaluator {
     /// Whether a formula or a check reads the baseline.
     needs_baseline: bool,
     /// For each problem, the row of its baseline's first reading. Formulas and checks read it during measuring.
-    baselines: HashMap<Key, Vec<f64>>,
+    baselines: HashMap<Key, MetricRow>,
 }
 
 impl Evaluator {
     pub fn new(experiment: &Experiment) -> Self {
         let (layout, needs_baseline) = (&experiment.layout, experiment.needs_baseline());
-        let names: Vec<String> = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
+        let names: Vec<String> = layout.row_names().cloned().collect();
         let slot_of = |name: &String| names.iter().position(|known| known == name).unwrap_or_default();
         let primary_slot = slot_of(&layout.primary_metric);
         let objective_slot = layout.objective.as_ref().map(|objective| slot_of(&objective.metric));
         let is_declared = |name| experiment.document.root.get("metrics").is_some_and(|table| table.get(name).is_some());
         let required_slots = (0..names.len())
-            .filter(|&slot| layout.metrics[slot].expr.is_none())
+            .filter(|&slot| layout.metrics.get(slot).is_none_or(|metric| metric.expr.is_none()))
             .filter(|&slot| slot == primary_slot || Some(slot) == objective_slot || is_declared(&names[slot]))
             .collect();
         Self { names, primary_slot, objective_slot, required_slots, needs_baseline, ..Self::default() }
@@ -47,11 +48,11 @@ impl Evaluator {
     }
 
     /// Evaluates a new reading of a trial. An error fails the trial's point.
-    pub fn evaluate(&mut self, trial: &Trial, metrics: &Metrics) -> Result<Evaluation, Failure> {
-        let row = self.make_row(metrics)?;
-        let known = self.baselines.get(&trial.problem).map(Vec::as_slice);
+    pub fn evaluate(&mut self, trial: &Trial, reading: &Reading) -> Result<Evaluation, Failure> {
+        let row = self.make_row(reading, &trial.case().experiment.layout)?;
+        let known = self.baselines.get(&trial.problem);
         let first = (trial.planned.baseline && known.is_none()).then(|| baseline_row(trial.case(), row.clone()));
-        let evaluation = self.evaluate_row(trial.case(), row, known.or(first.as_deref()))?;
+        let evaluation = self.evaluate_row(trial.case(), row, known.or(first.as_ref()))?;
         // A reading becomes the baseline for others only after it has passed the checks itself.
         self.baselines.extend(first.map(|row| (trial.problem, row)));
         Ok(evaluation)
@@ -61,11 +62,11 @@ impl Evaluator {
     /// A baseline's first sample, of whatever stage, also becomes the baseline reading of its problem.
     pub fn replay(&mut self, trial: &mut Trial, stage: Stage, samples: &Samples, indices: &[u32]) {
         for index in indices.iter().map(|index| *index as usize) {
-            let row = samples.row(index, &self.names);
+            let row = samples.row(index, &trial.case().experiment.layout);
             if trial.planned.baseline {
                 self.baselines.entry(trial.problem).or_insert_with(|| baseline_row(trial.case(), row.clone()));
             }
-            let baseline = self.baselines.get(&trial.problem).map(Vec::as_slice);
+            let baseline = self.baselines.get(&trial.problem);
             if samples.final_stage[index] == stage.id().unwrap_or_default()
                 && let Ok(evaluation) = self.evaluate_row(trial.case(), row, baseline)
             {
@@ -74,9 +75,9 @@ impl Evaluator {
         }
     }
 
-    /// Fails if a value isn't finite, or if the run would have too many metrics.
-    fn make_row(&mut self, metrics: &Metrics) -> Result<Vec<f64>, Failure> {
-        let known = self.reported.len();
+    /// Fails if a value isn't finite, if `time` is below zero, or if the run would have too many metrics.
+    fn make_row(&mut self, reading: &Reading, layout: &RunLayout) -> Result<MetricRow, Failure> {
+        let (metrics, known) = (&reading.metrics, self.reported.len());
         for (name, _) in metrics.iter() {
             if !self.reported.contains(name) {
                 self.reported.insert(name.into());
@@ -89,13 +90,30 @@ impl Evaluator {
         if let Some((name, value)) = metrics.iter().find(|(_, value)| !value.is_finite()) {
             return Err(Failure::failed(format!("metric `{name}` is {value}")));
         }
-        Ok(self.names.iter().map(|name| metrics.get(name).unwrap_or(f64::NAN)).collect())
+        // Programs and plug-ins report an error with a time of -1, which would otherwise win.
+        if let Some(time) = metrics.get("time").filter(|time| *time < 0.0) {
+            return Err(Failure::failed(format!("metric `time` is {time}, and a time can't be below zero")));
+        }
+        let texts = reading.labels.iter().map(|(name, text)| (name, Exact::Text(text.clone())));
+        let integers = metrics.integers().iter().map(|(name, integer)| (name, Exact::Integer(*integer)));
+        Ok(MetricRow {
+            numbers: layout.metrics.iter().map(|metric| metrics.get(&metric.name).unwrap_or(f64::NAN)).collect(),
+            exact: texts
+                .chain(integers)
+                .filter_map(|(name, value)| Some((layout.slot_for(name, &value)?, value)))
+                .collect(),
+        })
     }
 
-    fn evaluate_row(&self, case: &Case, mut row: Vec<f64>, baseline: Option<&[f64]>) -> Result<Evaluation, Failure> {
-        let Experiment { formulas, checks, .. } = &*case.experiment;
-        if let Some(slot) = self.required_slots.iter().find(|slot| row[**slot].is_nan()) {
-            return Err(Failure::failed(format!("metric `{}` wasn't reported", self.names[*slot])));
+    fn evaluate_row(
+        &self,
+        case: &Case,
+        mut row: MetricRow,
+        baseline: Option<&MetricRow>,
+    ) -> Result<Evaluation, Failure> {
+        let Experiment { formulas, checks, layout, .. } = &*case.experiment;
+        if let Some(slot) = self.required_slots.iter().find(|slot| row.is_missing(**slot)) {
+            return Err(Failure::of_metric(layout, format!("metric `{}` wasn't reported", self.names[*slot])));
         }
         if formulas.expressions().len() > 0 || !checks.is_empty() {
             // If the baseline has failed, the formulas and checks that read it fail too. Such errors are ignored, so
@@ -103,14 +121,12 @@ impl Evaluator {
             let lacks_baseline = self.needs_baseline && baseline.is_none();
             let mut scope = formulas.scope(&case.scope(), baseline);
             if let Some((slot, error)) = formulas.evaluate(&mut scope, &mut row).filter(|_| !lacks_baseline) {
-                return Err(Failure::failed(format!("metric `{}`: {error}", self.names[slot])));
+                return Err(Failure::of_metric(layout, format!("metric `{}`: {error}", self.names[slot])));
             }
             for (name, check) in checks {
                 match check.holds(&scope) {
                     Ok(false) => {
-                        let is_read = |(metric, _): &(&String, _)| check.names().any(|name| name == *metric);
-                        let read = self.names.iter().zip(&row).filter(is_read);
-                        let values: String = read.map(|(metric, value)| format!(", {metric} = {value}")).collect();
+                        let values = self.describe_inputs(check, &row, baseline);
                         let reason = format!("check `{name}` is false: {}{values}", check.text());
                         return Err(Failure::new(Status::Wrong, reason));
                     }
@@ -119,20 +135,25 @@ impl Evaluator {
                 }
             }
         }
-        let (primary, score) = (row[self.primary_slot], self.objective_slot.map(|slot| row[slot]));
+        let (primary, score) = (row.numbers[self.primary_slot], self.objective_slot.map(|slot| row.numbers[slot]));
         if primary.is_nan() || score.is_some_and(f64::is_nan) {
-            return Err(Failure::failed("its metric rests on the baseline, which has no reading"));
+            return Err(Failure::of_metric(layout, "its metric rests on the baseline, which has no reading"));
         }
         Ok(Evaluation { primary, score })
     }
+
+    /// The values that a check read, as in `, sum = 7, baseline.sum = 8`.
+    fn describe_inputs(&self, check: &Expr, row: &MetricRow, baseline: Option<&MetricRow>) -> String {
+        let describe = |prefix: &str, row: &MetricRow| -> String {
+            let paths = self.names.iter().map(|name| format!("{prefix}{name}")).enumerate();
+            let read = paths.filter(|(_, path)| check.paths().contains(path));
+            read.map(|(slot, path)| format!(", {path} = {}", row.describe(slot))).collect()
+        };
+        describe("", row) + &baseline.map(|row| describe("baseline.", row)).unwrap_or_default()
+    }
 }
 
-/// Computes the formulas in a baseline's first row, with that row as its own baseline. One formula may read the
-/// baseline's value of another, so it takes up to one pass for each formula.
-fn baseline_row(case: &Case, mut row: Vec<f64>) -> Vec<f64> {
-    let formulas = &case.experiment.formulas;
-    for _ in 0..formulas.expressions().len() {
-        formulas.evaluate(&mut formulas.scope(&case.scope(), Some(&row)), &mut row);
-    }
+fn baseline_row(case: &Case, mut row: MetricRow) -> MetricRow {
+    case.experiment.formulas.evaluate_baseline(&case.scope(), &mut row);
     row
 }

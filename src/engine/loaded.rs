@@ -13,7 +13,7 @@ use crate::config::document::{Node, parse_assignment};
 use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers};
 use crate::config::grid::Grid;
 use crate::host::machine;
-use crate::model::{Bindings, Key, Point, Result, Side, Value};
+use crate::model::{Bindings, Error, Key, Point, Result, Side, Value};
 
 /// An experiment together with the backend that measures it.
 pub struct LoadedExperiment {
@@ -69,11 +69,17 @@ impl LoadedExperiment {
     fn open(mut document: Document, grid: Option<Grid>, registry: &Registry) -> Result<Self> {
         let (backend, info) = registry.open(&document)?;
         document.facts.extend(backend.facts());
-        let grid = grid.map_or_else(|| Grid::read(&document.root, &document.facts, backend.menu()), Ok)?;
+        let declared: Vec<String> = document.root.entries_at("metrics").map(|(name, _)| name.into()).collect();
+        let explain = |error: Error| {
+            let reported = backend.offer(&[]).metrics;
+            error.explain_metric(reported.iter().map(|metric| &metric.name).chain(&declared).map(String::as_str))
+        };
+        let grid =
+            grid.map_or_else(|| Grid::read(&document.root, &document.facts, backend.menu()).map_err(explain), Ok)?;
         let capabilities = backend.offer(grid.names());
         Ok(Self {
             files: FileTracker::new(&document),
-            experiment: Experiment::new(document, grid, &capabilities, info)?,
+            experiment: Experiment::new(document, grid, &capabilities, info).map_err(explain)?,
             backend,
             revision: None,
             tool_versions: BTreeMap::new(),
@@ -98,10 +104,9 @@ impl LoadedExperiment {
     /// The grid, narrowed by the condition of a `--where` if there is one.
     pub fn grid_where(&self, text: Option<&str>) -> Result<Grid> {
         let Experiment { grid, layout, .. } = &*self.experiment;
-        text.map_or_else(
-            || Ok(grid.clone()),
-            |text| grid.with_constraint("--where", &parse_condition(text)?, &layout.facts),
-        )
+        let Some(text) = text else { return Ok(grid.clone()) };
+        grid.with_constraint("--where", &parse_condition(text)?, &layout.facts)
+            .map_err(|error| error.explain_metric(layout.row_names().map(String::as_str)))
     }
 
     /// Checks a point's settings. Unlike [`identify`](Self::identify), it runs no tool to ask for its version.
@@ -130,7 +135,7 @@ impl LoadedExperiment {
         // are part of the key, because a check may have passed or failed the point by their values.
         let formulas = formulas.expressions().filter(|_| !checks.is_empty());
         let expressions: Vec<&str> =
-            checks.iter().map(|(_, check)| check).chain(formulas).map(|expr| expr.text()).collect();
+            checks.iter().map(|(_, check)| check).chain(formulas).map(|expr| expr.meaning()).collect();
         let method = (&document.backend, case.measure.warmup, expressions);
         let mut key = Key::of(&(case.id(), content, versions, method, &machine().cpu));
         if self.is_in_job {

@@ -75,10 +75,12 @@ impl<'a> Sampler<'a> {
         self.evaluator.replay(&mut trial, stage, &history.samples, &recorded.rows);
         let Some(end) = &recorded.end else { return trial };
         let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
+        let is_redefined = |old: Key| old != planned.case.experiment.layout.definitions();
         trial.state = match &end.failure {
             Some(failure) if self.options.retry_failed || failure.status == Status::Lost || has_more_time => {
                 trial.state
             }
+            Some(failure) if failure.definitions.is_some_and(is_redefined) => trial.state,
             Some(_) => TrialState::Failed(end.phase),
             None if stage == Stage::Explore => TrialState::Stopped(end.stopped),
             None => trial.state,
@@ -285,7 +287,7 @@ impl<'a> Sampler<'a> {
     /// Whether any point of an attempt has no reading, or one that fails a check.
     fn has_error(&mut self, trials: &[&Trial], attempt: &Attempt) -> bool {
         trials.iter().zip(&attempt.readings).any(|(trial, reading)| {
-            !reading.as_ref().is_ok_and(|reading| self.evaluator.evaluate(trial, &reading.metrics).is_ok())
+            !reading.as_ref().is_ok_and(|reading| self.evaluator.evaluate(trial, reading).is_ok())
         })
     }
 
@@ -298,7 +300,7 @@ impl<'a> Sampler<'a> {
         phase: Phase,
         elapsed: Duration,
     ) -> Result<Sample, SampleError> {
-        let evaluation = self.evaluator.evaluate(trial, &reading.metrics)?;
+        let evaluation = self.evaluator.evaluate(trial, &reading)?;
         let (round, elapsed) = (trial.round, reading.elapsed.unwrap_or(elapsed).as_secs_f64());
         let elapsed = elapsed + if phase == Phase::Warmup { 0.0 } else { std::mem::take(&mut trial.setup_seconds) };
         trial.add(phase, round, evaluation, elapsed);
@@ -356,7 +358,7 @@ fn backend_of<'l>(
 
 fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round: u32, elapsed: f64) -> Sample {
     let (key, side, node) = (trial.planned.key, trial.planned.side, machine().name.clone());
-    let Reading { metrics, labels, iterations, .. } = reading;
+    let Reading { metrics, labels, units, iterations, .. } = reading;
     Sample {
         key,
         phase,
@@ -368,6 +370,7 @@ fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round
         elapsed,
         metrics,
         labels,
+        units,
         probe: None,
         interference: None,
         replaced: false,

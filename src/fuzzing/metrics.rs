@@ -4,6 +4,7 @@ use super::file;
 use crate::backend::Registry;
 use crate::backend::command::extract::{Extractor, line_regex};
 use crate::backend::command::rows;
+use crate::backend::command::values::{MetricValue, ValueReader};
 use crate::config::experiment::{Case, ExperimentRequest};
 use crate::engine::LoadedExperiment;
 use crate::host::{Capture, ProcessOutput};
@@ -19,6 +20,8 @@ first = { regex = '^(.*)$', take = "first" }
 mean = { regex = 'v=(\S*)|(\d+) ms', take = "mean" }
 least = { regex = '(\S+) s\b', take = "min", from = "stderr" }
 flat = { json = "time" }
+size = { regex = 'size (\S+?) ?(?<unit>[A-Za-z]*)$', unit = "MiB", take = "sum" }
+name = { json = "/a~1b/0", type = "text" }
 deep = { json = "stats.rates.1" }
 "#;
 
@@ -54,8 +57,9 @@ pub fn metrics(input: &[u8]) {
     drop(output.error_line());
     READERS.with(|Readers { extractors, table, case }| {
         for extractor in extractors {
-            assert!(!extractor.read(&output, None).is_ok_and(f64::is_nan));
+            let value = extractor.read(&output, None, &case.experiment.layout, &mut ValueReader::default());
+            assert!(!matches!(value, Ok(MetricValue::Number(number, _)) if number.is_nan()));
         }
-        drop(rows::pick(table, &table.captures_iter(&text).collect::<Vec<_>>(), case));
+        drop(rows::pick(table, &text, &table.captures_iter(&text).collect::<Vec<_>>(), case));
     });
 }

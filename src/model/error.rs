@@ -49,11 +49,13 @@ struct Details {
     message: String,
     help: Option<String>,
     origin: Option<Origin>,
+    /// The name that an expression used and that doesn't exist there, if that is the error.
+    unknown_name: Option<String>,
 }
 
 impl Error {
     pub(crate) fn new(cause: Cause, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None }))
+        Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None, unknown_name: None }))
     }
 
     /// An error in a file or an argument.
@@ -92,12 +94,23 @@ impl Error {
     pub(crate) fn unknown_name<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<S> = known.into_iter().collect();
         let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
-        let error = Self::input(format!("unknown {kind} `{name}`"));
+        let mut error = Self::input(format!("unknown {kind} `{name}`"));
+        error.0.unknown_name = (kind == "name").then(|| name.into());
         match most_similar(name, &known) {
             Some(similar) => error.help(format!("did you mean `{similar}`?")),
             None if known.is_empty() => error.help(format!("no {kind} is defined here")),
             None => error.help(format!("use one of: {}", known.join(", "))),
         }
+    }
+
+    /// Rewords the error for an unknown name if the name is one of `metrics`, used where nothing is measured yet.
+    #[must_use]
+    pub(crate) fn explain_metric<'a>(mut self, mut metrics: impl Iterator<Item = &'a str>) -> Self {
+        let Some(name) = self.0.unknown_name.take().filter(|name| metrics.any(|metric| metric == name)) else {
+            return self;
+        };
+        self.0.message = format!("`{name}` is a metric, and has no value until a point is measured");
+        self.help("metrics can be used in [checks], in [claims], in a metric's `expr` and in `runner show --where`")
     }
 
     /// Sets the remedy, which tells the user what to do.

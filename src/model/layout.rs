@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Bindings, Metric, Reference, Value};
+use super::{Better, Bindings, Exact, Key, Metric, Reference, Value};
 
 /// What is needed from the experiment to turn its samples into tables.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,9 @@ pub struct RunLayout {
     /// The values that expressions saw as `host` and, if there is a device, as `device`.
     pub facts: Bindings,
     pub metrics: Vec<Metric>,
+    /// The names of the metrics whose values are text. A sample has them among its labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text_metrics: Vec<String>,
     /// The primary metric, on which stopping rules and speed-ups are based.
     #[serde(rename = "watched")]
     pub primary_metric: String,
@@ -37,6 +40,23 @@ pub struct RunLayout {
 impl RunLayout {
     pub fn metric(&self, name: &str) -> Option<&Metric> {
         self.metrics.iter().find(|metric| metric.name == name)
+    }
+
+    /// The names of the metrics and then of the text metrics, which is the order of a row's slots.
+    pub fn row_names(&self) -> impl Iterator<Item = &String> {
+        self.metrics.iter().map(|metric| &metric.name).chain(&self.text_metrics)
+    }
+
+    /// The slot for a metric's exact value. There is none for a label that merely has the name of a numeric metric.
+    pub fn slot_for(&self, name: &str, value: &Exact) -> Option<usize> {
+        let slot = self.row_names().position(|known| known == name)?;
+        (matches!(value, Exact::Text(_)) == (slot >= self.metrics.len())).then_some(slot)
+    }
+
+    /// A hash of the metrics' units and formulas, which can change without changing any point's identity.
+    pub fn definitions(&self) -> Key {
+        let metrics: Vec<_> = self.metrics.iter().map(|metric| (&metric.name, &metric.unit, &metric.expr)).collect();
+        Key::of(&(metrics, &self.text_metrics))
     }
 
     /// The facts about the host.

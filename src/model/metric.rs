@@ -3,8 +3,10 @@
 use std::fmt;
 
 use schemars::JsonSchema;
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::Exact;
 use super::units::{Unit, seconds_in};
 
 /// The direction in which a metric improves.
@@ -66,7 +68,12 @@ impl Metric {
 /// The value of each metric in one sample, by name.
 // A list is faster than a map here, because a sample has few metrics and a journal can have millions of samples.
 #[derive(Debug, Clone, PartialEq, Default, JsonSchema)]
-pub struct Metrics(#[schemars(with = "std::collections::BTreeMap<String, f64>")] Vec<(String, f64)>);
+#[schemars(with = "std::collections::BTreeMap<String, f64>")]
+pub struct Metrics {
+    values: Vec<(String, f64)>,
+    /// The integers that `values` can hold only rounded, such as 64-bit checksums.
+    integers: Vec<(String, i128)>,
+}
 
 impl Metrics {
     pub fn get(&self, name: &str) -> Option<f64> {
@@ -74,26 +81,44 @@ impl Metrics {
     }
 
     pub fn set(&mut self, name: &str, value: f64) {
-        match self.0.iter_mut().find(|(known, _)| known == name) {
+        self.integers.retain(|(known, _)| known != name);
+        match self.values.iter_mut().find(|(known, _)| known == name) {
             Some(entry) => entry.1 = value,
-            None => self.0.push((name.into(), value)),
+            None => self.values.push((name.into(), value)),
         }
     }
 
+    /// Sets a value that checks will see exactly, however large it is. The journal keeps up to 64 bits.
+    pub fn set_integer(&mut self, name: &str, value: i128) {
+        self.set(name, value as f64);
+        self.integers.extend(Exact::of_integer(value).map(|_| (name.into(), value)));
+    }
+
+    pub(crate) fn integers(&self) -> &[(String, i128)] {
+        &self.integers
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), *value))
+        self.values.iter().map(|(name, value)| (name.as_str(), *value))
     }
 }
 
 impl<S: Into<String>> FromIterator<(S, f64)> for Metrics {
     fn from_iter<I: IntoIterator<Item = (S, f64)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        Self { values: pairs.into_iter().map(|(name, value)| (name.into(), value)).collect(), integers: Vec::new() }
     }
 }
 
 impl Serialize for Metrics {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
+        let mut map = serializer.serialize_map(Some(self.values.len()))?;
+        for (name, value) in self.iter() {
+            match self.integers.iter().find(|(known, _)| known == name) {
+                Some((_, integer)) => map.serialize_entry(name, integer)?,
+                None => map.serialize_entry(name, &value)?,
+            }
+        }
+        map.end()
     }
 }
 
@@ -108,11 +133,13 @@ impl<'de> Deserialize<'de> for Metrics {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Metrics, A::Error> {
-                let mut pairs = Vec::with_capacity(8);
-                while let Some(pair) = map.next_entry()? {
-                    pairs.push(pair);
+                let mut metrics = Metrics { values: Vec::with_capacity(8), integers: Vec::new() };
+                while let Some((name, number)) = map.next_entry::<String, serde_json::Number>()? {
+                    let integer = number.as_i128().filter(|integer| Exact::of_integer(*integer).is_some());
+                    metrics.integers.extend(integer.map(|integer| (name.clone(), integer)));
+                    metrics.values.push((name, number.as_f64().unwrap_or(f64::NAN)));
                 }
-                Ok(Metrics(pairs))
+                Ok(metrics)
             }
         }
         deserializer.deserialize_map(Pairs)

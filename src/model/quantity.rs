@@ -40,6 +40,11 @@ impl Quantity {
         seconds.map(|value| Self { value, unit: Some("s".into()) }).ok_or(not_plain)
     }
 
+    /// Parses a number whose unit is given separately, and so must not have one of its own.
+    pub fn parse_bare(text: &str) -> Result<Self, String> {
+        Self::parse(text).and_then(|it| if it.unit.is_none() { Ok(it) } else { Err(format!("`{text}` has two units")) })
+    }
+
     /// The value as a number of `target`. A bare number is taken to be one already. `kilo` says whether the prefixes of
     /// bytes are steps of 1000 or 1024. Without it, `MB` has its SI meaning, and `KB` or a lone `M` is refused.
     pub fn in_unit(&self, target: &str, kilo: Option<f64>) -> Result<f64, String> {

@@ -141,6 +141,10 @@ pub struct Sample {
     /// Whether another attempt at the same sample was less disturbed. This one then enters no statistic.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaced: bool,
+    /// The unit of each value that the program printed with a unit. Such a value is converted if the metric's unit
+    /// changes later, whereas a bare number takes the new unit as it is.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub units: IndexMap<String, String>,
 }
 
 /// Records that sampling of a point stopped. A later sample of the same point and phase cancels this record.

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Key, RunLayout};
+
 /// Whether a point was measured and, if not, what kind of failure prevented it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -57,11 +59,19 @@ pub struct Failure {
     /// A shell command that reproduces the failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
+    /// If the metrics' units or formulas may be to blame, their hash. The point is tried again once that changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) definitions: Option<Key>,
 }
 
 impl Failure {
     pub fn new(status: Status, reason: impl fmt::Display) -> Self {
-        Self { status, reason: reason.to_string(), output: String::new(), repeat: None }
+        Self { status, reason: reason.to_string(), output: String::new(), repeat: None, definitions: None }
+    }
+
+    /// A failure to get one of the metrics of `layout`.
+    pub(crate) fn of_metric(layout: &RunLayout, reason: impl fmt::Display) -> Self {
+        Self { definitions: Some(layout.definitions()), ..Self::failed(reason) }
     }
 
     pub fn failed(reason: impl fmt::Display) -> Self {

@@ -103,7 +103,12 @@ impl Unit {
         self.powers.contains_key(SIZE)
     }
 
-    /// The same kind of unit without any prefix, such as `B/s` for `MiB/s`.
+    #[must_use]
+    pub fn without_prefix(self) -> Self {
+        Self { factor: 1.0, ..self }
+    }
+
+    /// The name of the same kind of unit without any prefix, such as `B/s` for `MiB/s`.
     pub fn base_name(&self) -> String {
         let with_sign = |sign: i32| {
             let powers = self.powers.iter().filter(move |(_, exponent)| exponent.signum() == sign);
@@ -128,7 +133,8 @@ impl Unit {
         Self { factor, powers: [(name.into(), 1)].into() }
     }
 
-    fn scaled(self, factor: f64) -> Self {
+    #[must_use]
+    pub fn scaled(self, factor: f64) -> Self {
         Self { factor: self.factor * factor, ..self }
     }
 

@@ -1,19 +1,23 @@
-//! Reads the metrics that `[metrics]` declares with `regex`, `json` or `file_size` from a program's output or files.
+//! Reads the metrics that `[metrics]` declares from a program's output or files.
 
 use std::borrow::Cow;
+use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use regex::{Regex, RegexBuilder};
-use serde_json::Value as Json;
+use regex::{Captures, Match, Regex, RegexBuilder};
 
+use super::json;
 use super::render::{RenderedCommand, VARIABLES};
+use super::values::{MetricValue, PrintedValue, ValueReader, failure, unit_group};
+use crate::backend::SampleError;
 use crate::config::document::Node;
 use crate::config::experiment::{Case, MetricTable, Take};
 use crate::config::expr::Template;
 use crate::host::{Capture, ProcessOutput};
-use crate::model::{Error, Result, number};
+use crate::model::{Error, Result, RunLayout, number};
 
 /// Reads one declared metric.
 pub struct Extractor {
@@ -43,8 +47,11 @@ impl Extractor {
             let error = node.nearest("regex").error("this regex has no group");
             return Err(error.help("put parentheses round the number, as in 'took (\\S+) s'"));
         }
-        let file =
-            table.file_size.as_deref().or(table.from.as_deref().filter(|from| !["stdout", "stderr"].contains(from)));
+        let file = table
+            .file_size
+            .as_deref()
+            .or(table.file_hash.as_deref())
+            .or(table.from.as_deref().filter(|from| !["stdout", "stderr"].contains(from)));
         let file = file.map(Template::parse).transpose().map_err(|error| error.at(&node.origin))?;
         Ok(Self { name: name.into(), table, node: node.clone(), regex, file })
     }
@@ -79,14 +86,33 @@ impl Extractor {
         Ok(Some(rendered.cwd.join(relative)))
     }
 
-    /// Reads one copy's value, or says why there is none. `path` is the result of [`Self::path`].
-    pub fn read(&self, output: &ProcessOutput, path: Option<&Path>) -> Result<f64, String> {
+    /// Whether the regex has a group for the unit, besides one for the value.
+    pub fn has_unit_group(&self) -> bool {
+        self.regex
+            .as_ref()
+            .is_some_and(|regex| regex.captures_len() > 2 && regex.capture_names().any(|it| it == Some("unit")))
+    }
+
+    /// Reads one copy's value. `path` is the result of [`Self::path`].
+    pub fn read(
+        &self,
+        output: &ProcessOutput,
+        path: Option<&Path>,
+        layout: &RunLayout,
+        reader: &mut ValueReader,
+    ) -> Result<MetricValue, SampleError> {
+        let fail = |cause: String| failure(layout, &self.name, cause);
         let from_file;
         let (capture, source): (&Capture, Cow<'_, str>) = match (path, self.table.from.as_deref()) {
             (Some(path), _) => {
-                let unreadable = |error| format!("can't read {}: {error}", path.display());
+                let unreadable = |error| fail(format!("can't read {}: {error}", path.display()));
+                if self.table.file_hash.is_some() {
+                    return Ok(MetricValue::Text(hash_file(path).map_err(unreadable)?));
+                }
                 if self.table.file_size.is_some() {
-                    return path.metadata().map(|file| file.len() as f64).map_err(unreadable);
+                    let text = regular_file(path).map_err(unreadable)?.len().to_string();
+                    let size = PrintedValue { text, stated_unit: Some("B".into()), ..PrintedValue::default() };
+                    return reader.read(layout, &self.name, &self.table, &size);
                 }
                 from_file = Capture::of_file(path).map_err(unreadable)?;
                 (&from_file, path.to_string_lossy())
@@ -96,64 +122,64 @@ impl Extractor {
         };
         let text = capture.text();
         let text = number::strip_escapes(&text);
-        match &self.regex {
-            Some(regex) => self.read_matches(regex, &text, &source, capture.is_complete()),
-            None => read_json(&text, self.table.json.as_deref().unwrap_or_default(), &source),
+        let printed = match &self.regex {
+            Some(regex) => {
+                let matches = self.choose_matches(regex, &text, &source, capture.is_complete()).map_err(fail)?;
+                matches.iter().map(|found| self.printed_value(found, &text, reader)).collect()
+            }
+            None => vec![json::read(&text, self.table.json.as_deref().unwrap_or_default(), &source).map_err(fail)?],
+        };
+        let values = printed.iter().map(|printed| reader.read(layout, &self.name, &self.table, printed));
+        Ok(MetricValue::fold(self.table.take, &values.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    /// The matches that `take` asks for.
+    fn choose_matches<'t>(
+        &self,
+        regex: &Regex,
+        text: &'t str,
+        source: &str,
+        is_whole: bool,
+    ) -> Result<Vec<Captures<'t>>, String> {
+        let mut matches: Vec<_> = regex.captures_iter(text).collect();
+        match (self.table.take, matches.len()) {
+            (_, 0) => Err(format!("`{regex}` matches nothing in {source}")),
+            (Some(Take::First), _) | (None, 1) => Ok(vec![matches.swap_remove(0)]),
+            (Some(Take::Last), count) => Ok(matches.split_off(count - 1)),
+            (None, count) => Err(format!("`{regex}` matches {count} times in {source}; choose with `take`")),
+            _ if !is_whole => Err(format!("{source} is too long to keep whole, so not every match can be seen")),
+            _ => Ok(matches),
         }
     }
 
-    fn read_matches(&self, regex: &Regex, text: &str, source: &str, is_whole: bool) -> Result<f64, String> {
-        let first_group =
-            |found: regex::Captures<'_>| found.iter().skip(1).flatten().next().map_or("", |group| &text[group.range()]);
-        let matches: Vec<&str> = regex.captures_iter(text).map(first_group).collect();
-        let chosen = match (self.table.take, matches.as_slice()) {
-            (_, []) => return Err(format!("`{regex}` matches nothing in {source}")),
-            (Some(Take::First), [one, ..]) | (Some(Take::Last), [.., one]) | (None, [one]) => std::slice::from_ref(one),
-            (None, all) => {
-                return Err(format!("`{regex}` matches {} times in {source}; choose with `take`", all.len()));
-            }
-            (_, _) if !is_whole => {
-                return Err(format!("{source} is too long to keep whole, so not every match can be seen"));
-            }
-            (_, all) => all,
-        };
-        Ok(fold(self.table.take, &chosen.iter().map(|text| number::parse(text)).collect::<Result<Vec<_>, _>>()?))
+    /// The value in the first group that took part in a match, with the unit in the group `unit`.
+    fn printed_value(&self, found: &Captures<'_>, text: &str, reader: &mut ValueReader) -> PrintedValue {
+        let unit = unit_group(found, "unit").filter(|_| self.has_unit_group() && !self.table.is_text());
+        let mut groups = found.iter().skip(1).flatten().filter(|group| Some(*group) != unit);
+        let Some(value) = groups.next() else { return PrintedValue::default() };
+        let is_within =
+            |group: &Match<'_>, outer: Match<'_>| outer.start() <= group.start() && group.end() <= outer.end();
+        let is_ignored =
+            |group: &Match<'_>| !group.is_empty() && ![value].into_iter().chain(unit).any(|it| is_within(group, it));
+        if groups.any(|group| is_ignored(&group)) {
+            reader.warnings.insert(format!(
+                "metric `{}` is its regex's first group, and the other groups are ignored; write `(?<unit>…)` for a unit, \
+                 or `(?:…)` for a group that only matches",
+                self.name
+            ));
+        }
+        PrintedValue::of_group(text, value, unit)
     }
 }
 
-/// Combines `values`, which must not be empty, into one.
-pub fn fold(how: Option<Take>, values: &[f64]) -> f64 {
-    match how {
-        None | Some(Take::First) => values[0],
-        Some(Take::Last) => values[values.len() - 1],
-        Some(Take::Min) => values.iter().copied().fold(f64::INFINITY, f64::min),
-        Some(Take::Max) => values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
-        Some(Take::Sum) => values.iter().sum(),
-        Some(Take::Mean) => values.iter().sum::<f64>() / values.len() as f64,
-    }
+/// The size of a folder says nothing about its content, and reading a pipe could block for ever.
+fn regular_file(path: &Path) -> io::Result<Metadata> {
+    Some(path.metadata()?).filter(Metadata::is_file).ok_or_else(|| io::Error::other("it is not a regular file"))
 }
 
-/// Reads a number from the last JSON object in `text`. `path` is a key, or keys and indices joined by dots.
-fn read_json(text: &str, path: &str, source: &str) -> Result<f64, String> {
-    let text = number::replace_bare_nan(text);
-    let (mut last, mut rest) = (None, &*text);
-    while let Some(start) = rest.find('{') {
-        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Json>();
-        let object = values.next().and_then(Result::ok);
-        rest = &rest[start + if object.is_some() { values.byte_offset() } else { 1 }..];
-        last = object.or(last);
-    }
-    let object = last.ok_or_else(|| format!("there is no JSON object in {source}"))?;
-    let nested = || {
-        path.split('.').try_fold(&object, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)))
-    };
-    match object.get(path).or_else(nested) {
-        Some(Json::Number(number)) => number::parse(&number.to_string()),
-        Some(Json::String(text)) => number::parse(text),
-        Some(Json::Bool(flag)) => Ok(f64::from(*flag)),
-        Some(_) => Err(format!("`{path}` in {source} is not a finite number")),
-        None => Err(format!("the last JSON object in {source} has no `{path}`")),
-    }
+fn hash_file(path: &Path) -> io::Result<String> {
+    regular_file(path)?;
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_string())
 }
 
 /// A file's inode and change time. Comparing it before and after a sample shows whether the program wrote the file, so

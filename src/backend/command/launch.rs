@@ -3,15 +3,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::extract::{Extractor, FileStamp, fold};
+use super::extract::{Extractor, FileStamp};
 use super::render::{LaunchVariables, RenderedCommand};
 use super::table::CommandLine;
+use super::values::{MetricValue, failure};
 use super::{CommandBackend, cores, rows};
 use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
 use crate::config::experiment::Case;
 use crate::host::interference::CpuUsage;
 use crate::host::{FinishedJob, Job, JobEnding, disk, signals};
-use crate::model::{Error, Failure, Metrics, number};
+use crate::model::{Error, Failure, number};
 
 /// One result for each of the points that share a launch.
 type Readings = Vec<Result<Reading, SampleError>>;
@@ -168,36 +169,46 @@ impl CommandBackend {
             ("sys", report.system.as_secs_f64()),
             ("max_rss", report.max_rss as f64),
         ];
-        let mut metrics: Metrics = usage.into_iter().collect();
+        let (mut reading, layout) = (Reading::new(usage), &cases[0].experiment.layout);
+        let annotate = |copy, error| match error {
+            SampleError::Point(failure) => finished.annotate_failure(job, copy, failure).into(),
+            error => error,
+        };
         for (extractor, sources) in self.extractors.iter().zip(sources) {
             let value = |(copy, source): (usize, &MetricFile)| {
+                let path = source.as_ref().map(|(path, _)| path.as_path());
                 let value = match source {
-                    Some((path, before @ Some(_))) if *before == FileStamp::of(path) => {
-                        Err(format!("{} is left from before this sample", path.display()))
-                    }
-                    _ => extractor.read(&finished.outputs[copy], source.as_ref().map(|(path, _)| path.as_path())),
+                    Some((path, before @ Some(_))) if *before == FileStamp::of(path) => Err(failure(
+                        layout,
+                        &extractor.name,
+                        format!("{} is left from before this sample", path.display()),
+                    )
+                    .into()),
+                    _ => extractor.read(&finished.outputs[copy], path, layout, &mut self.values),
                 };
-                let failure = |cause| Failure::failed(format!("metric `{}`: {cause}", extractor.name));
-                value.map_err(|cause| finished.annotate_failure(job, copy, failure(cause)))
+                value.map_err(|error| annotate(copy, error))
             };
             let values = sources.iter().enumerate().map(value).collect::<Result<Vec<_>, _>>()?;
-            metrics.set(&extractor.name, fold(extractor.table.combine, &values));
+            MetricValue::fold(extractor.table.combine, &values).add_to(&mut reading, &extractor.name, layout)?;
         }
         let Some(pattern) = &first.table.table else {
             self.warn_if_too_short(cases[0], report.wall);
-            return Ok(vec![Ok(Reading::new(metrics.iter())); cases.len()]);
+            return Ok(vec![Ok(reading); cases.len()]);
         };
         let regex = self.table_regex(pattern)?;
         let text = finished.outputs[0].stdout.text();
         let text = number::strip_escapes(&text);
         let lines: Vec<_> = regex.captures_iter(&text).collect();
-        let reading = |case: &&Case| {
-            let row = rows::pick(&regex, &lines, case)
-                .map_err(|cause| finished.annotate_failure(job, 0, Failure::failed(cause)))?;
-            let mut reading = Reading::new(metrics.iter());
-            row.iter().for_each(|(name, value)| reading.metrics.set(name, value));
+        let mut with_row = |case: &Case| -> Result<Reading, SampleError> {
+            let mut reading = reading.clone();
+            for (name, printed) in
+                rows::pick(&regex, &text, &lines, case).map_err(|cause| Failure::of_metric(layout, cause))?
+            {
+                let table = self.declared.get(name).cloned().unwrap_or_default();
+                self.values.read(layout, name, &table, &printed)?.add_to(&mut reading, name, layout)?;
+            }
             Ok(reading)
         };
-        Ok(cases.iter().map(reading).collect())
+        Ok(cases.iter().map(|case| with_row(case).map_err(|error| annotate(0, error))).collect())
     }
 }

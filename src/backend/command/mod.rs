@@ -3,14 +3,17 @@
 //! [`CommandBackend`] is the backend, and [`CommandTable`] has its keys. `render` fills in a point's templates, `build`
 //! runs its build command, and `launch` takes one sample. `cores` pins the processes to cores. `extract` reads declared
 //! metrics from the output, and `rows` reads the output of a program that prints one line for each point.
+//! `json` finds a value in printed JSON, and `values` converts what any of them found to its metric's type and unit.
 
 mod build;
 mod cores;
 pub mod extract;
+mod json;
 mod launch;
 mod render;
 pub mod rows;
 mod table;
+pub mod values;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,10 +26,11 @@ use self::build::BuildStep;
 use self::extract::{Extractor, line_regex};
 use self::render::{BUILD_DIR, CommandRenderer, LaunchVariables};
 pub use self::table::CommandTable;
+use self::values::ValueReader;
 use super::inputs::InputHasher;
 use super::launcher::{self, Launcher, MpiFamily};
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, USAGE_METRICS, build_all};
-use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document};
+use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document, MetricTable};
 use crate::host::interference::CpuUsage;
 use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Error, Failure, Key, Metric, Result};
@@ -47,6 +51,9 @@ const MIN_RELIABLE_TIME: Duration = Duration::from_millis(5);
 #[derive(Default)]
 pub struct CommandBackend {
     extractors: Vec<Extractor>,
+    /// The whole `[metrics]` table, which also says how the groups of `table` are read.
+    declared: IndexMap<String, MetricTable>,
+    values: ValueReader,
     /// The names of the groups in the `table` regex.
     table_groups: Vec<String>,
     /// Compiled `table` regexes, by pattern.
@@ -74,7 +81,8 @@ pub struct CommandBackend {
 impl CommandBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let declared = document.root.nearest("metrics");
-        let extracted = document.declared_metrics()?.into_iter().filter(|(_, table)| table.is_extracted());
+        let tables = document.declared_metrics()?;
+        let extracted = tables.clone().into_iter().filter(|(_, table)| table.is_extracted());
         let extractors = extracted
             .map(|(name, table)| Extractor::new(&name, table, declared.get(&name).unwrap_or(declared)))
             .collect::<Result<_>>()?;
@@ -87,7 +95,7 @@ impl CommandBackend {
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
         let builds_in_parallel = document.constant_setting("parallel_builds")?.unwrap_or(false);
-        Ok(Self { extractors, table_groups, site_launcher, builds_in_parallel, ..Self::default() })
+        Ok(Self { extractors, declared: tables, table_groups, site_launcher, builds_in_parallel, ..Self::default() })
     }
 
     fn table_regex(&mut self, pattern: &str) -> Result<Regex> {
@@ -95,6 +103,17 @@ impl CommandBackend {
             self.table_regexes.insert(pattern.into(), line_regex(pattern)?);
         }
         Ok(self.table_regexes[pattern].clone())
+    }
+
+    /// Extends a fingerprint by the rules for reading that the metrics' sources don't already hold. Points that need none
+    /// keep the identity that they had in runs from before there were such rules.
+    fn with_reading_rules(&self, content: Key) -> Key {
+        let unit_groups = self.extractors.iter().filter(|it| it.has_unit_group()).map(|it| (&it.name, None, None));
+        let is_special =
+            |(_, table): &(_, &MetricTable)| !table.is_extracted() && (table.kind.is_some() || table.kilo.is_some());
+        let groups = self.declared.iter().filter(is_special).map(|(name, table)| (name, table.kind, table.kilo));
+        let rules: Vec<_> = unit_groups.chain(groups).collect();
+        if rules.is_empty() { content } else { Key::of(&(content, rules)) }
     }
 
     fn build_dir(&self, case: &Case) -> PathBuf {
@@ -121,7 +140,9 @@ impl Backend for CommandBackend {
     fn offer(&self, names: &[String]) -> Capabilities {
         let usage = [("wall", "s"), ("user", "s"), ("sys", "s"), ("max_rss", "B")]
             .map(|(name, unit)| Metric::new(name, unit, Some(Better::Lower)));
-        let groups = self.table_groups.iter().filter(|group| !names.contains(group) && *group != "time");
+        let groups: Vec<&String> = self.table_groups.iter().filter(|group| !names.contains(group)).collect();
+        let is_unit = |group: &str| rows::is_unit_group(group, &groups) && !self.declared.contains_key(group);
+        let groups = groups.iter().filter(|group| **group != "time" && !is_unit(group));
         let groups = groups.map(|group| Metric::new(group, "", None));
         Capabilities {
             metrics: [Metric::time()].into_iter().chain(usage).chain(groups).collect(),
@@ -165,6 +186,7 @@ impl Backend for CommandBackend {
         let nodes = rendered.table.ranks.map(|_| case.nodes);
         let content =
             Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying_templates, inputs, metrics, nodes));
+        let content = self.with_reading_rules(content);
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL_NAME.into()).collect();
         // With `table`, points that run the very same command share each launch of it.
         let launch = rendered.table.table.is_some().then_some(content);
@@ -212,6 +234,6 @@ impl Backend for CommandBackend {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        self.warnings.drain(..).collect()
+        self.warnings.drain(..).chain(self.values.warnings.drain(..)).collect()
     }
 }

@@ -214,7 +214,7 @@ impl WorkerClient {
             return Err(self.reject_reply("`sample` with `reading`"));
         };
         self.warnings.extend(warnings);
-        Ok(Reading { metrics, labels, iterations: iterations.unwrap_or(1), elapsed: None })
+        Ok(Reading { metrics, labels, iterations: iterations.unwrap_or(1), ..Reading::new::<&str>([]) })
     }
 
     /// Sends a request, and turns a `failure` reply into an error. The worker is dropped, which kills it, if the

@@ -3,6 +3,7 @@
 use super::column::{Cell, Column};
 use super::frame::DataTable;
 use super::points::param_column_name;
+use crate::config::experiment::Formulas;
 use crate::config::expr::{KnownNames, Names, Scope};
 use crate::model::{Result, RunLayout, Value};
 
@@ -11,7 +12,10 @@ use crate::model::{Result, RunLayout, Value};
 pub fn rows_where(table: &DataTable, condition: &str, layout: &RunLayout) -> Result<Vec<u32>> {
     let settings = || layout.params.iter().chain(&layout.derived);
     let filter = crate::engine::parse_condition(condition)?.expression(
-        &KnownNames::of_facts(&layout.facts).with(settings()).with(table.columns().iter().map(|column| &column.name)),
+        &KnownNames::of_facts(&layout.facts)
+            .with(settings())
+            .with(table.columns().iter().map(|column| &column.name))
+            .with_units(Formulas::column_units(layout)),
     )?;
     let column = |name: &str| {
         table.column(&if settings().any(|known| known == name) {

@@ -35,6 +35,9 @@ pub fn samples(run: &Run, for_query: bool, selection: Option<&[u32]>) -> DataTab
         let readings = rows.iter().map(|row| Some(readings[*row]));
         columns.push(Column::numbers(&metric.name, readings).unit(metric.unit.as_deref()));
     }
+    for name in &run.layout().text_metrics {
+        columns.push(Column::values(name, rows.iter().map(|row| samples.details.text(*row, name))));
+    }
     if for_query {
         columns
             .push(Column::values("status", points().map(|result| Some(result.status().name()))).expand(&point_codes));

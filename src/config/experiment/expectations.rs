@@ -4,9 +4,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Formulas;
 use super::metrics::no_baseline;
 use crate::config::document::{FilePath, Fraction, Node};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
+use crate::config::grid::Grid;
 use crate::config::sheet::Sheet;
 use crate::model::{Bindings, Error, Reference, ReferenceFigure, Result, RunLayout, Tolerance, limits};
 
@@ -36,9 +38,12 @@ pub struct ReferenceTable {
 /// Reads `[claims]`. Each is evaluated once on placeholder figures, so that mistakes show before anything is measured.
 pub fn read_claims(root: &Node, layout: &RunLayout) -> Result<IndexMap<String, String>> {
     let claims: IndexMap<String, String> = root.section("claims")?;
+    let units = Formulas::column_units(layout);
     for (name, text) in &claims {
-        let check =
-            || IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &layout.facts)?.holds(&mut |it| check_lookup(it, layout));
+        let check = || {
+            IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &layout.facts, &units)?
+                .holds(&mut |it| check_lookup(it, layout))
+        };
         check().map_err(|error| error.at(&root.nearest("claims").get(name).unwrap_or(root).origin))?;
     }
     Ok(claims)
@@ -58,7 +63,7 @@ fn check_lookup(lookup: &PointLookup, layout: &RunLayout) -> Result<IntervalValu
     if let Some(name) = lookup.arguments.keys().find(|name| settings().all(|known| known != *name)) {
         return Err(Error::unknown_name("parameter", name, settings()));
     }
-    let metrics = layout.metrics.iter().map(|metric| metric.name.as_str());
+    let metrics = layout.row_names().map(String::as_str);
     let columns: Vec<&str> =
         metrics.chain(settings().map(String::as_str)).chain(["speedup", "status", "samples", "ties"]).collect();
     let is_statistic = lookup.column.rsplit_once('_').is_some_and(|(metric, statistic)| {
@@ -73,7 +78,7 @@ fn check_lookup(lookup: &PointLookup, layout: &RunLayout) -> Result<IntervalValu
     Ok(if is_measured { IntervalValue::Between(1.0, 2.0) } else { IntervalValue::Unknown })
 }
 
-pub fn read_reference(root: &Node, layout: &RunLayout) -> Result<Reference> {
+pub fn read_reference(root: &Node, layout: &RunLayout, grid: &Grid) -> Result<Reference> {
     let (table, node): (ReferenceTable, _) = (root.section("reference")?, root.nearest("reference"));
     let error = |message| node.nearest("atol").error(message);
     let tolerance = match (table.rtol, table.atol) {
@@ -82,13 +87,13 @@ pub fn read_reference(root: &Node, layout: &RunLayout) -> Result<Reference> {
         (Some(fraction), _) => Ok(Tolerance::Relative(fraction.0)),
         (_, bound) => Ok(bound.map_or_else(Tolerance::default, Tolerance::Absolute)),
     }?;
-    let figures = table.file.map(|file| read_figures(&file, layout)).transpose();
+    let figures = table.file.map(|file| read_figures(&file, layout, grid)).transpose();
     let figures = figures.map_err(|error| error.at(&node.nearest("file").origin))?.unwrap_or_default();
     Ok(Reference { source: table.source, hardware: table.hardware, tolerance, figures })
 }
 
 /// Reads a reference file. Each row gives one figure for every metric column that it has a number in.
-fn read_figures(file: &FilePath, layout: &RunLayout) -> Result<Vec<ReferenceFigure>> {
+fn read_figures(file: &FilePath, layout: &RunLayout, grid: &Grid) -> Result<Vec<ReferenceFigure>> {
     let settings: Vec<String> = layout.params.iter().chain(&layout.derived).cloned().collect();
     let metrics =
         layout.metrics.iter().map(|metric| metric.name.clone()).chain(layout.has_baseline.then(|| "speedup".into()));
@@ -99,13 +104,15 @@ fn read_figures(file: &FilePath, layout: &RunLayout) -> Result<Vec<ReferenceFigu
     }
     let (selectors, others): (Vec<usize>, Vec<usize>) =
         (0..sheet.header.len()).partition(|column| settings.contains(&sheet.header[*column]));
-    selectors.iter().try_for_each(|column| sheet.check_spellings(*column))?;
+    let known = grid.known_values();
+    let typed = |column: &usize| Ok((*column, sheet.values_among(*column, &known[&sheet.header[*column]])?));
+    let selectors: Vec<_> = selectors.iter().map(typed).collect::<Result<_>>()?;
     let note = others.iter().find(|column| sheet.header[**column] == NOTE);
     let mut figures = Vec::new();
     for row in &sheet.rows {
         let mut at = Bindings::new();
-        for column in &selectors {
-            at.extend(sheet.value(row, *column)?.map(|value| (sheet.header[*column].clone(), value)));
+        for (column, values) in selectors.iter().filter(|(column, _)| !row.cells[*column].is_empty()) {
+            at.insert(sheet.header[*column].clone(), values[&row.cells[*column]].clone());
         }
         for column in others.iter().filter(|column| Some(*column) != note) {
             figures.extend(sheet.number(row, *column)?.map(|value| ReferenceFigure {

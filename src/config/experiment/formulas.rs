@@ -1,11 +1,9 @@
-//! Metrics that are computed from other metrics. They work on rows, which hold one number for each metric of the
-//! layout, with NaN for a missing value.
+//! Metrics that are computed from other metrics. They work on a [`MetricRow`].
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use crate::config::expr::{Expr, Names, Scope, evaluation_order};
-use crate::model::{Error, RunLayout, Value};
+use crate::config::expr::{Expr, MetricUnits, Names, Scale, Scope, evaluation_order};
+use crate::model::{Error, MetricRow, RunLayout};
 
 /// The compiled `expr` of every metric that has one.
 #[derive(Debug, Clone)]
@@ -14,12 +12,37 @@ pub struct Formulas {
     names: Names,
     /// Each formula with its metric's position in a row. A formula comes after those that it reads.
     ordered: Vec<(usize, Expr)>,
+    units: MetricUnits,
 }
 
 impl Formulas {
     /// An error comes with the name of the metric that caused it.
     pub fn new(layout: &RunLayout) -> Result<Self, (String, Error)> {
-        let names: Names = layout.metrics.iter().map(|metric| metric.name.clone()).collect();
+        let mut formulas = Self::without_units(layout)?;
+        for metric in &layout.metrics {
+            formulas.units.insert(&metric.name, Scale::of_metric(metric.unit.as_deref()));
+        }
+        for (slot, expression) in &mut formulas.ordered {
+            let metric = &layout.metrics[*slot];
+            *expression = Expr::parse_with_units(expression.text(), &formulas.units)
+                .map_err(|error| (metric.name.clone(), error))?;
+            // A formula without a declared unit has the one that follows from what it reads.
+            if metric.unit.is_none() {
+                formulas.units.insert(&metric.name, expression.scale().clone().of_formula());
+            }
+        }
+        Ok(formulas)
+    }
+
+    /// The formulas of a stored run. It must open even if its formulas mix units in a way that is now refused, so those
+    /// are evaluated as they were when it was measured.
+    pub fn of_stored(layout: &RunLayout) -> Result<Self, Error> {
+        let formulas = Self::new(layout).or_else(|_| Self::without_units(layout));
+        formulas.map_err(|(name, error)| error.with_context(format!("metric `{name}`")))
+    }
+
+    fn without_units(layout: &RunLayout) -> Result<Self, (String, Error)> {
+        let names: Names = layout.row_names().cloned().collect();
         let mut formulas = Vec::new();
         for (slot, metric) in layout.metrics.iter().enumerate() {
             if let Some(text) = &metric.expr {
@@ -28,7 +51,11 @@ impl Formulas {
         }
         let named: Vec<_> = formulas.iter().map(|(slot, expression)| (names[*slot].as_str(), expression)).collect();
         let order = evaluation_order(&named).map_err(|(index, error)| (named[index].0.to_owned(), error))?;
-        Ok(Self { ordered: order.into_iter().map(|index| formulas[index].clone()).collect(), names })
+        Ok(Self {
+            ordered: order.into_iter().map(|index| formulas[index].clone()).collect(),
+            names,
+            units: MetricUnits::default(),
+        })
     }
 
     /// Whether an expression reads the `baseline` table, as opposed to a parameter of that name.
@@ -52,29 +79,55 @@ impl Formulas {
         self.ordered.iter().map(|(_, expression)| expression)
     }
 
+    /// The unit of each metric.
+    pub fn units(&self) -> &MetricUnits {
+        &self.units
+    }
+
+    /// The units of the metrics, and of their statistics such as `time_low`, for claims and `--where`.
+    pub fn column_units(layout: &RunLayout) -> MetricUnits {
+        let mut units = Self::new(layout).map(|formulas| formulas.units).unwrap_or_default();
+        let is_free =
+            |name: &String| layout.row_names().chain(&layout.params).chain(&layout.derived).all(|it| it != name);
+        for metric in &layout.metrics {
+            let scale = units.get(&metric.name).cloned().unwrap_or_else(|| Scale::of_metric(metric.unit.as_deref()));
+            let statistics = ["low", "high", "mean", "stdev", "min", "max"].map(|it| format!("{}_{it}", metric.name));
+            statistics
+                .iter()
+                .filter(|name| is_free(name))
+                .chain([&metric.name])
+                .for_each(|name| units.insert(name, scale.clone()));
+        }
+        units
+    }
+
     /// The scope for the samples of a point, given the baseline's row if there is one yet.
-    pub fn scope(&self, point: &Scope, baseline: Option<&[f64]>) -> Scope {
-        let Some(baseline) = baseline else { return point.with(&self.names, []) };
-        let known = self.names.iter().zip(baseline).filter(|(_, value)| !value.is_nan());
-        let table = Value::Table(Arc::new(known.map(|(name, value)| (name.clone(), Value::Float(*value))).collect()));
-        point.with(&["baseline".to_owned()].into(), [&table]).with(&self.names, [])
+    pub fn scope(&self, point: &Scope, baseline: Option<&MetricRow>) -> Scope {
+        let outer = baseline.map(|row| point.with_metric_table("baseline", &self.names, row));
+        outer.as_ref().unwrap_or(point).with(&self.names, [])
     }
 
     /// Fills in the computed metrics of a row, and sets all the row's metrics in `scope`. A metric that can't be
     /// computed becomes NaN. The position and the error of the first such metric are returned.
-    pub fn evaluate(&self, scope: &mut Scope, row: &mut [f64]) -> Option<(usize, Error)> {
-        let set = |scope: &mut Scope, slot, value: f64| {
-            if value.is_nan() { scope.clear(slot) } else { scope.set(slot, &Value::Float(value)) }
-        };
-        row.iter().enumerate().for_each(|(slot, value)| set(scope, slot, *value));
+    pub fn evaluate(&self, scope: &mut Scope, row: &mut MetricRow) -> Option<(usize, Error)> {
+        (0..self.names.len()).for_each(|slot| scope.set_metric(slot, row));
         let mut first_error = None;
         for (slot, expression) in &self.ordered {
-            row[*slot] = expression.number(scope).unwrap_or_else(|error| {
+            let (number, exact) = expression.number(scope).unwrap_or_else(|error| {
                 first_error.get_or_insert((*slot, error));
-                f64::NAN
+                (f64::NAN, None)
             });
-            set(scope, *slot, row[*slot]);
+            row.set(*slot, number, exact);
+            scope.set_metric(*slot, row);
         }
         first_error
+    }
+
+    /// Fills in the computed metrics of a baseline's row, with that row as its own baseline. One formula may read the
+    /// baseline's value of another, so it takes up to one pass for each formula.
+    pub fn evaluate_baseline(&self, point: &Scope, row: &mut MetricRow) {
+        for _ in &self.ordered {
+            self.evaluate(&mut self.scope(point, Some(row)), row);
+        }
     }
 }

@@ -31,7 +31,7 @@ pub use self::file::{ExperimentFile, ObjectiveTable};
 pub use self::formulas::Formulas;
 pub use self::layers::{Document, ExperimentRequest, Layers};
 pub use self::measure::{Measure, Repeat};
-pub use self::metrics::{Capabilities, MetricTable, Take};
+pub use self::metrics::{Capabilities, MetricTable, MetricType, Take};
 pub use self::search::{SearchTable, StrategyName};
 use self::settings::PointSettings;
 pub use self::shape::{JobShape, PORTABLE_KEYS, parse_slurm_time};
@@ -70,7 +70,7 @@ impl Experiment {
             let error = root.nearest("search.strategy").error("`auto` needs something to look for");
             return Err(error.help("set `objective.minimize` or `objective.maximize`"));
         }
-        let metrics = metrics::read(root, capabilities, &grid, resolved.as_ref())?;
+        let (metrics, text_metrics) = metrics::read(root, capabilities, &grid, resolved.as_ref())?;
         let mut layout = RunLayout {
             description: root.section("description")?,
             params: grid.params().to_vec(),
@@ -78,6 +78,7 @@ impl Experiment {
             facts: document.facts.clone(),
             primary_metric: metrics::primary_metric(root, &metrics, resolved.as_ref())?,
             metrics,
+            text_metrics,
             objective: resolved,
             per: per.iter().map(|slot| grid.params()[*slot].clone()).collect(),
             has_baseline: objective.baseline.is_some(),
@@ -91,7 +92,7 @@ impl Experiment {
             layout.metrics.push(Metric::new(Interference::METRIC, "", None));
         }
         layout.claims = expectations::read_claims(root, &layout)?;
-        layout.reference = expectations::read_reference(root, &layout)?;
+        layout.reference = expectations::read_reference(root, &layout, &grid)?;
         check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;
         let settings = PointSettings::read(root, &document.backend, &known, info)?;

@@ -5,7 +5,11 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use crate::model::limits;
 
+/// The filter that is put on a name which is ordered against a number.
+pub(super) const ORDERED_FILTER: &str = "_ordered";
+
 pub(super) fn install(environment: &mut Environment<'_>) {
+    environment.add_filter(ORDERED_FILTER, ordered);
     environment.add_function("range", range);
     environment.add_function("min", |state: &State, values: Rest<Value>| {
         operands(state, &values)?.into_iter().min().ok_or_else(|| invalid("min of nothing"))
@@ -31,6 +35,14 @@ pub(super) fn install(environment: &mut Environment<'_>) {
 
 fn invalid(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
+}
+
+/// Refuses a text such as "3.10" or "4 KiB", which MiniJinja would put above every number. A word such as "auto" passes.
+fn ordered(value: Value) -> Result<Value, Error> {
+    match value.as_str().filter(|text| text.starts_with(|c: char| c.is_ascii_digit())) {
+        Some(text) => Err(invalid(format!("\"{text}\" is text, so it can't be above or below a number"))),
+        None => Ok(value),
+    }
 }
 
 /// Counts a function's own loop against the evaluation's step limit. An iteration counts as half a step, since it is

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use minijinja::machinery::ast::{self, CallArg, UnaryOpKind};
 
 use super::operators::{binary_symbol, comparisons};
-use super::{Expr, Names, Scope, from_jinja};
+use super::{Expr, MetricUnits, Names, Scope, from_jinja};
 use crate::model::{Bindings, Error, Result, Value, limits};
 
 /// The functions and filters that are monotonic on each side of 0.
@@ -92,9 +92,9 @@ impl IntervalValue {
 
 impl IntervalExpr {
     /// Compiles a claim. `lookup_functions` names the functions that select a point, such as `at` and `best`.
-    pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings) -> Result<Self> {
-        let text = &*super::quantities::rewrite_expression(text);
+    pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings, units: &MetricUnits) -> Result<Self> {
         Expr::parse(text)?;
+        let text = &*super::quantities::rewrite_expression(text, units)?.text;
         let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::convert_error(&error))?;
         ClaimCompiler { lookup_functions, facts, terms: Cell::new(0) }.term(&tree).map(Self)
     }
@@ -301,7 +301,7 @@ mod tests {
 
     /// `at().a` lies between 10 and 12, `b` between 11 and 13, and `c` between 20 and 21. `d` is unknown.
     fn holds(text: &str) -> Result<Option<bool>> {
-        IntervalExpr::compile(text, &["at"], &Bindings::new())?.holds(&mut |lookup| {
+        IntervalExpr::compile(text, &["at"], &Bindings::new(), &MetricUnits::default())?.holds(&mut |lookup| {
             Ok(match lookup.column.as_str() {
                 "a" => IntervalValue::Between(10.0, 12.0),
                 "b" => IntervalValue::Between(11.0, 13.0),

@@ -26,10 +26,12 @@ pub use arithmetic::Arithmetic;
 pub use intervals::{IntervalExpr, IntervalValue, PointLookup};
 pub use known_names::KnownNames;
 pub use order::evaluation_order;
+pub use quantities::{MetricUnits, Scale};
 pub use scope::{Names, Scope};
 pub use template::Template;
 
-use crate::model::{Error, Result, Value, limits};
+use self::quantities::Rewritten;
+use crate::model::{Error, Exact, Result, Value, limits};
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -50,13 +52,22 @@ struct CompiledExpr {
     text: String,
     program: minijinja::Expression<'static, 'static>,
     paths: Vec<String>,
+    scale: Scale,
+    /// The text as it is evaluated, if that depends on the units of metrics.
+    converted: Option<String>,
 }
 
 impl Expr {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_with_units(text, &MetricUnits::default())
+    }
+
+    /// Parses an expression that may read metrics. Its quoted quantities are converted to their units.
+    pub fn parse_with_units(text: &str, units: &MetricUnits) -> Result<Self> {
         check_length(text.len())?;
-        let rewritten = quantities::rewrite_expression(text).into_owned();
-        let program = ENVIRONMENT.compile_expression_owned(rewritten).map_err(|error| {
+        let Rewritten { text: rewritten, scale, is_converted } = quantities::rewrite_expression(text, units)?;
+        let converted = is_converted.then(|| rewritten.to_string());
+        let program = ENVIRONMENT.compile_expression_owned(rewritten.into_owned()).map_err(|error| {
             let help = match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {
                 Some("{{") => "this is a bare expression: leave out the `{{ }}`",
                 Some(_) => "logic is spelled `and`, `or` and `not`",
@@ -65,11 +76,21 @@ impl Expr {
             convert_error(&error).help(help)
         })?;
         let paths = sorted(program.undeclared_variables(true));
-        Ok(Self(Arc::new(CompiledExpr { text: text.into(), program, paths })))
+        Ok(Self(Arc::new(CompiledExpr { text: text.into(), program, paths, scale, converted })))
     }
 
     pub fn text(&self) -> &str {
         &self.0.text
+    }
+
+    /// A text that changes whenever the expression's meaning does, which a metric's unit can also cause.
+    pub fn meaning(&self) -> &str {
+        self.0.converted.as_deref().unwrap_or(self.text())
+    }
+
+    /// What follows about the result's unit from the units of the metrics that it reads.
+    pub fn scale(&self) -> &Scale {
+        &self.0.scale
     }
 
     /// The names that the expression reads, with their attributes, such as `n` and `host.cores`.
@@ -86,12 +107,18 @@ impl Expr {
         from_jinja(&self.evaluate(scope)?)
     }
 
-    /// Evaluates to a number. True and false count as 1 and 0.
-    pub fn number(&self, scope: &Scope) -> Result<f64> {
-        match self.value(scope)? {
-            Value::Bool(flag) => Ok(f64::from(flag)),
-            value => value.as_f64().ok_or_else(|| Error::input(format!("expected a number, got `{value}`"))),
+    /// Evaluates to a number, and also to the exact integer if the number is a rounded one. True and false count as 1
+    /// and 0.
+    pub fn number(&self, scope: &Scope) -> Result<(f64, Option<Exact>)> {
+        let value = self.evaluate(scope)?;
+        if let Some(integer) = value.is_integer().then(|| i128::try_from(value.clone()).ok()).flatten() {
+            return Ok((integer as f64, Exact::of_integer(integer)));
         }
+        let number = match from_jinja(&value)? {
+            Value::Bool(flag) => f64::from(flag),
+            value => value.as_f64().ok_or_else(|| Error::input(format!("expected a number, got `{value}`")))?,
+        };
+        Ok((number, None))
     }
 
     /// Evaluates a condition. A number counts as true unless it is 0.

@@ -1,63 +1,452 @@
-//! Makes quoted sizes and durations work in comparisons, by replacing them with numbers before an expression is
-//! compiled. Without this, MiniJinja would silently treat every number as less than every string.
+//! Makes quoted quantities such as `'64 MiB'` work, by replacing each with a number before an expression is compiled.
+//! Without this, MiniJinja would silently treat every number as less than every string.
+//!
+//! The number is in the unit of what the quantity is compared with or added to. That unit follows from the units of the
+//! metrics, so `mem / time` may be in MiB/s. Parameters, and metrics without a unit, count as bytes or seconds.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::collections::HashMap;
 
-use bytesize::ByteSize;
-use regex::{Captures, Regex};
+use minijinja::machinery::ast::{self, CallArg, Stmt};
+use minijinja::machinery::{parse, parse_expr};
+use minijinja::syntax::SyntaxConfig;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
+use super::functions::ORDERED_FILTER;
+use super::operators::{binary_symbol, comparisons};
+use crate::model::units::{self, Unit};
+use crate::model::{Error, Quantity, Result};
+
+/// The functions and filters whose result has the unit that their operands share.
+const KEEP_UNIT: [&str; 10] = ["min", "max", "sum", "abs", "floor", "ceil", "round", "int", "float", "default"];
+
+/// Without one of these characters or a metric, a text has nothing to rewrite.
+const MARKS: [char; 4] = ['\'', '"', '<', '>'];
+
+/// The numeric columns that an expression may read, each with its unit.
+#[derive(Debug, Clone, Default)]
+pub struct MetricUnits(HashMap<String, Scale>);
+
+/// What is known about the unit of a number.
+#[derive(Debug, Clone)]
+pub struct Scale {
+    unit: Unit,
+    /// Whether `unit` is the whole truth. If not, a parameter or a metric without a unit may add any dimension.
+    is_complete: bool,
+    /// Whether a metric is involved, so that the value is certainly a number.
+    is_measured: bool,
+    /// Whether nothing was multiplied in. A factor may be the user's own conversion, as in `lat < time * 1000`.
+    is_unscaled: bool,
 }
 
-/// Rewrites `size < '4 KiB'` to `size < 4096`, and `'5 ms' > time` to `0.005 > time`.
-pub fn rewrite_expression(expression: &str) -> Cow<'_, str> {
-    static COMPARED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"([<>]=?\s*)?(?:'([^'\\]*)'|"([^"\\]*)")(\s*[<>])?"#));
-    if !expression.contains(['<', '>']) || !expression.contains(['\'', '"']) {
-        return expression.into();
+impl Scale {
+    const PARAMETER: Self = Self { unit: Unit::ONE, is_complete: false, is_measured: false, is_unscaled: false };
+
+    /// The scale of a metric that has this unit.
+    pub fn of_metric(unit: Option<&str>) -> Self {
+        let is_complete = unit.is_some();
+        Self { unit: unit.map_or(Unit::ONE, Unit::parse), is_complete, is_measured: true, is_unscaled: is_complete }
     }
-    COMPARED.replace_all(expression, |captures: &Captures<'_>| {
-        let [before, after] = [1, 4].map(|group| captures.get(group).map_or("", |text| text.as_str()));
-        let quantity = captures.get(2).or(captures.get(3)).filter(|_| !before.is_empty() || !after.is_empty());
-        let number = quantity.and_then(|text| parse_quantity(text.as_str()));
-        number.map_or_else(|| captures[0].into(), |number| format!("{before}{number}{after}"))
-    })
+
+    /// The scale of a metric that is computed by an expression of this scale, and that declares no unit.
+    #[must_use]
+    pub fn of_formula(self) -> Self {
+        Self { is_measured: true, ..self }
+    }
+
+    fn times(self, other: &Self, power: i32) -> Self {
+        Self {
+            unit: self.unit.times(&other.unit, power),
+            is_complete: self.is_complete && other.is_complete,
+            is_measured: self.is_measured || other.is_measured,
+            is_unscaled: false,
+        }
+    }
 }
 
-/// Applies [`rewrite_expression`] inside each `{{ }}` and `{% %}`. A template with a raw block is left unchanged.
-pub fn rewrite_template(template: &str) -> Cow<'_, str> {
-    static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}|\{%.*?%\}"));
-    if !template.contains(['<', '>']) || template.contains("endraw") {
-        return template.into();
+impl MetricUnits {
+    pub fn insert(&mut self, name: &str, scale: Scale) {
+        self.0.insert(name.into(), scale);
     }
-    MARKUP.replace_all(template, |captures: &Captures<'_>| rewrite_expression(&captures[0]).into_owned())
+
+    pub fn get(&self, name: &str) -> Option<&Scale> {
+        self.0.get(name)
+    }
 }
 
-/// Converts a size to a number of bytes, or a duration to a number of seconds.
-fn parse_quantity(text: &str) -> Option<String> {
-    let text = Some(text.trim())
-        .filter(|text| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with(char::is_alphabetic))?;
-    if text.ends_with('B') {
-        return text.parse::<ByteSize>().ok().map(|size| size.as_u64().to_string());
+/// An expression with its quantities replaced.
+pub struct Rewritten<'t> {
+    pub text: Cow<'t, str>,
+    /// The scale of its result.
+    pub scale: Scale,
+    /// Whether it depends on a metric's unit being other than a base unit.
+    pub is_converted: bool,
+}
+
+/// Rewrites `size < '4 KiB'` to `size < 4096`, and `lat < '5 ms'` to `lat < 5000` if `lat` is in microseconds.
+pub fn rewrite_expression<'t>(text: &'t str, metrics: &MetricUnits) -> Result<Rewritten<'t>> {
+    let mut rewriter = Rewriter { metrics, edits: Vec::new(), is_converted: false };
+    // A syntax error is left for the compiler to report.
+    let tree = (!metrics.0.is_empty() || text.contains(MARKS)).then(|| parse_expr(text).ok()).flatten();
+    let scale = tree.map(|tree| rewriter.scale(&tree)).transpose()?.unwrap_or(Scale::PARAMETER);
+    Ok(Rewritten { scale, is_converted: rewriter.is_converted, text: rewriter.apply(text) })
+}
+
+/// Applies [`rewrite_expression`] to the expressions of a template, which can't read metrics.
+pub fn rewrite_template<'t>(text: &'t str, syntax: &SyntaxConfig) -> Result<Cow<'t, str>> {
+    let mut rewriter = Rewriter { metrics: &MetricUnits::default(), edits: Vec::new(), is_converted: false };
+    let tree = text.contains(MARKS).then(|| parse(text, "", syntax.clone()).ok()).flatten();
+    rewriter.statements(tree.as_slice())?;
+    Ok(rewriter.apply(text))
+}
+
+/// How operands meet, which decides whether a quoted one is a quantity or just text.
+#[derive(Clone, Copy, PartialEq)]
+enum Relation {
+    /// `<` and the like.
+    Order,
+    /// `==`, `!=` and `in`, with which parameters are also compared as text.
+    Equality,
+    /// `+`, `-`, `min`, `max` and the branches of an `if`.
+    Combination,
+}
+
+struct Rewriter<'a> {
+    metrics: &'a MetricUnits,
+    /// Replacements, each as a range of bytes and its new text.
+    edits: Vec<(u32, u32, String)>,
+    is_converted: bool,
+}
+
+fn quoted<'e>(tree: &'e ast::Expr<'_>) -> Option<&'e str> {
+    if let ast::Expr::Const(constant) = tree { constant.value.as_str() } else { None }
+}
+
+/// The items of a list, or else the expression itself.
+fn items<'e, 't>(tree: &'e ast::Expr<'t>) -> &'e [ast::Expr<'t>] {
+    match tree {
+        ast::Expr::List(list) => &list.items,
+        ast::Expr::Tuple(tuple) => &tuple.items,
+        _ => std::slice::from_ref(tree),
     }
-    humantime::parse_duration(text).ok().map(|duration| duration.as_secs_f64().to_string())
+}
+
+/// A quoted size, time or rate, as a number of base units and that unit.
+fn known_quantity(text: &str) -> Option<(f64, Unit)> {
+    let Quantity { value, unit } = Quantity::parse(text).ok().filter(|_| !text.contains(':'))?;
+    let unit = unit.map(|unit| if unit == "m" { "min".into() } else { unit }).filter(|unit| units::is_known(unit))?;
+    let unit = Unit::parse(&unit);
+    Some((unit.convert(value, &Unit::ONE), unit.without_prefix()))
+}
+
+impl Rewriter<'_> {
+    fn apply(mut self, text: &str) -> Cow<'_, str> {
+        self.edits.sort_by_key(|(start, end, _)| (*start, *end));
+        let mut text = Cow::from(text);
+        for (start, end, replacement) in self.edits.iter().rev() {
+            text.to_mut().replace_range(*start as usize..*end as usize, replacement);
+        }
+        text
+    }
+
+    fn replace(&mut self, tree: &ast::Expr<'_>, text: String) {
+        self.edits.push((tree.span().start_offset, tree.span().end_offset, text));
+    }
+
+    fn statements(&mut self, statements: &[Stmt<'_>]) -> Result<()> {
+        for statement in statements {
+            let (expressions, bodies): (Vec<&ast::Expr<'_>>, Vec<&[Stmt<'_>]>) = match statement {
+                Stmt::Template(node) => (vec![], vec![&node.children]),
+                Stmt::EmitExpr(node) => (vec![&node.expr], vec![]),
+                Stmt::Set(node) => (vec![&node.expr], vec![]),
+                Stmt::IfCond(node) => (vec![&node.expr], vec![&node.true_body, &node.false_body]),
+                Stmt::ForLoop(node) => {
+                    ([&node.iter].into_iter().chain(&node.filter_expr).collect(), vec![&node.body, &node.else_body])
+                }
+                Stmt::WithBlock(node) => (node.assignments.iter().map(|(_, value)| value).collect(), vec![&node.body]),
+                Stmt::SetBlock(node) => (vec![], vec![&node.body]),
+                Stmt::FilterBlock(node) => (vec![], vec![&node.body]),
+                Stmt::Macro(node) => (vec![], vec![&node.body]),
+                Stmt::CallBlock(node) => (vec![], vec![&node.macro_decl.body]),
+                _ => continue,
+            };
+            expressions.into_iter().try_for_each(|expression| self.scale(expression).map(drop))?;
+            bodies.into_iter().try_for_each(|body| self.statements(body))?;
+        }
+        Ok(())
+    }
+
+    /// Rewrites the quantities within an expression, and returns the scale of its result.
+    fn scale(&mut self, tree: &ast::Expr<'_>) -> Result<Scale> {
+        let metric = |name| self.metrics.get(name).cloned().unwrap_or(Scale::PARAMETER);
+        match tree {
+            ast::Expr::Const(_) => Ok(Scale { is_complete: true, ..Scale::PARAMETER }),
+            ast::Expr::Var(name) => Ok(metric(name.id)),
+            // These are `baseline.time` and a claim's `at(n=8).time`.
+            ast::Expr::GetAttr(node) => match &node.expr {
+                ast::Expr::Var(table) if table.id == "baseline" => Ok(metric(node.name)),
+                ast::Expr::Call(_) => Ok(metric(node.name)),
+                table => self.unrelated([table]),
+            },
+            ast::Expr::GetItem(node) => match (&node.expr, quoted(&node.subscript_expr)) {
+                (ast::Expr::Var(table), Some(name)) if table.id == "baseline" => Ok(metric(name)),
+                _ => self.unrelated([&node.expr, &node.subscript_expr]),
+            },
+            ast::Expr::UnaryOp(node) => self.scale(&node.expr),
+            ast::Expr::BinOp(node) => self.binary(binary_symbol(&node.op), &node.left, &node.right),
+            ast::Expr::Compare(chain) => {
+                let is_order = comparisons(chain).all(|(symbol, ..)| symbol.starts_with(['<', '>']));
+                let operands = [&chain.expr].into_iter().chain(chain.ops.iter().map(|link| &link.expr));
+                let relation = if is_order { Relation::Order } else { Relation::Equality };
+                self.unify(&operands.flat_map(items).collect::<Vec<_>>(), relation).map(|_| Scale::PARAMETER)
+            }
+            ast::Expr::IfExpr(node) => {
+                self.scale(&node.test_expr)?;
+                self.unify(
+                    &Vec::from_iter([&node.true_expr].into_iter().chain(&node.false_expr)),
+                    Relation::Combination,
+                )
+            }
+            ast::Expr::Call(node) => {
+                let name = if let ast::Expr::Var(function) = &node.expr { function.id } else { "" };
+                self.call(name, None, &node.args)
+            }
+            ast::Expr::Filter(node) => self.call(node.name, node.expr.as_ref(), &node.args),
+            ast::Expr::Test(node) => self.call(node.name, Some(&node.expr), &node.args),
+            ast::Expr::List(_) | ast::Expr::Tuple(_) => self.unrelated(items(tree)),
+            ast::Expr::Map(node) => self.unrelated(&node.values),
+            ast::Expr::Slice(node) => self.unrelated([&node.expr]),
+        }
+    }
+
+    /// Visits operands whose units say nothing about the result's.
+    fn unrelated<'e, 't: 'e>(&mut self, operands: impl IntoIterator<Item = &'e ast::Expr<'t>>) -> Result<Scale> {
+        operands.into_iter().try_for_each(|operand| self.scale(operand).map(drop)).map(|()| Scale::PARAMETER)
+    }
+
+    fn call<'t>(&mut self, name: &str, first: Option<&ast::Expr<'t>>, arguments: &[CallArg<'t>]) -> Result<Scale> {
+        let arguments = arguments.iter().map(|argument| match argument {
+            CallArg::Pos(it) | CallArg::Kwarg(_, it) | CallArg::PosSplat(it) | CallArg::KwargSplat(it) => it,
+        });
+        let operands: Vec<_> = first.into_iter().chain(arguments).flat_map(items).collect();
+        match name {
+            _ if KEEP_UNIT.contains(&name) => self.unify(&operands, Relation::Combination),
+            "lt" | "le" | "gt" | "ge" | "lessthan" | "greaterthan" => {
+                self.unify(&operands, Relation::Order).map(|_| Scale::PARAMETER)
+            }
+            _ => {
+                let scales = operands.iter().map(|operand| self.scale(operand)).collect::<Result<Vec<_>>>()?;
+                let ("sqrt", [only]) = (name, &scales[..]) else { return Ok(Scale::PARAMETER) };
+                Ok(Scale {
+                    unit: Unit::ONE.scaled(only.unit.factor.sqrt()),
+                    is_measured: only.is_measured,
+                    ..Scale::PARAMETER
+                })
+            }
+        }
+    }
+
+    fn binary(&mut self, symbol: &str, left: &ast::Expr<'_>, right: &ast::Expr<'_>) -> Result<Scale> {
+        let operands = || Vec::from_iter(items(left).iter().chain(items(right)));
+        match symbol {
+            "<" | "<=" | ">" | ">=" => self.unify(&operands(), Relation::Order).map(|_| Scale::PARAMETER),
+            "==" | "!=" | "in" => self.unify(&operands(), Relation::Equality).map(|_| Scale::PARAMETER),
+            "+" | "-" | "%" => self.unify(&[left, right], Relation::Combination),
+            "*" => self.product([left, right], 1),
+            "/" | "//" => self.product([left, right], -1),
+            "**" => {
+                let (base, _) = (self.scale(left)?, self.scale(right)?);
+                let power = if let ast::Expr::Const(it) = right { f64::try_from(it.value.clone()).ok() } else { None };
+                Ok(match power {
+                    Some(power) if power.fract() == 0.0 => {
+                        Scale { unit: Unit::ONE, ..base.clone() }.times(&base, power as i32)
+                    }
+                    _ => {
+                        let unit = Unit::ONE.scaled(base.unit.factor.powf(power.unwrap_or(0.0)));
+                        Scale { unit, is_measured: base.is_measured, ..Scale::PARAMETER }
+                    }
+                })
+            }
+            _ => self.unrelated([left, right]),
+        }
+    }
+
+    /// In `mem / '1 GiB'` the quantity takes the unit of `mem`, so that the result is a plain number. A quantity of
+    /// another kind, as in `'1 GB' / time`, is in base units.
+    fn product<'t>(&mut self, operands: [&ast::Expr<'t>; 2], power: i32) -> Result<Scale> {
+        let mut scales = [self.scale(operands[0])?, self.scale(operands[1])?];
+        for side in 0..2 {
+            let Some((value, unit)) = quoted(operands[side]).and_then(known_quantity) else { continue };
+            let other = &scales[1 - side];
+            let unit = if other.unit.is_like(&unit) { other.unit.clone() } else { unit };
+            self.is_converted |= unit.factor != 1.0;
+            self.replace(operands[side], format!("({})", Unit::ONE.convert(value, &unit)));
+            scales[side] = Scale { unit, is_complete: true, is_measured: true, is_unscaled: false };
+        }
+        let [left, right] = scales;
+        Ok(left.times(&right, power))
+    }
+
+    /// Brings operands that must have one unit to that of the first metric among them, and returns it.
+    fn unify(&mut self, operands: &[&ast::Expr<'_>], relation: Relation) -> Result<Scale> {
+        let numbers = operands.iter().filter(|operand| quoted(operand).is_none());
+        let scales = numbers.map(|operand| Ok((*operand, self.scale(operand)?))).collect::<Result<Vec<_>>>()?;
+        let rank = |scale: &Scale| (scale.is_measured, scale.is_complete, scale.is_unscaled);
+        let Some((first, mut common)) = scales.iter().rev().max_by_key(|(_, scale)| rank(scale)).cloned() else {
+            return self.unify_quoted(operands, relation);
+        };
+        let same_kind = |(_, scale): &&(_, Scale)| scale.is_measured && scale.is_complete;
+        for (operand, scale) in scales.iter().filter(same_kind) {
+            let is_direct = scale.is_unscaled && common.is_unscaled;
+            if !scale.unit.is_like(&common.unit) {
+                // A weighted sum of unlike metrics is a fair score, but their order means nothing.
+                if is_direct && relation != Relation::Combination && scale.unit.is_known() && common.unit.is_known() {
+                    return Err(unlike(&scale.unit.base_name(), &common.unit.base_name()));
+                }
+                common = Scale { is_measured: true, ..Scale::PARAMETER };
+            } else if is_direct && scale.unit.factor != common.unit.factor {
+                self.convert_metric(operand, scale, &common, relation)?;
+            }
+        }
+        let is_number = |operand: &&ast::Expr<'_>| match operand {
+            ast::Expr::Const(constant) => {
+                constant.value.is_number() || quoted(operand).and_then(known_quantity).is_some()
+            }
+            _ => false,
+        };
+        if relation == Relation::Order && !common.is_measured && operands.iter().any(is_number) {
+            for name in operands.iter().filter(|operand| matches!(operand, ast::Expr::Var(_))) {
+                self.edits.push((name.span().end_offset, name.span().end_offset, format!("|{ORDERED_FILTER}")));
+            }
+        }
+        for operand in operands {
+            let Some(text) = quoted(operand) else { continue };
+            match (known_quantity(text), relation, first) {
+                _ if common.is_measured => {
+                    let value = Self::in_unit_of(text, &common)?;
+                    self.is_converted |= common.unit.factor != 1.0;
+                    self.replace(operand, format!("({value})"));
+                }
+                (Some((value, _)), Relation::Order, _) => self.replace(operand, format!("({value})")),
+                // A parameter may hold the size as a number or as this very text.
+                (Some((value, _)), Relation::Equality, ast::Expr::Var(name)) => {
+                    self.replace(operand, format!("({value} if {} is number else {text:?})", name.id));
+                }
+                _ => {}
+            }
+        }
+        Ok(common)
+    }
+
+    /// Handles operands that are all quoted. Two quantities can be ordered, and anything else stays text.
+    fn unify_quoted(&mut self, operands: &[&ast::Expr<'_>], relation: Relation) -> Result<Scale> {
+        for operand in operands.iter().filter(|_| relation == Relation::Order) {
+            if let Some((value, _)) = quoted(operand).and_then(known_quantity) {
+                self.replace(operand, format!("({value})"));
+            }
+        }
+        Ok(Scale::PARAMETER)
+    }
+
+    /// Converts a metric that is compared with one in another unit. In a sum it is refused, because the unit that the
+    /// user expects of the result isn't known.
+    fn convert_metric(
+        &mut self,
+        metric: &ast::Expr<'_>,
+        own: &Scale,
+        common: &Scale,
+        relation: Relation,
+    ) -> Result<()> {
+        let factor = own.unit.convert(1.0, &common.unit);
+        if relation == Relation::Combination || !matches!(metric, ast::Expr::Var(_) | ast::Expr::GetAttr(_)) {
+            return Err(Error::input(format!("this combines metrics whose units differ by a factor of {factor}"))
+                .help(
+                    "give them the same `unit`, or divide each by a quantity, as in `lat / '1 ms' + time / '1 ms'`",
+                ));
+        }
+        self.is_converted = true;
+        self.edits.push((metric.span().end_offset, metric.span().end_offset, format!(" * {factor}")));
+        Ok(())
+    }
+
+    /// The number that a quoted quantity stands for beside a metric.
+    fn in_unit_of(text: &str, scale: &Scale) -> Result<f64> {
+        let invalid = || {
+            Error::input(format!("a metric is a number, and '{text}' is not a quantity")).help(
+                "write a number without quotes or a quantity such as '5 ms', or declare the metric `type = \"text\"`",
+            )
+        };
+        let Quantity { value, unit } = Quantity::parse(text).map_err(|_| invalid())?;
+        let written = unit.ok_or_else(invalid)?;
+        let (value, unit) = known_quantity(text).unwrap_or_else(|| (value, Unit::parse(&written)));
+        let is_like =
+            if scale.is_complete { unit.is_like(&scale.unit) } else { units::is_known(&written) || written == "m" };
+        match (is_like, scale.is_complete) {
+            (true, _) => Ok(unit.convert(value, &scale.unit)),
+            (false, true) => Err(unlike(&format!("'{text}'"), &scale.unit.base_name())),
+            (false, false) => Err(Error::input(format!("'{text}' has a unit that runner doesn't know"))
+                .help("give the metric a `unit` that it converts to")),
+        }
+    }
+}
+
+fn unlike(one: &str, other: &str) -> Error {
+    let [one, other] = [one, other].map(|name| if name.is_empty() { "a plain number" } else { name });
+    Error::input(format!("{one} can't be converted to {other}"))
+        .help("compare like with like, or mend the metric's `unit`")
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use crate::config::expr::{Expr, Scope, Template};
 
+    /// Evaluates with `mem` at 900 MiB, `lat` at 300 ms, `time` at 2 s and `rate` at 5 Mcells/s.
+    fn holds(text: &str) -> Result<bool> {
+        let mut units = MetricUnits::default();
+        for (name, unit) in [("mem", "MiB"), ("lat", "ms"), ("time", "s"), ("rate", "Mcells/s")] {
+            units.insert(name, Scale::of_metric(Some(unit)));
+        }
+        let numbers = [("mem", 900.0), ("lat", 300.0), ("time", 2.0), ("rate", 5.0), ("size", 4096.0)];
+        let values = numbers.map(|(name, value)| (name.into(), value.into())).into_iter();
+        Expr::parse_with_units(text, &units)?
+            .holds(&Scope::new(&values.chain([("label".into(), "4 KiB".into())]).collect()))
+    }
+
     #[test]
-    fn a_size_or_a_time_is_compared_as_its_number() {
-        let holds = |text: &str| Expr::parse(text).unwrap().holds(&Scope::default()).unwrap();
-        assert_eq!(
-            ["5000 < '4 KiB'", "'1 kB' < 1001 <= \"1 KiB\"", "0.2 < '100 ms'", "2e-6 > '1.5 us'"].map(holds),
-            [false, true, false, true]
-        );
-        assert_eq!(["'4 KiB' == '4 KiB'", "'abc' < 'abd'", "\"a < '1 B'\" | length == 9"].map(holds), [true; 3]);
-        let template = Template::parse("{% if 5000 > '4 KiB' %}large{% endif %} > '1 B'").unwrap();
-        assert_eq!(template.render(&Scope::default()).unwrap(), "large > '1 B'");
+    fn a_quantity_takes_the_unit_of_what_it_meets() {
+        for text in [
+            "mem > '64 MiB' and mem < '1 GiB'",
+            "'0.2 s' < lat <= \"0.3 s\"",
+            "lat == '300000 us' and lat in ['1 s', '0.3 s']",
+            "mem / 2 < '460 MiB' and mem / 2 > '440 MiB'",
+            "mem / time == '450 MiB/s'",
+            "size / lat > '13 kB/s' and size / lat < '14 kB/s'",
+            "lat + '1 s' == 1300 and max(lat, '1 s') == 1000",
+            "mem / '1 GiB' < 1 and '3 GB' / lat == '10 GB/s'",
+            "rate > '4000 kcells/s' and rate < '1 Gcells/s'",
+            "lat < time and time > lat and lat < time * 1000",
+            "size == '4 KiB' and label == '4 KiB' and size < '5 kB' and size not in ['1 B']",
+            "'abc' < 'abd' and (\"a < '1 B'\" | length) == 9",
+        ] {
+            assert!(holds(text).unwrap(), "{text}");
+        }
+        let template = Template::parse("é{% if 5000 > '4 KiB' %}large{% endif %} > '1 B'").unwrap();
+        assert_eq!(template.render(&Scope::default()).unwrap(), "élarge > '1 B'");
+    }
+
+    #[test]
+    fn unlike_dimensions_are_refused() {
+        for text in [
+            "mem < '5 ms'",
+            "lat < '1 GB/s'",
+            "mem < lat",
+            "lat < 'fast'",
+            "lat < '5'",
+            "mem < '64M'",
+            "lat + time > 1",
+            "label < 5000",
+        ] {
+            assert!(holds(text).is_err(), "{text}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use minijinja::value::Object;
 
 use super::to_jinja;
-use crate::model::{Bindings, Value};
+use crate::model::{Bindings, Exact, MetricRow, Value};
 
 /// A list of names that many scopes share.
 pub type Names = Arc<[String]>;
@@ -43,9 +43,30 @@ impl Scope {
         Arc::make_mut(&mut self.0).values[slot] = minijinja::Value::from(());
     }
 
+    /// Sets that value to a metric's, from the same slot of `row`.
+    pub fn set_metric(&mut self, slot: usize, row: &MetricRow) {
+        Arc::make_mut(&mut self.0).values[slot] = metric_value(row, slot).unwrap_or_else(|| ().into());
+    }
+
+    /// Creates an inner scope in which `name` is a table of the metrics in `row`, which are called `metrics`.
+    pub fn with_metric_table(&self, name: &str, metrics: &Names, row: &MetricRow) -> Self {
+        let known =
+            metrics.iter().enumerate().filter_map(|(slot, name)| Some((name.as_str(), metric_value(row, slot)?)));
+        let values = vec![minijinja::Value::from_pairs(known)];
+        Self(Arc::new(Frame { names: [name.to_owned()].into(), values, outer: Some(self.clone()) }))
+    }
+
     /// The scope as the context object that MiniJinja takes.
     pub(super) fn root(&self) -> minijinja::Value {
         minijinja::Value::from_dyn_object(Arc::clone(&self.0))
+    }
+}
+
+fn metric_value(row: &MetricRow, slot: usize) -> Option<minijinja::Value> {
+    match row.exact(slot) {
+        Some(Exact::Integer(integer)) => Some((*integer).into()),
+        Some(Exact::Text(text)) => Some(text.as_str().into()),
+        None => row.numbers.get(slot).filter(|number| !number.is_nan()).map(|number| (*number).into()),
     }
 }
 

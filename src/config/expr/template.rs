@@ -89,7 +89,7 @@ impl Template {
         let mut environment = if for_shell { SHELL_ENVIRONMENT.clone() } else { TEXT_ENVIRONMENT.clone() };
         check_depth(text, environment.syntax())?;
         let help = "to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`";
-        let source = super::quantities::rewrite_template(text).into_owned();
+        let source = super::quantities::rewrite_template(text, environment.syntax())?.into_owned();
         environment.add_template_owned(NAME, source).map_err(|error| error_with_line(&error, text).help(help))?;
         let paths = environment.get_template(NAME).map(|template| sorted(template.undeclared_variables(true)));
         let paths = paths.map_err(|error| convert_error(&error))?;

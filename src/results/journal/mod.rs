@@ -14,6 +14,7 @@ mod properties;
 #[cfg(feature = "engine")]
 mod reader;
 #[cfg(feature = "engine")]
+mod sample_details;
 mod samples;
 #[cfg(feature = "engine")]
 mod writer;

@@ -26,6 +26,7 @@ fn sample() -> impl Strategy<Value = Record> {
             node: text.clone(),
             elapsed: 0.5,
             metrics: [(text, value)].into_iter().collect(),
+            units: Default::default(),
             labels: Default::default(),
         })
     })

@@ -2,7 +2,9 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::model::{Interference, Key, Phase, Probe, Sample, limits};
+use super::sample_details::SampleDetails;
+use crate::model::units::Unit;
+use crate::model::{Exact, Interference, Key, Metric, MetricRow, Phase, Probe, RunLayout, Sample, limits};
 
 /// Samples in the order in which they were taken. In a metric's column, NaN stands for a missing value.
 #[derive(Debug, Default)]
@@ -17,6 +19,7 @@ pub struct Samples {
     pub node: Vec<u32>,
     pub nodes: IndexSet<String>,
     pub metrics: IndexMap<String, Vec<f64>>,
+    pub details: SampleDetails,
     /// Each probe of the machine's speed, with the row that it followed.
     pub probes: Vec<(u32, Probe)>,
 }
@@ -32,6 +35,7 @@ impl Samples {
         self.phase.push(sample.phase);
         self.final_stage.push(sample.final_stage.unwrap_or_default());
         self.probes.extend(sample.probe.map(|probe| (row as u32, probe)));
+        self.details.push(row, sample);
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
         self.interference.push(sample.interference);
@@ -58,8 +62,43 @@ impl Samples {
         self.interference[row].filter(|it| it.disturbed).map_or(0.0, |it| it.waited.clamp(0.0, 0.99))
     }
 
-    /// One sample's value for each of `names`.
-    pub fn row<'a>(&self, row: usize, names: impl IntoIterator<Item = &'a String>) -> Vec<f64> {
-        names.into_iter().map(|name| self.metrics.get(name).map_or(f64::NAN, |column| column[row])).collect()
+    /// One sample's value for each of a layout's metrics, in the metric's present unit.
+    pub fn row(&self, row: usize, layout: &RunLayout) -> MetricRow {
+        let details = self.details.get(row);
+        let number = |metric: &Metric| {
+            let value = self.metrics.get(&metric.name).map_or(f64::NAN, |column| column[row]);
+            let stored = details.and_then(|details| details.units.iter().find(|(name, _)| *name == metric.name));
+            stored.map_or(value, |(_, unit)| convert(value, unit, metric))
+        };
+        MetricRow { numbers: layout.metrics.iter().map(number).collect(), exact: self.exact(row, layout) }
     }
+
+    /// One sample's texts and large integers, by their slots in a row.
+    pub fn exact(&self, row: usize, layout: &RunLayout) -> Vec<(usize, Exact)> {
+        let exact = self.details.get(row).into_iter().flat_map(|details| &details.exact);
+        exact.filter_map(|(name, value)| Some((layout.slot_for(name, value)?, value.clone()))).collect()
+    }
+
+    /// Brings the values that were printed with a unit to the present unit of their metric. A metric that declares no
+    /// unit gets theirs. This must be done once, after which `row` no longer applies.
+    pub fn apply_units(&mut self, metrics: &mut [Metric]) {
+        for (row, details) in self.details.iter() {
+            for (name, unit) in &details.units {
+                let metric = metrics.iter_mut().find(|metric| metric.name == *name);
+                let Some((metric, column)) = metric.zip(self.metrics.get_mut(name)) else { continue };
+                metric.unit.get_or_insert_with(|| Unit::parse(unit).base_name());
+                column[row] = convert(column[row], unit, metric);
+            }
+        }
+    }
+}
+
+/// Converts a value that was stored in `unit`. It is missing if the metric is now of another kind.
+fn convert(value: f64, unit: &str, metric: &Metric) -> f64 {
+    if metric.unit.as_deref() == Some(unit) {
+        return value;
+    }
+    let stored = Unit::parse(unit);
+    let present = metric.unit.as_deref().map_or_else(|| stored.clone().without_prefix(), Unit::parse);
+    if stored.is_like(&present) { stored.convert(value, &present) } else { f64::NAN }
 }

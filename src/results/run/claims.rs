@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use super::{Estimate, Ranking, Run};
 use crate::config::document::parse_size;
-use crate::config::experiment::LOOKUP_FUNCTIONS;
+use crate::config::experiment::{Formulas, LOOKUP_FUNCTIONS};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
-use crate::results::recording::canonical_text;
 
 /// A claim, evaluated on a run.
 #[derive(Debug, Clone)]
@@ -57,7 +56,7 @@ fn match_key(value: &Value) -> String {
         .as_str()
         .filter(is_size)
         .and_then(|text| parse_size(text).ok())
-        .map_or_else(|| canonical_text(value), |bytes| bytes.to_string())
+        .map_or_else(|| value.loose_key(), |bytes| bytes.to_string())
 }
 
 impl<'r> PointFinder<'r> {
@@ -65,7 +64,8 @@ impl<'r> PointFinder<'r> {
         Self { run, by_names: HashMap::new() }
     }
 
-    fn matching(&mut self, pins: &Bindings) -> &[usize] {
+    /// The points that have the values of `pins`. On an axis with both 1 and "1", the type decides.
+    fn matching(&mut self, pins: &Bindings) -> Vec<usize> {
         let run = self.run;
         let index = self.by_names.entry(pins.keys().cloned().collect()).or_insert_with_key(|names| {
             let slots: Vec<usize> =
@@ -80,7 +80,14 @@ impl<'r> PointFinder<'r> {
             }
             index
         });
-        index.get(&pins.values().map(match_key).collect::<Vec<_>>()).map_or(&[], Vec::as_slice)
+        let mut found = index.get(&pins.values().map(match_key).collect::<Vec<_>>()).cloned().unwrap_or_default();
+        for (slot, pin) in run.names().enumerate().filter_map(|(slot, name)| Some((slot, pins.get(name)?))) {
+            let is_exact = |point: &usize| run.points()[*point].point[slot].matches(pin);
+            if found.iter().any(is_exact) {
+                found.retain(is_exact);
+            }
+        }
+        found
     }
 
     /// Resolves `at(…)`, `baseline(…)` or `best(…)` to a point, its ties and the phase whose samples count.
@@ -122,10 +129,10 @@ impl Claim {
 
     /// Like [`all`](Self::all), but `widen` may loosen what is known about each value, given its lookup and its point.
     pub fn all_widened(run: &Run, widen: &dyn Fn(&PointLookup, usize, IntervalValue) -> IntervalValue) -> Vec<Self> {
-        let mut index = PointFinder::new(run);
+        let (mut index, units) = (PointFinder::new(run), Formulas::column_units(run.layout()));
         let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
-            let holds = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &run.layout().facts).and_then(|claim| {
+            let holds = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &run.layout().facts, &units).and_then(|claim| {
                 claim.holds(&mut |lookup| {
                     let label =
                         format!("{}({}).{}", lookup.function, describe_bindings(&lookup.arguments), lookup.column);
@@ -174,6 +181,14 @@ impl Claim {
         match column {
             "status" => return one_of(vec![result.status().name().into()]),
             _ if result.failure.is_some() => return Err(format!("its status is `{}`", result.status().name())),
+            _ if run.layout().text_metrics.iter().any(|name| name == column) => {
+                let texts =
+                    result.rows(phase).iter().filter_map(|row| run.samples().details.text(*row as usize, column));
+                return one_of(texts.map(Value::from).collect());
+            }
+            _ if run.samples().details.is_rounded(column) => {
+                return Err("its integers are too large for statistics; declare it `type = \"text\"`".into());
+            }
             _ if run.metric(column).is_ok() => {}
             "samples" => return one_of(vec![result.rows(phase).len().into()]),
             "ties" => return one_of(vec![ties.len().into()]),

@@ -46,8 +46,9 @@ impl Run {
             return Err(Error::input(message)
                 .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
         }
-        let (points, mut problems, unvisited) = points::group(&mut history, layout);
+        let (mut points, mut problems, unvisited) = points::group(&mut history, layout);
         history.by_key = Default::default();
+        computed::summarise_texts(layout, &mut points, &history.samples);
         let metrics = computed::arrange_columns(layout, &points, &mut history.samples);
         computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
         if let Some(objective) = &layout.objective
@@ -145,6 +146,9 @@ impl Run {
 
     /// The index of the metric with this name.
     pub fn metric(&self, name: &str) -> Result<usize> {
+        if self.layout().text_metrics.iter().any(|text| text == name) {
+            return Err(Error::input(format!("metric `{name}` is text, and a number is needed here")));
+        }
         let names = || self.metrics.iter().map(|metric| &metric.name);
         names().position(|known| known == name).ok_or_else(|| Error::unknown_name("metric", name, names()))
     }

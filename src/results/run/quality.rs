@@ -31,7 +31,7 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
         late.extend(&relative[relative.len() - relative.len() / 3..]);
     }
     let mut warnings: Vec<String> = busy_warning(run).into_iter().chain(node_warning(run)).collect();
-    warnings.extend(contradiction_warning(run));
+    warnings.extend(contradiction_warning(run).into_iter().chain(rounding_warnings(run)));
     let (early, late) = (stats::sorted(early), stats::sorted(late));
     let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);
     if change.abs() > DRIFT && stats::mann_whitney(&early, &late) < 0.01 {
@@ -64,6 +64,11 @@ fn effect_of_drift(run: &Run) -> String {
         return "biases comparisons with other runs, and between any points that didn't share their rounds".into();
     }
     format!("biases comparisons {}", affected.join(" and "))
+}
+
+fn rounding_warnings(run: &Run) -> impl Iterator<Item = String> {
+    let rounded = run.metrics().iter().filter(|metric| run.samples().details.is_rounded(&metric.name));
+    rounded.map(|metric| format!("`{}` has integers above 2^53, which checks see exactly but tables show rounded; declare it `type = \"text\"` to show every digit, or `type = \"float\"` if rounding does no harm", metric.name))
 }
 
 /// Warns if differences between points may come from the nodes that measured them.
