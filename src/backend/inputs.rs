@@ -124,15 +124,16 @@ impl InputHasher {
             args => vec![args.to_vec()],
         };
         let mut files = Vec::new();
-        for words in &commands {
-            let Some(name) = words.first() else { continue };
+        for (position, words) in commands.iter().filter(|words| !words.is_empty()).enumerate() {
+            let name = &words[0];
             if let Some(executable) = self.executable(name, program).filter(|path| allowlist::allows(path))
                 && (!has_build || !name.contains('/') || self.is_tracked(&executable)?)
             {
+                self.record_executed(&executable, position == 0);
                 files.push(executable);
             }
             let mut expects_script = false;
-            for word in words {
+            for (index, word) in words.iter().enumerate() {
                 let option = word.split_once('=').filter(|_| word.starts_with('-'));
                 let path = program.cwd.join(option.map_or(word.as_str(), |(_, value)| value));
                 if is_interpreter(word) {
@@ -140,6 +141,7 @@ impl InputHasher {
                 } else if !allowlist::allows(&path) || !path.is_file() {
                     continue;
                 } else if std::mem::take(&mut expects_script) || is_source(&path) || self.is_tracked(&path)? {
+                    self.record_executed(&path, position == 0 && index == 1 && is_interpreter(name));
                     files.push(path);
                 } else if !has_build && self.all_mentioned.insert(path.clone()) {
                     self.new_files.mentioned.push(path);
@@ -149,6 +151,13 @@ impl InputHasher {
         files.iter().for_each(|path| self.record_named(path));
         // A file that can't be read is skipped, because a program may be executable without being readable.
         Ok(files.iter().filter_map(|path| self.hash_file(path).ok()).collect())
+    }
+
+    /// Only a script's first command counts, because it may write the program of a later one.
+    fn record_executed(&mut self, path: &Path, is_executed_first: bool) {
+        if is_executed_first && !self.all_named.contains(path) {
+            self.new_files.executed.push(path.into());
+        }
     }
 
     fn executable(&mut self, name: &str, program: &Program) -> Option<PathBuf> {

@@ -112,6 +112,9 @@ pub trait Backend {
         Ok(())
     }
 
+    /// Forgets what [`build`](Self::build) did for these points, and any failure of it, so that it is done again.
+    fn forget_builds(&mut self, _cases: &[&Case]) {}
+
     /// Makes a point ready to be sampled. This is called before every sample, so it should be quick for a point that is
     /// ready already.
     fn prepare(&mut self, _case: &Case) -> Result<Readiness, SampleError> {
@@ -177,6 +180,8 @@ pub struct Fingerprint {
     pub listed: Vec<PathBuf>,
     /// The files that a command only mentions. They may be data or outputs, so their content is not hashed.
     pub mentioned: Vec<PathBuf>,
+    /// Those of `named` that a command starts by running. They exist before it does, so it isn't what writes them.
+    pub executed: Vec<PathBuf>,
 }
 
 impl Fingerprint {

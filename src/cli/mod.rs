@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::backend::Registry;
-use crate::host::WORKER_FLAG;
+use crate::host::{WORKER_FLAG, signals};
 use crate::model::{Cause, Error, Result};
 use crate::workflow::slurm;
 
@@ -129,18 +129,21 @@ pub fn main(registry: &Registry) -> ExitCode {
 }
 
 fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
+    signals::clean_up_on_signals()?;
     match command {
         Command::Run(arguments) => return commands::run::run(&arguments, registry),
         Command::Compare(arguments) => return commands::compare::run(&arguments, registry),
-        Command::Promote(arguments) => return commands::promote::run(&arguments, registry),
+        Command::Promote(arguments) => {
+            return commands::promote::run(&arguments, registry).map_err(common::with_restart_help);
+        }
         Command::Reproduce(arguments) => return commands::reproduce::run(&arguments, registry),
         Command::Publish(arguments) => commands::publish::run(&arguments, registry),
-        Command::Best(arguments) => commands::best::run(&arguments, registry),
+        Command::Best(arguments) => commands::best::run(&arguments, registry).map_err(common::with_restart_help),
         Command::Plan(arguments) => commands::plan::run(&arguments, registry),
         Command::Show(arguments) => commands::show::run(&arguments, registry),
         Command::Query(arguments) => commands::query::run(&arguments, registry),
         Command::Report(arguments) => commands::report::run(&arguments, registry),
-        Command::Export(arguments) => commands::export::run(&arguments, registry),
+        Command::Export(arguments) => commands::export::run(&arguments, registry).map_err(common::with_restart_help),
         Command::Status(arguments) => commands::status::run(&arguments, registry),
         Command::Cancel(arguments) => commands::cancel::run(&arguments, registry),
         Command::Job { run, name } => {

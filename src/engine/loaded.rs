@@ -2,9 +2,10 @@
 //!
 //! Store lookups need this module and `files`, but nothing else of the engine, so these two import no other part of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::files::FileTracker;
 use crate::backend::device::select;
@@ -23,6 +24,11 @@ pub struct LoadedExperiment {
     pub revision: Option<String>,
     /// The files that the experiment and the fingerprints of its points have named so far.
     pub files: FileTracker,
+    /// The preparations and launches that have run at least once, as `edits` identifies them.
+    pub(super) steps_run: HashSet<Key>,
+    /// Whether the user has been warned that the experiment writes its own inputs.
+    pub(super) has_own_inputs: bool,
+    pub(super) warnings: Vec<String>,
     /// The versions of the tools that the identified points use.
     tool_versions: BTreeMap<String, String>,
     builds_in_parallel: bool,
@@ -82,6 +88,9 @@ impl LoadedExperiment {
             experiment: Experiment::new(document, grid, &capabilities, info).map_err(explain)?,
             backend,
             revision: None,
+            steps_run: HashSet::new(),
+            has_own_inputs: false,
+            warnings: Vec::new(),
             tool_versions: BTreeMap::new(),
             builds_in_parallel: capabilities.builds_in_parallel,
             is_in_job: false,
@@ -117,7 +126,8 @@ impl LoadedExperiment {
 
     /// Asks the backend for a case's fingerprint, and tracks the files that it names.
     pub fn fingerprint(&mut self, case: &Case) -> Result<Fingerprint> {
-        self.backend.recipe(case).inspect(|fingerprint| self.files.add(fingerprint))
+        let started = SystemTime::now();
+        self.backend.recipe(case).inspect(|fingerprint| self.files.add(fingerprint, started))
     }
 
     /// Checks a point's settings and computes its key. `--resume` measures a point again when its key has changed.

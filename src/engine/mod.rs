@@ -16,6 +16,8 @@
 //! the trials, so that only what is missing is measured.
 
 #[cfg(feature = "engine")]
+mod edits;
+#[cfg(feature = "engine")]
 mod estimate;
 #[cfg(feature = "engine")]
 mod evaluator;
@@ -49,6 +51,8 @@ mod retakes;
 mod rounds;
 #[cfg(feature = "engine")]
 mod sampler;
+#[cfg(feature = "engine")]
+mod scratch;
 #[cfg(feature = "engine")]
 mod search;
 #[cfg(feature = "engine")]

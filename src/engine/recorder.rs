@@ -7,17 +7,20 @@ use std::sync::Arc;
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
-use crate::config::experiment::Experiment;
+use super::scratch;
+use crate::config::experiment::{Experiment, Site};
 use crate::host::probe::Prober;
-use crate::host::{disk, git, lock, machine, signals};
+use crate::host::{disk, git, lock, machine, signals, temporary};
 use crate::model::{Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result};
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
+use crate::results::locate;
 
 /// Owns the locked journal of one part of a run, and the history that was read when it was opened.
 pub struct Recorder {
     journal: Journal,
     history: History,
     folder: PathBuf,
+    part: Part,
     seed: u64,
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
@@ -32,7 +35,7 @@ impl Recorder {
         let folder = folder.canonicalize().map_err(|error| Error::unwritable(folder, error))?;
         // Two runners that start together and split the run differently must see each other's journals, so the folder
         // is locked from the check until the journal exists.
-        let folder_lock = lock::lock_folder(&folder);
+        let folder_lock = lock::lock_folder(&folder)?;
         check_same_split(options.part, &folder)?;
         let path = options.part.journal(&folder);
         let mut journal = Journal::lock(&path)?;
@@ -43,11 +46,20 @@ impl Recorder {
         let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
         let history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
         history.damage.iter().for_each(|damage| observer.on_event(Event::Warning(damage)));
+        sweep(&experiment.document.site, &folder, options.part);
         journal.begin()?;
         let given_seed = experiment.search.seed.or(history.start.as_ref().map(|start| start.seed));
         let seed_of_others = || others.iter().rev().find_map(|other| Some(journal::first_start(other)?.seed));
         let seed = given_seed.or_else(seed_of_others).unwrap_or_else(random_seed);
-        Ok(Self { journal, history, folder, seed, declared: HashSet::new(), prober: Prober::default() })
+        Ok(Self {
+            journal,
+            history,
+            folder,
+            part: options.part,
+            seed,
+            declared: HashSet::new(),
+            prober: Prober::default(),
+        })
     }
 
     /// What earlier invocations recorded. The records of this invocation are not added to it.
@@ -62,6 +74,11 @@ impl Recorder {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The folder in which the backend builds.
+    pub fn scratch(&self) -> PathBuf {
+        scratch::scratch_folder(&self.folder, self.part)
     }
 
     /// The seed of all shuffles and searches. It is kept across invocations unless the experiment sets another.
@@ -107,6 +124,7 @@ impl Recorder {
         self.journal.append_all(records.into_iter().map(|mut record| {
             if let Record::Sample(sample) = &mut record
                 && matches!(sample.phase, Phase::Explore | Phase::Final)
+                && !sample.replaced
             {
                 sample.probe = self.prober.probe_if_due();
             }
@@ -118,6 +136,23 @@ impl Recorder {
     pub fn finish(mut self) -> Result<()> {
         record_finish(&mut self.journal)
     }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        // If the journal has been replaced, the folder may be another runner's by now.
+        if self.journal.is_at(&self.part.journal(&self.folder)) {
+            scratch::remove_unfinished(&self.folder, self.part);
+        }
+    }
+}
+
+/// Removes what killed runners have left in the usual places, and in this part of the run.
+fn sweep(site: &Site, run: &Path, part: Part) {
+    let folders = [std::env::temp_dir(), site.results.clone(), site.cache.join("checkouts"), run.join("slurm")];
+    folders.iter().for_each(|folder| temporary::sweep(folder));
+    scratch::remove_unfinished(run, part);
+    scratch::sweep_runs(&locate::runs_folder(&site.results));
 }
 
 /// Refuses a folder whose run is split into parts in a way that `part` doesn't fit.

@@ -15,7 +15,6 @@ use super::trial::{Stage, Trial, TrialState};
 use crate::backend::{Backend, Readiness, Reading, SampleError, SampleRequest};
 use crate::host::{disk, machine, signals};
 use crate::model::{Error, Failure, Key, Phase, Record, Result, Sample, SamplingEnd, Side, Status, StopReason};
-use crate::results::journal::Part;
 
 /// How much later than the measured programs runner may receive a scheduler's signal.
 const SIGNAL_LAG: Duration = Duration::from_millis(300);
@@ -92,16 +91,15 @@ impl<'a> Sampler<'a> {
     pub fn build<'t>(&mut self, trials: impl IntoIterator<Item = &'t Trial>) -> Result<()> {
         let active = trials.into_iter().filter(|trial| trial.is_active()).map(|trial| &*trial.planned);
         let (old, new): (Vec<_>, Vec<_>) = active.partition(|planned| self.runs_old_code(planned));
-        let (observer, mut scratch) = (self.observer, self.recorder.folder().join("scratch"));
-        scratch.extend((self.options.part != Part::Whole).then(|| self.options.part.to_string()));
+        let (observer, scratch) = (self.observer, self.recorder.scratch());
         for (points, scratch) in [(old, scratch.join("old")), (new, scratch)] {
             let Some(first) = points.first() else { continue };
             let cases: Vec<_> = points.iter().map(|planned| &planned.case).collect();
-            self.backend(first)
+            self.loaded_for(first)
                 .build(&cases, &scratch, &|done, total| observer.on_event(Event::Building { done, total }))?;
         }
         self.emit_backend_warnings();
-        Ok(())
+        self.recorder.record(self.loaded.files.take_record())
     }
 
     /// Prepares the active trials of a launch, and warms them up if any is cold.
@@ -111,7 +109,7 @@ impl<'a> Sampler<'a> {
             let trial = &mut trials[index];
             if trial.is_active() {
                 signals::check()?;
-                match self.backend(&trial.planned).prepare(trial.case()) {
+                match self.loaded_for(&trial.planned).prepare(trial.case()) {
                     Ok(Readiness::Warm) if trial.is_warm => {}
                     Ok(readiness) => {
                         warmups = warmups.max(trial.case().measure.warmup);
@@ -228,7 +226,7 @@ impl<'a> Sampler<'a> {
 
     /// Passes on each of the backend's warnings once.
     pub fn emit_backend_warnings(&mut self) {
-        for warning in self.loaded.backend.take_warnings() {
+        for warning in self.loaded.take_warnings() {
             if self.warnings.insert(warning.clone()) {
                 self.emit(Event::Warning(&warning));
             }
@@ -246,7 +244,11 @@ impl<'a> Sampler<'a> {
     }
 
     fn backend(&mut self, planned: &PlannedPoint) -> &mut dyn Backend {
-        backend_of(planned, self.loaded, self.old.as_deref_mut())
+        &mut *self.loaded_for(planned).backend
+    }
+
+    fn loaded_for(&mut self, planned: &PlannedPoint) -> &mut LoadedExperiment {
+        loaded_of(planned, self.loaded, self.old.as_deref_mut())
     }
 
     /// Samples a launch until an attempt is undisturbed or the retakes are used up. Returns the attempt that waited
@@ -272,8 +274,9 @@ impl<'a> Sampler<'a> {
     /// Calls the backend once.
     fn attempt(&mut self, trials: &[&Trial], request: &SampleRequest) -> Result<Attempt> {
         let cases: Vec<_> = trials.iter().map(|trial| trial.case()).collect();
-        let backend = backend_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
-        let attempt = self.meter.sample(backend, &cases, request);
+        let loaded = loaded_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
+        let attempt = loaded.launch(cases[0], request, |backend| self.meter.sample(backend, &cases, request))?;
+        self.recorder.record(self.loaded.files.take_record())?;
         if self.options.shares_signals {
             // A program that received the signal may have exited early with success, so its reading is discarded.
             signals::check()?;
@@ -348,12 +351,12 @@ impl<'a> Sampler<'a> {
     }
 }
 
-fn backend_of<'l>(
+fn loaded_of<'l>(
     planned: &PlannedPoint,
     new: &'l mut LoadedExperiment,
     old: Option<&'l mut LoadedExperiment>,
-) -> &'l mut dyn Backend {
-    &mut *old.filter(|_| planned.side == Some(Side::Old)).unwrap_or(new).backend
+) -> &'l mut LoadedExperiment {
+    old.filter(|_| planned.side == Some(Side::Old)).unwrap_or(new)
 }
 
 fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round: u32, elapsed: f64) -> Sample {

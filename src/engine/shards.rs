@@ -1,7 +1,6 @@
 //! Completes a run in shards. A problem whose points were split between shards gets its final stage once all of them
 //! are done, on one machine and in a journal of its own.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ use super::recorder::Recorder;
 use super::sampler::Sampler;
 use super::trial::Stage;
 use crate::host::lock;
-use crate::model::{Error, InputFile, Key, Result};
+use crate::model::{Error, Key, Result};
 use crate::results::journal::{self, DeclaredPoint, History, Part};
 
 /// Measures a whole run or one shard, and then any shared final stages that are due. `existing` is the run's folder,
@@ -57,7 +56,19 @@ pub fn run_shared_final_stages(
 ) -> Result<bool> {
     let (experiment, own_journal) = (Arc::clone(&loaded.experiment), Part::Finals.journal(folder));
     let journals: Vec<_> = journal::files_in(folder).into_iter().filter(|path| *path != own_journal).collect();
-    let History { points, finished: true, .. } = History::read(&journals)? else { return Ok(false) };
+    let mut history = History::read(&journals)?;
+    // The finalists keep the keys that their shards gave them, so their files must still be what those measured.
+    let check_files = |loaded: &LoadedExperiment, history: &History| match loaded.changed_file(history) {
+        Some(file) => Err(Error::input(format!("{file} has changed since a shard measured it"))
+            .help("undo the change or keep it, and then go on with `--resume`, in each shard if you started those")),
+        None => Ok(()),
+    };
+    if !history.finished {
+        // A shard's own work is done, and the others may be about to measure the same version.
+        let may_wait = history.mixed_files.is_empty() || options.part.shard().is_some();
+        return if may_wait { Ok(false) } else { check_files(loaded, &history).map(|()| false) };
+    }
+    let points = std::mem::take(&mut history.points);
     let mut problems: IndexMap<Key, Vec<DeclaredPoint>> = IndexMap::new();
     for declared in points.into_iter().filter(|declared| declared.point.len() == experiment.grid.names().len()) {
         problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
@@ -79,6 +90,8 @@ pub fn run_shared_final_stages(
     if shared.is_empty() && options.part.shard().is_some() && !own_journal.exists() {
         return Ok(true);
     }
+    check_files(loaded, &history)?;
+    drop(history);
     let options = RunOptions { part: Part::Finals, resume: true, reads_other_parts: true, ..options.clone() };
     let mut recorder = Recorder::open(&experiment, &options, folder, observer)?;
     let start = recorder.start_record(loaded)?;
@@ -97,18 +110,14 @@ pub fn run_shared_final_stages(
 fn check_unchanged(loaded: &LoadedExperiment, options: &RunOptions, folder: &Path) -> Result<()> {
     let shards = Part::all_in(folder).into_iter().filter(|part| part.shard().is_some());
     let journals: Vec<_> = shards.map(|part| part.journal(folder)).collect();
-    let History { start: Some(start), files, .. } = History::read(&journals)? else { return Ok(()) };
+    let history = History::read(&journals)?;
+    let Some(start) = &history.start else { return Ok(()) };
     let (document, grid_hash) = (&loaded.experiment.document, options.plan(&loaded.experiment)?.grid_hash());
     let current = document.to_json();
-    let is_edited_source = |input: &InputFile| {
-        let is_source = Path::new(&input.path).is_relative() && current["reference"]["file"] != input.path;
-        let current_hash = || File::open(document.folder().join(&input.path)).and_then(Key::of_reader).ok();
-        is_source && input.hash.is_some() && input.hash != current_hash()
-    };
     let tables = ["backend", "measure", "metrics", "checks", "override", "search"];
     let has_changed = tables.iter().any(|table| current[table] != start.experiment[table])
         || start.shard.is_some_and(|share| share.grid_hash != grid_hash)
-        || files.values().any(is_edited_source);
+        || loaded.changed_file(&history).is_some();
     if !has_changed && !options.retry_failed {
         return Ok(());
     }

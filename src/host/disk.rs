@@ -2,16 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
+use super::temporary::Temporary;
 use crate::model::{Error, Result};
-
-const TEMPORARY_PREFIX: &str = ".draft-";
 
 /// Reserves `length` bytes from `offset` without changing the file's size. Many file systems can't reserve space, so
 /// this fails only if the space is known to be unavailable.
@@ -54,12 +52,6 @@ pub fn relative(path: &Path, from: &Path) -> PathBuf {
     from.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect()
 }
 
-/// Flushes a temporary file that another program wrote, and then renames it to `path`.
-pub fn sync_and_rename(temporary: &Path, path: &Path) -> Result<()> {
-    let synced = File::open(temporary).and_then(|file| file.sync_data());
-    synced.and_then(|()| fs::rename(temporary, path)).map_err(|error| Error::unwritable(path, error))
-}
-
 /// Replaces `path` with `content` in one step.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -69,7 +61,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return fs::write(path, content);
         }
-        write_temporary(folder, content)?.persist(path).map(drop).map_err(|error| error.error)
+        fs::rename(write_temporary(folder, content)?.path(), path)
     };
     write().map_err(|error| Error::unwritable(path, error))
 }
@@ -80,24 +72,18 @@ pub fn write_unless_present(path: &Path, content: &[u8]) -> Result<()> {
         return Ok(());
     }
     let written = write_temporary(path.parent().unwrap_or(path), content);
-    match written.and_then(|file| file.persist_noclobber(path).map_err(|error| error.error)) {
+    let persist = |file: Temporary| {
+        tempfile::TempPath::try_from_path(file.path())?.persist_noclobber(path).map_err(|error| error.error)
+    };
+    match written.and_then(persist) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::unwritable(path, error)),
         _ => Ok(()),
     }
 }
 
-/// Removes the temporary files that killed processes left. No other process may be writing in the folder.
-pub fn remove_temporary_files(folder: &Path) {
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) {
-            drop(fs::remove_file(entry.path()));
-        }
-    }
-}
-
-fn write_temporary(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let permissions = fs::Permissions::from_mode(0o666);
-    let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).permissions(permissions).tempfile_in(folder)?;
+fn write_temporary(folder: &Path, content: &[u8]) -> io::Result<Temporary> {
+    let temporary = Temporary::path_in(folder);
+    let mut file = File::create_new(temporary.path())?;
     file.write_all(content)?;
-    file.as_file().sync_data().map(|()| file)
+    file.sync_data().map(|()| temporary)
 }

@@ -19,6 +19,7 @@ mod machine;
 mod network;
 #[cfg(feature = "engine")]
 pub mod noise;
+mod owner;
 #[cfg(feature = "engine")]
 pub mod probe;
 mod process;
@@ -27,8 +28,10 @@ mod shared_supervisor;
 pub mod shell;
 pub mod signals;
 pub mod supervisor;
+pub mod temporary;
 pub mod tool;
 mod topology;
+mod watch;
 
 pub use capture::Capture;
 #[cfg(feature = "mpi")]
@@ -42,3 +45,4 @@ pub use shared_supervisor::SharedSupervisor;
 pub use shell::quote;
 pub use supervisor::wire::{Job, JobEnding, Program};
 pub use topology::Topology;
+pub use watch::FileWatch;

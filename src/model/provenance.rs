@@ -79,4 +79,7 @@ pub struct InputFile {
     pub path: String,
     /// Absent for a file that only appears in a command's arguments, since it might be the command's output.
     pub hash: Option<Key>,
+    /// Whether the experiment's own commands write the file. `hash` is that of its content before the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewritten: bool,
 }

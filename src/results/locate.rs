@@ -8,7 +8,7 @@ use super::journal::{self, Part, Shard};
 use crate::host::{disk, lock};
 use crate::model::{Error, InvocationStart, Result};
 
-fn runs_folder(results: &Path) -> PathBuf {
+pub fn runs_folder(results: &Path) -> PathBuf {
     results.join("runs")
 }
 
@@ -33,7 +33,7 @@ pub fn for_shard(results: &Path, file: &Path, shard: Shard) -> Result<PathBuf> {
     let runs = runs_folder(results);
     disk::create_folder(&runs)?;
     // The lock makes shards that start at the same time choose the same folder.
-    let _lock = lock::lock_folder(&runs);
+    let _lock = lock::lock_folder(&runs)?;
     let has_only_siblings = |folder: &PathBuf| {
         let parts = Part::all_in(folder);
         let is_sibling = |part: &Part| {
@@ -70,7 +70,7 @@ pub fn newest_run(results: &Path, file: &Path, accept: impl Fn(&InvocationStart)
 }
 
 /// The run folders whose names start with that of `file`, oldest first.
-fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
+pub fn named_after(results: &Path, file: &Path) -> Vec<PathBuf> {
     let prefix = format!("{}-", stem(file));
     let entries = runs_folder(results).read_dir().into_iter().flatten().flatten();
     let mut folders: Vec<PathBuf> = entries

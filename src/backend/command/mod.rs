@@ -216,6 +216,10 @@ impl Backend for CommandBackend {
         Ok(())
     }
 
+    fn forget_builds(&mut self, cases: &[&Case]) {
+        cases.iter().filter_map(|case| self.build_keys.get(&case.id())).for_each(|key| _ = self.built.remove(key));
+    }
+
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         let failure = self.build_keys.get(&case.id()).and_then(|build| self.built.get(build)?.clone());
         failure.map_or(Ok(Readiness::Warm), |failure| Err(failure.into()))

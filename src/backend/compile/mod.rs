@@ -117,6 +117,11 @@ impl KernelCompiler {
         name
     }
 
+    /// Lets the routines that didn't compile be tried again.
+    pub fn forget_failures(&mut self) {
+        self.failures.clear();
+    }
+
     pub fn version(&mut self, tool: &str) -> Result<String> {
         if let Some(version) = self.versions.get(tool) {
             return Ok(version.clone());

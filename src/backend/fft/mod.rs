@@ -196,6 +196,10 @@ impl Backend for FftBackend {
         self.compiler.build(cases, progress, |case| FftPoint::resolve(case, &self.axes.target)?.into_device_point())
     }
 
+    fn forget_builds(&mut self, _: &[&Case]) {
+        self.compiler.forget_failures();
+    }
+
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         let point = || FftPoint::resolve(case, &self.axes.target)?.into_device_point();
         self.client.prepare(case, || self.compiler.preparation(case, point()?))

@@ -134,6 +134,10 @@ impl Backend for KernelBackend {
         self.compiler.build(cases, progress, |case| Ok(task::resolve(case, self.language, &mut self.sources)?))
     }
 
+    fn forget_builds(&mut self, _: &[&Case]) {
+        self.compiler.forget_failures();
+    }
+
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         let mut point = || task::resolve(case, self.language, &mut self.sources);
         self.client.prepare(case, || self.compiler.preparation(case, point()?))

@@ -6,20 +6,19 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 
-use tempfile::TempDir;
-
 use crate::host;
+use crate::host::temporary::Temporary;
 
 pub struct WorkerListener {
     local: UnixListener,
     remote: Option<TcpListener>,
     /// Holds the Unix socket, and is removed when the listener is dropped.
-    folder: TempDir,
+    folder: Temporary,
 }
 
 impl WorkerListener {
     pub fn open(may_be_remote: bool) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("runner-").tempdir()?;
+        let folder = Temporary::folder_in(&std::env::temp_dir())?;
         let remote = may_be_remote.then(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0))).transpose()?;
         Ok(Self { local: UnixListener::bind(folder.path().join("socket"))?, remote, folder })
     }

@@ -15,6 +15,7 @@ use crate::config::experiment::{Layers, Site};
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::host::allowlist::ReadAllowlist;
 use crate::host::machine;
+use crate::host::temporary::Temporary;
 use crate::model::{Error, InvocationStart, Result};
 use crate::results::run::Run;
 use crate::results::{journal, locate};
@@ -132,7 +133,8 @@ fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
 
 /// Shows what would run and how this machine differs, and asks for consent. Returns this site's results folder.
 fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Registry) -> Result<PathBuf> {
-    let scratch = tempfile::tempdir().map_err(|error| Error::unwritable(&std::env::temp_dir(), error))?;
+    let scratch =
+        Temporary::folder_in(&std::env::temp_dir()).map_err(|error| Error::unwritable(&std::env::temp_dir(), error))?;
     let unpacked = rerun.unpack(scratch.path(), registry)?;
     let (host_overrides, results) =
         (host_overrides(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);

@@ -37,6 +37,8 @@ pub struct History {
     /// The distinct machines of the journals' latest invocations.
     pub machines: Vec<Machine>,
     pub files: IndexMap<String, InputFile>,
+    /// The experiment's own files of which the journals' latest invocations measured different versions.
+    pub mixed_files: Vec<String>,
     /// For each final stage, the start time of the invocation that last recorded it.
     final_stage_times: HashMap<Key, i64>,
 }
@@ -133,7 +135,7 @@ impl History {
             }
             self.finished &= invocation.finished;
             self.points.append(&mut invocation.points);
-            self.files.extend(invocation.files.into_iter().map(|file| (file.path.clone(), file)));
+            invocation.files.into_iter().for_each(|file| self.add_file(file));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
                 grid_hashes.extend(start.shard.map(|share| share.grid_hash));
                 self.has_pending_finals |= !has_finals && start.shard.is_some_and(|share| share.defers_final_stage);
@@ -148,11 +150,28 @@ impl History {
             self.finished = false;
             self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
         }
+        self.mixed_files.retain(|path| !self.files[path].rewritten);
+        if let Some(path) = self.mixed_files.first() {
+            self.finished = false;
+            self.damage.push(format!(
+                "the shards measured different versions of {path}, so their points can't be compared; resume with one"
+            ));
+        }
         // This leaves a number for the next invocation.
         self.invocations = self.invocations.min(u32::MAX - 1);
         self.points.sort_by_key(|declared| declared.position);
         self.final_stages.sort_by_cached_key(|id, _| self.final_stage_times.get(id).copied());
         Ok(())
+    }
+
+    fn add_file(&mut self, mut file: InputFile) {
+        if let Some(known) = self.files.get(&file.path) {
+            // A program on the PATH has an absolute path, and may differ between nodes.
+            let differs = known.hash.zip(file.hash).is_some_and(|(known, hash)| known != hash);
+            self.mixed_files.extend((differs && Path::new(&file.path).is_relative()).then(|| file.path.clone()));
+            file.rewritten |= known.rewritten;
+        }
+        self.files.insert(file.path.clone(), file);
     }
 
     fn apply(&mut self, record: Record, invocation: &mut InvocationState) {

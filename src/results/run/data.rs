@@ -116,6 +116,13 @@ impl Run {
         self.history.files.values()
     }
 
+    /// Fails if the run's shards measured different versions of a file.
+    pub fn ensure_one_version(&self) -> Result<()> {
+        let Some(file) = self.history.mixed_files.first() else { return Ok(()) };
+        Err(Error::input(format!("the shards of {} measured different versions of {file}", self.folder().display()))
+            .help("resume the run, or each of its shards, with one version"))
+    }
+
     /// The backend's name, and its table as the experiment file had it.
     pub fn backend(&self) -> (&str, &serde_json::Value) {
         let first = self.start.experiment["backend"].as_object().and_then(|tables| tables.iter().next());

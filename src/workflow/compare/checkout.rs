@@ -8,7 +8,7 @@ use crate::backend::Registry;
 use crate::config::document::{Node, read_toml};
 use crate::config::experiment::Case;
 use crate::engine::LoadedExperiment;
-use crate::host::{disk, git};
+use crate::host::{disk, git, signals};
 use crate::model::{Point, Result};
 
 /// The old side of `run --against`. Dropping it deletes the revision's files.
@@ -25,6 +25,8 @@ pub struct Checkout {
 impl Checkout {
     pub fn new(working: &mut LoadedExperiment, points: &[Point], revision: &str, registry: &Registry) -> Result<Self> {
         let document = working.experiment.document.clone();
+        // A clean stop ends git before the files that it is writing are removed.
+        signals::install_handlers()?;
         let export = RevisionExport::new(&document.path, revision, &document.site.cache.join("checkouts"))?;
         let (root, tree) = (&export.root, &export.tree);
         disk::create_folder(&tree.join(disk::relative(document.folder(), root)))?;
@@ -32,7 +34,7 @@ impl Checkout {
         // The files that the commands name, and with them those that are only listed as inputs.
         let (mut named, mut files) = (BTreeSet::new(), BTreeSet::new());
         for point in points {
-            let fingerprint = working.backend.recipe(&Case::new(&working.experiment, point.clone())?)?;
+            let fingerprint = working.fingerprint(&Case::new(&working.experiment, point.clone())?)?;
             named.extend(fingerprint.named.into_iter().chain(fingerprint.mentioned));
             files.extend(fingerprint.listed);
         }

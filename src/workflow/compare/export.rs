@@ -5,8 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tempfile::TempDir;
-
+use crate::host::temporary::Temporary;
 use crate::host::{allowlist, disk, git};
 use crate::model::{Error, Key, Result};
 
@@ -17,7 +16,7 @@ pub struct RevisionExport {
     /// The top folder of the exported files.
     pub tree: PathBuf,
     pub commit: String,
-    _folder: TempDir,
+    _folder: Temporary,
 }
 
 impl RevisionExport {
@@ -36,7 +35,7 @@ impl RevisionExport {
         })?;
         disk::create_folder(scratch)?;
         let unwritable = |error| Error::unwritable(scratch, error);
-        let folder = tempfile::tempdir_in(scratch).map_err(unwritable)?;
+        let folder = Temporary::folder_in(scratch).map_err(unwritable)?;
         let tree = folder.path().canonicalize().map_err(unwritable)?.join(root.file_name().unwrap_or("tree".as_ref()));
         git::export(root, &commit, &tree)?;
         Ok(Self { root: root.into(), tree, commit, _folder: folder })

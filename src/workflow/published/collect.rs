@@ -141,8 +141,8 @@ impl<'a> FileCollector<'a> {
             }
             return Ok((!has_changed).then_some(entry));
         }
-        if has_changed && self.was_modified_during_run(&metadata) {
-            self.warnings.push(format!("{} changed during the run, and is published as it is now", entry.path));
+        if has_changed && input.rewritten && self.was_modified_during_run(&metadata) {
+            self.warnings.push(format!("{} is rewritten by the experiment, and is published as it is now", entry.path));
         } else if has_changed {
             return Err(Error::input(format!("{} has changed since it was measured", path.display()))
                 .help("undo the change, or measure it with `runner run --resume`"));

@@ -1,6 +1,5 @@
 //! Writes a run into a published folder, for `runner publish`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::collect::{FileCollector, experiment_file};
@@ -9,6 +8,7 @@ use super::{FILES_FOLDER, checksums, public_journal};
 use crate::backend;
 use crate::config::document::TreeSnapshot;
 use crate::config::experiment::Site;
+use crate::host::temporary::{self, Temporary};
 use crate::host::{disk, git};
 use crate::model::{Error, Machine, Result};
 use crate::results::journal::Part;
@@ -43,12 +43,12 @@ pub fn publish(
     summarise: impl FnOnce(&Run, &Manifest) -> Result<String>,
 ) -> Result<(Manifest, Vec<String>)> {
     check_publishable(run, to)?;
+    run.ensure_one_version()?;
     let to = std::path::absolute(to).map(|to| disk::normalize(&to)).map_err(|error| Error::unwritable(to, error))?;
     let parent = to.parent().unwrap_or(&to);
     disk::create_folder(parent)?;
-    let scratch =
-        tempfile::TempDir::with_prefix_in(".draft-", parent).map_err(|error| Error::unwritable(parent, error))?;
-    // If runner is killed, the draft stays behind, and it must not be committed.
+    let scratch = Temporary::folder_in(parent).map_err(|error| Error::unwritable(parent, error))?;
+    // If runner is killed, the draft stays until a later runner sweeps it up, and it must not be committed.
     disk::write(&scratch.path().join(".gitignore"), b"*\n")?;
     let draft = scratch.path().join("folder");
 
@@ -87,7 +87,7 @@ pub fn publish(
     GIT_FILES.iter().try_for_each(|(name, text)| write(name.as_ref(), text.as_bytes()))?;
     write(SUMMARY_FILE.as_ref(), summarise(&Run::open(&draft)?, &manifest)?.as_bytes())?;
     checksums::write(&draft)?;
-    fs::rename(&draft, &to).map_err(|error| Error::unwritable(&to, error))?;
+    temporary::persist(&draft, &to).map_err(|error| Error::unwritable(&to, error))?;
     Ok((manifest, warnings))
 }
 

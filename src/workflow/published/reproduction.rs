@@ -89,7 +89,7 @@ impl Rerun<'_> {
                 Path::new(&input.path).is_absolute()
                     && Path::new(&input.path).file_name() == Path::new(&entry.path).file_name()
             };
-            let Some(InputFile { path, hash: Some(hash) }) = new.files().find(has_same_name) else { continue };
+            let Some(InputFile { path, hash: Some(hash), .. }) = new.files().find(has_same_name) else { continue };
             let before = format!("{} ({:.8})", entry.path, entry.blake3);
             let after = format!("{} ({:.8})", identity.mark(path), hash.to_string());
             differences.extend((before != after).then(|| ("a program or input".into(), before, after)));

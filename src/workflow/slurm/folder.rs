@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::job_spec::JobSpec;
 use super::submissions::SubmissionLog;
-use crate::host::{disk, lock};
+use crate::host::disk;
+use crate::host::lock::{self, Lock};
 use crate::model::{Bindings, Cause, Error, Record, Result};
 use crate::results::journal::{self, Part};
 
@@ -129,14 +130,14 @@ impl SlurmFolder {
         Ok((self.facts()?.unwrap_or(own), is_first))
     }
 
-    /// Takes the lock for measuring a part or, with [`Part::Whole`], for submitting jobs. Dropping the file releases
-    /// it. Returns `None` while another process holds it.
-    pub(super) fn try_lock(&self, part: Part) -> Result<Option<File>> {
+    /// Takes the lock for measuring a part or, with [`Part::Whole`], for submitting jobs. Returns
+    /// `None` while another process holds it.
+    pub(super) fn try_lock(&self, part: Part) -> Result<Option<Lock>> {
         let path = self.path(&format!("{part}.lock"));
         disk::create_folder(&self.path(""))?;
         let file =
             File::options().append(true).create(true).open(&path).map_err(|error| Error::unwritable(&path, error))?;
-        Ok(lock::try_acquire(&file).then_some(file))
+        lock::try_acquire(&file, &path)
     }
 
     pub(super) fn is_locked(&self, part: Part) -> bool {

@@ -1,7 +1,6 @@
 //! A run on Slurm as a login node sees it: starting or resuming it, submitting its jobs, and following them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,9 +17,10 @@ use super::submissions::{Submission, SubmissionLog};
 use crate::backend::Registry;
 use crate::config::experiment::Layers;
 use crate::engine::{Event, LoadedExperiment, Observer, PlaceholderJournal};
+use crate::host::lock::Lock;
 use crate::host::{disk, signals};
 use crate::model::{Bindings, Error, Key, Result};
-use crate::results::journal::{self, Part};
+use crate::results::journal::{self, History, Part};
 
 /// The states in which a part may have a job that is running or will run.
 const MAY_STILL_MEASURE: [PartState; 3] = [PartState::Alive, PartState::Unknown, PartState::Unconfirmed];
@@ -40,7 +40,7 @@ pub struct SlurmRun<'a> {
     registry: &'a Registry,
     observer: &'a dyn Observer,
     /// The folder's lock on submitting. It is `None` only while the plan is merely being looked at.
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 impl<'a> SlurmRun<'a> {
@@ -81,7 +81,9 @@ impl<'a> SlurmRun<'a> {
             return refuse("already holds a run", "continue it with `--resume`, or choose another `--out`");
         }
 
-        let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.key() != spec.key());
+        // A source may have been edited while a job was queued, and restored since.
+        let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.key() != spec.key())
+            || (resume && loaded.changed_file(&History::read(&journal::files_in(&path))?).is_some());
         let submitted: Vec<Part> = log.by_part().into_keys().collect();
         if folder.is_cancelled() {
             wait_until_cancelled(&folder, &mut log, &submitted)?;
@@ -108,7 +110,7 @@ impl<'a> SlurmRun<'a> {
     /// Opens a run with the job spec that is in its folder, whatever the experiment's files say now.
     fn as_submitted(
         folder: SlurmFolder,
-        lock: Option<File>,
+        lock: Option<Lock>,
         registry: &'a Registry,
         observer: &'a dyn Observer,
     ) -> Result<Self> {

@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Bindings, Key};
-use crate::results::recording::canonical_text;
 
 /// The version of the store's format, which is the first line of each of its files.
 pub const FORMAT: u32 = 1;
@@ -68,7 +67,7 @@ pub struct PromotionEvidence {
 
 /// Identifies a problem, regardless of the order of its names and the spelling of its numbers.
 pub fn problem_id(problem: &Bindings) -> Vec<(String, String)> {
-    let mut id: Vec<_> = problem.iter().map(|(name, value)| (name.clone(), canonical_text(value))).collect();
+    let mut id: Vec<_> = problem.iter().map(|(name, value)| (name.clone(), value.match_key())).collect();
     id.sort();
     id
 }

@@ -8,8 +8,7 @@ use super::entry::{FORMAT, Hardware, Header, StoreEntry, problem_id};
 use crate::config::document::{Node, NodeKind, read_text};
 use crate::config::experiment::Experiment;
 use crate::host::{disk, lock, machine};
-use crate::model::{Bindings, Error, Key, Result, limits};
-use crate::results::recording::canonical_text;
+use crate::model::{Bindings, Error, Key, Result, Value, limits};
 
 pub struct StoreFile {
     pub path: PathBuf,
@@ -66,7 +65,7 @@ impl StoreFile {
             .filter(|(_, entry)| matches!(entry.node.kind, NodeKind::Scalar(_)));
         let constants: BTreeMap<&str, String> = written
             .filter(|(name, _)| layout.per.iter().all(|per| per != name))
-            .map(|(name, entry)| (name, canonical_text(&entry.node.to_value())))
+            .map(|(name, entry)| (name, constant_text(&entry.node.to_value())))
             .collect();
         let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&(&hardware, constants)).to_string());
         Self {
@@ -120,8 +119,7 @@ impl StoreFile {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         disk::create_folder(folder)?;
         // The lock is on the folder, because the file itself is replaced.
-        let _lock = lock::lock_folder(folder);
-        disk::remove_temporary_files(folder);
+        let _lock = lock::lock_folder(folder)?;
         let mut entries = self.read()?;
         change(&mut entries);
         let lines = entries.sorted().into_iter().map(|entry| format!("{}\n", serde_json::json!(entry)));
@@ -129,6 +127,21 @@ impl StoreFile {
             &self.path,
             (format!("{}\n", serde_json::json!(Header { format: FORMAT })) + &lines.collect::<String>()).as_bytes(),
         )
+    }
+}
+
+/// The text by which a constant enters a file's name. It must not change, or stored files would no longer be found.
+fn constant_text(value: &Value) -> String {
+    match value {
+        Value::Bool(flag) => u8::from(*flag).to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::Text(text) if ["true", "false"].contains(&text.to_lowercase().as_str()) => {
+            u8::from(text.eq_ignore_ascii_case("true")).to_string()
+        }
+        Value::Text(text) if text.contains('.') => {
+            text.parse::<f64>().map_or_else(|_| text.to_string(), |number| number.to_string())
+        }
+        other => other.to_string(),
     }
 }
 

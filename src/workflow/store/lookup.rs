@@ -62,9 +62,8 @@ impl<'a> Lookup<'a> {
 
     /// A hash of what runs at a point, and of what it was tuned for.
     pub fn code_hash(&mut self, point: &Point) -> Result<Key> {
-        let experiment = &self.loaded.experiment;
-        let fingerprint = self.loaded.backend.recipe(&Case::new(experiment, point.clone())?)?;
-        Ok(Key::of(&(fingerprint.content, &experiment.layout.objective)))
+        let fingerprint = self.loaded.fingerprint(&Case::new(&self.loaded.experiment, point.clone())?)?;
+        Ok(Key::of(&(fingerprint.content, &self.loaded.experiment.layout.objective)))
     }
 
     /// The point that combines a problem with a setting, if the current experiment still allows it.
