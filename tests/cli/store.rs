@@ -155,7 +155,7 @@ fn a_narrowed_or_smaller_run_replaces_nothing_and_a_broken_setting_is_dropped() 
     }
     project.run(0);
     set_times(&project, ["100", "broken", "95"]);
-    project.runner("promote e.toml").exits(1);
+    project.runner("promote e.toml").exits(1).stderr_has("was removed from the store");
     project.runner("best e.toml --no-tune").exits(1);
 }
 
@@ -166,4 +166,59 @@ fn an_outdated_runs_winner_must_beat_the_baseline_again() {
     project.write("job.sh", "echo $1\n");
     project.runner_ok("promote e.toml").stderr_has("has changed since this run");
     assert_eq!(best_blocks(&project, "--no-tune"), json!([1, 1]));
+}
+
+/// A project that has stored block 2, and whose newest run was won by block 3. The file `fail/b` makes block b fail once.
+fn challenged_project(times: [&str; 3]) -> TestProject {
+    let project = tunable_project();
+    project.write("job.sh", "if rm fail/$1 2> /dev/null; then exit 1; fi; cat times/$1\n");
+    project.edit("e.toml", "n = [10, 9]", "n = [10]");
+    promote(&project, "");
+    project.runner_ok("run e.toml --set params.block=[1,3]");
+    set_times(&project, times);
+    project
+}
+
+#[test]
+fn one_failure_neither_removes_a_setting_nor_admits_a_worse_one() {
+    let project = challenged_project(["100", "90", "95"]);
+    let stored = std::fs::read_to_string(store_file(&project)).unwrap();
+    project.write("fail/2", "");
+    assert_cells(&project.rows("promote e.toml")[0], json!({"decision": "kept", "picked": "block=2"}));
+    project.run(0);
+    project.write("fail/2", "");
+    project.runner_ok("promote e.toml").stderr_lacks("removed");
+    assert_eq!(std::fs::read_to_string(store_file(&project)).unwrap(), stored);
+
+    let project = challenged_project(["100", "90", "80"]);
+    project.write("fail/3", "");
+    assert_cells(&project.rows("promote e.toml")[0], json!({"decision": "promoted", "picked": "block=3"}));
+}
+
+#[test]
+fn a_build_that_failed_once_is_tried_again() {
+    let project = tunable_project();
+    project.append("e.toml", "backend.command.build = '! rm fail-{{ block }} 2> /dev/null'\n");
+    promote(&project, "");
+    project.write("fail-2", "");
+    project.runner_ok("promote e.toml");
+    assert_eq!(best_blocks(&project, "--no-tune"), json!([2, 2]));
+}
+
+#[test]
+fn the_successor_of_a_failing_setting_must_beat_the_baseline_and_the_removal_is_announced() {
+    for (time, block) in [("95", 3), ("500", 1)] {
+        let project = challenged_project(["100", "broken", time]);
+        let output = project.runner_ok("promote e.toml").stderr_has("block=2 tag=");
+        output.stderr_has("for n=10 was removed from the store, because it failed twice");
+        assert_eq!(best_blocks(&project, "--no-tune"), json!([block]));
+    }
+}
+
+#[test]
+fn best_announces_the_removal_of_a_setting_that_has_left_the_grid() {
+    let project = tunable_project();
+    promote(&project, "");
+    project.edit("e.toml", "[1, 2, 3]", "[1, 3]");
+    project.runner_ok("best e.toml").stderr_has("was removed from the store, because the experiment has changed");
 }

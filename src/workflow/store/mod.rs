@@ -4,6 +4,8 @@
 //! problem and checks that it isn't stale, and [`Tuned`] offers that to other programs. [`promote`] adds a run's
 //! winners, each only after it has beaten the stored setting in fresh samples.
 
+#[cfg(feature = "engine")]
+mod challenge;
 mod entry;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
 mod file;

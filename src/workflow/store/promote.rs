@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::challenge::{self, BASELINE, Challenge, FailureRecord, STORED};
 use super::entry::{PromotionEvidence, SettingEvidence, StoreEntry};
 use super::file::StoreFile;
 use super::lookup::Lookup;
-use crate::engine::{
-    ComparisonOptions, Event, LoadedExperiment, Observer, Pair, PairResult, PairedComparison, RunOptions,
-};
+use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer, PairResult};
 use crate::math::stats::{self, TestResult, Verdict};
-use crate::model::{Bindings, Key, Point, Result};
+use crate::model::{Bindings, Key, Point, Result, describe_bindings};
 use crate::results::run::{Ranking, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -32,31 +31,20 @@ pub struct Promotion {
     pub judgement: Option<TestResult>,
 }
 
-const STORED: &str = "stored setting";
-
-/// A problem's winner, and the setting that it has to beat.
-struct Challenge {
-    problem: Bindings,
-    winner: Point,
-    /// The stored setting or else the baseline, with its name for messages.
-    incumbent: Option<(Point, &'static str)>,
-    /// What the store held before measuring, to detect a concurrent writer.
-    stored: Option<StoreEntry>,
-}
-
 /// Compares each winner with its incumbent, and updates the store.
 ///
 /// With `compares_off_grid`, a stored setting must be beaten even if this run's grid leaves it out. `folder` is
-/// called for the folder of the comparison's journal, if anything has to be measured.
+/// called for a new folder for the journal of each comparison.
 pub fn promote(
     run: &Run,
     loaded: &mut LoadedExperiment,
     file: &StoreFile,
     options: ComparisonOptions,
     compares_off_grid: bool,
-    folder: impl FnOnce() -> Result<PathBuf>,
+    folder: impl Fn() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<Vec<Promotion>> {
+    run.ensure_one_version()?;
     let mut lookup = Lookup::new(loaded, file)?;
     let (mut challenges, mut promotions) = (Vec::new(), Vec::new());
     let mut is_outdated = false;
@@ -89,8 +77,9 @@ pub fn promote(
         let stored_point = stored_point.filter(|point| is_current || *point != winner);
         is_outdated |= Some(lookup.loaded.identify(winner.clone(), false)?.key) != leader.map(|leader| leader.key);
         let baseline = lookup.loaded.experiment.baseline_for_problem(&problem.values)?;
-        let incumbent = stored_point.map(|point| (point, STORED)).or(baseline.map(|point| (point, "baseline")));
-        challenges.push(Challenge { problem: problem.values.clone(), winner, incumbent, stored });
+        let incumbent = stored_point.map(|point| (point, STORED)).or(baseline.clone().map(|point| (point, BASELINE)));
+        let record = FailureRecord::default();
+        challenges.push(Challenge { problem: problem.values.clone(), winner, incumbent, baseline, stored, record });
     }
     if is_outdated {
         observer.on_event(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
@@ -98,34 +87,24 @@ pub fn promote(
     if challenges.is_empty() {
         return Ok(promotions);
     }
-    let pair = |challenge: &Challenge| Pair {
-        old: challenge.incumbent.clone().map(|(point, _)| point).filter(|point| *point != challenge.winner),
-        new: challenge.winner.clone(),
-    };
-    let run_options = RunOptions::fresh(lookup.loaded.experiment.grid.clone());
-    let results =
-        PairedComparison { loaded: lookup.loaded, old: None, pairs: challenges.iter().map(pair).collect(), options }
-            .run(&run_options, folder, observer)?;
+    let results = challenge::measure(&mut challenges, lookup.loaded, options, folder, observer)?;
     let mut changes = Vec::new();
     for (challenge, result) in challenges.iter().zip(&results) {
         let promotion = decide(challenge, result, &options);
         changes.push((promotions.len(), challenge, entry(&mut lookup, file, challenge, result, &promotion, &options)?));
         promotions.push(promotion);
     }
+    let mut removals = Vec::new();
     file.update(|entries| {
         for (index, challenge, entry) in changes {
-            let is_untouched = entries.get(&challenge.problem) == challenge.stored.as_ref();
-            // `Failed` means that both sides failed, so the stored setting no longer works and is removed.
-            if is_untouched
-                && promotions[index].decision == Decision::Failed
-                && challenge.incumbent.as_ref().is_some_and(|(_, name)| *name == STORED)
-            {
-                entries.remove(&challenge.problem);
-            }
-            let Some(entry) = entry else { continue };
-            if is_untouched {
-                entries.put(entry);
-            } else {
+            if entries.get(&challenge.problem) == challenge.stored.as_ref() {
+                removals.extend(removal_notice(challenge, entry.as_ref()));
+                match entry {
+                    Some(entry) => _ = entries.put(entry),
+                    None if challenge.record.stored_fails => entries.remove(&challenge.problem),
+                    None => {}
+                }
+            } else if entry.is_some() {
                 let Promotion { decision, picked, discarded, reason, .. } = &mut promotions[index];
                 (*decision, *discarded, *reason) = (
                     Decision::Kept,
@@ -135,7 +114,32 @@ pub fn promote(
             }
         }
     })?;
+    removals.iter().for_each(|notice| observer.on_event(Event::Warning(notice)));
     Ok(promotions)
+}
+
+/// Says why the stored setting leaves the store, unless it stays or has been beaten. `successor` is the new entry.
+fn removal_notice(challenge: &Challenge, successor: Option<&StoreEntry>) -> Option<String> {
+    let stored = challenge.stored.as_ref()?;
+    let was_compared = challenge.incumbent.as_ref().is_some_and(|(_, name)| *name == STORED);
+    let why = match successor {
+        _ if challenge.record.stored_fails => "it failed twice in a row",
+        Some(entry) if !was_compared && entry.setting != stored.setting => {
+            "the experiment has changed since it was stored"
+        }
+        _ => return None,
+    };
+    let problem =
+        if stored.problem.is_empty() { String::new() } else { format!(" for {}", describe_bindings(&stored.problem)) };
+    Some(format!(
+        "the setting {}{problem} was removed from the store, because {why}",
+        describe_bindings(&stored.setting)
+    ))
+}
+
+/// Rounds a number, because more digits would only clutter a diff or a message.
+fn short(number: f64) -> f64 {
+    format!("{number:.4e}").parse().unwrap_or(number)
 }
 
 fn speedup(judgement: &TestResult, options: &ComparisonOptions) -> f64 {
@@ -143,9 +147,19 @@ fn speedup(judgement: &TestResult, options: &ComparisonOptions) -> f64 {
 }
 
 fn decide(challenge: &Challenge, result: &PairResult, options: &ComparisonOptions) -> Promotion {
-    let rival = challenge.incumbent.as_ref().filter(|(point, _)| *point != challenge.winner);
+    let (rival, record) = (challenge.rival(), &challenge.record);
     let (name, gain) = (challenge.incumbent.as_ref().map_or("", |(_, name)| name), speedup(&result.judgement, options));
-    let (decision, reason) = match (rival, result.judgement.verdict) {
+    // Values at or below zero have no ratio, so their change is given as a difference.
+    let TestResult { old, new, ratio, .. } = result.judgement;
+    let (old, new, has_ratio) = (old.unwrap_or_default(), new.unwrap_or_default(), ratio.is_some());
+    let by = format!("than the {name} by {} ({} against {})", short((new - old).abs()), short(new), short(old));
+    let threshold = options.rule.threshold;
+    let margin = if has_ratio { format!("{}%", threshold * 100.0) } else { short(threshold * old.abs()).to_string() };
+    let (decision, mut reason) = match (rival, result.judgement.verdict) {
+        _ if record.is_unconfirmed() => (
+            if name == STORED { Decision::Kept } else { Decision::Failed },
+            "the comparison kept failing for no lasting reason, so the store is left as it is".into(),
+        ),
         _ if result.new.is_empty() && result.old.is_empty() => {
             (Decision::Failed, "the winner failed when it was verified".into())
         }
@@ -154,19 +168,20 @@ fn decide(challenge: &Challenge, result: &PairResult, options: &ComparisonOption
         }
         (None, _) if name.is_empty() => (Decision::Promoted, "there is no stored setting or baseline to beat".into()),
         (None, _) => (Decision::Kept, format!("the winner is the {name}")),
-        (_, Verdict::Missing) => (Decision::Promoted, format!("the {name} fails now")),
+        _ if result.old.is_empty() => (Decision::Promoted, format!("the {name} fails now")),
+        (_, Verdict::Better) if !has_ratio => (Decision::Promoted, format!("the winner is better {by}")),
+        (_, Verdict::Worse) if !has_ratio => (Decision::Kept, format!("the winner is worse {by}")),
         (_, Verdict::Better) => (Decision::Promoted, format!("the winner is {gain:.3}× as good as the {name}")),
         (_, Verdict::Worse) => (Decision::Kept, format!("the winner is only {gain:.3}× as good as the {name}")),
         _ => (
             Decision::Kept,
-            format!(
-                "in {} rounds the winner didn't prove over {}% better than the {name}",
-                result.new.len(),
-                options.rule.threshold * 100.0
-            ),
+            format!("in {} rounds the winner didn't prove over {margin} better than the {name}", result.new.len()),
         ),
     };
-    let (winner, rival) = (Some(challenge.winner.clone()), rival.map(|(point, _)| point.clone()));
+    if record.stored_fails && name != STORED {
+        reason = format!("the stored setting fails now, and {reason}");
+    }
+    let (winner, rival) = (Some(challenge.winner.clone()), rival.cloned());
     let (picked, discarded) = match decision {
         Decision::Failed => (None, winner),
         Decision::Kept if rival.is_some() => (rival, winner),
@@ -191,7 +206,9 @@ fn entry(
     promotion: &Promotion,
     options: &ComparisonOptions,
 ) -> Result<Option<StoreEntry>> {
-    let Some(picked) = &promotion.picked else { return Ok(None) };
+    let Some(picked) = promotion.picked.as_ref().filter(|_| !challenge.record.is_unconfirmed()) else {
+        return Ok(None);
+    };
     let code: Key = lookup.code_hash(picked)?;
     let layout = &lookup.loaded.experiment.layout;
     let setting = |point: &Point| -> Bindings {
@@ -209,8 +226,6 @@ fn entry(
     if challenge.stored.as_ref().is_some_and(|it| it.code == code && it.setting == own && it.exact == exact) {
         return Ok(None);
     }
-    // More digits than these would only clutter a diff.
-    let short = |number: f64| format!("{number:.4e}").parse().unwrap_or(number);
     let readings = stats::sorted(if *picked == challenge.winner { &result.new } else { &result.old }.iter().copied());
     let won = |rival: &Point| PromotionEvidence {
         rival: setting(rival).into_iter().filter(|(name, value)| own.get(name) != Some(value)).collect(),
