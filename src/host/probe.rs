@@ -35,14 +35,29 @@ impl Prober {
         if self.due.is_some_and(|due| Instant::now() < due) { None } else { self.probe() }
     }
 
-    /// Takes a probe. It returns `None` on an unsupported architecture, or if no thread can be started.
-    pub fn probe(&mut self) -> Option<Probe> {
-        if !IS_SUPPORTED {
-            return None;
+    /// The seconds that a longer stretch of the probe's work takes on one core, with any interruptions. It stands for
+    /// one sample of a short program.
+    pub fn time_sample(&mut self) -> Option<f64> {
+        self.prepare()?;
+        let started = Instant::now();
+        for _ in 0..6 {
+            (0..3).for_each(|_| add_integers());
+            update_lines(&mut self.buffer);
         }
-        if self.buffer.is_empty() {
+        Some(started.elapsed().as_secs_f64())
+    }
+
+    /// Maps the buffer, or returns `None` on an unsupported architecture.
+    fn prepare(&mut self) -> Option<()> {
+        if IS_SUPPORTED && self.buffer.is_empty() {
             self.buffer = vec![1; BUFFER_BYTES];
         }
+        IS_SUPPORTED.then_some(())
+    }
+
+    /// It also returns `None` if no thread can be started.
+    fn probe(&mut self) -> Option<Probe> {
+        self.prepare()?;
         let started = Instant::now();
         let (compute, memory) = (median_seconds(add_integers), median_seconds(|| update_lines(&mut self.buffer)));
         // By now, the threads of a worker have stopped spinning after their sample.

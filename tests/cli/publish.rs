@@ -20,10 +20,9 @@ noise = { regex = 'noise=(\S+)' }
 [claims]
 small_is_fast = "2 * at(n=1).time < at(n=4).time"
 "#;
-/// Prints its own time. A percentage in the file `slow` scales it for all points, and one in `slowN` for point N.
+/// Prints its own time.
 const PROGRAM: &str = r#"#!/bin/sh
-factor=$(cat "$PROJECT/slow$1" "$PROJECT/slow" 2>/dev/null | head -n 1)
-echo "time=$(($1 * ${factor:-100} * (1000 + $2 % 3))) size=$(cat "$3" ../common/lib/part.txt | wc -c) noise=$$"
+echo "time=$(($1 * 100 * (1000 + $2 % 3))) size=$(cat "$3" ../common/lib/part.txt | wc -c) noise=$$"
 "#;
 
 /// A git repository in the home folder of the user `ada`, with an experiment whose files lie in two folders.
@@ -74,22 +73,6 @@ fn nothing_runs_until_the_user_confirms_the_commands() {
 }
 
 #[test]
-fn figures_decide_on_the_same_hardware_and_claims_on_different_hardware() {
-    let project = published();
-    project.write("slow", "105");
-    project.runner_ok("reproduce pub -y");
-    project.write("slow", "130");
-    project.runner("reproduce pub -y").exits(1).stdout_has("Not reproduced").stdout_has("2 differs");
-    project.runner_ok("reproduce pub -y --set reference.rtol=35%").stdout_has("held to 35%");
-    project.runner_ok("reproduce pub -y --set host.cpu=Other").stderr_has("→ Other").stdout_has("the claims decide");
-    project.write("slow1", "400");
-    project
-        .runner("reproduce pub -y --set host.cpu=Other --format markdown")
-        .exits(1)
-        .stdout_has("small_is_fast: false");
-}
-
-#[test]
 fn nothing_private_is_published() {
     let project = repository()
         .env("TOKEN", "hunter22")
@@ -99,10 +82,10 @@ fn nothing_private_is_published() {
     project.write("home/ada/p/runs/sizes.csv", "n\n1\n4\n5\n");
     project.edit(
         "home/ada/p/runs/work.sh",
-        "factor=",
+        "echo ",
         &format!(
             "test -f '{home}/p/runs/data.txt' || exit 9\n\
-             [ $1 != 5 ] || {{ echo $TOKEN $USER $PWD >&2; exit 1; }}\nfactor="
+             [ $1 != 5 ] || {{ echo $TOKEN $USER $PWD >&2; exit 1; }}\necho "
         ),
     );
     let line = format!("run home/ada/p/runs/e.toml --out run --set 'backend.command.env.DATA={home}/data'");

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-
 use crate::backend::Registry;
 use crate::cli::common::{LayerArguments, display_path, with_resume_help};
 use crate::cli::executor::ExecutorArguments;
@@ -14,9 +12,9 @@ use crate::cli::{Exit, view};
 use crate::config::experiment::{Layers, Site};
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::host::allowlist::ReadAllowlist;
-use crate::host::machine;
 use crate::host::temporary::Temporary;
-use crate::model::{Error, InvocationStart, Result};
+use crate::host::{disk, machine};
+use crate::model::{Bindings, Error, InvocationStart, Result};
 use crate::results::run::Run;
 use crate::results::{journal, locate};
 use crate::workflow::published::{self, PublishedFolder, Rerun};
@@ -24,6 +22,8 @@ use crate::workflow::slurm::JobSpec;
 
 /// How many lines of commands are shown with `--yes`. Without it, all are.
 const MAX_PREVIEW_LINES: usize = 12;
+/// The file in a reproduction's folder that holds the path of the published folder.
+const SOURCE_FILE: &str = "reproduces.txt";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,8 +39,8 @@ pub struct Arguments {
     /// Measure every point that a search visited, and not only its winners and baselines
     #[arg(long, alias = "everything")]
     all: bool,
-    /// Continue the reproduction in `--out`
-    #[arg(long, requires = "out")]
+    /// Continue the reproduction in `--out`, else the newest one of DIR
+    #[arg(long)]
     resume: bool,
     /// Where to find the files that were published only by their hash
     #[arg(long, value_name = "DIR")]
@@ -67,17 +67,24 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         arguments.all,
         arguments.inputs.as_deref(),
     )?;
-    let is_slurm = arguments.executor.is_slurm(arguments.out.as_deref(), arguments.resume)?;
-    if let Some(out) = &arguments.out {
-        check_out(out, &published.folder, arguments.resume)?;
-    }
-    let results = preview(&rerun, arguments.yes, is_slurm, registry)?;
-
+    let results = Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results;
     let name = PathBuf::from(format!(
         "reproduce-{}.toml",
         Path::new(&published.manifest.experiment).file_stem().unwrap_or_default().display()
     ));
-    let folder = arguments.out.clone().map_or_else(|| locate::new_run(&results, &name), Ok)?;
+    let source = published.folder.canonicalize().map_err(|error| Error::unreadable(&published.folder, error))?;
+    let source = source.as_os_str().as_encoded_bytes();
+    let is_of_source = |folder: &PathBuf| std::fs::read(folder.join(SOURCE_FILE)).is_ok_and(|path| path == source);
+    let newest = || locate::named_after(&results, &name).into_iter().rfind(is_of_source);
+    let existing = arguments.out.clone().or_else(|| arguments.resume.then(newest).flatten());
+    let is_slurm = arguments.executor.is_slurm(existing.as_deref(), arguments.resume)?;
+    if let Some(out) = &arguments.out {
+        check_out(out, &published.folder, arguments.resume)?;
+    }
+    preview(&rerun, arguments.yes, is_slurm, registry)?;
+
+    let folder = existing.map_or_else(|| locate::new_run(&results, &name), Ok)?;
+    disk::write(&folder.join(SOURCE_FILE), source)?;
     let unpacked = rerun.unpack(&folder, registry)?;
     let host_overrides = host_overrides(&unpacked.layers);
     if is_slurm {
@@ -131,13 +138,12 @@ fn check_out(out: &Path, published: &Path, resume: bool) -> Result<()> {
     Ok(())
 }
 
-/// Shows what would run and how this machine differs, and asks for consent. Returns this site's results folder.
-fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Registry) -> Result<PathBuf> {
+/// Shows what would run and how this machine differs, and asks for consent.
+fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Registry) -> Result<()> {
     let scratch =
         Temporary::folder_in(&std::env::temp_dir()).map_err(|error| Error::unwritable(&std::env::temp_dir(), error))?;
     let unpacked = rerun.unpack(scratch.path(), registry)?;
-    let (host_overrides, results) =
-        (host_overrides(&unpacked.layers), Site::for_folder(&std::env::current_dir().unwrap_or_default())?.results);
+    let host_overrides = host_overrides(&unpacked.layers);
     let _allowlist = ReadAllowlist::restrict_to(&unpacked.folders);
     let mut loaded = LoadedExperiment::of(unpacked.layers, registry)?;
     let plan = RunOptions { points: unpacked.points, ..RunOptions::fresh(loaded.experiment.grid.clone()) }
@@ -156,7 +162,7 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
             tools: Default::default(),
             ..rerun.run.start().clone()
         };
-        let differences = rerun.differences(&here, &host_overrides, &unpacked.identity);
+        let differences = rerun.differences(&here, &[], &host_overrides, &unpacked.identity);
         view::say(if differences.is_empty() {
             "This machine is like the published one."
         } else {
@@ -167,19 +173,18 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
             .for_each(|(what, then, now)| view::say(view::printable(&format!("  {what}: {then} → {now}"))));
     }
     if has_consent {
-        return Ok(results);
+        return Ok(());
     }
     view::say("These commands, and the files that they run, can do whatever you can. Run them? [y/N]");
     let mut answer = String::new();
     drop(std::io::stdin().read_line(&mut answer));
     match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(results),
+        "y" | "yes" => Ok(()),
         _ => Err(Error::input("nothing was run").help("answer `y`, or add `--yes`, once you trust the commands")),
     }
 }
 
 /// The facts about this machine that `--set host.…` overrides.
-fn host_overrides(layers: &Layers) -> IndexMap<String, String> {
-    let facts = [("cpu", "processor"), ("cores", "number of cores"), ("name", "host")];
-    facts.into_iter().filter_map(|(fact, what)| Some((what.into(), layers.fact_override(fact)?.to_string()))).collect()
+fn host_overrides(layers: &Layers) -> Bindings {
+    ["cpu", "cores", "name"].into_iter().filter_map(|fact| Some((fact.into(), layers.fact_override(fact)?))).collect()
 }

@@ -80,6 +80,7 @@ pub fn reproduced_figures(run: &Run, figures: &[&Figure]) -> DataTable {
     columns.extend(figure_columns);
     columns.extend(difference_column(figures.iter().map(|figure| Some((figure.published, figure.measured?))), unit));
     columns.push(Column::values("verdict", figures.iter().map(|figure| Some(figure.verdict.name()))));
+    columns.push(Column::values("reason", figures.iter().map(|figure| Some(figure.reason?.name()))));
     DataTable::new(figures.len(), columns)
 }
 

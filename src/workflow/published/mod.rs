@@ -3,9 +3,15 @@
 //! [`publish()`] writes a folder. It has the experiment and the files that it names, a journal without private details,
 //! a [`Manifest`] that lists the files, and checksums. `PublishedFolder` opens and verifies one. A [`Rerun`] unpacks it
 //! to be measured again, and then compares the new run with the published one, which gives a [`Reproduction`].
+//! In that comparison, a `MachineAllowance` says how much of each change may be the machine's and not the program's.
 
+mod allowance;
 mod checksums;
 mod collect;
+mod conditions;
+mod dependence;
+mod figure;
+mod hardware;
 mod manifest;
 mod privacy;
 mod public_journal;
@@ -16,10 +22,11 @@ mod rerun;
 use std::path::{Path, PathBuf};
 
 pub use self::checksums::hash_file;
+pub use self::figure::Figure;
 pub use self::manifest::{FileStorage, Manifest};
 pub use self::privacy::{HOME_MARK, PROJECT_MARK, UserIdentity, mapped};
 pub use self::publish::{default_folder, publish};
-pub use self::reproduction::{Figure, Reproduction};
+pub use self::reproduction::Reproduction;
 pub use self::rerun::Rerun;
 use crate::model::{Error, Result};
 

@@ -62,7 +62,8 @@ fn public_failure(failure: &Failure, identity: &UserIdentity) -> Failure {
     Failure::new(failure.status, identity.hide(reason))
 }
 
-/// Encodes a run as one journal, as if a single invocation had measured it. Warm-ups are left out.
+/// Encodes a run as one journal, as if a single invocation had measured it. Warm-ups and replaced samples are left
+/// out.
 pub fn encode(run: &Run, start: InvocationStart, identity: &UserIdentity) -> Result<Vec<u8>> {
     let (mut bytes, mut first_error) = (Vec::new(), None);
     let mut write = |record: Record| first_error = first_error.take().or(journal::encode(&record, &mut bytes).err());
@@ -87,7 +88,9 @@ pub fn encode(run: &Run, start: InvocationStart, identity: &UserIdentity) -> Res
     let journals = journal::files_in(run.folder());
     for path in &journals {
         journal::read(path, |record| match record {
-            Record::Sample(mut sample) if sample.phase != Phase::Warmup && keys.contains(&sample.key) => {
+            Record::Sample(mut sample)
+                if sample.phase != Phase::Warmup && !sample.replaced && keys.contains(&sample.key) =>
+            {
                 sample.labels.values_mut().chain([&mut sample.node]).for_each(|text| *text = identity.hide(text));
                 write(Record::Sample(sample));
             }

@@ -1,51 +1,22 @@
 //! Compares a new run with a published one, and decides whether its figures and claims are reproduced.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::allowance::MachineAllowance;
+use super::conditions::Reason;
+use super::figure::{Figure, FigureVerdict};
+use super::hardware::Hardware;
 use super::manifest::FileStorage;
 use super::privacy::{UserIdentity, mapped};
 use super::rerun::Rerun;
-use crate::math::stats::{self, Interval};
-use crate::model::{InputFile, InvocationStart, Key, Phase, StopReason, Tolerance};
-use crate::results::run::{Claim, Run};
+use crate::model::{Bindings, InputFile, InvocationStart, Key, Machine, Tolerance};
+use crate::results::run::{Claim, Evidence, Run};
 
-/// The facts that must be the same on two machines for their figures to be expected to agree.
-const HARDWARE_FACTS: [&str; 3] = ["processor", "number of cores", "device"];
-
-/// The published and the new median of one metric at one point.
-pub struct Figure {
-    /// The point's index in the published run.
-    pub point: usize,
-    /// The metric's index in the published run.
-    pub metric: usize,
-    pub published: f64,
-    pub measured: Option<f64>,
-    /// The confidence interval of `measured / published`.
-    pub interval: Option<Interval>,
-    pub verdict: FigureVerdict,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FigureVerdict {
-    /// The new median is within the tolerance.
-    Reproduced,
-    /// The new median is outside the tolerance, but noise may be the reason.
-    Inconclusive,
-    /// The new median is outside the tolerance, and so is its whole interval.
-    Differs,
-    Failed,
-    /// The point wasn't measured, or the backend declined it.
-    Missing,
-}
-
-impl FigureVerdict {
-    pub fn name(self) -> &'static str {
-        ["reproduced", "inconclusive", "differs", "failed", "missing"][self as usize]
-    }
-}
+/// The host facts that `--set` may override, each with its label among the differences.
+const FACT_LABELS: [(&str, &str); 3] = [("cpu", "processor"), ("cores", "number of cores"), ("name", "host")];
 
 /// The name of a fact about the machine or the tools, its published value, and its present value.
 type Difference = (String, String, String);
@@ -58,31 +29,44 @@ pub struct Reproduction {
     pub differences: Vec<Difference>,
     /// Whether the figures count towards the conclusion. On other hardware, only the claims do.
     is_similar_hardware: bool,
+    /// Why claims that would be false are inconclusive.
+    claim_reasons: Vec<Reason>,
+    /// How the machine's speed compares with the published one, as a sentence.
+    speed: Option<String>,
     tolerance: Tolerance,
     is_finished: bool,
 }
 
 impl Rerun<'_> {
-    /// How the machine and the tools of `start` differ from the published ones. `overrides` holds the facts that
-    /// `--set host.…` gives in place of the real ones.
+    /// How the machine and the tools of `start` differ from the published ones. `machines` are those of the run's
+    /// other jobs. `overrides` holds the facts that `--set host.…` gives in place of the real ones.
     pub fn differences(
         &self,
         start: &InvocationStart,
-        overrides: &IndexMap<String, String>,
+        machines: &[Machine],
+        overrides: &Bindings,
         identity: &UserIdentity,
     ) -> Vec<Difference> {
-        let published = self.run.start().environment();
+        let (mut published, mut present) = (self.run.start().environment(), start.environment());
+        let overridden = |(fact, label): (&str, &str)| Some((label.to_owned(), overrides.get(fact)?.to_string()));
+        present.extend(FACT_LABELS.into_iter().filter_map(overridden));
+        published.insert("number of nodes".into(), self.hardware().nodes.to_string());
+        present.insert("number of nodes".into(), Hardware::of(start, machines, overrides).nodes.to_string());
         let difference = |(name, value): (String, String)| {
-            let (name, value) = (identity.hide(&name), identity.hide(overrides.get(&name).unwrap_or(&value)));
+            let (name, value) = (identity.hide(&name), identity.hide(&value));
             let before = published.get(&name).map_or("none", String::as_str);
             (before != value).then(|| (name, before.into(), value))
         };
-        start.environment().into_iter().filter_map(difference).collect()
+        present.into_iter().filter_map(difference).collect()
+    }
+
+    fn hardware(&self) -> Hardware {
+        Hardware::of(self.run.start(), &self.published.manifest.machines, &Bindings::new())
     }
 
     /// Compares the run `new` with the published one. `overrides` is as for [`Self::differences`].
-    pub fn compare(&self, new: &Run, overrides: &IndexMap<String, String>, identity: &UserIdentity) -> Reproduction {
-        let (old, mut differences) = (self.run, self.differences(new.start(), overrides, identity));
+    pub fn compare(&self, new: &Run, overrides: &Bindings, identity: &UserIdentity) -> Reproduction {
+        let (old, mut differences) = (self.run, self.differences(new.start(), new.machines(), overrides, identity));
         // A file outside the project, such as an installed program, is matched by its file name.
         for entry in self.published.manifest.files.iter().filter(|entry| entry.kept == FileStorage::Outside) {
             let has_same_name = |input: &&InputFile| {
@@ -101,25 +85,41 @@ impl Rerun<'_> {
         };
         let new_points: HashMap<Key, usize> =
             (0..new.points().len()).map(|point| (point_id(new, point, &str::to_owned), point)).collect();
+        let counterpart = |point: usize| new_points.get(&point_id(old, point, &|text| identity.unmark(text))).copied();
+        let selected: Vec<_> = self.selected_points().into_iter().map(|point| (point, counterpart(point))).collect();
+        let allowance = MachineAllowance::new(
+            (old, self.hardware()),
+            (new, Hardware::of(new.start(), new.machines(), overrides)),
+            selected.iter().filter_map(|(point, new_point)| Some(((*new_point)?, *point))).collect(),
+        );
         let declared = &old.start().experiment["metrics"];
         let is_compared = |metric: &usize| {
             *metric == old.primary_metric() || declared[&old.metrics()[*metric].name].get("better").is_some()
         };
         let mut figures = Vec::new();
-        for point in self.selected_points() {
-            let new_point = new_points.get(&point_id(old, point, &|text| identity.unmark(text))).copied();
+        for (point, new_point) in selected {
             let metrics = (0..old.metrics().len()).filter(is_compared);
-            figures.extend(metrics.filter_map(|metric| compare_figure(old, point, metric, new, new_point)));
+            figures.extend(
+                metrics.filter_map(|metric| Figure::compare((old, point), (new, new_point), metric, &allowance)),
+            );
         }
-        let published_claims = Claim::all(old);
-        let with_published = |claim: Claim| {
+
+        let (published_claims, mut claims, mut claim_reasons) = (Claim::all(old), Vec::new(), Vec::new());
+        for (mut claim, reason) in Claim::all(new).into_iter().zip(allowance.on_claims()) {
             let published = published_claims.iter().find(|known| known.name == claim.name).cloned();
-            (claim, published)
-        };
+            if let Some(reason) = reason.filter(|_| is_refuted(&claim, published.as_ref())) {
+                claim.holds = None;
+                claim.evidence.push(Evidence::Remark(format!("not refuted: {}", reason.name())));
+                claim_reasons.push(reason);
+            }
+            claims.push((claim, published));
+        }
         Reproduction {
             figures,
-            claims: Claim::all(new).into_iter().map(with_published).collect(),
-            is_similar_hardware: differences.iter().all(|(name, ..)| !HARDWARE_FACTS.contains(&name.as_str())),
+            claims,
+            is_similar_hardware: allowance.is_like_hardware(),
+            claim_reasons,
+            speed: describe_speed(&allowance),
             differences,
             tolerance: new.layout().reference.tolerance,
             is_finished: new.is_finished(),
@@ -127,53 +127,25 @@ impl Rerun<'_> {
     }
 }
 
-/// A point's sorted values of a metric, and whether its sampling was completed.
-///
-/// A finalist was chosen because its exploration samples were good, so those are biased. Its samples from the final
-/// stage are used instead.
-fn readings(run: &Run, point: usize, metric: usize) -> (Vec<f64>, bool) {
-    let result = &run.points()[point];
-    let phase = if result.finals.is_empty() { Phase::Explore } else { Phase::Final };
-    (run.series(point, phase, metric), phase == Phase::Final || result.stopped == StopReason::Done)
+/// A claim that was published as false isn't refuted by being false again.
+fn is_refuted(claim: &Claim, published: Option<&Claim>) -> bool {
+    claim.holds == Some(false) && published.is_none_or(|published| published.holds != Some(false))
 }
 
-/// The tolerance for a metric. An absolute tolerance is in the unit of the reference's metrics, or of the primary
-/// metric if there are no reference figures. Any other metric then gets the default tolerance.
-fn tolerance(run: &Run, metric: &str) -> Tolerance {
-    let reference = &run.layout().reference;
-    let has_same_unit = match &reference.figures[..] {
-        [] => metric == run.layout().primary_metric,
-        figures => figures.iter().any(|figure| figure.metric == metric),
-    };
-    match reference.tolerance {
-        Tolerance::Absolute(_) if !has_same_unit => Tolerance::default(),
-        tolerance => tolerance,
+fn describe_speed(allowance: &MachineAllowance<'_>) -> Option<String> {
+    if !allowance.published_conditions.has_probe() {
+        return Some(
+            "The published run has no probe of its machine's speed, so a change in that can't be allowed for; publish \
+             it again to add one."
+                .into(),
+        );
     }
-}
-
-/// Compares a metric at a published point with the same one at `new_point`. It returns `None` if the published point
-/// has no value of it.
-fn compare_figure(old: &Run, point: usize, metric: usize, new: &Run, new_point: Option<usize>) -> Option<Figure> {
-    let (name, (before, was_complete)) = (&old.metrics()[metric].name, readings(old, point, metric));
-    let published = stats::median(&before)?;
-    let (after, is_complete) =
-        new_point.zip(new.metric(name).ok()).map(|(point, metric)| readings(new, point, metric)).unwrap_or_default();
-    let measured = stats::median(&after);
-    let are_positive = [&before, &after].iter().all(|series| series.first().is_some_and(|least| *least > 0.0));
-    let interval = are_positive.then(|| stats::ratio_interval(&after, &before)).flatten();
-    let is_within_tolerance = |value: f64| tolerance(new, name).accepts(published, value);
-    // The interval reaches into the tolerance if the ratio in it that is nearest to 1 does.
-    let reaches_tolerance = |Interval { low, high }| is_within_tolerance(published * 1_f64.clamp(low, high));
-    let verdict = match measured {
-        None if new_point.is_some_and(|point| new.points()[point].status().is_fault()) => FigureVerdict::Failed,
-        None => FigureVerdict::Missing,
-        Some(median) if is_within_tolerance(median) => FigureVerdict::Reproduced,
-        // A point that racing dropped has too few samples to refute anything.
-        Some(_) if !(was_complete && is_complete) => FigureVerdict::Inconclusive,
-        Some(_) if interval.is_some_and(reaches_tolerance) => FigureVerdict::Inconclusive,
-        Some(_) => FigureVerdict::Differs,
-    };
-    Some(Figure { point, metric, published, measured, interval, verdict })
+    let ratios = allowance.conditions.probe_ratios(&allowance.published_conditions)?;
+    let [compute, memory, _, all_cores] = ratios.map(|ratio| (ratio.low * ratio.high).sqrt());
+    Some(format!(
+        "The probe took {compute:.2}× its published time for arithmetic, {memory:.2}× for memory and {all_cores:.2}× on \
+         all cores."
+    ))
 }
 
 impl Reproduction {
@@ -183,9 +155,7 @@ impl Reproduction {
 
     /// Whether the published run is not reproduced, in which case `reproduce` exits with 1.
     pub fn is_negative(&self) -> bool {
-        // A claim that was published as false isn't refuted by being false again.
-        let is_false = |claim: &Claim| claim.holds == Some(false);
-        self.claims.iter().any(|(new, old)| is_false(new) && !old.as_ref().is_some_and(is_false))
+        self.claims.iter().any(|(new, old)| is_refuted(new, old.as_ref()))
             || !self.is_finished
             || self.count(FigureVerdict::Failed) > 0
             || (!self.figures.is_empty() && self.count(FigureVerdict::Missing) == self.figures.len())
@@ -206,10 +176,14 @@ impl Reproduction {
 
     /// The conclusion as one sentence, and the sentences that support it.
     pub fn conclusion(&self) -> (&'static str, Vec<String>) {
-        let headline = match (self.is_negative(), self.is_conclusive()) {
-            (true, _) => "Not reproduced.",
-            (false, true) => "Reproduced.",
-            (false, false) => "Nothing is refuted, but not all could be confirmed.",
+        let all_hold = self.claims.iter().all(|(claim, _)| claim.holds == Some(true));
+        let headline = match (self.is_conclusive(), self.is_similar_hardware) {
+            _ if self.is_negative() => "Not reproduced.",
+            (true, true) => "Reproduced.",
+            (false, true) => "Nothing is refuted, but not all could be confirmed.",
+            (true, false) if all_hold => "Claims hold; figures are not comparable.",
+            (false, false) if self.claims.is_empty() => "There are no claims, and figures are not comparable.",
+            (_, false) => "No claim is refuted; figures are not comparable.",
         };
         let basis = if self.is_similar_hardware {
             format!("The hardware is alike, so figures are held to {}.", self.tolerance)
@@ -218,7 +192,23 @@ impl Reproduction {
         };
         let figures = count_verdicts(self.figures.iter().map(|figure| figure.verdict.name()));
         let claims = count_verdicts(self.claims.iter().map(|(claim, _)| claim.verdict()));
-        (headline, vec![basis, format!("Figures: {figures}."), format!("Claims: {claims}.")])
+        let counts = [format!("Figures: {figures}."), format!("Claims: {claims}.")];
+        (headline, [basis].into_iter().chain(self.speed.clone()).chain(counts).chain(self.explanations()).collect())
+    }
+
+    /// A sentence for each reason why figures or claims are inconclusive, with what to do about it.
+    fn explanations(&self) -> impl Iterator<Item = String> {
+        let figure_reasons = || self.figures.iter().filter_map(|figure| figure.reason);
+        let reasons: BTreeSet<Reason> = figure_reasons().chain(self.claim_reasons.iter().copied()).collect();
+        reasons.into_iter().map(move |reason| {
+            let figures = figure_reasons().filter(|it| *it == reason).count();
+            let claims = self.claim_reasons.iter().filter(|it| **it == reason).count();
+            let counted = [(figures, "figure"), (claims, "claim")].into_iter().filter(|(count, _)| *count > 0);
+            let subjects: Vec<_> =
+                counted.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" })).collect();
+            let verb = if figures + claims == 1 { "is" } else { "are" };
+            format!("{} {verb} inconclusive because {}.", subjects.join(" and "), reason.explanation())
+        })
     }
 }
 
