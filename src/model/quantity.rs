@@ -53,10 +53,9 @@ impl Quantity {
         };
         let (shown, goal) = (format!("`{} {written}`", self.value), Unit::parse(target));
         let (top, bottom) = written.split_once('/').unwrap_or((written, ""));
+        let is_capital_kilo = |unit: &str| unit.starts_with("KB") || unit.starts_with("Kbyte");
         let is_lone_prefix = prefix_steps(top).is_some();
-        if goal.has_bytes()
-            && kilo.is_none()
-            && (is_lone_prefix || (top.starts_with("KB") && !target.starts_with("KB")))
+        if goal.has_bytes() && kilo.is_none() && (is_lone_prefix || (is_capital_kilo(top) && !is_capital_kilo(target)))
         {
             return Err(format!("{shown} is ambiguous, since a kilobyte may be 1000 or 1024 bytes"));
         }

@@ -23,7 +23,7 @@ pub enum Status {
     Timeout,
     /// The output failed verification or a check.
     Wrong,
-    /// The job that should have measured the point disappeared.
+    /// The job that should have measured the point disappeared, or the memory that it needs was taken.
     Lost,
 }
 

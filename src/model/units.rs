@@ -27,8 +27,9 @@ const SMALL_PREFIXES: [(&str, f64); 12] = [
     ("pico", 1e-12),
 ];
 /// Words that count something, in the singular.
-const COUNTS: [&str; 18] = [
+const COUNTS: [&str; 19] = [
     "1",
+    "#",
     "x",
     "×",
     "op",

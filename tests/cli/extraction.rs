@@ -82,7 +82,7 @@ fn a_quoted_quantity_is_in_the_metrics_unit_everywhere() {
          gib = { expr = \"mem / '1 GiB'\" }\n[claims]\nfits = \"at(n=0).mem_max > '1 MiB' and at(n=0).half_max < '17 MiB'\"",
     );
     assert_eq!(column(&project.run(0), "gib"), json!([0.03125, 0.87890625]));
-    project.runner_ok("show e.toml").stdout_has("holds");
+    assert_eq!(project.column("show e.toml --claims", "verdict"), json!(["holds"]));
     assert_eq!(project.column("show e.toml --where \"mem_max < '64 MiB'\"", "n"), json!([0]));
     project.edit("e.toml", "[claims]", "[checks]\nsmall = \"mem < '64 MiB'\"\n[claims]");
     assert_eq!(column(&project.run(1), "status"), json!(["ok", "wrong"]));
@@ -131,7 +131,7 @@ fn a_text_metric_keeps_each_samples_text() {
     let abc = "6437b3ac38465133ffb63b75273a8db548c558465d79db03fd359c6cd5bd9d85";
     assert_cells(&project.run(0)[0], json!({"version": "3.10", "id": "varies: 00, 01", "out": abc}));
     assert_eq!(project.column("show e.toml --samples", "id"), json!(["00", "01"]));
-    project.runner_ok("show e.toml").stdout_has("holds");
+    assert_eq!(project.column("show e.toml --claims", "verdict"), json!(["holds"]));
     project.runner("plan e.toml --set objective.minimize=id").exits(2).stderr_has("is text");
 }
 

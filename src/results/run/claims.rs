@@ -196,7 +196,7 @@ impl Claim {
         }
         let (name, statistic) = column.rsplit_once('_').filter(|_| run.metric(column).is_err()).unwrap_or((column, ""));
         let estimate = Ranking::of(run).figure(point, phase, name).ok_or("it has no value")?;
-        let interval = || estimate.interval.ok_or("an interval needs 6 samples");
+        let interval = || estimate.interval.ok_or("an interval needs 6 samples, or 8 for a winner with several ties");
         let series =
             || run.metric(name).map(|metric| run.series(point, phase, metric)).map_err(|error| error.to_string());
         let unit = Ranking::of(run).unit(name).map(String::from);
