@@ -30,6 +30,7 @@ pub fn machine() -> &'static Machine {
                 .into(),
             kernel: system.release().to_string_lossy().into_owned(),
             governor: governor.map(|name| name.trim().into()),
+            is_virtual: field(&info, "flags", ':').is_some_and(|flags| flags.split(' ').any(|it| it == "hypervisor")),
             nodes: Some(std::env::var("SLURM_JOB_NUM_NODES").ok().and_then(|count| count.parse().ok()).unwrap_or(1)),
         }
     });

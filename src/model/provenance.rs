@@ -34,6 +34,9 @@ pub struct Machine {
     /// The number of nodes in the Slurm allocation, or 1 outside Slurm. Version 0.1.0 didn't record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
+    /// Whether the processor says that it runs under a hypervisor.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_virtual: bool,
 }
 
 impl Machine {

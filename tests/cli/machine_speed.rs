@@ -141,6 +141,21 @@ fn a_faster_machine_explains_better_figures() {
 }
 
 #[test]
+fn a_program_may_have_had_any_core_of_a_virtual_machine() {
+    let (project, mut uneven) = (measured(EXPERIMENT), speed(1.0));
+    uneven["probe"]["slowest_core"] = json!(1.5);
+    publish(&project, &uneven);
+    measure_again(&project, &[("slow", "130")]);
+    for (is_virtual, exit, verdict) in [(false, 1, "differs"), (true, 0, "slower machine")] {
+        edit_journal(&project, "run", |record| {
+            record.get_mut("start").into_iter().for_each(|start| start["machine"]["is_virtual"] = json!(is_virtual));
+        });
+        publish(&project, &uneven);
+        assert_eq!(verdicts(&project, &uneven, exit)[0], verdict);
+    }
+}
+
+#[test]
 fn the_machine_never_explains_a_count() {
     let project = measured(&format!("{EXPERIMENT}few_steps = 'at(n=1).steps < 110'"));
     publish(&project, &json!({}));

@@ -1,8 +1,7 @@
 //! Bounds how far the machine, and not the program, can have moved a figure between a published run and a new one.
 //!
 //! The evidence is the probes that were taken between samples, and the time that samples waited for a core. A program
-//! may feel a change in the machine fully or not at all, so the result is a range of factors that
-//! includes 1.
+//! may feel a change in the machine fully or not at all, so the result is a range of factors that includes 1.
 
 use crate::math::stats::{self, Interval};
 use crate::model::{Interference, Phase, Probe};
@@ -76,6 +75,7 @@ pub struct Conditions {
     /// The typical share of a sample's time that it waited for a core.
     waited: f64,
     is_busy: bool,
+    is_virtual: bool,
 }
 
 impl Conditions {
@@ -108,7 +108,8 @@ impl Conditions {
         Self {
             probe_times: ranges.collect::<Vec<_>>().try_into().ok(),
             waited: disturbance.as_ref().map_or(0.0, |it| it.waited.clamp(0.0, Interference::THRESHOLD)),
-            is_busy: disturbance.map_or_else(is_loaded, |it| it.is_busy()),
+            is_busy: disturbance.map_or_else(is_loaded, Disturbance::is_busy),
+            is_virtual: run.start().machine.is_virtual,
         }
     }
 
@@ -118,12 +119,18 @@ impl Conditions {
 
     /// These conditions with the speed of `other`, for when the published speed is unknown or beside the point.
     pub fn with_speed_of(self, other: &Self) -> Self {
-        Self { probe_times: other.probe_times, ..self }
+        Self { probe_times: other.probe_times, is_virtual: other.is_virtual, ..self }
     }
 
     /// For each of [`PROBE_TIMES`], the range of its ratio to the published one.
     pub fn probe_ratios(&self, published: &Self) -> Option<[Interval; 4]> {
         let (new, old) = self.probe_times.zip(published.probe_times)?;
+        // The host slows each core of a virtual machine on its own, and the scheduler can't tell which. A program may
+        // therefore have had the fastest core in one run, and the slowest in the other.
+        let [new, old] = [new, old].map(|times @ [compute, memory, fastest, slowest]| {
+            let any_core = Interval { low: fastest.low, high: slowest.high };
+            if published.is_virtual { [compute, memory, any_core, any_core] } else { times }
+        });
         Some(std::array::from_fn(|part| Interval {
             low: new[part].low / old[part].high,
             high: new[part].high / old[part].low,

@@ -143,8 +143,8 @@ fn describe_speed(allowance: &MachineAllowance<'_>) -> Option<String> {
     let ratios = allowance.conditions.probe_ratios(&allowance.published_conditions)?;
     let [compute, memory, _, all_cores] = ratios.map(|ratio| (ratio.low * ratio.high).sqrt());
     Some(format!(
-        "The probe took {compute:.2}× its published time for arithmetic, {memory:.2}× for memory and {all_cores:.2}× on \
-         all cores."
+        "The probe took {compute:.2}× its published time for arithmetic, {memory:.2}× for memory and {all_cores:.2}× \
+         on all cores."
     ))
 }
 
