@@ -52,7 +52,8 @@ impl Quantity {
             return Ok(self.value);
         };
         let (shown, goal) = (format!("`{} {written}`", self.value), Unit::parse(target));
-        let (top, bottom) = written.split_once('/').unwrap_or((written, ""));
+        let (top, bottom) = written.split_once('/').or(written.split_once("per ")).unwrap_or((written, ""));
+        let top = top.trim();
         let is_capital_kilo = |unit: &str| unit.starts_with("KB") || unit.starts_with("Kbyte");
         let is_lone_prefix = prefix_steps(top).is_some();
         if goal.has_bytes() && kilo.is_none() && (is_lone_prefix || (is_capital_kilo(top) && !is_capital_kilo(target)))
@@ -142,6 +143,7 @@ mod tests {
             ("12.34k", "1/s", 12_340.0),
             ("12.34k", "moves/s", 12_340.0),
             ("2M/s", "kops/s", 2000.0),
+            ("5 per second", "1/min", 300.0),
             ("2G", "", 2e9),
             ("12.5%", "%", 12.5),
             ("7", "ms", 7.0),

@@ -67,7 +67,7 @@ impl Unit {
 
     /// Reads a unit in which each step of the prefixes of `kB`, `MB` and so on is `kilo`.
     pub fn parse_with_kilo(text: &str, kilo: f64) -> Self {
-        let text = text.replace(" per ", "/");
+        let text = format!(" {text}").replace(" per ", "/");
         let mut words = text.split('/').map(|word| Self::of_word(word.trim(), kilo));
         let first = words.next().unwrap_or(Self::ONE);
         words.fold(first, |unit, divisor| unit.times(&divisor, -1))
