@@ -309,3 +309,13 @@ fn an_unfinished_runs_scratch_keeps_only_what_repeats_a_failure() {
         assert!(column(&project.rows("show e.toml"), "status").to_string().contains("failed"));
     }
 }
+
+#[test]
+fn a_promotion_and_a_shared_final_stage_get_builds_of_their_own() {
+    let project = project_with("build = 'cp job.sh \"{{ build_dir }}\"'\n[objective]\nminimize = 'time'");
+    project.edit("e.toml", "'job.sh', '{{ x }}'", "'{{ build_dir }}/job.sh', '{{ x }}'");
+    project.runner_ok("best e.toml").stderr_lacks("failed");
+    project.runner_ok("run e.toml --out run --shard 1/2");
+    project.runner_ok("run e.toml --out run --shard 2/2").stderr_lacks("failed");
+    assert_eq!(project.column("show run --best", "x"), json!([1]));
+}

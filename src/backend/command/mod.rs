@@ -199,7 +199,10 @@ impl Backend for CommandBackend {
     }
 
     fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {
-        self.scratch = scratch.into();
+        // A promotion and the shared final stages have scratch folders of their own, which hold no build yet.
+        if std::mem::replace(&mut self.scratch, scratch.into()) != scratch {
+            self.built.clear();
+        }
         let mut pending = IndexMap::new();
         let mut parallel = true;
         for case in cases {
