@@ -9,6 +9,9 @@ use std::os::unix::net::UnixListener;
 use crate::host;
 use crate::host::temporary::Temporary;
 
+/// A socket's path is limited to 107 bytes, so a longer `TMPDIR` leaves no room for the names below it.
+const MAX_PARENT_BYTES: usize = 60;
+
 pub struct WorkerListener {
     local: UnixListener,
     remote: Option<TcpListener>,
@@ -18,7 +21,9 @@ pub struct WorkerListener {
 
 impl WorkerListener {
     pub fn open(may_be_remote: bool) -> io::Result<Self> {
-        let folder = Temporary::folder_in(&std::env::temp_dir())?;
+        let parent = Some(std::env::temp_dir()).filter(|parent| parent.as_os_str().len() <= MAX_PARENT_BYTES);
+        let parent = parent.unwrap_or("/tmp".into());
+        let folder = Temporary::folder_in(&parent)?;
         let remote = may_be_remote.then(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0))).transpose()?;
         Ok(Self { local: UnixListener::bind(folder.path().join("socket"))?, remote, folder })
     }
