@@ -316,3 +316,20 @@ fn resuming_ends_jobs_that_outlived_a_cancel_and_measures_again_after_a_changed_
     project.runner_ok("run e.toml --resume --set slurm.setup=pwd");
     assert_eq!(project.read("taken").lines().count(), 64);
 }
+
+#[test]
+fn an_edit_stops_the_jobs_and_undoing_it_keeps_their_samples() {
+    let (_cluster, project) = start_pausing();
+    project.edit("e.toml", "[metrics]", "inputs = 'data'\n[metrics]");
+    project.write("data", "old");
+    project.runner_ok("run e.toml --on slurm --detach");
+    wait_until_both_jobs_pause(&project);
+    project.write("data", "new");
+    unpause(&project);
+    wait_until("both jobs have ended", || project.shell("squeue --noheader").stdout.is_empty());
+    project.shell_ok("grep -q 'data was changed during the run' results/runs/*/slurm/*.out");
+    assert_eq!(project.rows("show e.toml --samples").len(), 16);
+    project.write("data", "old");
+    project.runner_ok("run e.toml --resume");
+    assert_eq!((project.rows("show e.toml --samples").len(), project.read("taken").lines().count()), (32, 34));
+}
