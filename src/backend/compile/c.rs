@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Toolchain;
 use crate::backend::device::artifact;
 use crate::backend::device::protocol::{ElementType, KernelArgument, Routine};
+use crate::host::temporary::Temporary;
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Error, Failure, Result};
 
@@ -80,13 +81,12 @@ pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> R
     let (text, flags) = source_and_flags(routine);
     let source = artifact.with_extension("c");
     disk::write_atomically(&source, text.as_bytes())?;
-    let draft = artifact.with_extension(format!("{:08x}.draft", rand::random::<u32>()));
-    let files = [source.to_string_lossy().into_owned(), "-o".into(), draft.to_string_lossy().into_owned()];
+    let draft = Temporary::path_in(artifact.parent().unwrap_or(artifact));
+    let files = [source.to_string_lossy().into_owned(), "-o".into(), draft.path().to_string_lossy().into_owned()];
     let args = toolchain.c_compiler.iter().cloned().chain(files).chain(flags).collect();
     let job = Job::new(vec![Program::new(args, &toolchain.folder)], Some(timeout));
     let failure = Supervisor::start()?.run(&job)?.build_failure(&job);
-    let library = std::fs::read(&draft);
-    drop(std::fs::remove_file(&draft));
+    let library = std::fs::read(draft.path());
     if failure.is_none() {
         artifact::write(artifact, &library.map_err(|error| Error::unwritable(artifact, error))?)?;
     }

@@ -25,6 +25,7 @@ use super::worker::client::{Preparation, WorkerClient};
 use super::{Progress, SampleError, build_all, prefixed};
 use crate::config::document::OneOrMany;
 use crate::config::experiment::Case;
+use crate::host::temporary::Temporary;
 use crate::host::{disk, machine, tool};
 use crate::model::{Error, Failure, Key, Result, Status};
 
@@ -99,7 +100,7 @@ pub struct KernelCompiler {
     /// Workers that compile for CUDA or OpenCL. A driver's compiler may abort, so it isn't loaded into this process.
     idle_workers: Mutex<Vec<WorkerClient>>,
     /// The folder in which the measuring workers keep answers for each other, once one has been started.
-    answers: Option<tempfile::TempDir>,
+    answers: Option<Temporary>,
 }
 
 impl KernelCompiler {
@@ -206,7 +207,7 @@ impl KernelCompiler {
             }
         }
         let temporary = std::env::temp_dir();
-        let answers = self.answers.take().map_or_else(|| tempfile::tempdir_in(&temporary), Ok);
+        let answers = self.answers.take().map_or_else(|| Temporary::folder_in(&temporary), Ok);
         let answers =
             answers.map_err(|error| Error::unwritable(&temporary, error).help("set TMPDIR to another folder"))?;
         let answers = self.answers.insert(answers).path().to_string_lossy();
