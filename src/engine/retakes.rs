@@ -39,7 +39,7 @@ pub struct InterferenceMeter {
     monitor: Option<InterferenceMonitor>,
     /// The measured times and rates that the primary metric and the objective rest on.
     timings: Vec<Metric>,
-    /// Whether there are timings, or the primary metric has no unit to tell. A file that sets `retakes` is then believed.
+    /// Whether there are timings, or the primary metric has no unit to tell by. Setting `retakes` then makes it one.
     may_be_timed: bool,
     /// Whether the experiment and the readings so far leave the metric's name to runner.
     is_name_free: bool,
