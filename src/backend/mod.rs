@@ -36,6 +36,7 @@ mod replay;
 mod survey;
 pub mod worker;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -219,7 +220,7 @@ pub struct Reading {
     /// Text columns, such as the hosts at the ends of a link. Checks can read those that are declared as text metrics.
     pub labels: IndexMap<String, String>,
     /// The unit of each value that the program printed with one.
-    pub(crate) units: IndexMap<String, String>,
+    pub(crate) units: BTreeMap<String, String>,
     /// How many iterations were timed.
     pub iterations: u64,
     /// How long the sample took, for a backend that simulates time. By default the engine uses its own clock.
@@ -232,7 +233,7 @@ impl Reading {
         Self {
             metrics: metrics.into_iter().collect(),
             labels: IndexMap::new(),
-            units: IndexMap::new(),
+            units: BTreeMap::new(),
             iterations: 1,
             elapsed: None,
         }

@@ -143,8 +143,8 @@ pub struct Sample {
     pub replaced: bool,
     /// The unit of each value that the program printed with a unit. Such a value is converted if the metric's unit
     /// changes later, whereas a bare number takes the new unit as it is.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub units: IndexMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub units: BTreeMap<String, String>,
 }
 
 /// Records that sampling of a point stopped. A later sample of the same point and phase cancels this record.

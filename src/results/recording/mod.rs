@@ -152,21 +152,6 @@ fn convert(value: f64, from: &str, to: &str) -> Option<f64> {
     Unit::parse(from).is_like(&Unit::parse(to)).then(|| quantity.in_unit(to, None).ok())?
 }
 
-/// A canonical text for matching values between files: 16, 16.0 and "16" give the same, and so do true and 1.
-pub fn canonical_text(value: &Value) -> String {
-    match value {
-        Value::Bool(flag) => u8::from(*flag).to_string(),
-        Value::Float(number) => number.to_string(),
-        Value::Text(text) if ["true", "false"].contains(&text.to_lowercase().as_str()) => {
-            u8::from(text.eq_ignore_ascii_case("true")).to_string()
-        }
-        Value::Text(text) if text.contains('.') => {
-            text.parse::<f64>().map_or_else(|_| text.to_string(), |number| number.to_string())
-        }
-        other => other.to_string(),
-    }
-}
-
 fn from_sheet(results: &ResultSheet, params: &IndexMap<String, KnownValues>) -> Result<Recording> {
     let sheet = &results.sheet;
     let (keys, others): (Vec<usize>, Vec<usize>) =
