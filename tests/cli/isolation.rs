@@ -53,7 +53,8 @@ fn what_a_kernel_must_not_do_it_must_not_do_in_timed_passes() {
 fn iteration(steps: &[&str], reference: &str, keys: &str) -> TestProject {
     let project = TestProject::with(&format!(
         "params.step = {}\n[backend.kernel]\nsource = 'k.c'\nname = 'k'\npasses = 60\nargs.pass = {{ type = 'pass' }}\n\
-         args.y = {{ type = 'f32', shape = 100, fill = 'random', range = [0.1, 0.9] }}\n{keys}\n[measure]\nrepeat = 2\n",
+         args.y = {{ type = 'f32', shape = 100, fill = 'random', range = [0.1, 0.9] }}\n{keys}\n\
+         [measure]\nrepeat = 2\n",
         json!(steps)
     ));
     let function = |name, step| {
