@@ -58,6 +58,25 @@ fn a_final_stage_that_contradicts_the_exploration_says_so() {
 }
 
 #[test]
+fn a_lead_that_the_rivals_waiting_explains_is_a_tie() {
+    let project = tuning("[0, 1]", "(1000 if n == 1 else 1970) + sample", "measure.repeat = 6");
+    project.runner_ok("run e.toml --out run").stdout_has("n=1 wins");
+    let disturb_baseline = |line: &str| {
+        let mut record: Value = serde_json::from_str(line).unwrap();
+        record.as_object_mut().unwrap().shift_remove("crc");
+        if record["sample"]["metrics"]["cost"].as_f64() > Some(1500.0) {
+            record["sample"]["interference"] = json!({"waited": 0.55, "disturbed": true});
+        }
+        let text = record.to_string();
+        format!("{{\"crc\":\"{:08x}\",{}\n", crc32fast::hash(text.as_bytes()), &text[1..])
+    };
+    let journal: String = project.read("run/journal.jsonl").lines().map(disturb_baseline).collect();
+    project.write("run/journal.jsonl", journal);
+    let best = &project.rows("show run --best")[0];
+    assert!(best["ties"] == 1 && number(best, "speedup") > 1.9 && number(best, "speedup_low") < 0.9, "{best}");
+}
+
+#[test]
 fn a_significant_change_is_no_verdict_unless_it_is_significantly_beyond_the_threshold() {
     let project = TestProject::new();
     // The new side is worse in every sample, by 0.5% to 1.7%.

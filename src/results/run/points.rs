@@ -88,7 +88,7 @@ impl PointResult {
 
     /// Its values of one metric, for comparing it with another point. Those of a final stage allow for their waiting.
     pub(super) fn readings(&self, phase: Phase, samples: &Samples, metric: usize, better: Better) -> Readings {
-        let waited = |_: usize| 0.0;
+        let waited = |row: usize| if phase == Phase::Final { samples.disturbance(row) } else { 0.0 };
         let sample = |row: &u32| (samples.metrics[metric][*row as usize], waited(*row as usize));
         Readings::new(self.rows(phase).iter().map(sample), better == Better::Higher)
     }
