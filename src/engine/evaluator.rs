@@ -126,7 +126,7 @@ impl Evaluator {
             for (name, check) in checks {
                 match check.holds(&scope) {
                     Ok(false) => {
-                        let values = self.describe_inputs(check, &row, baseline);
+                        let values = self.describe_inputs(check, layout, &row, baseline);
                         let reason = format!("check `{name}` is false: {}{values}", check.text());
                         return Err(Failure::new(Status::Wrong, reason));
                     }
@@ -143,11 +143,19 @@ impl Evaluator {
     }
 
     /// The values that a check read, as in `, sum = 7, baseline.sum = 8`.
-    fn describe_inputs(&self, check: &Expr, row: &MetricRow, baseline: Option<&MetricRow>) -> String {
+    fn describe_inputs(
+        &self,
+        check: &Expr,
+        layout: &RunLayout,
+        row: &MetricRow,
+        baseline: Option<&MetricRow>,
+    ) -> String {
+        let unit = |slot: usize| Some(format!(" {}", layout.metrics.get(slot)?.unit.as_ref()?));
         let describe = |prefix: &str, row: &MetricRow| -> String {
             let paths = self.names.iter().map(|name| format!("{prefix}{name}")).enumerate();
             let read = paths.filter(|(_, path)| check.paths().contains(path));
-            read.map(|(slot, path)| format!(", {path} = {}", row.describe(slot))).collect()
+            read.map(|(slot, path)| format!(", {path} = {}{}", row.describe(slot), unit(slot).unwrap_or_default()))
+                .collect()
         };
         describe("", row) + &baseline.map(|row| describe("baseline.", row)).unwrap_or_default()
     }

@@ -57,7 +57,7 @@ pub fn metrics(input: &[u8]) {
     drop(output.error_line());
     READERS.with(|Readers { extractors, table, case }| {
         for extractor in extractors {
-            let value = extractor.read(&output, None, &case.experiment.layout, &mut ValueReader::default());
+            let value = extractor.read(&output, None, &case.experiment, &mut ValueReader::default());
             assert!(!matches!(value, Ok(MetricValue::Number(number, _)) if number.is_nan()));
         }
         drop(rows::pick(table, &text, &table.captures_iter(&text).collect::<Vec<_>>(), case));

@@ -31,8 +31,11 @@ impl Quantity {
         if let Some(value) = fortran_wide_exponent(text) {
             return Ok(Self { value: value?, unit: None });
         }
-        if let Some(found) = WITH_UNIT.captures(text) {
-            return Ok(Self { value: number::parse(&found[1])?, unit: Some(found[2].into()) });
+        // `1d2h` is a day and two hours, although `1d2` alone is Fortran for 100.
+        let has_days =
+            || text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('d') && summed_seconds(text).is_some();
+        if let Some(found) = WITH_UNIT.captures(text).filter(|found| !(found[1].contains('d') && has_days())) {
+            return Ok(Self { value: number::parse(&found[1])?, unit: Some(found[2].trim_matches(['[', ']']).into()) });
         }
         let iso =
             || text.starts_with("PT").then(|| text.parse().ok().map(|it: jiff::SignedDuration| it.as_secs_f64()))?;
@@ -54,9 +57,13 @@ impl Quantity {
         let (shown, goal) = (format!("`{} {written}`", self.value), Unit::parse(target));
         let (top, bottom) = written.split_once('/').or(written.split_once("per ")).unwrap_or((written, ""));
         let top = top.trim();
-        let is_capital_kilo = |unit: &str| unit.starts_with("KB") || unit.starts_with("Kbyte");
+        // Programs that write these mostly mean 1024, against the SI.
+        let has_unclear_prefix =
+            |unit: &str| unit.starts_with("KB") || unit.get(1..5).is_some_and(|it| it.eq_ignore_ascii_case("byte"));
         let is_lone_prefix = prefix_steps(top).is_some();
-        if goal.has_bytes() && kilo.is_none() && (is_lone_prefix || (is_capital_kilo(top) && !is_capital_kilo(target)))
+        if goal.has_bytes()
+            && kilo.is_none()
+            && (is_lone_prefix || (has_unclear_prefix(top) && !has_unclear_prefix(target)))
         {
             return Err(format!("{shown} is ambiguous, since a kilobyte may be 1000 or 1024 bytes"));
         }
@@ -67,7 +74,6 @@ impl Quantity {
             _ if is_lone_prefix && counted.is_like(&Unit::ONE) => format!("{top}op"),
             _ if is_lone_prefix && counted.is_known() => format!("{top}{}", counted.base_name()),
             _ if is_lone_prefix && counted.factor == 1.0 => format!("{top}{target_top}"),
-            "m" if seconds_in(target_top).is_some() => "min".into(),
             _ => top.into(),
         };
         // A rate's label often carries its "per second", as in `Transfer/sec: 1.2MB`.
@@ -133,6 +139,8 @@ mod tests {
             ("1.5e3 ns/op", "us", 1.5),
             ("1.50m", "s", 90.0),
             ("1m3.25s", "s", 63.25),
+            ("1d2h", "h", 26.0),
+            ("4.5 [ms]", "us", 4500.0),
             ("1 h 5 min", "min", 65.0),
             ("0:01.50", "ms", 1500.0),
             ("1:02:03", "s", 3723.0),
@@ -158,6 +166,7 @@ mod tests {
     fn what_could_mean_two_things_is_refused() {
         for (text, unit, cause) in [
             ("1.5G", "B", "ambiguous"),
+            ("1680 kbytes", "KiB", "ambiguous"),
             ("900KB", "MB", "ambiguous"),
             ("1,234ms", "s", "ambiguous"),
             ("5 MB", "s", "can't be converted"),

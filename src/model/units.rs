@@ -156,6 +156,9 @@ impl Unit {
     fn of_known_word(word: &str, kilo: f64) -> Option<Self> {
         let per_second = |unit: Self| unit.times(&Self::base(TIME, 1.0), -1);
         let lower = word.to_lowercase();
+        if lower == "iops" {
+            return Some(per_second(Self::ONE));
+        }
         if word.is_empty() || COUNTS.iter().any(|count| lower == *count || lower.strip_suffix('s') == Some(count)) {
             return Some(Self::ONE);
         }
@@ -195,7 +198,7 @@ fn seconds_in_word(word: &str) -> Option<f64> {
     // A capital M alone is the prefix, and `Ms` would be a million seconds.
     match word.to_lowercase().as_str() {
         _ if ["M", "Ms"].contains(&word) => None,
-        "min" | "mins" | "minute" | "minutes" => Some(60.0),
+        "m" | "min" | "mins" | "minute" | "minutes" => Some(60.0),
         "h" | "hr" | "hrs" | "hour" | "hours" => Some(3_600.0),
         "d" | "day" | "days" => Some(86_400.0),
         "week" | "weeks" => Some(604_800.0),
@@ -227,15 +230,16 @@ pub fn conversion(from: &str, to: &str) -> Option<f64> {
     from.is_like(&to).then(|| from.convert(1.0, &to))
 }
 
-/// Whether a text is a unit of time, size, energy or a rate of these. A word that only counts, such as `x`, is none.
-pub fn is_known(unit: &str) -> bool {
-    let unit = Unit::parse(unit);
-    unit.is_known() && !unit.is_like(&Unit::ONE)
+/// Whether a text is a unit of time, size, energy or a rate of these. A word that only counts, such as `x`, is none,
+/// and neither is `m`, which means minutes only where a time is expected.
+pub fn is_known(text: &str) -> bool {
+    let unit = Unit::parse(text);
+    text != "m" && unit.is_known() && !unit.is_like(&Unit::ONE)
 }
 
 /// The length of a unit of time in seconds, or `None` for any other unit.
 pub fn seconds_in(unit: &str) -> Option<f64> {
-    conversion(unit, TIME)
+    conversion(unit, TIME).filter(|_| unit != "m")
 }
 
 #[cfg(test)]
@@ -269,7 +273,7 @@ mod tests {
 
     #[test]
     fn unlike_units_do_not() {
-        for (from, to) in [("s", "B"), ("B/s", "B"), ("moves/s", "games/s"), ("mb", "MB"), ("m", "s"), ("%", "")] {
+        for (from, to) in [("s", "B"), ("B/s", "B"), ("moves/s", "games/s"), ("mb", "MB"), ("%", "")] {
             assert_eq!(conversion(from, to), None, "{from} to {to}");
         }
     }

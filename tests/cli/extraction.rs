@@ -63,7 +63,44 @@ fn a_unit_that_a_regex_leaves_out_never_decides_a_winner() {
     let project = printing(&["took 5 ms, 3 runs"], "[metrics]\ntime = { regex = 'took (\\S+) ms, (\\d+)' }");
     project.runner_ok("run e.toml").stderr_has("followed by `ms`").stderr_has("other groups are ignored");
     let project = printing(&["r 1.5e-9", "r 0.4215-101"], "[metrics]\npart = { regex = 'r ([\\d.]+)' }");
-    assert_failure(&project.run(1)[0], "failed", "only a part");
+    project.run(1).iter().for_each(|row| assert_failure(row, "failed", "only a part"));
+}
+
+#[test]
+fn a_group_that_cuts_a_number_short_is_refused() {
+    let outputs = ["0.15D+03", "1:03.20", "1,234", "1.2e-5", "1m3.20s", "-5", "10.6k", "8.35ms"];
+    for pattern in ["'([\\d.]+)', take = 'first'", "'([\\d.]+)', take = 'last'"] {
+        let project = printing(&outputs, &format!("[metrics]\nx = {{ regex = {pattern}, unit = 's' }}"));
+        project.run(1).iter().for_each(|row| assert_failure(row, "failed", "only a part"));
+    }
+    let project =
+        printing(&["5,123,7 took 2.5."], "[metrics]\nx = { regex = ',(\\d+),' }\ny = { regex = 'took (\\d\\.\\d)' }");
+    assert_cells(&project.run(0)[0], json!({"x": 123.0, "y": 2.5}));
+}
+
+#[test]
+fn a_formula_is_converted_to_the_unit_that_it_declares() {
+    let project = printing(
+        &["io 50MiB run 500ms all 2s"],
+        "[metrics]\nio = { regex = 'io (\\S+)', unit = 'MiB' }\nrun = { regex = 'run (\\S+)', unit = 'ms' }\n\
+         all = { regex = 'all (\\S+)', unit = 's' }\nrate = { expr = 'io / run', unit = 'MiB/s' }\n\
+         share = { expr = 'run / all' }\nby_hand = { expr = 'io / run * 1000', unit = 'MiB/s' }\n\
+         [claims]\nlonger = 'at().run_max > 2 * at().all_max'",
+    );
+    assert_cells(&project.run(0)[0], json!({"rate": 100.0, "share": 0.25, "by_hand": 100.0}));
+    assert_eq!(project.column("show e.toml --claims", "verdict"), json!(["false"]));
+    project.edit("e.toml", ", unit = 's'", "");
+    assert_failure(&project.run(1)[0], "failed", "give it a `unit`");
+}
+
+#[test]
+fn a_reproduction_in_another_unit_is_converted() {
+    let project = TestProject::with(
+        "backend.command.run = ['echo', '500ms']\nmeasure = { metric = 'a', repeat = 6 }\nmetrics.a = { regex = '(.+)', unit = 'ms' }",
+    );
+    project.runner_ok("run e.toml");
+    project.runner_ok("publish e.toml --to published");
+    assert_eq!(project.column("reproduce published --yes --set metrics.a.unit=s", "verdict"), json!(["reproduced"]));
 }
 
 #[test]

@@ -14,10 +14,10 @@ use super::render::{RenderedCommand, VARIABLES};
 use super::values::{MetricValue, PrintedValue, ValueReader, failure, unit_group};
 use crate::backend::SampleError;
 use crate::config::document::Node;
-use crate::config::experiment::{Case, MetricTable, Take};
+use crate::config::experiment::{Case, Experiment, MetricTable, Take};
 use crate::config::expr::Template;
 use crate::host::{Capture, ProcessOutput};
-use crate::model::{Error, Result, RunLayout, number};
+use crate::model::{Error, Result, number};
 
 /// Reads one declared metric.
 pub struct Extractor {
@@ -98,10 +98,10 @@ impl Extractor {
         &self,
         output: &ProcessOutput,
         path: Option<&Path>,
-        layout: &RunLayout,
+        experiment: &Experiment,
         reader: &mut ValueReader,
     ) -> Result<MetricValue, SampleError> {
-        let fail = |cause: String| failure(layout, &self.name, cause);
+        let fail = |cause: String| failure(&experiment.layout, &self.name, cause);
         let from_file;
         let (capture, source): (&Capture, Cow<'_, str>) = match (path, self.table.from.as_deref()) {
             (Some(path), _) => {
@@ -112,7 +112,7 @@ impl Extractor {
                 if self.table.file_size.is_some() {
                     let text = regular_file(path).map_err(unreadable)?.len().to_string();
                     let size = PrintedValue { text, stated_unit: Some("B".into()), ..PrintedValue::default() };
-                    return reader.read(layout, &self.name, &self.table, &size);
+                    return reader.read(experiment, &self.name, &self.table, &size);
                 }
                 from_file = Capture::of_file(path).map_err(unreadable)?;
                 (&from_file, path.to_string_lossy())
@@ -129,7 +129,7 @@ impl Extractor {
             }
             None => vec![json::read(&text, self.table.json.as_deref().unwrap_or_default(), &source).map_err(fail)?],
         };
-        let values = printed.iter().map(|printed| reader.read(layout, &self.name, &self.table, printed));
+        let values = printed.iter().map(|printed| reader.read(experiment, &self.name, &self.table, printed));
         Ok(MetricValue::fold(self.table.take, &values.collect::<Result<Vec<_>, _>>()?))
     }
 
@@ -168,7 +168,7 @@ impl Extractor {
                 self.name
             ));
         }
-        PrintedValue::of_group(text, value, unit)
+        PrintedValue::of_group(text, found.get_match(), value, unit)
     }
 }
 

@@ -21,16 +21,17 @@ fn pattern(text: &str) -> Regex {
 pub fn read(text: &str, path: &str, source: &str) -> Result<PrintedValue, String> {
     let document = last_document(text, path).map_err(|cause| format!("{cause} in {source}"))?;
     let mut found = Vec::new();
-    match path.rsplit_once('/').filter(|_| path.starts_with('/')).zip(document.pointer(path)) {
-        Some(((parent, key), value)) => found.push((document.pointer(parent), key, value, path.into())),
-        None if path.is_empty() && !document.is_object() => found.push((None, "", &document, String::new())),
+    match document.pointer(path).filter(|_| !path.is_empty() || !document.is_object()) {
+        Some(value) => found.push((value, path.into())),
         None => follow_dots(&document, path, "", &mut found),
     }
     // A path that starts with a key applies to a list's last object, as it does to the last of several lines.
-    if let (true, Some(last)) = (found.is_empty(), document.as_array().and_then(|items| items.last())) {
-        follow_dots(last, path, "", &mut found);
+    if let (true, Some(last)) =
+        (found.is_empty(), document.as_array().and_then(|items| items.iter().enumerate().next_back()))
+    {
+        follow_dots(last.1, path, &format!("/{}", last.0), &mut found);
     }
-    let (parent, key, value, _) = match &found[..] {
+    let (value, pointer) = match &found[..] {
         [] => return Err(format!("the last JSON document in {source} has no `{path}`")),
         [only] => only,
         [(.., one), (.., other), ..] => {
@@ -43,38 +44,49 @@ pub fn read(text: &str, path: &str, source: &str) -> Result<PrintedValue, String
         Json::Null => return Err(format!("`{path}` in {source} is null, not a finite number")),
         _ => return Err(format!("`{path}` in {source} is a list or an object; name one value within it")),
     };
-    let stated_unit = parent.and_then(|parent| stated_unit(parent, key));
-    Ok(PrintedValue { text, stated_unit, ..PrintedValue::default() })
+    let (stated_unit, is_unit_binding) = stated_unit(&document, pointer).unzip();
+    Ok(PrintedValue { text, stated_unit, is_unit_binding: is_unit_binding == Some(true), ..PrintedValue::default() })
 }
 
-/// A value that a path leads to: its parent, its key, itself and its JSON pointer.
-type Found<'j> = (Option<&'j Json>, &'j str, &'j Json, String);
+/// A value that a path leads to: itself and its JSON pointer.
+type Found<'j> = (&'j Json, String);
 
 /// Adds each value that `path` can mean. There may be several, because a key may itself hold dots.
-fn follow_dots<'j>(parent: &'j Json, path: &'j str, pointer: &str, found: &mut Vec<Found<'j>>) {
+fn follow_dots<'j>(parent: &'j Json, path: &str, pointer: &str, found: &mut Vec<Found<'j>>) {
     for end in path.match_indices('.').map(|(index, _)| index).chain([path.len()]) {
         let key = &path[..end];
         let Some(value) = parent.get(key).or_else(|| parent.get(key.parse::<usize>().ok()?)) else { continue };
         let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
         match path.get(end + 1..) {
             Some(rest) => follow_dots(value, rest, &pointer, found),
-            None => found.push((Some(parent), key, value, pointer)),
+            None => found.push((value, pointer)),
         }
     }
 }
 
-/// The unit that an object states for one of its keys: `time_unit` for `real_time`, `scoreUnit` for `score`, or `unit`.
-fn stated_unit(object: &Json, key: &str) -> Option<String> {
-    let key = key.to_lowercase();
-    if key.rsplit_once('_').is_some_and(|(_, suffix)| units::is_known(suffix)) {
-        return None;
+/// The unit that is stated beside a value, or beside the list or table that holds it, and whether it is stated for
+/// that very key. `time_unit` is for `real_time`, `scoreUnit` for `score` and `scoreError`, and `unit` for any number.
+fn stated_unit(document: &Json, mut pointer: &str) -> Option<(String, bool)> {
+    let mut is_in_same_object = true;
+    while let Some((parent, key)) = pointer.rsplit_once('/') {
+        let key = key.to_lowercase();
+        if key.rsplit_once('_').is_some_and(|(_, suffix)| units::is_known(suffix)) {
+            return None;
+        }
+        let object = document.pointer(parent)?.as_object();
+        let stated = object.into_iter().flatten().filter_map(|(name, unit)| {
+            let name = name.to_lowercase();
+            let stem = name.strip_suffix("unit").or(name.strip_suffix("units"))?.trim_end_matches('_');
+            let applies =
+                if stem.is_empty() { is_in_same_object } else { key.ends_with(stem) || key.starts_with(stem) };
+            applies.then_some((stem.len(), unit.as_str()?))
+        });
+        if let Some((stem_length, unit)) = stated.max() {
+            return Some((unit.into(), stem_length > 0));
+        }
+        (pointer, is_in_same_object) = (parent, is_in_same_object && object.is_none());
     }
-    let stated = object.as_object()?.iter().filter_map(|(name, unit)| {
-        let name = name.to_lowercase();
-        let stem = name.strip_suffix("unit").or(name.strip_suffix("units"))?.trim_end_matches('_');
-        key.ends_with(stem).then_some((stem.len(), unit.as_str()?))
-    });
-    stated.max().map(|(_, unit)| unit.into())
+    None
 }
 
 /// Parses JSON with its numbers as strings, so that they keep every digit. Python's `NaN` and `Infinity` pass too.
@@ -112,10 +124,10 @@ fn match_brackets(text: &str) -> (HashMap<usize, usize>, usize) {
 }
 
 /// Finds the last JSON document among other output. If that one is malformed, neither a part of it nor an earlier
-/// document stands in for it. A list without objects, which a log line may hold, counts only if `path` indexes it.
+/// document stands in for it. A list without objects may be part of a log line, so it counts only if there is no object.
 fn last_document(text: &str, path: &str) -> Result<Json, String> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"\{\s*(?<key>["']|\w+\s*:|/[/*]|#)?|\[\s*(?:(?<nested>[\[{])|[-0-9"]|true|false|null|NaN)"#)
+        pattern(r#"\{\s*(?<key>["']|\w+\s*:|/[/*]|#|$)?|\[\s*(?:(?<nested>[\[{])|[-0-9"]|true|false|null|NaN)"#)
     });
     static HAS_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#""\s*:"#));
     if let Ok(whole) = parse(text) {
@@ -123,7 +135,7 @@ fn last_document(text: &str, path: &str) -> Result<Json, String> {
     }
     let first_key = path.trim_start_matches('/').split(['.', '/']).next().unwrap_or_default();
     let (ends, last_stray) = match_brackets(text);
-    let (mut last, mut position) = (None, 0);
+    let (mut last, mut position, mut has_seen_object) = (None, 0, false);
     while let Some(opening) = OPENING.captures_at(text, position) {
         let start = opening.get_match().start();
         let is_opened = opening.name("key").is_some() || opening.name("nested").is_some_and(|it| it.as_str() == "{");
@@ -138,8 +150,8 @@ fn last_document(text: &str, path: &str) -> Result<Json, String> {
         let has_list_item = |document: &Json| first_key.parse::<usize>().is_ok() && document.get(first_key).is_none();
         match parse(group) {
             Ok(_) if is_inner && has_object => last = Some(Err((start, "it lacks its beginning".into()))),
-            Ok(document) if has_object || (has_list_item(&document) && !matches!(last, Some(Ok(Json::Object(_))))) => {
-                last = Some(Ok(document));
+            Ok(document) if has_object || (has_list_item(&document) && !has_seen_object) => {
+                (last, has_seen_object) = (Some(Ok(document)), has_object);
             }
             Err(error) if HAS_KEY.is_match(group) || names_key || (is_opened && !ends.contains_key(&start)) => {
                 // The parser's column counts the quotes that were added, so only its line is of use.

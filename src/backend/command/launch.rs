@@ -184,7 +184,7 @@ impl CommandBackend {
                         format!("{} is left from before this sample", path.display()),
                     )
                     .into()),
-                    _ => extractor.read(&finished.outputs[copy], path, layout, &mut self.values),
+                    _ => extractor.read(&finished.outputs[copy], path, &cases[0].experiment, &mut self.values),
                 };
                 value.map_err(|error| annotate(copy, error))
             };
@@ -205,7 +205,7 @@ impl CommandBackend {
                 rows::pick(&regex, &text, &lines, case).map_err(|cause| Failure::of_metric(layout, cause))?
             {
                 let table = self.declared.get(name).cloned().unwrap_or_default();
-                self.values.read(layout, name, &table, &printed)?.add_to(&mut reading, name, layout)?;
+                self.values.read(&case.experiment, name, &table, &printed)?.add_to(&mut reading, name, layout)?;
             }
             Ok(reading)
         };

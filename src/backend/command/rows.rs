@@ -66,7 +66,12 @@ pub fn pick<'r>(
     }
     let printed = |name: &'r str| {
         let unit = unit_in(&format!("{name}_unit")).or(unit_in("unit").filter(|_| owners.contains(&name)));
-        (name, line.name(name).map(|group| PrintedValue::of_group(text, group, unit)).unwrap_or_default())
+        (
+            name,
+            line.name(name)
+                .map(|group| PrintedValue::of_group(text, line.get_match(), group, unit))
+                .unwrap_or_default(),
+        )
     };
     Ok(metrics.iter().copied().map(printed).collect())
 }

@@ -7,8 +7,9 @@ use indexmap::IndexSet;
 use regex::{Captures, Match, Regex};
 
 use crate::backend::{Reading, SampleError};
-use crate::config::experiment::{MetricTable, MetricType, Take};
-use crate::model::{Error, Failure, Quantity, RunLayout, units};
+use crate::config::experiment::{Experiment, MetricTable, MetricType, Take};
+use crate::config::expr::Scale;
+use crate::model::{Error, Exact, Failure, Quantity, RunLayout, units};
 
 /// A value as a program printed it.
 #[derive(Debug, Default, Clone)]
@@ -18,8 +19,12 @@ pub struct PrintedValue {
     pub unit: Option<String>,
     /// The unit that the value's JSON object states. It applies if the metric has a unit of the same kind.
     pub stated_unit: Option<String>,
-    /// The text that follows a regex's group, as far as it could belong to the value.
+    /// Whether `stated_unit` is stated for this very key, as `scoreUnit` is for `score`, and so must apply.
+    pub is_unit_binding: bool,
+    /// The word that follows a regex's group, with the space before it if there is one.
     pub following: String,
+    /// The whole number or quantity that a regex's group is a part of, if the regex has cut it short.
+    pub whole: Option<String>,
 }
 
 /// A metric's value in one sample.
@@ -41,17 +46,49 @@ pub struct ValueReader {
 }
 
 impl PrintedValue {
-    /// The value in a regex's `group`, which is part of `text`.
-    pub fn of_group(text: &str, group: Match<'_>, unit: Option<Match<'_>>) -> Self {
-        static FOLLOWING: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:[eE][-+]?[0-9]|\.[0-9]| ?[\p{L}/]{1,20})").expect("the pattern is valid")
-        });
+    /// The value in `group`, which is part of the match `found` in `text`.
+    pub fn of_group(text: &str, found: Match<'_>, group: Match<'_>, unit: Option<Match<'_>>) -> Self {
+        static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ?\[?[\p{L}/]{1,20}"));
         // A unit group may lie within the value's, which then has the unit already.
         let unit = unit.filter(|unit| !unit.is_empty() && !group.range().contains(&unit.start()));
-        let following = FOLLOWING.find(&text[group.end()..]).filter(|_| unit.is_none());
-        let [unit, following] = [unit, following].map(|found| found.map(|found| found.as_str().to_owned()));
-        Self { text: group.as_str().into(), unit, stated_unit: None, following: following.unwrap_or_default() }
+        let following =
+            WORD.find(&text[group.end()..]).filter(|_| unit.is_none()).map(|it| it.as_str().replace('[', ""));
+        Self {
+            text: group.as_str().into(),
+            unit: unit.map(|unit| unit.as_str().into()),
+            following: following.unwrap_or_default(),
+            whole: whole_token(text, found, group),
+            ..Self::default()
+        }
     }
+
+    /// Whether the rest of the printed token gives it another value, as in `1.5e-9`, `1,234`, `1m3s` or `10.6k`.
+    fn is_cut_short(&self, value: &Quantity, declared: Option<&str>) -> bool {
+        static GROUPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?$"));
+        let Some(whole) = self.whole.as_deref() else { return false };
+        let Ok(quantity) = Quantity::parse(whole) else { return GROUPED.is_match(whole) };
+        let converted = declared.filter(|_| self.unit.is_none()).and_then(|unit| quantity.in_unit(unit, None).ok());
+        quantity.value != value.value || (value.unit.is_none() && converted.is_some_and(|it| it != value.value))
+    }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// Extends a group over the characters of a number on each side where it ends its match. What the regex itself
+/// matches beside the group, such as a comma between two fields, was meant to be left out.
+fn whole_token(text: &str, found: Match<'_>, group: Match<'_>) -> Option<String> {
+    static BEFORE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[\s=:(\[])(-|-?[0-9][0-9.,:eEdDhm+-]*)$"));
+    static AFTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\w.,:+/-]{0,40}\w"));
+    static LATER_PARTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?: [0-9.]+[hms]\b)+"));
+    let (head, tail) =
+        (&text[text.floor_char_boundary(group.start().saturating_sub(40))..group.start()], &text[group.end()..]);
+    let before = BEFORE.captures(head).filter(|_| group.start() == found.start()).and_then(|it| it.get(1));
+    let has_parts = group.as_str().strip_suffix(['d', 'h', 'm']).is_some_and(|it| it.parse::<u32>().is_ok());
+    let after = if has_parts { &LATER_PARTS } else { &AFTER }.find(tail).filter(|_| group.end() == found.end());
+    let [start, end] = [before, after].map(|part| part.map_or("", |it| it.as_str()));
+    before.or(after).map(|_| format!("{start}{}{end}", group.as_str()))
 }
 
 /// The group that holds a unit, if there is one by that name. A group that holds a number is a metric of that name.
@@ -117,15 +154,32 @@ pub fn failure(layout: &RunLayout, metric: &str, cause: impl std::fmt::Display) 
     Failure::of_metric(layout, format!("metric `{metric}`: {cause}"))
 }
 
+/// Expressions take a metric without a unit to be in seconds or bytes, or in the unit of the metric that it meets. This
+/// says whether the unit that was printed contradicts that.
+fn needs_unit(experiment: &Experiment, name: &str, value: &Quantity, printed: &PrintedValue) -> bool {
+    let is_prefixed = |name: &str| experiment.formulas.units().get(name).is_some_and(Scale::is_prefixed);
+    let mut readers = experiment.readers_of(name);
+    if value.unit.is_some() {
+        return readers.any(|reader| reader.names().any(is_prefixed));
+    }
+    let nearby = printed.stated_unit.as_deref().unwrap_or(printed.following.trim());
+    readers.any(|reader| reader.text().contains(['\'', '"']))
+        && nearby.len() > 1
+        && units::is_known(nearby)
+        && nearby != "min"
+        && units::Unit::parse(nearby).factor != 1.0
+}
+
 impl ValueReader {
     /// Reads a value of the metric `name`, which `table` declares.
     pub fn read(
         &mut self,
-        layout: &RunLayout,
+        experiment: &Experiment,
         name: &str,
         table: &MetricTable,
         printed: &PrintedValue,
     ) -> Result<MetricValue, SampleError> {
+        let layout = &experiment.layout;
         let fail = |cause: String| SampleError::from(failure(layout, name, cause));
         if table.kind == Some(MetricType::Text) {
             const MAX_BYTES: usize = 4_096;
@@ -139,19 +193,28 @@ impl ValueReader {
             return Ok(MetricValue::Integer(flag.into()));
         }
         let mut quantity = Quantity::parse(text).map_err(fail)?;
-        let has_more_digits = printed.following.ends_with(|c: char| c.is_ascii_digit());
-        if has_more_digits && quantity.unit.is_none() && !(text.contains('.') && printed.following.starts_with('.')) {
+        let declared = layout.metric(name).and_then(|metric| metric.unit.as_deref());
+        if printed.is_cut_short(&quantity, declared) {
+            let whole = printed.whole.as_deref().unwrap_or_default();
             return Err(fail(format!(
-                "`{text}` is only a part of `{text}{}…`; match it whole, as `\\S+` does",
-                printed.following
+                "`{text}` is only a part of `{whole}`; capture all of it, or match the rest outside the group"
             )));
         }
-        let declared = layout.metric(name).and_then(|metric| metric.unit.as_deref());
-        let converts = |unit: &&String| declared.is_some_and(|declared| units::conversion(unit, declared).is_some());
+        let converts = |unit: &&String| {
+            declared.is_some_and(|declared| {
+                units::conversion(unit, declared).is_some()
+                    || (printed.is_unit_binding && units::is_known(unit) && units::is_known(declared))
+            })
+        };
         if let Some(unit) = &printed.unit {
             quantity = Quantity { unit: Some(unit.trim().into()), ..Quantity::parse_bare(text).map_err(fail)? };
         } else if quantity.unit.is_none() {
             quantity.unit = printed.stated_unit.as_ref().filter(converts).cloned();
+        }
+        if declared.is_none() && needs_unit(experiment, name, &quantity, printed) {
+            return Err(fail(
+                "it is printed with a unit and meets other units in a check or formula; give it a `unit`".into(),
+            ));
         }
         if quantity.unit.is_none() {
             self.check_bare_number(name, printed, declared)?;
@@ -173,6 +236,12 @@ impl ValueReader {
         })?;
         if declared.is_none() {
             self.require_same_unit(name, &unit, text, "give the metric a `unit`")?;
+        }
+        let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit()).parse().ok();
+        if let Some(integer) =
+            digits.filter(|it| table.kind.is_none() && value == *it as f64 && Exact::of_integer(*it).is_some())
+        {
+            return Ok(MetricValue::Integer(integer));
         }
         Ok(MetricValue::Number(value, Some(unit).filter(|unit| !unit.is_empty())))
     }

@@ -5,7 +5,7 @@ use super::frame::DataTable;
 use super::points::param_column_name;
 use crate::config::experiment::Formulas;
 use crate::config::expr::{KnownNames, Names, Scope};
-use crate::model::{Result, RunLayout, Value};
+use crate::model::{Error, Exact, Result, RunLayout, Value};
 
 /// The rows for which `condition` holds. It can use any column, and a parameter's own name even if its column has
 /// a prefix.
@@ -26,6 +26,12 @@ pub fn rows_where(table: &DataTable, condition: &str, layout: &RunLayout) -> Res
     };
     let (names, columns): (Vec<String>, Vec<Column>) =
         filter.names().filter_map(|name| Some((name.to_owned(), column(name)?))).unzip();
+    let has_huge_integer =
+        condition.split(|c: char| !c.is_ascii_digit()).any(|it| it.parse().ok().and_then(Exact::of_integer).is_some());
+    if let Some(name) = names.iter().find(|name| has_huge_integer && layout.metric(name).is_some()) {
+        return Err(Error::input(format!("--where: the column `{name}` is rounded above 2^53"))
+            .help("declare the metric `type = \"text\"` to match every digit"));
+    }
     let mut scope = Scope::new(&layout.facts).with(&Names::from(names), []);
     let mut kept = Vec::new();
     for row in 0..table.height() {

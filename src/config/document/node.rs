@@ -167,7 +167,7 @@ impl Node {
         let NodeKind::Scalar(Value::Text(text)) = &self.kind else {
             return Err(self.error("expected an expression in a string").help("put it in quotes, as in \"n * 2\""));
         };
-        let expression = Expr::parse_with_units(text, &known.units)
+        let expression = Expr::parse_with_units(text, &known.units, None)
             .and_then(|expression| known.check(expression.paths()).map(|()| expression));
         expression.map_err(|error| error.at(&self.origin))
     }

@@ -20,15 +20,15 @@ impl Formulas {
     pub fn new(layout: &RunLayout) -> Result<Self, (String, Error)> {
         let mut formulas = Self::without_units(layout)?;
         for metric in &layout.metrics {
-            formulas.units.insert(&metric.name, Scale::of_metric(metric.unit.as_deref()));
+            formulas.units.insert(metric.name.clone(), Scale::of_metric(metric.unit.as_deref()));
         }
         for (slot, expression) in &mut formulas.ordered {
             let metric = &layout.metrics[*slot];
-            *expression = Expr::parse_with_units(expression.text(), &formulas.units)
+            *expression = Expr::parse_with_units(expression.text(), &formulas.units, metric.unit.as_deref())
                 .map_err(|error| (metric.name.clone(), error))?;
             // A formula without a declared unit has the one that follows from what it reads.
             if metric.unit.is_none() {
-                formulas.units.insert(&metric.name, expression.scale().clone().of_formula());
+                formulas.units.insert(metric.name.clone(), expression.scale().clone().of_formula());
             }
         }
         Ok(formulas)
@@ -96,7 +96,7 @@ impl Formulas {
                 .iter()
                 .filter(|name| is_free(name))
                 .chain([&metric.name])
-                .for_each(|name| units.insert(name, scale.clone()));
+                .for_each(|name| units.insert(name.clone(), scale.clone()));
         }
         units
     }

@@ -8,6 +8,7 @@ use super::Formulas;
 use crate::config::document::Node;
 use crate::config::expr::{Expr, KnownNames, Scope};
 use crate::config::grid::Grid;
+use crate::model::units::Unit;
 use crate::model::{Better, Error, Metric, Objective, Result, RunLayout, Value, limits};
 
 /// The metrics that a backend reports, and what else it can do.
@@ -130,7 +131,10 @@ pub fn read(
     if let Some(name) = grid.names().iter().find(|name| metrics.contains_key(*name) || texts.contains(name)) {
         let node = ["params", "derived"].iter().find_map(|table| root.get(table)?.get(name));
         let node = node.unwrap_or(root.nearest("params"));
-        return Err(node.error(format!("`{name}` names both a parameter and a metric")).help("rename one of them"));
+        let is_built_in = backend.metrics.iter().any(|metric| metric.name == *name);
+        let help =
+            if is_built_in { "the backend reports that metric, so rename the parameter" } else { "rename one of them" };
+        return Err(node.error(format!("`{name}` names both a parameter and a metric")).help(help));
     }
     let ranked = ["objective.minimize", "objective.maximize", "measure.metric", "report.metric"];
     let is_text = |node: &&Node| node.parse::<String>().is_ok_and(|name| texts.contains(&name));
@@ -174,6 +178,13 @@ fn check_source(table: &MetricTable, backend: &Capabilities, is_reported: bool) 
         ("it is text, which can't be added up or ordered", "take the `first` or the `last`")
     } else if table.kilo.is_some_and(|kilo| kilo != 1_000 && kilo != 1_024) {
         ("`kilo` is 1000 or 1024", "say how many bytes the program means by a kilobyte")
+    } else if table.kilo == Some(1_024)
+        && table.unit.as_deref().is_some_and(|it| Unit::parse(it) != Unit::parse_with_kilo(it, 1_024.0))
+    {
+        (
+            "its own `unit` is in powers of 1000, unlike what the program prints",
+            "write it as `KiB`, `MiB` and so on, or as `B`",
+        )
     } else {
         return Ok(());
     };

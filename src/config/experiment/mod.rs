@@ -101,6 +101,14 @@ impl Experiment {
         Ok(Arc::new(experiment))
     }
 
+    /// The checks and formulas that read a metric.
+    pub fn readers_of(&self, metric: &str) -> impl Iterator<Item = &Expr> {
+        let expressions = self.formulas.expressions().chain(self.checks.iter().map(|(_, check)| check));
+        expressions.filter(move |expression| {
+            expression.paths().iter().any(|path| path.trim_start_matches("baseline.") == metric)
+        })
+    }
+
     /// The values of the parameters that identify a point's problem.
     pub fn problem_of(&self, point: &[Value]) -> Bindings {
         self.per.iter().map(|slot| (self.grid.names()[*slot].clone(), point[*slot].clone())).collect()

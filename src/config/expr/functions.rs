@@ -3,13 +3,17 @@
 use minijinja::value::Rest;
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
-use crate::model::limits;
+use crate::model::units::{self, Unit};
+use crate::model::{Quantity, limits};
 
 /// The filter that is put on a name which is ordered against a number.
 pub(super) const ORDERED_FILTER: &str = "_ordered";
+/// The filter that is put on a name which is tested for being equal to a fraction.
+pub(super) const EQUATED_FILTER: &str = "_equated";
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_filter(ORDERED_FILTER, ordered);
+    environment.add_filter(EQUATED_FILTER, equated);
     environment.add_function("range", range);
     environment.add_function("min", |state: &State, values: Rest<Value>| {
         operands(state, &values)?.into_iter().min().ok_or_else(|| invalid("min of nothing"))
@@ -37,10 +41,36 @@ fn invalid(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
 }
 
-/// Refuses a text such as "3.10" or "4 KiB", which MiniJinja would put above every number. A word such as "auto" passes.
-fn ordered(value: Value) -> Result<Value, Error> {
-    match value.as_str().filter(|text| text.starts_with(|c: char| c.is_ascii_digit())) {
-        Some(text) => Err(invalid(format!("\"{text}\" is text, so it can't be above or below a number"))),
+/// A text that is a size, time or rate, as a number of base units and that unit.
+pub(super) fn known_quantity(text: &str) -> Option<(f64, Unit)> {
+    let Quantity { value, unit } = Quantity::parse(text).ok().filter(|_| !text.contains(':'))?;
+    let unit = Unit::parse(&unit.filter(|unit| unit == "m" || units::is_known(unit))?);
+    Some((unit.convert(value, &Unit::ONE), unit.without_prefix()))
+}
+
+fn text_is_no_number(text: &str) -> Error {
+    invalid(format!(
+        "\"{text}\" is text, and is compared with a number; quote the number, or convert the text with `| float`"
+    ))
+}
+
+/// MiniJinja would put any text above every number. So a quantity is converted to the unit of the other side, which is
+/// `factor` times the base unit `kind`, and a text such as "3.10" is refused. A word such as "auto" passes.
+fn ordered(value: Value, factor: f64, kind: Option<&str>) -> Result<Value, Error> {
+    let Some(text) = value.as_str().filter(|text| text.starts_with(|c: char| c.is_ascii_digit())) else {
+        return Ok(value);
+    };
+    let (number, unit) = known_quantity(text).ok_or_else(|| text_is_no_number(text))?;
+    match kind.filter(|kind| *kind != unit.base_name()) {
+        Some(kind) => Err(invalid(format!("\"{text}\" can't be converted to {kind}"))),
+        None => Ok(unit.convert(number, &Unit::ONE.scaled(factor)).into()),
+    }
+}
+
+/// Refuses a text such as "3.10", which looks equal to 3.10 and never is.
+fn equated(value: Value) -> Result<Value, Error> {
+    match value.as_str().filter(|text| text.contains('.') && text.parse::<f64>().is_ok()) {
+        Some(text) => Err(text_is_no_number(text)),
         None => Ok(value),
     }
 }

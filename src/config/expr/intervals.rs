@@ -94,7 +94,7 @@ impl IntervalExpr {
     /// Compiles a claim. `lookup_functions` names the functions that select a point, such as `at` and `best`.
     pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings, units: &MetricUnits) -> Result<Self> {
         Expr::parse(text)?;
-        let text = &*super::quantities::rewrite_expression(text, units)?.text;
+        let text = &*super::quantities::rewrite_expression(text, units, None)?.text;
         let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::convert_error(&error))?;
         ClaimCompiler { lookup_functions, facts, terms: Cell::new(0) }.term(&tree).map(Self)
     }

@@ -13,6 +13,7 @@ mod known_names;
 mod operators;
 mod order;
 mod quantities;
+mod scale;
 mod scope;
 mod shell;
 mod template;
@@ -26,7 +27,7 @@ pub use arithmetic::Arithmetic;
 pub use intervals::{IntervalExpr, IntervalValue, PointLookup};
 pub use known_names::KnownNames;
 pub use order::evaluation_order;
-pub use quantities::{MetricUnits, Scale};
+pub use scale::{MetricUnits, Scale};
 pub use scope::{Names, Scope};
 pub use template::Template;
 
@@ -59,13 +60,15 @@ struct CompiledExpr {
 
 impl Expr {
     pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_with_units(text, &MetricUnits::default())
+        Self::parse_with_units(text, &MetricUnits::default(), None)
     }
 
-    /// Parses an expression that may read metrics. Its quoted quantities are converted to their units.
-    pub fn parse_with_units(text: &str, units: &MetricUnits) -> Result<Self> {
+    /// Parses an expression that may read metrics. Its quoted quantities are converted to their units, and a formula's
+    /// result to the unit that it declares.
+    pub fn parse_with_units(text: &str, units: &MetricUnits, result_unit: Option<&str>) -> Result<Self> {
         check_length(text.len())?;
-        let Rewritten { text: rewritten, scale, is_converted } = quantities::rewrite_expression(text, units)?;
+        let Rewritten { text: rewritten, scale, is_converted } =
+            quantities::rewrite_expression(text, units, result_unit)?;
         let converted = is_converted.then(|| rewritten.to_string());
         let program = ENVIRONMENT.compile_expression_owned(rewritten.into_owned()).map_err(|error| {
             let help = match ["{{", "&&", "||", "!"].into_iter().find(|mark| text.replace("!=", "").contains(mark)) {

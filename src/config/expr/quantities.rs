@@ -5,14 +5,14 @@
 //! metrics, so `mem / time` may be in MiB/s. Parameters, and metrics without a unit, count as bytes or seconds.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use minijinja::machinery::ast::{self, CallArg, Stmt};
 use minijinja::machinery::{parse, parse_expr};
 use minijinja::syntax::SyntaxConfig;
 
-use super::functions::ORDERED_FILTER;
+use super::functions::{EQUATED_FILTER, ORDERED_FILTER, known_quantity};
 use super::operators::{binary_symbol, comparisons};
+use super::scale::{MetricUnits, Scale, mixed_units};
 use crate::model::units::{self, Unit};
 use crate::model::{Error, Quantity, Result};
 
@@ -20,58 +20,7 @@ use crate::model::{Error, Quantity, Result};
 const KEEP_UNIT: [&str; 10] = ["min", "max", "sum", "abs", "floor", "ceil", "round", "int", "float", "default"];
 
 /// Without one of these characters or a metric, a text has nothing to rewrite.
-const MARKS: [char; 4] = ['\'', '"', '<', '>'];
-
-/// The numeric columns that an expression may read, each with its unit.
-#[derive(Debug, Clone, Default)]
-pub struct MetricUnits(HashMap<String, Scale>);
-
-/// What is known about the unit of a number.
-#[derive(Debug, Clone)]
-pub struct Scale {
-    unit: Unit,
-    /// Whether `unit` is the whole truth. If not, a parameter or a metric without a unit may add any dimension.
-    is_complete: bool,
-    /// Whether a metric is involved, so that the value is certainly a number.
-    is_measured: bool,
-    /// Whether nothing was multiplied in. A factor may be the user's own conversion, as in `lat < time * 1000`.
-    is_unscaled: bool,
-}
-
-impl Scale {
-    const PARAMETER: Self = Self { unit: Unit::ONE, is_complete: false, is_measured: false, is_unscaled: false };
-
-    /// The scale of a metric that has this unit.
-    pub fn of_metric(unit: Option<&str>) -> Self {
-        let is_complete = unit.is_some();
-        Self { unit: unit.map_or(Unit::ONE, Unit::parse), is_complete, is_measured: true, is_unscaled: is_complete }
-    }
-
-    /// The scale of a metric that is computed by an expression of this scale, and that declares no unit.
-    #[must_use]
-    pub fn of_formula(self) -> Self {
-        Self { is_measured: true, ..self }
-    }
-
-    fn times(self, other: &Self, power: i32) -> Self {
-        Self {
-            unit: self.unit.times(&other.unit, power),
-            is_complete: self.is_complete && other.is_complete,
-            is_measured: self.is_measured || other.is_measured,
-            is_unscaled: false,
-        }
-    }
-}
-
-impl MetricUnits {
-    pub fn insert(&mut self, name: &str, scale: Scale) {
-        self.0.insert(name.into(), scale);
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Scale> {
-        self.0.get(name)
-    }
-}
+const MARKS: [char; 5] = ['\'', '"', '<', '>', '.'];
 
 /// An expression with its quantities replaced.
 pub struct Rewritten<'t> {
@@ -83,11 +32,28 @@ pub struct Rewritten<'t> {
 }
 
 /// Rewrites `size < '4 KiB'` to `size < 4096`, and `lat < '5 ms'` to `lat < 5000` if `lat` is in microseconds.
-pub fn rewrite_expression<'t>(text: &'t str, metrics: &MetricUnits) -> Result<Rewritten<'t>> {
+///
+/// `result_unit` is the unit that a formula declares. Plain arithmetic on metrics is converted to it. Any number or
+/// parameter in the formula may carry a unit of its own, and then the declaration is believed.
+pub fn rewrite_expression<'t>(
+    text: &'t str,
+    metrics: &MetricUnits,
+    result_unit: Option<&str>,
+) -> Result<Rewritten<'t>> {
     let mut rewriter = Rewriter { metrics, edits: Vec::new(), is_converted: false };
     // A syntax error is left for the compiler to report.
-    let tree = (!metrics.0.is_empty() || text.contains(MARKS)).then(|| parse_expr(text).ok()).flatten();
-    let scale = tree.map(|tree| rewriter.scale(&tree)).transpose()?.unwrap_or(Scale::PARAMETER);
+    let tree = (!metrics.is_empty() || text.contains(MARKS)).then(|| parse_expr(text).ok()).flatten();
+    let mut scale = Scale::PARAMETER;
+    if let Some(tree) = &tree {
+        scale = rewriter.scale(tree)?;
+        let declared = Scale::of_metric(result_unit);
+        let is_plain = scale.is_measured && scale.is_complete && !scale.has_factors();
+        if declared.is_complete && is_plain && scale.unit.is_like(&declared.unit) {
+            rewriter.multiply(tree, scale.conversion_to(&declared)?);
+        } else if scale.is_ratio && (scale.is_complete || !declared.is_complete) {
+            scale = rewriter.as_plain_ratio(tree, scale, &Scale::of_number(None))?;
+        }
+    }
     Ok(Rewritten { scale, is_converted: rewriter.is_converted, text: rewriter.apply(text) })
 }
 
@@ -121,6 +87,10 @@ fn quoted<'e>(tree: &'e ast::Expr<'_>) -> Option<&'e str> {
     if let ast::Expr::Const(constant) = tree { constant.value.as_str() } else { None }
 }
 
+fn number(tree: &ast::Expr<'_>) -> Option<f64> {
+    if let ast::Expr::Const(constant) = tree { f64::try_from(constant.value.clone()).ok() } else { None }
+}
+
 /// The items of a list, or else the expression itself.
 fn items<'e, 't>(tree: &'e ast::Expr<'t>) -> &'e [ast::Expr<'t>] {
     match tree {
@@ -128,14 +98,6 @@ fn items<'e, 't>(tree: &'e ast::Expr<'t>) -> &'e [ast::Expr<'t>] {
         ast::Expr::Tuple(tuple) => &tuple.items,
         _ => std::slice::from_ref(tree),
     }
-}
-
-/// A quoted size, time or rate, as a number of base units and that unit.
-fn known_quantity(text: &str) -> Option<(f64, Unit)> {
-    let Quantity { value, unit } = Quantity::parse(text).ok().filter(|_| !text.contains(':'))?;
-    let unit = unit.map(|unit| if unit == "m" { "min".into() } else { unit }).filter(|unit| units::is_known(unit))?;
-    let unit = Unit::parse(&unit);
-    Some((unit.convert(value, &Unit::ONE), unit.without_prefix()))
 }
 
 impl Rewriter<'_> {
@@ -150,6 +112,32 @@ impl Rewriter<'_> {
 
     fn replace(&mut self, tree: &ast::Expr<'_>, text: String) {
         self.edits.push((tree.span().start_offset, tree.span().end_offset, text));
+    }
+
+    fn append(&mut self, tree: &ast::Expr<'_>, text: String) {
+        self.edits.push((tree.span().end_offset, tree.span().end_offset, text));
+    }
+
+    /// Multiplies an operand. The tree doesn't say where parentheses are, so the factor goes after each of its terms.
+    fn multiply(&mut self, tree: &ast::Expr<'_>, factor: f64) {
+        let terms = match tree {
+            _ if factor == 1.0 => vec![],
+            ast::Expr::BinOp(node) if ["+", "-"].contains(&binary_symbol(&node.op)) => vec![&node.left, &node.right],
+            ast::Expr::IfExpr(node) => [&node.true_expr].into_iter().chain(&node.false_expr).collect(),
+            _ => {
+                self.is_converted = true;
+                // Dividing by 1000 is exact more often than multiplying by 0.001.
+                let text = if factor < 1.0 { format!(" / {:.14e}", factor.recip()) } else { format!(" * {factor}") };
+                return self.append(tree, text);
+            }
+        };
+        terms.into_iter().for_each(|term| self.multiply(term, factor));
+    }
+
+    /// Removes what is left of the units in a ratio, such as the 1000 in `ms / s`, before it meets a plain number.
+    fn as_plain_ratio(&mut self, tree: &ast::Expr<'_>, scale: Scale, plain: &Scale) -> Result<Scale> {
+        self.multiply(tree, scale.conversion_to(plain)?);
+        Ok(Scale::measured(Unit::ONE, scale.is_complete))
     }
 
     fn statements(&mut self, statements: &[Stmt<'_>]) -> Result<()> {
@@ -179,7 +167,7 @@ impl Rewriter<'_> {
     fn scale(&mut self, tree: &ast::Expr<'_>) -> Result<Scale> {
         let metric = |name| self.metrics.get(name).cloned().unwrap_or(Scale::PARAMETER);
         match tree {
-            ast::Expr::Const(_) => Ok(Scale { is_complete: true, ..Scale::PARAMETER }),
+            ast::Expr::Const(_) => Ok(Scale::of_number(number(tree))),
             ast::Expr::Var(name) => Ok(metric(name.id)),
             // These are `baseline.time` and a claim's `at(n=8).time`.
             ast::Expr::GetAttr(node) => match &node.expr {
@@ -236,11 +224,7 @@ impl Rewriter<'_> {
             _ => {
                 let scales = operands.iter().map(|operand| self.scale(operand)).collect::<Result<Vec<_>>>()?;
                 let ("sqrt", [only]) = (name, &scales[..]) else { return Ok(Scale::PARAMETER) };
-                Ok(Scale {
-                    unit: Unit::ONE.scaled(only.unit.factor.sqrt()),
-                    is_measured: only.is_measured,
-                    ..Scale::PARAMETER
-                })
+                Ok(root_of(only, 0.5))
             }
         }
     }
@@ -255,15 +239,9 @@ impl Rewriter<'_> {
             "/" | "//" => self.product([left, right], -1),
             "**" => {
                 let (base, _) = (self.scale(left)?, self.scale(right)?);
-                let power = if let ast::Expr::Const(it) = right { f64::try_from(it.value.clone()).ok() } else { None };
-                Ok(match power {
-                    Some(power) if power.fract() == 0.0 => {
-                        Scale { unit: Unit::ONE, ..base.clone() }.times(&base, power as i32)
-                    }
-                    _ => {
-                        let unit = Unit::ONE.scaled(base.unit.factor.powf(power.unwrap_or(0.0)));
-                        Scale { unit, is_measured: base.is_measured, ..Scale::PARAMETER }
-                    }
+                Ok(match number(right) {
+                    Some(power) if power.fract() == 0.0 => Scale::of_number(None).times(&base, power as i32),
+                    power => root_of(&base, power.unwrap_or(0.0)),
                 })
             }
             _ => self.unrelated([left, right]),
@@ -280,7 +258,7 @@ impl Rewriter<'_> {
             let unit = if other.unit.is_like(&unit) { other.unit.clone() } else { unit };
             self.is_converted |= unit.factor != 1.0;
             self.replace(operands[side], format!("({})", Unit::ONE.convert(value, &unit)));
-            scales[side] = Scale { unit, is_complete: true, is_measured: true, is_unscaled: false };
+            scales[side] = Scale::measured(unit, true);
         }
         let [left, right] = scales;
         Ok(left.times(&right, power))
@@ -288,36 +266,39 @@ impl Rewriter<'_> {
 
     /// Brings operands that must have one unit to that of the first metric among them, and returns it.
     fn unify(&mut self, operands: &[&ast::Expr<'_>], relation: Relation) -> Result<Scale> {
-        let numbers = operands.iter().filter(|operand| quoted(operand).is_none());
-        let scales = numbers.map(|operand| Ok((*operand, self.scale(operand)?))).collect::<Result<Vec<_>>>()?;
-        let rank = |scale: &Scale| (scale.is_measured, scale.is_complete, scale.is_unscaled);
+        let mut scales = Vec::new();
+        for operand in operands.iter().filter(|operand| quoted(operand).is_none()) {
+            let scale = self.scale(operand)?;
+            let plain = Scale::of_number(
+                operands.iter().find_map(|it| number(it)).filter(|_| relation == Relation::Combination),
+            );
+            scales.push((*operand, if scale.is_ratio { self.as_plain_ratio(operand, scale, &plain)? } else { scale }));
+        }
+        let has_dimension = |scale: &Scale| scale.is_measured && (scale.is_complete || !scale.unit.is_like(&Unit::ONE));
+        let rank = |scale: &Scale| (scale.is_measured, has_dimension(scale), scale.is_prefixed() || scale.is_complete);
         let Some((first, mut common)) = scales.iter().rev().max_by_key(|(_, scale)| rank(scale)).cloned() else {
             return self.unify_quoted(operands, relation);
         };
-        let same_kind = |(_, scale): &&(_, Scale)| scale.is_measured && scale.is_complete;
-        for (operand, scale) in scales.iter().filter(same_kind) {
-            let is_direct = scale.is_unscaled && common.is_unscaled;
+        for (operand, scale) in
+            scales.iter().filter(|(operand, scale)| !std::ptr::eq(*operand, first) && has_dimension(scale))
+        {
             if !scale.unit.is_like(&common.unit) {
                 // A weighted sum of unlike metrics is a fair score, but their order means nothing.
-                if is_direct && relation != Relation::Combination && scale.unit.is_known() && common.unit.is_known() {
+                let is_plain = |scale: &Scale| scale.is_complete && !scale.has_factors() && scale.unit.is_known();
+                if relation != Relation::Combination && is_plain(scale) && is_plain(&common) {
                     return Err(unlike(&scale.unit.base_name(), &common.unit.base_name()));
                 }
-                common = Scale { is_measured: true, ..Scale::PARAMETER };
-            } else if is_direct && scale.unit.factor != common.unit.factor {
-                self.convert_metric(operand, scale, &common, relation)?;
+                common = Scale::of_metric(None);
+                continue;
             }
+            let factor = scale.conversion_to(&common)?;
+            // The unit that the user expects of a sum of two metrics isn't known. A scaled quantity has none of its own.
+            if factor != 1.0 && relation == Relation::Combination && !self.is_quantity(operand) {
+                return Err(mixed_units(factor));
+            }
+            self.multiply(operand, factor);
         }
-        let is_number = |operand: &&ast::Expr<'_>| match operand {
-            ast::Expr::Const(constant) => {
-                constant.value.is_number() || quoted(operand).and_then(known_quantity).is_some()
-            }
-            _ => false,
-        };
-        if relation == Relation::Order && !common.is_measured && operands.iter().any(is_number) {
-            for name in operands.iter().filter(|operand| matches!(operand, ast::Expr::Var(_))) {
-                self.edits.push((name.span().end_offset, name.span().end_offset, format!("|{ORDERED_FILTER}")));
-            }
-        }
+        self.guard_parameters(operands, relation, &common);
         for operand in operands {
             let Some(text) = quoted(operand) else { continue };
             match (known_quantity(text), relation, first) {
@@ -347,25 +328,39 @@ impl Rewriter<'_> {
         Ok(Scale::PARAMETER)
     }
 
-    /// Converts a metric that is compared with one in another unit. In a sum it is refused, because the unit that the
-    /// user expects of the result isn't known.
-    fn convert_metric(
-        &mut self,
-        metric: &ast::Expr<'_>,
-        own: &Scale,
-        common: &Scale,
-        relation: Relation,
-    ) -> Result<()> {
-        let factor = own.unit.convert(1.0, &common.unit);
-        if relation == Relation::Combination || !matches!(metric, ast::Expr::Var(_) | ast::Expr::GetAttr(_)) {
-            return Err(Error::input(format!("this combines metrics whose units differ by a factor of {factor}"))
-                .help(
-                    "give them the same `unit`, or divide each by a quantity, as in `lat / '1 ms' + time / '1 ms'`",
-                ));
+    /// Whether an operand is a quoted quantity, or a multiple of one.
+    fn is_quantity(&self, tree: &ast::Expr<'_>) -> bool {
+        let is_plain = |tree: &ast::Expr<'_>| match tree {
+            ast::Expr::Var(name) => !self.metrics.contains_key(name.id),
+            _ => number(tree).is_some(),
+        };
+        let ast::Expr::BinOp(node) = tree else { return quoted(tree).is_some() };
+        (self.is_quantity(&node.left) && is_plain(&node.right))
+            || (is_plain(&node.left) && self.is_quantity(&node.right))
+    }
+
+    /// A parameter that meets a number may turn out to be text, so it gets a filter that converts or refuses that.
+    fn guard_parameters(&mut self, operands: &[&ast::Expr<'_>], relation: Relation, common: &Scale) {
+        let is_number = |it: &&ast::Expr<'_>| number(it).is_some() || quoted(it).and_then(known_quantity).is_some();
+        let is_fraction =
+            |it: &&ast::Expr<'_>| matches!(it, ast::Expr::Const(it) if it.value.is_number() && !it.value.is_integer());
+        let filter = match relation {
+            Relation::Order if common.is_measured || operands.iter().any(is_number) => {
+                let kind = if common.is_measured && common.is_complete {
+                    format!("{:?}", common.unit.base_name())
+                } else {
+                    "none".into()
+                };
+                format!("|{ORDERED_FILTER}({:e}, {kind})", common.unit.factor)
+            }
+            Relation::Equality if operands.iter().any(is_fraction) => format!("|{EQUATED_FILTER}"),
+            _ => return,
+        };
+        for operand in operands {
+            if matches!(operand, ast::Expr::Var(name) if !self.metrics.contains_key(name.id)) {
+                self.append(operand, filter.clone());
+            }
         }
-        self.is_converted = true;
-        self.edits.push((metric.span().end_offset, metric.span().end_offset, format!(" * {factor}")));
-        Ok(())
     }
 
     /// The number that a quoted quantity stands for beside a metric.
@@ -377,6 +372,11 @@ impl Rewriter<'_> {
         };
         let Quantity { value, unit } = Quantity::parse(text).map_err(|_| invalid())?;
         let written = unit.ok_or_else(invalid)?;
+        let has_lone_prefix = units::prefix_steps(written.split('/').next().unwrap_or_default()).is_some();
+        if has_lone_prefix && scale.is_complete {
+            let in_base = Quantity { value, unit: Some(written) }.in_unit(&scale.unit.base_name(), None);
+            return Ok(Unit::ONE.convert(in_base.map_err(Error::input)?, &scale.unit));
+        }
         let (value, unit) = known_quantity(text).unwrap_or_else(|| (value, Unit::parse(&written)));
         let is_like =
             if scale.is_complete { unit.is_like(&scale.unit) } else { units::is_known(&written) || written == "m" };
@@ -386,6 +386,15 @@ impl Rewriter<'_> {
             (false, false) => Err(Error::input(format!("'{text}' has a unit that runner doesn't know"))
                 .help("give the metric a `unit` that it converts to")),
         }
+    }
+}
+
+/// The scale of a fractional power, whose dimension is not tracked.
+fn root_of(base: &Scale, power: f64) -> Scale {
+    if base.is_measured {
+        Scale::measured(Unit::ONE.scaled(base.unit.factor.powf(power)), false)
+    } else {
+        Scale::PARAMETER
     }
 }
 
@@ -404,12 +413,13 @@ mod tests {
     fn holds(text: &str) -> Result<bool> {
         let mut units = MetricUnits::default();
         for (name, unit) in [("mem", "MiB"), ("lat", "ms"), ("time", "s"), ("rate", "Mcells/s")] {
-            units.insert(name, Scale::of_metric(Some(unit)));
+            units.insert(name.into(), Scale::of_metric(Some(unit)));
         }
         let numbers = [("mem", 900.0), ("lat", 300.0), ("time", 2.0), ("rate", 5.0), ("size", 4096.0)];
         let values = numbers.map(|(name, value)| (name.into(), value.into())).into_iter();
-        Expr::parse_with_units(text, &units)?
-            .holds(&Scope::new(&values.chain([("label".into(), "4 KiB".into())]).collect()))
+        Expr::parse_with_units(text, &units, None)?.holds(&Scope::new(
+            &values.chain([("label".into(), "4 KiB".into()), ("version".into(), "3.10".into())]).collect(),
+        ))
     }
 
     #[test]
@@ -425,6 +435,10 @@ mod tests {
             "mem / '1 GiB' < 1 and '3 GB' / lat == '10 GB/s'",
             "rate > '4000 kcells/s' and rate < '1 Gcells/s'",
             "lat < time and time > lat and lat < time * 1000",
+            "lat < 1.1 * time and time > 5 * lat and (time - 1) * 2 > lat and abs(time) > lat and time + '1 s' > lat",
+            "lat / time == 0.15 and time / lat > 6 and lat / time / 1000 == 0.15 and lat < 0.5 * time * 1000",
+            "lat < 2 * '0.2 s' and lat > '0.4 s' / 2 and mem > size * '64 KiB' and mem < size * '1 MiB'",
+            "lat + 2 * '1 s' == 2300 and label < mem and label < '5 kB'",
             "size == '4 KiB' and label == '4 KiB' and size < '5 kB' and size not in ['1 B']",
             "'abc' < 'abd' and (\"a < '1 B'\" | length) == 9",
         ] {
@@ -444,7 +458,10 @@ mod tests {
             "lat < '5'",
             "mem < '64M'",
             "lat + time > 1",
-            "label < 5000",
+            "version < 4",
+            "version != 3.10",
+            "lat < label",
+            "lat < 100 * time",
         ] {
             assert!(holds(text).is_err(), "{text}");
         }

@@ -34,7 +34,7 @@ pub struct Estimate {
 impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
         let mut history = History::read(&journal::files_in(folder))?;
-        let Some(start) = history.start.take() else {
+        let Some(mut start) = history.start.take() else {
             let damage: String = history.damage.iter().map(|text| format!(" ({text})")).collect();
             return Err(Error::input(format!("{} holds no run that has started{damage}", folder.display()))
                 .help("`runner run FILE --out DIR --resume` takes up whatever it holds"));
@@ -50,6 +50,10 @@ impl Run {
         history.by_key = Default::default();
         computed::summarise_texts(layout, &mut points, &history.samples);
         let metrics = computed::arrange_columns(layout, &points, &mut history.samples);
+        // A metric may have got its unit from its samples, and formulas and claims must know that.
+        let count = layout.metrics.len();
+        start.layout.metrics.clone_from_slice(&metrics[..count]);
+        let layout = &start.layout;
         computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
         if let Some(objective) = &layout.objective
             && let Some(metric) = metrics.iter().position(|metric| metric.name == objective.metric)

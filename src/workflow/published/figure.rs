@@ -53,7 +53,16 @@ impl Figure {
         let (name, (before, was_complete)) = (&old.metrics()[metric].name, readings(old, point, metric));
         let published = stats::median(&before)?;
         let counterpart = new_point.zip(new.metric(name).ok());
-        let (after, is_complete) = counterpart.map(|(point, metric)| readings(new, point, metric)).unwrap_or_default();
+        // A reproduction may declare another unit. If that can't be converted, the figure is missing.
+        let factor =
+            match (counterpart.and_then(|(_, it)| new.metrics()[it].unit.as_ref()), &old.metrics()[metric].unit) {
+                (Some(from), Some(to)) => crate::model::units::conversion(from, to),
+                _ => Some(1.0),
+            };
+        let counterpart = counterpart.filter(|_| factor.is_some());
+        let (mut after, is_complete) =
+            counterpart.map(|(point, metric)| readings(new, point, metric)).unwrap_or_default();
+        after.iter_mut().for_each(|value| *value *= factor.unwrap_or(1.0));
         let measured = stats::median(&after);
         let are_positive = [&before, &after].iter().all(|series| series.first().is_some_and(|least| *least > 0.0));
         let interval = are_positive.then(|| stats::ratio_interval(&after, &before)).flatten();
