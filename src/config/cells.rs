@@ -129,7 +129,7 @@ impl Cells {
         !texts.iter().all(|cell| is_word(cell))
             || (texts.len() > typed.len() && typed.iter().any(is_respelled))
             || first_duplicate(typed.iter().map(|(cell, value)| (*cell, value))).is_some()
-            || self.filled().any(|cell| has_next_version(&cell))
+            || self.filled().any(|cell| has_next_version(&cell) || is_hash(cell))
     }
 
     /// Whether a cell of each column is the same number although they may be different versions, as 3.1 and 3.10 are.
@@ -197,7 +197,8 @@ impl Cells {
         let others = texts.iter().filter(|cell| !is_placeholder(cell)).count();
         let is_mostly_typed = !typed.is_empty() && typed.len() >= others;
         let is_stray = |cell: &&&str| {
-            is_spreadsheet_error(cell) || (is_mostly_typed && (is_placeholder(cell) || self.is_odd(cell)))
+            is_spreadsheet_error(cell)
+                || (is_mostly_typed && (is_placeholder(cell) || is_summary_label(cell) || self.is_odd(cell)))
         };
         if let Some(cell) = texts.iter().find(is_stray) {
             let message = match typed.first() {
@@ -290,6 +291,20 @@ fn is_spreadsheet_error(cell: &str) -> bool {
     is_excels || cell == "#N/A" || cell.strip_prefix("Err:").is_some_and(is_dotted_digits)
 }
 
+/// Whether a cell is what a spreadsheet's footer starts with. In lower case, `sum` and `mean` are ordinary values.
+pub fn is_summary_label(cell: &str) -> bool {
+    let word = cell.trim_end_matches(':').to_lowercase();
+    ["total", "totals", "subtotal", "grand total"].contains(&word.as_str())
+        || (cell.starts_with(char::is_uppercase)
+            && ["sum", "mean", "average", "avg", "median"].contains(&word.as_str()))
+}
+
+/// Whether a cell looks like a commit's hash, which has at least seven digits. `1234e56` is one, and no number.
+fn is_hash(cell: &str) -> bool {
+    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
+    cell.len() >= 7 && (1..cell.len()).contains(&digits) && cell.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 fn is_word(cell: &str) -> bool {
     cell.starts_with(char::is_alphabetic) && cell.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c))
 }
@@ -297,7 +312,7 @@ fn is_word(cell: &str) -> bool {
 /// Whether a cell that isn't a number is plainly a name made of digits, such as `007`, `1.2.3` or `0x1f`.
 fn is_code(cell: &str) -> bool {
     let is_hexadecimal = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_dotted_digits(cell) || cell.strip_prefix("0x").is_some_and(is_hexadecimal)
+    is_dotted_digits(cell) || is_hash(cell) || cell.strip_prefix("0x").is_some_and(is_hexadecimal)
 }
 
 fn is_dotted_digits(text: &str) -> bool {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::cells::{self, BadCell, CellValues, Cells, KnownValues, could_be_grouped};
 use super::document::read_text;
+use crate::model::units::is_known;
 use crate::model::{Bindings, Error, Result, limits};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -18,8 +19,8 @@ const MIN_CELLS_PER_ROW: usize = 8;
 #[derive(Debug)]
 pub struct Sheet {
     path: PathBuf,
-    /// The text above the header.
-    pub title: String,
+    /// The text above the header, and the comments below it.
+    pub remarks: String,
     pub header: Vec<String>,
     pub rows: Vec<SheetRow>,
     /// Whether the file writes 0.5 as `0,5`.
@@ -63,7 +64,10 @@ impl Sheet {
         let mut rows = parse_rows(text, separator).skip(header_index);
         let header = rows.next().ok_or_else(no_header)?;
         let mut sheet = Self::with_header(path, &header.cells)?;
-        sheet.title = text.split_inclusive('\n').take(header.line.saturating_sub(1) as usize).collect();
+        let is_remark = |(line, number): &(&str, u64)| {
+            *number < header.line || line.trim_start_matches(['"', ' ']).starts_with("# ")
+        };
+        sheet.remarks = text.split_inclusive('\n').zip(1..).filter(is_remark).map(|(line, _)| line).collect();
         for row in rows.filter(|row| row.cells != header.cells) {
             sheet.add_row(row, &header.cells)?;
         }
@@ -81,7 +85,7 @@ impl Sheet {
         if let Some(name) = header.iter().find(|name| !seen.insert(*name)) {
             return Err(Error::input(format!("{} has two columns called `{name}`", path.display())).help("rename one"));
         }
-        Ok(Self { path: path.into(), title: String::new(), header, rows: Vec::new(), decimal_comma: false })
+        Ok(Self { path: path.into(), remarks: String::new(), header, rows: Vec::new(), decimal_comma: false })
     }
 
     /// Adds a row, keeping one cell for each named column. `names` is the header as written, with its empty cells.
@@ -111,6 +115,31 @@ impl Sheet {
             || cells().any(|cell| cell.contains('.') && cell.parse::<f64>().is_ok() && !could_be_grouped(cell, '.'));
         with_comma().any(|cell| !could_be_grouped(cell, ','))
             || (separator == b';' && with_comma().next().is_some() && !has_point())
+    }
+
+    /// Whether the first row has only units, each of them above a number.
+    pub fn has_units_row(&self) -> bool {
+        let is_unit_above_number = |(unit, below): (&String, &String)| {
+            unit.is_empty() || (is_known(bare_unit(unit)) && cells::parse_number(below, self.decimal_comma).is_ok())
+        };
+        let top = self.rows.first_chunk::<2>();
+        top.is_some_and(|[first, next]| first.cells.iter().zip(&next.cells).all(is_unit_above_number))
+    }
+
+    /// The column in which the last row is labelled as a total, if another column has the sum of the rows above there.
+    pub fn total_label(&self) -> Option<usize> {
+        let (last, above) = self.rows.split_last()?;
+        let is_sum = |column: usize| {
+            let number = |row: &SheetRow| cells::parse_number(&row.cells[column], self.decimal_comma).ok();
+            let sum: Option<f64> = above.iter().map(number).sum();
+            sum.zip(number(last)).is_some_and(|(sum, total)| (sum - total).abs() <= 1e-9 * total.abs())
+        };
+        last.cells.iter().position(|cell| cells::is_summary_label(cell)).filter(|_| (0..self.header.len()).any(is_sum))
+    }
+
+    /// Adds the file's name to an error.
+    pub fn in_file(&self, error: Error) -> Error {
+        error.with_context(self.path.display())
     }
 
     /// An error that names the file and the row's line.
@@ -169,6 +198,11 @@ impl Sheet {
         }
         Ok(rows)
     }
+}
+
+/// A unit without the brackets or the full stop that people write with it.
+pub fn bare_unit(unit: &str) -> &str {
+    unit.trim_matches(['(', ')', '[', ']', ' ', '.'])
 }
 
 /// The remedy for a stray cell in a file of rows.

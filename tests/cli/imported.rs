@@ -300,3 +300,142 @@ fn a_large_integer_matches_no_float_that_it_only_rounds_to() {
     assert!(runner::Value::Int(9_007_199_254_740_992).matches(&float));
     assert!(!runner::Value::Int(9_007_199_254_740_993).matches(&float));
 }
+
+#[test]
+fn a_column_of_units_counts_whatever_its_units_are() {
+    let project = TestProject::new();
+    for (old, new, value) in
+        [("Mcycles", "Gcycles", 1.8), ("ms.", "sec.", 1.8), ("[ms]", "[s]", 1.8), ("ops/s", "ops/s", 450.0)]
+    {
+        for (header, row) in [("name,time,unit", "a,@,U"), ("name,unit,time", "a,U,@")] {
+            project.write("old.csv", samples(header, &row.replace('U', old), 900.0));
+            project.write("new.csv", samples(header, &row.replace('U', new), value));
+            assert_eq!(ratios(&project, "", 1), [if old == new { 0.5 } else { 2.0 }], "{header} in {old}");
+        }
+    }
+    project.write("new.csv", "name,time,speed,unit\na,1,2,ops/s\n");
+    project.runner("compare old.csv new.csv").exits(2).stderr_has("`time_unit` or `speed_unit`");
+    assert_eq!(replayed(&project, "[1, 2]", "v,time,unit\n1,900,cycles\n2,2,kcycles\n", 0), json!([900.0, 2000.0]));
+}
+
+#[test]
+fn a_sample_that_failed_is_no_improvement() {
+    let project = TestProject::new();
+    project.write("old.csv", samples("v,time", "1,@", 2.0));
+    for (header, row) in [
+        ("v,time,status", "1,@,failed"),
+        ("v,Status,time", "1,TIMEOUT,@"),
+        ("v,time,exit_code", "1,@,1"),
+        ("v,time,error_occurred", "1,0,true"),
+        ("v,time", "1,-@"),
+    ] {
+        let text = samples(header, row, 0.1);
+        project.write("new.csv", &text);
+        let output = project.runner_ok("compare old.csv new.csv");
+        output.stdout_has("1 missing").stderr_has("8 of 8 samples of new.csv failed");
+        assert_eq!(replayed(&project, "[1]", &text, 1), json!([null]), "{header}");
+    }
+    project.write("new.csv", samples("v,time,status", "1,@,ok", 4.0) + &"1,0.1,failed\n".repeat(9));
+    assert_eq!(ratios(&project, "", 1), [2.0]);
+    project.write("new.csv", "v,time,status\n1,2,odd\n");
+    project.runner("compare old.csv new.csv").exits(2).stderr_has("whether `odd` means");
+}
+
+#[test]
+fn a_remark_gives_a_unit_only_to_what_it_speaks_of() {
+    let project = TestProject::new();
+    project.write("old.csv", samples("n,time_s", "1,@", 2.0));
+    for (above, below, value) in [
+        ("# sampling interval in ms: 100", "", 4.0),
+        ("# Model built in ms office", "", 4.0),
+        ("# run finished in 30 seconds", "", 4.0),
+        ("# warmup in seconds 5; unit: ms", "", 4e3),
+        ("# timeout: 10 s, all times are in ms", "", 4e3),
+        ("Sort benchmark (ms)", "", 4e3),
+        ("", "# times in us", 4e6),
+    ] {
+        project.write("new.csv", samples(&format!("{above}\nn,time"), "1,@", value) + below);
+        assert_eq!(ratios(&project, "", 1), [2.0], "{above}{below}");
+    }
+    for (text, cause) in
+        [("# unit: ms\nn,time\n1,2\n# unit: us\n", "both in"), ("# pause in ms\nn,time\n1,2\n", "`pause`")]
+    {
+        project.write("new.csv", text);
+        project.runner("compare old.csv new.csv").exits(2).stderr_has(cause);
+    }
+    project.write("old.csv", samples("# unit: MB\nn,mem", "1,@", 900.0));
+    project.write("new.csv", samples("# unit: GB\nn,mem", "1,@", 1.8));
+    assert_eq!(ratios(&project, "--metric mem", 1), [2.0]);
+}
+
+#[test]
+fn a_reference_file_is_converted_to_the_metrics_unit() {
+    let project = TestProject::with(
+        "params.x = [2]\nbackend.command.run = ['echo', '2']\nmetrics.gap = { regex = '(.+)', unit = 'ms' }\n\
+         measure.repeat = 2\nreference.file = 'r.csv'\n",
+    );
+    for text in [
+        "x,gap\n2,3\n",
+        "# Times in s\nx,gap\n2,0.003\n",
+        "# unit: us\nx,gap\n2,3000\n",
+        "x,gap (us)\n2,3000\n",
+        "x,gap,unit\n2,3000,us\n",
+    ] {
+        project.write("r.csv", text);
+        project.runner("run e.toml");
+        assert_eq!(project.column("show e.toml --reference", "reference"), json!([3.0]), "{text}");
+    }
+    project.write("r.csv", "x,gap\n2,3 MB\n");
+    project.runner("plan e.toml").exits(2).stderr_has("the metric is in ms");
+}
+
+#[test]
+fn a_set_that_every_row_overrides_is_refused() {
+    let project = project_with_rows("");
+    project.append("e.toml", "params.n = 5\n");
+    project.write("rows.csv", "k,n\n1,1\n2,2\n");
+    assert_eq!(project.column("plan e.toml", "n"), json!([1, 2]));
+    project.runner("plan e.toml --set params.n=99").exits(2).stderr_has("every row of `case` has its own `n`");
+    project.write("rows.csv", "k,n\n1,1\n2,\n");
+    assert_eq!(project.column("plan e.toml --set params.n=99", "n"), json!([1, 99]));
+}
+
+#[test]
+fn hashes_stay_text_and_units_and_totals_are_no_rows() {
+    let project = project_with_rows("");
+    project.write("rows.csv", "v\nabc1234\n1234e56\n");
+    assert_eq!(project.column("plan e.toml", "v"), json!(["abc1234", "1234e56"]));
+    for (text, cause) in [
+        ("n,k\n1,2\n2,4\nTotal,6\n", "rows.csv:4"),
+        ("n,k\n1,2\n2,4\nAverage,3\n", "rows.csv:4"),
+        ("name,k\na,2\nb,4\nTotal,6\n", "totals"),
+        ("n,k\n,ms\n1,2\n", "`ms` is a unit"),
+        ("n\n1.0\n1\n", "numbers of line 2"),
+    ] {
+        project.write("rows.csv", text);
+        project.runner("plan e.toml").exits(2).stderr_has(cause);
+    }
+    let project = project_with_rows(", columns = ['n']");
+    project.write("rows.csv", "n,time\n,ms\n1,2\n");
+    assert_eq!(project.column("plan e.toml", "n"), json!([1]));
+}
+
+#[test]
+fn samples_are_not_pooled_over_fractions_that_both_files_share() {
+    let project = TestProject::new();
+    project.write("old.csv", samples("alpha,time", "0.5,@", 1.0) + "0.75,9\n");
+    project.write("new.csv", samples("alpha,time", "0.5,@", 2.0) + "0.75,9\n");
+    project.runner("compare old.csv new.csv").exits(2).stderr_has("whether `alpha` is a parameter");
+    assert_eq!(ratios(&project, "--by alpha", 1), [2.0, 1.0]);
+}
+
+#[test]
+fn a_file_that_cannot_be_used_gets_its_own_cause() {
+    let project = TestProject::with("params.x = [1]\nbackend.replay.file = 'r.csv'\nobjective.minimize = 'time'\n");
+    for (text, cause) in [("x,time_ms\n1,2\n", "calls this metric `time_ms`"), ("x,time\n1,2\n1,n/a\n", "cell empty")] {
+        project.write("r.csv", text);
+        project.runner("run e.toml").exits(2).stderr_has(cause);
+    }
+    project.write("jmh.json", r#"[{"benchmark": "sort", "primaryMetric": {"score": 1}}]"#);
+    project.runner("compare jmh.json jmh.json").exits(2).stderr_has("-rf csv");
+}

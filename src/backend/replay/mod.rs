@@ -15,6 +15,7 @@ use super::{Backend, Fingerprint, Reading, SampleError, SampleRequest};
 use crate::config::document::{FilePath, Fraction};
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::Grid;
+use crate::config::result_sheet::split_unit;
 use crate::model::{Error, Failure, Key, Metric, Result, Value, seconds_in};
 use crate::results::recording::{RecordedReading, Recording, ResultsFile};
 
@@ -54,6 +55,17 @@ impl ReplayBackend {
         let recording = ResultsFile::read(&path).and_then(|stored| stored.interpret(&path, &grid.known_values()));
         let mut recording = recording.map_err(|error| error.at(&node.origin))?;
         let declared = document.declared_metrics()?;
+        let wanted = [("objective", "minimize"), ("objective", "maximize"), ("measure", "metric")];
+        for node in wanted.iter().filter_map(|(table, key)| document.root.get(table)?.get(key)) {
+            let name = node.to_value().to_string();
+            if !recording.metrics.contains_key(&name)
+                && !declared.contains_key(&name)
+                && let Some(header) = recording.metrics.keys().find(|it| split_unit(it).0.eq_ignore_ascii_case(&name))
+            {
+                let error = node.error(format!("{} calls this metric `{header}`", path.display()));
+                return Err(error.help(format!("write `{header}` here, or head the column `{name} (UNIT)`")));
+            }
+        }
         for Metric { name, unit, .. } in recording.metrics.clone().into_values() {
             let is_time = name == "time" && unit.is_none_or(|unit| seconds_in(&unit).is_some());
             if let Some(unit) = declared.get(&name).and_then(|table| table.unit.as_deref()).or(is_time.then_some("s")) {

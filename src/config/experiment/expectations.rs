@@ -6,11 +6,11 @@ use serde::Deserialize;
 
 use super::Formulas;
 use super::metrics::no_baseline;
-use crate::config::document::{FilePath, Fraction, Node};
+use crate::config::document::{FilePath, Fraction, Node, read_text};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::config::grid::Grid;
-use crate::config::sheet::Sheet;
-use crate::model::{Bindings, Error, Reference, ReferenceFigure, Result, RunLayout, Tolerance, limits};
+use crate::config::result_sheet::{ResultSheet, convert, split_unit};
+use crate::model::{Bindings, Error, Metric, Reference, ReferenceFigure, Result, RunLayout, Tolerance, limits};
 
 /// The functions with which a claim looks up a given point, a problem's winner and a problem's baseline.
 pub const LOOKUP_FUNCTIONS: [&str; 3] = ["at", "best", "baseline"];
@@ -98,28 +98,43 @@ fn read_figures(file: &FilePath, layout: &RunLayout, grid: &Grid) -> Result<Vec<
     let metrics =
         layout.metrics.iter().map(|metric| metric.name.clone()).chain(layout.has_baseline.then(|| "speedup".into()));
     let known: Vec<String> = settings.iter().cloned().chain(metrics).chain([NOTE.into()]).collect();
-    let sheet = Sheet::read(file, limits::FILE_BYTES, &known)?;
-    if let Some(unknown) = sheet.header.iter().find(|name| !known.contains(name)) {
-        return Err(Error::unknown_name("column", unknown, &known).with_context(file.display()));
+    let mut results = ResultSheet::parse(file, &read_text(file, limits::FILE_BYTES)?, &known)?;
+    let (mut selectors, mut note, mut columns) = (Vec::new(), None, Vec::new());
+    for (column, header) in results.sheet.header.iter().enumerate() {
+        let name = if known.contains(header) { header.as_str() } else { split_unit(header).0 };
+        if settings.contains(header) {
+            selectors.push(column);
+        } else if header == NOTE {
+            note = Some(column);
+        } else if layout.metric(name).is_some() || (layout.has_baseline && name == "speedup") {
+            columns.push((column, name.to_owned()));
+        } else if !results.is_unit_column(column) && !header.eq_ignore_ascii_case("unit") {
+            return Err(Error::unknown_name("column", header, &known).with_context(file.display()));
+        }
     }
-    let (selectors, others): (Vec<usize>, Vec<usize>) =
-        (0..sheet.header.len()).partition(|column| settings.contains(&sheet.header[*column]));
+    let metric = |name: &str| layout.metrics.iter().find(|metric| metric.name == name);
+    let is_time = |name: &str| metric(name).is_some_and(Metric::is_duration);
+    results.times = columns.iter().filter(|(_, name)| is_time(name)).map(|(column, _)| *column).collect();
+    let others: Vec<usize> = selectors.iter().copied().chain(note).collect();
+    let read = |(column, name): &(usize, String)| {
+        read_column(&results, *column, &others, name, metric(name).and_then(|metric| metric.unit.as_deref()))
+    };
+    let (sheet, values) = (&results.sheet, columns.iter().map(read).collect::<Result<Vec<_>>>()?);
     let known = grid.known_values();
     let typed = |column: &usize| Ok((*column, sheet.values_among(*column, &known[&sheet.header[*column]])?));
     let selectors: Vec<_> = selectors.iter().map(typed).collect::<Result<_>>()?;
-    let note = others.iter().find(|column| sheet.header[**column] == NOTE);
     let mut figures = Vec::new();
-    for row in &sheet.rows {
+    for (index, row) in sheet.rows.iter().enumerate() {
         let mut at = Bindings::new();
         for (column, values) in selectors.iter().filter(|(column, _)| !row.cells[*column].is_empty()) {
             at.insert(sheet.header[*column].clone(), values[&row.cells[*column]].clone());
         }
-        for column in others.iter().filter(|column| Some(*column) != note) {
-            figures.extend(sheet.number(row, *column)?.map(|value| ReferenceFigure {
+        for ((_, metric), values) in columns.iter().zip(&values) {
+            figures.extend(values[index].map(|value| ReferenceFigure {
                 at: at.clone(),
-                metric: sheet.header[*column].clone(),
+                metric: metric.clone(),
                 value,
-                note: note.map(|column| row.cells[*column].clone()).filter(|text| !text.is_empty()),
+                note: note.map(|column| row.cells[column].clone()).filter(|text| !text.is_empty()),
             }));
         }
     }
@@ -128,4 +143,33 @@ fn read_figures(file: &FilePath, layout: &RunLayout, grid: &Grid) -> Result<Vec<
             .help("give it a column that is named after a metric"));
     }
     Ok(figures)
+}
+
+/// Each row's figure for a metric, converted to the metric's unit if the file states another.
+fn read_column(
+    results: &ResultSheet,
+    column: usize,
+    params: &[usize],
+    metric: &str,
+    target: Option<&str>,
+) -> Result<Vec<Option<f64>>> {
+    let (sheet, (unit, figures)) = (&results.sheet, results.readings(column, params)?);
+    // The ending of a metric's own name, as in `time_ms`, is no statement about the file.
+    let is_unstated = unit.is_empty() || split_unit(metric).1.is_some_and(|ending| ending == unit);
+    let unlike = || {
+        let own = target.map_or("has no unit".into(), |target| format!("is in {target}"));
+        Error::input(format!("the file gives it in {unit}, and the metric {own}"))
+            .help("give the metric a `unit` that converts, or state each column's unit in its header")
+    };
+    let mut values = Vec::new();
+    for (row, figure) in sheet.rows.iter().zip(figures) {
+        let value = match figure {
+            _ if row.cells[column].is_empty() => Ok(None),
+            Ok(value) if is_unstated => Ok(Some(value)),
+            Ok(value) => convert(value, &unit, target.unwrap_or_default()).map(Some).ok_or_else(unlike),
+            Err(cause) => Err(Error::input(cause)),
+        };
+        values.push(value.map_err(|error| sheet.locate(row, column, error))?);
+    }
+    Ok(values)
 }

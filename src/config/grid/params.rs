@@ -116,6 +116,7 @@ pub fn read(
         let axis_values = match (form, group_of.get(name)) {
             (Parsed::Rows(rows), _) => {
                 reserve(rows.len() * keys.len(), entry)?;
+                check_set_applies(name, rows, entries, &constants)?;
                 let values = rows::flatten(rows, &keys, &constants).map_err(|error| error.at(&entry.node.origin))?;
                 Some(fixed(values, keys.len(), entry)?)
             }
@@ -148,6 +149,28 @@ pub fn read(
         axes.extend(axis_values.map(|values| Axis { name: (*name).into(), origin, slots, values, defaults }));
     }
     Ok((names, axes))
+}
+
+/// Refuses a constant from `--set` that would have no effect, because every row of `group` has a value of its own.
+fn check_set_applies(
+    group: &str,
+    rows: &[Bindings],
+    entries: &[(&str, &TableEntry)],
+    constants: &IndexMap<&str, &Value>,
+) -> Result<()> {
+    for (name, entry) in entries.iter().filter(|(_, entry)| entry.node.origin.source.name == "--set") {
+        if let Some(value) = constants.get(name)
+            && rows.iter().all(|row| row.contains_key(*name))
+            && rows.iter().any(|row| !row[*name].matches(value))
+        {
+            let error =
+                entry.key_error(format!("every row of `{group}` has its own `{name}`, so this changes nothing"));
+            return Err(
+                error.help(format!("select rows with `--where`, or replace them with `--set params.{group}=…`"))
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Checks that expressions can refer to `name`, and that there is room for it after `earlier` other names.

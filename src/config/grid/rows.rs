@@ -53,15 +53,57 @@ pub fn from_file(
     };
     let extension = path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase);
     if let Some("csv" | "tsv") = extension.as_deref() {
-        let sheet = Sheet::read(path, limits::FILE_BYTES, &[])?;
+        let mut sheet = Sheet::read(path, limits::FILE_BYTES, &[])?;
         check_names(&Vec::from_iter(&sheet.header))?;
-        return sheet.bindings(is_wanted, text);
+        check_edges(&mut sheet, is_wanted, text)?;
+        let rows = sheet.bindings(is_wanted, text)?;
+        return check_spellings(&sheet, &rows).map(|()| rows);
     }
     let mut rows = typed_rows(path, extension.as_deref(), provider)?;
     check_names(&Vec::from_iter(rows.iter().flat_map(IndexMap::keys).collect::<IndexSet<_>>()))?;
     rows.iter_mut().for_each(|row| row.retain(|name, _| is_wanted(name)));
     check_types(&rows, text).map_err(|error| error.with_context(path.display()))?;
     Ok(rows)
+}
+
+/// Refuses a row of units under the header, and a last row of totals. Units for unwanted columns are just removed.
+fn check_edges(sheet: &mut Sheet, is_wanted: impl Fn(&str) -> bool, text: &[String]) -> Result<()> {
+    if sheet.has_units_row() {
+        let (row, header) = (&sheet.rows[0], &sheet.header);
+        let units: Vec<usize> = (0..header.len()).filter(|column| !row.cells[*column].is_empty()).collect();
+        match units.iter().find(|column| is_wanted(&header[**column])) {
+            None => drop(sheet.rows.remove(0)),
+            // In a file of one column, a word such as `min` is more likely to be a value.
+            Some(&column) if header.len() > 1 && !text.contains(&header[column]) => {
+                let error = Error::input(format!("`{}` is a unit, and parameters have none", row.cells[column]));
+                let help =
+                    "remove the row of units or, beside `file`, list the `columns` to take or those that are `text`";
+                return Err(sheet.locate(row, column, error.help(help)));
+            }
+            Some(_) => {}
+        }
+    }
+    match sheet.total_label().filter(|column| !text.contains(&sheet.header[*column])).zip(sheet.rows.last()) {
+        Some((column, row)) => {
+            let help =
+                format!("remove it or, if it is a point, add `text = [\"{}\"]` beside `file`", sheet.header[column]);
+            Err(sheet.error(row, "this row holds the totals of the rows above").help(help))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Refuses two rows that differ only as `1` and `1.0` do. They would be two points, but one problem.
+fn check_spellings(sheet: &Sheet, rows: &[Bindings]) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (row, values) in sheet.rows.iter().zip(rows) {
+        let key: Vec<_> = values.iter().map(|(name, value)| (name, value.match_key())).collect();
+        if let Some((line, _)) = seen.insert(key, (row.line, values)).filter(|(_, other)| *other != values) {
+            let error = sheet.error(row, format!("this row has the numbers of line {line}, spelled differently"));
+            return Err(error.help("remove one or, if they are names, list the column under `text` beside `file`"));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a string such as "n/a" among numbers, and a number in a column that is declared to be text.

@@ -1,11 +1,9 @@
 //! Reads results that were recorded elsewhere: CSV files, Kernel Tuner's caches and T4 files.
 //!
 //! [`ResultsFile`] reads and decompresses a file. Interpreting it gives a [`Recording`], which the replay backend,
-//! warm starts and comparisons use. A [`ResultSheet`] is a CSV file with the units that it states.
+//! warm starts and comparisons use.
 
-mod harness;
 mod kernel_tuner;
-mod sheet;
 pub mod t4;
 
 use std::fs::File;
@@ -15,12 +13,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-pub use self::sheet::{ResultSheet, is_time_name, split_unit};
 use crate::config::cells::{Cells, KnownValues};
 use crate::config::document::decode_text;
+use crate::config::result_sheet::{ResultSheet, convert, split_unit};
 use crate::model::number::replace_bare_nan;
 use crate::model::units::Unit;
-use crate::model::{Bindings, Error, Failure, Metric, Metrics, Quantity, Result, Value, limits, seconds_in};
+use crate::model::{Bindings, Error, Failure, Metric, Metrics, Result, Value, limits, seconds_in};
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -57,7 +55,8 @@ impl ResultsFile {
             Ok::<_, std::io::Error>(bytes)
         };
         let text = decode_text(path, read().map_err(|error| Error::unreadable(path, error))?, limits::RECORDING_BYTES)?;
-        if !text.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).starts_with('{') {
+        let is_named_json = path.extension().is_some_and(|extension| extension == "json");
+        if !is_named_json && !text.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).starts_with('{') {
             return Ok(Self::Text(text));
         }
         if text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES {
@@ -143,15 +142,6 @@ impl Recording {
     }
 }
 
-/// A value in another unit, or `None` if the two measure different things or one of them is ambiguous.
-fn convert(value: f64, from: &str, to: &str) -> Option<f64> {
-    if from == to {
-        return Some(value);
-    }
-    let quantity = Quantity { value, unit: Some(from.into()) };
-    Unit::parse(from).is_like(&Unit::parse(to)).then(|| quantity.in_unit(to, None).ok())?
-}
-
 fn from_sheet(results: &ResultSheet, params: &IndexMap<String, KnownValues>) -> Result<Recording> {
     let sheet = &results.sheet;
     let (keys, others): (Vec<usize>, Vec<usize>) =
@@ -177,10 +167,10 @@ fn from_sheet(results: &ResultSheet, params: &IndexMap<String, KnownValues>) -> 
         let name = short.filter(is_free).unwrap_or(header);
         let (unit, readings) = results.readings(column, &keys)?;
         recording.metrics.insert(name.into(), Metric::new(name, &unit, None));
-        for ((row, outcome), reading) in sheet.rows.iter().zip(&mut outcomes).zip(readings) {
+        for (outcome, reading) in outcomes.iter_mut().zip(readings) {
             match (outcome.as_mut(), reading) {
-                (Ok(metrics), Some(value)) => metrics.set(name, value),
-                (Ok(_), None) => *outcome = Err(Failure::failed(format!("line {} has no `{header}`", row.line))),
+                (Ok(metrics), Ok(value)) => metrics.set(name, value),
+                (Ok(_), Err(cause)) => *outcome = Err(Failure::failed(cause)),
                 (Err(_), _) => {}
             }
         }

@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::{RecordedReading, Recording, is_time_name, kernel_tuner};
+use super::{RecordedReading, Recording, kernel_tuner};
+use crate::config::result_sheet::is_time_name;
 use crate::math::stats;
 use crate::model::{Failure, Metrics, Quantity, Status, Value};
 

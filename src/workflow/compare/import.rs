@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use crate::config::cells::parse_value;
+use crate::config::result_sheet::{ResultSheet, is_time_name, split_unit};
 use crate::config::sheet::Sheet;
 use crate::model::{Bindings, Error, Metric, Result, Value};
-use crate::results::recording::{ResultSheet, ResultsFile, split_unit};
+use crate::results::recording::ResultsFile;
 
 /// The usual names of CSV columns that number or label samples. They are never guessed to be parameters.
 const SAMPLE_COLUMNS: [&str; 13] = [
@@ -44,6 +45,8 @@ pub struct ImportedFile {
     pub has_stated_unit: bool,
     pub decimal_comma: bool,
     pub samples: Vec<ImportedSample>,
+    /// The different cells of each column of fractions that wasn't guessed to be a parameter, but may be one.
+    pub pooled: IndexMap<String, HashSet<String>>,
 }
 
 /// A sample's point, with every value as the text that the file has, and its reading. A sample that failed has none.
@@ -54,7 +57,13 @@ pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
         ResultsFile::Json(json) => {
             let samples = from_hyperfine(&json, options.metric).map_err(|error| error.with_context(path.display()))?;
             // The JSON export is in seconds, whatever `--time-unit` was.
-            Ok(ImportedFile { metric: Metric::time(), has_stated_unit: true, decimal_comma: false, samples })
+            Ok(ImportedFile {
+                metric: Metric::time(),
+                has_stated_unit: true,
+                decimal_comma: false,
+                samples,
+                pooled: IndexMap::new(),
+            })
         }
         ResultsFile::Text(text) => {
             let expected = [options.params.unwrap_or_default(), &[options.metric.into()]].concat();
@@ -64,9 +73,12 @@ pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
 }
 
 fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
+    if json[0]["primaryMetric"].is_object() {
+        return Err(Error::input("this is JMH's JSON, which can't be read").help("write a CSV with JMH's `-rf csv`"));
+    }
     let results = json["results"].as_array().filter(|results| results.iter().all(|result| result["times"].is_array()));
     let results = results.ok_or_else(|| {
-        Error::input("this is not hyperfine's export").help("write one with `hyperfine --export-json`")
+        Error::input("this JSON is not hyperfine's export").help("write one with `hyperfine --export-json`")
     })?;
     // hyperfine records only wall-clock time, which may be asked for by either name.
     if !["time", "wall"].contains(&metric) {
@@ -145,12 +157,16 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
     }
     let named_columns: Vec<usize> = params.values().copied().collect();
     let (unit, readings) = results.readings(metric, &named_columns)?;
+    let mut pooled = IndexMap::new();
     // Without guessing, samples that differ in a parameter which the other side lacks would silently be pooled.
     if options.may_guess {
         let guessed = results.param_columns().unwrap_or_else(|| guess_params(sheet, metric));
-        let unit_column = results.unit_column(metric, &named_columns);
+        let unit_column = results.unit_column(metric, &named_columns)?;
         let is_new = |column: &usize| {
-            !named_columns.contains(column) && Some(*column) != unit_column && !results.is_unit_column(*column)
+            !named_columns.contains(column)
+                && Some(*column) != unit_column
+                && !results.is_unit_column(*column)
+                && !results.is_outcome_column(*column)
         };
         for column in guessed.into_iter().filter(is_new) {
             let header = &sheet.header[column];
@@ -158,6 +174,11 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
             let is_unused =
                 |name: &&str| !params.contains_key(*name) && (exactly(name).is_none() || header.starts_with("param_"));
             params.insert(short.filter(is_unused).unwrap_or(header).into(), column);
+        }
+        if results.param_columns().is_none() && exactly("phase").is_none() {
+            let others =
+                (0..sheet.header.len()).filter(|it| *it != metric && !params.values().any(|param| param == it));
+            pooled.extend(others.filter_map(|column| Some((sheet.header[column].clone(), fractions(sheet, column)?))));
         }
     }
 
@@ -169,7 +190,7 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
     for (row, reading) in sheet.rows.iter().zip(readings) {
         if phase.is_none_or(|phase| !["final", "warmup"].contains(&row.cells[phase].as_str())) {
             let point = params.iter().map(|(name, column)| (name.clone(), Value::from(row.cells[*column].as_str())));
-            samples.push((point.collect(), reading));
+            samples.push((point.collect(), reading.ok()));
         }
     }
     Ok(ImportedFile {
@@ -177,7 +198,22 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
         has_stated_unit,
         decimal_comma: sheet.decimal_comma,
         samples,
+        pooled,
     })
+}
+
+/// The different cells of a column, if it varies, holds fractions and isn't named like a measurement or a counter.
+fn fractions(sheet: &Sheet, column: usize) -> Option<HashSet<String>> {
+    let header = &sheet.header[column];
+    if is_time_name(header)
+        || split_unit(header).1.is_some()
+        || SAMPLE_COLUMNS.contains(&header.to_lowercase().as_str())
+    {
+        return None;
+    }
+    let values = sheet.rows.iter().filter_map(|row| parse_value(&row.cells[column], sheet.decimal_comma).ok());
+    let has_fraction = values.clone().any(|value| matches!(value, Value::Float(_)));
+    Some(values.map(|value| value.match_key()).collect::<HashSet<_>>()).filter(|cells| has_fraction && cells.len() > 1)
 }
 
 /// The columns that look like parameters. They hold words, or numbers that repeat as measurements don't.

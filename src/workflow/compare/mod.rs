@@ -79,6 +79,8 @@ pub fn compare(
     better: Option<Better>,
 ) -> Result<Comparison> {
     let mut notes = environment_differences(&old, &new);
+    notes.extend([&old, &new].into_iter().filter_map(|side| side.failures.clone()));
+    side::check_pooled(&old, &new)?;
     let factor = units::conversion_factor(&old.metric, &new.metric)?;
     old.points.iter_mut().flat_map(|(_, samples)| samples).for_each(|sample| *sample *= factor);
     let better = better.map_or_else(|| units::infer_direction(&old.metric, &new.metric, &mut notes), Ok)?;

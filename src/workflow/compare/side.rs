@@ -1,12 +1,13 @@
 //! One side of a comparison, which is a run or another tool's file.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::import::{self, ImportOptions, ImportedFile};
 use crate::config::cells::{CellValues, Cells, KnownValues};
-use crate::model::{Bindings, Error, Metric, Phase, Result, Value};
+use crate::model::{Bindings, Error, Metric, Phase, Result, Value, describe_bindings};
 use crate::results::run::Run;
 
 /// The samples of one metric, for each point of the old or the new side.
@@ -21,6 +22,10 @@ pub struct ComparisonSide {
     source: Source,
     /// Each point with its samples. A point that failed has none.
     pub points: Vec<(Bindings, Vec<f64>)>,
+    /// A note on what failed, if anything did.
+    pub(super) failures: Option<String>,
+    /// The different cells of each column that may be a parameter, although its samples were pooled.
+    pooled: IndexMap<String, HashSet<String>>,
     /// Facts about the machine and the tools, such as `processor`. Only a run records them.
     pub environment: IndexMap<String, String>,
 }
@@ -51,7 +56,10 @@ impl ComparisonSide {
         let points = (0..run.points().len()).map(point).collect();
         let environment = run.start().environment();
         let metric = run.metrics()[metric].clone();
+        let (failed, total) = (run.points().iter().filter(|it| it.status().is_fault()).count(), run.points().len());
         Ok(Self {
+            failures: (failed > 0).then(|| format!("{failed} of {total} points of {name} failed")),
+            pooled: IndexMap::new(),
             name,
             has_stated_unit: metric.unit.is_some(),
             metric,
@@ -65,9 +73,15 @@ impl ComparisonSide {
     /// Reads a CSV that has a row for each sample, or hyperfine's JSON export.
     pub fn of_file(path: &Path, options: &ImportOptions<'_>) -> Result<Self> {
         let name = path.display().to_string();
-        let ImportedFile { metric, has_stated_unit, decimal_comma, samples } = import::read(path, options)?;
+        let ImportedFile { metric, has_stated_unit, decimal_comma, samples, pooled } = import::read(path, options)?;
         let (first, _) = samples.first().ok_or_else(|| Error::input(format!("{name} has no samples")))?;
         let params = first.keys().cloned().collect();
+        let failed = || samples.iter().filter(|(_, sample)| sample.is_none());
+        let failures = failed().next().map(|(point, _)| {
+            let place =
+                if point.is_empty() { String::new() } else { format!(", the first at {}", describe_bindings(point)) };
+            format!("{} of {} samples of {name} failed and are left out{place}", failed().count(), samples.len())
+        });
         let mut points: IndexMap<Vec<String>, (Bindings, Vec<f64>)> = IndexMap::new();
         for (point, sample) in samples {
             points
@@ -77,7 +91,17 @@ impl ComparisonSide {
                 .extend(sample);
         }
         let (points, source) = (points.into_values().collect(), Source::File { decimal_comma });
-        Ok(Self { name, metric, has_stated_unit, params, points, source, environment: IndexMap::new() })
+        Ok(Self {
+            name,
+            metric,
+            has_stated_unit,
+            params,
+            points,
+            source,
+            failures,
+            pooled,
+            environment: IndexMap::new(),
+        })
     }
 
     /// A parameter's value at each point.
@@ -122,6 +146,20 @@ impl ComparisonSide {
         }
         self.points = points.into_values().collect();
         Ok(())
+    }
+}
+
+/// Refuses to pool samples over a column that mostly has the same fractions in two files, as a parameter would.
+pub(super) fn check_pooled(old: &ComparisonSide, new: &ComparisonSide) -> Result<()> {
+    let is_shared = |(name, before): &(&String, &HashSet<String>)| {
+        let after = new.pooled.get(*name);
+        after.is_some_and(|after| 2 * before.intersection(after).count() >= before.len().min(after.len()))
+    };
+    // Two copies of one file share their measurements too.
+    match old.pooled.iter().find(is_shared).filter(|_| old.points != new.points) {
+        Some((name, _)) => Err(Error::input(format!("can't tell whether `{name}` is a parameter or a measurement"))
+            .help("name all the parameters with `--by`")),
+        None => Ok(()),
     }
 }
 

@@ -1,9 +1,9 @@
 //! Settles the unit and the direction of the metric that two sides are compared on.
 
 use super::ComparisonSide;
+use crate::config::result_sheet::is_time_name;
 use crate::math::stats;
 use crate::model::{Better, Error, Metric, Result, units};
-use crate::results::recording::is_time_name;
 
 /// Where one side's unit is only assumed, sides that differ by more than this factor are refused. It lies midway
 /// between no change and the factor of 1000 that a wrong prefix gives.
