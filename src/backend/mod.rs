@@ -128,8 +128,8 @@ pub trait Backend {
         cases.iter().map(|case| self.sample(case, request)).collect()
     }
 
-    /// How the processes of the last sample ran and waited, for a backend that starts new ones for each sample. Those of
-    /// any other backend are still alive, so the engine reads that itself.
+    /// How the processes of the last sample ran and waited, for a backend that starts new ones for each sample. Those
+    /// of any other backend are still alive, so the engine reads that itself.
     #[doc(hidden)]
     fn cpu_usage(&self) -> Option<CpuUsage> {
         None

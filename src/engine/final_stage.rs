@@ -27,7 +27,8 @@ const MIN_MARGIN: f64 = 0.05;
 /// Stops all finalists together, once each has enough samples, so that they share every round.
 struct FinalStageRule {
     repeat: Repeat,
-    /// `repeat.max` if the experiment sets `objective.repeat`. A default gives way to the needs of the winner's interval.
+    /// `repeat.max` if the experiment sets `objective.repeat`. A default gives way to the needs of the winner's
+    /// interval.
     max_rounds: Option<u32>,
     better: Better,
     is_done: bool,

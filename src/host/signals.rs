@@ -16,7 +16,8 @@ use signal_hook::low_level;
 use super::temporary;
 use crate::model::{Error, Result};
 
-/// `timeout` sends a signal to its child and then to the child's group. A repeat within this time isn't a second Ctrl-C.
+/// `timeout` sends a signal to its child and then to the child's group. A repeat within this time isn't a second
+/// Ctrl-C.
 const REPEAT_DELAY: Duration = Duration::from_millis(200);
 
 struct StopRequest {

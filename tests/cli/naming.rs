@@ -115,6 +115,32 @@ fn a_query_reads_exponents_counts_a_run_once_and_advises_sql() {
 }
 
 #[test]
+fn integer_arithmetic_in_a_query_does_not_wrap_around() {
+    let project = TestProject::once("params.n = [3, 8589934592]\nbackend.command.run = ['true']");
+    project.run(0);
+    for (expr, value) in [
+        ("4 * 1024 * 1024 * 1024", json!(4_294_967_296_i64)),
+        ("count(*) - 8", json!(-6)),
+        ("max(n * n)", json!("73786976294838206464")),
+        ("min(n * 0.5 + 1)", json!(2.5)),
+        ("sum(1)", json!(2)),
+        ("sum(0.5) * 3", json!(3.0)),
+        ("sum(n) / 5", json!(1_717_986_919.0)),
+    ] {
+        assert_eq!(project.column(&format!("query 'select {expr} as x from points' e.toml"), "x")[0], value, "{expr}");
+    }
+}
+
+#[test]
+fn a_query_tells_runs_apart_and_spells_their_values_alike() {
+    let project = TestProject::once("params = { v = ['3.9', '3.10'], run = 7 }\nbackend.command.run = ['true']");
+    project.runner_ok("run e.toml --out text");
+    project.runner_ok("run e.toml --out number --set params.v=[3.9]");
+    let rows = project.rows("query \"select run, run_path from points where v = '3.9'\" text number");
+    assert_eq!(json!(rows), json!([{"run": 7, "run_path": "text"}, {"run": 7, "run_path": "number"}]));
+}
+
+#[test]
 fn a_query_converts_the_units_of_later_runs_to_the_first_ones() {
     let project = scored("3", "metrics.score.unit = 'ms'");
     project.runner_ok("run e.toml --out ms");

@@ -168,7 +168,8 @@ fn an_outdated_runs_winner_must_beat_the_baseline_again() {
     assert_eq!(best_blocks(&project, "--no-tune"), json!([1, 1]));
 }
 
-/// A project that has stored block 2, and whose newest run was won by block 3. The file `fail/b` makes block b fail once.
+/// A project that has stored block 2, and whose newest run was won by block 3. The file `fail/b` makes block b fail
+/// once.
 fn challenged_project(times: [&str; 3]) -> TestProject {
     let project = tunable_project();
     project.write("job.sh", "if rm fail/$1 2> /dev/null; then exit 1; fi; cat times/$1\n");

@@ -124,7 +124,8 @@ fn match_brackets(text: &str) -> (HashMap<usize, usize>, usize) {
 }
 
 /// Finds the last JSON document among other output. If that one is malformed, neither a part of it nor an earlier
-/// document stands in for it. A list without objects may be part of a log line, so it counts only if there is no object.
+/// document stands in for it. A list without objects may be part of a log line, so it counts only if there is no
+/// object.
 fn last_document(text: &str, path: &str) -> Result<Json, String> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"\{\s*(?<key>["']|\w+\s*:|/[/*]|#|$)?|\[\s*(?:(?<nested>[\[{])|[-0-9"]|true|false|null|NaN)"#)

@@ -105,8 +105,8 @@ impl CommandBackend {
         Ok(self.table_regexes[pattern].clone())
     }
 
-    /// Extends a fingerprint by the rules for reading that the metrics' sources don't already hold. Points that need none
-    /// keep the identity that they had in runs from before there were such rules.
+    /// Extends a fingerprint by the rules for reading that the metrics' sources don't already hold. Points that need
+    /// none keep the identity that they had in runs from before there were such rules.
     fn with_reading_rules(&self, content: Key) -> Key {
         let unit_groups = self.extractors.iter().filter(|it| it.has_unit_group()).map(|it| (&it.name, None, None));
         let is_special =

@@ -36,21 +36,21 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             view::warn(&format!("{} and {} are the same run, so it counts once", earlier.display(), path.display()));
             continue;
         }
-        let mut labelled = |table: DataTable| {
-            let table = units.convert(table);
-            if table.column("run").is_some() || (arguments.runs.len() == 1 && !mentions("run")) {
-                return table;
-            }
-            let label = Column::constant("run", &path.to_string_lossy(), table.height());
-            table.edit_columns(|columns| columns.push(label))
-        };
         if mentions("points") {
-            tables.push(("points", labelled(table::points(&run)?)));
+            tables.push(("points", path, units.convert(table::points(&run)?)));
         }
         if mentions("samples") {
-            tables.push(("samples", labelled(table::samples(&run, true, None))));
+            tables.push(("samples", path, units.convert(table::samples(&run, true, None))));
         }
     }
+    // A parameter or metric called `run` keeps its name.
+    let label = if tables.iter().any(|(.., table)| table.column("run").is_some()) { "run_path" } else { "run" };
+    let needs_label = arguments.runs.len() > 1 || mentions(label);
+    let labelled = |(name, path, table): (_, &PathBuf, DataTable)| {
+        let column = needs_label.then(|| Column::constant(label, &path.to_string_lossy(), table.height()));
+        (name, table.edit_columns(|columns| columns.extend(column)))
+    };
+    let tables: Vec<_> = tables.into_iter().map(labelled).collect();
     for (name, (first, other)) in units.unlike.iter().filter(|(name, _)| mentions(&name.to_lowercase())) {
         view::warn(&format!("`{name}` is in {first} in one run and in {other} in another, which can't be converted"));
     }

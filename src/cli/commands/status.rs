@@ -80,7 +80,8 @@ fn progress(run: &Run) -> String {
     let count = |test: fn(Status) -> bool| run.points().iter().filter(|point| test(point.status())).count();
     let done = run.points().iter().filter(|point| point.stopped != StopReason::Unfinished).count();
     let failures = [
-        (count(|status| status.is_fault() && status != Status::Lost), "failed"),
+        (count(|status| status.is_fault() && ![Status::Lost, Status::Wrong].contains(&status)), "failed"),
+        (count(|status| status == Status::Wrong), "wrong"),
         (count(|status| status == Status::Lost), "lost"),
     ];
     let failures: String =

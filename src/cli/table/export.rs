@@ -37,9 +37,12 @@ fn decode(column: &Column) -> pl::Column {
     }
 }
 
+fn with_distinct_text(table: &DataTable) -> DataTable {
+    DataTable::new(table.height(), table.columns().into_iter().map(Column::with_distinct_text))
+}
+
 fn to_frame(table: &DataTable) -> Result<DataFrame> {
-    let columns = table.columns().into_iter().map(|column| decode(&column.with_distinct_text()));
-    DataFrame::new(table.height(), columns.collect()).map_err(internal_error)
+    DataFrame::new(table.height(), table.columns().iter().map(decode).collect()).map_err(internal_error)
 }
 
 /// Converts a column of a query's result. Types such as dates and lists become text.
@@ -48,7 +51,11 @@ fn encode(column: &pl::Column) -> PolarsResult<Column> {
     Ok(match column.dtype() {
         DataType::Boolean => Column::values(name, column.bool()?.iter()),
         DataType::String => Column::values(name, column.str()?.iter()),
-        dtype if dtype.is_integer() => Column::values(name, column.cast(&DataType::Int64)?.i64()?.iter()),
+        dtype if dtype.is_integer() => {
+            // An integer beyond 64 bits becomes text, which keeps every digit.
+            let exact = |wide: i128| i64::try_from(wide).map_or_else(|_| Value::from(wide.to_string()), Value::Int);
+            Column::values(name, column.cast(&DataType::Int128)?.i128()?.iter().map(|wide| wide.map(exact)))
+        }
         dtype if dtype.is_numeric() => Column::numbers(name, column.cast(&DataType::Float64)?.f64()?.iter()),
         _ => {
             let text = |row| column.get(row).map(|value| (!value.is_null()).then(|| value.to_string()));
@@ -59,11 +66,12 @@ fn encode(column: &pl::Column) -> PolarsResult<Column> {
 
 /// Runs an SQL query over named tables. Tables with the same name, which come from several runs, are stacked.
 pub fn query(sql: &str, tables: &[(&str, DataTable)]) -> Result<DataTable> {
-    let mut by_name: IndexMap<&str, Vec<&DataTable>> = IndexMap::new();
-    tables.iter().for_each(|(name, table)| by_name.entry(name).or_default().push(table));
+    // Text is quoted within each run, so that a value is spelled the same whichever other runs are queried with it.
+    let mut by_name: IndexMap<&str, Vec<DataTable>> = IndexMap::new();
+    tables.iter().for_each(|(name, table)| by_name.entry(name).or_default().push(with_distinct_text(table)));
     let mut context = SQLContext::new();
     for (name, parts) in by_name {
-        let frame = if let [only] = parts[..] { to_frame(only) } else { to_frame(&DataTable::stack(parts)) };
+        let frame = if let [only] = &parts[..] { to_frame(only) } else { to_frame(&DataTable::stack(&parts)) };
         context.register(name, frame?.lazy());
     }
     let names = tables.iter().flat_map(|(_, table)| table.columns()).map(|column| column.name).collect();
@@ -79,6 +87,8 @@ pub fn query(sql: &str, tables: &[(&str, DataTable)]) -> Result<DataTable> {
         let (cause, help) = if text.contains(".alias(\"new_name\")") {
             let cause = cause.split(". It's possible").next().unwrap_or_default();
             (cause, "name each result with AS, as in `min(time) as least, max(time) as most`")
+        } else if sql.to_lowercase().replace(' ', "").contains("orderbycount(") {
+            (cause, "give the count a name with AS, and order by that name")
         } else {
             (cause, "the tables are `points` and `samples`")
         };
@@ -90,7 +100,7 @@ pub fn to_parquet(table: &DataTable) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     pl::ParquetWriter::new(&mut bytes)
         .with_compression(pl::ParquetCompression::Snappy)
-        .finish(&mut to_frame(table)?)
+        .finish(&mut to_frame(&with_distinct_text(table))?)
         .map_err(internal_error)?;
     Ok(bytes)
 }

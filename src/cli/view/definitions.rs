@@ -11,6 +11,9 @@ use crate::workflow::store::StoredSetting;
 
 /// The name that says which problem a borrowed setting was tuned for, as the column of that name does in a table.
 const BORROWED_FROM: &str = "borrowed_from";
+/// Variables that a shell relies on, or won't let a script set.
+const SHELL_VARIABLES: [&str; 11] =
+    ["PATH", "HOME", "IFS", "PWD", "UID", "EUID", "PPID", "RANDOM", "SECONDS", "LINENO", "GROUPS"];
 
 /// The text of a script or a header, and what its user should be told about it.
 pub struct Definitions {
@@ -85,7 +88,14 @@ pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> D
         }
         values
     };
-    define(experiment, settings, values, |name, value| format!("{name}={}\n", quote(&value.to_string())))
+    let mut definitions =
+        define(experiment, settings, values, |name, value| format!("{name}={}\n", quote(&value.to_string())));
+    // With several problems, each name has a prefix.
+    for name in experiment.grid.names().iter().filter(|name| SHELL_VARIABLES.contains(&name.as_str())) {
+        let note = format!("the shell has its own `{name}`, which these assignments overwrite or can't change");
+        definitions.notes.extend((settings.len() == 1).then_some(note));
+    }
+    definitions
 }
 
 /// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.

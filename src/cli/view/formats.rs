@@ -34,7 +34,8 @@ pub fn first_formula(table: &DataTable) -> Option<String> {
 fn escape_for_spreadsheet(text: &str) -> String {
     let is_numeral = text.contains(|c: char| c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_digit() || "eE+-/:.,% ".contains(c));
-    // A spreadsheet that is set to another separator splits the text there despite the quotes, so each piece is escaped.
+    // A spreadsheet that is set to another separator splits the text there despite the quotes, so each piece is
+    // escaped.
     let guard =
         |part: &str| match part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS)
         {

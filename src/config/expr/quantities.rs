@@ -292,7 +292,8 @@ impl Rewriter<'_> {
                 continue;
             }
             let factor = scale.conversion_to(&common)?;
-            // The unit that the user expects of a sum of two metrics isn't known. A scaled quantity has none of its own.
+            // The unit that the user expects of a sum of two metrics isn't known. A scaled quantity has none of its
+            // own.
             if factor != 1.0 && relation == Relation::Combination && !self.is_quantity(operand) {
                 return Err(mixed_units(factor));
             }

@@ -68,8 +68,8 @@ impl Scale {
         }
     }
 
-    /// What a value of this scale must be multiplied by before it meets one of `target`, whose unit is of the same kind.
-    /// That is 1 if the expression converts by itself.
+    /// What a value of this scale must be multiplied by before it meets one of `target`, whose unit is of the same
+    /// kind. That is 1 if the expression converts by itself.
     pub(super) fn conversion_to(&self, target: &Self) -> Result<f64> {
         let needed = self.unit.convert(1.0, &target.unit);
         let written: Vec<f64> =

@@ -1,4 +1,5 @@
-//! Warns of a busy machine, noise, drift and differing nodes, which make a run's figures less reliable. Each warning has a remedy.
+//! Warns of a busy machine, noise, drift and differing nodes, which make a run's figures less reliable. Each warning
+//! has a remedy.
 
 use super::contradiction::contradiction_warning;
 use super::disturbance::busy_warning;

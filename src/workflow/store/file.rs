@@ -56,7 +56,8 @@ impl StoreFile {
         let name = format!("{} {}", hardware.model, hardware.arch).to_lowercase();
         let words: Vec<&str> =
             name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(12).collect();
-        // The constants are part of the file's name, so that a quick run on small inputs can't replace a full run's entries.
+        // The constants are part of the file's name, so that a quick run on small inputs can't replace a full run's
+        // entries.
         let written = document
             .root
             .get("params")
