@@ -96,7 +96,7 @@ impl Formulas {
                 .iter()
                 .filter(|name| is_free(name))
                 .chain([&metric.name])
-                .for_each(|name| units.insert(name.clone(), scale.clone()));
+                .for_each(|name| _ = units.insert(name.clone(), scale.clone()));
         }
         units
     }
