@@ -67,8 +67,14 @@ impl PrintedValue {
         static GROUPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?$"));
         let Some(whole) = self.whole.as_deref() else { return false };
         let Ok(quantity) = Quantity::parse(whole) else { return GROUPED.is_match(whole) };
-        let converted = declared.filter(|_| self.unit.is_none()).and_then(|unit| quantity.in_unit(unit, None).ok());
-        quantity.value != value.value || (value.unit.is_none() && converted.is_some_and(|it| it != value.value))
+        let lone_prefix = quantity.unit.as_deref().filter(|unit| units::prefix_steps(unit).is_some());
+        let changes_value = |declared: &str| match quantity.in_unit(declared, None) {
+            Ok(converted) => converted != value.value,
+            // `4M` can't be converted to MB without `kilo`, but it is 4 either way.
+            Err(_) => lone_prefix.is_some_and(|prefix| !declared.to_lowercase().starts_with(&prefix.to_lowercase())),
+        };
+        let is_bare = self.unit.is_none() && value.unit.is_none();
+        quantity.value != value.value || (is_bare && declared.is_some_and(changes_value))
     }
 }
 
