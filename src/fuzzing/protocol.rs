@@ -77,6 +77,7 @@ impl Backend for Scripted {
             match &replies[0] {
                 Reply::Reading { metrics, iterations, labels, .. } => Ok(Reading {
                     labels: labels.clone(),
+                    units: Default::default(),
                     iterations: iterations.unwrap_or(1),
                     // A fixed cost, so that an input does the same each time.
                     elapsed: Some(std::time::Duration::from_millis(1)),

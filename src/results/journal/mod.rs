@@ -15,6 +15,7 @@ mod properties;
 mod reader;
 #[cfg(feature = "engine")]
 mod sample_details;
+#[cfg(feature = "engine")]
 mod samples;
 #[cfg(feature = "engine")]
 mod writer;
