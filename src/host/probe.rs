@@ -18,8 +18,8 @@ const IS_SUPPORTED: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch
 const COMPUTE_ITERATIONS: u64 = 50_000;
 /// This is more than the private caches of a core hold, so the work goes to the shared cache or to memory.
 const BUFFER_BYTES: usize = 8 << 20;
-/// The pause after a probe, as a multiple of its length. It keeps probing to 2% of a run's time.
-const PAUSE_FACTOR: u32 = 50;
+/// The longest pause after a probe, as a multiple of its length. It keeps probing to 2% of a run's time.
+const MAX_PAUSE_FACTOR: u32 = 50;
 
 /// Takes a probe now and then.
 #[derive(Default)]
@@ -27,6 +27,8 @@ pub struct Prober {
     /// It is kept between probes, because mapping it takes longer than a probe does.
     buffer: Vec<u8>,
     due: Option<Instant>,
+    /// It starts small and grows, because a short run needs several probes to show how the machine's speed varies.
+    pause_factor: u32,
 }
 
 impl Prober {
@@ -63,7 +65,8 @@ impl Prober {
         // By now, the threads of a worker have stopped spinning after their sample.
         let load = runnable_per_core();
         let on_each_core = compute_on_each_core().into_iter();
-        self.due = Some(Instant::now() + started.elapsed() * PAUSE_FACTOR);
+        self.pause_factor = (2 * self.pause_factor).clamp(2, MAX_PAUSE_FACTOR);
+        self.due = Some(Instant::now() + started.elapsed() * self.pause_factor);
         let (fastest_core, slowest_core) = (on_each_core.clone().reduce(f64::min)?, on_each_core.reduce(f64::max)?);
         Some(Probe { compute, memory, fastest_core, slowest_core, load })
     }

@@ -129,6 +129,27 @@ fn a_slower_program_differs_unless_the_machine_explains_it() {
 }
 
 #[test]
+fn swings_of_the_probe_that_a_program_does_not_feel_explain_nothing() {
+    let swing = |project: &TestProject, run: &str, base: f64| {
+        set_machine(project, run, &json!({}));
+        let count = std::cell::Cell::new(0);
+        edit_journal(project, run, |record| {
+            let Some(sample) = record.get_mut("sample") else { return };
+            let factor = base * if count.replace(count.get() + 1) % 2 == 0 { 1.0 } else { 1.6 };
+            sample["probe"] = probe(factor, factor, factor);
+        });
+    };
+    let project = measured(EXPERIMENT);
+    swing(&project, "run", 1.0);
+    project.runner_ok("publish run --to pub");
+    measure_again(&project, &[("slow", "130")]);
+    swing(&project, "again", 1.0);
+    assert_eq!(project.rows_with_exit(JUDGE, 1)[0]["verdict"], "differs");
+    swing(&project, "again", 1.3);
+    assert_eq!(project.rows_with_exit(JUDGE, 0)[0]["reason"], "slower machine");
+}
+
+#[test]
 fn a_faster_machine_explains_better_figures() {
     let project = measured(EXPERIMENT);
     publish(&project, &json!({}));

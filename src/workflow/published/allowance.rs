@@ -49,11 +49,14 @@ impl<'r> MachineAllowance<'r> {
     }
 
     /// The range of factors that the machine can have put on a figure, and the reason to give for a change that way.
-    pub fn on_figure(&self, point: usize, metric: usize, has_grown: bool) -> (Interval, Reason) {
+    /// `spread` is as for [`MachineEffect::between`].
+    pub fn on_figure(&self, point: usize, metric: usize, has_grown: bool, spread: Option<f64>) -> (Interval, Reason) {
         let dependence = self.dependences[metric];
+        // The spread of a ratio says nothing about that of its two times.
+        let spread = spread.filter(|_| dependence != SpeedDependence::Ratio);
         let effect = |point: usize| {
             let old_phase = self.old_points.get(&point).map(|old| figure_phase(self.old, *old));
-            self.effect(point, old_phase.unwrap_or(Phase::Explore), figure_phase(self.new, point))
+            self.effect(point, old_phase.unwrap_or(Phase::Explore), figure_phase(self.new, point), spread)
         };
         let (own, baseline) = (effect(point), effect(self.baseline(point)));
         let reason = match dependence {
@@ -68,7 +71,7 @@ impl<'r> MachineAllowance<'r> {
         let (result, old_point) = (&self.new.points()[point], *self.old_points.get(&point)?);
         let limit = result.limit.filter(|_| result.status() == Status::Timeout)?;
         let old = Conditions::of_point(self.old, old_point, Phase::Explore)?;
-        let effect = MachineEffect::between(&old, &self.conditions, self.lacks_cores(point));
+        let effect = MachineEffect::between(&old, &self.conditions, self.lacks_cores(point), None);
         let elapsed = self.old.points()[old_point].all_rows().map(|row| self.old.samples().elapsed[row as usize]);
         let is_explained = elapsed.fold(0.0, f64::max) * effect.factors.high >= limit;
         (is_explained || effect.may_slow_without_bound()).then(|| effect.reason(Some(true)))
@@ -90,7 +93,8 @@ impl<'r> MachineAllowance<'r> {
                 return scaled.iter().find(|(claims, _)| is_open(&claims[index])).map(|(_, reason)| *reason);
             }
             let points = claim.points.iter().flat_map(|point| [*point, self.baseline(*point)]);
-            let effects = points.flat_map(|point| [Phase::Explore, Phase::Final].map(|it| self.effect(point, it, it)));
+            let effects =
+                points.flat_map(|point| [Phase::Explore, Phase::Final].map(|it| self.effect(point, it, it, None)));
             effects.reduce(MachineEffect::union).map(|effect| effect.reason(None))
         };
         evaluate(1.0).iter().enumerate().map(reason).collect()
@@ -136,7 +140,7 @@ impl<'r> MachineAllowance<'r> {
         scale: f64,
     ) -> Interval {
         let [own, baseline] = [point, self.baseline(point)].map(|point| {
-            let Interval { low, high } = self.effect(point, phase, phase).factors;
+            let Interval { low, high } = self.effect(point, phase, phase, None).factors;
             Interval { low: low * scale, high: high * scale }
         });
         let Interval { low, high } = dependence.factors(own, baseline);
@@ -165,7 +169,7 @@ impl<'r> MachineAllowance<'r> {
 
     /// The machine's effect on a point's time. Where the published speed is unknown or is that of other hardware, only
     /// the drift within the new run counts.
-    fn effect(&self, point: usize, old_phase: Phase, new_phase: Phase) -> MachineEffect {
+    fn effect(&self, point: usize, old_phase: Phase, new_phase: Phase, spread: Option<f64>) -> MachineEffect {
         let conditions = |run: &Run, point: usize, phase: Phase| {
             Conditions::of_point(run, point, phase).or_else(|| Conditions::of_point(run, point, Phase::Explore))
         };
@@ -173,7 +177,7 @@ impl<'r> MachineAllowance<'r> {
         let old = old.unwrap_or(self.published_conditions);
         let old = if old.has_probe() && self.is_like_hardware() { old } else { old.with_speed_of(&self.conditions) };
         let new = conditions(self.new, point, new_phase).unwrap_or(self.conditions);
-        MachineEffect::between(&old, &new, self.lacks_cores(point))
+        MachineEffect::between(&old, &new, self.lacks_cores(point), spread)
     }
 
     /// Whether the published point may have used more cores than there are now.

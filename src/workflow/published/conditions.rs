@@ -72,6 +72,8 @@ impl Reason {
 pub struct Conditions {
     /// The typical range of each of [`PROBE_TIMES`]. A run by version 0.1.0 has none.
     probe_times: Option<[Interval; 4]>,
+    /// The least and the greatest of each.
+    probe_extremes: Option<[Interval; 4]>,
     /// The typical share of a sample's time that it waited for a core.
     waited: f64,
     is_busy: bool,
@@ -104,9 +106,14 @@ impl Conditions {
         };
         let range = |part| Some(Interval { low: typical(part, f64::min)?, high: typical(part, f64::max)? });
         let ranges = PROBE_TIMES.into_iter().map_while(range).filter(|range| range.low > 0.0);
+        let extremes = |part: fn(&Probe) -> f64| {
+            let times = stats::sorted(probes.iter().flatten().map(|it| part(it)));
+            Some(Interval { low: *times.first()?, high: *times.last()? })
+        };
         let is_loaded = || typical(|probe| probe.load.unwrap_or(0.0), f64::min).is_some_and(|load| load >= BUSY_LOAD);
         Self {
             probe_times: ranges.collect::<Vec<_>>().try_into().ok(),
+            probe_extremes: PROBE_TIMES.into_iter().map_while(extremes).collect::<Vec<_>>().try_into().ok(),
             waited: disturbance.as_ref().map_or(0.0, |it| it.waited.clamp(0.0, Interference::THRESHOLD)),
             is_busy: disturbance.map_or_else(is_loaded, Disturbance::is_busy),
             is_virtual: run.start().machine.is_virtual,
@@ -119,7 +126,7 @@ impl Conditions {
 
     /// These conditions with the speed of `other`, for when the published speed is unknown or beside the point.
     pub fn with_speed_of(self, other: &Self) -> Self {
-        Self { probe_times: other.probe_times, is_virtual: other.is_virtual, ..self }
+        Self { waited: self.waited, is_busy: self.is_busy, ..*other }
     }
 
     /// For each of [`PROBE_TIMES`], the range of its ratio to the published one.
@@ -143,6 +150,20 @@ impl Conditions {
         let low = ratios.clone().map(|ratio| ratio.low).fold(1.0, f64::min);
         Interval { low, high: ratios.map(|ratio| ratio.high).fold(1.0, f64::max) }
     }
+
+    /// Like [`speed_factors`](Self::speed_factors), for a figure whose samples lie within a factor of `spread` of each
+    /// other in each run. They show how much the program feels the changes of speed that happened during those runs.
+    /// Only a change beyond those, or a change of the clock, can have had its full effect.
+    fn speed_factors_within(&self, published: &Self, spread: f64) -> Interval {
+        let full = self.speed_factors(published);
+        let Some((new, old)) = self.probe_extremes.zip(published.probe_extremes) else { return full };
+        let clock = new[0].low.min(new[2].low) / old[0].low.min(old[2].low);
+        let other_core = [(&new[2], &old[3]), (&new[3], &old[2])].into_iter().filter(|_| published.is_virtual);
+        let pairs = new.iter().zip(&old).chain(other_core);
+        let low = pairs.clone().map(|(new, old)| new.high / old.low).fold(clock.min(1.0), f64::min);
+        let high = pairs.map(|(new, old)| new.low / old.high).fold(clock.max(1.0), f64::max);
+        Interval { low: full.low.max(low / spread), high: full.high.min(high * spread) }
+    }
 }
 
 /// The range of factors by which the machine alone can have multiplied a point's time.
@@ -154,8 +175,9 @@ pub struct MachineEffect {
 }
 
 impl MachineEffect {
-    pub fn between(old: &Conditions, new: &Conditions, lacks_cores: bool) -> Self {
-        let speed = new.speed_factors(old);
+    /// `spread` is the largest ratio between two samples of one run, if the effect is wanted for one figure.
+    pub fn between(old: &Conditions, new: &Conditions, lacks_cores: bool, spread: Option<f64>) -> Self {
+        let speed = spread.map_or_else(|| new.speed_factors(old), |spread| new.speed_factors_within(old, spread));
         let (low, high) = (speed.low * (1.0 - old.waited), speed.high / (1.0 - new.waited));
         let causes =
             [(lacks_cores, Reason::FewerCores), (new.is_busy, Reason::Busy), (old.is_busy, Reason::PublishedBusy)];

@@ -7,6 +7,9 @@ use crate::math::stats::{self, Interval};
 use crate::model::{Phase, StopReason, Tolerance};
 use crate::results::run::Run;
 
+/// Fewer samples than this can all have missed the machine's changes of speed by chance.
+const MIN_SPREAD_SAMPLES: usize = 8;
+
 /// The published and the new median of one metric at one point.
 pub struct Figure {
     /// The point's index in the published run.
@@ -66,6 +69,9 @@ impl Figure {
         let measured = stats::median(&after);
         let are_positive = [&before, &after].iter().all(|series| series.first().is_some_and(|least| *least > 0.0));
         let interval = are_positive.then(|| stats::ratio_interval(&after, &before)).flatten();
+        let spread_of =
+            |series: &[f64]| (series.len() >= MIN_SPREAD_SAMPLES).then(|| series[series.len() - 1] / series[0]);
+        let spread = spread_of(&before).zip(spread_of(&after)).filter(|_| are_positive).map(|(old, new)| old.max(new));
         let is_within_tolerance = |value: f64| tolerance(new, name).accepts(published, value);
         // An interval reaches into the tolerance if the ratio in it that is nearest to 1 does.
         let reaches_tolerance = |Interval { low, high }| is_within_tolerance(published * 1_f64.max(low).min(high));
@@ -76,7 +82,7 @@ impl Figure {
             } else if !allowance.is_like_hardware() {
                 return Some(Reason::OtherHardware);
             }
-            let (factors, reason) = allowance.on_figure(point, metric, median > published);
+            let (factors, reason) = allowance.on_figure(point, metric, median > published, spread);
             let explains = |Interval { low, high }| {
                 reaches_tolerance(Interval { low: low / factors.high, high: high / factors.low })
             };
