@@ -178,3 +178,18 @@ fn the_folder_that_is_full_is_the_one_that_is_named() {
         output.stderr_has(&format!("the {folder} folder")).stderr_has(&format!("set {variable}"));
     }
 }
+
+#[test]
+fn fast_math_that_breaks_a_kernel_does_not_break_its_reference_too() {
+    let project = TestProject::once(
+        "params.opt = ['-O2', '-Ofast', '-O2 -ffast-math']\n\
+         [backend.kernel]\nsource = 'sum.c'\nname = 'sum'\nflags = ['{{ opt }}']\nreference.name = 'sum'\nrtol = 1e-6\n\
+         args.x = { type = 'f32', shape = 1000000, fill = 0.1, role = 'in' }\nargs.out = { type = 'f32', shape = 1 }",
+    );
+    project.write(
+        "sum.c",
+        "void sum(const float *x, float *out) {\n  float sum = 0, lost = 0;\n  for (int i = 0; i < 1000000; i++) {\n\
+         float term = x[i] - lost, next = sum + term;\n lost = next - sum - term, sum = next;\n  }\n  *out = sum;\n}\n",
+    );
+    assert_eq!(column(&project.run(1), "status"), json!(["ok", "wrong", "wrong"]));
+}

@@ -38,7 +38,7 @@ fn a_plugin_that_misbehaves_fails_only_that_point() {
 #[test]
 fn a_plugin_that_dies_between_requests_fails_the_point_that_caused_it() {
     for (behaviour, status, reason) in [
-        ("exits_afterwards", "failed", "after it had answered: exit code 1: giving up"),
+        ("exits_afterwards", "failed", "after it had answered, on the next request: exit code 1: giving up"),
         ("hangs_afterwards", "timeout", "after it had answered"),
         ("crashes_in_time", "crashed", "SIGABRT"),
     ] {

@@ -5,6 +5,7 @@
 //! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
 
 mod arguments;
+mod fast_math;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only its worker reads an array's data"))]
 pub mod npy;
 pub mod protocol;

@@ -101,7 +101,7 @@ pub struct HelperTable {
     /// The extent of the problem. Without it, a C function is called once and gets no block.
     pub size: Option<Extents>,
     pub block: Option<Extents>,
-    /// Compiler flags. The default is the measured kernel's flags if they share a source file, and otherwise none.
+    /// Compiler flags. The default is the measured kernel's, without fast math, if they share a source file.
     pub flags: Option<Vec<Word>>,
 }
 

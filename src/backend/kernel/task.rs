@@ -110,7 +110,8 @@ impl TaskBuilder<'_> {
         let table = self.table;
         let source = helper.source.as_ref().unwrap_or(&table.source);
         let api = if source.extension().is_some_and(|extension| extension == "c") { Api::Cpu } else { self.api };
-        let flags = helper.flags.as_deref().unwrap_or(if *source == table.source { &table.flags } else { &[] });
+        let inherited = table.flags.iter().filter(|_| *source == table.source).map(super::fast_math::without_fast_math);
+        let flags = &helper.flags.clone().unwrap_or_else(|| inherited.collect());
         let size = helper.size.as_ref().or(table.size.as_ref().filter(|_| api != Api::Cpu));
         let launch = KernelLaunch {
             name: helper.name.clone(),

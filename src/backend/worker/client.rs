@@ -173,7 +173,7 @@ impl WorkerClient {
                 Err(SampleError::Run(error)) => return Err(error),
                 Err(SampleError::Point(failure)) if failure.status != Status::Lost => {
                     warning += &format!("; the cause is {}, which ran before it", case.label());
-                    self.blamed.insert(suspect, prefixed("after it had answered: ", failure));
+                    self.blamed.insert(suspect, prefixed("after it had answered, on the next request: ", failure));
                 }
                 _ => {}
             }
