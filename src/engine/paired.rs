@@ -15,6 +15,7 @@ use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
 use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
 use crate::model::{InvocationStart, Key, Point, Result, Side, StopReason};
+use crate::results::run::{Run, busy_warning};
 
 /// The number of rounds for a test that isn't sequential.
 const FIXED_ROUNDS: u32 = 20;
@@ -141,7 +142,8 @@ impl PairedComparison<'_> {
         }
         self.add_baselines(&mut points)?;
 
-        let mut recorder = Recorder::open(&self.loaded.experiment, run_options, &folder()?, observer)?;
+        let folder = folder()?;
+        let mut recorder = Recorder::open(&self.loaded.experiment, run_options, &folder, observer)?;
         // The threshold is recorded so that a later report gives the same verdicts.
         let (against, threshold) =
             (self.old.as_ref().and_then(|old| old.revision.clone()), Some(self.options.rule.threshold));
@@ -165,7 +167,12 @@ impl PairedComparison<'_> {
         sampler.build(&trials)?;
         sampler.estimate().start_group(0, trials.len());
         let result = run_rounds(&mut sampler, &mut trials, Stage::Explore, &mut rule);
-        sampler.finish(result).map(|()| rule.results(&trials))
+        sampler.finish(result)?;
+        // Shared rounds give both sides the same load, but one side may suffer more from it.
+        if let Some(warning) = Run::open(&folder).ok().as_ref().and_then(busy_warning) {
+            observer.on_event(Event::Warning(&warning));
+        }
+        Ok(rule.results(&trials))
     }
 
     /// Identifies a point on one side. The side is hashed into its keys, so that even identical points on the two sides

@@ -73,6 +73,17 @@ fn a_command_waits_on_a_busy_core_even_if_its_children_do_the_work() {
 }
 
 #[test]
+fn a_promotion_warns_of_a_busy_core() {
+    let project = TestProject::with(&format!(
+        "params.n = [1]\nbackend.command.run = ['sh', '-c', '{WORK}']\nmeasure.repeat = 1\n\
+         objective = {{ minimize = 'time', repeat = 2 }}"
+    ));
+    run_on_one_core(&project, "");
+    let _busy = BusyCore::start(&project);
+    project.shell_ok(&format!("taskset -c {} \"$RUNNER\" promote run", core())).stderr_has("was busy");
+}
+
+#[test]
 fn a_kernel_waits_on_a_busy_core() {
     let project = TestProject::with(
         "measure.repeat = 3\n[backend.kernel]\nsource = 'k.c'\nname = 'k'\n\

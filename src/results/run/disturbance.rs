@@ -69,7 +69,7 @@ pub fn is_negligible_waiting(run: &Run, metric: usize) -> bool {
 }
 
 /// Warns if some points kept many disturbed samples, which means that retakes didn't help or weren't made.
-pub(super) fn busy_warning(run: &Run) -> Option<String> {
+pub fn busy_warning(run: &Run) -> Option<String> {
     let busy: Vec<usize> = busy_points(run).collect();
     let samples = busy.iter().flat_map(|point| PHASES.map(|phase| recorded(run, *point, phase))).flatten();
     let typical = Disturbance::of(samples.filter(|sample| sample.disturbed))?;

@@ -17,7 +17,7 @@ mod ranking;
 
 pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
-pub use self::disturbance::{Disturbance, is_negligible_waiting};
+pub use self::disturbance::{Disturbance, busy_warning, is_negligible_waiting};
 pub use self::facets::{facets, facets_by};
 pub use self::outliers::{Outlier, Outliers};
 pub use self::points::{PointResult, ProblemResult};
