@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::clock::Clock;
 use super::event::{Event, Observer};
 use super::final_stage::{USUAL_FINALISTS, run_final_stage};
 use super::loaded::{LoadedExperiment, PlannedPoint};
@@ -16,6 +17,7 @@ use super::pruner::Pruner;
 use super::recorder::Recorder;
 use super::rounds::run_rounds;
 use super::sampler::Sampler;
+use super::schedule::Scheduler;
 use super::search::SearchTask;
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
@@ -61,9 +63,10 @@ pub fn run(
     let points = (!is_search).then(|| all_points(&problems).count());
     observer.on_event(Event::Started { points, kept_samples: recorder.history().samples.len() });
 
-    let mut sampler = Sampler::new(loaded, None, recorder, options, observer);
+    let clock = Clock::new(options.started, experiment.search.total_time.map(|span| span.0));
+    let mut sampler = Sampler::new(loaded, None, recorder, options, observer).with_clock(clock);
     let result = if is_search {
-        search_problems(&mut sampler, &problems, &carried, &options.grid, &warm_start)
+        search_problems(&mut sampler, &problems, &carried, &options.grid, warm_start)
     } else {
         measure_grid(&mut sampler, &problems, &carried)
     };
@@ -165,7 +168,7 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
         sampler.estimate().start_group(count_active(group), count_active(group));
         run_rounds(sampler, group, Stage::Explore, &mut pruner)?;
         for key in keys.iter().filter(|key| !problems[*key].is_shared) {
-            run_final_stage(sampler, *key, &name(key), group, carried)?;
+            run_final_stage(sampler, *key, &name(key), group, carried, None)?;
         }
     }
     Ok(())
@@ -183,24 +186,29 @@ fn load_groups(sampler: &mut Sampler, problems: &Problems, pruner: &Pruner) -> V
     groups.into_values().collect()
 }
 
-/// Searches each problem in turn, and runs its final stage.
+/// Searches each problem and runs its final stage: one after the other, unless they share a total time.
 fn search_problems(
     sampler: &mut Sampler,
     problems: &Problems,
     carried: &[Arc<PlannedPoint>],
     grid: &Grid,
-    warm_start: &WarmStart,
+    warm_start: WarmStart,
 ) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
+    let tasks: Vec<SearchTask> = (problems.values())
+        .map(|it| SearchTask { problem: &it.values, grid: grid.pinned(&it.values), baseline: it.points.first() })
+        .collect();
+    if let Some(total) = sampler.clock().total() {
+        return Scheduler::run(sampler, total, &tasks, carried, warm_start);
+    }
     let mut pruner = Pruner::new(&experiment);
     let visits = (experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX)) as usize;
-    for (index, (key, AssignedProblem { values, points, .. })) in problems.iter().enumerate() {
-        let name = experiment.describe_problem(values);
+    for (index, task) in tasks.iter().enumerate() {
+        let name = experiment.describe_problem(task.problem);
         sampler.emit(Event::Stage(&name));
         sampler.estimate().set_points_waiting((problems.len() - index) * (visits + USUAL_FINALISTS));
-        let task = SearchTask { problem: values, grid: &grid.pinned(values), baseline: points.first(), warm_start };
-        let visited = task.run(sampler, &mut pruner)?;
-        run_final_stage(sampler, *key, &name, &visited, carried)?;
+        let visited = task.run(sampler, &mut pruner, &warm_start)?;
+        run_final_stage(sampler, Key::of(task.problem), &name, &visited, carried, None)?;
     }
     Ok(())
 }

@@ -11,10 +11,13 @@
 //!   again if its `InterferenceMeter` finds that other work disturbed it.
 //! - `run_rounds` has the sampler measure trials in shuffled rounds, until a `StoppingRule` has stopped them all.
 //! - `SearchTask` chooses which points to explore, and `run_final_stage` measures the best ones again.
+//! - `Scheduler` shares `search.total_time` among those two and among the problems, by the run's `Clock`.
 //!
 //! The engine saves no state but the journal. To resume, it plans the run again and replays the recorded samples into
 //! the trials, so that only what is missing is measured.
 
+#[cfg(feature = "engine")]
+mod clock;
 #[cfg(feature = "engine")]
 mod edits;
 #[cfg(feature = "engine")]
@@ -51,6 +54,8 @@ mod retakes;
 mod rounds;
 #[cfg(feature = "engine")]
 mod sampler;
+#[cfg(feature = "engine")]
+mod schedule;
 #[cfg(feature = "engine")]
 mod scratch;
 #[cfg(feature = "engine")]

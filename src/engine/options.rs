@@ -1,6 +1,7 @@
 //! What one invocation is asked to measure, and how.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use super::plan::RunPlan;
 use crate::config::experiment::Experiment;
@@ -25,6 +26,8 @@ pub struct RunOptions {
     pub reads_other_parts: bool,
     /// Whether a signal that stops runner also reaches the measured programs, as a scheduler's does.
     pub shares_signals: bool,
+    /// The moment from which `search.total_time` counts.
+    pub started: Instant,
 }
 
 impl RunOptions {
@@ -40,6 +43,7 @@ impl RunOptions {
             part: Part::Whole,
             reads_other_parts: false,
             shares_signals: false,
+            started: Instant::now(),
         }
     }
 

@@ -42,7 +42,7 @@ impl<'a> PlaceholderJournal<'a> {
             return Ok(());
         }
         self.begin()?;
-        record_finish(&mut self.journal)
+        record_finish(&mut self.journal, false)
     }
 
     /// Records the part's unfinished points as lost. `assigned` lists the points that it was to measure, each with

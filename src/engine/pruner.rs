@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::clock::Clock;
 use super::rounds::StoppingRule;
 use super::trial::{Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
@@ -23,6 +24,28 @@ const MIN_DIFFERENCES: usize = 5;
 const MAX_DIFFERENCES: usize = 1_000;
 /// The median absolute difference between two draws from a normal distribution, in standard deviations.
 const MEDIAN_DIFFERENCE: f64 = 0.954;
+
+/// Under `search.total_time`, a point that hasn't been pruned gets at least this many samples, unless they take more
+/// than the factor times its allowance. It takes three for a median to withstand an outlier.
+const MIN_HURRIED_SAMPLES: usize = 3;
+const MAX_OVERRUN_FACTOR: f64 = 4.0;
+
+/// How long a point may be sampled under `search.total_time`. This overrides `measure.repeat`.
+pub struct PointTime {
+    /// Its allowance.
+    pub seconds: f64,
+    /// The time on the clock after which a point gets only one sample.
+    pub deadline: f64,
+    pub clock: Clock,
+}
+
+impl PointTime {
+    fn is_used_up(&self, trial: &Trial) -> bool {
+        let factor = if trial.readings.len() < MIN_HURRIED_SAMPLES { MAX_OVERRUN_FACTOR } else { 1.0 };
+        !trial.readings.is_empty()
+            && (trial.seconds_spent >= factor * self.seconds || self.clock.now() >= self.deadline)
+    }
+}
 
 /// What the trials of one problem have shown: which is best, and how noisy the readings are.
 #[derive(Debug, Clone, Default)]
@@ -96,6 +119,7 @@ pub struct Pruner {
     finished: HashMap<Key, PruningState>,
     /// For each problem of the current group, the state at the last update and its noise.
     current: HashMap<Key, (PruningState, Option<f64>)>,
+    time: Option<PointTime>,
 }
 
 impl Pruner {
@@ -114,6 +138,10 @@ impl Pruner {
         Self { better, is_timed, ..Self::default() }
     }
 
+    pub fn limit_time(&mut self, time: PointTime) {
+        self.time = Some(time);
+    }
+
     /// Reopens a trial that an earlier invocation stopped, if the current settings ask for more samples of it.
     pub fn reopen_if_unfinished(&self, trial: Trial) -> Trial {
         match trial.state {
@@ -130,6 +158,11 @@ impl Pruner {
         for trial in trials.iter().filter(|trial| !trial.has_failed()) {
             self.finished.entry(trial.problem).or_default().add(trial, better);
         }
+    }
+
+    fn cannot_win(&self, trial: &Trial) -> bool {
+        let compared = self.compare_with_leader(trial).filter(|_| !trial.scores.is_empty());
+        compared.is_some_and(|(gap, _, noise)| noise.is_some_and(|noise| gap > noise_margin(noise, trial.scores.len())))
     }
 
     /// A trial's gap, its problem's leader and the noise there. A baseline has none, since it is never pruned.
@@ -152,10 +185,12 @@ impl StoppingRule for Pruner {
 
     fn should_stop(&self, trial: &Trial) -> Option<StopReason> {
         if trial.has_enough(&self.repeat(trial)) {
-            return Some(StopReason::Done);
+            Some(StopReason::Done)
+        } else if self.cannot_win(trial) {
+            Some(StopReason::Raced)
+        } else {
+            self.time.as_ref().is_some_and(|time| time.is_used_up(trial)).then_some(StopReason::Done)
         }
-        let (gap, _, noise) = self.compare_with_leader(trial).filter(|_| !trial.scores.is_empty())?;
-        (gap > noise_margin(noise?, trial.scores.len())).then_some(StopReason::Raced)
     }
 
     fn repeat(&self, trial: &Trial) -> Repeat {

@@ -1,6 +1,6 @@
 //! Opens a run's journal, and records one invocation in it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub struct Recorder {
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
     prober: Prober,
+    out_of_time: bool,
 }
 
 impl Recorder {
@@ -59,6 +60,7 @@ impl Recorder {
             seed,
             declared: HashSet::new(),
             prober: Prober::default(),
+            out_of_time: false,
         })
     }
 
@@ -113,6 +115,16 @@ impl Recorder {
         }))
     }
 
+    /// A hash of the points that this invocation has declared so far, whatever their order.
+    pub fn points_hash(&self) -> Key {
+        Key::of(&self.declared.iter().collect::<BTreeSet<_>>())
+    }
+
+    /// Notes, for the finish record, that `search.total_time` has ended the search.
+    pub fn note_out_of_time(&mut self) {
+        self.out_of_time = true;
+    }
+
     /// Reserves disk space for the next sample, so that a full disk stops the run before the sample is taken.
     pub fn reserve_space(&mut self) -> Result<()> {
         self.journal.reserve_space()
@@ -134,7 +146,7 @@ impl Recorder {
 
     /// Records that the invocation has measured all that it planned.
     pub fn finish(mut self) -> Result<()> {
-        record_finish(&mut self.journal)
+        record_finish(&mut self.journal, self.out_of_time)
     }
 }
 
@@ -209,8 +221,8 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
     }
 }
 
-pub fn record_finish(journal: &mut Journal) -> Result<()> {
-    journal.append(&Record::Finish(InvocationFinish { time: now() }))?;
+pub fn record_finish(journal: &mut Journal, out_of_time: bool) -> Result<()> {
+    journal.append(&Record::Finish(InvocationFinish { time: now(), out_of_time }))?;
     journal.sync()
 }
 

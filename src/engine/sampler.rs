@@ -1,9 +1,11 @@
 //! Calls the backend to build, prepare and sample points, and records each sample, stop and failure.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::clock::Clock;
 use super::estimate::TimeEstimate;
 use super::evaluator::Evaluator;
 use super::event::{Event, Observer};
@@ -13,6 +15,7 @@ use super::recorder::Recorder;
 use super::retakes::{Attempt, InterferenceMeter};
 use super::trial::{Stage, Trial, TrialState};
 use crate::backend::{Backend, Readiness, Reading, SampleError, SampleRequest};
+use crate::config::experiment::Case;
 use crate::host::{disk, machine, signals};
 use crate::model::{Error, Failure, Key, Phase, Record, Result, Sample, SamplingEnd, Side, Status, StopReason};
 
@@ -31,6 +34,9 @@ pub struct Sampler<'a> {
     evaluator: Evaluator,
     meter: InterferenceMeter,
     estimate: TimeEstimate,
+    clock: Clock,
+    /// The time limit that `search.total_time` sets for the current step.
+    step_timeout: Option<Duration>,
     options: &'a RunOptions,
     observer: &'a dyn Observer,
     /// The backend's warnings that have been passed on.
@@ -48,7 +54,17 @@ impl<'a> Sampler<'a> {
     ) -> Self {
         let (evaluator, estimate) = (Evaluator::new(&loaded.experiment), TimeEstimate::default());
         let meter = InterferenceMeter::new(&loaded.experiment);
-        Self { loaded, old, recorder, evaluator, meter, estimate, options, observer, warnings: HashSet::new() }
+        let (clock, step_timeout, warnings) = (Clock::new(options.started, None), None, HashSet::new());
+        Self { loaded, old, recorder, evaluator, meter, estimate, clock, step_timeout, options, observer, warnings }
+    }
+
+    /// Makes it keep to the clock's total time, by ending a step that would run far past it, and starting none then.
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     pub fn loaded(&mut self) -> &mut LoadedExperiment {
@@ -92,9 +108,11 @@ impl<'a> Sampler<'a> {
         let active = trials.into_iter().filter(|trial| trial.is_active()).map(|trial| &*trial.planned);
         let (old, new): (Vec<_>, Vec<_>) = active.partition(|planned| self.runs_old_code(planned));
         let (observer, scratch) = (self.observer, self.recorder.scratch());
+        self.set_step_timeout(Stage::Explore);
         for (points, scratch) in [(old, scratch.join("old")), (new, scratch)] {
             let Some(first) = points.first() else { continue };
-            let cases: Vec<_> = points.iter().map(|planned| &planned.case).collect();
+            let cases: Vec<_> = points.iter().map(|planned| self.limited(&planned.case)).collect();
+            let cases: Vec<&Case> = cases.iter().map(|case| &**case).collect();
             self.loaded_for(first)
                 .build(&cases, &scratch, &|done, total| observer.on_event(Event::Building { done, total }))?;
         }
@@ -104,12 +122,14 @@ impl<'a> Sampler<'a> {
 
     /// Prepares the active trials of a launch, and warms them up if any is cold.
     pub fn prepare(&mut self, trials: &mut [Trial], launch: &[usize], stage: Stage) -> Result<()> {
-        let (started, mut warmups, mut is_cold) = (Instant::now(), 0, false);
+        let (started, mut warmups, mut is_cold) = (self.clock.now(), 0, false);
         for &index in launch {
+            self.begin_step(trials, &[index], stage);
             let trial = &mut trials[index];
             if trial.is_active() {
                 signals::check()?;
-                match self.loaded_for(&trial.planned).prepare(trial.case()) {
+                let case = self.limited(trial.case());
+                match self.loaded_for(&trial.planned).prepare(&case) {
                     Ok(Readiness::Warm) if trial.is_warm => {}
                     Ok(readiness) => {
                         warmups = warmups.max(trial.case().measure.warmup);
@@ -121,9 +141,12 @@ impl<'a> Sampler<'a> {
             }
         }
         (0..warmups).try_for_each(|_| self.sample(trials, launch, stage, Phase::Warmup, None))?;
+        let seconds = (self.clock.now() - started) / launch.len() as f64;
+        if is_cold && self.clock.total().is_some() {
+            self.estimate.add_setup(trials[launch[0]].problem, seconds);
+        }
         // Final stages and comparisons keep restarting their workers, so their time limits must count that.
         if is_cold && (stage != Stage::Explore || trials[launch[0]].planned.side.is_some()) {
-            let seconds = started.elapsed().as_secs_f64() / launch.len() as f64;
             launch.iter().for_each(|index| trials[*index].setup_seconds += seconds);
         }
         Ok(())
@@ -153,6 +176,7 @@ impl<'a> Sampler<'a> {
         phase: Phase,
         cutoff: Option<Duration>,
     ) -> Result<()> {
+        self.begin_step(trials, launch, stage);
         let active: Vec<usize> = launch.iter().copied().filter(|index| trials[*index].is_active()).collect();
         let Some(first) = active.first().map(|index| &trials[*index]) else { return Ok(()) };
         signals::check()?;
@@ -181,7 +205,7 @@ impl<'a> Sampler<'a> {
         errors
             .into_iter()
             .try_for_each(|(index, error)| self.handle_error(&mut trials[index], stage, error, cutoff))?;
-        self.observer.on_event(self.estimate.add_samples(active.len()));
+        self.observer.on_event(self.estimate.add_samples(active.len(), &self.clock));
         Ok(())
     }
 
@@ -220,6 +244,7 @@ impl<'a> Sampler<'a> {
     /// is warmed up again only if its backend then reports it as cold.
     pub fn restart_workers(&mut self, trials: &mut [Trial]) {
         trials.iter().for_each(|trial| self.backend(&trial.planned).release(trial.case()));
+        self.estimate.note_restart(trials.iter().map(|trial| trial.problem));
         self.loaded.backend.restart();
         self.old.iter_mut().for_each(|old| old.backend.restart());
     }
@@ -237,6 +262,32 @@ impl<'a> Sampler<'a> {
     pub fn finish(mut self, result: Result<()>) -> Result<()> {
         self.emit_backend_warnings();
         result.and_then(|()| self.recorder.finish())
+    }
+
+    /// Sets the time limit for preparing or sampling a launch. If no time is left, its trials stay unfinished.
+    fn begin_step(&mut self, trials: &mut [Trial], launch: &[usize], stage: Stage) {
+        self.set_step_timeout(stage);
+        for &index in launch {
+            if trials[index].is_active() && self.clock.is_overdue() {
+                trials[index].state = TrialState::Stopped(StopReason::Unfinished);
+                self.release(&mut trials[index]);
+            }
+        }
+    }
+
+    /// A step before the final stages may take only half of the time left, since a final stage would repeat it.
+    fn set_step_timeout(&mut self, stage: Stage) {
+        let precedes_finals = stage == Stage::Explore && self.loaded.experiment.layout.objective.is_some();
+        self.step_timeout = self.clock.timeout(if precedes_finals { 0.5 } else { 1.0 });
+    }
+
+    /// A case whose time limit is no longer than that of the current step.
+    fn limited<'c>(&self, case: &'c Case) -> Cow<'c, Case> {
+        let mut case = Cow::Borrowed(case);
+        if let Some(timeout) = self.step_timeout.filter(|timeout| *timeout < case.timeout()) {
+            case.to_mut().measure.timeout = timeout;
+        }
+        case
     }
 
     fn runs_old_code(&self, planned: &PlannedPoint) -> bool {
@@ -273,9 +324,12 @@ impl<'a> Sampler<'a> {
 
     /// Calls the backend once.
     fn attempt(&mut self, trials: &[&Trial], request: &SampleRequest) -> Result<Attempt> {
-        let cases: Vec<_> = trials.iter().map(|trial| trial.case()).collect();
+        let cases: Vec<_> = trials.iter().map(|trial| self.limited(trial.case())).collect();
+        let cases: Vec<&Case> = cases.iter().map(|case| &**case).collect();
         let loaded = loaded_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
         let attempt = loaded.launch(cases[0], request, |backend| self.meter.sample(backend, &cases, request))?;
+        let simulated = attempt.readings.iter().flatten().filter_map(|reading| reading.elapsed).max();
+        self.clock.add(simulated.unwrap_or_default().saturating_sub(attempt.elapsed).as_secs_f64());
         self.recorder.record(self.loaded.files.take_record())?;
         if self.options.shares_signals {
             // A program that received the signal may have exited early with success, so its reading is discarded.
@@ -337,7 +391,10 @@ impl<'a> Sampler<'a> {
         // Programs also fail when the disk is full. Then this write fails too, before the point is blamed.
         let output = (!failure.output.is_empty()).then(|| self.recorder.folder().join(format!("failures/{key}.txt")));
         output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
-        let limit = (status == Status::Timeout).then(|| case.timeout().as_secs_f64());
+        let limit = (status == Status::Timeout).then(|| self.limited(case).timeout().as_secs_f64());
+        if limit.is_some_and(|limit| limit < case.timeout().as_secs_f64()) {
+            failure.reason += "; `search.total_time` left no more";
+        }
         let end = SamplingEnd { key: *key, phase, stopped: StopReason::Done, failure: Some(failure.clone()), limit };
         self.recorder.record([Record::End(end)])?;
         let label = case.label() + &side.map(|side| format!(" ({})", side.name())).unwrap_or_default();

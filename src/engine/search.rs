@@ -1,9 +1,10 @@
 //! Explores the points that a search strategy asks for, a batch at a time, until the budget or the time is used up.
 //!
 //! A search saves no state. Resuming runs it again from its seed, and since the points in the journal need no new
-//! samples, it soon arrives where it stopped.
+//! samples, it soon arrives where it stopped. Under `search.total_time` the clock decides too, so `schedule` tells the
+//! strategy the journal's readings instead.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -43,38 +44,48 @@ impl Strategy for GridOrder {
     }
 }
 
-/// The search of one problem.
+/// The problem that a search is for.
 pub struct SearchTask<'a> {
     /// The values that name the problem.
     pub problem: &'a Bindings,
     /// The grid of this problem alone.
-    pub grid: &'a Grid,
+    pub grid: Grid,
     pub baseline: Option<&'a Arc<PlannedPoint>>,
-    pub warm_start: &'a WarmStart,
+}
+
+/// A search that is under way.
+pub struct Search {
+    pub strategy: Box<dyn Strategy>,
+    /// The number of points to ask the strategy for at a time.
+    pub batch_size: usize,
+    /// The points to visit before the strategy is asked.
+    pub queue: VecDeque<Arc<PlannedPoint>>,
+    pub visited: Vec<Trial>,
+    /// How many of the lattice's listed points are still to be visited, if it has a list.
+    pub points_left: Option<usize>,
+    /// The coordinates of a favourite that is the baseline, apart from parameters that don't apply to it.
+    baseline_alias: Option<Coordinates>,
 }
 
 impl SearchTask<'_> {
-    /// Returns the trials of all the points that it visited.
-    pub fn run(&self, sampler: &mut Sampler, pruner: &mut Pruner) -> Result<Vec<Trial>> {
-        let Some(lattice) = GridSpace::new(self.grid)? else { return Ok(Vec::new()) };
-        let (mut strategy, batch_size) = self.choose_strategy(sampler, &lattice);
+    /// Searches without a break, and returns the trials of all the points that it visited.
+    pub fn run(&self, sampler: &mut Sampler, pruner: &mut Pruner, warm_start: &WarmStart) -> Result<Vec<Trial>> {
+        let Some(lattice) = GridSpace::new(&self.grid)? else { return Ok(Vec::new()) };
+        let mut search = self.start(sampler, &lattice, warm_start)?;
         let settings = &Arc::clone(&sampler.loaded().experiment).search;
-        let (budget, time_limit) =
-            (settings.budget(), settings.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64()));
-        let (mut batch, baseline_alias) = self.first_batch(sampler.loaded(), &lattice, budget)?;
-        let (mut visited, mut seconds_used) = (Vec::new(), 0.0);
+        let (budget, time_limit, mut seconds_used) = (settings.max_points(), settings.max_seconds(), 0.0);
         loop {
             let started = Instant::now();
+            let mut batch = Vec::from_iter(search.queue.drain(..));
             if batch.is_empty() {
                 // Even the last batch is asked for whole, so that a larger budget begins with the same points.
-                for coordinates in strategy.ask(&lattice, batch_size).into_iter().take(budget - visited.len()) {
-                    batch.push(Arc::new(sampler.loaded().identify(lattice.point(&coordinates)?, false)?));
-                }
+                batch = search.ask(sampler.loaded(), &lattice, search.batch_size)?;
+                batch.truncate(budget - search.visited.len());
             }
             if batch.is_empty() {
-                return Ok(visited);
+                return Ok(search.visited);
             }
-            let trials = explore_batch(sampler, &std::mem::take(&mut batch), Key::of(self.problem), pruner)?;
+            let trials = explore_batch(sampler, &batch, Key::of(self.problem), pruner)?;
             // A batch that an earlier invocation measured counts with the time that it took then.
             let id = Key::of(&trials.iter().map(|trial| trial.planned.key).collect::<Vec<_>>());
             let recorded = sampler.recorder().history().batches.get(&id).copied();
@@ -83,28 +94,43 @@ impl SearchTask<'_> {
                 sampler.recorder().record([Record::Batch(SearchBatch { id, seconds })])?;
             }
             seconds_used += seconds;
-            for trial in &trials {
-                let has_failed = trial.state == TrialState::Failed(Phase::Explore);
-                let alias = baseline_alias.clone().filter(|_| trial.planned.baseline);
-                if let Some(coordinates) = alias.or_else(|| lattice.locate(|slot| Some(&trial.case().point[slot]))) {
-                    strategy.tell(&coordinates, trial.score().or(trial.warmup_score).filter(|_| !has_failed));
-                }
-            }
-            visited.extend(trials);
-            if visited.len() >= budget || seconds_used >= time_limit {
-                return Ok(visited);
+            search.add(&lattice, trials);
+            if search.visited.len() >= budget || seconds_used >= time_limit {
+                return Ok(search.visited);
             }
             if settings.budget.is_none() && time_limit.is_finite() {
-                let points_left = (time_limit - seconds_used) / seconds_used * visited.len() as f64;
+                let points_left = (time_limit - seconds_used) / seconds_used * search.visited.len() as f64;
                 sampler.estimate().set_points_waiting(points_left.min(1e9) as usize);
             }
         }
     }
 
+    /// Begins the search. Its queue has the baseline, and the points that the backend wants visited first.
+    pub fn start(&self, sampler: &mut Sampler, lattice: &GridSpace<'_>, warm_start: &WarmStart) -> Result<Search> {
+        let (strategy, batch_size) = self.choose_strategy(sampler, lattice, warm_start);
+        let (mut queue, mut baseline_alias) = (VecDeque::from_iter(self.baseline.cloned()), None);
+        let baseline = self.baseline.map(|planned| self.grid.eligibility(&planned.case.point));
+        for coordinates in &lattice.favourites {
+            let point = lattice.point(coordinates)?;
+            if Some(self.grid.eligibility(&point)) == baseline {
+                baseline_alias = Some(coordinates.clone());
+            } else if queue.len() < sampler.loaded().experiment.search.max_points() {
+                queue.push_back(Arc::new(sampler.loaded().identify(point, false)?));
+            }
+        }
+        let points_left = lattice.listed().map(<[_]>::len);
+        Ok(Search { strategy, batch_size, queue, visited: Vec::new(), points_left, baseline_alias })
+    }
+
     /// The strategy, and the number of points to ask it for at a time.
-    fn choose_strategy(&self, sampler: &mut Sampler, lattice: &GridSpace<'_>) -> (Box<dyn Strategy>, usize) {
+    fn choose_strategy(
+        &self,
+        sampler: &mut Sampler,
+        lattice: &GridSpace<'_>,
+        warm_start: &WarmStart,
+    ) -> (Box<dyn Strategy>, usize) {
         let experiment = Arc::clone(&sampler.loaded().experiment);
-        let earlier = self.warm_start.for_problem(self.problem, lattice, &experiment.layout.params);
+        let earlier = warm_start.for_problem(self.problem, lattice, &experiment.layout.params);
         if earlier.is_empty() && !experiment.search.warm_start.is_empty() {
             sampler.emit(Event::Warning("the warm start has no point of this grid, so the search starts cold"));
         }
@@ -120,33 +146,37 @@ impl SearchTask<'_> {
             StrategyName::Grid => (Box::<GridOrder>::default(), UNGUIDED_BATCH),
         }
     }
+}
 
-    /// The points to visit before the strategy is asked: the baseline, and the points that the backend wants visited
-    /// first.
-    ///
-    /// A favourite may be the baseline, apart from parameters that don't apply to it. It is then left out, and its
-    /// coordinates are returned so that the strategy can be told the baseline's score there.
-    fn first_batch(
-        &self,
+impl Search {
+    /// Asks the strategy for up to `count` points.
+    pub fn ask(
+        &mut self,
         loaded: &mut LoadedExperiment,
         lattice: &GridSpace<'_>,
-        budget: usize,
-    ) -> Result<(Vec<Arc<PlannedPoint>>, Option<Coordinates>)> {
-        let (mut batch, mut baseline_alias) = (Vec::from_iter(self.baseline.cloned()), None);
-        let baseline = self.baseline.map(|planned| self.grid.eligibility(&planned.case.point));
-        for coordinates in &lattice.favourites {
-            let point = lattice.point(coordinates)?;
-            if Some(self.grid.eligibility(&point)) == baseline {
-                baseline_alias = Some(coordinates.clone());
-            } else if batch.len() < budget {
-                batch.push(Arc::new(loaded.identify(point, false)?));
+        count: usize,
+    ) -> Result<Vec<Arc<PlannedPoint>>> {
+        let identify = |coordinates: Coordinates| Ok(Arc::new(loaded.identify(lattice.point(&coordinates)?, false)?));
+        self.strategy.ask(lattice, count).into_iter().map(identify).collect()
+    }
+
+    /// Counts trials as visited, and tells the strategy their scores.
+    pub fn add(&mut self, lattice: &GridSpace<'_>, trials: Vec<Trial>) {
+        for trial in &trials {
+            let has_failed = trial.state == TrialState::Failed(Phase::Explore);
+            let alias = self.baseline_alias.clone().filter(|_| trial.planned.baseline);
+            if let Some(coordinates) = alias.or_else(|| lattice.locate(|slot| Some(&trial.case().point[slot]))) {
+                self.strategy.tell(&coordinates, trial.score().or(trial.warmup_score).filter(|_| !has_failed));
+                self.points_left =
+                    self.points_left.map(|left| left.saturating_sub(lattice.contains(&coordinates).into()));
             }
         }
-        Ok((batch, baseline_alias))
+        self.visited.extend(trials);
     }
 }
 
-fn explore_batch(
+/// Builds and samples some points of a problem, in the same rounds.
+pub fn explore_batch(
     sampler: &mut Sampler,
     batch: &[Arc<PlannedPoint>],
     problem: Key,

@@ -101,7 +101,7 @@ pub fn run_shared_final_stages(
         let name = experiment.describe_problem(&experiment.problem_of(&points[0].case.point));
         let trials: Vec<_> =
             points.iter().map(|planned| sampler.load_trial(planned, problem, Stage::Explore)).collect();
-        run_final_stage(&mut sampler, problem, &name, &trials, &[])
+        run_final_stage(&mut sampler, problem, &name, &trials, &[], None)
     });
     sampler.finish(result).map(|()| true)
 }

@@ -161,7 +161,8 @@ pub struct SamplingEnd {
     pub limit: Option<f64>,
 }
 
-/// The time that one batch of a search took. It lets `search.time` apply across invocations.
+/// The time that a part of a search took, such as one batch. It lets `search.time` and `search.total_time` apply across
+/// invocations. A later record replaces an earlier one with the same ID.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SearchBatch {
     pub id: Key,
@@ -175,10 +176,16 @@ pub struct FinalStage {
     pub id: Key,
     pub finalists: Vec<Key>,
     pub done: bool,
+    /// The seconds of `search.total_time`, if the stage had to do with fewer finalists or rounds to fit into that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortened_for: Option<f64>,
 }
 
 /// The end of an invocation that measured everything it planned.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct InvocationFinish {
     pub time: String,
+    /// Whether `search.total_time` ended the search while there were points left to visit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_time: bool,
 }

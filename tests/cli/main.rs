@@ -42,3 +42,4 @@ mod shipped;
 mod slurm;
 mod store;
 mod tables;
+mod total_time;

@@ -87,7 +87,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         }
         None
     } else {
-        measure_here(arguments, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
+        measure_here(arguments, started, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
             match folder.get() {
                 Some(folder) => with_resume_help(error, folder),
                 None => error,
@@ -107,6 +107,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
 /// Measures on this machine. With `--against` it also prints the comparison, and returns its result.
 fn measure_here(
     arguments: &Arguments,
+    started: Instant,
     layers: Layers,
     existing: Option<&Path>,
     folder: impl Fn() -> Result<PathBuf>,
@@ -119,6 +120,7 @@ fn measure_here(
         retry_failed: arguments.retry_failed,
         part: arguments.shard.map_or(Part::Whole, Part::Shard),
         reads_other_parts: arguments.resume,
+        started,
         ..RunOptions::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
     };
     announce(&loaded);

@@ -78,6 +78,7 @@ impl Conclusion {
         if let Some(faults) = faults.filter(|_| is_measured && !run.is_tuning()) {
             headline = format!("{faults}. {headline}");
         }
+        remarks.extend(total_time_remark(run));
         remarks.push(totals(run));
         let tone = match () {
             () if !run.is_finished() => Tone::Doubtful,
@@ -250,6 +251,22 @@ fn outlier_lines(run: &Run, outliers: &Outliers, names: &PointNames<'_>) -> Vec<
         number => Some(format!("Clearly worse than their like ({number}):")),
     };
     opening.into_iter().chain(outliers.found.iter().take(MAX_LISTED).map(line)).chain(unjudged).collect()
+}
+
+/// Says how far the search came in `search.total_time`, and what the final stages gave up for it.
+fn total_time_remark(run: &Run) -> Option<String> {
+    let visited = min_max(run.problems().iter().map(|problem| problem.members.len() as f64));
+    let search = visited.filter(|_| run.is_out_of_time()).map(|(least, most)| {
+        let least = if least < most { format!("{} to ", thousands(least as u64)) } else { String::new() };
+        let each = if run.problems().len() > 1 { " in each problem" } else { "" };
+        format!("The time allowed for {least}{}{each}.", count(most as u64, "point"))
+    });
+    let shortened = run.problems().iter().filter(|problem| problem.has_short_final).count();
+    let finals = (shortened > 0).then(|| {
+        let stages = count(shortened as u64, "final stage");
+        format!("To save time, {stages} had fewer finalists or rounds than usual, so more points may tie.")
+    });
+    search.into_iter().chain(finals).reduce(|search, finals| format!("{search} {finals}"))
 }
 
 fn totals(run: &Run) -> String {

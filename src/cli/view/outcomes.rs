@@ -56,6 +56,10 @@ pub fn no_winner(run: &Run, problem: &ProblemResult, labels: &Labels<'_>) -> Str
     let name = if problem.values.is_empty() { "" } else { " for " };
     let members = || problem.members.iter().map(|point| &run.points()[*point]);
     let reason = match (failures(members()), members().filter(|point| point.failure.is_none()).count()) {
+        (None, 0) if run.is_out_of_time() => "`search.total_time` ran out before its search began".into(),
+        (_, 1..) if run.has_total_time() && problem.finalists.is_empty() => {
+            "`search.total_time` ran out before its final stage".into()
+        }
         (None, 0) => "it has no point to measure".into(),
         (Some(failures), 0) => failures,
         (None, _) => "no point has a final value of the objective".into(),

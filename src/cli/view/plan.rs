@@ -51,19 +51,18 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
     }
     let search = &experiment.search;
     let limits = [
-        (search.budget.is_some() || search.time.is_none()).then(|| count(search.budget() as u64, "point")),
+        (search.budget.is_some() || search.time.or(search.total_time).is_none())
+            .then(|| count(search.budget() as u64, "point")),
         search.time.map(|span| duration(span.0)),
     ];
+    let each = limits.into_iter().flatten().reduce(|points, time| format!("{points} and {time}"));
+    let limits = [
+        each.map(|limits| format!("{limits} for each problem")),
+        search.total_time.map(|span| format!("{} for the whole run", duration(span.0))),
+    ];
     if layout.is_search {
-        fact(
-            "search",
-            format!(
-                "{:?}, within {} for each problem",
-                search.strategy,
-                limits.into_iter().flatten().collect::<Vec<_>>().join(" and ")
-            )
-            .to_lowercase(),
-        );
+        let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", and ");
+        fact("search", format!("{:?}, within {limits}", search.strategy).to_lowercase());
     }
     if let Some(objective) = &layout.objective {
         let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
@@ -77,7 +76,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
         );
     }
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
-    fact("samples", samples(cases));
+    fact("samples", samples(cases) + if search.total_time.is_some() { ", as far as the time allows" } else { "" });
     // A search has too many points to list, unless the backend has provided a shortlist.
     let points = match layout.is_search {
         false => cases.iter().map(|case| case.point.clone()).collect(),

@@ -15,10 +15,12 @@ pub struct SearchTable {
     #[serde(default)]
     pub strategy: StrategyName,
     /// How many distinct points to visit in each problem, counting failed ones and the baseline.
-    /// 200 by default, unless `time` is set.
+    /// 200 by default, unless `time` or `total_time` is set.
     pub budget: Option<NonZeroU32>,
     /// The limit on wall time for each problem's search, such as "10m".
     pub time: Option<TimeSpan>,
+    /// The wall time for the whole run, such as "3m". It is shared among builds, problems and final stages.
+    pub total_time: Option<TimeSpan>,
     /// Whether to stop sampling a point once it can't win. On by default, except for the strategy `grid`.
     pub race: Option<bool>,
     /// The random seed for the search and for the order in which points are sampled.
@@ -46,9 +48,20 @@ impl SearchTable {
 
     /// Whether points are chosen during the run, and not listed beforehand.
     pub fn is_search(&self) -> bool {
-        self.strategy != StrategyName::Grid || self.budget.is_some() || self.time.is_some()
+        self.strategy != StrategyName::Grid || self.budget.is_some() || self.time.or(self.total_time).is_some()
     }
 
+    /// The most points that a search visits in each problem.
+    pub fn max_points(&self) -> usize {
+        if self.budget.is_none() && self.total_time.is_some() { limits::POINTS } else { self.budget() }
+    }
+
+    /// `time` in seconds, which is infinite if it isn't set.
+    pub fn max_seconds(&self) -> f64 {
+        self.time.map_or(f64::INFINITY, |span| span.0.as_secs_f64())
+    }
+
+    /// `budget` with its default. Unlike [`max_points`](Self::max_points), it holds where `total_time` doesn't apply.
     pub fn budget(&self) -> usize {
         self.budget.map_or(if self.time.is_some() { limits::POINTS } else { 200 }, |budget| budget.get() as usize)
     }

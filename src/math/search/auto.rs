@@ -27,7 +27,7 @@ const PARENTS: usize = 8;
 
 pub struct BayesianSearch {
     maximize: bool,
-    /// The warm start's readings, until `state` is built from them.
+    /// The warm start's readings, until `priors` are built from them.
     earlier: Vec<Vec<(Coordinates, f64)>>,
     rng: Pcg64,
     /// Tracks the visited points, and supplies a point when the model has no candidate.
@@ -35,8 +35,9 @@ pub struct BayesianSearch {
     readings: IndexMap<Coordinates, Option<f64>>,
     /// Points that were proposed but have no reading yet.
     pending: IndexSet<Coordinates>,
-    /// Built on the first call to `ask`, since it depends on the space.
-    state: Option<(Priors, KernelFit)>,
+    /// These two are built by `ask`, since they depend on the space.
+    priors: Option<Priors>,
+    fit: Option<KernelFit>,
 }
 
 impl BayesianSearch {
@@ -48,7 +49,8 @@ impl BayesianSearch {
             fallback: RandomSearch::new(settings.seed),
             readings: IndexMap::new(),
             pending: IndexSet::new(),
-            state: None,
+            priors: None,
+            fit: None,
         }
     }
 
@@ -94,11 +96,9 @@ impl BayesianSearch {
 
 impl Strategy for BayesianSearch {
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
-        let (priors, mut fit) = self.state.take().unwrap_or_else(|| {
-            let priors = Priors::new(space.dimensions(), std::mem::take(&mut self.earlier), self.maximize);
-            let fit = KernelFit::new(&priors.features);
-            (priors, fit)
-        });
+        let priors = (self.priors.take())
+            .unwrap_or_else(|| Priors::new(space.dimensions(), std::mem::take(&mut self.earlier), self.maximize));
+        let mut fit = self.fit.take().unwrap_or_else(|| KernelFit::new(&priors.features));
         let mut posterior = self.posterior(space, &priors, &mut fit, count);
         let mut batch = Vec::new();
         while batch.len() < count {
@@ -117,7 +117,7 @@ impl Strategy for BayesianSearch {
             self.pending.insert(point.clone());
             batch.push(point);
         }
-        self.state = Some((priors, fit));
+        (self.priors, self.fit) = (Some(priors), Some(fit));
         batch
     }
 
@@ -125,6 +125,10 @@ impl Strategy for BayesianSearch {
         self.fallback.mark_visited(point);
         self.pending.shift_remove(point);
         self.readings.insert(point.into(), reading.filter(|reading| reading.is_finite()));
+    }
+
+    fn set_earlier_runs(&mut self, runs: Vec<Vec<(Coordinates, f64)>>) {
+        (self.earlier, self.priors) = (runs, None);
     }
 }
 

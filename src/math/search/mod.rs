@@ -59,6 +59,8 @@ pub trait Strategy {
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates>;
     /// Reports a point's reading, or `None` if the point failed. The point need not have come from `ask`.
     fn tell(&mut self, point: &[u32], reading: Option<f64>);
+    /// Replaces [`StrategyOptions::earlier_runs`] in the middle of a search.
+    fn set_earlier_runs(&mut self, _runs: Vec<Vec<(Coordinates, f64)>>) {}
 }
 
 /// The options of a strategy. They deliberately omit the budget, so that raising it continues the same search.

@@ -25,10 +25,12 @@ pub struct History {
     pub samples: Samples,
     /// The last recorded state of each final stage, oldest stage first.
     pub final_stages: IndexMap<Key, FinalStage>,
-    /// How many seconds each batch of a search took.
+    /// How many seconds each timed part of a search took.
     pub batches: HashMap<Key, f64>,
     /// Whether the latest invocation of every journal measured everything that it planned.
     pub finished: bool,
+    /// Whether `search.total_time` ended the search of any of those invocations.
+    pub out_of_time: bool,
     /// Whether shards have deferred final stages for which there is no journal yet.
     pub has_pending_finals: bool,
     /// The highest invocation number, counting one that was killed before it wrote its start.
@@ -89,6 +91,7 @@ struct InvocationState {
     /// The number and points of an invocation whose start record hasn't been read yet.
     next: (u32, Vec<DeclaredPoint>),
     finished: bool,
+    out_of_time: bool,
     files: Vec<InputFile>,
     journal: usize,
     has_too_many_metrics: bool,
@@ -134,6 +137,7 @@ impl History {
                 ));
             }
             self.finished &= invocation.finished;
+            self.out_of_time |= invocation.out_of_time;
             self.points.append(&mut invocation.points);
             invocation.files.into_iter().for_each(|file| self.add_file(file));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
@@ -232,7 +236,7 @@ impl History {
                 self.final_stages.shift_remove(&stage.id);
                 self.final_stages.insert(stage.id, stage);
             }
-            Record::Finish(_) => invocation.finished = true,
+            Record::Finish(finish) => (invocation.finished, invocation.out_of_time) = (true, finish.out_of_time),
         }
     }
 }

@@ -105,6 +105,15 @@ impl Run {
         self.history.finished && !self.history.has_pending_finals
     }
 
+    /// Whether `search.total_time` ended the search while there were points left to visit.
+    pub fn is_out_of_time(&self) -> bool {
+        self.history.out_of_time
+    }
+
+    pub fn has_total_time(&self) -> bool {
+        !self.start.experiment["search"]["total_time"].is_null()
+    }
+
     /// A description of each part of the journals that could not be read.
     pub fn damage(&self) -> &[String] {
         &self.history.damage

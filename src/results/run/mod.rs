@@ -14,6 +14,7 @@ mod outliers;
 mod points;
 mod quality;
 mod ranking;
+mod total_time;
 
 pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};

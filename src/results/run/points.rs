@@ -37,6 +37,8 @@ pub struct ProblemResult {
     pub baseline: Option<usize>,
     /// Empty until the problem's final stage is complete, and then in ascending order.
     pub finalists: Vec<usize>,
+    /// Whether its final stage had fewer finalists or rounds than usual, to fit into `search.total_time`.
+    pub has_short_final: bool,
     pub winner: Option<Winner>,
 }
 
@@ -140,7 +142,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
 fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], history: &History) {
     let index: HashMap<Key, usize> = points.iter().enumerate().map(|(index, point)| (point.key, index)).collect();
     let mut seen = HashSet::new();
-    for FinalStage { id, finalists, done } in history.final_stages.values().rev() {
+    for FinalStage { id, finalists, done, shortened_for } in history.final_stages.values().rev() {
         let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
         let Some(mut finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
         let problem = points[finalists[0]].problem;
@@ -154,5 +156,6 @@ fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], 
         }
         finalists.sort_unstable();
         problems[problem].finalists = finalists;
+        problems[problem].has_short_final = shortened_for.is_some();
     }
 }

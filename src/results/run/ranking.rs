@@ -40,7 +40,8 @@ impl<'r> Ranking<'r> {
         problem.winner.clone()
     }
 
-    /// Whether the run's result is negative: a point failed or, when tuning, a problem has no winner.
+    /// Whether the run's result is negative: a point failed or, when tuning, a problem has no winner. It is also
+    /// negative if the time ran out before a problem was begun.
     pub fn is_negative(self) -> bool {
         let (points, problems) = (self.run.points(), self.run.problems());
         let is_unsupported =
@@ -49,7 +50,8 @@ impl<'r> Ranking<'r> {
             Some(_) => problems.iter().any(|problem| self.leader(problem).is_none() && !is_unsupported(problem)),
             None => points.iter().any(|point| point.status().is_fault()),
         };
-        has_failed || points.iter().all(|point| point.failure.is_some())
+        let has_skipped = self.run.is_out_of_time() && problems.iter().any(|problem| problem.members.is_empty());
+        has_failed || has_skipped || points.iter().all(|point| point.failure.is_some())
     }
 
     /// Those of `points` that no other point of the same problem dominates in `metrics`.

@@ -108,7 +108,9 @@ pub fn encode(run: &Run, start: InvocationStart, identity: &UserIdentity) -> Res
     let stages = stages.filter(|stage| stage.finalists.iter().all(|key| keys.contains(key)));
     stages
         .map(Record::FinalStage)
-        .chain(run.is_finished().then_some(Record::Finish(InvocationFinish { time })))
+        .chain(
+            run.is_finished().then_some(Record::Finish(InvocationFinish { time, out_of_time: run.is_out_of_time() })),
+        )
         .for_each(write);
     first_error.map_or(Ok(bytes), |error| Err(Error::machine(error)))
 }
