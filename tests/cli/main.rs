@@ -13,6 +13,7 @@ mod error_rates;
 mod extraction;
 mod fft;
 mod files;
+mod foreign_kernels;
 mod formats;
 mod imported;
 mod install;

@@ -1,4 +1,4 @@
-//! Compiles a routine written in C into a shared library.
+//! Compiles a routine written in C or C++ into a shared library.
 //!
 //! Each launch gets a generated entry point with one fixed signature, so that the worker can call any kernel.
 
@@ -7,13 +7,20 @@ use std::time::Duration;
 
 use super::Toolchain;
 use crate::backend::device::artifact;
-use crate::backend::device::protocol::{ElementType, KernelArgument, Routine};
+use crate::backend::device::protocol::{ElementType, KernelArgument, Packing, Routine};
 use crate::host::temporary::Temporary;
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Error, Failure, Result};
 
 /// Declares the type that tells a kernel which block of the problem to work on.
 const PRELUDE: &str = "typedef struct { long x0, x1, y0, y1, z0, z1; } runner_block;\n";
+
+/// The flag that marks a routine as C++.
+pub const CPP_FLAG: &str = "-xc++";
+
+/// Declares what a `void *` is in C: a pointer that converts to any other.
+const CPP_PRELUDE: &str =
+    "struct runner_pointer { void *address; template <class T> operator T *() const { return (T *)address; } };\n";
 
 const ARCH_FLAGS: &[&str] = match std::env::consts::ARCH.as_bytes() {
     // Compilers don't use 512-bit vectors unless they are asked to.
@@ -23,7 +30,7 @@ const ARCH_FLAGS: &[&str] = match std::env::consts::ARCH.as_bytes() {
 };
 
 /// None of these flags changes a numerical result. The `-f` flags allow loops with `sqrt` or a branch to be vectorised.
-const FLAGS: [&str; 9] = [
+const FLAGS: [&str; 8] = [
     "-O3",
     "-fPIC",
     "-shared",
@@ -31,38 +38,49 @@ const FLAGS: [&str; 9] = [
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fopenmp-simd",
-    "-Werror=incompatible-pointer-types",
-    "-Werror=int-conversion",
+    // A build ID would differ between libraries that hold the same code.
+    "-Wl,--build-id=none",
 ];
+
+/// These make C check a kernel's arguments as C++ does.
+const C_FLAGS: [&str; 3] =
+    ["-Werror=incompatible-pointer-types", "-Werror=int-conversion", "-Werror=implicit-function-declaration"];
+
+fn is_cpp(routine: &Routine) -> bool {
+    routine.unit.flags.iter().any(|flag| flag == CPP_FLAG)
+}
 
 /// The complete source text and the compiler's arguments, apart from file names.
 pub fn source_and_flags(routine: &Routine) -> (String, Vec<String>) {
-    let mut text = format!("{PRELUDE}{}\n#line 1 \"arguments\"\n", routine.unit.source);
+    let is_cpp = is_cpp(routine);
+    let (prelude, linkage) = if is_cpp { (CPP_PRELUDE, "extern \"C\" ") } else { ("", "") };
+    let mut text = format!("{PRELUDE}{prelude}{}\n#line 1 \"arguments\"\n", routine.unit.source);
     for (index, launch) in routine.launches.iter().enumerate() {
         let block = launch.geometry.map(|_| "*runner_b".to_owned());
-        let args = launch.args.iter().enumerate().map(|(slot, argument)| cast(argument, slot));
+        let args = launch.args.iter().enumerate().map(|(slot, argument)| cast(argument, slot, is_cpp));
         let call = format!("{}({})", launch.name, block.into_iter().chain(args).collect::<Vec<_>>().join(", "));
-        let _ =
-            writeln!(text, "void runner_entry_{index}(void **runner_a, const runner_block *runner_b) {{ {call}; }}");
+        let parameters = "void **runner_a, const runner_block *runner_b";
+        let _ = writeln!(text, "{linkage}void runner_entry_{index}({parameters}) {{ {call}; }}");
     }
-    let mut flags: Vec<&str> =
-        FLAGS.iter().chain(ARCH_FLAGS).copied().chain(["-Werror=implicit-function-declaration"]).collect();
+    let mut flags: Vec<&str> = [&FLAGS[..], ARCH_FLAGS, if is_cpp { &[][..] } else { &C_FLAGS[..] }].concat();
     if routine.unit.flags.iter().any(|flag| flag == "-fopenmp") {
         // The library must never be unloaded: that would unload OpenMP's runtime too, and crash its idle threads.
         flags.push("-Wl,-z,nodelete");
     }
-    flags.extend(routine.unit.flags.iter().map(String::as_str).chain(["-lm"]));
+    // The source's extension tells the compiler its language. The flag would apply to object files that follow it.
+    flags.extend(routine.unit.flags.iter().map(String::as_str).filter(|flag| *flag != CPP_FLAG));
+    flags.extend(is_cpp.then_some("-lstdc++").into_iter().chain(["-lm"]));
     (text, flags.into_iter().map(String::from).collect())
 }
 
 /// The C expression for an argument. It is cast to its declared type, so that the compiler checks it against the
 /// kernel's signature.
-fn cast(argument: &KernelArgument, slot: usize) -> String {
-    let name = match argument.kind {
+fn cast(argument: &KernelArgument, slot: usize, is_cpp: bool) -> String {
+    let number = match argument.kind {
+        ElementType::F16 => "_Float16",
+        ElementType::Bf16 => "__bf16",
         ElementType::F32 => "float",
         ElementType::F64 => "double",
-        // `long` and `long long` are different types of one size, and a kernel may use either.
-        ElementType::I64 | ElementType::U64 if argument.is_array() => "void",
         ElementType::I8 => "signed char",
         ElementType::I16 => "short",
         ElementType::I32 | ElementType::Pass => "int",
@@ -72,14 +90,26 @@ fn cast(argument: &KernelArgument, slot: usize) -> String {
         ElementType::U32 => "unsigned",
         ElementType::U64 => "unsigned long",
     };
-    format!("{}({name} *)runner_a[{slot}]", if argument.is_array() { "" } else { "*" })
+    let address = format!("runner_a[{slot}]");
+    // A kernel has several types to choose from for these, as it has `long` and `long long` for 64-bit integers.
+    let has_many_names = argument.packing.is_some()
+        || matches!(argument.kind, ElementType::I64 | ElementType::U64 | ElementType::F16 | ElementType::Bf16);
+    let packed = match argument.packing {
+        _ if argument.is_array() && !has_many_names => return format!("({number} *){address}"),
+        _ if argument.is_array() => return if is_cpp { format!("runner_pointer{{{address}}}") } else { address },
+        None => return format!("*({number} *){address}"),
+        Some(Packing::Complex) => format!("{number} _Complex"),
+        Some(Packing::Vector(_)) => format!("{number} __attribute__((vector_size({})))", argument.data_type().bytes()),
+    };
+    // The value is copied, because its bytes aren't aligned as a vector must be.
+    format!("({{ {packed} runner_v; __builtin_memcpy(&runner_v, {address}, sizeof runner_v); runner_v; }})")
 }
 
 /// Writes the routine's artifact, or returns the failure if it doesn't compile.
 pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> Result<Option<Failure>> {
     let artifact = &routine.unit.artifact;
     let (text, flags) = source_and_flags(routine);
-    let source = artifact.with_extension("c");
+    let source = artifact.with_extension(if is_cpp(routine) { "cpp" } else { "c" });
     disk::write_atomically(&source, text.as_bytes())?;
     let draft = Temporary::path_in(artifact.parent().unwrap_or(artifact));
     let files = [source.to_string_lossy().into_owned(), "-o".into(), draft.path().to_string_lossy().into_owned()];

@@ -18,6 +18,7 @@ use std::sync::{Mutex, PoisonError};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+pub use self::c::CPP_FLAG;
 pub use self::words::split_flags;
 use super::device::artifact;
 use super::device::protocol::{Api, DeviceInfo, KernelArgument, KernelLaunch, Routine};

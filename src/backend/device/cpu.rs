@@ -117,6 +117,7 @@ impl Device for Cpu {
         let address = |operand: &Operand<'_, Self>| match operand {
             Operand::Buffer(buffer) => buffer.as_raw().cast::<u8>().expose_provenance(),
             Operand::Bits(bits) => std::ptr::from_ref(bits).expose_provenance(),
+            Operand::Bytes(bytes) => bytes.as_ptr().expose_provenance(),
         };
         let calls: Vec<(EntryPoint, Option<Geometry>, Vec<usize>)> = calls
             .iter()

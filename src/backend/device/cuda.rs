@@ -310,6 +310,7 @@ impl Device for Cuda {
             Operand::Buffer(CudaBuffer { data: value, .. }) | Operand::Bits(value) => {
                 std::ptr::from_ref(value).cast::<c_void>().cast_mut()
             }
+            Operand::Bytes(bytes) => bytes.as_ptr().cast::<c_void>().cast_mut(),
         };
         let mut arguments: Vec<Vec<*mut c_void>> =
             calls.iter().map(|call| call.operands.iter().map(address).collect()).collect();

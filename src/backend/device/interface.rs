@@ -78,6 +78,8 @@ pub enum Operand<'a, D: Device> {
     Buffer(&'a D::Buffer),
     /// A scalar in the low bytes. These come first in memory, so its address serves for a scalar of any size.
     Bits(u64),
+    /// A complex number or a vector.
+    Bytes(&'a [u8]),
 }
 
 const _: () = assert!(cfg!(target_endian = "little"));
@@ -90,9 +92,10 @@ impl<'a, D: Device> Call<'a, D> {
         pass: u32,
         buffer: impl Fn(usize) -> &'a D::Buffer,
     ) -> Self {
-        let operand = |argument: &KernelArgument| match argument.binding {
+        let operand = |argument: &'a KernelArgument| match argument.binding {
             ArgumentValue::Array(array) => Operand::Buffer(buffer(array)),
             ArgumentValue::Bits(bits) => Operand::Bits(bits),
+            ArgumentValue::Bytes(ref bytes) => Operand::Bytes(bytes),
             ArgumentValue::Pass => Operand::Bits(pass.into()),
         };
         Self { kernel, launch, operands: launch.args.iter().map(operand).collect() }

@@ -34,6 +34,7 @@ pub mod schedule;
 pub mod select;
 #[cfg(feature = "engine")]
 mod signature;
+mod types;
 
 #[cfg(feature = "engine")]
 pub use self::answers::AnswerCache;

@@ -8,7 +8,7 @@ use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
 use opencl3::error_codes::{self as code, ClError};
-use opencl3::kernel::Kernel;
+use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
@@ -258,6 +258,9 @@ impl Device for Opencl {
                         (Operand::Bits(bits), 2) => kernel.set_arg(index, &(*bits as u16)),
                         (Operand::Bits(bits), 4) => kernel.set_arg(index, &(*bits as u32)),
                         (Operand::Bits(bits), _) => kernel.set_arg(index, bits),
+                        (Operand::Bytes(bytes), _) => {
+                            set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast()).map_err(ClError)
+                        }
                     }?;
                 }
                 if launch.shared_memory > 0 {

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Key, Value};
+pub use super::types::{DataType, ElementType, Packing};
+use crate::model::Key;
 
 /// The programming interface through which a device is used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -58,65 +59,6 @@ pub struct DeviceInfo {
 
 /// The devices of one API, or a message that says why there are none and what to install.
 pub type DeviceProbe = Result<Vec<DeviceInfo>, String>;
-
-/// The type of a scalar argument, or of an array's elements.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(rename = "Type")]
-pub enum ElementType {
-    F32,
-    F64,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    /// The index of the pass, as an `i32`.
-    Pass,
-}
-
-impl ElementType {
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::F32 | Self::I32 | Self::U32 | Self::Pass => 4,
-            Self::F64 | Self::I64 | Self::U64 => 8,
-        }
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
-    }
-
-    pub fn is_unsigned(self) -> bool {
-        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
-    }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    /// Converts a number to this type and returns its bits, or `None` if it doesn't fit.
-    pub fn encode(self, value: &Value) -> Option<u64> {
-        let integer = match (self, value) {
-            (Self::F32, _) => {
-                let number = value.as_f64()? as f32;
-                return number.is_finite().then_some(number.to_bits().into());
-            }
-            (Self::F64, _) => return value.as_f64().map(f64::to_bits),
-            (_, Value::Int(integer)) => i128::from(*integer),
-            (_, Value::Bool(flag)) => i128::from(*flag),
-            (_, Value::Float(number)) if number.fract() == 0.0 => *number as i128,
-            _ => return None,
-        };
-        let span = 1_i128 << (8 * self.bytes());
-        (if self.is_unsigned() { 0..span } else { -span / 2..span / 2 }).contains(&integer).then_some(integer as u64)
-    }
-}
 
 /// A source that is ready to compile: its headers are inlined and its macros are defined.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -185,15 +127,19 @@ pub struct KernelArgument {
     pub name: String,
     pub kind: ElementType,
     pub binding: ArgumentValue,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packing: Option<Packing>,
 }
 
 /// What is passed for an argument.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ArgumentValue {
     /// The array with this index.
     Array(usize),
     /// A scalar, as [`ElementType::encode`] returns it.
     Bits(u64),
+    /// A complex number or a vector, as it lies in memory.
+    Bytes(Vec<u8>),
     /// The index of the current pass.
     Pass,
 }
@@ -203,9 +149,16 @@ impl KernelArgument {
         matches!(self.binding, ArgumentValue::Array(_))
     }
 
+    pub fn data_type(&self) -> DataType {
+        DataType {
+            kind: if self.kind == ElementType::Pass { ElementType::I32 } else { self.kind },
+            packing: self.packing,
+        }
+    }
+
     /// Returns text such as `an array of f32`. It is shown in messages, and is part of a compiled file's cache key.
     pub fn describe(&self) -> String {
-        let kind = if self.kind == ElementType::Pass { ElementType::I32 } else { self.kind }.name();
+        let kind = self.data_type();
         if self.is_array() { format!("an array of {kind}") } else { format!("a scalar {kind}") }
     }
 }

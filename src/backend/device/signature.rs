@@ -1,7 +1,7 @@
 //! Checks a launch's arguments against the kernel's signature, as far as the GPU compiler reveals it. On a CPU, the C
 //! compiler does this itself.
 
-use super::protocol::{KernelArgument, KernelLaunch};
+use super::protocol::{ElementType, KernelArgument, KernelLaunch};
 use crate::model::{Failure, Status};
 
 /// What is known about one parameter of a kernel. A field that is `None` isn't checked.
@@ -10,20 +10,28 @@ pub struct KernelParameter {
     /// Its type, as a message shows it.
     text: String,
     is_pointer: Option<bool>,
-    /// The size in bytes of the scalar, or of what is pointed to, and whether that is a floating-point number.
+    /// The size in bytes of each number that it holds or points to, and whether that is a floating-point number.
     element: Option<(usize, bool)>,
-    /// The size in bytes of a structure that is passed by value.
-    structure: Option<usize>,
+    /// The size in bytes of the parameter itself.
+    bytes: Option<usize>,
 }
 
 impl KernelParameter {
     fn accepts(&self, argument: &KernelArgument) -> bool {
-        // PTX doesn't distinguish pointers from integers, so there an array matches an integer of 8 bytes.
-        let is_address = self.is_pointer.is_none() && argument.is_array();
-        let element = if is_address { (8, false) } else { (argument.kind.bytes(), argument.kind.is_float()) };
-        self.structure.is_none_or(|bytes| bytes == element.0)
-            && self.is_pointer.is_none_or(|is_pointer| is_pointer == argument.is_array())
-            && self.element.is_none_or(|known| known == element)
+        let (kind, is_array) = (argument.kind, argument.is_array());
+        let has_element = |element: (usize, bool)| match (kind, element) {
+            // PTX doesn't distinguish pointers from integers.
+            _ if is_array && self.is_pointer.is_none() => element == (8, false),
+            // Floats of 16 bits are often handled as their bits, and OpenCL has no other way for `bf16`.
+            (ElementType::F16 | ElementType::Bf16, (2, false)) | (ElementType::U16 | ElementType::I16, (2, true)) => {
+                true
+            }
+            (ElementType::Bf16, _) => false,
+            _ => element == (kind.bytes(), kind.is_float()),
+        };
+        self.bytes.is_none_or(|bytes| bytes == if is_array { 8 } else { argument.data_type().bytes() })
+            && self.is_pointer.is_none_or(|is_pointer| is_pointer == is_array)
+            && self.element.is_none_or(has_element)
     }
 }
 
@@ -47,31 +55,41 @@ pub fn check(launch: &KernelLaunch, parameters: &[KernelParameter]) -> Result<()
 pub fn from_opencl(type_name: &str) -> KernelParameter {
     let base = type_name.trim_end_matches(['*', ' ']);
     let is_pointer = base.len() != type_name.len();
-    let base = if is_pointer { base.trim_end_matches(|c: char| c.is_ascii_digit()) } else { base };
+    let (base, width) = base.split_at(base.trim_end_matches(|c: char| c.is_ascii_digit()).len());
     let element = match base.trim_start_matches("unsigned ").trim_start_matches('u') {
         // A pointer to `char` may point to anything.
         "char" if !is_pointer => Some((1, false)),
         "short" => Some((2, false)),
         "int" => Some((4, false)),
         "long" => Some((8, false)),
+        "half" => Some((2, true)),
         "float" => Some((4, true)),
         "double" => Some((8, true)),
         _ => None,
     };
-    KernelParameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, structure: None }
+    // A vector of three takes the room of four.
+    let width = width.parse::<u8>().map_or(1, |width| usize::from(width).next_power_of_two());
+    let bytes = element.filter(|_| !is_pointer).map(|(bytes, _)| bytes * width);
+    KernelParameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, bytes }
 }
 
 /// Reads a kernel's parameters from PTX, which gives their sizes but not what a pointer points to.
 pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<KernelParameter>> {
     let list = ptx.split_once(&format!(".entry {symbol}("))?.1.split_once(')')?.0;
     let parameter = |declaration: &str| {
-        let size = |word: &str| Some((word.get(2..)?.parse::<usize>().ok()? / 8, word.starts_with(".f")));
-        let element = declaration.split_whitespace().find_map(size).filter(|_| !declaration.contains('['));
-        let text = element.map_or("a structure".into(), |(bytes, is_float)| {
-            format!("{} of {bytes} bytes", if is_float { "a float" } else { "an integer or pointer" })
-        });
-        let structure = declaration.split('[').nth(1).and_then(|rest| rest.split(']').next()?.parse().ok());
-        KernelParameter { text, is_pointer: None, element, structure }
+        let number = |word: &str| Some((word.get(2..)?.parse::<usize>().ok()? / 8, word.chars().nth(1)?));
+        let count = declaration.split('[').nth(1).and_then(|rest| rest.split(']').next()?.parse::<usize>().ok());
+        let number = declaration.split_whitespace().filter(|word| word.starts_with('.')).find_map(number);
+        let Some((size, class)) = number else { return KernelParameter::default() };
+        let bytes = size * count.unwrap_or(1);
+        // The class `b` stands for bits of any type.
+        let (what, element) = match (count, class) {
+            (Some(_), _) => ("a structure", None),
+            (None, 'b') => ("a value", None),
+            (None, 'f') => ("a float", Some((size, true))),
+            (None, _) => ("an integer or pointer", Some((size, false))),
+        };
+        KernelParameter { text: format!("{what} of {bytes} bytes"), is_pointer: None, element, bytes: Some(bytes) }
     };
     Some(list.split(',').filter(|declaration| declaration.contains(".param")).map(parameter).collect())
 }

@@ -38,6 +38,7 @@ fn generated(problem: &FftProblem, design: &Design, table: &FftTable, api: Api) 
         name: place.name().into(),
         kind: problem.precision.element_type(),
         binding: ArgumentValue::Array(place as usize),
+        packing: None,
     };
     let launches = steps.into_iter().map(|step| KernelLaunch {
         name: step.name,

@@ -45,11 +45,14 @@ impl Npy {
         let header = read_header(&mut data).map_err(|error| unreadable(error).help("write it with `numpy.save`"))?;
         let unsupported = || {
             Error::input(format!("{} holds {}", path.display(), header.dtype().descr()))
-                .help("save it as 32- or 64-bit floats, or as integers")
+                .help("save it as 16-, 32- or 64-bit floats, or as integers")
         };
         let DType::Plain(dtype) = header.dtype() else { return Err(unsupported()) };
         let mut shape = header.shape().to_vec();
         let kind = match (dtype.type_char(), dtype.size_field()) {
+            (TypeChar::Float, 2) => ElementType::F16,
+            // NumPy has no bfloat16 of its own, and saves that of the package ml_dtypes as two raw bytes.
+            (TypeChar::RawData, 2) => ElementType::Bf16,
             (TypeChar::Float, 4) | (TypeChar::Complex, 8) => ElementType::F32,
             (TypeChar::Float, 8) | (TypeChar::Complex, 16) => ElementType::F64,
             (TypeChar::Int, bytes @ (1 | 2 | 4 | 8)) => {

@@ -30,9 +30,13 @@ pub enum ArrayRole {
 pub struct ArraySpec {
     pub name: String,
     pub kind: ElementType,
+    /// The components of complex numbers and vectors are its last dimension.
     pub shape: Vec<u64>,
     pub fill: Fill,
     pub role: ArrayRole,
+    /// Whether each pair of elements is compared as one complex number.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_complex: bool,
 }
 
 impl ArraySpec {
@@ -55,6 +59,8 @@ pub enum Fill {
     Poison,
     /// The bits of one element.
     Constant(u64),
+    /// The bytes of one complex number or vector.
+    Pattern(Vec<u8>),
     /// Uniform random numbers.
     Random { seed: u64, range: [f64; 2] },
     /// A `.npy` file.

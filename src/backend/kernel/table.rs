@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::protocol::ArrayRole;
-use crate::backend::device::protocol::ElementType;
+use crate::backend::device::protocol::DataType;
 use crate::backend::device::select::{DeviceId, DeviceKind};
 use crate::config::document::{FilePath, OneOrMany, Word};
 use crate::model::Value;
@@ -58,9 +58,9 @@ pub struct KernelTable {
     pub reference: Option<HelperTable>,
     /// How many passes to run before the output is checked. The default is 1.
     pub verify_passes: Option<NonZeroU32>,
-    /// The relative tolerance: 1e-5 for f32 and 1e-10 for f64 by default.
+    /// The relative tolerance: 2e-3 for f16, 1.6e-2 for bf16, 1e-5 for f32 and 1e-10 for f64 by default.
     pub rtol: Option<f64>,
-    /// The absolute tolerance: 1e-6 for f32 and 1e-12 for f64 by default.
+    /// The absolute tolerance: 1e-5 for f16 and bf16, 1e-6 for f32 and 1e-12 for f64 by default.
     pub atol: Option<f64>,
     /// How many passes to time in each sample. Each continues from the result of the last. Without this key, every pass
     /// starts from the initial data.
@@ -109,14 +109,14 @@ pub struct HelperTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArgTable {
-    /// The type of the scalar or of the array's elements. An argument of type "pass" gets the index of the pass, as an
-    /// `i32`.
-    pub r#type: Option<ElementType>,
-    /// The scalar's value.
+    /// The type of the scalar or of the array's elements, such as "f32", the complex "c64" or the vector "f32x4". An
+    /// argument of type "pass" gets the index of the pass, as an `i32`.
+    pub r#type: Option<DataType>,
+    /// The scalar's value. That of a complex number or a vector may be a list of its components.
     pub value: Option<Value>,
     /// The array's extents, the slowest-varying first, as in NumPy.
     pub shape: Option<OneOrMany<NonZeroU64>>,
-    /// The initial value of every element: a number, or "random".
+    /// The initial value of every element: a number, a list of its components, or "random".
     pub fill: Option<Value>,
     /// The seed for `fill = "random"`. By default it is derived from the argument's name.
     pub seed: Option<u64>,

@@ -6,7 +6,7 @@ use super::arguments::KernelArguments;
 use super::protocol::{ArraySpec, EnergyMetering, KernelTask};
 use super::source::SourceCache;
 use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
-use crate::backend::compile::{DevicePoint, DeviceTask, Toolchain, split_flags};
+use crate::backend::compile::{CPP_FLAG, DevicePoint, DeviceTask, Toolchain, split_flags};
 use crate::backend::device::protocol::{Api, CompileUnit, DeviceInfo, Geometry, KernelLaunch, Routine};
 use crate::backend::device::select::{DeviceSelector, check_launches, check_limit};
 use crate::backend::to_strings;
@@ -58,7 +58,7 @@ struct TaskBuilder<'a> {
 impl TaskBuilder<'_> {
     fn build(mut self) -> Result<KernelTask> {
         let (case, table) = (self.case, self.table);
-        let arguments = KernelArguments::resolve(table, case)?;
+        let arguments = KernelArguments::resolve(table, case, self.api)?;
         let swaps = table.swap.iter().map(|pair| arguments.swap_pair(pair)).collect::<Result<Vec<_>>>();
         let swaps = swaps.map_err(|error| case.error_at("swap", error))?;
         let mut helper = |key: &str, helper: &Option<HelperTable>, swaps: &[[usize; 2]]| {
@@ -123,7 +123,11 @@ impl TaskBuilder<'_> {
 
     /// The artifact's path is left empty, for the compiler to fill in.
     fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<CompileUnit> {
-        let flags = to_strings(flags);
+        let mut flags = to_strings(flags);
+        if api == Api::Cpu && path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|it| ending == *it))
+        {
+            flags.push(CPP_FLAG.into());
+        }
         let arguments = if api == Api::Opencl { flags.clone() } else { split_flags(&flags, self.case.folder()) };
         Ok(CompileUnit {
             api,

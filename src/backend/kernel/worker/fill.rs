@@ -30,10 +30,18 @@ fn generate<T: Element>(memory: &mut Memory, array: &ArraySpec) {
     let elements = memory.elements_mut::<T>();
     match array.fill {
         Fill::Constant(bits) => elements.fill(bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])),
+        Fill::Pattern(ref bytes) => {
+            let values = bytemuck::cast_slice_mut::<T, u8>(elements).chunks_exact_mut(bytes.len());
+            values.for_each(|value| value.copy_from_slice(bytes));
+        }
         Fill::Random { seed, range: [low, high] } => {
             let mut random = Pcg64Mcg::seed_from_u64(seed);
             let round = |number: f64| if array.kind.is_float() { number } else { number.floor() };
             elements.fill_with(|| T::from_f64(round(low + (high - low) * random.random::<f64>())));
+            // Floats of 16 bits are so coarse that many numbers round up to the end of the range, which is excluded.
+            if array.kind.is_float() && size_of::<T>() == 2 {
+                elements.iter_mut().filter(|value| value.to_f64() >= high).for_each(|value| *value = T::from_f64(low));
+            }
         }
         Fill::Poison | Fill::File(_) => elements.fill(T::POISON),
     }

@@ -10,7 +10,7 @@ use super::arrays::DeviceArrays;
 use super::{fill, verify};
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
-use crate::backend::device::protocol::{Api, ElementType, Routine};
+use crate::backend::device::protocol::{Api, Routine};
 use crate::backend::device::{AnswerCache, Cpu, Device};
 use crate::backend::kernel::protocol::{ArrayChecks, ArrayRole, ArraySpec, KernelTask};
 use crate::model::{Failure, Key};
@@ -44,13 +44,13 @@ impl Expected {
         initial: &[&[u8]],
         cache: &AnswerCache,
     ) -> Result<Self, Failure> {
-        use verify::is_all_poison;
+        use verify::is_all_unwritten;
         let (computed, time) = cached_reference(device, task, initial, 0..task.verify_passes, cache)?.unzip();
         let (mut computed, mut first) = (computed.into_iter().flatten(), Vec::new());
         for (array, checks) in task.arrays.iter().zip(&task.checks) {
             let from_reference = computed.next().filter(|_| array.is_result());
             let from_file = checks.expect.as_ref().map(|path| fill::from_file(array, path)).transpose()?;
-            let is_unwritten = |memory| array.kind.bytes() >= 4 && with_type!(array.kind, is_all_poison(memory));
+            let is_unwritten = |memory| with_type!(array.kind, is_all_unwritten(memory));
             if from_file.is_none() && from_reference.as_ref().is_some_and(is_unwritten) {
                 return Err(Failure::failed(format!(
                     "the reference doesn't write `{}`; if that is only for working in, give it `role = \"scratch\"`",
@@ -104,8 +104,7 @@ pub fn sensitivity<D: Device>(
     for ((array, checks), content) in task.arrays.iter().zip(&task.checks).zip(initial) {
         let mut memory = Memory::zeroed(content.len())?;
         memory.copy_from_slice(content);
-        if array.kind.is_float() && array.role != ArrayRole::In {
-            let epsilon = if array.kind == ElementType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        if let Some(epsilon) = array.kind.epsilon().filter(|_| array.role != ArrayRole::In) {
             with_type!(array.kind, perturb(&mut memory, checks.rtol.max(4.0 * epsilon)));
         }
         perturbed.push(memory);

@@ -46,21 +46,25 @@ fn element_error<T: Element>(
     let limit = if expected.is_some() { f64::INFINITY } else { f64::MAX };
     let (min, max) = (checks.min.unwrap_or(-limit), checks.max.unwrap_or(limit));
     let is_bounded = |value: T| (min..=max).contains(&value.to_f64());
-    // In an integer of 1 or 2 bytes, the poison value is a plausible result, so it doesn't show a missing write.
-    let is_unwritten = |value: T| value.is_poison() && size_of::<T>() >= 4;
     let is_exact = !array.kind.is_float() && checks.atol == 0.0 && checks.rtol == 0.0;
-    let is_close = |value: T, wanted: T| {
-        value == wanted
+    // The error of either part of a complex number is in proportion to its modulus, however small that part is.
+    let magnitude = |index: usize, wanted: T| {
+        let other = expected.filter(|_| array.is_complex).map(|expected| expected[index ^ 1].to_f64());
+        other.filter(|other| other.is_finite()).map_or(wanted.to_f64().abs(), |other| wanted.to_f64().hypot(other))
+    };
+    let is_close = |index: usize, wanted: T| {
+        let error = || (actual[index].to_f64() - wanted.to_f64()).abs();
+        actual[index] == wanted
             || (!is_exact
                 && wanted.to_f64().is_finite()
-                && (value.to_f64() - wanted.to_f64()).abs() <= checks.atol + checks.rtol * wanted.to_f64().abs())
+                && error() <= checks.atol + checks.rtol * magnitude(index, wanted))
     };
     let is_correct = |index: usize| match expected.map(|expected| expected[index]) {
         // Elements that the reference doesn't write, such as a border, aren't part of the result.
-        Some(wanted) if is_unwritten(wanted) => true,
-        Some(wanted) => is_close(actual[index], wanted) && is_bounded(actual[index]),
-        None if is_bounded(actual[index]) && !is_unwritten(actual[index]) => true,
-        None => extent.is_some_and(|earlier| is_unwritten(earlier[index]) || earlier[index].to_f64().is_infinite()),
+        Some(wanted) if wanted.is_unwritten() => true,
+        Some(wanted) => is_close(index, wanted) && is_bounded(actual[index]),
+        None if is_bounded(actual[index]) && !actual[index].is_unwritten() => true,
+        None => extent.is_some_and(|earlier| earlier[index].is_unwritten() || earlier[index].to_f64().is_infinite()),
     };
     let chunk = |start: usize| start..(start + CHUNK).min(actual.len());
     let starts = (0..actual.len()).into_par_iter().step_by(CHUNK);
@@ -68,8 +72,8 @@ fn element_error<T: Element>(
     let index = (0..actual.len()).take_while(|_| count > 0).find(|index| !is_correct(*index))?;
     let value = actual[index];
     let description = match expected.map(|expected| expected[index]) {
-        _ if is_unwritten(value) && array.role == ArrayRole::Out => "was never written".into(),
-        Some(wanted) if !is_close(value, wanted) => format!("is {value}, and should be {wanted}"),
+        _ if value.is_unwritten() && array.role == ArrayRole::Out => "was never written".into(),
+        Some(wanted) if !is_close(index, wanted) => format!("is {value}, and should be {wanted}"),
         _ if !value.to_f64().is_finite() => format!("is {value}"),
         _ if value.to_f64() < min => format!("is {value}, below its `min` of {min}"),
         _ => format!("is {value}, above its `max` of {max}"),
@@ -102,6 +106,6 @@ fn subscripts(mut index: u64, shape: &[u64]) -> Vec<u64> {
     subscripts
 }
 
-pub fn is_all_poison<T: Element>(memory: &Memory) -> bool {
-    memory.elements::<T>().iter().all(|value| value.is_poison())
+pub fn is_all_unwritten<T: Element>(memory: &Memory) -> bool {
+    memory.elements::<T>().iter().all(|value| value.is_unwritten())
 }
