@@ -153,6 +153,9 @@ pub trait Backend {
         Ok(Vec::new())
     }
 
+    /// Called when a run has taken its last sample, for warnings that concern all its points.
+    fn finish(&mut self) {}
+
     /// Returns the warnings that have come up since the last call. The user sees each distinct text once.
     fn take_warnings(&mut self) -> Vec<String> {
         Vec::new()

@@ -260,6 +260,7 @@ impl<'a> Sampler<'a> {
 
     /// Ends the invocation. It is recorded as finished only if `result`, that of the measuring, is no error.
     pub fn finish(mut self, result: Result<()>) -> Result<()> {
+        self.loaded.backend.finish();
         self.emit_backend_warnings();
         result.and_then(|()| self.recorder.finish())
     }

@@ -93,3 +93,126 @@ fn vectors_are_passed_by_value_and_in_arrays() {
         project.runner(&format!("{set}.type=f32x4")).exits(1).stderr_has("build_failed");
     }
 }
+
+/// A project whose kernel `k` must write `wanted` to `y[0]`. `body` is C or OpenCL, and `head` comes before it.
+fn writing(file: &str, params: &str, head: &str, body: &str, wanted: &str) -> TestProject {
+    let (kernel, launch) = match file {
+        "k.cl" => ("__kernel void k(__global int *y)", "size = [8, 6]\nblock = [4, 2]"),
+        _ => ("void k(int *y)", ""),
+    };
+    let project = TestProject::once(&format!(
+        "[params]\n{params}\n[backend.kernel]\nsource = '{file}'\nname = 'k'\n{launch}\n\
+         args.y = {{ type = 'i32', shape = 1, min = '{{{{ {wanted} }}}}', max = '{{{{ {wanted} }}}}' }}"
+    ));
+    project.write(file, format!("{head}\n{kernel} {{\n{body};\n}}\n"));
+    project
+}
+
+#[test]
+fn a_source_gets_the_macros_that_kernel_tuner_defines() {
+    let defaults = "#ifndef kernel_tuner\n#define tile 1\n#define block_size_x 64\nconstant int grid_size_y = 9;\n#endif\n\
+                    #define JOIN(a, b) a##b";
+    let body = "*y = tile + 10 * block_size_x + 100 * block_size_y + 1000 * grid_size_y + term + JOIN(step_, x)";
+    let params = "tile = [1, 8]\nterm = '2 * other'\nother = 10000\nstep_x = 100000";
+    writing("k.cl", params, defaults, body, "123240 + tile").runner_ok("run e.toml").stderr_lacks("same code");
+}
+
+#[test]
+fn kernel_tuners_names_yield_to_the_sources_own() {
+    let body = "const int block_size_x = 5; struct { int grid_size_x; } s = {20}; *y = block_size_x + s.grid_size_x + block_size_y";
+    writing("k.cl", "n = 1", "#define block_size_y 300", body, "325").runner_ok("run e.toml");
+}
+
+#[test]
+fn an_unroll_count_reaches_its_pragma() {
+    let body = "*y = 0;\n#pragma GCC unroll count // tuned\nfor (int i = 0; i < 8; i++) *y += i";
+    writing("k.c", "count = [0, 4]", "", body, "28").runner_ok("run e.toml");
+}
+
+#[test]
+fn a_source_that_redefines_a_parameter_fails_to_build() {
+    for file in ["k.c", "k.cl"] {
+        let project = writing(file, "tile = [1, 8]", "#include \"defaults.h\"", "*y = 1", "1");
+        project
+            .write("defaults.h", "/* #define tile 3 */\n#undef tile\n#ifndef tile\n  # define tile \\\n 1\n#endif\n");
+        for row in project.run(1) {
+            assert_failure(&row, "build_failed", "the source redefines the parameter tile");
+            assert_failure(&row, "build_failed", "defaults.h:4");
+        }
+    }
+    let defines = "backend.kernel.defines.T='{{ tile }}'";
+    let flags = "backend.kernel.flags=['-DT={{ tile }}']";
+    for (head, setting, statuses) in [
+        ("#ifndef tile\n#define tile 1\n#endif", "params.n=2", ["ok", "ok"]),
+        ("#ifdef STANDALONE\n#define tile 1\n#endif", "params.n=2", ["ok", "ok"]),
+        ("#if tile > 4\n#undef tile\n#define tile 4\n#endif", "params.n=2", ["ok", "build_failed"]),
+        ("#define n 2", "params.n=2", ["ok", "ok"]),
+        ("#define n (1 + 1)", "params.n=2", ["ok", "ok"]),
+        ("#define n 3", "params.n=2", ["build_failed", "build_failed"]),
+        ("#define T 1", defines, ["build_failed", "build_failed"]),
+        ("#define T 1", flags, ["ok", "build_failed"]),
+    ] {
+        let project = writing("k.c", "tile = [1, 8]", head, "*y = 1", "1");
+        project.runner(&format!("run e.toml --set \"{setting}\""));
+        assert_eq!(project.column("show e.toml", "status"), json!(statuses), "{head}");
+    }
+}
+
+#[test]
+fn an_axis_that_leaves_the_code_as_it_is_gets_a_warning() {
+    for file in ["k.c", "k.cl"] {
+        let params = "absent = [1, 2]\ndead = [1, 2]\nused = [1, 2]";
+        let project = writing(file, params, "", "int unused = dead; *y = used", "used");
+        // The bounds would tell the points apart too.
+        project.edit("e.toml", "min = '{{ used }}', max = '{{ used }}'", "min = 1, max = 2");
+        let output = project.runner_ok("run e.toml").stderr_lacks("`used`");
+        output.stderr_has("values of `absent` that were tried all compile to the same code").stderr_has("`dead`");
+    }
+}
+
+#[test]
+fn points_that_differ_only_in_their_launch_or_problem_share_a_build() {
+    let project = TestProject::once(
+        "[params]\nn = [64, 128]\nwidth = [8, 16]\nfactor = [2, 3]\n[backend.kernel]\nsource = 'k.c'\nname = 'k'\n\
+         size = '{{ n }}'\nblock = '{{ width }}'\nargs.n = { type = 'i32', value = '{{ n }}' }\n\
+         args.y = { type = 'i32', shape = '{{ n }}' }\n[objective]\nminimize = 'time'\nper = 'n'",
+    )
+    .env("RUNNER_COMPILER", "sh counting.sh");
+    project.write("counting.sh", "test \"$1\" = --version || echo >> compiles\nexec cc \"$@\"\n");
+    let source =
+        "// Any width works.\nvoid k(runner_block b, int n, int *y) { while (b.x0 < b.x1) y[b.x0++] = factor * n; }";
+    project.write("k.c", source);
+    project.runner_ok("run e.toml").stderr_lacks("same code");
+    assert_eq!(project.read("compiles").len(), 2);
+}
+
+#[test]
+fn toolkits_and_large_libraries_are_hashed_and_not_inlined() {
+    for marker in ["include/cuda_runtime_api.h", "include/nothing.h"] {
+        let project = writing("k.c", "tile = 2", "#include <level0.h>", "*y = tile * ANSWER", "42");
+        project.edit("e.toml", "name = 'k'", "name = 'k'\nflags = ['-Iinclude']");
+        project.write(marker, "");
+        // Inlining would repeat the last header 2⁹ times.
+        for level in 0..9 {
+            let next = format!("#include <level{}.h>\n", level + 1);
+            project.write(&format!("include/level{level}.h"), format!("#pragma once\n{next}{next}"));
+        }
+        project.write("include/level9.h", format!("// {}\n#define ANSWER 21\n", "x".repeat(100_000)));
+        project.runner_ok("run e.toml");
+        project.edit("include/level9.h", "21", "22");
+        project.runner("run e.toml --resume").exits(1).stderr_has("is 44");
+    }
+}
+
+#[test]
+fn a_cpp_template_is_called_by_name() {
+    let project = TestProject::once(
+        "params.T = 'long'\nparams.count = [2, 3]\n[backend.kernel]\nsource = 'k.cpp'\ndevice = 'cpu'\n\
+         name = 'sums::k<T, count>'\nargs.y = { type = 'i64', shape = 1, min = '{{ count }}', max = '{{ count }}' }",
+    );
+    let source = "#include <vector>\n\
+                  namespace sums { template <class R, int N> void k(R *y) { *y = std::vector<R>(N).size(); } }";
+    project.write("k.cpp", source);
+    project.runner_ok("run e.toml");
+    writing("k.c", "n = [1, 2]", "extern \"C\"", "*y = int(n)", "n").runner_ok("run e.toml");
+}

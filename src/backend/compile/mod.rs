@@ -48,6 +48,7 @@ pub trait DeviceTask: Serialize {
 }
 
 /// A point's task, and where it is compiled and run.
+#[derive(Clone)]
 pub struct DevicePoint<T> {
     pub task: T,
     pub toolchain: Toolchain,
@@ -214,6 +215,20 @@ impl KernelCompiler {
         let answers = self.answers.insert(answers).path().to_string_lossy();
         let args = [T::WORKER, device.api.name(), &device.index.to_string(), &threads.to_string(), &answers];
         Ok(Preparation::for_own_worker(&args, &folder, task)?)
+    }
+
+    /// Hashes all that a built point does on its device, with the compiled code in place of the sources and flags.
+    /// Returns `None` if it has no code.
+    pub fn work_key<T: DeviceTask>(&mut self, point: DevicePoint<T>) -> Option<Key> {
+        let DevicePoint { mut task, toolchain, threads } = self.locate(point).ok()?;
+        for (_, Routine { unit, .. }) in task.routines_mut() {
+            let code = artifact::read(&unit.artifact).filter(|code| !code.is_empty())?;
+            // A shared library holds the name of its source file, which is that of the artifact.
+            let name = regex::bytes::Regex::new(unit.artifact.file_stem()?.to_str()?).ok()?;
+            let code = name.replace_all(&code, &b""[..]);
+            (unit.source, unit.flags, unit.artifact) = (Key::of_bytes(&code).to_string(), Vec::new(), PathBuf::new());
+        }
+        Some(Key::of(&(task, &toolchain.device, threads)))
     }
 
     /// Checks a point against the device's limits, and gives each routine its final flags and its path in the cache.

@@ -11,14 +11,14 @@ use opencl3::error_codes::{self as code, ClError};
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::platform::{Platform, get_platforms};
-use opencl3::program::Program;
+use opencl3::program::{CL_PROGRAM_BINARIES, Program, get_program_info, link_program, release_program};
 use opencl3::types::CL_BLOCKING;
 
 use super::interface::{CANARIES, build_failure, read_artifact};
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
 use super::{Call, Compile, Device, Operand, artifact, signature};
 use crate::backend::worker::serve::WorkerReading;
-use crate::model::{Failure, Status};
+use crate::model::{Failure, Key, Status};
 
 const INSTALL_HINT: &str =
     "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
@@ -162,6 +162,25 @@ impl Opencl {
         self.run(&[Call::new(kernel, &launch, 0, |array| &buffers[array])]).map(drop)
     }
 
+    /// A hash of the optimised LLVM bitcode that PoCL makes of a source. That is linked as a library, because an object
+    /// holds the name of a temporary file.
+    fn pocl_code_hash(&self, routine: &Routine) -> Option<Vec<u8>> {
+        let (mut object, devices) =
+            (Program::create_from_source(&self.context, &routine.unit.source).ok()?, [self.device.id()]);
+        object.compile(&devices, &routine.unit.flags.join(" "), &[], &[]).ok()?;
+        // SAFETY: the device and the object belong to the context, and the library is released once.
+        let binaries: Vec<Vec<u8>> = unsafe {
+            let library =
+                link_program(self.context.get(), &devices, c"-create-library", &[object.get()], None, ptr::null_mut())
+                    .ok()?;
+            let binaries = get_program_info(library, CL_PROGRAM_BINARIES);
+            release_program(library).and(binaries).ok()?.into()
+        };
+        // PoCL's own header, which has a hash of the source, ends where the bitcode's magic number is.
+        let start = binaries.first()?.windows(4).position(|bytes| bytes == b"BC\xc0\xde")?;
+        Some(Key::of_bytes(&binaries[0][start..]).to_string().into())
+    }
+
     fn write_canaries(&self, buffer: &OpenclBuffer) -> Result<(), ClError> {
         let Some((whole, offsets)) = &buffer.surroundings else { return Ok(()) };
         let whole = &mut *whole.borrow_mut();
@@ -190,9 +209,10 @@ impl Compile for Opencl {
                 |index| kernel.get_arg_type_name(index).map(|name| signature::from_opencl(&name)).unwrap_or_default();
             signature::check(launch, &(0..count).map(parameter).collect::<Vec<_>>())?;
         }
-        // Asking PoCL for a binary would make it compile a second, slower version. An empty artifact tells `load` to
-        // build from source.
-        let binary = if self.is_pocl() { None } else { program.get_binaries().map_err(failure)?.pop() };
+        // Asking PoCL for a binary would make it compile a second, slower version. So `load` builds from source there,
+        // and the artifact only tells which kernels have the same code.
+        let binary =
+            if self.is_pocl() { self.pocl_code_hash(routine) } else { program.get_binaries().map_err(failure)?.pop() };
         artifact::write(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
         for (kernel, launch) in kernels.iter().zip(&routine.launches).filter(|_| self.is_pocl()) {
             self.warm_pocl_cache(kernel, launch, array_bytes)?;
@@ -235,7 +255,7 @@ impl Device for Opencl {
     }
 
     fn load(&self, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
-        let binary = read_artifact(routine).ok().filter(|binary| !binary.is_empty());
+        let binary = read_artifact(routine).ok().filter(|binary| !binary.is_empty() && !self.is_pocl());
         let cached = binary.and_then(|binary| {
             // SAFETY: the device belongs to the context.
             let program = unsafe { Program::create_from_binary(&self.context, &[self.device.id()], &[&binary]) };

@@ -3,6 +3,7 @@
 //! [`KernelBackend`] runs in runner's process. For each point, `task` turns the keys of [`KernelTable`] into a task,
 //! with the help of `source` for the kernel's text, `arguments` for its scalars and arrays, and `npy` for data files.
 //! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
+//! At the end of a run, `unused_axes` warns of parameters that made no difference to the code.
 
 mod arguments;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only its worker reads an array's data"))]
@@ -11,6 +12,7 @@ pub mod protocol;
 mod source;
 mod table;
 mod task;
+mod unused_axes;
 #[cfg(feature = "engine")]
 pub mod worker;
 
@@ -21,6 +23,7 @@ use indexmap::IndexSet;
 use self::protocol::Fill;
 use self::source::SourceCache;
 pub use self::table::KernelTable;
+use self::unused_axes::UnusedAxes;
 use super::compile::{DevicePoint, KernelCompiler};
 use super::device::protocol::{Api, DeviceInfo, Routine};
 use super::device::select::{self, DeviceSelector};
@@ -51,6 +54,7 @@ pub struct KernelBackend {
     inputs: InputHasher,
     compiler: KernelCompiler,
     client: WorkerClient,
+    unused_axes: UnusedAxes,
     warnings: IndexSet<String>,
     /// The warning that the device can't be used, until it has been reported.
     device_warning: Option<String>,
@@ -139,8 +143,15 @@ impl Backend for KernelBackend {
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let mut point = || task::resolve(case, self.language, &mut self.sources);
-        self.client.prepare(case, || self.compiler.preparation(case, point()?))
+        self.client.prepare(case, || {
+            let point = task::resolve(case, self.language, &mut self.sources)?;
+            if !self.unused_axes.has(case)
+                && let Some(work) = self.compiler.work_key(point.clone())
+            {
+                self.unused_axes.add(case, work);
+            }
+            self.compiler.preparation(case, point)
+        })
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
@@ -153,6 +164,10 @@ impl Backend for KernelBackend {
 
     fn restart(&mut self) {
         self.client.restart();
+    }
+
+    fn finish(&mut self) {
+        self.warnings.extend(self.unused_axes.warnings());
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

@@ -28,7 +28,8 @@ pub struct KernelTable {
     pub source: FilePath,
     /// Whether the source is a template. By default it is one if it contains template markup.
     pub template: Option<bool>,
-    /// Macros to define. By default a source that isn't a template gets one for each parameter that it mentions.
+    /// Macros to define. By default a source that isn't a template gets one for each parameter that it mentions,
+    /// and those that Kernel Tuner defines.
     pub defines: Option<IndexMap<String, Word>>,
     /// Compiler flags, which are added after the default ones.
     #[serde(default)]

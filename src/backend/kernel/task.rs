@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::KernelArguments;
 use super::protocol::{ArraySpec, EnergyMetering, KernelTask};
-use super::source::SourceCache;
+use super::source::{SourceCache, SourceUse};
 use super::table::{Extents, HelperTable, KernelTable, LaunchTable};
 use crate::backend::compile::{CPP_FLAG, DevicePoint, DeviceTask, Toolchain, split_flags};
 use crate::backend::device::protocol::{Api, CompileUnit, DeviceInfo, Geometry, KernelLaunch, Routine};
@@ -100,8 +100,9 @@ impl TaskBuilder<'_> {
                 shared_memory: launch.shared_memory.or(table.shared_memory).unwrap_or(0),
             })
         };
-        let launches = launches.iter().map(launch).collect::<Result<_>>()?;
-        let unit = self.unit(self.api, &table.source, &table.flags).map_err(|error| case.error_at("source", error))?;
+        let mut launches = launches.iter().map(launch).collect::<Result<Vec<_>>>()?;
+        let unit = self.unit(self.api, &table.source, &table.flags, &mut launches, true);
+        let unit = unit.map_err(|error| case.error_at("source", error))?;
         Ok(Routine { unit, launches, swaps })
     }
 
@@ -118,23 +119,28 @@ impl TaskBuilder<'_> {
             geometry: geometry(api, size, helper.block.as_ref())?,
             shared_memory: 0,
         };
-        Ok(Routine { unit: self.unit(api, source, flags)?, launches: vec![launch], swaps: swaps.into() })
+        let mut launches = vec![launch];
+        Ok(Routine { unit: self.unit(api, source, flags, &mut launches, false)?, launches, swaps: swaps.into() })
     }
 
     /// The artifact's path is left empty, for the compiler to fill in.
-    fn unit(&mut self, api: Api, path: &Path, flags: &[Word]) -> Result<CompileUnit> {
+    fn unit(
+        &mut self,
+        api: Api,
+        path: &Path,
+        flags: &[Word],
+        launches: &mut [KernelLaunch],
+        is_candidate: bool,
+    ) -> Result<CompileUnit> {
         let mut flags = to_strings(flags);
-        if api == Api::Cpu && path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|it| ending == *it))
-        {
+        let arguments = if api == Api::Opencl { flags.clone() } else { split_flags(&flags, self.case.folder()) };
+        let source = SourceUse { path, flags: &arguments, launches, is_candidate };
+        let source = self.sources.prepare(self.case, self.table, source)?;
+        let is_cpp_file = path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|it| ending == *it));
+        if api == Api::Cpu && (is_cpp_file || source.needs_cpp()) {
             flags.push(CPP_FLAG.into());
         }
-        let arguments = if api == Api::Opencl { flags.clone() } else { split_flags(&flags, self.case.folder()) };
-        Ok(CompileUnit {
-            api,
-            source: self.sources.prepare(self.case, self.table, path, &arguments)?,
-            flags,
-            artifact: PathBuf::new(),
-        })
+        Ok(CompileUnit { api, source: source.text, flags, artifact: PathBuf::new() })
     }
 
     /// Measuring energy is slow, so it is done in every sample only if the experiment uses that metric.
