@@ -40,7 +40,8 @@ pub use workflow::store::{Setting, Tuned};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backend::device::memory::Memory;
-    pub use crate::backend::device::{Cuda, CudaBuffer, Device};
+    pub use crate::backend::device::protocol::Api;
+    pub use crate::backend::device::{Device, Gpu, GpuBuffer, Hardware};
     pub use crate::backend::mpi::protocol as mpi;
     pub use crate::backend::worker::serve::{WorkerReading, WorkerService, serve};
     pub use crate::host::{available_memory, machine};

@@ -5,7 +5,8 @@
 use std::process::ExitCode;
 
 use super::compile::worker::CompileService;
-use super::device::{AnswerCache, Cpu, Cuda, Opencl};
+use super::device::protocol::Api;
+use super::device::{AnswerCache, Cpu, Gpu, GpuCompiler, Hardware, Opencl};
 use super::fft::{self, worker::FftDevice, worker::FftWorker};
 use super::kernel::worker::KernelWorker;
 use super::worker::serve::{WorkerService, serve};
@@ -21,15 +22,19 @@ pub fn main(args: &[String]) -> ExitCode {
 
 fn run(args: &[&str]) -> Result<(), Failure> {
     let number = |text: &str| text.parse::<usize>().map_err(Failure::failed);
+    let gpu = |api: &str, index: &str| {
+        Hardware::find(if api == "hip" { Api::Hip } else { Api::Cuda }, number(index)?).map_err(Failure::failed)
+    };
     match args {
         ["supervise"] => crate::host::supervisor::main().map_err(Failure::failed),
-        ["probe", "cuda"] => print_probe(&Cuda::probe()),
-        ["probe", "opencl"] => print_probe(&Opencl::probe()),
-        ["probe", library] => print_probe(&fft::worker::probe(library)),
-        ["compile", "cuda", index] => start(Cuda::compiler(number(index)?), CompileService),
+        ["probe", "cuda", ..] => print_probe(&Gpu::probe(Api::Cuda)),
+        ["probe", "hip", ..] => print_probe(&Gpu::probe(Api::Hip)),
+        ["probe", "opencl", ..] => print_probe(&Opencl::probe()),
+        ["probe", library, index] => print_probe(&fft::worker::probe(library, number(index)?)),
         ["compile", "opencl", index] => start(Opencl::open(number(index)?), CompileService),
+        ["compile", api, index] => start(GpuCompiler::find(gpu(api, index)?).map_err(Failure::failed), CompileService),
         [worker @ ("kernel" | "fft"), api, index, threads, answers] => match *api {
-            "cuda" => start_on_device(worker, Cuda::open(number(index)?), answers),
+            "cuda" | "hip" => start_on_device(worker, Gpu::open(gpu(api, index)?), answers),
             "opencl" => start_on_device(worker, Opencl::open(number(index)?), answers),
             _ => start_on_device(worker, Cpu::new(number(threads)?), answers),
         },

@@ -14,7 +14,7 @@
 //!
 //! - `worker` is the protocol for measuring in a child process, so that a crash costs only one point. A backend with a
 //!   built-in worker keeps that code in its own folder too, and adds a line to `dispatch.rs`.
-//! - `device` drives CPUs, CUDA and OpenCL, and `compile` builds kernels for them.
+//! - `device` drives CPUs, CUDA, HIP and OpenCL, and `compile` builds kernels for them.
 //! - `inputs` hashes the files that a measurement depends on.
 //! - `launcher` starts programs on MPI ranks.
 //! - `survey` lists what this machine can run, for `runner doctor`.

@@ -23,14 +23,14 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
     let cpu = format!("{}, {} usable cores, {}", machine.cpu, machine.cores, ByteSize(machine.memory));
     let mut findings: Vec<Finding> =
         vec![finding("commands", Ok(cpu)), finding("CPU kernels", c_compiler_version(&site.compiler, root))];
-    for (api, title) in [(Api::Cuda, "CUDA"), (Api::Opencl, "OpenCL")] {
+    for api in [Api::Cuda, Api::Hip, Api::Opencl] {
         match select::probe(api)? {
-            Err(remedy) => findings.push((title.into(), Err(remedy.clone()))),
-            Ok(devices) => findings.extend(devices.iter().map(|device| describe_device(title, device))),
+            Err(remedy) => findings.push((api.title().into(), Err(remedy.clone()))),
+            Ok(devices) => findings.extend(devices.iter().map(describe_device)),
         }
     }
-    for (library, version) in [fft::libraries(Api::Cpu)?, fft::libraries(Api::Cuda)?].concat() {
-        findings.push((library.title().into(), version));
+    for api in [Api::Cpu, Api::Cuda, Api::Hip] {
+        findings.extend(fft::libraries(api, 0)?.into_iter().map(|(library, found)| (library.title().into(), found)));
     }
     let mpi = MpiInstallation::find(&site.launcher, root);
     findings.push(finding("MPI benchmarks", mpi.map(|mpi| format!("{}; {}", mpi.library, mpi.launcher.version))));
@@ -41,11 +41,11 @@ pub fn survey(site: &Site) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn describe_device(api_title: &str, device: &DeviceInfo) -> Finding {
+fn describe_device(device: &DeviceInfo) -> Finding {
     let arch = if device.is_gpu { &device.arch } else { "not a GPU" };
     let description = match &device.unusable_reason {
         None => Ok(format!("{} ({arch}), {}, {}", device.name, ByteSize(device.memory), device.software)),
         Some(problem) => Err(format!("{}: {problem}", device.name)),
     };
-    (format!("{api_title} device {}", device.index), description)
+    (format!("{} device {}", device.api.title(), device.index), description)
 }

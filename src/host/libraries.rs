@@ -1,40 +1,61 @@
-//! Lists the places where a user's CUDA and FFTW libraries may be, including those outside the dynamic loader's path.
+//! Lists the places where a user's CUDA, ROCm and FFTW libraries may be, even outside the dynamic loader's path.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The paths to try for one of NVIDIA's libraries. The last is the bare name, which the dynamic loader searches for.
-pub fn cuda_files(name: &str) -> Vec<PathBuf> {
-    cuda_folders().iter().map(|folder| folder.join(name)).filter(|path| path.exists()).chain([name.into()]).collect()
+/// The paths to try for one of NVIDIA's libraries, such as `libnvrtc`, in any of these major versions.
+pub fn cuda_files(stem: &str, versions: &[i32]) -> Vec<PathBuf> {
+    files(&cuda_folders(), stem, versions)
+}
+
+/// The same for one of ROCm's libraries.
+pub fn rocm_files(stem: &str, versions: &[i32]) -> Vec<PathBuf> {
+    let prefixes = variables(&["ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"]).chain(glob_under(Path::new("/opt"), "rocm*"));
+    files(&loader_folders().into_iter().chain(prefixes.flat_map(library_folders)).collect::<Vec<_>>(), stem, versions)
+}
+
+/// An earlier folder wins over an earlier version, so that the installation that a user names is the one used. Last
+/// come the bare names, which the dynamic loader searches for.
+fn files(folders: &[PathBuf], stem: &str, versions: &[i32]) -> Vec<PathBuf> {
+    let names = || versions.iter().map(|version| PathBuf::from(format!("{stem}.so.{version}")));
+    let paths = folders.iter().flat_map(|folder| names().map(|name| folder.join(name)));
+    paths.filter(|path| path.exists()).chain(names()).collect()
 }
 
 /// The paths to try for an FFTW library: the bare name, then the folders of a cluster module or a conda environment.
 pub fn fftw_files(name: &str) -> impl Iterator<Item = PathBuf> {
-    let prefixes = ["FFTW_ROOT", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let prefixes = variables(&["FFTW_ROOT", "CONDA_PREFIX"]);
     [name.into()].into_iter().chain(prefixes.map(move |prefix| prefix.join("lib").join(name)))
 }
 
 /// In order: toolkits that environment variables name, `LD_LIBRARY_PATH`, Python wheels, and the default toolkit
 /// folders.
 fn cuda_folders() -> Vec<PathBuf> {
-    let variables =
-        |names: &[&str]| -> Vec<PathBuf> { names.iter().filter_map(env::var_os).map(PathBuf::from).collect() };
     let pythons = which::which_all("python3").into_iter().flatten();
     let prefixes = pythons.filter_map(|python| Some(python.parent()?.parent()?.to_owned()));
     // With a version manager such as pyenv, `python3` is a shim and the real installations are under `versions/`.
     let prefixes = prefixes.flat_map(|prefix| glob_under(&prefix, "versions/*").into_iter().chain([prefix]));
     let environments = variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
-        .into_iter()
         .chain(prefixes)
         .chain(env::home_dir().map(|home| home.join(".local")))
         .chain(["/usr/local".into()]);
     let wheels = environments.flat_map(|prefix| glob_under(&prefix, "lib/python3*/*-packages/nvidia/*/lib"));
-    let libraries = |toolkit: PathBuf| [toolkit.join("lib64"), toolkit.join("lib")];
-    let on_path: Vec<PathBuf> = env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
-    let named = variables(&["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]).into_iter().flat_map(libraries);
+    let named = variables(&["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]).flat_map(library_folders);
     let default =
-        glob_under(Path::new("/usr/local"), "cuda*").into_iter().chain(["/opt/cuda".into()]).flat_map(libraries);
-    named.chain(on_path).chain(wheels).chain(default).filter(|folder| folder.is_dir()).collect()
+        glob_under(Path::new("/usr/local"), "cuda*").into_iter().chain(["/opt/cuda".into()]).flat_map(library_folders);
+    named.chain(loader_folders()).chain(wheels).chain(default).filter(|folder| folder.is_dir()).collect()
+}
+
+fn variables(names: &[&str]) -> impl Iterator<Item = PathBuf> {
+    names.iter().filter_map(env::var_os).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn loader_folders() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).filter(|folder| folder.is_dir()).collect()
+}
+
+fn library_folders(prefix: PathBuf) -> [PathBuf; 2] {
+    [prefix.join("lib64"), prefix.join("lib")]
 }
 
 fn glob_under(base: &Path, pattern: &str) -> Vec<PathBuf> {

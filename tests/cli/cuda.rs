@@ -115,7 +115,10 @@ fn the_kernels_of_scripts_gpu_check_compile() {
     let project = add_fake_driver(TestProject::new());
     project.runner(&format!("run '{}' --out faults", repo_path("tests/gpu/faults.toml"))).exits(1);
     let statuses = project.column("show faults", "status");
-    assert_eq!(statuses, json!(["wrong", "wrong", "wrong", "build_failed", "wrong", "unsupported", "wrong", "wrong"]));
+    assert_eq!(
+        statuses,
+        json!(["wrong", "wrong", "wrong", "build_failed", "wrong", "unsupported", "wrong", "unsupported"])
+    );
     let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 \
         --set objective.baseline.code=copy";
     project.runner_ok(&format!("run '{}' {settings} --out ceiling", repo_path("tests/gpu/ceiling.toml")));

@@ -24,6 +24,12 @@ pub trait Device: Sized {
     /// Loads a compiled routine, and returns one kernel for each of its launches.
     fn load(&self, routine: &Routine) -> Result<Vec<Self::Kernel>, Failure>;
 
+    /// Writes the start of one of a routine's symbols. `kernels` are those that [`Self::load`] returned for it.
+    #[allow(dead_code)]
+    fn write_symbol(&self, _kernels: &[Self::Kernel], name: &str, _content: &[u8]) -> Result<(), Failure> {
+        Err(Failure::unsupported(format!("the symbol `{name}` can be written only on CUDA and HIP")))
+    }
+
     /// Runs the calls in order, waits for them, and returns the time that they took by the device's clock.
     fn run(&self, calls: &[Call<'_, Self>]) -> Result<Duration, Failure>;
 
@@ -38,6 +44,11 @@ pub trait Device: Sized {
 
     /// Adds the driver's figures for the kernels and the device, such as registers and clock rate, to a sample.
     fn add_metrics(&self, _kernels: &[Self::Kernel], _routine: &Routine, _measured: &mut WorkerReading) {}
+
+    /// Says why the times that [`Self::run`] has lately returned are too long, if they are.
+    fn timing_warning(&self) -> Option<String> {
+        None
+    }
 
     /// Repeats `work` and returns the mean power in watts, or `None` if the device has no energy counter.
     fn measure_power(&self, _work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {

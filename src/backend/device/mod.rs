@@ -1,6 +1,6 @@
-//! The devices that kernels run on: a CPU, CUDA and OpenCL. The kernel and FFT backends share this code.
+//! The devices that kernels run on: a CPU, CUDA, HIP and OpenCL. The kernel and FFT backends share this code.
 //!
-//! [`Device`] is what a worker needs in order to allocate buffers and to run and time kernels, and [`Cpu`], [`Cuda`]
+//! [`Device`] is what a worker needs in order to allocate buffers and to run and time kernels, and [`Cpu`], [`Gpu`]
 //! and [`Opencl`] implement it. [`Compile`] is the compiler of a GPU API. Both are used only in worker processes,
 //! because a driver or a kernel may crash. The main process picks a device in `select`, and describes kernels with the
 //! plain data in `protocol`. Compiled code is stored as an `artifact`. `process_state` undoes what a C kernel does to
@@ -13,17 +13,13 @@ pub mod artifact;
 #[cfg(feature = "engine")]
 mod cpu;
 #[cfg(feature = "engine")]
-mod cuda;
-#[cfg(feature = "engine")]
 pub mod element;
+#[cfg(feature = "engine")]
+mod gpu;
 #[cfg(feature = "engine")]
 mod interface;
 #[cfg(feature = "engine")]
 pub mod memory;
-#[cfg(feature = "engine")]
-mod nvml;
-#[cfg(feature = "engine")]
-mod nvrtc;
 #[cfg(feature = "engine")]
 mod opencl;
 #[cfg(feature = "engine")]
@@ -41,7 +37,7 @@ pub use self::answers::AnswerCache;
 #[cfg(feature = "engine")]
 pub use self::cpu::Cpu;
 #[cfg(feature = "engine")]
-pub use self::cuda::{Cuda, CudaBuffer};
+pub use self::gpu::{Gpu, GpuBuffer, GpuCompiler, Hardware};
 #[cfg(feature = "engine")]
 pub use self::interface::{Call, Compile, Device, Operand};
 #[cfg(feature = "engine")]

@@ -22,6 +22,8 @@ use crate::model::{Failure, Key, Status};
 
 const INSTALL_HINT: &str =
     "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
+/// Its PCI vendor id.
+const NVIDIA: u32 = 0x10de;
 
 pub struct Opencl {
     info: DeviceInfo,
@@ -95,6 +97,7 @@ fn describe(index: usize, platform: &Platform, device: &cl::Device) -> Result<De
         max_grid: [u32::MAX.into(); 3],
         cache: device.global_mem_cache_size()?,
         unusable_reason: None,
+        warp_size: None,
     })
 }
 
@@ -139,7 +142,7 @@ impl Opencl {
                 let reason = format!("it needs {shared} bytes of shared memory, and the device allows {limit}");
                 return Err(Failure::unsupported(reason));
             }
-            if launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
+            if !self.is_nvidia() && launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
                 return Err(Failure::unsupported(format!("this kernel allows only {max_threads} threads in a block")));
             }
             Ok(kernel)
@@ -187,6 +190,20 @@ impl Opencl {
         // SAFETY: the call blocks, and the driver checks the range.
         let write = |at: &usize| unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, *at, &CANARIES, &[]) };
         offsets.iter().map(write).try_for_each(|written| written.map(drop))
+    }
+
+    /// NVIDIA's driver may report a limit of 256 threads for a kernel that runs with more, so there only a launch tells.
+    fn is_nvidia(&self) -> bool {
+        self.device.vendor_id().is_ok_and(|vendor| vendor == NVIDIA)
+    }
+
+    /// The failure of a launch that the driver refused. NVIDIA's says "out of resources" of a block that needs too many
+    /// registers, but also after a crash. Only after a crash is the queue unusable.
+    fn refusal(&self, error: ClError) -> Failure {
+        match error.0 == code::CL_OUT_OF_RESOURCES && self.is_nvidia() && self.queue.finish().is_ok() {
+            true => Failure::unsupported("this kernel needs too many registers for a block of this size"),
+            false => failure(error),
+        }
     }
 
     /// Whether this is the CPU device of PoCL, the Portable Computing Language.
@@ -289,8 +306,8 @@ impl Device for Opencl {
                 self.queue.enqueue_nd_range_kernel(kernel.get(), 3, ptr::null(), global.as_ptr(), local.as_ptr(), &[])
             }
         };
+        let events = calls.iter().map(enqueue).collect::<Result<Vec<_>, _>>().map_err(|error| self.refusal(error))?;
         let time = || -> Result<u64, ClError> {
-            let events = calls.iter().map(enqueue).collect::<Result<Vec<_>, _>>()?;
             self.queue.finish()?;
             events.iter().map(|it| Ok(it.profiling_command_end()?.saturating_sub(it.profiling_command_start()?))).sum()
         };

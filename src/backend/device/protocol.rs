@@ -18,11 +18,23 @@ pub enum Api {
     Cpu,
     Cuda,
     Opencl,
+    Hip,
 }
 
 impl Api {
     pub fn name(self) -> &'static str {
-        ["cpu", "cuda", "opencl"][self as usize]
+        ["cpu", "cuda", "opencl", "hip"][self as usize]
+    }
+
+    /// Its name in messages.
+    #[cfg(feature = "engine")]
+    pub fn title(self) -> &'static str {
+        ["CPU", "CUDA", "OpenCL", "HIP"][self as usize]
+    }
+
+    /// Whether kernels are written in CUDA's dialect of C++, which HIP shares.
+    pub fn has_cuda_syntax(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip)
     }
 }
 
@@ -33,7 +45,7 @@ pub struct DeviceInfo {
     /// Its index among the devices of its API.
     pub index: usize,
     pub name: String,
-    /// The CPU's architecture, a CUDA architecture such as `sm_90`, or the name of an OpenCL platform.
+    /// The CPU's architecture, a GPU's such as `sm_90` or `gfx90a`, or the name of an OpenCL platform.
     pub arch: String,
     /// The versions of its driver and compiler.
     pub software: String,
@@ -55,6 +67,9 @@ pub struct DeviceInfo {
     /// Why the device can't be used, with a remedy. It is `None` for a usable device.
     #[serde(rename = "problem")]
     pub unusable_reason: Option<String>,
+    /// The threads in a warp or wavefront, on CUDA and HIP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warp_size: Option<u64>,
 }
 
 /// The devices of one API, or a message that says why there are none and what to install.
@@ -77,13 +92,17 @@ pub struct Routine {
     pub launches: Vec<KernelLaunch>,
     /// Pairs of arrays, by index, that exchange buffers after each pass.
     pub swaps: Vec<[usize; 2]>,
+    /// The C++ names of the `__constant__` and `__device__` variables that are written after it is loaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub symbols: Vec<String>,
 }
 
 impl Routine {
     /// Hashes everything but the artifact's path, so that the key doesn't depend on where the cache is.
     pub fn key(&self) -> Key {
         let CompileUnit { api, source, flags, .. } = &self.unit;
-        Key::of(&(api, Key::of_bytes(source.as_bytes()), flags, &self.launches, &self.swaps))
+        let key = Key::of(&(api, Key::of_bytes(source.as_bytes()), flags, &self.launches, &self.swaps));
+        if self.symbols.is_empty() { key } else { Key::of(&(key, &self.symbols)) }
     }
 }
 

@@ -23,6 +23,7 @@ pub enum DeviceKind {
     Auto,
     Cpu,
     Cuda,
+    Hip,
     Opencl,
 }
 
@@ -58,6 +59,7 @@ impl DeviceSelector {
             (DeviceKind::Auto, None) => gpus()?.first().map_or(Api::Cpu, |gpu| gpu.api),
             (DeviceKind::Cpu, _) => Api::Cpu,
             (DeviceKind::Cuda, _) => Api::Cuda,
+            (DeviceKind::Hip, _) => Api::Hip,
             (DeviceKind::Opencl, _) => Api::Opencl,
         };
         let devices = match probe(api)? {
@@ -83,19 +85,20 @@ impl DeviceSelector {
 
 /// Lists the devices of an API. The result is cached for the life of the process.
 pub fn probe(api: Api) -> Result<&'static DeviceProbe> {
-    static PROBES: [OnceLock<DeviceProbe>; 3] = [const { OnceLock::new() }; 3];
+    static PROBES: [OnceLock<DeviceProbe>; 4] = [const { OnceLock::new() }; 4];
     let cached = &PROBES[api as usize];
     if let Some(probe) = cached.get() {
         return Ok(probe);
     }
-    let probe = if api == Api::Cpu { Ok(vec![cpu()]) } else { probe_in_child(api.name(), "driver")? };
+    let probe = if api == Api::Cpu { Ok(vec![cpu()]) } else { probe_in_child(api.name(), 0, "driver")? };
     Ok(cached.get_or_init(|| probe))
 }
 
 /// Loads the driver or library called `name` in a child process. Returns what the child found, or why it can't be used.
-/// `kind` is "driver" or "library", for that message.
-pub fn probe_in_child<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Result<T, String>> {
-    let job = host::Job { timeout: Some(Duration::from_secs(120)), ..own_worker(&["probe", name], Path::new("/")) };
+/// `kind` is "driver" or "library", for that message. A GPU's library is chosen to suit the device with this index.
+pub fn probe_in_child<T: DeserializeOwned>(name: &str, index: usize, kind: &str) -> Result<Result<T, String>> {
+    let worker = own_worker(&["probe", name, &index.to_string()], Path::new("/"));
+    let job = host::Job { timeout: Some(Duration::from_secs(120)), ..worker };
     let finished = Supervisor::start()?.run(&job)?;
     let found = finished.outputs[0].stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
     Ok(found.unwrap_or_else(|| {
@@ -107,7 +110,8 @@ pub fn probe_in_child<T: DeserializeOwned>(name: &str, kind: &str) -> Result<Res
 /// The usable GPUs of the first API that has any. OpenCL devices that are CPUs are left out.
 pub fn gpus() -> Result<Vec<DeviceInfo>> {
     // Loading an OpenCL driver is slow, so it is skipped if the operating system shows no GPU.
-    for api in [Api::Cuda, Api::Opencl].into_iter().filter(|api| *api == Api::Cuda || host::may_have_gpu()) {
+    for api in [Api::Cuda, Api::Hip, Api::Opencl].into_iter().filter(|api| *api != Api::Opencl || host::may_have_gpu())
+    {
         let usable: Vec<DeviceInfo> = probe(api)?
             .iter()
             .flatten()
@@ -139,6 +143,7 @@ fn cpu() -> DeviceInfo {
         max_grid: [unlimited; 3],
         cache: host::cache_bytes(),
         unusable_reason: None,
+        warp_size: None,
     }
 }
 
@@ -154,6 +159,7 @@ fn missing_device(api: Api, problem: String) -> DeviceInfo {
         max_block: [1_024, 1_024, 64],
         shared_memory: 48 << 10,
         unusable_reason: Some(problem),
+        warp_size: api.has_cuda_syntax().then_some(if api == Api::Hip { 64 } else { 32 }),
         ..cpu()
     }
 }
@@ -178,7 +184,8 @@ pub fn facts(device: &DeviceInfo) -> Bindings {
         ("max_block", Value::List(device.max_block.map(number).into())),
         ("shared_memory", number(device.shared_memory)),
     ];
-    let table = facts.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let warp_size = device.warp_size.map(|lanes| ("warp_size", number(lanes)));
+    let table = facts.into_iter().chain(warp_size).map(|(name, value)| (name.into(), value)).collect();
     [("device".into(), Value::Table(Arc::new(table)))].into()
 }
 
@@ -200,6 +207,10 @@ pub fn check_launches(device: &DeviceInfo, routine: &Routine) -> Result<(), Fail
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
             check_limit(&format!("threads along {name}"), geometry.block[axis], device.max_block[axis])?;
             check_limit(&format!("blocks along {name}"), geometry.grid()[axis], device.max_grid[axis])?;
+            if device.api == Api::Hip {
+                let threads = geometry.grid()[axis].saturating_mul(geometry.block[axis]);
+                check_limit(&format!("threads along {name} in the whole grid"), threads, u32::MAX.into())?;
+            }
         }
         check_limit("blocks", geometry.grid().into_iter().fold(1, u64::saturating_mul), i64::MAX as u64)?;
     }

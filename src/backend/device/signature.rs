@@ -73,6 +73,14 @@ pub fn from_opencl(type_name: &str) -> KernelParameter {
     KernelParameter { text: format!("`{type_name}`"), is_pointer: Some(is_pointer), element, bytes }
 }
 
+/// Describes a parameter of an AMD code object, which doesn't tell floats from integers.
+pub fn from_size(bytes: usize, is_pointer: bool) -> KernelParameter {
+    let text = if is_pointer { "a pointer".into() } else { format!("a value of {bytes} bytes") };
+    // A structure that wraps a pointer is passed by value, so a value of that size may stand for either.
+    let is_pointer = (is_pointer || bytes != 8).then_some(is_pointer);
+    KernelParameter { text, is_pointer, element: None, bytes: Some(bytes) }
+}
+
 /// Reads a kernel's parameters from PTX, which gives their sizes but not what a pointer points to.
 pub fn from_ptx(ptx: &str, symbol: &str) -> Option<Vec<KernelParameter>> {
     let list = ptx.split_once(&format!(".entry {symbol}("))?.1.split_once(')')?.0;

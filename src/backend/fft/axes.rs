@@ -13,15 +13,16 @@ pub struct FftAxes {
     pub target: FftTarget,
 }
 
-/// The FFT libraries for a kind of device, the default one first. Each has its version, or why it is missing.
-pub fn libraries(api: Api) -> Result<Vec<(FftLibrary, LibraryProbe)>> {
-    let probe = |library: FftLibrary| Ok((library, select::probe_in_child(library.name(), "library")?));
+/// The FFT libraries for a device, the default one first. Each has its version, or why it is missing.
+pub fn libraries(api: Api, index: usize) -> Result<Vec<(FftLibrary, LibraryProbe)>> {
+    let probe = |library: FftLibrary| Ok((library, select::probe_in_child(library.name(), index, "library")?));
     match api {
         Api::Cpu => {
             let built_in = format!("built into runner {}", env!("CARGO_PKG_VERSION"));
             Ok(vec![(FftLibrary::Rustfft, Ok(built_in)), probe(FftLibrary::Fftw)?])
         }
         Api::Cuda => Ok(vec![probe(FftLibrary::Cufft)?]),
+        Api::Hip => Ok(vec![probe(FftLibrary::Hipfft)?]),
         Api::Opencl => Ok(Vec::new()),
     }
 }

@@ -1,5 +1,5 @@
-//! `[backend.fft]` finds the fastest way to compute a Fourier transform. Generated kernels compete with RustFFT, FFTW
-//! and cuFFT, and all are verified and timed on the same arrays.
+//! `[backend.fft]` finds the fastest way to compute a Fourier transform. Generated kernels compete with RustFFT, FFTW,
+//! cuFFT and hipFFT, and all are verified and timed on the same arrays.
 //!
 //! [`FftBackend`] runs in runner's process, and reads the problem and the plan from a point's parameters. `generator`
 //! lists the candidate plans and writes their source, and `axes` offers them to the grid. `task` turns a plan into the
@@ -81,7 +81,8 @@ impl FftBackend {
     pub fn open(document: &Document) -> Result<Self> {
         let selector = DeviceSelector::of_document(document)?;
         let device = selector.ok_or_else(|| device_varies().at(&document.backend_table().origin))?.find(None)?;
-        let (libraries, shortlist) = (libraries(device.api)?, document.constant_setting::<NonZeroUsize>("shortlist")?);
+        let (libraries, shortlist) =
+            (libraries(device.api, device.index)?, document.constant_setting::<NonZeroUsize>("shortlist")?);
         let missing = libraries.iter().filter_map(|(_, version)| version.clone().err());
         let warnings = match select::unusable_warning(&device) {
             Some(warning) => IndexSet::from([warning]),
@@ -172,6 +173,7 @@ impl Backend for FftBackend {
             Ok(Solver::Rustfft) => Some(FftLibrary::Rustfft),
             Ok(Solver::Fftw { .. }) => Some(FftLibrary::Fftw),
             Ok(Solver::Cufft) => Some(FftLibrary::Cufft),
+            Ok(Solver::Hipfft) => Some(FftLibrary::Hipfft),
             _ => None,
         };
         // On a GPU, even a library's plan depends on the compiler tool: its version includes the driver's, and asking
@@ -235,7 +237,7 @@ impl Backend for FftBackend {
             case.values().filter(|(name, value)| generator::PLAN_PARAMETERS.contains(&name.as_str()) && is_set(value));
         let description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
         let name = name.map_or_else(|| format!("fft_{problem}"), String::from);
-        Ok(generator::export_files(&problem, &design, &name, &description))
+        Ok(generator::export_files(&problem, &design, self.axes.target.device.api, &name, &description))
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

@@ -30,6 +30,7 @@ pub enum Solver {
         limit: Option<f64>,
     },
     Cufft,
+    Hipfft,
 }
 
 /// A library's version, or a message that says why it is unavailable and how to install it.

@@ -24,6 +24,7 @@ pub fn solver(problem: &FftProblem, plan: &FftPlan, table: &FftTable, api: Api) 
         FftPlan::Generated(design) => generated(problem, design, table, api),
         FftPlan::Rustfft => Solver::Rustfft,
         FftPlan::Cufft => Solver::Cufft,
+        FftPlan::Hipfft => Solver::Hipfft,
         FftPlan::Fftw(effort) => {
             let limit = table.planning_limit.map_or(DEFAULT_PLANNING_SECONDS, |limit| limit.0.as_secs_f64());
             let is_limited = matches!(effort, Effort::Patient | Effort::Exhaustive);
@@ -47,7 +48,8 @@ fn generated(problem: &FftProblem, design: &Design, table: &FftTable, api: Api) 
         shared_memory: 0,
     });
     let unit = CompileUnit { api, source, flags: to_strings(&table.flags), artifact: PathBuf::new() };
-    Solver::Generated { routine: Routine { unit, launches: launches.collect(), swaps: Vec::new() }, roots, work }
+    let routine = Routine { unit, launches: launches.collect(), swaps: Vec::new(), symbols: Vec::new() };
+    Solver::Generated { routine, roots, work }
 }
 
 impl DeviceTask for FftTask {

@@ -66,6 +66,7 @@ impl KernelBackend {
             document.constant_setting::<FilePath>("source")?.and_then(|source| match source.extension()?.to_str()? {
                 "c" => Some(Api::Cpu),
                 "cu" => Some(Api::Cuda),
+                "hip" => Some(Api::Hip),
                 "cl" => Some(Api::Opencl),
                 _ => None,
             });
@@ -89,10 +90,11 @@ impl Backend for KernelBackend {
             Metric::new("energy", "J", Some(Better::Lower)),
             Metric::new("clock", "MHz", None),
         ];
-        // OpenCL reports only the first of them.
+        // OpenCL and HIP report only the first few of them.
         let count = match self.device.as_ref().map(|device| device.api) {
             Some(Api::Cpu) => 0,
             Some(Api::Opencl) => 1,
+            Some(Api::Hip) => 3,
             Some(Api::Cuda) | None => gpu_metrics.len(),
         };
         Capabilities { builds_in_parallel: true, ..time_and(gpu_metrics.into_iter().take(count), names) }

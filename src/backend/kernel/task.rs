@@ -103,7 +103,7 @@ impl TaskBuilder<'_> {
         let mut launches = launches.iter().map(launch).collect::<Result<Vec<_>>>()?;
         let unit = self.unit(self.api, &table.source, &table.flags, &mut launches, true);
         let unit = unit.map_err(|error| case.error_at("source", error))?;
-        Ok(Routine { unit, launches, swaps })
+        Ok(Routine { unit, launches, swaps, symbols: Vec::new() })
     }
 
     /// The routine of a set-up or reference kernel.
@@ -120,7 +120,8 @@ impl TaskBuilder<'_> {
             shared_memory: 0,
         };
         let mut launches = vec![launch];
-        Ok(Routine { unit: self.unit(api, source, flags, &mut launches, false)?, launches, swaps: swaps.into() })
+        let unit = self.unit(api, source, flags, &mut launches, false)?;
+        Ok(Routine { unit, launches, swaps: swaps.into(), symbols: Vec::new() })
     }
 
     /// The artifact's path is left empty, for the compiler to fill in.

@@ -29,7 +29,7 @@ impl Benchmark {
     }
 }
 
-/// Where a message's buffer is: in host memory, or on a CUDA device.
+/// Where a message's buffer is: in host memory, or on a GPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Memory")]
@@ -37,6 +37,23 @@ pub enum MemoryKind {
     #[default]
     Host,
     Device,
+}
+
+/// The API through which messages are put into a GPU's memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GpuChoice {
+    /// CUDA if the rank's node has a GPU for it, and otherwise HIP.
+    #[default]
+    Auto,
+    Cuda,
+    Hip,
+}
+
+impl GpuChoice {
+    fn is_auto(&self) -> bool {
+        *self == Self::Auto
+    }
 }
 
 /// How payloads are put into messages.
@@ -104,4 +121,6 @@ pub struct BenchmarkSpec {
     pub tasks: usize,
     pub chunk: usize,
     pub backoff: Duration,
+    #[serde(default, skip_serializing_if = "GpuChoice::is_auto")]
+    pub device: GpuChoice,
 }

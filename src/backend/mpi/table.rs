@@ -6,7 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::protocol::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind, StartupOptions, ThreadLevel};
+use super::protocol::{
+    Benchmark, BenchmarkSpec, GpuChoice, MemoryKind, MessageFormat, PoolKind, StartupOptions, ThreadLevel,
+};
 use crate::backend::launcher::CoreBinding;
 use crate::config::document::{Bytes, Word};
 use crate::config::experiment::Case;
@@ -43,10 +45,13 @@ pub struct MpiTable {
     /// Whether messages are in the host's memory or a GPU's.
     #[serde(default)]
     memory: MemoryKind,
+    /// The kind of GPU for `memory = "device"`.
+    #[serde(default)]
+    device: GpuChoice,
     /// Copies each message through a separate communication buffer.
     #[serde(default)]
     staged: bool,
-    /// Whether MPI can be given device pointers. By default the MPI library is asked.
+    /// Whether MPI can be given device pointers, on CUDA or HIP. By default the MPI library is asked.
     cuda_aware: Option<bool>,
     /// How messages are serialised, for `pingpong` and `tasks`.
     #[serde(default)]
@@ -129,6 +134,7 @@ impl MpiTable {
             tasks,
             chunk,
             backoff,
+            device: self.device,
         };
         Ok((StartupOptions { ranks, thread_level: self.thread_level }, spec))
     }

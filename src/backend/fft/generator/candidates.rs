@@ -108,7 +108,7 @@ impl<'a> Candidates<'a> {
     }
 
     fn library(values: &Bindings) -> Result<Option<FftLibrary>> {
-        parameter(values, "library", "\"generated\", \"rustfft\", \"fftw\" or \"cufft\"")
+        parameter(values, "library", "\"generated\", \"rustfft\", \"fftw\", \"cufft\" or \"hipfft\"")
     }
 
     fn radices(values: &Bindings) -> Result<Option<Vec<u64>>> {
@@ -188,6 +188,7 @@ impl<'a> Candidates<'a> {
             FftLibrary::Generated => return self.design(values),
             FftLibrary::Rustfft => FftPlan::Rustfft,
             FftLibrary::Cufft => FftPlan::Cufft,
+            FftLibrary::Hipfft => FftPlan::Hipfft,
             FftLibrary::Fftw => {
                 let effort = parameter(values, "effort", "\"estimate\", \"measure\", \"patient\" or \"exhaustive\"")?;
                 FftPlan::Fftw(effort.unwrap_or(super::Effort::Measure))
@@ -218,7 +219,7 @@ impl<'a> Candidates<'a> {
         }
         let layout = parameter(values, "layout", "\"interleaved\", \"planar\" or \"halved\"")?;
         let threads = Threads {
-            is_cuda: self.target.device.api == Api::Cuda,
+            is_cuda: self.target.device.api.has_cuda_syntax(),
             threads: integer("threads")?,
             transforms: integer("transforms")?,
             layout: layout.unwrap_or(LocalLayout::Planar),

@@ -6,9 +6,16 @@ use super::layout::Layout;
 use super::plan::{Design, Mapping};
 use super::problem::{Direction, FftProblem};
 use super::program::{GeneratedProgram, ProgramStep};
+use crate::backend::device::protocol::Api;
 
 /// Returns the file name and the text of the header and of the source. `setting` says how the plan was chosen.
-pub fn export_files(problem: &FftProblem, design: &Design, name: &str, setting: &str) -> Vec<(String, String)> {
+pub fn export_files(
+    problem: &FftProblem,
+    design: &Design,
+    api: Api,
+    name: &str,
+    setting: &str,
+) -> Vec<(String, String)> {
     let on_cpu = matches!(design.mapping, Mapping::Vectors(_));
     let entry = if on_cpu { format!("{name}_run") } else { name.into() };
     let program = GeneratedProgram::generate(problem, design, &entry);
@@ -45,7 +52,7 @@ pub fn export_files(problem: &FftProblem, design: &Design, name: &str, setting: 
             );
             ("c", format!("#include \"{name}.h\"\n\n#include <stdlib.h>\n{}\n{roots}\n{wrapper}", program.source))
         }
-        Mapping::Threads(threads) => {
+        Mapping::Threads(_) => {
             let launch = |step: &ProgramStep| {
                 let (blocks, size) = step.geometry.map_or((1, 1), |geometry| (geometry.grid()[0], geometry.threads()));
                 format!("    {{\"{}\", {blocks}, {size}}},\n", step.name)
@@ -59,7 +66,11 @@ pub fn export_files(problem: &FftProblem, design: &Design, name: &str, setting: 
                 program.steps.len(),
                 program.steps.iter().map(launch).collect::<String>(),
             );
-            (if threads.is_cuda { "cu" } else { "cl" }, program.source)
+            match api {
+                Api::Cuda => ("cu", program.source),
+                Api::Hip => ("hip", format!("#include <hip/hip_runtime.h>\n\n{}", program.source)),
+                _ => ("cl", program.source),
+            }
         }
     };
     vec![(format!("{name}.h"), header + "\n#endif\n"), (format!("{name}.{extension}"), source)]

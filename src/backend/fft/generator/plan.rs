@@ -16,17 +16,18 @@ pub enum FftLibrary {
     Rustfft,
     Fftw,
     Cufft,
+    Hipfft,
 }
 
 impl FftLibrary {
     pub fn name(self) -> &'static str {
-        ["generated", "rustfft", "fftw", "cufft"][self as usize]
+        ["generated", "rustfft", "fftw", "cufft", "hipfft"][self as usize]
     }
 
     /// Its name in messages.
     #[cfg(feature = "engine")]
     pub fn title(self) -> &'static str {
-        ["generated kernels", "RustFFT", "FFTW", "cuFFT"][self as usize]
+        ["generated kernels", "RustFFT", "FFTW", "cuFFT", "hipFFT"][self as usize]
     }
 }
 
@@ -46,6 +47,7 @@ pub enum FftPlan {
     Rustfft,
     Fftw(Effort),
     Cufft,
+    Hipfft,
 }
 
 /// The choices that determine a generated program: how each length is factored, and how the work maps to hardware.
@@ -92,6 +94,7 @@ pub enum Traffic {
 /// The mapping for a GPU. `threads` threads cooperate on each line, and a block handles `transforms` lines.
 #[derive(Debug, Clone, Copy)]
 pub struct Threads {
+    /// Whether the source is for CUDA or HIP, and not for OpenCL.
     pub is_cuda: bool,
     pub threads: u64,
     pub transforms: u64,

@@ -99,9 +99,8 @@ impl FftwPlan {
         arrays: &FftArrays<Cpu>,
         wisdom: &Path,
     ) -> Result<Self, String> {
-        let started = Instant::now();
         let kept = artifact::read(wisdom).and_then(|bytes| serde_json::from_slice::<(Duration, String)>(&bytes).ok());
-        let fftw = Fftw::open(problem.precision)?;
+        let (fftw, started) = (Fftw::open(problem.precision)?, Instant::now());
         let dim = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
             [*count, from.stride, to.stride].map(|number| number as isize)
         };

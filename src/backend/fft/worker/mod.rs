@@ -4,21 +4,23 @@
 //! library's plan or a generated program, and checks its result against the reference. All plans for one problem run on
 //! the same arrays, which [`FftData`] holds, so that their times are comparable.
 
-mod cufft;
 mod data;
 mod fftw;
 mod generated;
+mod gpu_fft;
 mod rust_fft;
 
 use std::time::{Duration, Instant};
 
 use self::data::{FftArrays, FftData};
 use self::generated::GeneratedPlan;
+use self::gpu_fft::GpuFftPlan;
 use self::rust_fft::RustFftPlan;
 use super::generator::{Accuracy, FftProblem, Precision};
 use super::protocol::{FftTask, LibraryProbe, Solver};
+use crate::backend::device::protocol::Api;
 use crate::backend::device::schedule::{CheckSchedule, in_timed_passes};
-use crate::backend::device::{AnswerCache, Cpu, Cuda, Device, Opencl};
+use crate::backend::device::{AnswerCache, Cpu, Device, Gpu, Opencl};
 use crate::backend::worker::serve::{self, WorkerReading};
 use crate::backend::worker::timing::Calibration;
 use crate::model::{Failure, Key};
@@ -33,7 +35,8 @@ pub trait Executable<D: Device> {
         Ok(false)
     }
 
-    /// The time that planning took at first, for a plan that may have been kept from an earlier worker.
+    /// The time that planning took at first, if that is not the time that making this plan took. A plan may have been
+    /// kept from an earlier worker, and loading a library doesn't count.
     fn first_plan_time(&self) -> Option<Duration> {
         None
     }
@@ -44,21 +47,22 @@ type PlanResult<D> = Result<Box<dyn Executable<D>>, Failure>;
 /// A device, with the FFT libraries that run on it.
 pub trait FftDevice: Device + 'static {
     /// Has the task's library make a plan. Planning may overwrite the arrays.
-    fn library_plan(_task: &FftTask, _arrays: &FftArrays<Self>, _cache: &AnswerCache) -> PlanResult<Self> {
+    fn library_plan(&self, _task: &FftTask, _arrays: &FftArrays<Self>, _cache: &AnswerCache) -> PlanResult<Self> {
         Err(Failure::unsupported("the library doesn't run on this device"))
     }
 }
 
 impl FftDevice for Opencl {}
 
-impl FftDevice for Cuda {
-    fn library_plan(task: &FftTask, _: &FftArrays<Self>, _: &AnswerCache) -> PlanResult<Self> {
-        Ok(Box::new(cufft::CufftPlan::new(&task.problem)?))
+impl FftDevice for Gpu {
+    fn library_plan(&self, task: &FftTask, _: &FftArrays<Self>, _: &AnswerCache) -> PlanResult<Self> {
+        Ok(Box::new(GpuFftPlan::new(self, &task.problem)?))
     }
 }
 
 impl FftDevice for Cpu {
     fn library_plan(
+        &self,
         FftTask { problem, solver }: &FftTask,
         arrays: &FftArrays<Self>,
         cache: &AnswerCache,
@@ -74,9 +78,13 @@ impl FftDevice for Cpu {
     }
 }
 
-/// Loads the library `fftw` or `cufft`, and returns its version.
-pub fn probe(library: &str) -> LibraryProbe {
-    if library == "fftw" { fftw::probe() } else { cufft::probe() }
+/// Loads the library `fftw`, `cufft` or `hipfft` for the device with this index, and returns its version.
+pub fn probe(library: &str, index: usize) -> LibraryProbe {
+    match library {
+        "fftw" => fftw::probe(),
+        "hipfft" => gpu_fft::probe(Api::Hip, index),
+        _ => gpu_fft::probe(Api::Cuda, index),
+    }
 }
 
 pub struct FftWorker<D: FftDevice> {
@@ -137,7 +145,7 @@ impl<D: FftDevice> PreparedFft<D> {
             Solver::Generated { routine, roots, work } => {
                 Box::new(GeneratedPlan::new(device, task.problem.precision, routine, roots, *work)?)
             }
-            _ => D::library_plan(&task, &data.arrays, cache)?,
+            _ => device.library_plan(&task, &data.arrays, cache)?,
         };
         let plan_time = plan.first_plan_time().unwrap_or(started.elapsed());
         data.reset(device)?;
@@ -188,6 +196,7 @@ impl<D: FftDevice> PreparedFft<D> {
         Ok(WorkerReading {
             metrics: metrics.into_iter().collect(),
             iterations: passes.into(),
+            warnings: device.timing_warning().into_iter().collect(),
             ..WorkerReading::default()
         })
     }

@@ -2,7 +2,7 @@
 //! intact.
 
 use runner::internal::mpi::{BenchmarkSpec, MemoryKind};
-use runner::internal::{Cuda, CudaBuffer, Device, Memory as HostMemory};
+use runner::internal::{Device, Gpu, GpuBuffer, Memory as HostMemory};
 use runner::{Failure, Status};
 
 use crate::rank::{Rank, or_abort};
@@ -10,29 +10,34 @@ use crate::transport::{self, Region};
 
 enum Storage {
     Host(HostMemory),
-    Device(CudaBuffer),
+    Device(GpuBuffer),
 }
 
 /// The memory of one message, as an application would hold it, with any staging buffers.
 pub struct MessageBuffer<'r> {
     /// The application's memory comes first, and the buffer that MPI is given comes last. They may be the same.
     stages: Vec<Storage>,
-    gpu: Option<&'r Cuda>,
+    gpu: Option<&'r Gpu>,
     bytes: usize,
     /// The last stage.
     pub region: Region,
 }
 
-/// Whether MPI can be given device pointers, according to the experiment or else to MPI itself.
-pub fn is_cuda_aware(spec: &BenchmarkSpec) -> Option<bool> {
-    spec.cuda_aware.or_else(transport::query_cuda_support)
+/// The rank's GPU, if the benchmark's messages are in device memory.
+pub fn gpu<'r>(rank: &'r Rank, spec: &BenchmarkSpec) -> Result<Option<&'r Gpu>, Failure> {
+    (spec.memory == MemoryKind::Device).then(|| rank.gpu(spec.device)).transpose()
+}
+
+/// Whether MPI can be given pointers to this GPU's memory, according to the experiment or else to MPI itself.
+pub fn is_gpu_aware(spec: &BenchmarkSpec, gpu: Option<&Gpu>) -> Option<bool> {
+    spec.cuda_aware.or_else(|| transport::query_gpu_support(gpu?.hardware.api()))
 }
 
 /// Where each stage of a buffer is. `staged` adds a stage in the same kind of memory. Device memory needs a last stage
-/// on the host, unless MPI is known to be CUDA-aware.
-pub fn stages(spec: &BenchmarkSpec) -> Vec<MemoryKind> {
+/// on the host, unless MPI is known to be GPU-aware.
+pub fn stages(spec: &BenchmarkSpec, gpu: Option<&Gpu>) -> Vec<MemoryKind> {
     let mut stages = vec![spec.memory; 1 + usize::from(spec.staged)];
-    if spec.memory == MemoryKind::Device && is_cuda_aware(spec) != Some(true) {
+    if spec.memory == MemoryKind::Device && is_gpu_aware(spec, gpu) != Some(true) {
         stages.push(MemoryKind::Host);
     }
     stages
@@ -69,7 +74,7 @@ impl<'r> MessageBuffer<'r> {
         bytes: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Self, Failure> {
-        let gpu = (spec.memory == MemoryKind::Device).then(|| rank.gpu()).transpose()?;
+        let gpu = gpu(rank, spec)?;
         let mut content = HostMemory::page_aligned(bytes)?;
         fill(&mut content);
         let allocate = |kind| match gpu.filter(|_| kind == MemoryKind::Device) {
@@ -80,7 +85,7 @@ impl<'r> MessageBuffer<'r> {
             None => HostMemory::page_aligned(bytes).map(Storage::Host),
         };
         // In host memory, `content` itself becomes the first stage.
-        let others = stages(spec).into_iter().skip(usize::from(gpu.is_none()));
+        let others = stages(spec, gpu).into_iter().skip(usize::from(gpu.is_none()));
         let mut stages = others.map(allocate).collect::<Result<Vec<_>, _>>()?;
         if gpu.is_none() {
             stages.insert(0, Storage::Host(content));

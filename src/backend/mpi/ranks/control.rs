@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use runner::internal::Cuda;
 use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind};
 use runner::{Failure, Status};
 use serde::de::DeserializeOwned;
@@ -30,7 +29,7 @@ pub struct RankReport {
     /// All the memory of this rank's host.
     pub total_bytes: u64,
     /// Whether MPI accepts device pointers, if that is known.
-    pub is_cuda_aware: Option<bool>,
+    pub is_gpu_aware: Option<bool>,
     /// Seconds for the whole batch, or for each iteration.
     pub times: Vec<f64>,
 }
@@ -91,19 +90,21 @@ fn requirements(rank: &Rank, spec: &BenchmarkSpec) -> Result<RankReport, Failure
         _ if spec.message != MessageFormat::Raw => 3,
         _ => 2,
     } as u64;
-    let (stages, bytes, host) = (buffer::stages(spec), spec.bytes as u64, rank.host.clone());
+    let gpu = buffer::gpu(rank, spec)?;
+    let (stages, bytes, host) = (buffer::stages(spec, gpu), spec.bytes as u64, rank.host.clone());
     let bytes_in = |kind| bytes.saturating_mul(buffers * stages.iter().filter(|stage| **stage == kind).count() as u64);
     let on_gpu = bytes_in(MemoryKind::Device);
-    if spec.memory == MemoryKind::Device && on_gpu > rank.gpu()?.free_memory()? {
-        let (status, limit) =
-            if on_gpu > Cuda::total_memory()? { (Status::Unsupported, "it has") } else { (Status::Lost, "is free") };
+    if let Some([free, total]) = gpu.map(|gpu| gpu.memory()).transpose()?
+        && on_gpu > free
+    {
+        let (status, limit) = if on_gpu > total { (Status::Unsupported, "it has") } else { (Status::Lost, "is free") };
         return Err(Failure::new(status, format!("it needs {on_gpu} bytes on the GPU of {host}, more than {limit}")));
     }
     // Even a buffer on the device is filled from one on the host.
     let needed_bytes = bytes_in(MemoryKind::Host).max(if buffers > 0 { bytes } else { 0 });
-    let (free_bytes, is_cuda_aware) = (runner::internal::available_memory(), buffer::is_cuda_aware(spec));
+    let (free_bytes, is_gpu_aware) = (runner::internal::available_memory(), buffer::is_gpu_aware(spec, gpu));
     let total_bytes = runner::internal::machine().memory;
-    Ok(RankReport { host, needed_bytes, free_bytes, total_bytes, is_cuda_aware, times: Vec::new() })
+    Ok(RankReport { host, needed_bytes, free_bytes, total_bytes, is_gpu_aware, times: Vec::new() })
 }
 
 fn send(message: &impl Serialize, to: usize, tag: Tag) {

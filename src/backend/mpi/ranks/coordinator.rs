@@ -151,9 +151,9 @@ fn add_labels(spec: &BenchmarkSpec, participants: &[RankReport], measured: &mut 
         label("hosts", participants.chunk_by(|a, b| a.host == b.host).map(describe).collect::<Vec<_>>().join(", "));
     }
     if spec.memory == MemoryKind::Device {
-        let awareness = participants[0].is_cuda_aware;
+        let awareness = participants[0].is_gpu_aware;
         label("cuda_aware", awareness.map_or("unknown", |is_aware| if is_aware { "yes" } else { "no" }).into());
-        let warning = "this MPI doesn't say that it is CUDA-aware, so device memory is copied through the host; \
+        let warning = "this MPI doesn't say that it is GPU-aware, so device memory is copied through the host; \
             set `cuda_aware = true` if you know better";
         measured.warnings.extend((awareness != Some(true) && spec.cuda_aware.is_none()).then(|| warning.into()));
     }

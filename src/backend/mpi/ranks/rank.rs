@@ -7,7 +7,8 @@ use std::time::Instant;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use runner::Failure;
-use runner::internal::Cuda;
+use runner::internal::mpi::GpuChoice;
+use runner::internal::{Api, Gpu, Hardware};
 use serde::{Deserialize, Serialize};
 
 /// This process's place in `MPI_COMM_WORLD`.
@@ -18,7 +19,8 @@ pub struct Rank {
     pub host: String,
     /// Its index among the ranks on its node.
     local_index: usize,
-    gpu: OnceCell<Result<Cuda, Failure>>,
+    /// For each [`GpuChoice`].
+    gpus: [OnceCell<Result<Gpu, Failure>>; 3],
 }
 
 impl Rank {
@@ -32,14 +34,20 @@ impl Rank {
         let is_srun_task = is_set_to("SLURM_PROCID", index) && is_set_to("SLURM_STEP_NUM_TASKS", size);
         let node = env::var("SLURMD_NODENAME").ok().filter(|_| is_srun_task);
         let host = node.or_else(|| mpi::environment::processor_name().ok()).unwrap_or_default();
-        Self { index, size, host, local_index, gpu: OnceCell::new() }
+        Self { index, size, host, local_index, gpus: Default::default() }
     }
 
     /// This rank's GPU, which is opened on first use. A node's GPUs are assigned to its ranks round-robin.
-    pub fn gpu(&self) -> Result<&Cuda, Failure> {
+    pub fn gpu(&self, choice: GpuChoice) -> Result<&Gpu, Failure> {
         let missing = |cause| Failure::unsupported(format!("device memory needs a GPU, and on {} {cause}", self.host));
-        let open = || Cuda::open(self.local_index % Cuda::count().map_err(missing)?.max(1));
-        self.gpu.get_or_init(open).as_ref().map_err(Failure::clone)
+        let list = || match choice {
+            GpuChoice::Cuda => Hardware::all(Api::Cuda),
+            GpuChoice::Hip => Hardware::all(Api::Hip),
+            GpuChoice::Auto => Hardware::all(Api::Cuda)
+                .or_else(|cuda| Hardware::all(Api::Hip).map_err(|hip| format!("{cuda}. Also, {hip}"))),
+        };
+        let open = || list().map_err(missing).and_then(|all| Gpu::open(all[self.local_index % all.len()]));
+        self.gpus[choice as usize].get_or_init(open).as_ref().map_err(Failure::clone)
     }
 }
 

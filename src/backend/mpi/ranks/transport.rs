@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use mpi::ffi::{self, MPI_Datatype, MPI_Request, MPI_Status, RSMPI_COMM_WORLD as WORLD};
+use runner::internal::Api;
 
 /// MPI tags, which keep a benchmark's messages apart from the control messages.
 #[derive(Debug, Clone, Copy)]
@@ -133,9 +134,15 @@ pub fn try_receive(from: usize, tag: Tag) -> Option<Vec<u8>> {
     }
 }
 
-/// Asks MPI whether it accepts device pointers. Returns `None` if it lacks the extension that answers this.
-pub fn query_cuda_support() -> Option<bool> {
+/// Asks MPI whether it accepts an API's device pointers. Returns `None` if it lacks the extension that answers this.
+pub fn query_gpu_support(api: Api) -> Option<bool> {
+    // For AMD's GPUs, Open MPI and MPICH have different names.
+    let names: &[&str] = match api {
+        Api::Hip => &["MPIX_Query_rocm_support", "MPIX_Query_hip_support"],
+        _ => &["MPIX_Query_cuda_support"],
+    };
     let program = libloading::os::unix::Library::this();
-    // SAFETY: in every MPI that has the function, it has this type.
-    unsafe { program.get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support").ok().map(|query| query() != 0) }
+    // SAFETY: in every MPI that has one of these functions, it has this type.
+    let ask = |name: &&str| unsafe { program.get::<unsafe extern "C" fn() -> c_int>(*name).ok().map(|query| query()) };
+    names.iter().find_map(ask).map(|answer| answer != 0)
 }

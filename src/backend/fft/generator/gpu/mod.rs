@@ -4,7 +4,7 @@
 //! its butterflies from global memory into registers. Between two Stockham passes, the threads exchange their values
 //! through local memory, and after the last pass they store them. In a split sweep, the first kernel also multiplies by
 //! the four-step twiddle factors and writes to the work array, and the second reads from there. [`LegKernel`] writes
-//! one kernel.
+//! one kernel. HIP takes the CUDA source: threads meet only at barriers, so the size of a warp doesn't matter.
 //!
 //! In the generated code, `slot` is a line's index in the block, `j` a butterfly's index in the line, `h` its index
 //! among this thread's butterflies, `q` an element's index in the butterfly, and `r` the register that holds it.

@@ -1,12 +1,15 @@
 //! Reads a GPU's energy counter, clock rate and throttling through NVIDIA's management library, NVML. Nothing here
 //! changes a setting. If the library or one of its functions is missing, the figures that need it are left out.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::{Device, Nvml};
 
+use super::power::{CounterValue, mean_power};
 use crate::model::Failure;
 
 /// The causes of throttling that a kernel's own load can bring about, as a warning words them.
@@ -16,10 +19,7 @@ const THROTTLE_CAUSES: [(ThrottleReasons, &str); 4] = [
     (ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN), "heat"),
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "a power brake"),
 ];
-/// The shortest interval over which power is averaged.
-const MIN_POWER_INTERVAL: Duration = Duration::from_millis(80);
-/// An energy counter that doesn't change for this long is taken not to work.
-const COUNTER_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_micros(500);
 
 pub struct GpuMonitor(Device<'static>);
 
@@ -48,25 +48,31 @@ impl GpuMonitor {
         THROTTLE_CAUSES.into_iter().find_map(|(bits, cause)| reasons.intersects(bits).then_some(cause))
     }
 
+    /// Whether the card is divided into MIG instances. Its energy counter then covers all of them.
+    pub fn is_partitioned(&self) -> bool {
+        self.0.mig_mode().is_ok_and(|mode| mode.current != 0)
+    }
+
     /// Repeats `work` and returns the mean power in watts.
-    ///
-    /// The energy counter is updated only every 20 to 100 ms, so readings at arbitrary times would be far off. The
-    /// interval therefore starts at one update and ends at a later one.
     pub fn measure_power(&self, work: &mut dyn FnMut() -> Result<(), Failure>) -> Result<Option<f64>, Failure> {
-        let Ok(mut previous) = self.0.total_energy_consumption() else { return Ok(None) };
-        let (mut first_update, mut updated) = (None, Instant::now());
-        while updated.elapsed() <= COUNTER_TIMEOUT {
-            work()?;
-            let Ok(millijoules) = self.0.total_energy_consumption() else { break };
-            if millijoules != previous {
-                (previous, updated) = (millijoules, Instant::now());
-                let (initial, started) = *first_update.get_or_insert((millijoules, updated));
-                if updated - started >= MIN_POWER_INTERVAL {
-                    let joules = millijoules.saturating_sub(initial) as f64 / 1_000.0;
-                    return Ok(Some(joules / (updated - started).as_secs_f64()));
-                }
-            }
+        if self.is_partitioned() || self.0.total_energy_consumption().is_err() {
+            return Ok(None);
         }
-        Ok(None)
+        let (started, has_failed) = (Instant::now(), AtomicBool::new(false));
+        let read = || {
+            thread::sleep(POLL_INTERVAL);
+            let before = started.elapsed().as_secs_f64();
+            let millijoules = self.0.total_energy_consumption().ok().filter(|_| !has_failed.load(Ordering::Relaxed))?;
+            Some(CounterValue { joules: millijoules as f64 / 1_000.0, time: before..started.elapsed().as_secs_f64() })
+        };
+        // The counter is read on another thread, so that it is read often while the GPU is kept busy.
+        thread::scope(|scope| {
+            let reader = thread::Builder::new().spawn_scoped(scope, || mean_power(std::iter::from_fn(read)));
+            let Ok(reader) = reader else { return Ok(None) };
+            while !reader.is_finished() {
+                work().inspect_err(|_| has_failed.store(true, Ordering::Relaxed))?;
+            }
+            Ok(reader.join().ok().flatten())
+        })
     }
 }
