@@ -10,6 +10,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::clock::Clock;
+use super::edges::open_edges;
 use super::estimate::SetupTimes;
 use super::event::Event;
 use super::loaded::PlannedPoint;
@@ -251,8 +252,15 @@ fn measure_finalists(
         finalists.iter().map(|trial| sampler.load_trial(&trial.planned, trial.problem, stage)).collect();
     clock.add(trials.iter().map(|trial| trial.seconds_spent).sum());
     let record = |done, is_short: bool| {
+        let edges = if done { open_edges(&finalists[0].case().experiment, finalists) } else { Vec::new() };
         let finalists = finalists.iter().map(|trial| trial.planned.key).collect();
-        [Record::FinalStage(FinalStage { id, finalists, done, shortened_for: clock.total().filter(|_| is_short) })]
+        [Record::FinalStage(FinalStage {
+            id,
+            finalists,
+            done,
+            shortened_for: clock.total().filter(|_| is_short),
+            edges,
+        })]
     };
     rule.update(&trials);
     if !rule.is_done {

@@ -179,6 +179,17 @@ pub struct FinalStage {
     /// The seconds of `search.total_time`, if the stage had to do with fewer finalists or rounds to fit into that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shortened_for: Option<f64>,
+    /// Where the finalists lie at the end of an axis that could go further. It is empty until the stage is done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edges: Vec<AxisEdge>,
+}
+
+/// Says that a point has the largest or the smallest value of a numeric axis.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AxisEdge {
+    pub key: Key,
+    pub param: String,
+    pub is_largest: bool,
 }
 
 /// The end of an invocation that measured everything it planned.

@@ -15,6 +15,7 @@ mod fft;
 mod files;
 mod foreign_kernels;
 mod formats;
+mod importance;
 mod imported;
 mod install;
 mod interference;

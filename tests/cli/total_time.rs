@@ -44,7 +44,7 @@ fn assert_takes_about(project: &TestProject, total: f64) {
 
 #[test]
 fn a_run_takes_its_total_time_on_fast_and_slow_machines_and_every_problem_has_intervals() {
-    for slowness in [0.7, 2.0] {
+    for slowness in [1.5, 4.0] {
         let project = replayed(|kind, x, y| slowness * bowl(kind, x, y));
         project.runner_ok("run e.toml --out run").stdout_has("The time allowed for").stderr_lacks("total_time");
         assert_takes_about(&project, 3.0 * HOUR);
@@ -158,6 +158,9 @@ fn a_program_that_would_overrun_the_total_time_is_ended() {
 fn plan_shows_the_total_time_and_reproduce_needs_none() {
     let project = replayed(bowl);
     project.runner_ok("plan e.toml").stdout_has("auto, within 3 h 0 min for the whole run");
+    project.shell_ok("git init -q && git add . && git commit -qm first");
+    project.runner_ok("plan e.toml --against HEAD --format markdown").stdout_has("up to about 3 h 0 min");
+    project.runner_ok("plan e.toml --set search.total_time=false").stdout_has("within 200 points for each problem\n");
     project.runner("plan e.toml --set search.total_time=0").exits(2).stderr_has("not a length of time above 0");
     project.runner_ok("run e.toml --out run --set search.total_time=1h");
     project.runner_ok("publish run --to pub");

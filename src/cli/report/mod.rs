@@ -1,13 +1,14 @@
 //! Reports on runs, comparisons, reviews and reproductions.
 //!
 //! A [`Report`] is a list of [`Section`]s, each made of [`Block`]s of text, tables and plots. `run`, `comparison`,
-//! `review` and `findings` build reports. `html` (with `html_table` and `svg`), `markdown` and `terminal` render them,
-//! and `summary` is what `runner run` prints at the end.
+//! `review`, `findings` and `importance` build reports. `html` (with `html_table` and `svg`), `markdown` and `terminal`
+//! render them, and `summary` is what `runner run` prints at the end.
 
 mod comparison;
 mod findings;
 mod html;
 mod html_table;
+mod importance;
 mod markdown;
 mod review;
 mod run;

@@ -81,7 +81,10 @@ fn answer(review: &Review) -> Conclusion {
     Conclusion { tone, headline, remarks: remarks.into_iter().flatten().collect() }
 }
 
-fn cost(CostEstimate { points, samples: (min, max), time }: &CostEstimate) -> String {
+fn cost(CostEstimate { points, samples: (min, max), time, total_time }: &CostEstimate) -> String {
+    if let Some(total_time) = total_time {
+        return format!("Estimated cost: up to about {}, which is its `search.total_time`.", duration(*total_time));
+    }
     let from = if min == max { String::new() } else { format!("{} to ", thousands(*min)) };
     let time = time.as_ref().map_or("; no earlier run tells how long they take".into(), |(time, run)| {
         format!(", or about {} without builds, going by {run}", duration(*time))

@@ -27,6 +27,7 @@ impl Report {
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
         sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        sections.push(Section::of_importance(run));
         sections.extend(Section::of_findings(run));
         let points = table::points_summary(run)?;
         sections.extend([

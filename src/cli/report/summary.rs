@@ -23,6 +23,7 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
         ChartChooser::new(run, &outliers.found).main(MAX_PLOTS).shown.iter().map(|chart| plot::draw(chart, colour)),
     );
     parts.extend(Section::of_findings(run).into_iter().rev().filter_map(|section| section.text(MAX_ROWS, colour)));
+    parts.extend(Section::of_importance(run).text(MAX_ROWS, colour));
     // The answer comes last, so that it stays on the screen.
     if let Some((title, best)) = winners(run)? {
         parts.push(heading(title, colour) + &text_table(&best.head(MAX_ROWS), false));

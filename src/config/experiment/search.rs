@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::config::document::{FilePath, TimeSpan};
 use crate::model::limits;
@@ -20,6 +20,9 @@ pub struct SearchTable {
     /// The limit on wall time for each problem's search, such as "10m".
     pub time: Option<TimeSpan>,
     /// The wall time for the whole run, such as "3m". It is shared among builds, problems and final stages.
+    /// `false` removes one that an earlier layer has set.
+    #[serde(default, deserialize_with = "time_or_false")]
+    #[schemars(schema_with = "time_or_false_schema")]
     pub total_time: Option<TimeSpan>,
     /// Whether to stop sampling a point once it can't win. On by default, except for the strategy `grid`.
     pub race: Option<bool>,
@@ -28,6 +31,15 @@ pub struct SearchTable {
     /// Earlier runs, or recordings that can be replayed, whose readings guide `auto`.
     #[serde(default)]
     pub warm_start: Vec<FilePath>,
+}
+
+fn time_or_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TimeSpan>, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    (value != false).then(|| TimeSpan::deserialize(value).map_err(de::Error::custom)).transpose()
+}
+
+fn time_or_false_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "anyOf": [generator.subschema_for::<TimeSpan>(), { "const": false }] })
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -28,6 +28,12 @@ impl Grid {
         known.into_iter().enumerate().map(complete).collect()
     }
 
+    /// The values of a parameter that is an axis by itself, unless they depend on other parameters.
+    pub fn axis_values(&self, name: &str) -> Option<&[Value]> {
+        let axis = self.axes.iter().find(|axis| axis.name == name && axis.slots.len() == 1)?;
+        if let AxisValues::Fixed(values) = &axis.values { Some(values) } else { None }
+    }
+
     /// Converts values that a program gives to those of the grid that they stand for, such as 3 to "3".
     pub fn interpret(&self, values: &Bindings) -> Bindings {
         let known = self.known_values();

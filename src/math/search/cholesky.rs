@@ -43,6 +43,10 @@ impl Cholesky {
         values
     }
 
+    pub fn log_determinant(&self) -> f64 {
+        2.0 * self.rows.iter().enumerate().map(|(index, row)| row[index].ln()).sum::<f64>()
+    }
+
     /// The lower triangle of the matrix's inverse.
     pub fn inverse(&self) -> Vec<Vec<f64>> {
         let size = self.rows.len();

@@ -4,7 +4,8 @@
 //! reports the readings. The same seed and the same calls always give the same points, which is how a search is
 //! resumed. There are two strategies, [`random`] and [`auto`]. The second is Bayesian optimisation: `scores` normalises
 //! the readings, `features` and `priors` encode the points, `gaussian_process` and `fit` model the scores, and
-//! `acquisition` picks the most promising of the candidates that `moves` proposes.
+//! `acquisition` picks the most promising of the candidates that `moves` proposes. Afterwards, [`importance`] says
+//! which dimensions the readings depended on.
 
 mod acquisition;
 mod auto;
@@ -12,6 +13,7 @@ mod cholesky;
 mod features;
 mod fit;
 mod gaussian_process;
+mod importance;
 mod moves;
 mod priors;
 mod random;
@@ -20,6 +22,9 @@ mod scores;
 mod testing;
 
 use rand_pcg::Pcg64;
+
+pub use self::importance::{Observation, importance};
+pub use self::scores::select_for_model;
 
 /// A point, as the index of its level on each dimension.
 pub type Coordinates = Box<[u32]>;

@@ -111,7 +111,8 @@ impl Run {
     }
 
     pub fn has_total_time(&self) -> bool {
-        !self.start.experiment["search"]["total_time"].is_null()
+        let setting = &self.start.experiment["search"]["total_time"];
+        setting.is_string() || setting.is_number()
     }
 
     /// A description of each part of the journals that could not be read.

@@ -2,14 +2,17 @@
 //!
 //! [`Run`] holds the points, problems and samples, and is read-only once opened. Each analysis is a type or function
 //! of its own that borrows it: [`Ranking`] finds winners and speed-ups, [`Claim`] and [`ReferenceCheck`] test what the
-//! experiment asserts, [`Outliers`] finds unusually slow points, and [`quality_warnings`] reports noise and drift.
+//! experiment asserts, [`Outliers`] finds unusually slow points, [`Importance`] says which knobs mattered, and
+//! [`quality_warnings`] reports noise and drift.
 
 mod claims;
 mod computed;
 mod contradiction;
 mod data;
 mod disturbance;
+mod edges;
 mod facets;
+mod importance;
 mod outliers;
 mod points;
 mod quality;
@@ -20,6 +23,7 @@ pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
 pub use self::disturbance::{Disturbance, is_negligible_waiting};
 pub use self::facets::{facets, facets_by};
+pub use self::importance::{Importance, Knob};
 pub use self::outliers::{Outlier, Outliers};
 pub use self::points::{PointResult, ProblemResult};
 pub use self::quality::quality_warnings;

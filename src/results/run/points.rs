@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::math::stats::{self, Readings, Selection};
-use crate::model::{Better, Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason};
+use crate::model::{
+    AxisEdge, Better, Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason,
+};
 use crate::results::journal::{History, Samples};
 
 /// A point that was measured, or that failed.
@@ -39,6 +41,8 @@ pub struct ProblemResult {
     pub finalists: Vec<usize>,
     /// Whether its final stage had fewer finalists or rounds than usual, to fit into `search.total_time`.
     pub has_short_final: bool,
+    /// Where its finalists lie at the end of an axis that could go further.
+    pub edges: Vec<AxisEdge>,
     pub winner: Option<Winner>,
 }
 
@@ -142,7 +146,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
 fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], history: &History) {
     let index: HashMap<Key, usize> = points.iter().enumerate().map(|(index, point)| (point.key, index)).collect();
     let mut seen = HashSet::new();
-    for FinalStage { id, finalists, done, shortened_for } in history.final_stages.values().rev() {
+    for FinalStage { id, finalists, done, shortened_for, edges } in history.final_stages.values().rev() {
         let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
         let Some(mut finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
         let problem = points[finalists[0]].problem;
@@ -157,5 +161,6 @@ fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], 
         finalists.sort_unstable();
         problems[problem].finalists = finalists;
         problems[problem].has_short_final = shortened_for.is_some();
+        problems[problem].edges.clone_from(edges);
     }
 }

@@ -17,6 +17,8 @@ pub struct CostEstimate {
     pub samples: (u64, u64),
     /// The time without builds, and the name of the earlier run on which that estimate is based.
     pub time: Option<(Duration, String)>,
+    /// `search.total_time`. If it is set, the clock decides the numbers of points and samples.
+    pub total_time: Option<Duration>,
 }
 
 impl CostEstimate {
@@ -61,6 +63,7 @@ impl CostEstimate {
             points: points as u64,
             samples: (samples(|point| point.case.measure.repeat.min), samples(|point| point.case.measure.repeat.max)),
             time: newest_run.iter().chain(published_runs).find_map(estimate_time),
+            total_time: experiment.search.total_time.map(|span| span.0),
         }
     }
 }
