@@ -1,66 +1,69 @@
-//! Tests of `device = "cuda"` without a GPU. The real NVRTC compiles the kernels, and a fake driver takes the calls.
+//! Tests of `device = "cuda"` without a GPU. The real NVRTC compiles the kernels, and an emulated driver runs them.
 
 use serde_json::json;
 
-use crate::project::{TestProject, assert_cells, assert_failure, number, repo_path};
+use crate::project::{TestProject, assert_cells, assert_failure, capture, number, repo_path};
 
-/// An experiment on the kernels of `k.cu`, which `names` lists as a TOML value.
+/// `fills_late` writes past its array from its third launch on.
+const KERNELS: &str = "#define KERNEL(name) __global__ void name(int n, float *y)
+#define I int(blockIdx.x * blockDim.x + threadIdx.x)
+__device__ int launches;
+KERNEL(fills) { if (I < n) y[I] = 1; }
+KERNEL(fills_late) { if (I < n) y[I] = 1; if (I == 0 && ++launches > 2) y[n] = 1; }
+KERNEL(illegal) { y[1LL << 44] = 1; }
+KERNEL(hangs) { while (*(volatile int *)&launches == 0) {} }
+__launch_bounds__(64) KERNEL(narrow) {}
+KERNEL(idle) {}
+";
+
+/// An experiment on the kernels of [`KERNELS`] that `names` lists as a TOML value.
 fn kernel_project(names: &str) -> TestProject {
-    add_fake_driver(TestProject::with(&format!(
+    let project = TestProject::with(&format!(
         "params.name = {names}\n[backend.kernel]\nsource = 'k.cu'\nname = '{{{{ name }}}}'\nsize = 1000\nblock = 128\n\
          passes = 2\nargs.n = {{ type = 'i32', value = 1000 }}\n\
          args.y = {{ type = 'f32', shape = 1000, min = 1, max = 1 }}\n[measure]\nrepeat = 2\n[[override]]\n\
          when = \"name == 'hangs'\"\nmeasure.timeout = '8s'\n"
-    )))
+    ));
+    project.write("k.cu", KERNELS);
+    emulated(project, "cuda")
 }
 
-/// Builds the fake driver, which logs its calls to the file `calls`. Also writes `k.cu`, with a kernel for each name
-/// that the fake reacts to.
-pub fn add_fake_driver(project: TestProject) -> TestProject {
-    let source = repo_path("tests/fixtures/fake_cuda.c");
-    project.shell_ok(&format!("mkdir lib && cc -shared -fPIC -o lib/libcuda.so '{source}'"));
-    project.shell_ok("cp lib/libcuda.so lib/libnvidia-ml.so.1");
-    let kernel = |name| format!("__global__ void {name}(int n, float *y) {{ y[threadIdx.x] = n; }}\n");
-    project.write("k.cu", ["fills", "fills_late", "illegal", "hangs", "greedy", "idle"].map(kernel).concat());
-    project.env_path("LD_LIBRARY_PATH", "lib").env_path("FAKE_CUDA_LOG", "calls")
-}
-
-#[test]
-fn every_cuda_kernel_compiles_and_takes_its_arguments() {
-    let project = add_fake_driver(TestProject::new());
-    let (file, sizes) = (repo_path("experiments/autotune.toml"), "--set params.nx=64 --set params.ny=64");
-    let line = format!("run '{file}' --profile quick {sizes} --out run");
-    project.runner(&line).exits(1).stderr_has("Device: cuda, Fake GPU");
-    let rows = project.rows("show run");
-    assert_eq!(rows.len(), 7 * 4);
-    // The fake computes nothing, so a wrong answer shows that the kernel was launched.
-    rows.iter().for_each(|row| assert_failure(row, "wrong", "should be"));
+/// Gives a project's programs the environment of `scripts/emulate-gpu API`. The driver logs its calls to `calls`.
+pub fn emulated(project: TestProject, api: &str) -> TestProject {
+    // All tests share the emulator's build, and the kernels that it has compiled for the CPU.
+    let mut script = std::process::Command::new(repo_path("scripts/emulate-gpu"));
+    script.args([api, "--", "env", "-0"]).env("EMULATED_GPU_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/emulator"));
+    let environment = capture(&mut script).exits(0).stdout;
+    let variables = environment.split('\0').filter_map(|entry| entry.split_once('='));
+    let is_wanted = |name: &str| ["LD_", "EMULATED_", "ROCM_PATH", "VIRTUAL_ENV"].iter().any(|it| name.starts_with(it));
+    let project = variables.filter(|(name, _)| is_wanted(name)).fold(project, |it, (name, value)| it.env(name, value));
+    project.env("CUDA_VISIBLE_DEVICES", "0").env("HIP_VISIBLE_DEVICES", "0").env_path("EMULATED_GPU_LOG", "calls")
 }
 
 #[test]
 fn a_launch_is_timed_by_events_and_reports_the_drivers_metrics() {
-    let project = kernel_project("'fills'");
+    let project = kernel_project("'fills'").env("EMULATED_GPU_LAUNCH_MS", "2").env("EMULATED_GPU_THROTTLE", "4");
     project.runner_ok("run e.toml --set backend.kernel.shared_memory=100000").stderr_has("slowed by its power cap");
     let row = &project.rows("show e.toml")[0];
-    assert_cells(row, json!({"time": 0.002, "registers": 40.0, "shared_memory": 100_512.0}));
-    assert_cells(row, json!({"occupancy": 0.5, "clock": 1500.0}));
-    assert!(number(row, "energy") > 0.0);
+    // Two blocks fit in a multiprocessor's shared memory, and it has room for 2048 threads.
+    assert_cells(row, json!({"time": 0.002, "shared_memory": 100_000.0, "occupancy": 0.125, "clock": 1500.0}));
+    assert!(number(row, "energy") > 0.0 && (4.0..32.0).contains(&number(row, "registers")));
     let timed =
         "cuEventRecord\ncuLaunchKernel\ncuLaunchKernel\ncuEventRecord\ncuEventSynchronize\ncuEventElapsedTime\n";
-    assert!(project.read("calls").contains(timed));
-    assert!(project.read("calls").contains("cuFuncSetAttribute") && !project.read("calls").contains("cuMemset"));
+    assert!(project.read("calls").contains(timed) && !project.read("calls").contains("cuMemset"));
     project.runner_ok("run e.toml --set backend.kernel.cold_cache=true");
-    assert!(project.read("calls").contains("cuMemsetD8_v2\ncuEventRecord\ncuLaunchKernel\ncuEventRecord\n"));
+    assert!(project.read("calls").contains("cuMemsetD8_v2\n"));
+    assert_eq!(project.rows("show e.toml")[0]["time"], 0.002, "emptying the cache isn't timed");
 }
 
 #[test]
 fn a_sticky_error_or_a_hang_fails_only_its_point() {
-    let project = kernel_project("['illegal', 'hangs', 'greedy', 'idle', 'absent', 'fills']");
+    let project = kernel_project("['illegal', 'hangs', 'narrow', 'idle', 'absent', 'fills']");
     let rows = project.run(1);
     let failures = [
         ("crashed", "illegal memory access"),
         ("timeout", "limit"),
-        ("unsupported", "701"),
+        ("unsupported", "only 64 threads"),
         ("wrong", "never written"),
         ("build_failed", "absent"),
     ];
@@ -69,6 +72,12 @@ fn a_sticky_error_or_a_hang_fails_only_its_point() {
     let workers = project.read("calls").matches("cuDevicePrimaryCtxRetain").count();
     assert_eq!(workers, 3, "only the illegal access and the hang need a fresh worker");
     project.assert_no_live_processes();
+}
+
+#[test]
+fn a_launch_that_lacks_resources_is_unsupported() {
+    let project = kernel_project("'fills'").env("EMULATED_GPU_FAIL", "cuLaunchKernel 701");
+    assert_failure(&project.run(1)[0], "unsupported", "701");
 }
 
 #[test]
@@ -81,7 +90,7 @@ fn an_overrun_in_a_timed_pass_is_found_on_the_device() {
 #[test]
 fn a_gpu_that_is_briefly_out_of_memory_is_tried_again() {
     for call in ["cuDevicePrimaryCtxRetain", "cuMemAlloc_v2", "cuModuleLoadData", "cuLaunchKernel"] {
-        let project = kernel_project("'fills'").env("FAKE_CUDA_FULL", call);
+        let project = kernel_project("'fills'").env("EMULATED_GPU_FAIL", format!("{call} 2 full"));
         project.write("full", "2");
         assert_eq!((&project.run(0)[0]["samples"], project.read("full").trim()), (&json!(2), "0"), "{call}");
     }
@@ -89,7 +98,7 @@ fn a_gpu_that_is_briefly_out_of_memory_is_tried_again() {
 
 #[test]
 fn a_point_that_finds_no_free_memory_is_resumed_and_one_that_can_never_fit_is_not() {
-    let project = kernel_project("['fills', 'idle']").env("FAKE_CUDA_FULL", "cuMemAlloc_v2");
+    let project = kernel_project("['fills', 'idle']").env("EMULATED_GPU_FAIL", "cuMemAlloc_v2 2 full");
     // Its array fits on the device once, but the reference needs a copy.
     let settings = "args.y.shape = 1_200_000_000, reference.name = 'fills'";
     project.append("e.toml", &format!("[[override]]\nwhen = \"name == 'idle'\"\nbackend.kernel = {{ {settings} }}\n"));
@@ -111,20 +120,8 @@ fn a_damaged_cubin_is_compiled_again() {
 }
 
 #[test]
-fn the_kernels_of_scripts_gpu_check_compile() {
-    let project = add_fake_driver(TestProject::new());
-    project.runner(&format!("run '{}' --out faults", repo_path("tests/gpu/faults.toml"))).exits(1);
-    let statuses = project.column("show faults", "status");
-    assert_eq!(
-        statuses,
-        json!(["wrong", "wrong", "wrong", "build_failed", "wrong", "unsupported", "wrong", "unsupported"])
-    );
-    let settings = "--set params.nx=64 --set params.ny=64 --set params.block_width=8 --set params.block_height=8 \
-        --set objective.baseline.code=copy";
-    project.runner_ok(&format!("run '{}' {settings} --out ceiling", repo_path("tests/gpu/ceiling.toml")));
-    assert_eq!(project.column("show ceiling", "status"), json!(["ok", "wrong"]));
-    let plans = project.rows(&format!("plan '{}' --where \"library == 'generated'\"", repo_path("tests/gpu/fft.toml")));
-    assert!(plans.len() == 30 && plans.iter().all(|row| row["reason"].is_null()), "{plans:?}");
+fn a_device_that_is_newer_than_nvrtc_gets_ptx() {
+    assert_eq!(kernel_project("'fills'").env("EMULATED_GPU_ARCH", "sm_990").run(0)[0]["samples"], 2);
 }
 
 #[test]
@@ -140,9 +137,9 @@ fn arguments_are_checked_against_the_ptx() {
 #[test]
 fn a_driver_that_cannot_be_used_exits_3_with_a_remedy() {
     for (variable, value, cause) in [
-        ("FAKE_CUDA_INIT", "100", "finds no device"),
-        ("FAKE_CUDA_INIT", "34", "stub"),
-        ("FAKE_CUDA_VERSION", "11080", "upgrade"),
+        ("EMULATED_GPU_FAIL", "cuInit 100", "finds no device"),
+        ("EMULATED_GPU_FAIL", "cuInit 34", "stub"),
+        ("EMULATED_GPU_DRIVER", "11080", "upgrade"),
     ] {
         let project = kernel_project("'fills'").env(variable, value);
         project.runner("run e.toml").exits(3).stderr_has(cause);
@@ -153,7 +150,7 @@ fn a_driver_that_cannot_be_used_exits_3_with_a_remedy() {
 #[test]
 fn each_driver_gets_the_nvrtc_of_its_own_major_version() {
     for (driver, nvrtc) in [("12040", "NVRTC 12."), ("13000", "NVRTC 13.")] {
-        let project = kernel_project("'fills'").env("FAKE_CUDA_VERSION", driver);
+        let project = kernel_project("'fills'").env("EMULATED_GPU_DRIVER", driver);
         project.runner_ok("doctor").stdout_has(nvrtc);
         assert_eq!(project.run(0)[0]["samples"], 2);
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cuda::add_fake_driver;
+use crate::cuda::emulated;
 use crate::project::{ONCE, RUNNER, TestProject, assert_all, assert_failure, capture, column, number, repo_path};
 
 const DEFAULTS: &str = "batch = 1\ndirection = 'forward'\nreal = false\ninplace = false\nprecision = 'single'\n\
@@ -94,28 +94,24 @@ fn the_gpu_kernels_are_accurate_on_opencl() {
 }
 
 #[test]
-fn the_gpu_kernels_compile_for_cuda_and_are_launched() {
+fn split_transforms_are_accurate_on_cuda() {
     let problems = [SPLIT_PROBLEMS[1], SPLIT_PROBLEMS[2], SPLIT_PROBLEMS[3], "length = [11, 26], split = 0"];
-    let project = add_fake_driver(TestProject::with(&study(&problems, "library = 'generated'", "cuda")));
-    // The fake driver computes nothing, so no output is written.
-    project.run(1).iter().for_each(|row| assert_failure(row, "wrong", "never written"));
-    assert_eq!(project.read("calls").matches("cuLaunchKernel").count(), 2 + 2 + 3 + 2);
+    let project = emulated(TestProject::with(&study(&problems, "library = 'generated'", "cuda")), "cuda");
+    run_and_assert_accurate(&project, problems.len());
 }
 
 #[test]
 fn cufft_is_the_baseline_on_cuda_and_is_given_each_layout() {
-    let project = add_fake_driver(TestProject::with(&study(&PROBLEMS, "", "cuda")));
-    let build =
-        format!("cc -O1 -shared -fPIC -o lib/libcufft.so.12 '{}' -lm", repo_path("tests/fixtures/fake_cufft.c"));
-    project.shell_ok(&build);
+    let project = emulated(TestProject::with(&study(&PROBLEMS, "", "cuda")), "cuda").env("EMULATED_GPU_LAUNCH_MS", "4");
     project.runner_ok("doctor").stdout_has("cuFFT 12.3.4");
     let rows = project.run(0);
     assert_all(&rows[..11], |row| row["status"] == "ok" && row["time"] == 0.004);
     assert_failure(&rows[11], "unsupported", "multiple of the next");
     project.write("e.toml", study(&PROBLEMS[..1], "", "cuda"));
-    project.write("work", "1000");
+    let project = project.env("EMULATED_GPU_FAIL", "cufftMakePlanMany64 2 full");
+    project.write("full", "1");
     assert_eq!(project.run(0)[0]["status"], "ok", "a plan that lacked memory once is made again");
-    project.write("work", "1000000000000");
+    let project = project.env("EMULATED_GPU_FFT_WORK", "1000000000000");
     assert_failure(&project.run(1)[0], "unsupported", "work area");
     project.write("e.toml", study(&PROBLEMS[..1], "library = ['generated']", "cuda") + "[objective]\nbaseline = {}");
     project.edit("e.toml", "['generated']", "['generated', 'fftw']");

@@ -9,6 +9,7 @@ mod commands;
 mod compare;
 mod cuda;
 mod durability;
+mod emulation;
 mod error_rates;
 mod extraction;
 mod fft;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cuda::add_fake_driver;
+use crate::cuda::emulated;
 use crate::project::{
     ONCE, RUNNER, TestProject, assert_all, assert_failure, column, kill, number, repo_path, wait_until,
 };
@@ -112,11 +112,12 @@ fn device_memory_goes_through_the_host_unless_mpi_is_cuda_aware() {
          window = 2"
     );
     sweep(&params, "").run(1).iter().for_each(|row| assert_failure(row, "unsupported", "needs a GPU"));
-    // The fake driver's device pointers are host pointers, so any MPI can use them.
-    let project = add_fake_driver(sweep(&params, ""));
+    let project = emulated(sweep(&params, ""), "cuda");
     project.runner_ok("run e.toml").stderr_has("copied through the host");
     let downloads = project.read("calls").matches("cuMemcpyDtoH").count();
     project.write("calls", "");
+    // If the host can reach device memory, any MPI is as good as CUDA-aware.
+    let project = project.env("EMULATED_GPU_UNIFIED", "1");
     project.runner_ok("run e.toml --set backend.mpi.cuda_aware=true");
     assert_all(&project.rows("show e.toml"), |row| row["status"] == "ok" && row["cuda_aware"] == "yes");
     assert!(project.read("calls").matches("cuMemcpyDtoH").count() < downloads / 2);
@@ -126,7 +127,8 @@ fn device_memory_goes_through_the_host_unless_mpi_is_cuda_aware() {
 #[test]
 fn device_memory_that_is_taken_for_now_is_waited_for() {
     let params = "benchmark = 'pingpong'; memory = 'device'; bytes = [100, '2 MiB']; iterations = 2";
-    let project = add_fake_driver(sweep(params, "")).env("FAKE_CUDA_FULL", "free");
+    let project = emulated(sweep(params, ""), "cuda").env("EMULATED_GPU_MEMORY", "1048576");
+    let project = project.env("EMULATED_GPU_FAIL", "cuMemGetInfo_v2 2 full");
     project.write("full", "5");
     let rows = project.run(0);
     assert_eq!(rows[0]["status"], "ok");

@@ -8,7 +8,11 @@ __global__ void fill(int n, float *y) {
 {% if fault == "illegal" %}
     y[(1LL << 44) + i] = 1;
 {% elif fault == "traps" %}
+#ifdef __HIP__
+    __builtin_trap();
+#else
     __trap();
+#endif
 {% elif fault == "hangs" %}
     while (((volatile float *)tile)[0] > 0) {}
 {% elif fault == "broken" %}
