@@ -103,6 +103,7 @@ fn a_missing_device_exits_3_but_can_be_planned_for() {
     let main_job = repo_path("experiments/autotune.toml");
     project.runner(&format!("run '{main_job}' --profile cuda")).exits(3).stderr_has("CUDA driver");
     let count = project.runner_ok(&format!("plan '{main_job}' --profile cuda --count")).stdout;
-    assert_eq!(count, format!("{}\n", 7 * 13 * 13));
-    assert_eq!(project.rows(&format!("plan '{main_job}'")).len(), 7 * 12, "without a GPU the main job is for the CPU");
+    assert_eq!(count, format!("{}\n", 7 * 25 * 25));
+    // Without a GPU, the main job is for the CPU.
+    project.runner_ok(&format!("plan '{main_job}'")).stdout_has("streaming (2)");
 }

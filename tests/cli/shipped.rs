@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use crate::project::{CommandOutput, TestProject, assert_all, column, number, repo_path};
 
 /// Runs a shipped experiment with `--profile quick` into the folder `run`, and checks that every point is `ok`.
+/// It has no time budget, so the points don't depend on the machine's speed.
 pub fn run_quick(project: &TestProject, name: &str, flags: &str) -> (CommandOutput, Vec<Value>) {
     let file = repo_path(&format!("experiments/{name}.toml"));
-    let output = project.runner_ok(&format!("run '{file}' --out run {flags} --profile quick"));
+    let output =
+        project.runner_ok(&format!("run '{file}' --out run {flags} --profile quick --set search.total_time=false"));
     let rows = project.rows("show run");
     assert_all(&rows, |row| row["status"] == "ok");
     (output, rows)
@@ -16,11 +18,20 @@ pub fn run_quick(project: &TestProject, name: &str, flags: &str) -> (CommandOutp
 #[test]
 fn the_main_job_names_a_winner_for_each_scheme() {
     let project = TestProject::new();
-    let (output, rows) = run_quick(&project, "autotune", "--profile cpu");
-    output.stderr_has("Device: cpu").stdout_has("block_width →").stdout_has("Mcells/s");
-    assert_eq!(rows.len(), 7 * 12);
+    let (output, rows) = run_quick(&project, "autotune", "--profile cpu --set search.budget=5");
+    output.stderr_has("Device: cpu").stdout_has("block_width").stdout_has("Mcells/s");
+    assert_eq!(rows.len(), 7 * 5);
     let schemes = json!(["lxf", "force", "hll", "hll2", "kp07", "kp07_dimsplit", "waf"]);
     assert_eq!(project.column("show run --best", "scheme"), schemes);
+}
+
+#[test]
+fn the_main_job_measures_one_setting_beside_its_baseline() {
+    let setting = "scheme == 'hll' and block_width == 512 and block_height == 32 and strip_width == 256 \
+        and unroll == 2 and prefetch_rows == 1 and streaming and estimate_roots and not estimate_divisions";
+    let flags = format!("--profile cpu --set search.strategy=grid --where \"{setting}\"");
+    let (_, rows) = run_quick(&TestProject::new(), "autotune", &flags);
+    assert_eq!(column(&rows, "block_width"), json!([128, 512]));
 }
 
 #[test]

@@ -1,8 +1,9 @@
-/* One pass of a shallow-water scheme, for both CUDA and OpenCL. A thread updates one cell, and each
+/* One pass of a shallow-water scheme, for CUDA, HIP and OpenCL. A thread updates one cell, and each
  * block first loads its tile and halo into shared memory. */
 #define SCHEME_{{ scheme | upper }}
 #define BLOCK_WIDTH {{ block_width }}
 #define BLOCK_HEIGHT {{ block_height }}
+#include "scalar.h"
 #include "flux.h"
 
 #ifdef __OPENCL_VERSION__
@@ -50,6 +51,21 @@ INLINE int is_swept(int i, int along_y, int extra, int margin) {
            line < (along_y ? BLOCK_WIDTH : BLOCK_HEIGHT) + margin;
 }
 
+/* The flux between cells l and r. Their outer neighbours a and d matter only where HALO is 2. */
+INLINE state face_flux(state a, state l, state r, state d, float ratio, float g) {
+#if defined(SCHEME_FORCE)
+    return force(l, physical_flux(l, g), r, physical_flux(r, g), ratio, g);
+#elif defined(SCHEME_WAF)
+    water wa = describe(a, g), wl = describe(l, g), wr = describe(r, g), wd = describe(d, g);
+    return waf(wl, wr, waves_between(wa, wl, g), waves_between(wl, wr, g), waves_between(wr, wd, g), ratio, g);
+#elif HALO == 2
+    state left = reconstruct(a, l, r, ratio, g).right, right = reconstruct(l, r, d, ratio, g).left;
+    return two_wave_flux(describe(left, g), describe(right, g), g);
+#else
+    return two_wave_flux(describe(l, g), describe(r, g), g);
+#endif
+}
+
 /* Stores at each cell the flux through the face before it. */
 INLINE void fluxes(IN_SHARED float *flux, IN_SHARED const float *tile, int along_y, int margin, float ratio, float g) {
     int step = along_y ? TILE_WIDTH : 1;
@@ -72,7 +88,8 @@ KERNEL void shallow_water(int nx, int ny, float dx, float dy, float g, GLOBAL co
     FOR_TILE(i) {
         int x = BLOCK_X * BLOCK_WIDTH + i % TILE_WIDTH - HALO, y = BLOCK_Y * BLOCK_HEIGHT + i / TILE_WIDTH - HALO;
         size_t cell = (size_t)mirrored(y, ny) * nx + mirrored(x, nx);
-        put(tile, i, 0, make_state(h[cell], x < 0 || x >= nx ? -hu[cell] : hu[cell], y < 0 || y >= ny ? -hv[cell] : hv[cell]));
+        float x_sign = x < 0 || x >= nx ? -1.0f : 1.0f, y_sign = y < 0 || y >= ny ? -1.0f : 1.0f;
+        put(tile, i, 0, make_state(h[cell], x_sign * hu[cell], y_sign * hv[cell]));
     }
     SYNC();
     const float tau = ALTERNATING ? 0.5f * *dt : *dt, rx = tau / dx, ry = tau / dy;
