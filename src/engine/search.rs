@@ -165,7 +165,7 @@ impl Search {
         for trial in &trials {
             let has_failed = trial.state == TrialState::Failed(Phase::Explore);
             let alias = self.baseline_alias.clone().filter(|_| trial.planned.baseline);
-            if let Some(coordinates) = alias.or_else(|| lattice.locate(|slot| Some(&trial.case().point[slot]))) {
+            if let Some(coordinates) = alias.or_else(|| lattice.locate_exactly(&trial.case().point)) {
                 self.strategy.tell(&coordinates, trial.score().or(trial.warmup_score).filter(|_| !has_failed));
                 self.points_left =
                     self.points_left.map(|left| left.saturating_sub(lattice.contains(&coordinates).into()));

@@ -133,6 +133,14 @@ impl<'g> GridSpace<'g> {
         self.levels.iter().map(|levels| levels.indices.get(&value_key(value(levels.slot)?)).copied()).collect()
     }
 
+    /// The coordinates of exactly this point. A baseline may differ from the grid in a parameter that doesn't vary, and
+    /// so has no dimension. [`locate`](Self::locate) would take it for a point of the grid.
+    pub fn locate_exactly(&self, point: &[Value]) -> Option<Coordinates> {
+        let mut constants = (0..self.grid.param_count).filter(|slot| self.levels.iter().all(|it| it.slot != *slot));
+        let agrees = constants.all(|slot| value_key(&point[slot]) == value_key(&self.example[slot]));
+        self.locate(|slot| Some(&point[slot])).filter(|_| agrees)
+    }
+
     pub fn point(&self, coordinates: &[u32]) -> Result<Point> {
         let mut params = self.example[..self.grid.param_count].to_vec();
         for (levels, index) in self.levels.iter().zip(coordinates) {
