@@ -14,7 +14,7 @@
 //!
 //! - `worker` is the protocol for measuring in a child process, so that a crash costs only one point. A backend with a
 //!   built-in worker keeps that code in its own folder too, and adds a line to `dispatch.rs`.
-//! - `device` drives CPUs, CUDA and OpenCL, and `compile` builds kernels for them.
+//! - `device` drives CPUs, CUDA, HIP and OpenCL, and `compile` builds kernels for them.
 //! - `inputs` hashes the files that a measurement depends on.
 //! - `launcher` starts programs on MPI ranks.
 //! - `survey` lists what this machine can run, for `runner doctor`.
@@ -152,6 +152,9 @@ pub trait Backend {
     fn export(&mut self, _case: &Case, _name: Option<&str>) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
+
+    /// Called when a run has taken its last sample, for warnings that concern all its points.
+    fn finish(&mut self) {}
 
     /// Returns the warnings that have come up since the last call. The user sees each distinct text once.
     fn take_warnings(&mut self) -> Vec<String> {

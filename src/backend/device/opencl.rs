@@ -8,20 +8,22 @@ use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
 use opencl3::error_codes::{self as code, ClError};
-use opencl3::kernel::Kernel;
+use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::platform::{Platform, get_platforms};
-use opencl3::program::Program;
+use opencl3::program::{CL_PROGRAM_BINARIES, Program, get_program_info, link_program, release_program};
 use opencl3::types::CL_BLOCKING;
 
 use super::interface::{CANARIES, build_failure, read_artifact};
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Geometry, KernelLaunch, Routine};
 use super::{Call, Compile, Device, Operand, artifact, signature};
 use crate::backend::worker::serve::WorkerReading;
-use crate::model::{Failure, Status};
+use crate::model::{Failure, Key, Status};
 
 const INSTALL_HINT: &str =
     "install your GPU's OpenCL driver, or one for the CPU with `apt install pocl-opencl-icd ocl-icd-libopencl1`";
+/// Its PCI vendor id.
+const NVIDIA: u32 = 0x10de;
 
 pub struct Opencl {
     info: DeviceInfo,
@@ -95,6 +97,7 @@ fn describe(index: usize, platform: &Platform, device: &cl::Device) -> Result<De
         max_grid: [u32::MAX.into(); 3],
         cache: device.global_mem_cache_size()?,
         unusable_reason: None,
+        warp_size: None,
     })
 }
 
@@ -139,7 +142,7 @@ impl Opencl {
                 let reason = format!("it needs {shared} bytes of shared memory, and the device allows {limit}");
                 return Err(Failure::unsupported(reason));
             }
-            if launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
+            if !self.is_nvidia() && launch.geometry.is_some_and(|geometry| geometry.threads() > max_threads) {
                 return Err(Failure::unsupported(format!("this kernel allows only {max_threads} threads in a block")));
             }
             Ok(kernel)
@@ -162,12 +165,45 @@ impl Opencl {
         self.run(&[Call::new(kernel, &launch, 0, |array| &buffers[array])]).map(drop)
     }
 
+    /// A hash of the optimised LLVM bitcode that PoCL makes of a source. That is linked as a library, because an object
+    /// holds the name of a temporary file.
+    fn pocl_code_hash(&self, routine: &Routine) -> Option<Vec<u8>> {
+        let (mut object, devices) =
+            (Program::create_from_source(&self.context, &routine.unit.source).ok()?, [self.device.id()]);
+        object.compile(&devices, &routine.unit.flags.join(" "), &[], &[]).ok()?;
+        // SAFETY: the device and the object belong to the context, and the library is released once.
+        let binaries: Vec<Vec<u8>> = unsafe {
+            let library =
+                link_program(self.context.get(), &devices, c"-create-library", &[object.get()], None, ptr::null_mut())
+                    .ok()?;
+            let binaries = get_program_info(library, CL_PROGRAM_BINARIES);
+            release_program(library).and(binaries).ok()?.into()
+        };
+        // PoCL's own header, which has a hash of the source, ends where the bitcode's magic number is.
+        let start = binaries.first()?.windows(4).position(|bytes| bytes == b"BC\xc0\xde")?;
+        Some(Key::of_bytes(&binaries[0][start..]).to_string().into())
+    }
+
     fn write_canaries(&self, buffer: &OpenclBuffer) -> Result<(), ClError> {
         let Some((whole, offsets)) = &buffer.surroundings else { return Ok(()) };
         let whole = &mut *whole.borrow_mut();
         // SAFETY: the call blocks, and the driver checks the range.
         let write = |at: &usize| unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, *at, &CANARIES, &[]) };
         offsets.iter().map(write).try_for_each(|written| written.map(drop))
+    }
+
+    /// NVIDIA's driver may report a limit of 256 threads for a kernel that runs with more, so there only a launch tells.
+    fn is_nvidia(&self) -> bool {
+        self.device.vendor_id().is_ok_and(|vendor| vendor == NVIDIA)
+    }
+
+    /// The failure of a launch that the driver refused. NVIDIA's says "out of resources" of a block that needs too many
+    /// registers, but also after a crash. Only after a crash is the queue unusable.
+    fn refusal(&self, error: ClError) -> Failure {
+        match error.0 == code::CL_OUT_OF_RESOURCES && self.is_nvidia() && self.queue.finish().is_ok() {
+            true => Failure::unsupported("this kernel needs too many registers for a block of this size"),
+            false => failure(error),
+        }
     }
 
     /// Whether this is the CPU device of PoCL, the Portable Computing Language.
@@ -190,9 +226,10 @@ impl Compile for Opencl {
                 |index| kernel.get_arg_type_name(index).map(|name| signature::from_opencl(&name)).unwrap_or_default();
             signature::check(launch, &(0..count).map(parameter).collect::<Vec<_>>())?;
         }
-        // Asking PoCL for a binary would make it compile a second, slower version. An empty artifact tells `load` to
-        // build from source.
-        let binary = if self.is_pocl() { None } else { program.get_binaries().map_err(failure)?.pop() };
+        // Asking PoCL for a binary would make it compile a second, slower version. So `load` builds from source there,
+        // and the artifact only tells which kernels have the same code.
+        let binary =
+            if self.is_pocl() { self.pocl_code_hash(routine) } else { program.get_binaries().map_err(failure)?.pop() };
         artifact::write(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
         for (kernel, launch) in kernels.iter().zip(&routine.launches).filter(|_| self.is_pocl()) {
             self.warm_pocl_cache(kernel, launch, array_bytes)?;
@@ -235,7 +272,7 @@ impl Device for Opencl {
     }
 
     fn load(&self, routine: &Routine) -> Result<Vec<Kernel>, Failure> {
-        let binary = read_artifact(routine).ok().filter(|binary| !binary.is_empty());
+        let binary = read_artifact(routine).ok().filter(|binary| !binary.is_empty() && !self.is_pocl());
         let cached = binary.and_then(|binary| {
             // SAFETY: the device belongs to the context.
             let program = unsafe { Program::create_from_binary(&self.context, &[self.device.id()], &[&binary]) };
@@ -258,6 +295,9 @@ impl Device for Opencl {
                         (Operand::Bits(bits), 2) => kernel.set_arg(index, &(*bits as u16)),
                         (Operand::Bits(bits), 4) => kernel.set_arg(index, &(*bits as u32)),
                         (Operand::Bits(bits), _) => kernel.set_arg(index, bits),
+                        (Operand::Bytes(bytes), _) => {
+                            set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast()).map_err(ClError)
+                        }
                     }?;
                 }
                 if launch.shared_memory > 0 {
@@ -266,8 +306,8 @@ impl Device for Opencl {
                 self.queue.enqueue_nd_range_kernel(kernel.get(), 3, ptr::null(), global.as_ptr(), local.as_ptr(), &[])
             }
         };
+        let events = calls.iter().map(enqueue).collect::<Result<Vec<_>, _>>().map_err(|error| self.refusal(error))?;
         let time = || -> Result<u64, ClError> {
-            let events = calls.iter().map(enqueue).collect::<Result<Vec<_>, _>>()?;
             self.queue.finish()?;
             events.iter().map(|it| Ok(it.profiling_command_end()?.saturating_sub(it.profiling_command_start()?))).sum()
         };

@@ -3,6 +3,7 @@
 //! [`KernelBackend`] runs in runner's process. For each point, `task` turns the keys of [`KernelTable`] into a task,
 //! with the help of `source` for the kernel's text, `arguments` for its scalars and arrays, and `npy` for data files.
 //! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
+//! At the end of a run, `unused_axes` warns of parameters that made no difference to the code.
 
 mod arguments;
 mod fast_math;
@@ -12,6 +13,7 @@ pub mod protocol;
 mod source;
 mod table;
 mod task;
+mod unused_axes;
 #[cfg(feature = "engine")]
 pub mod worker;
 
@@ -22,6 +24,7 @@ use indexmap::IndexSet;
 use self::protocol::Fill;
 use self::source::SourceCache;
 pub use self::table::KernelTable;
+use self::unused_axes::UnusedAxes;
 use super::compile::{DevicePoint, KernelCompiler};
 use super::device::protocol::{Api, DeviceInfo, Routine};
 use super::device::select::{self, DeviceSelector};
@@ -52,6 +55,7 @@ pub struct KernelBackend {
     inputs: InputHasher,
     compiler: KernelCompiler,
     client: WorkerClient,
+    unused_axes: UnusedAxes,
     warnings: IndexSet<String>,
     /// The warning that the device can't be used, until it has been reported.
     device_warning: Option<String>,
@@ -63,6 +67,7 @@ impl KernelBackend {
             document.constant_setting::<FilePath>("source")?.and_then(|source| match source.extension()?.to_str()? {
                 "c" => Some(Api::Cpu),
                 "cu" => Some(Api::Cuda),
+                "hip" => Some(Api::Hip),
                 "cl" => Some(Api::Opencl),
                 _ => None,
             });
@@ -86,10 +91,11 @@ impl Backend for KernelBackend {
             Metric::new("energy", "J", Some(Better::Lower)),
             Metric::new("clock", "MHz", None),
         ];
-        // OpenCL reports only the first of them.
+        // OpenCL and HIP report only the first few of them.
         let count = match self.device.as_ref().map(|device| device.api) {
             Some(Api::Cpu) => 0,
             Some(Api::Opencl) => 1,
+            Some(Api::Hip) => 3,
             Some(Api::Cuda) | None => gpu_metrics.len(),
         };
         Capabilities { builds_in_parallel: true, ..time_and(gpu_metrics.into_iter().take(count), names) }
@@ -140,8 +146,15 @@ impl Backend for KernelBackend {
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let mut point = || task::resolve(case, self.language, &mut self.sources);
-        self.client.prepare(case, || self.compiler.preparation(case, point()?))
+        self.client.prepare(case, || {
+            let point = task::resolve(case, self.language, &mut self.sources)?;
+            if !self.unused_axes.has(case)
+                && let Some(work) = self.compiler.work_key(point.clone())
+            {
+                self.unused_axes.add(case, work);
+            }
+            self.compiler.preparation(case, point)
+        })
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
@@ -154,6 +167,10 @@ impl Backend for KernelBackend {
 
     fn restart(&mut self) {
         self.client.restart();
+    }
+
+    fn finish(&mut self) {
+        self.warnings.extend(self.unused_axes.warnings());
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
