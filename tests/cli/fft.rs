@@ -119,6 +119,34 @@ fn cufft_is_the_baseline_on_cuda_and_is_given_each_layout() {
 }
 
 #[test]
+fn hipfft_is_the_baseline_on_hip_and_generated_kernels_compete() {
+    let project = emulated(TestProject::with(&study(&PROBLEMS[..11], "", "auto")), "hip");
+    project.runner_ok("doctor").stdout_has("rocFFT 1.0.17");
+    run_and_assert_accurate(&project, 11);
+    // The worker first makes one small plan, so that starting the library isn't part of a `plan_time`.
+    let calls = project.read("calls");
+    assert!(calls.matches("warm-up").count() == 1 && calls.contains("warm-up\nhipfftMakePlanMany64"));
+    project.write("e.toml", study(&[PROBLEMS[2], SPLIT_PROBLEMS[2]], "library = 'generated'", "hip"));
+    run_and_assert_accurate(&project, 2);
+    project.write("e.toml", study(&PROBLEMS[..1], "library = ['cufft', 'hipfft']", "hip"));
+    project.runner_ok("plan e.toml").stdout_has("cufft doesn't run on the device hip");
+}
+
+#[test]
+fn cufft_without_its_compilers_is_not_a_crash() {
+    let failures = [
+        (0x11, "unsupported", "can't load NVRTC"),
+        (0x12, "build_failed", "NVRTC"),
+        (0x13, "build_failed", "nvJitLink"),
+    ];
+    for (code, status, reason) in failures {
+        let project = emulated(TestProject::with(&study(&PROBLEMS[..1], "", "cuda")), "cuda");
+        let rows = project.env("EMULATED_GPU_FAIL", format!("cufftMakePlanMany64 {code}")).run(1);
+        assert_failure(&rows[0], status, reason);
+    }
+}
+
+#[test]
 fn one_wrong_twiddle_factor_is_caught_at_any_length() {
     let problems = [
         "length = 64, batch = 16, split = 0, radices = [16, 4]",

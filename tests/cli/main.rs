@@ -16,6 +16,8 @@ mod fft;
 mod files;
 mod foreign_kernels;
 mod formats;
+mod gpu_toolkits;
+mod hip;
 mod importance;
 mod imported;
 mod install;

@@ -125,6 +125,15 @@ fn device_memory_goes_through_the_host_unless_mpi_is_cuda_aware() {
 }
 
 #[test]
+fn device_memory_can_be_on_a_hip_device() {
+    let params = "benchmark = 'pingpong'; memory = 'device'; device = ['auto', 'hip', 'cuda']; staged = true";
+    let project = emulated(sweep(params, "backend.mpi.iterations = 2"), "hip").env("CUDA_VISIBLE_DEVICES", "");
+    let rows = project.run(0);
+    assert_eq!(column(&rows, "status"), json!(["ok", "ok", "unsupported"]));
+    assert!(project.read("calls").contains("hipMemcpyDtoD"));
+}
+
+#[test]
 fn device_memory_that_is_taken_for_now_is_waited_for() {
     let params = "benchmark = 'pingpong'; memory = 'device'; bytes = [100, '2 MiB']; iterations = 2";
     let project = emulated(sweep(params, ""), "cuda").env("EMULATED_GPU_MEMORY", "1048576");

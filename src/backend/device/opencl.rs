@@ -192,7 +192,7 @@ impl Opencl {
         offsets.iter().map(write).try_for_each(|written| written.map(drop))
     }
 
-    /// NVIDIA's driver may report a limit of 256 threads for a kernel that runs with more, so there only a launch tells.
+    /// NVIDIA's driver may report a limit of 256 threads for a kernel that runs with more, so only a launch tells.
     fn is_nvidia(&self) -> bool {
         self.device.vendor_id().is_ok_and(|vendor| vendor == NVIDIA)
     }

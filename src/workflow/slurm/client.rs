@@ -127,13 +127,13 @@ pub fn guess_facts(layers: &Layers) -> Result<Bindings> {
     let partition = setting.map(|node| node.to_value().to_string()).or_else(|| std::env::var("SBATCH_PARTITION").ok());
     let listing = query("sinfo", &["--noheader", "--all", "--format=%P|%c|%m|%G"])?.unwrap_or_default();
     let size = queue::node_size(&listing, partition.as_deref()).or_else(|| queue::node_size(&listing, None));
-    let Some((cores, memory, gpus)) = size else { return Ok(Bindings::new()) };
+    let Some((cores, memory, gpus, gpu_api)) = size else { return Ok(Bindings::new()) };
     let facts = [
         Some(("cores", cores.into())),
         // Slurm reports 1 MiB for a node whose memory isn't configured.
         (memory > 1 << 20).then(|| ("memory", memory.into())),
         Some(("gpus", gpus.into())),
-        Some(("gpu_api", if gpus > 0 { "cuda" } else { "none" }.into())),
+        Some(("gpu_api", gpu_api.into())),
     ];
     Ok(facts.into_iter().flatten().map(|(name, value)| (name.into(), value)).collect())
 }

@@ -126,9 +126,9 @@ pub fn array_limit(text: &str) -> usize {
     tasks.map_or(size, |tasks: usize| tasks.min(size))
 }
 
-/// Finds the cores, bytes of memory and GPUs of a partition's nodes in the output of `sinfo -o "%P|%c|%m|%G"`.
+/// Finds the cores, bytes of memory, GPUs and GPU API of a partition's nodes in the output of `sinfo -o "%P|%c|%m|%G"`.
 /// `partition` may be a list with commas, and `None` stands for the default partition.
-pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, usize)> {
+pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, usize, &'static str)> {
     let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
     text.lines().find_map(|line| {
         let [name, cores, megabytes, resources] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
@@ -139,7 +139,11 @@ pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, u
         let gpus = resources
             .split(',')
             .find_map(|resource| number(resource.strip_prefix("gpu:")?.split('(').next()?.rsplit(':').next()?));
-        is_wanted.then_some((number(cores)?, number(megabytes)?.saturating_mul(1 << 20), gpus.unwrap_or(0)))
+        // Only the name that the site gave the GPUs' type, such as `mi250x`, hints at their vendor.
+        let is_amd = ["gpu:mi", "gpu:amd", "gpu:gfx"].iter().any(|start| resources.to_lowercase().contains(start))
+            && !resources.contains("gpu:mig");
+        let api = gpus.filter(|count| *count > 0).map_or("none", |_| if is_amd { "hip" } else { "cuda" });
+        is_wanted.then_some((number(cores)?, number(megabytes)?.saturating_mul(1 << 20), gpus.unwrap_or(0), api))
     })
 }
 
@@ -199,10 +203,10 @@ mod tests {
                 .map(array_limit),
             [0, 300, 1_001]
         );
-        let nodes = "cpu*|64+|256000|(null)\ngpu|32|1024|gpu:a100:4(S:0-1)";
+        let nodes = "cpu*|64+|256000|(null)\ngpu|32|1024|gpu:a100:4(S:0-1)\namd|8|1|gpu:mi250x:8";
         assert_eq!(
-            [None, Some("gpu"), Some("none")].map(|name| node_size(nodes, name)),
-            [Some((64, 256_000 << 20, 0)), Some((32, 1 << 30, 4)), None]
+            [None, Some("gpu"), Some("amd"), Some("none")].map(|name| node_size(nodes, name)),
+            [Some((64, 256_000 << 20, 0, "none")), Some((32, 1 << 30, 4, "cuda")), Some((8, 1 << 20, 8, "hip")), None]
         );
     }
 }

@@ -146,7 +146,7 @@ int FFT(MakePlanMany64)(Handle handle, int rank, Index *n, Index *inembed, Index
                         Index ostride, Index odist, int type, Index batch, size_t *work) {
     // Runner makes a plan of length 2 only to warm the library up, so the failures that tests ask for spare it.
     const bool is_warm_up = rank == 1 && n[0] == 2;
-    if (const int error = is_warm_up ? 0 : intercept(__func__)) return error;
+    if (const int error = intercept(is_warm_up ? "warm-up" : __func__)) return error;
     if (!plans.count(handle) || plans[handle].type) return invalid_plan;
     if (rank < 1 || rank > 3 || batch < 1 || istride < 1 || ostride < 1) return invalid_size;
     if (!inembed || !onembed) return bad_value;

@@ -160,7 +160,7 @@ impl Driver {
         // SAFETY: the flags must be 0.
         let code = unsafe { self.functions.init.ok_or(format!("the {title} driver is damaged; reinstall it"))?(0) };
         self.check(code).map_err(|failure| match (self.api, code) {
-            // Without a device, `hipInit` has answered both "no device" and "invalid device".
+            // "No device" and "invalid device".
             (Api::Hip, 100 | 101) => {
                 "the HIP runtime finds no device; check `rocminfo`, your access to /dev/kfd, and HIP_VISIBLE_DEVICES"
                     .into()
@@ -184,7 +184,7 @@ impl Driver {
             1 => Status::Failed,
             // An image or a symbol that can't be loaded.
             200 | 209 | 218 | 221 | 222 | 302 | 303 | 500 => Status::BuildFailed,
-            // After 700, 702, 710 and 714 to 719, the GPU is unusable in this process. An unknown error is treated alike.
+            // After 700, 702, 710 and 714 to 719, the GPU is unusable in this process. So it may be after others.
             _ => Status::Crashed,
         };
         let mut text = std::ptr::null();

@@ -65,8 +65,8 @@ pub fn arguments(api: Api, flags: &[String], target: &str, folders: &[PathBuf]) 
     arguments
 }
 
-/// Leaves out the flags that nvcc applies only to host code, since NVRTC rejects them. `-O3` is one of them: device code
-/// is always optimised.
+/// Leaves out the flags that nvcc applies only to host code, since NVRTC rejects them. `-O3` is one of them: device
+/// code is always optimised.
 fn without_host_flags(flags: &[String]) -> Vec<String> {
     let (mut kept, mut flags) = (Vec::new(), flags.iter());
     while let Some(flag) = flags.next() {

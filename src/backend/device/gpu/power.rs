@@ -1,7 +1,7 @@
 //! Works out the mean power from an energy counter that is updated only every 20 to 100 ms.
 //!
-//! Readings at arbitrary times would be far off, so the interval starts at one update and ends at a later one. An update
-//! is known only to lie between two readings. The interval grows until that uncertainty is a small part of it.
+//! Readings at arbitrary times would be far off, so the interval starts at one update and ends at a later one. An
+//! update is known only to lie between two readings. The interval grows until that uncertainty is a small part of it.
 
 use std::ops::Range;
 

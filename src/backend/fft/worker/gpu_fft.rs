@@ -78,7 +78,8 @@ impl GpuFft {
         let (status, cause) = match code {
             0 => return Ok(()),
             0x2 => (Status::Lost, "it is out of memory"),
-            0x4 | 0x8 | 0xe | 0x10 => (Status::Unsupported, "it doesn't take this size or layout"),
+            // hipFFT answers 0xc, a "parse error", if rocFFT can make no plan.
+            0x4 | 0x8 | 0xc | 0xe | 0x10 => (Status::Unsupported, "it doesn't take this size or layout"),
             // cuFFT compiles some plans when they are made.
             0x11 => (Status::Unsupported, "it can't load NVRTC or nvJitLink; put its CUDA's on LD_LIBRARY_PATH"),
             0x12 => (Status::BuildFailed, "NVRTC failed to compile its kernels; take both from one CUDA release"),
