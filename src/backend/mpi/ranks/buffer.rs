@@ -80,7 +80,8 @@ impl<'r> MessageBuffer<'r> {
         let allocate = |kind| match gpu.filter(|_| kind == MemoryKind::Device) {
             Some(gpu) => {
                 let mut buffer = gpu.allocate(bytes.max(1))?;
-                gpu.write(&mut buffer, &content).map(|()| Storage::Device(buffer))
+                // MPI may read this buffer directly, and knows nothing of a copy that is still under way.
+                gpu.write(&mut buffer, &content).and_then(|()| gpu.synchronize()).map(|()| Storage::Device(buffer))
             }
             None => HostMemory::page_aligned(bytes).map(Storage::Host),
         };
