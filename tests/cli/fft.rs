@@ -126,7 +126,7 @@ fn hipfft_is_the_baseline_on_hip_and_generated_kernels_compete() {
     // The worker first makes one small plan, so that starting the library isn't part of a `plan_time`.
     let calls = project.read("calls");
     assert!(calls.matches("warm-up").count() == 1 && calls.contains("warm-up\nhipfftMakePlanMany64"));
-    project.write("e.toml", study(&[PROBLEMS[2], SPLIT_PROBLEMS[2]], "library = 'generated'", "hip"));
+    project.write("e.toml", study(&SPLIT_PROBLEMS[1..3], "library = 'generated'", "hip"));
     run_and_assert_accurate(&project, 2);
     project.write("e.toml", study(&PROBLEMS[..1], "library = ['cufft', 'hipfft']", "hip"));
     project.runner_ok("plan e.toml").stdout_has("cufft doesn't run on the device hip");
