@@ -35,10 +35,14 @@ pub fn open_edges(experiment: &Experiment, finalists: &[&Trial]) -> Vec<AxisEdge
     edges
 }
 
-/// Whether an axis is computed from facts such as `host.cores`, so that it already goes as far as the machine does.
+/// Whether an axis is computed from a number such as `host.cores`, so that it already goes as far as the machine does.
 fn reads_machine(experiment: &Experiment, name: &str) -> bool {
     let written = experiment.document.root.nearest("params").get(name).map(|node| node.to_value().to_string());
-    written.is_some_and(|text| experiment.layout.facts.keys().any(|facts| text.contains(&format!("{facts}."))))
+    let written = written.unwrap_or_default();
+    experiment.layout.facts.iter().any(|(table, facts)| {
+        let Value::Table(facts) = facts else { return false };
+        facts.iter().any(|(fact, value)| value.as_f64().is_some() && written.contains(&format!("{table}.{fact}")))
+    })
 }
 
 /// The values with which an axis might go on after `inner` and `edge`: by the same step, or by the same factor.

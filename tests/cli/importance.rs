@@ -116,6 +116,7 @@ fn minimize(expression: &str, settings: &str) -> CommandOutput {
 fn a_winner_on_the_edge_of_an_axis_gets_a_warning() {
     minimize("64 / x", "params.x = [2, 4, 8]")
         .stderr_has("the winner is on the edge of the grid, with the largest `x`, 8");
+    minimize("64 / x", "params.x.values = '[2, 4, 8] if host.name else [1]'").stderr_has("largest `x`");
     minimize("x", "params.x = [0.5, 0.25, 0.75]").stderr_has("the smallest `x`, 0.25; a smaller value may be better");
     let problems = "params = { x = [2, 4, 8], y = [1, 2] }\nobjective.per = 'y'\nconstraints.fits = 'x * y <= 16'";
     minimize("64 / x", problems).stderr_has("the winner for y=1 is on the edge");

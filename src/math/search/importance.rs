@@ -11,8 +11,9 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::cholesky::{Cholesky, dot};
 use super::{Coordinates, SearchDimension};
 
-/// The significance level of all tests together. It is low because a real space is never quite a Gaussian process.
-const ALPHA: f64 = 0.005;
+/// The nominal significance level of all tests together. With few points and heavy tails the true rate of errors is
+/// higher: up to 1% in the simulations below.
+const ALPHA: f64 = 0.0003;
 /// The smallest weight. It keeps the covariance matrix well conditioned.
 const MIN_WEIGHT: f64 = 1e-5;
 /// The fit multiplies and divides each weight by the first of these, and then by ever smaller factors down to the other.
@@ -215,5 +216,51 @@ impl<'a> Model<'a> {
             predictions[predictions.len() - 1] - predictions[0]
         };
         self.observations.iter().enumerate().map(effect).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64;
+
+    use super::super::testing::{TestSpace, integer_axis, kernel_time, run_search, seeded};
+    use super::super::{SearchSpace, auto};
+    use super::*;
+
+    /// How often each dimension is credited after searches of `budget` points. Readings have 2% of noise and drift by
+    /// about 10%, and a tenth of them are up to 65% too slow. [`kernel_time`] ignores the last two dimensions.
+    fn credits(searches: u64, budget: usize, time: fn(&[u32]) -> Option<f64>) -> Vec<usize> {
+        let mut dimensions = [16, 12, 8, 6, 2, 2, 4].map(integer_axis).to_vec();
+        dimensions[3] = SearchDimension::Categorical(6);
+        let space = TestSpace::unlisted(dimensions, |point| kernel_time(point).is_some());
+        let search = |seed: u64| {
+            let state = RefCell::new((Pcg64::seed_from_u64(seed), 0.0, Vec::new()));
+            run_search(auto(&seeded(seed)), &space, budget, 4, |point| {
+                let (random, drift, observations) = &mut *state.borrow_mut();
+                let mut normal = || Normal::standard().inverse_cdf(random.random_range(1e-12..1.0));
+                *drift += 0.1 * normal() / (budget as f64).sqrt();
+                let mut value = time(point)?.ln() + *drift + 0.02 * normal();
+                value += if random.random_bool(0.1) { random.random_range(0.0..0.5) } else { 0.0 };
+                let time = observations.len() as f64 / budget as f64;
+                observations.push(Observation { point: point.into(), problem: 0, time, value });
+                Some(value.exp())
+            });
+            importance(space.dimensions(), &state.into_inner().2, None)
+        };
+        let results: Vec<_> = (0..searches).into_par_iter().map(search).collect();
+        (0..7).map(|dimension| results.iter().filter(|effects| effects[dimension].is_some()).count()).collect()
+    }
+
+    #[test]
+    fn simulations_of_searches_credit_real_effects_and_hardly_any_others() {
+        let flat = credits(400, 32, |_| Some(1.0));
+        let (short, long) = (credits(400, 32, kernel_time), credits(40, 100, kernel_time));
+        println!("credits in 400 searches of 32 points: {flat:?} without effects, {short:?} with five");
+        println!("credits in 40 searches of 100 points: {long:?}");
+        assert!(flat.iter().sum::<usize>() <= 8 && short[5] + short[6] <= 4 && long[5] + long[6] <= 1);
+        assert!(long[..5].iter().all(|count| *count >= 30));
     }
 }
