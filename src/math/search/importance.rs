@@ -16,7 +16,7 @@ use super::{Coordinates, SearchDimension};
 const ALPHA: f64 = 0.0003;
 /// The smallest weight. It keeps the covariance matrix well conditioned.
 const MIN_WEIGHT: f64 = 1e-5;
-/// The fit multiplies and divides each weight by the first of these, and then by ever smaller factors down to the other.
+/// The fit multiplies and divides each weight by factors that shrink from the first of these to the second.
 const STEPS: (f64, f64) = (4.0, 1.3);
 /// A change of a weight is kept if it raises the log likelihood by this much.
 const MIN_GAIN: f64 = 0.05;
