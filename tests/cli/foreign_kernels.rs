@@ -214,5 +214,15 @@ fn a_cpp_template_is_called_by_name() {
                   namespace sums { template <class R, int N> void k(R *y) { *y = std::vector<R>(N).size(); } }";
     project.write("k.cpp", source);
     project.runner_ok("run e.toml");
-    writing("k.c", "n = [1, 2]", "extern \"C\"", "*y = int(n)", "n").runner_ok("run e.toml");
+}
+
+#[test]
+fn a_source_with_c_linkage_is_cpp_and_takes_vectors_of_a_tuned_width() {
+    let project = TestProject::once(
+        "params.width = [1, 4]\n[backend.kernel]\nsource = 'k.c'\nname = 'k'\n\
+         args.y = { type = 'f32x{{ width }}', shape = 1, fill = 2, min = 3, max = 3 }",
+    );
+    let vector = "typedef float V __attribute__((vector_size(4 * width)));";
+    project.write("k.c", format!("{vector}\nextern \"C\" void k(V *y) {{ *y += 1; }}"));
+    project.runner_ok("run e.toml");
 }

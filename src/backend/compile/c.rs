@@ -97,7 +97,7 @@ fn cast(argument: &KernelArgument, slot: usize, is_cpp: bool) -> String {
     let packed = match argument.packing {
         _ if argument.is_array() && !has_many_names => return format!("({number} *){address}"),
         _ if argument.is_array() => return if is_cpp { format!("runner_pointer{{{address}}}") } else { address },
-        None => return format!("*({number} *){address}"),
+        None | Some(Packing::Vector(1)) => return format!("*({number} *){address}"),
         Some(Packing::Complex) => format!("{number} _Complex"),
         Some(Packing::Vector(_)) => format!("{number} __attribute__((vector_size({})))", argument.data_type().bytes()),
     };

@@ -111,7 +111,7 @@ pub struct DataType {
 }
 
 impl DataType {
-    /// The vector widths of OpenCL, which include those of CUDA and HIP.
+    /// The vector widths of OpenCL, which include those of CUDA and HIP, and 1 so that a tuned width can be that.
     const WIDTHS: [u8; 6] = [1, 2, 3, 4, 8, 16];
 
     /// How many numbers one value holds.
@@ -142,8 +142,7 @@ impl TryFrom<String> for DataType {
         let number = |name: &str| ElementType::NUMBERS.into_iter().find(|kind| kind.name() == name);
         let vector = |(kind, width): (&str, &str)| {
             let width = Self::WIDTHS.into_iter().find(|known| known.to_string() == width)?;
-            // A width of 1 lets a tuned width include the plain type.
-            Some((number(kind)?, (width > 1).then_some(Packing::Vector(width))))
+            Some((number(kind)?, Some(Packing::Vector(width))))
         };
         let found = match name.as_str() {
             "pass" => Some((ElementType::Pass, None)),
@@ -153,7 +152,7 @@ impl TryFrom<String> for DataType {
         };
         found.map(|(kind, packing)| Self { kind, packing }).ok_or_else(|| {
             format!(
-                "unknown type `{name}`; the types are {}, the complex c64 and c128, vectors of 2, 3, 4, 8 or 16 \
+                "unknown type `{name}`; the types are {}, the complex c64 and c128, vectors of 1, 2, 3, 4, 8 or 16 \
                  numbers such as f32x4, and pass",
                 ElementType::NUMBERS.map(ElementType::name).join(", ")
             )
