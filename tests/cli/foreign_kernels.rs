@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::cuda::emulated;
 use crate::project::{TestProject, assert_failure, column};
 
 /// A project that calls `k` in a file with this name and text, once for each value of `fault`.
@@ -24,7 +25,8 @@ fn half_precision_arrays_are_filled_read_and_verified() {
         "k.cl",
         source,
         "[0, 1, 2, 3]",
-        "size = 8192\nargs.x = { file = 'x.npy', role = 'in' }\nargs.y = { type = 'f16', shape = 8192, expect = 'y.npy' }\n\
+        "size = 8192\nargs.x = { file = 'x.npy', role = 'in' }\n\
+         args.y = { type = 'f16', shape = 8192, expect = 'y.npy' }\n\
          args.r = { type = 'f16', shape = 8192, fill = 'random', range = [64, 65], min = 64, max = 64.99 }\n\
          args.b = { type = 'bf16', shape = 8192, fill = 1.5, expect = 'b.npy' }",
     );
@@ -63,7 +65,8 @@ fn complex_numbers_are_compared_by_their_modulus() {
          args.y = { type = 'c64', file = 'x.npy', expect = 'y.npy' }",
     );
     project.shell_ok(
-        "python3 -c \"import numpy as n; x = n.array([1e3j, 2e3j, 1e3 + 5j], 'c8'); n.save('x', x); n.save('y', 2j * x)\"",
+        "python3 -c \"import numpy as n; x = n.array([1e3j, 2e3j, 1e3 + 5j], 'c8'); \
+         n.save('x', x); n.save('y', 2j * x)\"",
     );
     let rows = project.run(1);
     assert_eq!(column(&rows[..2], "status"), json!(["ok", "ok"]));
@@ -110,8 +113,8 @@ fn writing(file: &str, params: &str, head: &str, body: &str, wanted: &str) -> Te
 
 #[test]
 fn a_source_gets_the_macros_that_kernel_tuner_defines() {
-    let defaults = "#ifndef kernel_tuner\n#define tile 1\n#define block_size_x 64\nconstant int grid_size_y = 9;\n#endif\n\
-                    #define JOIN(a, b) a##b";
+    let defaults = "#ifndef kernel_tuner\n#define tile 1\n#define block_size_x 64\n\
+                    constant int grid_size_y = 9;\n#endif\n#define JOIN(a, b) a##b";
     let body = "*y = tile + 10 * block_size_x + 100 * block_size_y + 1000 * grid_size_y + term + JOIN(step_, x)";
     let params = "tile = [1, 8]\nterm = '2 * other'\nother = 10000\nstep_x = 100000";
     writing("k.cl", params, defaults, body, "123240 + tile").runner_ok("run e.toml").stderr_lacks("same code");
@@ -119,7 +122,8 @@ fn a_source_gets_the_macros_that_kernel_tuner_defines() {
 
 #[test]
 fn kernel_tuners_names_yield_to_the_sources_own() {
-    let body = "const int block_size_x = 5; struct { int grid_size_x; } s = {20}; *y = block_size_x + s.grid_size_x + block_size_y";
+    let body = "const int block_size_x = 5; struct { int grid_size_x; } s = {20};
+        *y = block_size_x + s.grid_size_x + block_size_y";
     writing("k.cl", "n = 1", "#define block_size_y 300", body, "325").runner_ok("run e.toml");
 }
 
@@ -211,7 +215,7 @@ fn a_cpp_template_is_called_by_name() {
          name = 'sums::k<T, count>'\nargs.y = { type = 'i64', shape = 1, min = '{{ count }}', max = '{{ count }}' }",
     );
     let source = "#include <vector>\n\
-                  namespace sums { template <class R, int N> void k(R *y) { *y = std::vector<R>(N).size(); } }";
+                  namespace sums { template <class T, int N> void k(T *y) { *y = std::vector<T>(N).size(); } }";
     project.write("k.cpp", source);
     project.runner_ok("run e.toml");
 }
@@ -225,4 +229,71 @@ fn a_source_with_c_linkage_is_cpp_and_takes_vectors_of_a_tuned_width() {
     let vector = "typedef float V __attribute__((vector_size(4 * width)));";
     project.write("k.c", format!("{vector}\nextern \"C\" void k(V *y) {{ *y += 1; }}"));
     project.runner_ok("run e.toml");
+}
+
+#[test]
+fn symbols_reach_a_template_kernel_and_its_references() {
+    let source = "__constant__ float weights[8];\nnamespace physics { __constant__ float2 shift; }
+        template <class T, int taps> __global__ void k(T *y) {
+            T sum = physics::shift.y;
+            #pragma unroll loop_unroll_factor_i
+            for (int i = 0; i < taps; i++) sum += weights[i];
+            y[blockIdx.x * block_size_x + threadIdx.x] = sum;
+        }";
+    for api in ["cuda", "hip"] {
+        let project = TestProject::once(&format!(
+            "params = {{ T = 'float', count = [4, 3], loop_unroll_factor_i = 2 }}\n[backend.kernel]\ndevice = '{api}'\n\
+             source = 'k.cu'\nname = 'k<T, count>'\nsize = 128\nblock = 64\nargs.y = {{ type = 'f32', shape = 128 }}\n\
+             reference = {{ source = 'plain.c', name = 'plain', args = ['weights', 'y'] }}\n[backend.kernel.symbols]\n\
+             weights = {{ type = 'f32', shape = 4, fill = 'random' }}\n\
+             'physics::shift' = {{ type = 'f32x2', value = [1, 7] }}"
+        ));
+        let project = emulated(project, api);
+        project.write("k.cu", source);
+        let plain =
+            "void plain(float *w, float *y) { for (int i = 0; i < 128; i++) y[i] = 7 + w[0] + w[1] + w[2] + w[3]; }";
+        project.write("plain.c", plain);
+        assert_eq!(column(&project.run(1), "status"), json!(["ok", "wrong"]));
+        project.edit("e.toml", "[1, 7]", "[1, 8]");
+        project.runner("run e.toml --resume").exits(1);
+        assert_eq!(project.column("show e.toml", "status"), json!(["wrong", "wrong"]));
+        project.edit(
+            "e.toml",
+            "source = 'plain.c', name = 'plain', args = ['weights', 'y']",
+            "name = 'k<T, 4>', block = 64",
+        );
+        assert_eq!(column(&project.run(1), "status"), json!(["ok", "wrong"]));
+        for (set, code, cause) in [
+            ("symbols.weights.shape=9", 1, "36"),
+            ("symbols.absent={type='i32',value=1}", 1, "absent"),
+            ("symbols.weights.role=out", 2, "never read back"),
+            ("device=opencl", 2, "only CUDA and HIP"),
+        ] {
+            let line = format!("run e.toml --where count==4 --set \"backend.kernel.{set}\"");
+            project.runner(&line).exits(code).stderr_has(cause);
+        }
+    }
+}
+
+#[test]
+fn a_gpu_kernel_takes_half_and_complex_values_and_its_unused_axis_is_found() {
+    let source = "#ifdef __HIPCC_RTC__\n#include <hip/hip_fp16.h>\n#else\n#include <cuda_fp16.h>\n#endif
+        #ifndef kernel_tuner\n#define tile 1\n#endif
+        __global__ void k(__half a, double2 z, __half *y) {
+            int unused = tile;
+            y[threadIdx.x] = __float2half(__half2float(a) * __half2float(y[threadIdx.x]) + (float)z.y + fault);
+        }";
+    for api in ["cuda", "hip"] {
+        let table = format!(
+            "device = '{api}'\nsize = 64\nblock = 64\nargs.a = {{ type = 'f16', value = 1.5 }}\n\
+             args.z = {{ type = 'c128', value = [9, 1] }}\n\
+             args.y = {{ type = 'f16', shape = 64, fill = 2, min = 4, max = 4 }}"
+        );
+        let project = emulated(faulty("k.cu", source, "[0, 1]\nparams.tile = [1, 2]", &table), api);
+        project.runner("run e.toml").exits(1).stderr_has("values of `tile`").stderr_lacks("values of `fault`");
+        assert_eq!(project.column("show e.toml", "status"), json!(["ok", "ok", "wrong", "wrong"]));
+        project.runner("run e.toml --set backend.kernel.args.z.type=c64").exits(1).stderr_has("`z` is a scalar c64");
+        project.edit("k.cu", "#ifndef kernel_tuner", "#if 1");
+        project.runner("run e.toml").exits(1).stderr_has("the source redefines the parameter tile");
+    }
 }

@@ -258,7 +258,7 @@ impl KernelCompiler {
             (launch.name.clone(), launch.shared_memory > 0, arguments)
         };
         let signatures: Vec<_> = routine.launches.iter().map(signature).collect();
-        let key = Key::of(&(&unit.source, &unit.flags, signatures, compiler, &toolchain.device.arch));
+        let key = Key::of(&(&unit.source, &unit.flags, signatures, &routine.symbols, compiler, &toolchain.device.arch));
         Ok(self.cache.join(format!("{key}.{}", unit.api.name())))
     }
 }

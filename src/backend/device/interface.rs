@@ -25,7 +25,6 @@ pub trait Device: Sized {
     fn load(&self, routine: &Routine) -> Result<Vec<Self::Kernel>, Failure>;
 
     /// Writes the start of one of a routine's symbols. `kernels` are those that [`Self::load`] returned for it.
-    #[allow(dead_code)]
     fn write_symbol(&self, _kernels: &[Self::Kernel], name: &str, _content: &[u8]) -> Result<(), Failure> {
         Err(Failure::unsupported(format!("the symbol `{name}` can be written only on CUDA and HIP")))
     }

@@ -131,7 +131,9 @@ impl DataType {
         let numbers = ElementType::NUMBERS.map(ElementType::name);
         let vector = format!("^({})x({})$", numbers.join("|"), Self::WIDTHS.map(|width| width.to_string()).join("|"));
         let names = [&numbers[..], &["c64", "c128", "pass"].map(String::from)].concat();
-        schemars::json_schema!({ "anyOf": [{ "type": "string", "enum": names }, { "type": "string", "pattern": vector }] })
+        schemars::json_schema!({
+            "anyOf": [{ "type": "string", "enum": names }, { "type": "string", "pattern": vector }]
+        })
     }
 }
 

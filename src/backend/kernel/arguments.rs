@@ -12,6 +12,8 @@ use crate::model::{Error, Key, Result, Value};
 #[derive(Default)]
 pub struct KernelArguments {
     all: Vec<KernelArgument>,
+    /// The values of `__constant__` variables. A launch gets one as an argument only if it asks for it by name.
+    pub symbols: Vec<KernelArgument>,
     pub arrays: Vec<ArraySpec>,
     /// What each of `arrays` must satisfy after the kernel has run.
     pub checks: Vec<ArrayChecks>,
@@ -20,13 +22,27 @@ pub struct KernelArguments {
 impl KernelArguments {
     pub fn resolve(table: &KernelTable, case: &Case, api: Api) -> Result<Self> {
         let mut resolved = Self::default();
+        // A set-up kernel that lists no `args` gets every argument, but no symbol.
+        let is_set_up = |name: &String, by_default: bool| {
+            table
+                .setup
+                .as_ref()
+                .is_some_and(|setup| setup.args.as_ref().map_or(by_default, |names| names.contains(name)))
+        };
         for (name, arg) in &table.args {
-            let is_set_up =
-                table.setup.as_ref().is_some_and(|setup| setup.args.as_ref().is_none_or(|names| names.contains(name)));
             let locate =
                 |error: Error| case.error_at(&format!("args.{name}"), error.with_context(format!("argument `{name}`")));
             check_layout(arg, api).map_err(locate)?;
-            resolved.add(name, arg, table, is_set_up).map_err(locate)?;
+            let argument = resolved.add(name, arg, arg.role, table, is_set_up(name, true)).map_err(locate)?;
+            resolved.all.push(argument);
+        }
+        for (name, arg) in &table.symbols {
+            let locate = |error: Error| {
+                case.error_at(&format!("symbols.{name}"), error.with_context(format!("symbol `{name}`")))
+            };
+            check_symbol(arg, api).map_err(locate)?;
+            let symbol = resolved.add(name, arg, Some(ArrayRole::In), table, is_set_up(name, false)).map_err(locate)?;
+            resolved.symbols.push(symbol);
         }
         Ok(resolved)
     }
@@ -37,8 +53,9 @@ impl KernelArguments {
     }
 
     fn named(&self, name: &str) -> Result<&KernelArgument> {
-        let found = self.all.iter().find(|argument| argument.name == name);
-        found.ok_or_else(|| Error::unknown_name("argument", name, self.all.iter().map(|argument| &argument.name)))
+        let known = || self.all.iter().chain(&self.symbols);
+        let found = known().find(|argument| argument.name == name);
+        found.ok_or_else(|| Error::unknown_name("argument", name, known().map(|argument| &argument.name)))
     }
 
     /// The indices of the two arrays that an item of `swap` names.
@@ -54,8 +71,16 @@ impl KernelArguments {
         }
     }
 
+    /// Resolves an argument, and adds its array if it has one.
     /// `is_set_up` says whether the set-up kernel receives this argument, and so may give it its initial data.
-    fn add(&mut self, name: &str, arg: &ArgTable, table: &KernelTable, is_set_up: bool) -> Result<()> {
+    fn add(
+        &mut self,
+        name: &str,
+        arg: &ArgTable,
+        role: Option<ArrayRole>,
+        table: &KernelTable,
+        is_set_up: bool,
+    ) -> Result<KernelArgument> {
         let file = arg.file.as_deref().map(Npy::open).transpose()?;
         let stored_type = file.as_ref().map(|file| DataType { kind: file.kind, packing: None });
         let Some(data_type @ DataType { kind, packing }) = arg.r#type.or(stored_type) else {
@@ -74,7 +99,7 @@ impl KernelArguments {
             (_, None, Some(shape)) => {
                 let fill = fill(name, data_type, arg)?;
                 let has_data = is_set_up || !matches!(fill, Fill::Poison);
-                let role = arg.role.unwrap_or(if has_data { ArrayRole::Inout } else { ArrayRole::Out });
+                let role = role.unwrap_or(if has_data { ArrayRole::Inout } else { ArrayRole::Out });
                 if !has_data && matches!(role, ArrayRole::In | ArrayRole::Inout) {
                     return Err(Error::input("it is read, but has no initial data")
                         .help("give it a `fill`, a `file` or a `setup` kernel"));
@@ -95,8 +120,7 @@ impl KernelArguments {
                     .help("give a scalar a `value`, and an array a `shape` or a `file`"));
             }
         };
-        self.all.push(KernelArgument { name: name.into(), kind, binding, packing });
-        Ok(())
+        Ok(KernelArgument { name: name.into(), kind, binding, packing })
     }
 }
 
@@ -132,6 +156,22 @@ fn check_layout(arg: &ArgTable, api: Api) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+fn check_symbol(arg: &ArgTable, api: Api) -> Result<()> {
+    if !api.has_cuda_syntax() {
+        return Err(Error::input("only CUDA and HIP kernels have symbols that can be set")
+            .help("pass it under `args`; an OpenCL parameter may be `__constant`"));
+    }
+    let has_checks = arg.expect.is_some() || arg.min.or(arg.max).or(arg.conserve).is_some();
+    if has_checks
+        || arg.role.is_some_and(|role| role != ArrayRole::In)
+        || arg.r#type.is_some_and(|it| it.kind == ElementType::Pass)
+    {
+        return Err(Error::input("a symbol is written once, and never read back")
+            .help("pass it under `args` if it changes, or if it is a result"));
+    }
+    Ok(())
 }
 
 fn fill(name: &str, data_type: DataType, arg: &ArgTable) -> Result<Fill> {

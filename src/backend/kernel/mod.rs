@@ -128,7 +128,7 @@ impl Backend for KernelBackend {
             task.routines().map(|routine| self.compiler.register_tool(routine.unit.api, &toolchain)).collect();
         let method = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
         let hardware = (&device.name, (device.api == Api::Cpu).then_some(threads));
-        let content = Key::of(&(routines, &task.arrays, &task.checks, method, hardware));
+        let content = task.with_symbols(Key::of(&(routines, &task.arrays, &task.checks, method, hardware)));
         Ok(Fingerprint { tools: tools.into_iter().collect(), context, ..self.inputs.fingerprint(content) })
     }
 

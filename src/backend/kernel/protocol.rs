@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::device::protocol::{ElementType, Routine};
+use crate::backend::device::protocol::{ElementType, KernelArgument, Routine};
 use crate::model::Key;
 
 /// How a kernel uses an array.
@@ -98,6 +98,9 @@ pub struct KernelTask {
     /// The checks for each array, in the same order.
     #[serde(rename = "demands")]
     pub checks: Vec<ArrayChecks>,
+    /// The values of the symbols that the routines name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub symbols: Vec<KernelArgument>,
     /// Computes the initial data.
     pub setup: Option<Routine>,
     /// Computes the expected result.
@@ -116,7 +119,12 @@ pub struct KernelTask {
 impl KernelTask {
     /// Identifies the initial data, so that points with equal keys can share it.
     pub fn data_key(&self) -> Key {
-        Key::of(&(&self.arrays, self.setup.as_ref().map(Routine::key)))
+        self.with_symbols(Key::of(&(&self.arrays, self.setup.as_ref().map(Routine::key))))
+    }
+
+    /// Extends a key by the symbols' values, if there are any.
+    pub fn with_symbols(&self, key: Key) -> Key {
+        if self.symbols.is_empty() { key } else { Key::of(&(key, &self.symbols)) }
     }
 
     /// Whether the candidate swaps an array with another after each pass.

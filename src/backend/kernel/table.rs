@@ -50,6 +50,9 @@ pub struct KernelTable {
     /// The kernel's arguments, by name and in order.
     #[serde(default)]
     pub args: IndexMap<String, ArgTable>,
+    /// The values of the source's `__constant__` variables, by name, in CUDA and HIP. Each is like an argument.
+    #[serde(default)]
+    pub symbols: IndexMap<String, ArgTable>,
     /// Pairs of arrays that change places after each pass.
     #[serde(default)]
     pub swap: Vec<Vec<String>>,

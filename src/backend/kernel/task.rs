@@ -69,6 +69,7 @@ impl TaskBuilder<'_> {
             setup: helper("setup", &table.setup, &[])?,
             reference: helper("reference", &table.reference, &swaps)?,
             candidate: self.candidate(&arguments, swaps)?,
+            symbols: arguments.symbols,
             arrays: arguments.arrays,
             checks: arguments.checks,
             verify_passes: table.verify_passes.map_or(1, u32::from),
@@ -100,10 +101,9 @@ impl TaskBuilder<'_> {
                 shared_memory: launch.shared_memory.or(table.shared_memory).unwrap_or(0),
             })
         };
-        let mut launches = launches.iter().map(launch).collect::<Result<Vec<_>>>()?;
-        let unit = self.unit(self.api, &table.source, &table.flags, &mut launches, true);
-        let unit = unit.map_err(|error| case.error_at("source", error))?;
-        Ok(Routine { unit, launches, swaps, symbols: Vec::new() })
+        let launches = launches.iter().map(launch).collect::<Result<_>>()?;
+        let routine = self.routine(self.api, &table.source, &table.flags, launches, true);
+        Ok(Routine { swaps, ..routine.map_err(|error| case.error_at("source", error))? })
     }
 
     /// The routine of a set-up or reference kernel.
@@ -119,29 +119,36 @@ impl TaskBuilder<'_> {
             geometry: geometry(api, size, helper.block.as_ref())?,
             shared_memory: 0,
         };
-        let mut launches = vec![launch];
-        let unit = self.unit(api, source, flags, &mut launches, false)?;
-        Ok(Routine { unit, launches, swaps: swaps.into(), symbols: Vec::new() })
+        Ok(Routine { swaps: swaps.into(), ..self.routine(api, source, flags, vec![launch], false)? })
     }
 
-    /// The artifact's path is left empty, for the compiler to fill in.
-    fn unit(
+    /// A routine without swaps. The artifact's path is left empty, for the compiler to fill in.
+    fn routine(
         &mut self,
         api: Api,
         path: &Path,
         flags: &[Word],
-        launches: &mut [KernelLaunch],
+        mut launches: Vec<KernelLaunch>,
         is_candidate: bool,
-    ) -> Result<CompileUnit> {
+    ) -> Result<Routine> {
         let mut flags = to_strings(flags);
         let arguments = if api == Api::Opencl { flags.clone() } else { split_flags(&flags, self.case.folder()) };
-        let source = SourceUse { path, flags: &arguments, launches, is_candidate };
+        let source = SourceUse { path, flags: &arguments, launches: &mut launches, is_candidate };
         let source = self.sources.prepare(self.case, self.table, source)?;
         let is_cpp_file = path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|it| ending == *it));
         if api == Api::Cpu && (is_cpp_file || source.needs_cpp()) {
             flags.push(CPP_FLAG.into());
         }
-        Ok(CompileUnit { api, source: source.text, flags, artifact: PathBuf::new() })
+        // Another source may have a symbol too, unless it takes that value as an argument.
+        let is_in_other_source = |name: &str| {
+            let is_argument = launches.iter().flat_map(|launch| &launch.args).any(|argument| argument.name == name);
+            source.mentions("__constant__") && source.mentions(name.rsplit("::").next().unwrap_or(name)) && !is_argument
+        };
+        let has_symbol =
+            |name: &&String| api.has_cuda_syntax() && (path == &*self.table.source || is_in_other_source(name));
+        let symbols = self.table.symbols.keys().filter(has_symbol).cloned().collect();
+        let unit = CompileUnit { api, source: source.text, flags, artifact: PathBuf::new() };
+        Ok(Routine { unit, launches, swaps: Vec::new(), symbols })
     }
 
     /// Measuring energy is slow, so it is done in every sample only if the experiment uses that metric.

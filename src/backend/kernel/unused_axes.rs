@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::config::experiment::Case;
 use crate::model::{Key, Value};
 
-/// A search compares few points that differ in only one axis. This many are enough, even if they lack some of its values.
+/// A search compares few points that differ in only one axis. This many will do, even if they miss some values.
 const ENOUGH_COMPARISONS: usize = 8;
 
 #[derive(Default)]

@@ -82,8 +82,8 @@ impl Headers {
             .help("put a large library in a folder of its own, and name that with `-I` under `flags`"))
     }
 
-    /// Appends `text`, which is that of the last open file, with its headers. `#line` marks keep the compiler's messages
-    /// pointing at the right lines.
+    /// Appends `text`, which is that of the last open file, with its headers. `#line` marks keep the compiler's
+    /// messages pointing at the right lines.
     fn append(&mut self, text: &str, state: &mut Inlining<'_>) -> Result<()> {
         let path = state.open.last().cloned().unwrap_or_default();
         let line_mark =

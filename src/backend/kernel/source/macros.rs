@@ -67,10 +67,16 @@ impl Macros {
             macros.add(name, &value.0, redefinition);
         }
         let is_automatic = table.defines.is_none() && !is_template;
-        // Whether a name is read by the source or by another macro, and is no variable of the kernel.
+        // A macro would break the declaration of anything by which the kernel gets a value in another way.
+        let is_passed = |name: &str| {
+            let mut kernels = table.name.iter().chain(table.launch.iter().flatten().map(|launch| &launch.name));
+            let is_template_argument = outline.template_parameters.contains(name)
+                && kernels.any(|kernel| tokens(kernel).any(|token| token == name));
+            is_template_argument || table.args.contains_key(name) || table.symbols.contains_key(name)
+        };
         let is_needed = |macros: &Self, name: &str| {
             let is_read = if outline.mentions(name) { is_automatic } else { macros.mention(name) };
-            is_read && !table.args.contains_key(name) && macros.get(name).is_none()
+            is_read && !is_passed(name) && macros.get(name).is_none()
         };
         while let Some((name, value)) = case.values().find(|(name, _)| is_needed(&macros, name)) {
             let redefinition = if is_tuned(name) { Redefinition::Forbidden } else { Redefinition::UnlessDifferent };

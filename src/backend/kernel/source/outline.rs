@@ -22,9 +22,11 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*#[ \t]
 /// Matches a condition that only asks whether a macro is defined. Its groups are the negation and the name.
 static IS_DEFINED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(!?) *(?:defined[ (]+([A-Za-z0-9_]+)[ )]*|(kernel_tuner))$"));
-/// Matches one of Kernel Tuner's own macros. Its groups are the word or the dot before it, the name, and an `=` after it.
+/// Matches one of Kernel Tuner's own macros. Its groups are a word or dot before it, the name, and an `=` after it.
 static TUNER_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)(\w+\s+|\.|->)?\b((?:block|grid)_size_[xyz]|kernel_tuner)\b(\s*=[\w\s(*&{+-])?"));
+/// Matches the list of a C++ template's parameters.
+static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u:\b)template\s*<([^<>]*)"));
 static LINKAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bextern\s*"C""#));
 
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -61,6 +63,8 @@ pub struct Outline {
     has_pasting: bool,
     /// Whether it has `extern "C"`.
     pub has_linkage: bool,
+    /// The names of the parameters of C++ templates.
+    pub template_parameters: HashSet<String>,
     pub definitions: Vec<Definition>,
 }
 
@@ -71,7 +75,10 @@ impl Outline {
             string if string.starts_with('"') => string.to_owned(),
             comment => " ".repeat(comment.len()),
         });
+        let lists = TEMPLATE.captures_iter(&code).map(|found| found.extract::<1>().1[0]);
+        let name = |declaration: &str| tokens(declaration.split('=').next()?).last().map(String::from);
         Self {
+            template_parameters: lists.flat_map(|list| list.split(',')).filter_map(name).collect(),
             tokens: tokens(text).collect::<HashSet<_>>().into_iter().map(String::from).collect(),
             further_names,
             has_pasting: code.contains("##"),

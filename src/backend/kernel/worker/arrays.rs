@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::backend::device::protocol::Routine;
+use crate::backend::device::protocol::{ArgumentValue, KernelArgument, Routine};
 use crate::backend::device::{Call, Device};
 use crate::model::Failure;
 
@@ -57,4 +57,23 @@ impl<D: Device> DeviceArrays<D> {
         }
         Ok(total)
     }
+}
+
+/// Copies the value of each of a routine's symbols to its loaded `kernels`. `contents` are those of the arrays.
+pub fn write_symbols<D: Device>(
+    device: &D,
+    routine: &Routine,
+    kernels: &[D::Kernel],
+    symbols: &[KernelArgument],
+    contents: &[&[u8]],
+) -> Result<(), Failure> {
+    symbols.iter().filter(|symbol| routine.symbols.contains(&symbol.name)).try_for_each(|symbol| {
+        let content = match &symbol.binding {
+            ArgumentValue::Array(array) => contents[*array],
+            ArgumentValue::Bits(bits) => &bytemuck::bytes_of(bits)[..symbol.kind.bytes()],
+            ArgumentValue::Bytes(bytes) => bytes,
+            ArgumentValue::Pass => return Err(Failure::failed("a symbol can't hold the index of the pass")),
+        };
+        device.write_symbol(kernels, &symbol.name, content)
+    })
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::arrays::DeviceArrays;
+use super::arrays::{DeviceArrays, write_symbols};
 use super::reference::{self, Expected};
 use super::verify::Answer;
 use super::{fill, verify};
@@ -31,7 +31,7 @@ impl<D: Device> KernelData<D> {
         let mut initial: Vec<Memory> = task.arrays.iter().map(fill::initial).collect::<Result<_, _>>()?;
         if let Some(setup) = &task.setup {
             let contents: Vec<&[u8]> = initial.iter().map(|memory| &memory[..]).collect();
-            let evaluate = || Ok(reference::evaluate(device, setup, "the set-up kernel", &contents, 0..1)?.0);
+            let evaluate = || Ok(reference::evaluate(device, task, setup, "the set-up kernel", &contents, 0..1)?.0);
             let set_up = cache.get_or_compute(task.data_key(), evaluate)?;
             // Outputs stay poisoned, even if the set-up kernel wrote to them.
             for (index, memory) in set_up.into_iter().enumerate().filter(|it| task.arrays[it.0].role != ArrayRole::Out)
@@ -43,6 +43,11 @@ impl<D: Device> KernelData<D> {
         let actual = initial.iter().map(|memory| Memory::zeroed(memory.len())).collect::<Result<_, _>>()?;
         let initial = initial.into_iter().map(Memory::into_read_only).collect();
         Ok(Self { key: task.data_key(), arrays, has_clean_inputs: true, initial, expected: None, actual, cache })
+    }
+
+    /// Gives the symbols of the candidate's loaded `kernels` their values.
+    pub fn write_symbols(&self, device: &D, task: &KernelTask, kernels: &[D::Kernel]) -> Result<(), Failure> {
+        write_symbols(device, &task.candidate, kernels, &task.symbols, &slices(&self.initial))
     }
 
     /// Resets arrays on the device to their initial content.

@@ -39,6 +39,7 @@ impl<D: Device> PreparedKernel<D> {
         kernels: Vec<D::Kernel>,
     ) -> Result<Self, Failure> {
         data.expected(device, task)?;
+        data.write_symbols(device, task, &kernels)?;
         data.restore(device, 0..task.arrays.len())?;
         data.has_clean_inputs = false;
         let time = data.arrays.run(device, &task.candidate, &kernels, 0..task.verify_passes);

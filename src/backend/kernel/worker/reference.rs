@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::arrays::DeviceArrays;
+use super::arrays::{DeviceArrays, write_symbols};
 use super::{fill, verify};
 use crate::backend::device::element::{Element, with_type};
 use crate::backend::device::memory::{Memory, ReadOnlyMemory};
@@ -110,7 +110,7 @@ pub fn sensitivity<D: Device>(
         perturbed.push(memory);
     }
     let perturbed: Vec<&[u8]> = perturbed.iter().map(|memory| &memory[..]).collect();
-    let moved = task.reference.as_ref().map(|it| evaluate(device, it, "the reference", &perturbed, passes));
+    let moved = task.reference.as_ref().map(|it| evaluate(device, task, it, "the reference", &perturbed, passes));
     let moved = moved.transpose()?.into_iter().flat_map(|run| run.0);
     let distance = |((array, answer), moved): ((&ArraySpec, &Option<ReadOnlyMemory>), Memory)| {
         answer.as_ref().map_or(0.0, |answer| with_type!(array.kind, largest_difference(answer, &moved)))
@@ -145,7 +145,7 @@ fn cached_reference<D: Device>(
     let Some(reference) = &task.reference else { return Ok(None) };
     // The time of the passes is kept as one more array.
     let mut arrays = cache.get_or_compute(Key::of(&(task.data_key(), reference.key(), &passes)), || {
-        let (arrays, time) = evaluate(device, reference, "the reference", initial, passes)?;
+        let (arrays, time) = evaluate(device, task, reference, "the reference", initial, passes)?;
         let mut seconds = Memory::zeroed(size_of::<f64>())?;
         seconds.elements_mut()[0] = time.as_secs_f64();
         let result = |(array, memory): (&ArraySpec, _)| if array.is_result() { Ok(memory) } else { Memory::zeroed(0) };
@@ -158,6 +158,7 @@ fn cached_reference<D: Device>(
 /// A kernel in C runs on the CPU, whatever the candidate's device is. `label` names the kernel in messages.
 pub fn evaluate<D: Device>(
     device: &D,
+    task: &KernelTask,
     routine: &Routine,
     label: &str,
     contents: &[&[u8]],
@@ -165,11 +166,13 @@ pub fn evaluate<D: Device>(
 ) -> Result<(Vec<Memory>, Duration), Failure> {
     fn on<D: Device>(
         device: &D,
+        task: &KernelTask,
         routine: &Routine,
         contents: &[&[u8]],
         passes: Range<u32>,
     ) -> Result<(Vec<Memory>, Duration), Failure> {
         let (mut arrays, kernels) = (DeviceArrays::upload(device, contents.iter().copied())?, device.load(routine)?);
+        write_symbols(device, routine, &kernels, &task.symbols, contents)?;
         let time = arrays.run(device, routine, &kernels, passes);
         device.restore_process();
         let (time, mut results) = (time?, Vec::new());
@@ -183,9 +186,9 @@ pub fn evaluate<D: Device>(
     // If the worker crashes, the last line that it printed goes into the point's reason, and says which kernel it was.
     eprintln!("in {label}");
     let results = if routine.unit.api == Api::Cpu {
-        on(&Cpu::new(crate::host::machine().cores)?, routine, contents, passes)
+        on(&Cpu::new(crate::host::machine().cores)?, task, routine, contents, passes)
     } else {
-        on(device, routine, contents, passes)
+        on(device, task, routine, contents, passes)
     };
     eprintln!("in the candidate");
     results.map_err(|failure| Failure { reason: format!("{label}: {}", failure.reason), ..failure })
