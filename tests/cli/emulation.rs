@@ -67,6 +67,11 @@ fn gpu_check_passes_on_cuda() {
 }
 
 #[test]
+fn gpu_check_passes_on_hip() {
+    check_everything("hip");
+}
+
+#[test]
 fn the_script_passes_on_the_exit_code_and_explains_its_usage() {
     let (project, script) = (emulated(TestProject::new(), "cuda"), repo_path("scripts/emulate-gpu"));
     let run = |arguments: &[&str]| capture(project.command(&script).args(arguments));

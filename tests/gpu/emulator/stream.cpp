@@ -35,9 +35,11 @@ static double now() {
 void enqueue_kernel(std::function<void()> kernel) {
     enqueue([kernel = std::move(kernel)] {
         static const long fixed = setting("LAUNCH_MS", 0);
-        const double start = now();
-        with_device_memory(kernel);
-        device_milliseconds += fixed ? fixed : now() - start;
+        with_device_memory([&] {
+            const double start = now();
+            kernel();
+            device_milliseconds += fixed ? fixed : now() - start;
+        });
     });
 }
 
