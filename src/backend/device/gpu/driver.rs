@@ -1,9 +1,10 @@
 //! The CUDA driver and the HIP runtime behind one set of functions. HIP copies CUDA's driver API, so nearly every call
-//! differs only in its name. Both are loaded at run time, and the functions are those of CUDA 12.0 and ROCm 6.0.
+//! differs only in its name. Both are loaded at run time, CUDA by cudarc. The functions are those of CUDA 12.0 and
+//! ROCm 6.0.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::path::PathBuf;
 
+use cudarc::driver::sys;
 use libloading::Library;
 
 use crate::backend::device::protocol::Api;
@@ -21,33 +22,54 @@ pub struct Driver {
     pub api: Api,
     /// The major and minor version of HIP, or of the newest CUDA that the driver supports.
     pub version: (i32, i32),
-    functions: Functions,
+    /// It is `None` for CUDA.
+    hip: Option<HipFunctions>,
 }
 
-/// Gives [`Driver`] a method for each `name(parameters) = "CUDA's name" | "HIP's name"`. An API may lack one, as `""`.
+/// Calls one of cudarc's functions, or gives `None` for `_`. Its handles and enums have the layout of the plain types
+/// that are used here, and `transmute` doesn't compile if a size differs.
+macro_rules! call_cuda {
+    (_($($argument:ident),*)) => { None };
+    ($function:ident($($argument:ident),*)) => { Some(sys::$function($(std::mem::transmute($argument)),*) as c_int) };
+}
+
+/// Gives [`Driver`] a method for each `name(parameters) = CUDA's name | "HIP's name"`. An API may lack one.
 macro_rules! functions {
-    ($($(#[$attribute:meta])* $name:ident($($parameter:ident: $type:ty),*) = $cuda:literal | $hip:literal;)*) => {
-        struct Functions {
+    ($($(#[$attribute:meta])* $name:ident($($parameter:ident: $type:ty),*) = $cuda:tt | $hip:literal;)*) => {
+        struct HipFunctions {
             $($(#[$attribute])* $name: Option<unsafe extern "C" fn($($type),*) -> c_int>,)*
         }
 
-        impl Functions {
-            fn find(library: &'static Library, api: Api) -> Self {
-                // SAFETY: the types are those in cuda.h and hip_runtime_api.h.
-                Self { $($(#[$attribute])* $name: unsafe { library.get(if api == Api::Hip { $hip } else { $cuda }) }
-                    .ok()
-                    .map(|function| *function),)* }
+        impl HipFunctions {
+            fn find(library: &'static Library) -> Self {
+                // SAFETY: the types are those in hip_runtime_api.h.
+                Self { $($(#[$attribute])* $name: unsafe { library.get($hip) }.ok().map(|function| *function),)* }
             }
         }
+
+        /// Makes the calls, and gives their codes, or `None` if the API lacks the function.
+        struct RawCalls<'d>(&'d Driver);
+
+        #[expect(clippy::too_many_arguments, reason = "they are the driver's")]
+        #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute, reason = "the types are cudarc's")]
+        impl RawCalls<'_> {$(
+            $(#[$attribute])*
+            unsafe fn $name(&self, $($parameter: $type),*) -> Option<c_int> {
+                // SAFETY: the caller keeps the contract of the driver's function.
+                unsafe {
+                    let Some(hip) = &self.0.hip else { return call_cuda!($cuda($($parameter),*)) };
+                    Some(hip.$name?($($parameter),*))
+                }
+            }
+        )*}
 
         #[expect(clippy::too_many_arguments, reason = "they are the driver's")]
         impl Driver {$(
             $(#[$attribute])*
             pub unsafe fn $name(&self, $($parameter: $type),*) -> Result<(), Failure> {
-                let name = if self.api == Api::Hip { $hip } else { $cuda };
-                let missing = || Failure::failed(format!("the {} driver lacks `{name}`", self.api.title()));
-                // SAFETY: the caller keeps the contract of the driver's function.
-                self.check(unsafe { self.functions.$name.ok_or_else(missing)?($($parameter),*) })
+                let missing = || Failure::failed(format!("the {} driver lacks `{}`", self.api.title(), $hip));
+                // SAFETY: as above.
+                self.check(unsafe { RawCalls(self).$name($($parameter),*) }.ok_or_else(missing)?)
             }
         )*}
     };
@@ -55,55 +77,55 @@ macro_rules! functions {
 
 functions! {
     #[allow(dead_code, reason = "`start` needs its code")]
-    init(flags: c_uint) = "cuInit" | "hipInit";
-    get_version(version: *mut c_int) = "cuDriverGetVersion" | "hipRuntimeGetVersion";
+    init(flags: c_uint) = cuInit | "hipInit";
+    get_version(version: *mut c_int) = cuDriverGetVersion | "hipRuntimeGetVersion";
     #[allow(dead_code, reason = "`check` can't call a method that calls it")]
-    error_text(code: c_int, text: *mut *const c_char) = "cuGetErrorString" | "hipDrvGetErrorString";
+    error_text(code: c_int, text: *mut *const c_char) = cuGetErrorString | "hipDrvGetErrorString";
 
-    device_count(count: *mut c_int) = "cuDeviceGetCount" | "hipGetDeviceCount";
-    get_device(device: *mut c_int, index: c_int) = "cuDeviceGet" | "hipDeviceGet";
-    device_name(name: *mut u8, length: c_int, device: c_int) = "cuDeviceGetName" | "hipDeviceGetName";
-    device_memory(bytes: *mut usize, device: c_int) = "cuDeviceTotalMem_v2" | "hipDeviceTotalMem";
-    device_attribute(value: *mut c_int, which: c_int, device: c_int) = "cuDeviceGetAttribute" | "hipDeviceGetAttribute";
-    device_properties(properties: *mut HipProperties, device: c_int) = "" | "hipGetDevicePropertiesR0600";
-    bus_id(id: *mut u8, length: c_int, device: c_int) = "cuDeviceGetPCIBusId" | "";
-    retain_context(context: *mut Handle, device: c_int) = "cuDevicePrimaryCtxRetain" | "";
-    set_context(context: Handle) = "cuCtxSetCurrent" | "";
-    set_device(device: c_int) = "" | "hipSetDevice";
+    device_count(count: *mut c_int) = cuDeviceGetCount | "hipGetDeviceCount";
+    get_device(device: *mut c_int, index: c_int) = cuDeviceGet | "hipDeviceGet";
+    device_name(name: *mut u8, length: c_int, device: c_int) = cuDeviceGetName | "hipDeviceGetName";
+    device_memory(bytes: *mut usize, device: c_int) = cuDeviceTotalMem_v2 | "hipDeviceTotalMem";
+    device_attribute(value: *mut c_int, which: c_int, device: c_int) = cuDeviceGetAttribute | "hipDeviceGetAttribute";
+    device_properties(properties: *mut HipProperties, device: c_int) = _ | "hipGetDevicePropertiesR0600";
+    bus_id(id: *mut u8, length: c_int, device: c_int) = cuDeviceGetPCIBusId | "";
+    retain_context(context: *mut Handle, device: c_int) = cuDevicePrimaryCtxRetain | "";
+    set_context(context: Handle) = cuCtxSetCurrent | "";
+    set_device(device: c_int) = _ | "hipSetDevice";
 
-    allocate(address: *mut Address, bytes: usize) = "cuMemAlloc_v2" | "hipMalloc";
-    free(address: Address) = "cuMemFree_v2" | "hipFree";
-    copy_to_device(to: Address, from: *const u8, bytes: usize) = "cuMemcpyHtoD_v2" | "hipMemcpyHtoD";
-    copy_to_host(to: *mut u8, from: Address, bytes: usize) = "cuMemcpyDtoH_v2" | "hipMemcpyDtoH";
-    fill(to: Address, byte: u8, bytes: usize) = "cuMemsetD8_v2" | "hipMemsetD8";
+    allocate(address: *mut Address, bytes: usize) = cuMemAlloc_v2 | "hipMalloc";
+    free(address: Address) = cuMemFree_v2 | "hipFree";
+    copy_to_device(to: Address, from: *const u8, bytes: usize) = cuMemcpyHtoD_v2 | "hipMemcpyHtoD";
+    copy_to_host(to: *mut u8, from: Address, bytes: usize) = cuMemcpyDtoH_v2 | "hipMemcpyDtoH";
+    fill(to: Address, byte: u8, bytes: usize) = cuMemsetD8_v2 | "hipMemsetD8";
     #[cfg(feature = "mpi")]
-    copy_on_device(to: Address, from: Address, bytes: usize) = "cuMemcpyDtoD_v2" | "hipMemcpyDtoD";
+    copy_on_device(to: Address, from: Address, bytes: usize) = cuMemcpyDtoD_v2 | "hipMemcpyDtoD";
     #[cfg(feature = "mpi")]
-    synchronize() = "cuCtxSynchronize" | "hipDeviceSynchronize";
-    memory_info(free: *mut usize, total: *mut usize) = "cuMemGetInfo_v2" | "hipMemGetInfo";
+    synchronize() = cuCtxSynchronize | "hipDeviceSynchronize";
+    memory_info(free: *mut usize, total: *mut usize) = cuMemGetInfo_v2 | "hipMemGetInfo";
 
-    load_module(module: *mut Handle, image: *const u8) = "cuModuleLoadData" | "hipModuleLoadData";
-    unload_module(module: Handle) = "cuModuleUnload" | "hipModuleUnload";
+    load_module(module: *mut Handle, image: *const u8) = cuModuleLoadData | "hipModuleLoadData";
+    unload_module(module: Handle) = cuModuleUnload | "hipModuleUnload";
     get_function(function: *mut Handle, module: Handle, name: *const c_char)
-        = "cuModuleGetFunction" | "hipModuleGetFunction";
+        = cuModuleGetFunction | "hipModuleGetFunction";
     get_global(address: *mut Address, bytes: *mut usize, module: Handle, name: *const c_char)
-        = "cuModuleGetGlobal_v2" | "hipModuleGetGlobal";
+        = cuModuleGetGlobal_v2 | "hipModuleGetGlobal";
     function_attribute(value: *mut c_int, which: c_int, function: Handle)
-        = "cuFuncGetAttribute" | "hipFuncGetAttribute";
-    set_function_attribute(function: Handle, which: c_int, value: c_int) = "cuFuncSetAttribute" | "";
+        = cuFuncGetAttribute | "hipFuncGetAttribute";
+    set_function_attribute(function: Handle, which: c_int, value: c_int) = cuFuncSetAttribute | "";
     active_blocks(blocks: *mut c_int, function: Handle, threads: c_int, shared_bytes: usize)
-        = "cuOccupancyMaxActiveBlocksPerMultiprocessor" | "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor";
+        = cuOccupancyMaxActiveBlocksPerMultiprocessor | "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor";
     launch(
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared_bytes: c_uint, stream: Handle, arguments: *const *const u8, extra: *const Handle
-    ) = "cuLaunchKernel" | "hipModuleLaunchKernel";
+    ) = cuLaunchKernel | "hipModuleLaunchKernel";
     launch_on_host(stream: Handle, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void)
-        = "cuLaunchHostFunc" | "hipLaunchHostFunc";
+        = cuLaunchHostFunc | "hipLaunchHostFunc";
 
-    create_event(event: *mut Handle, flags: c_uint) = "cuEventCreate" | "hipEventCreateWithFlags";
-    record_event(event: Handle, stream: Handle) = "cuEventRecord" | "hipEventRecord";
-    wait_for_event(event: Handle) = "cuEventSynchronize" | "hipEventSynchronize";
-    elapsed_time(milliseconds: *mut f32, start: Handle, end: Handle) = "cuEventElapsedTime" | "hipEventElapsedTime";
+    create_event(event: *mut Handle, flags: c_uint) = cuEventCreate | "hipEventCreateWithFlags";
+    record_event(event: Handle, stream: Handle) = cuEventRecord | "hipEventRecord";
+    wait_for_event(event: Handle) = cuEventSynchronize | "hipEventSynchronize";
+    elapsed_time(milliseconds: *mut f32, start: Handle, end: Handle) = cuEventElapsedTime | "hipEventElapsedTime";
 }
 
 /// `hipDeviceProp_tR0600`, of which only the architecture's name isn't available as an attribute.
@@ -126,22 +148,22 @@ pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<(), Failure>) -> R
     call(&raw mut value).map(|()| value)
 }
 
+fn load_hip() -> Result<HipFunctions, String> {
+    let files = libraries::rocm_files("libamdhip64", &[7, 6]);
+    // SAFETY: this is the vendor's library, in a process that exists to load it.
+    let library = files.iter().find_map(|file| unsafe { Library::new(file) }.ok());
+    let missing = "the HIP runtime (libamdhip64.so) is missing; install ROCm 6 or 7, or set ROCM_PATH to it";
+    Ok(HipFunctions::find(Box::leak(library.ok_or(missing)?.into())))
+}
+
 impl Driver {
     /// Loads and starts the driver of CUDA or HIP. An error says what to do about it.
     pub fn open(api: Api) -> Result<&'static Self, String> {
-        let (files, missing): (Vec<PathBuf>, _) = match api {
-            Api::Hip => (
-                libraries::rocm_files("libamdhip64", &[7, 6]),
-                "the HIP runtime (libamdhip64.so) is missing; install ROCm 6 or 7, or set ROCM_PATH to it",
-            ),
-            _ => (
-                vec!["libcuda.so.1".into(), "libcuda.so".into()],
-                "the CUDA driver (libcuda.so) is missing; it comes with NVIDIA's GPU driver",
-            ),
-        };
-        // SAFETY: this is the vendor's library, in a process that exists to load it.
-        let library = files.iter().find_map(|file| unsafe { Library::new(file) }.ok()).ok_or(missing)?;
-        let mut driver = Self { api, version: (0, 0), functions: Functions::find(Box::leak(library.into()), api) };
+        let mut driver = Self { api, version: (0, 0), hip: (api == Api::Hip).then(load_hip).transpose()? };
+        // cudarc would panic at the first call. SAFETY: this process exists to load the vendor's library.
+        if driver.hip.is_none() && !unsafe { sys::is_culib_present() } {
+            return Err("the CUDA driver (libcuda.so) is missing; it comes with NVIDIA's GPU driver".into());
+        }
         driver.start()?;
         // SAFETY: the pointer is to a live integer.
         let number = output(|version| unsafe { driver.get_version(version) }).map_err(|failure| failure.reason)?;
@@ -158,7 +180,7 @@ impl Driver {
     fn start(&self) -> Result<(), String> {
         let title = self.api.title();
         // SAFETY: the flags must be 0.
-        let code = unsafe { self.functions.init.ok_or(format!("the {title} driver is damaged; reinstall it"))?(0) };
+        let code = unsafe { RawCalls(self).init(0) }.ok_or(format!("the {title} driver is damaged; reinstall it"))?;
         self.check(code).map_err(|failure| match (self.api, code) {
             // "No device" and "invalid device".
             (Api::Hip, 100 | 101) => {
@@ -190,8 +212,7 @@ impl Driver {
         let mut text = std::ptr::null();
         // SAFETY: on success the pointer is to a static string.
         let text = unsafe {
-            let is_known =
-                self.functions.error_text.is_some_and(|get| get(code, &raw mut text) == 0 && !text.is_null());
+            let is_known = RawCalls(self).error_text(code, &raw mut text) == Some(0) && !text.is_null();
             if is_known { CStr::from_ptr(text).to_string_lossy() } else { "unknown".into() }
         };
         Err(Failure::new(status, format!("{} error {code}: {text}", self.api.title())))
