@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -205,6 +206,14 @@ impl TestProject {
             command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.com");
         }
         command.envs(self.env.iter().cloned());
+        // A shell starts background jobs with SIGINT ignored. A test that sends it would then wait for ever.
+        let restore_interrupt = || {
+            // SAFETY: `signal` is async-signal-safe, and the default action runs no code of ours.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: The closure neither allocates nor takes a lock.
+        unsafe { command.pre_exec(restore_interrupt) };
         command
     }
 
