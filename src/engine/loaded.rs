@@ -11,7 +11,7 @@ use super::files::FileTracker;
 use crate::backend::device::select;
 use crate::backend::{Backend, Fingerprint, Registry};
 use crate::config::document::{Node, parse_assignment};
-use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers};
+use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers, StrategyName};
 use crate::config::grid::Grid;
 use crate::host::machine;
 use crate::model::{Bindings, Error, Key, Point, Result, Side, Value};
@@ -112,9 +112,10 @@ impl LoadedExperiment {
 
     /// The grid, narrowed by the condition of a `--where` if there is one.
     pub fn grid_where(&self, text: Option<&str>) -> Result<Grid> {
-        let Experiment { grid, layout, .. } = &*self.experiment;
+        let Experiment { grid, layout, search, .. } = &*self.experiment;
         let Some(text) = text else { return Ok(grid.clone()) };
         grid.with_constraint("--where", &parse_condition(text)?, &layout.facts)
+            .map(|grid| if search.strategy == StrategyName::Grid { grid.held_at_defaults() } else { grid })
             .map_err(|error| error.explain_metric(layout.row_names().map(String::as_str)))
     }
 

@@ -98,3 +98,15 @@ fn every_scheme_follows_the_exact_dam_break_in_both_directions() {
         }
     }
 }
+
+#[test]
+fn a_block_shape_selects_one_setting_from_the_grid() {
+    let file = repo_path("experiments/autotune.toml");
+    let count = |condition: &str| {
+        let shape = "scheme == 'hll' and block_width == 512 and block_height == 16";
+        let flags = format!("--profile cpu --set search.strategy=grid --where \"{shape}{condition}\" --format csv");
+        let points = TestProject::new().runner_ok(&format!("plan {file} {flags}"));
+        points.stdout.lines().filter(|line| line.contains(",512,16,")).count()
+    };
+    assert_eq!([count(""), count(" and unroll == 4"), count(" and unroll > 1")], [1, 1, 2]);
+}

@@ -18,6 +18,8 @@ pub struct Axis {
     pub values: AxisValues,
     /// For an axis of rows, the constant that fills in each parameter where a row omits it, if there is one.
     pub defaults: Vec<Option<Value>>,
+    /// The axis's `default` key. See [`Grid::held_at_defaults`].
+    pub default_value: Option<Value>,
 }
 
 #[derive(Debug, Clone)]

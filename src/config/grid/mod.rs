@@ -213,6 +213,22 @@ impl Grid {
         Ok(Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() })
     }
 
+    /// The grid with each axis that has a `default` held at that value, unless the last constraint depends on it.
+    ///
+    /// This lets a file gain an axis while a `--where` that was written for the others still selects one point.
+    #[must_use]
+    pub fn held_at_defaults(&self) -> Self {
+        let mut read = self.constraints.last().map(|last| last.formula.reads.clone()).unwrap_or_default();
+        for Derived { formula, slot } in self.derived.iter().rev() {
+            if read.contains(slot) {
+                read.extend(&formula.reads);
+            }
+        }
+        let unread = self.axes.iter().filter(|axis| !read.contains(&axis.slots[0]));
+        let pins = unread.filter_map(|axis| Some((self.names[axis.slots[0]].clone(), axis.default_value.clone()?)));
+        self.pinned(&pins.collect())
+    }
+
     /// The distinct combinations of values that some parameters take. Only their own axes, and the axes that those
     /// depend on, are walked. So a constraint that also reads other axes is not applied.
     pub fn combinations_of(&self, params: &[String]) -> Result<Vec<Bindings>> {

@@ -37,6 +37,9 @@ pub struct ValuesForm {
     /// A list, or an expression that yields one from host facts and earlier parameters.
     #[expect(dead_code, reason = "it is read from the tree, so that errors can show its line")]
     values: Value,
+    /// The value at which the `grid` strategy holds this axis under a `--where` that doesn't mention it.
+    #[expect(dead_code, reason = "it is read from the tree, so that errors can show its line")]
+    default: Option<Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -146,9 +149,21 @@ pub fn read(
             }
         }
         let origin = entry.node.origin.clone();
-        axes.extend(axis_values.map(|values| Axis { name: (*name).into(), origin, slots, values, defaults }));
+        let Some(values) = axis_values else { continue };
+        let default_value = entry.node.get("default").map(|node| default_of(node, &values, &keys)).transpose()?;
+        axes.push(Axis { name: (*name).into(), origin, slots, values, defaults, default_value });
     }
     Ok((names, axes))
+}
+
+/// Reads the `default` of an axis, which must be one of its values.
+fn default_of(node: &Node, values: &AxisValues, keys: &[&str]) -> Result<Value> {
+    let (AxisValues::Fixed(values), [_]) = (values, keys) else {
+        return Err(node.error("`default` needs an axis of one parameter, whose values depend on no other"));
+    };
+    let default = node.to_value();
+    let error = || node.error(format!("the default `{default}` is not among the values"));
+    values.iter().find(|value| default.matches(value)).cloned().ok_or_else(error)
 }
 
 /// Refuses a constant from `--set` that would have no effect, because every row of `group` has a value of its own.
@@ -203,7 +218,8 @@ fn parse<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Pars
 
 /// Tells the forms that are tables apart by their keys.
 fn parse_table<'a>(node: &'a Node, provider: Option<&dyn AxisProvider>) -> Result<Parsed<'a>> {
-    const KEYS: [&str; 9] = ["from", "to", "step", "factor", "values", "file", "columns", "text", "offered"];
+    const KEYS: [&str; 10] =
+        ["from", "to", "step", "factor", "values", "default", "file", "columns", "text", "offered"];
     if let Some((key, entry)) = node.entries().find(|(key, _)| !KEYS.contains(key)) {
         Err(Error::unknown_name("key", key, KEYS).at(&entry.key))
     } else if node.get("offered").is_some() {
