@@ -54,6 +54,10 @@ enum Command {
     Report(commands::report::Arguments),
     /// Give a verdict on each point of two finished runs
     Compare(commands::compare::Arguments),
+    /// Find the commit that made an experiment slower
+    Bisect(commands::bisect::Arguments),
+    /// Find the steps in a history of results
+    Trend(commands::trend::Arguments),
     /// Move a run's winners into the tuning store, if they prove better
     Promote(commands::promote::Arguments),
     /// Print this machine's tuned settings, tuning first where there are none
@@ -133,6 +137,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
     match command {
         Command::Run(arguments) => return commands::run::run(&arguments, registry),
         Command::Compare(arguments) => return commands::compare::run(&arguments, registry),
+        Command::Bisect(arguments) => return commands::bisect::run(&arguments, registry),
+        Command::Trend(arguments) => return commands::trend::run(&arguments, registry),
         Command::Promote(arguments) => {
             return commands::promote::run(&arguments, registry).map_err(common::with_restart_help);
         }

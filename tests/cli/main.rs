@@ -1,8 +1,10 @@
 //! End-to-end tests, which run the built binary as a user would. They form one test program, so that it links once.
 //! `project.rs` has the helpers that they share.
 
+mod action;
 mod against;
 mod bad_input;
+mod bisect;
 mod claims;
 mod cluster;
 mod commands;
@@ -16,6 +18,7 @@ mod fft;
 mod files;
 mod foreign_kernels;
 mod formats;
+mod gate;
 mod gpu_toolkits;
 mod hip;
 mod importance;
@@ -26,12 +29,14 @@ mod isolation;
 mod journal;
 mod kernels;
 mod kills;
+mod limits;
 mod machine_speed;
 mod manual;
 mod measuring;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod naming;
+mod objectives;
 mod opencl;
 mod plugins;
 mod processes;
@@ -41,10 +46,15 @@ mod replay;
 mod report;
 mod review;
 mod search;
+mod services;
 mod shallow_water;
 mod shards;
 mod shipped;
 mod slurm;
 mod store;
+mod suites;
 mod tables;
+mod time;
 mod total_time;
+mod trade_offs;
+mod trend;

@@ -3,6 +3,7 @@
 //! Each has its `Arguments` for clap and a function `run`, and is listed in `Command` and `dispatch` in `cli/mod.rs`.
 
 pub mod best;
+pub mod bisect;
 pub mod cancel;
 pub mod compare;
 pub mod doctor;
@@ -19,3 +20,4 @@ pub mod run;
 pub mod schema;
 pub mod show;
 pub mod status;
+pub mod trend;

@@ -1,0 +1,1 @@
+//! The GitHub action, against a local mock of the API.

@@ -1,0 +1,1 @@
+//! Limits on an objective: `objective.subject_to`.

@@ -1,0 +1,1 @@
+//! Several objectives, and one setting for many problems.

@@ -1,0 +1,1 @@
+//! Benchmark harnesses read through `suite`.

@@ -1,0 +1,1 @@
+//! How limits and fronts are shown and stored.
