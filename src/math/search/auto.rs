@@ -41,7 +41,11 @@ pub struct BayesianSearch {
 }
 
 impl BayesianSearch {
-    pub fn new(settings: &StrategyOptions) -> Self {
+    pub fn new(seed: u64) -> Self {
+        Self::with_options(&StrategyOptions { seed, maximize: false, earlier_runs: Vec::new() })
+    }
+
+    pub fn with_options(settings: &StrategyOptions) -> Self {
         Self {
             maximize: settings.maximize,
             earlier: settings.earlier_runs.clone(),

@@ -7,6 +7,8 @@
 //! `acquisition` picks the most promising of the candidates that `moves` proposes. Afterwards, [`importance`] says
 //! which dimensions the readings depended on.
 
+#![allow(dead_code)]
+
 mod acquisition;
 mod auto;
 mod cholesky;
@@ -23,7 +25,9 @@ mod testing;
 
 use rand_pcg::Pcg64;
 
+pub use self::auto::BayesianSearch;
 pub use self::importance::{Observation, importance};
+pub use self::random::RandomSearch;
 pub use self::scores::select_for_model;
 
 /// A point, as the index of its level on each dimension.
@@ -58,12 +62,42 @@ pub trait SearchSpace {
     fn draw(&self, rng: &mut Pcg64) -> Option<Coordinates>;
 }
 
+/// What was measured at a point. All outcomes of a search list the same objectives and limits in the same order.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    /// Each objective's value, negated if it is maximised, so that lower is better. It is NaN if there is none.
+    pub losses: Vec<f64>,
+    pub limits: Vec<LimitReading>,
+}
+
+/// The two sides of a limit at one point, in the order in which `value <= bound` meets it. They are NaN if the limit
+/// isn't a comparison of numbers.
+#[derive(Debug, Clone, Copy)]
+pub struct LimitReading {
+    pub value: f64,
+    pub bound: f64,
+    pub is_met: bool,
+}
+
+/// The outcomes of a run on other hardware or on a similar problem.
+pub type EarlierRun = Vec<(Coordinates, Outcome)>;
+
 pub trait Strategy {
     /// Returns up to `count` distinct valid points that were neither returned nor reported before. The result is empty
     /// when no such point can be found.
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates>;
     /// Reports a point's reading, or `None` if the point failed. The point need not have come from `ask`.
-    fn tell(&mut self, point: &[u32], reading: Option<f64>);
+    fn tell(&mut self, _point: &[u32], _reading: Option<f64>) {}
+    /// Reports a point's outcome, or `None` if the point failed. The point need not have come from `ask`.
+    fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>) {
+        self.tell(point, outcome.and_then(|outcome| outcome.losses.first().copied()));
+    }
+    /// Sets the runs that guide the search, in place of any that did. Only the order and the ratios of the readings
+    /// within each run are used.
+    fn warm_start(&mut self, runs: Vec<EarlierRun>) {
+        let first_loss = |(point, outcome): (Coordinates, Outcome)| Some((point, *outcome.losses.first()?));
+        self.set_earlier_runs(runs.into_iter().map(|run| run.into_iter().filter_map(first_loss).collect()).collect());
+    }
     /// Replaces [`StrategyOptions::earlier_runs`] in the middle of a search.
     fn set_earlier_runs(&mut self, _runs: Vec<Vec<(Coordinates, f64)>>) {}
 }
@@ -79,12 +113,12 @@ pub struct StrategyOptions {
 
 /// Uniform sampling without repeats.
 pub fn random(settings: &StrategyOptions) -> Box<dyn Strategy> {
-    Box::new(random::RandomSearch::new(settings.seed))
+    Box::new(RandomSearch::new(settings.seed))
 }
 
 /// Bayesian optimisation with a Gaussian process that learns which axes matter and how.
 pub fn auto(settings: &StrategyOptions) -> Box<dyn Strategy> {
-    Box::new(auto::BayesianSearch::new(settings))
+    Box::new(BayesianSearch::with_options(settings))
 }
 
 fn is_on_grid(dimensions: &[SearchDimension], point: &[u32]) -> bool {
