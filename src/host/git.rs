@@ -24,7 +24,7 @@ pub fn repository(folder: &Path) -> Option<&Path> {
 }
 
 /// Runs git in `folder` and returns its output, or `None` if it fails or the folder isn't in a repository.
-fn git_output(folder: &Path, args: &[&str]) -> Result<Option<String>> {
+pub fn git_output(folder: &Path, args: &[&str]) -> Result<Option<String>> {
     if repository(folder).is_none() {
         return Ok(None);
     }
