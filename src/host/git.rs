@@ -59,6 +59,30 @@ pub fn commit(root: &Path, revision: &str) -> Result<Option<String>> {
         .map(|id| id.trim().into()))
 }
 
+/// A commit with its parents, of which the first is the one that it was made on.
+#[derive(Debug, Clone, Default)]
+pub struct Commit {
+    pub id: String,
+    pub parents: Vec<String>,
+    pub subject: String,
+}
+
+/// The commits that `git rev-list` selects with these arguments, newest first.
+pub fn list_commits(root: &Path, selection: &[&str]) -> Result<Vec<Commit>> {
+    let args = [&["rev-list", "--format=%H %P%x09%s"], selection, &["--"]].concat();
+    let parse = |line: &str| {
+        let (ids, subject) = line.split_once('\t')?;
+        let mut ids = ids.split_whitespace().map(String::from);
+        Some(Commit { id: ids.next()?, parents: ids.collect(), subject: subject.into() })
+    };
+    Ok(git_output(root, &args)?.unwrap_or_default().lines().filter_map(parse).collect())
+}
+
+/// Whether the clone lacks the older part of the history.
+pub fn is_shallow(root: &Path) -> Result<bool> {
+    Ok(git_output(root, &["rev-parse", "--is-shallow-repository"])?.is_some_and(|answer| answer.trim() == "true"))
+}
+
 /// Whether any tracked file differs from its version in `commit`.
 pub fn differs(root: &Path, commit: &str) -> Result<bool> {
     // Unlike `git diff`, this never rewrites the index. A file that was only touched counts as changed.
