@@ -44,7 +44,7 @@ pub struct PairedArguments {
     /// The most rounds in which two sides are measured against each other
     #[arg(long, default_value_t = 400, value_name = "N")]
     max_rounds: u32,
-    /// The most time for those rounds, once a verdict is possible [default: 10m against a revision, 1m for a promotion]
+    /// The most wall time for those rounds, once a verdict is possible [default: 10m against a revision, 1m for a promotion]
     #[arg(long, value_name = "TIME", value_parser = parse_flag::<TimeSpan>)]
     max_time: Option<TimeSpan>,
 }
@@ -64,6 +64,11 @@ impl PairedArguments {
 
 pub fn exit_for(comparison: &Comparison) -> Exit {
     Exit::negative_if(comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Worse))
+}
+
+/// Whether `--strict` fails a comparison.
+pub fn is_undecided(comparison: &Comparison) -> bool {
+    comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Inconclusive)
 }
 
 /// Prints the table, the notes and a summary line. As Markdown, it prints as much as fits into a GitHub comment.

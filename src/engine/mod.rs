@@ -79,7 +79,9 @@ pub use loaded::{host_facts, parse_condition};
 #[cfg(feature = "engine")]
 pub use options::RunOptions;
 #[cfg(feature = "engine")]
-pub use paired::{ComparisonOptions, Pair, PairResult, PairedComparison};
+pub use paired::{
+    ComparisonOptions, Limit, OLD_WARNING, Pair, PairResult, PairedComparison, SideCheck, SideChecks, Step,
+};
 #[cfg(feature = "engine")]
 pub use partition::ShardGroup;
 #[cfg(feature = "engine")]

@@ -32,6 +32,8 @@ pub struct Sampler<'a> {
     old: Option<&'a mut LoadedExperiment>,
     recorder: Recorder,
     evaluator: Evaluator,
+    /// The old side's experiment file may have other metrics, formulas and checks.
+    old_evaluator: Option<Evaluator>,
     meter: InterferenceMeter,
     estimate: TimeEstimate,
     clock: Clock,
@@ -55,7 +57,21 @@ impl<'a> Sampler<'a> {
         let (evaluator, estimate) = (Evaluator::new(&loaded.experiment), TimeEstimate::default());
         let meter = InterferenceMeter::new(&loaded.experiment);
         let (clock, step_timeout, warnings) = (Clock::new(options.started, None), None, HashSet::new());
-        Self { loaded, old, recorder, evaluator, meter, estimate, clock, step_timeout, options, observer, warnings }
+        let old_evaluator = old.as_ref().map(|old| Evaluator::new(&old.experiment));
+        Self {
+            loaded,
+            old,
+            recorder,
+            evaluator,
+            old_evaluator,
+            meter,
+            estimate,
+            clock,
+            step_timeout,
+            options,
+            observer,
+            warnings,
+        }
     }
 
     /// Makes it keep to the clock's total time, by ending a step that would run far past it, and starting none then.
@@ -87,7 +103,12 @@ impl<'a> Sampler<'a> {
     pub fn load_trial(&mut self, planned: &Arc<PlannedPoint>, problem: Key, stage: Stage) -> Trial {
         let (history, mut trial) = (self.recorder.history(), Trial::new(Arc::clone(planned), problem));
         let Some(recorded) = history.by_key.get(&planned.key) else { return trial };
-        self.evaluator.replay(&mut trial, stage, &history.samples, &recorded.rows);
+        side_of(planned, &mut self.evaluator, self.old_evaluator.as_mut()).replay(
+            &mut trial,
+            stage,
+            &history.samples,
+            &recorded.rows,
+        );
         let Some(end) = &recorded.end else { return trial };
         let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
         let is_redefined = |old: Key| old != planned.case.experiment.layout.definitions();
@@ -156,10 +177,12 @@ impl<'a> Sampler<'a> {
     /// point of its problem can be evaluated before that.
     pub fn sample_baselines(&mut self, trials: &mut [Trial], stage: Stage) -> Result<()> {
         for index in 0..trials.len() {
-            if trials[index].planned.baseline && self.evaluator.lacks_baseline(trials[index].problem) {
+            if trials[index].planned.baseline
+                && self.evaluator_for(&trials[index]).lacks_baseline(trials[index].problem)
+            {
                 self.prepare(trials, &[index], stage)?;
                 // Preparing has usually warmed it up, which gives the reading.
-                if self.evaluator.lacks_baseline(trials[index].problem) {
+                if self.evaluator_for(&trials[index]).lacks_baseline(trials[index].problem) {
                     self.sample(trials, &[index], stage, Phase::Warmup, None)?;
                 }
             }
@@ -300,7 +323,11 @@ impl<'a> Sampler<'a> {
     }
 
     fn loaded_for(&mut self, planned: &PlannedPoint) -> &mut LoadedExperiment {
-        loaded_of(planned, self.loaded, self.old.as_deref_mut())
+        side_of(planned, self.loaded, self.old.as_deref_mut())
+    }
+
+    fn evaluator_for(&mut self, trial: &Trial) -> &mut Evaluator {
+        side_of(&trial.planned, &mut self.evaluator, self.old_evaluator.as_mut())
     }
 
     /// Samples a launch until an attempt is undisturbed or the retakes are used up. Returns the attempt that waited
@@ -327,7 +354,7 @@ impl<'a> Sampler<'a> {
     fn attempt(&mut self, trials: &[&Trial], request: &SampleRequest) -> Result<Attempt> {
         let cases: Vec<_> = trials.iter().map(|trial| self.limited(trial.case())).collect();
         let cases: Vec<&Case> = cases.iter().map(|case| &**case).collect();
-        let loaded = loaded_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
+        let loaded = side_of(&trials[0].planned, self.loaded, self.old.as_deref_mut());
         let attempt = loaded.launch(cases[0], request, |backend| self.meter.sample(backend, &cases, request))?;
         let simulated = attempt.readings.iter().flatten().filter_map(|reading| reading.elapsed).max();
         self.clock.add(simulated.unwrap_or_default().saturating_sub(attempt.elapsed).as_secs_f64());
@@ -345,7 +372,7 @@ impl<'a> Sampler<'a> {
     /// Whether any point of an attempt has no reading, or one that fails a check.
     fn has_error(&mut self, trials: &[&Trial], attempt: &Attempt) -> bool {
         trials.iter().zip(&attempt.readings).any(|(trial, reading)| {
-            !reading.as_ref().is_ok_and(|reading| self.evaluator.evaluate(trial, reading).is_ok())
+            !reading.as_ref().is_ok_and(|reading| self.evaluator_for(trial).evaluate(trial, reading).is_ok())
         })
     }
 
@@ -358,7 +385,7 @@ impl<'a> Sampler<'a> {
         phase: Phase,
         elapsed: Duration,
     ) -> Result<Sample, SampleError> {
-        let evaluation = self.evaluator.evaluate(trial, &reading)?;
+        let evaluation = self.evaluator_for(trial).evaluate(trial, &reading)?;
         let (round, elapsed) = (trial.round, reading.elapsed.unwrap_or(elapsed).as_secs_f64());
         let elapsed = elapsed + if phase == Phase::Warmup { 0.0 } else { std::mem::take(&mut trial.setup_seconds) };
         trial.add(phase, round, evaluation, elapsed);
@@ -409,11 +436,8 @@ impl<'a> Sampler<'a> {
     }
 }
 
-fn loaded_of<'l>(
-    planned: &PlannedPoint,
-    new: &'l mut LoadedExperiment,
-    old: Option<&'l mut LoadedExperiment>,
-) -> &'l mut LoadedExperiment {
+/// Chooses `old` for a point of the old side, if that side has one of its own.
+fn side_of<'l, T>(planned: &PlannedPoint, new: &'l mut T, old: Option<&'l mut T>) -> &'l mut T {
     old.filter(|_| planned.side == Some(Side::Old)).unwrap_or(new)
 }
 

@@ -83,10 +83,26 @@ pub fn is_shallow(root: &Path) -> Result<bool> {
     Ok(git_output(root, &["rev-parse", "--is-shallow-repository"])?.is_some_and(|answer| answer.trim() == "true"))
 }
 
-/// Whether any tracked file differs from its version in `commit`.
-pub fn differs(root: &Path, commit: &str) -> Result<bool> {
-    // Unlike `git diff`, this never rewrites the index. A file that was only touched counts as changed.
-    Ok(git_output(root, &["diff-index", "--name-only", commit])?.is_none_or(|names| !names.is_empty()))
+/// The paths that a command prints with `-z`.
+fn listed_paths(root: &Path, args: &[&str]) -> Result<Vec<PathBuf>> {
+    Ok(git_output(root, args)?.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect())
+}
+
+/// The tracked files that `commit` lacks.
+pub fn added_since(root: &Path, commit: &str) -> Result<Vec<PathBuf>> {
+    // Unlike `git diff`, this never rewrites the index.
+    listed_paths(root, &["diff-index", "-z", "--name-only", "--diff-filter=A", commit])
+}
+
+/// The name that a tracked file had in `commit`, if it has been renamed since.
+pub fn former_name(root: &Path, commit: &str, file: &Path) -> Result<Option<PathBuf>> {
+    let renames = listed_paths(root, &["diff-index", "-z", "-M", "--name-status", "--diff-filter=R", commit])?;
+    Ok(renames.as_chunks().0.iter().find(|[_, _, new]| new == file).map(|[_, old, _]| old.clone()))
+}
+
+/// The files that git neither tracks nor ignores.
+pub fn unadded(root: &Path) -> Result<Vec<PathBuf>> {
+    listed_paths(root, &["ls-files", "-z", "--others", "--exclude-standard"])
 }
 
 /// Returns those of `files` that git doesn't track or, with `only_ignored`, that it ignores. Paths are relative to
@@ -98,7 +114,7 @@ pub fn untracked(root: &Path, files: &[PathBuf], only_ignored: bool) -> Result<H
     for batch in files.chunks(500) {
         let mut args = [&["ls-files", "-z", "--others"], filter, &["--"]].concat();
         args.extend(batch.iter().filter_map(|file| file.to_str()));
-        untracked.extend(git_output(root, &args)?.unwrap_or_default().split_terminator('\0').map(PathBuf::from));
+        untracked.extend(listed_paths(root, &args)?);
     }
     Ok(untracked)
 }

@@ -19,10 +19,13 @@ mod machine;
 mod network;
 #[cfg(feature = "engine")]
 pub mod noise;
+#[cfg(feature = "engine")]
+pub mod open_watch;
 mod owner;
 #[cfg(feature = "engine")]
 pub mod probe;
 mod process;
+pub mod redirect;
 mod scheduler;
 mod shared_supervisor;
 pub mod shell;

@@ -202,7 +202,7 @@ impl Supervisor {
     fn send(&mut self, job: &Job) -> Result<()> {
         self.outputs = ProcessOutput::for_copies(job.copies.len());
         let requests = self.child.stdin.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))?;
-        job.write(requests).map_err(disconnected)
+        super::redirect::apply(job).write(requests).map_err(disconnected)
     }
 
     /// Collects output until the job ends, one of `others` is readable or the deadline passes.

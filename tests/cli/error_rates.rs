@@ -138,8 +138,9 @@ fn each_round_of_a_final_stage_or_a_comparison_has_a_worker_of_its_own() {
     assert_eq!(project.read("starts").len(), 18);
 
     project.shell_ok("git init -q && git add plugin.py && git commit -qm first");
-    // The sides count their workers separately. One apart, they are never slow in the same round.
-    project.write("starts", "x");
+    // The sides count their workers separately, and the old side has one more for its first launch. One apart, they
+    // are never slow in the same round.
+    project.write("starts", "");
     let line = "run e.toml --against HEAD --max-rounds 9 --out against";
     assert_eq!(project.rows(line)[0]["verdict"], "inconclusive");
     assert_eq!(workers("against", "side == 'new'").len(), 9);

@@ -7,7 +7,7 @@ use crate::cli::Exit;
 use crate::cli::common::open_run;
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::report::Report;
-use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, exit_for, parse_flag, print_comparison};
+use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, exit_for, is_undecided, parse_flag, print_comparison};
 use crate::config::document::Fraction;
 use crate::model::{Better, Error, Result};
 use crate::results::run::Run;
@@ -21,6 +21,9 @@ pub struct Arguments {
     new: PathBuf,
     #[command(flatten)]
     comparing: CompareArguments,
+    /// Exit 1 if a verdict is `inconclusive`, too
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: OutputArguments,
 }
@@ -63,13 +66,15 @@ impl CompareArguments {
     }
 }
 
-pub fn run(Arguments { old, new, comparing, output }: &Arguments, registry: &Registry) -> Result<Exit> {
-    if output.format()? != Format::Html {
-        return print_comparison(&compare_paths(old, new, comparing, registry)?.0, output);
-    }
-    let (comparison, report) = report_of_two(old, new, comparing, registry)?;
-    output.text(&report.html())?;
-    Ok(exit_for(&comparison))
+pub fn run(Arguments { old, new, comparing, strict, output }: &Arguments, registry: &Registry) -> Result<Exit> {
+    let comparison = if output.format()? == Format::Html {
+        let (comparison, report) = report_of_two(old, new, comparing, registry)?;
+        output.text(&report.html()).map(|()| comparison)?
+    } else {
+        let (comparison, _) = compare_paths(old, new, comparing, registry)?;
+        print_comparison(&comparison, output).map(|_| comparison)?
+    };
+    Ok(if *strict && is_undecided(&comparison) { Exit::Negative } else { exit_for(&comparison) })
 }
 
 pub fn report_of_two(

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::backend::Registry;
-use crate::cli::against::Against;
+use crate::cli::against::{Against, AgainstArguments};
 use crate::cli::common::{LayerArguments, WhereArgument, display_path, with_resume_help};
 use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{self, Format, OutputArguments};
-use crate::cli::verdicts::PairedArguments;
 use crate::cli::{Exit, report, table, view};
 use crate::config::experiment::{Document, Layers};
 use crate::engine::{self, LoadedExperiment, RunOptions, host_facts};
@@ -43,11 +42,8 @@ pub struct Arguments {
     /// Print the winners, or a study's points, in place of the summary
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Measure this git revision and the working tree in the same rounds, and print the comparison
-    #[arg(long, value_name = "REV")]
-    against: Option<String>,
     #[command(flatten)]
-    paired: PairedArguments,
+    comparing: AgainstArguments,
     /// Measure only the I-th of N shards of the points, counted from 1
     #[arg(long, value_name = "I/N", conflicts_with = "against")]
     shard: Option<Shard>,
@@ -74,7 +70,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         Ok(folder.get_or_init(|| chosen).clone())
     };
     let exit = if arguments.executor.is_slurm(existing.as_deref(), arguments.resume)? {
-        if arguments.shard.is_some() || arguments.against.is_some() {
+        if arguments.shard.is_some() || arguments.comparing.against.is_some() {
             return Err(Error::input("a run on Slurm takes neither `--shard` nor `--against`")
                 .help("call runner from a batch script of your own"));
         }
@@ -124,23 +120,28 @@ fn measure_here(
         ..RunOptions::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
     };
     announce(&loaded);
-    if let Some(revision) = &arguments.against {
+    if let Some(revision) = &arguments.comparing.against {
         let output = OutputArguments::stdout(arguments.format);
-        return Against { revision, paired: &arguments.paired, output }
-            .run(&mut loaded, &options, folder, registry)
-            .map(Some);
+        return Against {
+            revision,
+            arguments: &arguments.comparing,
+            condition: arguments.filter.condition.as_deref(),
+            output,
+        }
+        .run(&mut loaded, &options, folder, registry)
+        .map(Some);
     }
     engine::run_part(&mut loaded, &options, existing, folder, &view::Progress::default()).map(|()| None)
 }
 
 /// The run's folder, if `--out` or `--resume` determines it.
 fn existing_folder(arguments: &Arguments, results: &Path, file: &Path) -> Result<Option<PathBuf>> {
-    let is_same_kind = |start: &InvocationStart| start.against.is_some() == arguments.against.is_some();
+    let is_same_kind = |start: &InvocationStart| start.against.is_some() == arguments.comparing.against.is_some();
     let Some(out) = &arguments.out else {
         return Ok(arguments.resume.then(|| locate::newest_run(results, file, is_same_kind)).flatten());
     };
     if arguments.resume && journal::first_start(&Part::Whole.journal(out)).is_some_and(|start| !is_same_kind(&start)) {
-        let how = if arguments.against.is_some() { "without" } else { "with" };
+        let how = if arguments.comparing.against.is_some() { "without" } else { "with" };
         return Err(Error::input(format!("{} was begun {how} `--against`", out.display()))
             .help("resume it in the same way, or choose another `--out`"));
     }

@@ -41,6 +41,21 @@ impl RevisionExport {
         Ok(Self { root: root.into(), tree, commit, _folder: folder })
     }
 
+    /// The folder that holds this export and any others.
+    pub fn scratch(&self) -> &Path {
+        self.tree.ancestors().nth(2).unwrap_or(&self.tree)
+    }
+
+    /// A place beside the exported files, which is deleted with them.
+    pub fn private_folder(&self, name: &str) -> PathBuf {
+        self.tree.with_file_name(format!(".runner-{name}"))
+    }
+
+    /// Makes the exported paths in a message relative, since they are gone when it is read.
+    pub fn without_tree(&self, text: &str) -> String {
+        text.replace(&format!("{}/", self.tree.display()), "")
+    }
+
     /// Copies a file of the working tree, given relative to its top, into the export.
     ///
     /// A link would let the revision's commands write to the working tree. The copy gets the oldest possible

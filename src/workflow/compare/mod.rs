@@ -1,14 +1,26 @@
 //! Compares an old and a new set of samples, and gives a verdict for each point.
 //!
 //! [`compare`] matches the points of two finished sides, each of them a `ComparisonSide` that was read from a run or
-//! from another tool's file. The result is a [`Comparison`]. For `run --against`, a [`Checkout`] prepares the git
-//! revision that the engine measures in the same rounds as the working tree. Its files are in a [`RevisionExport`].
+//! from another tool's file. The result is a [`Comparison`].
+//!
+//! [`compare_versions`] measures two sides in the same rounds instead. A side that is a git revision is a [`Checkout`],
+//! whose files are in a [`RevisionExport`]. `redirects` keeps its programs away from the working tree, and its
+//! `IsolationCheck` refuses it if they get there anyway. [`Gate`] does all this for `run --against`, and sums it up as
+//! [`Findings`].
 
 mod checkout;
 mod export;
+mod files;
+mod findings;
+mod footprint;
+mod gate;
 mod import;
+mod isolation;
+mod own_experiment;
+mod redirects;
 mod side;
 mod units;
+mod versions;
 
 use std::collections::HashMap;
 
@@ -16,10 +28,13 @@ use indexmap::IndexMap;
 
 pub use self::checkout::Checkout;
 pub use self::export::{RevisionExport, paths_within};
+pub use self::findings::Findings;
+pub use self::gate::Gate;
 pub use self::import::ImportOptions;
 pub use self::side::ComparisonSide;
+pub use self::versions::{Version, compare_versions, list_points, planned_points};
 use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
-use crate::model::{self, Better, Bindings, Error, Metric, Phase, Result, Value, describe_bindings};
+use crate::model::{self, Better, Bindings, Error, Metric, Result, Value, describe_bindings};
 use crate::results::run::{Run, facets_by};
 
 /// The verdicts on one metric, with a row for each point.
@@ -44,16 +59,15 @@ impl Comparison {
         });
         let readings = |sides: &[usize], side| -> Vec<f64> {
             let results = sides.iter().map(|point| &run.points()[*point]).filter(|result| result.side == Some(side));
-            let rows = results.flat_map(|result| result.rows(Phase::Explore));
+            // An old side that failed keeps its earlier readings, as it did in the comparison itself.
+            let rows = results.filter(|it| side == model::Side::Old || it.failure.is_none()).flat_map(|it| &it.explore);
             rows.map(|row| run.samples().metrics[metric][*row as usize]).filter(|value| !value.is_nan()).collect()
         };
         let both = |sides: &[usize]| [model::Side::Old, model::Side::New].map(|side| readings(sides, side));
         let samples: Vec<_> = pairs.iter().map(|(_, sides)| both(sides)).collect();
-        let rule = VerdictRule {
-            test: SignificanceTest::Sequential,
-            threshold,
-            higher_is_better: run.better(metric) == Better::Higher,
-        };
+        let better = units::infer_direction(&run.metrics()[metric], &run.metrics()[metric], &mut Vec::new());
+        let higher_is_better = better.is_ok_and(|better| better == Better::Higher);
+        let rule = VerdictRule { test: SignificanceTest::Sequential, threshold, higher_is_better };
         let judgements = rule.compare(samples.iter().map(|[old, new]| (&old[..], &new[..])));
         let rows = pairs.into_iter().map(|(point, _)| point).zip(judgements).collect();
         Self { metric: run.metrics()[metric].clone(), params, rows, notes: Vec::new() }

@@ -1,0 +1,85 @@
+//! What an experiment's settings say about the files that it uses.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::files;
+use crate::config::experiment::Case;
+use crate::engine::LoadedExperiment;
+use crate::model::{Point, Result, Value};
+
+/// Files that a build tool reads without being told to.
+const BUILD_SCRIPTS: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "justfile"];
+
+#[derive(Default)]
+pub struct Footprint {
+    /// The files that the commands name.
+    pub named: BTreeSet<PathBuf>,
+    /// The files that are only listed as inputs, or that the grid is read from.
+    pub listed: BTreeSet<PathBuf>,
+    /// The variables under `env`.
+    pub variables: HashMap<String, String>,
+    /// Every text among the backend's settings, as rendered for any point.
+    texts: BTreeSet<String>,
+}
+
+impl Footprint {
+    /// `loaded` must not have seen any point yet, since a backend reports each file only once.
+    pub fn of(mut loaded: LoadedExperiment, points: &[Point]) -> Result<Self> {
+        let mut footprint = Self { listed: loaded.files.paths().cloned().collect(), ..Self::default() };
+        for point in points {
+            let case = Case::new(&loaded.experiment, point.clone())?;
+            let fingerprint = loaded.fingerprint(&case)?;
+            footprint.named.extend(fingerprint.named.into_iter().chain(fingerprint.mentioned));
+            footprint.listed.extend(fingerprint.listed);
+            case.preview_settings().iter().for_each(|settings| footprint.add_texts(settings));
+        }
+        Ok(footprint)
+    }
+
+    fn add_texts(&mut self, value: &Value) {
+        match value {
+            Value::Text(text) => _ = self.texts.insert(text.to_string()),
+            Value::List(items) => items.iter().for_each(|item| self.add_texts(item)),
+            Value::Table(table) => {
+                if let Some(Value::Table(env)) = table.get("env") {
+                    self.variables.extend(env.iter().map(|(name, value)| (name.clone(), value.to_string())));
+                }
+                table.values().for_each(|item| self.add_texts(item));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
+    /// Every word that may be an absolute path, in the settings, in the scripts that they name, and in the build scripts
+    /// in `folder`. The paths need not exist yet.
+    pub fn absolute_paths(&self, folder: &Path) -> BTreeSet<PathBuf> {
+        static VARIABLE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$[{(]?(\w+)[})]?|(^|=)~").expect("the pattern is valid"));
+        let expand = |found: &Captures<'_>| match found.get(1) {
+            Some(name) => self.variable(name.as_str()).unwrap_or_else(|| "?".into()),
+            None => format!("{}{}", &found[2], self.variable("HOME").unwrap_or_default()),
+        };
+        let is_script = |path: &&PathBuf| path.metadata().is_ok_and(|metadata| files::is_program(path, &metadata));
+        let scripts = self.named.iter().filter(is_script).cloned().chain(BUILD_SCRIPTS.map(|name| folder.join(name)));
+        let scripts: Vec<String> = scripts.filter_map(|path| files::small_text(&path)).collect();
+        let mut paths = BTreeSet::new();
+        for line in self.texts.iter().chain(&scripts).flat_map(|text| text.lines()) {
+            let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect());
+            for word in words.iter().map(String::as_str).chain([line]).filter(|word| word.contains(['/', '$'])) {
+                for part in VARIABLE.replace_all(word, expand).split(|c| "=:;,|&<>()[]".contains(c)) {
+                    let path = if part.starts_with('-') { part.get(2..).unwrap_or_default() } else { part };
+                    paths.extend(path.starts_with('/').then(|| PathBuf::from(path)));
+                }
+            }
+        }
+        paths
+    }
+}
