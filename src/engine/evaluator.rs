@@ -16,7 +16,6 @@ use crate::results::journal::Samples;
 pub struct Evaluator {
     names: Vec<String>,
     primary_slot: usize,
-    objective_slot: Option<usize>,
     /// The measured metrics that every sample must report.
     required_slots: Vec<usize>,
     /// Every metric that has been reported. Their number is limited, since each becomes a column of all samples.
@@ -33,13 +32,14 @@ impl Evaluator {
         let names: Vec<String> = layout.row_names().cloned().collect();
         let slot_of = |name: &String| names.iter().position(|known| known == name).unwrap_or_default();
         let primary_slot = slot_of(&layout.primary_metric);
-        let objective_slot = layout.objective.as_ref().map(|objective| slot_of(&objective.metric));
         let is_declared = |name| experiment.document.root.get("metrics").is_some_and(|table| table.get(name).is_some());
         let required_slots = (0..names.len())
             .filter(|&slot| layout.metrics.get(slot).is_none_or(|metric| metric.expr.is_none()))
-            .filter(|&slot| slot == primary_slot || Some(slot) == objective_slot || is_declared(&names[slot]))
+            .filter(|&slot| {
+                slot == primary_slot || experiment.goal.metrics.contains(&slot) || is_declared(&names[slot])
+            })
             .collect();
-        Self { names, primary_slot, objective_slot, required_slots, needs_baseline, ..Self::default() }
+        Self { names, primary_slot, required_slots, needs_baseline, ..Self::default() }
     }
 
     /// Whether the readings of a problem can't be fully evaluated until its baseline has a reading.
@@ -111,7 +111,7 @@ impl Evaluator {
         mut row: MetricRow,
         baseline: Option<&MetricRow>,
     ) -> Result<Evaluation, Failure> {
-        let Experiment { formulas, checks, layout, .. } = &*case.experiment;
+        let Experiment { formulas, checks, layout, goal, .. } = &*case.experiment;
         if let Some(slot) = self.required_slots.iter().find(|slot| row.is_missing(**slot)) {
             return Err(Failure::of_metric(layout, format!("metric `{}` wasn't reported", self.names[*slot])));
         }
@@ -135,11 +135,16 @@ impl Evaluator {
                 }
             }
         }
-        let (primary, score) = (row.numbers[self.primary_slot], self.objective_slot.map(|slot| row.numbers[slot]));
-        if primary.is_nan() || score.is_some_and(f64::is_nan) {
+        let (primary, figures) = (row.numbers[self.primary_slot], goal.metrics.iter().map(|slot| row.numbers[*slot]));
+        let mut scores = figures.clone().zip(layout.objectives());
+        if primary.is_nan() || scores.clone().any(|(score, _)| score.is_nan()) {
             return Err(Failure::of_metric(layout, "its metric rests on the baseline, which has no reading"));
         }
-        Ok(Evaluation { primary, score })
+        if let Some((score, objective)) = scores.find(|(score, _)| *score <= 0.0 && !layout.across.is_empty()) {
+            let reason = format!("`{}` is {score}, and `objective.across` needs values above 0", objective.metric);
+            return Err(Failure::of_metric(layout, reason));
+        }
+        Ok(Evaluation { primary, figures: figures.collect() })
     }
 
     /// The values that a check read, as in `, sum = 7, baseline.sum = 8`.

@@ -18,12 +18,13 @@ use super::recorder::Recorder;
 use super::rounds::run_rounds;
 use super::sampler::Sampler;
 use super::schedule::Scheduler;
-use super::search::SearchTask;
+use super::search::{SearchProblem, SearchTask};
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
+use crate::config::experiment::Experiment;
 use crate::config::grid::Grid;
-use crate::model::{Bindings, InvocationStart, Key, Result, ShardInfo};
-use crate::results::journal::Part;
+use crate::model::{Bindings, Error, InvocationStart, Key, Result, SEARCH_VERSION, ShardInfo};
+use crate::results::journal::{History, Part};
 
 /// The problems that an invocation measures, by key.
 type Problems = IndexMap<Key, AssignedProblem>;
@@ -31,9 +32,11 @@ type Problems = IndexMap<Key, AssignedProblem>;
 /// A problem, with those of its points that this invocation measures.
 struct AssignedProblem {
     values: Bindings,
+    /// The key of its group.
+    group: Key,
     /// For a search, only the baseline.
     points: Vec<Arc<PlannedPoint>>,
-    /// Whether other shards have some of its points. Its final stage then waits until all shards are done.
+    /// Whether other shards have some points of its group. Its final stage then waits until all shards are done.
     is_shared: bool,
     /// Its baseline, if another shard has that.
     foreign_baseline: Option<Arc<PlannedPoint>>,
@@ -80,12 +83,19 @@ fn all_points(problems: &Problems) -> impl Iterator<Item = &Arc<PlannedPoint>> {
 /// Picks the problems and points that `options` ask for out of the plan, and identifies those points.
 fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOptions) -> Result<Problems> {
     let shard = options.part.shard().map(|shard| points_of_shard(&plan, &loaded.experiment, shard)).transpose()?;
-    let (mut problems, mut points_before) = (Problems::new(), 0);
+    let (mut problems, mut points_before, mut shared_groups) = (Problems::new(), 0, HashSet::new());
+    let experiment = Arc::clone(&loaded.experiment);
+    let group_of = |problem: &Bindings| Key::of(&experiment.layout.group_of(problem));
+    // No problem of a group can be tuned without the others.
+    let only_groups: Option<HashSet<Key>> = options.only_problems.as_ref().map(|only| {
+        plan.problems.iter().filter(|it| only.contains(&Key::of(&it.values))).map(|it| group_of(&it.values)).collect()
+    });
     for (number, problem) in plan.problems.iter().enumerate() {
         let is_own = |index: &usize| shard.as_ref().is_none_or(|own| own.binary_search(&(number, *index)).is_ok());
         let own: Vec<usize> = (0..plan.assignable_points(number).len()).filter(is_own).collect();
-        let key = Key::of(&problem.values);
-        if !own.is_empty() && options.only_problems.as_ref().is_none_or(|only| only.contains(&key)) {
+        let (key, group) = (Key::of(&problem.values), group_of(&problem.values));
+        shared_groups.extend((own.len() < plan.assignable_points(number).len()).then_some(group));
+        if !own.is_empty() && only_groups.as_ref().is_none_or(|only| only.contains(&group)) {
             // Identifying a search's example checks the settings and tools before anything is written.
             plan.examples.get(number).map(|point| loaded.identify(point.clone(), false)).transpose()?;
             let mut identify = |index: usize| {
@@ -98,10 +108,17 @@ fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOp
             let listed = own.iter().copied().filter(|index| *index < problem.points.len());
             let points = listed.map(&mut identify).collect::<Result<_>>()?;
             let foreign_baseline = problem.baseline.filter(|index| !own.contains(index)).map(identify).transpose()?;
-            let (values, is_shared) = (problem.values.clone(), own.len() < problem.points.len());
-            problems.insert(key, AssignedProblem { values, points, is_shared, foreign_baseline });
+            let values = problem.values.clone();
+            problems.insert(key, AssignedProblem { values, group, points, is_shared: false, foreign_baseline });
         }
         points_before += problem.points.len();
+    }
+    problems.values_mut().for_each(|problem| problem.is_shared = shared_groups.contains(&problem.group));
+    if experiment.layout.is_search && problems.values().any(|problem| problem.is_shared) {
+        let error = Error::input(
+            "a search needs all the problems of `objective.across` in one job, and they differ in [slurm]",
+        );
+        return Err(error.help("give them one shape of job, or measure the whole grid"));
     }
     Ok(problems)
 }
@@ -146,7 +163,10 @@ fn carry_over(
 /// Explores every planned point, a group at a time. Each group is followed by the final stages of its problems.
 fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<PlannedPoint>]) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
-    let (mut pruner, needs_baseline) = (Pruner::new(&experiment), experiment.needs_baseline());
+    // A setting can't be raced on only some of its problems.
+    let has_partial_settings = !experiment.layout.across.is_empty() && problems.values().any(|it| it.is_shared);
+    let mut pruner = if has_partial_settings { Pruner::default() } else { Pruner::new(&experiment) };
+    let needs_baseline = experiment.needs_baseline();
     // A shard needs a reading of a baseline that formulas or checks read, even if another shard has that point.
     for (key, problem) in problems.iter().filter(|_| needs_baseline) {
         let Some(baseline) = &problem.foreign_baseline else { continue };
@@ -160,28 +180,31 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
     let finalists = if experiment.layout.objective.is_some() { problems.len() * USUAL_FINALISTS } else { 0 };
     sampler.estimate().set_points_waiting(groups.iter().map(count_active).sum::<usize>() + finalists);
     sampler.build(groups.iter().flatten())?;
-    let name = |key: &Key| experiment.describe_problem(&problems[key].values);
+    let name = |key: &Key| experiment.describe_problem(&experiment.layout.group_of(&problems[key].values));
     for group in &mut groups {
+        // One problem stands for all that share its setting.
         let mut keys: Vec<Key> = group.iter().map(|trial| trial.problem).collect();
-        keys.dedup();
+        keys.dedup_by_key(|key| problems[&*key].group);
         sampler.emit(Event::Stage(&if let [only] = &keys[..] { name(only) } else { String::new() }));
         sampler.estimate().start_group(count_active(group), count_active(group));
         run_rounds(sampler, group, Stage::Explore, &mut pruner)?;
         for key in keys.iter().filter(|key| !problems[*key].is_shared) {
-            run_final_stage(sampler, *key, &name(key), group, carried, None)?;
+            run_final_stage(sampler, problems[key].group, &name(key), group, carried, None)?;
         }
     }
     Ok(())
 }
 
-/// Makes a group of trials for each problem, except that problems which share a launch form one group.
+/// Makes a group of trials for each problem, except that problems which share a setting or a launch form one group.
 fn load_groups(sampler: &mut Sampler, problems: &Problems, pruner: &Pruner) -> Vec<Vec<Trial>> {
     let mut groups: IndexMap<Key, Vec<Trial>> = IndexMap::new();
+    let shares_settings = !sampler.loaded().experiment.layout.across.is_empty();
     for (key, problem) in problems {
         let mut load = |planned| pruner.reopen_if_unfinished(sampler.load_trial(planned, *key, Stage::Explore));
         // Loading the baseline first gives the formulas its reading, which replaying the other points needs.
         problem.points.iter().find(|planned| planned.baseline).map(&mut load);
-        groups.entry(problem.points[0].launch.unwrap_or(*key)).or_default().extend(problem.points.iter().map(load));
+        let launch = problem.points[0].launch.filter(|_| !shares_settings);
+        groups.entry(launch.unwrap_or(problem.group)).or_default().extend(problem.points.iter().map(load));
     }
     groups.into_values().collect()
 }
@@ -195,20 +218,39 @@ fn search_problems(
     warm_start: WarmStart,
 ) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
-    let tasks: Vec<SearchTask> = (problems.values())
-        .map(|it| SearchTask { problem: &it.values, grid: grid.pinned(&it.values), baseline: it.points.first() })
-        .collect();
+    let mut tasks: IndexMap<Key, SearchTask> = IndexMap::new();
+    for AssignedProblem { values, group, points, .. } in problems.values() {
+        let task = || SearchTask { group: experiment.layout.group_of(values), problems: Vec::new() };
+        let problem = SearchProblem { values, grid: grid.pinned(values), baseline: points.first() };
+        tasks.entry(*group).or_insert_with(task).problems.push(problem);
+    }
+    let tasks: Vec<SearchTask> = tasks.into_values().collect();
     if let Some(total) = sampler.clock().total() {
         return Scheduler::run(sampler, total, &tasks, carried, warm_start);
     }
-    let mut pruner = Pruner::new(&experiment);
+    let (mut pruner, mut problems_left) = (Pruner::new(&experiment), problems.len());
     let visits = (experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX)) as usize;
-    for (index, task) in tasks.iter().enumerate() {
-        let name = experiment.describe_problem(task.problem);
+    let inherited = if has_changed_path(&experiment, sampler.recorder().history()) { carried } else { &[] };
+    for task in &tasks {
+        let name = experiment.describe_problem(&task.group);
         sampler.emit(Event::Stage(&name));
-        sampler.estimate().set_points_waiting((problems.len() - index) * (visits + USUAL_FINALISTS));
-        let visited = task.run(sampler, &mut pruner, &warm_start)?;
-        run_final_stage(sampler, Key::of(task.problem), &name, &visited, carried, None)?;
+        sampler.estimate().set_points_waiting(problems_left * (visits + USUAL_FINALISTS));
+        let is_own =
+            |planned: &&Arc<PlannedPoint>| experiment.problem_of(&planned.case.point) == *task.problems[0].values;
+        let earlier: Vec<_> = inherited.iter().filter(is_own).cloned().collect();
+        let visited = task.run(sampler, &mut pruner, &warm_start, &earlier)?;
+        run_final_stage(sampler, Key::of(&task.group), &name, &visited, carried, None)?;
+        problems_left -= task.problems.len();
     }
     Ok(())
+}
+
+/// Whether the journal has a search of the same grid that can't be replayed, because it had other limits or objectives,
+/// or was made by another version of the strategies.
+fn has_changed_path(experiment: &Experiment, history: &History) -> bool {
+    let (path, current) = ((experiment.layout.goal_key(), Some(SEARCH_VERSION)), experiment.document.to_json());
+    let has_same_grid = |start: &InvocationStart| {
+        ["params", "derived", "constraints"].iter().all(|table| current[table] == start.experiment[table])
+    };
+    history.search_paths.iter().any(|other| *other != path) && history.start.as_ref().is_some_and(has_same_grid)
 }

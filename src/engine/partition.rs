@@ -29,7 +29,10 @@ impl ShardGroup {
     pub fn all(plan: &RunPlan, experiment: &Arc<Experiment>, by_shape: bool) -> Result<IndexMap<Option<Key>, Self>> {
         let (layout, shape_varies) = (&experiment.layout, by_shape && experiment.shape_varies());
         let mut groups: IndexMap<Option<Key>, Self> = IndexMap::new();
-        for problem in 0..plan.problems.len() {
+        let mut first_problems = HashMap::new();
+        for (problem, planned) in plan.problems.iter().enumerate() {
+            // The problems that share a setting under `objective.across` are partitioned as one.
+            let first = *first_problems.entry(Key::of(&layout.group_of(&planned.values))).or_insert(problem);
             for (index, point) in plan.assignable_points(problem).iter().enumerate() {
                 // Rendering a shape is slow, so one that doesn't vary is rendered only for the first point.
                 let group = if shape_varies || groups.is_empty() {
@@ -40,7 +43,7 @@ impl ShardGroup {
                     &mut groups[0]
                 };
                 let hash = Key::of(&&point[..layout.params.len()]);
-                group.problems.entry(problem).or_default().push((hash, (problem, index)));
+                group.problems.entry(first).or_default().push((hash, (problem, index)));
             }
         }
         if layout.objective.is_some() {
@@ -48,7 +51,8 @@ impl ShardGroup {
         }
         let setups: Vec<_> =
             groups.values().map(|group| (group.shape.environment_key(), group.shape.partition.clone())).collect();
-        let may_split_problems = layout.objective.is_none() || setups.iter().all(|setup| *setup == setups[0]);
+        let may_split_problems =
+            !layout.is_search && (layout.objective.is_none() || setups.iter().all(|setup| *setup == setups[0]));
         for group in groups.values_mut() {
             group.keeps_problems_whole = layout.objective.is_some() || layout.has_baseline;
             group.may_split_problems = may_split_problems;

@@ -11,7 +11,7 @@ use super::scratch;
 use crate::config::experiment::{Experiment, Site};
 use crate::host::probe::Prober;
 use crate::host::{disk, git, lock, machine, signals, temporary};
-use crate::model::{Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result};
+use crate::model::{Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result, SEARCH_VERSION};
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 use crate::results::locate;
 
@@ -45,7 +45,8 @@ impl Recorder {
             return Err(already_holds(&folder, "a run", "--resume"));
         }
         let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
-        let history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
+        let mut history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
+        history.reopen_races_lost_under_other_goals(experiment.layout.goal_key());
         history.damage.iter().for_each(|damage| observer.on_event(Event::Warning(damage)));
         sweep(&experiment.document.site, &folder, options.part);
         journal.begin()?;
@@ -215,6 +216,7 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
         placeholder: false,
         layout: loaded.experiment.layout.clone(),
         seed,
+        search_version: loaded.experiment.layout.is_search.then_some(SEARCH_VERSION),
         git: None,
         machine: machine().clone(),
         tools: loaded.tool_versions().clone(),

@@ -37,7 +37,7 @@ impl Attempt {
 pub struct InterferenceMeter {
     /// There is none if the figures were recorded elsewhere.
     monitor: Option<InterferenceMonitor>,
-    /// The measured times and rates that the primary metric and the objective rest on.
+    /// The measured times and rates that the primary metric, the objectives and the limits rest on.
     timings: Vec<Metric>,
     /// Whether there are timings, or the primary metric has no unit to tell by. Setting `retakes` then makes it one.
     may_be_timed: bool,
@@ -54,7 +54,7 @@ impl InterferenceMeter {
         let mut names = layout.params.iter().chain(&layout.derived).map(String::as_str).chain(declared);
         let is_name_free = !names.any(Interference::clashes_with);
         let monitor = (!experiment.info.is_recorded).then(InterferenceMonitor::start);
-        let timings = timings(layout);
+        let timings = timings(layout, &experiment.goal.metrics);
         let may_be_timed =
             !timings.is_empty() || layout.metric(&layout.primary_metric).is_some_and(|it| it.unit.is_none());
         Self { monitor, timings, may_be_timed, is_name_free, constants: HashMap::new() }
@@ -102,14 +102,17 @@ impl InterferenceMeter {
 }
 
 /// The measured metrics that waiting for a core would change, among those that decide results.
-fn timings(layout: &RunLayout) -> Vec<Metric> {
+fn timings(layout: &RunLayout, goal_metrics: &[usize]) -> Vec<Metric> {
     // A GPU times its kernels by its own clock.
     if matches!(layout.facts.get("device"), Some(Value::Table(device)) if device.get("gpu") == Some(&Value::Bool(true)))
     {
         return Vec::new();
     }
-    let mut used: Vec<&Metric> =
-        layout.metric(&layout.primary_metric).into_iter().chain(layout.objective_metric()).collect();
+    let mut used: Vec<&Metric> = layout
+        .metric(&layout.primary_metric)
+        .into_iter()
+        .chain(goal_metrics.iter().map(|slot| &layout.metrics[*slot]))
+        .collect();
     let mut next = 0;
     while let Some(metric) = used.get(next) {
         let formula = metric.expr.as_deref().and_then(|text| Expr::parse(text).ok());

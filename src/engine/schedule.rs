@@ -19,12 +19,13 @@ use super::final_stage::{FinalStageCost, FinalStageTime, run_final_stage};
 use super::loaded::PlannedPoint;
 use super::pruner::{PointTime, Pruner};
 use super::sampler::Sampler;
-use super::search::{Search, SearchTask, explore_batch};
-use super::trial::{Stage, Trial};
+use super::search::{Search, SearchTask};
+use super::trial::Trial;
 use super::warm_start::WarmStart;
 use crate::config::experiment::{Experiment, StrategyName};
 use crate::config::grid::GridSpace;
-use crate::model::{Better, Key, Point, Record, Result, SearchBatch};
+use crate::math::search::Outcome;
+use crate::model::{Key, Point, Record, Result, SearchBatch};
 
 /// The share of the total time that is kept for the final stages, if they can use it.
 const FINALS_SHARE: f64 = 1.0 / 3.0;
@@ -63,9 +64,10 @@ impl Timed {
     }
 }
 
-/// One problem's search, between its turns.
+/// The search of one problem, or of a group that shares a setting, between its turns.
 struct ScheduledSearch<'a> {
     task: &'a SearchTask<'a>,
+    /// The key of its first problem, whose points stand for their settings.
     key: Key,
     search: Search,
     /// Stands for the problem in the results if the time runs out before its first turn.
@@ -105,7 +107,7 @@ impl ScheduledSearch<'_> {
         let search = &mut self.search;
         let mut batch = Vec::from_iter(search.queue.drain(..size.min(search.queue.len())));
         while batch.len() < size {
-            let mut asked = search.ask(sampler.loaded(), lattice, size - batch.len())?;
+            let mut asked = search.ask(sampler.loaded(), self.task, lattice, size - batch.len())?;
             if asked.is_empty() {
                 break;
             }
@@ -144,7 +146,8 @@ impl<'a> Scheduler<'a> {
         let pruner = Pruner::new(&experiment);
         let mut scheduler = Self { experiment, clock, total, problems: Vec::new(), pruner, warm_start };
         for task in tasks {
-            scheduler.add(sampler, task, earlier.remove(&Key::of(task.problem)).unwrap_or_default(), tasks.len())?;
+            let earlier = earlier.remove(&Key::of(task.problems[0].values)).unwrap_or_default();
+            scheduler.add(sampler, task, earlier, tasks.len() * task.problems.len())?;
         }
         (0..scheduler.problems.len()).try_for_each(|index| scheduler.take_stock(sampler, index))?;
         scheduler.explore(sampler)?;
@@ -159,8 +162,8 @@ impl<'a> Scheduler<'a> {
         earlier: Vec<Arc<PlannedPoint>>,
         count: usize,
     ) -> Result<()> {
-        let Some(lattice) = GridSpace::new(&task.grid)? else { return Ok(()) };
-        let (key, mut search) = (Key::of(task.problem), task.start(sampler, &lattice, &self.warm_start)?);
+        let Some(lattice) = task.lattice()? else { return Ok(()) };
+        let (key, mut search) = (Key::of(task.problems[0].values), task.start(sampler, &lattice, &self.warm_start)?);
         let settings = &self.experiment.search;
         let wanted = if settings.strategy == StrategyName::Grid { usize::MAX } else { TARGET_POINTS };
         let points = search.points_left.unwrap_or(wanted).min(settings.max_points()).clamp(1, wanted);
@@ -170,12 +173,12 @@ impl<'a> Scheduler<'a> {
         let (mut seen, mut finished, mut seconds) = (HashSet::new(), Vec::new(), 0.0);
         for planned in std::mem::take(&mut search.queue).into_iter().chain(earlier).filter(|it| seen.insert(it.key)) {
             seconds += Timed::Point(planned.key).read(sampler).unwrap_or(0.0);
-            let trial = sampler.load_trial(&planned, key, Stage::Explore);
-            if trial.is_active() { search.queue.push_back(planned) } else { finished.push(trial) }
+            let trials = task.load_trials(sampler, std::slice::from_ref(&planned))?;
+            if trials.iter().any(Trial::is_active) { search.queue.push_back(planned) } else { finished.extend(trials) }
         }
         self.clock.add(seconds);
         self.pruner.add_finished(&finished);
-        search.add(&lattice, finished);
+        search.add(task, &lattice, finished);
         if let Some((first, later)) = Timed::FirstSetup(key).read(sampler).zip(Timed::LaterSetup(key).read(sampler)) {
             sampler.estimate().restore_setup_times(key, SetupTimes { first, later });
         }
@@ -199,11 +202,11 @@ impl<'a> Scheduler<'a> {
         let problem = &mut self.problems[index];
         let visited = &problem.search.visited;
         problem.is_complete |= problem.has_reached_limit(&self.experiment);
-        problem.final_stage = FinalStageCost::estimate(sampler, problem.key, visited)?;
-        let better = self.experiment.layout.objective.as_ref().map(|objective| objective.better);
-        problem.expected_gain = better.map_or(EXPECTED_GAINS.0, |better| expected_gain(visited, better));
+        problem.final_stage = FinalStageCost::estimate(sampler, &problem.search.trials)?;
+        let gains = (0..self.experiment.goal.directions.len()).map(|objective| expected_gain(visited, objective));
+        problem.expected_gain = gains.fold(EXPECTED_GAINS.0, f64::max);
         if shares_readings {
-            self.warm_start.update(problem.task.problem, visited);
+            self.warm_start.update(&problem.task.group, visited);
         }
         Ok(())
     }
@@ -279,11 +282,11 @@ impl<'a> Scheduler<'a> {
         let turn_end = started + TURN * self.total / self.problems.len() as f64;
         let (experiment, problem) = (&self.experiment, &mut self.problems[index]);
         let task = problem.task;
-        let Some(lattice) = GridSpace::new(&task.grid)? else { return Ok(()) };
-        sampler.emit(Event::Stage(&experiment.describe_problem(task.problem)));
+        let Some(lattice) = task.lattice()? else { return Ok(()) };
+        sampler.emit(Event::Stage(&experiment.describe_problem(&task.group)));
         if shares_readings {
-            let earlier = self.warm_start.for_problem(task.problem, &lattice, &experiment.layout.params);
-            problem.search.strategy.set_earlier_runs(earlier);
+            let earlier = self.warm_start.for_problem(&task.group, &lattice, &experiment.layout.params);
+            problem.search.strategy.warm_start(earlier);
         }
         self.pruner.limit_time(PointTime { seconds: problem.point_seconds, deadline, clock: self.clock.clone() });
         loop {
@@ -296,14 +299,14 @@ impl<'a> Scheduler<'a> {
                 problem.is_complete = true;
                 return Ok(());
             }
-            let mut trials = explore_batch(sampler, &batch, problem.key, &mut self.pruner)?;
+            let mut trials = task.explore(sampler, &batch, &mut self.pruner)?;
             if is_first && experiment.layout.objective.is_some() {
                 // The next batch then shows what a restart costs, which every round of the final stage will pay.
                 sampler.restart_workers(&mut trials);
             }
             // A point that there was no time to sample doesn't count as visited.
             trials.retain(|trial| trial.has_failed() || !trial.readings.is_empty() || !self.clock.is_overdue());
-            problem.search.add(&lattice, trials);
+            problem.search.add(task, &lattice, trials);
             let now = self.clock.now();
             problem.seconds += now - started;
             record_times(sampler, problem.key, &batch, now - started)?;
@@ -328,9 +331,12 @@ impl<'a> Scheduler<'a> {
             };
             let (deadline, last_deadline) = (deadline(self.total), deadline(GRACE * self.total));
             let time = FinalStageTime { clock: self.clock.clone(), deadline, last_deadline };
-            let name = self.experiment.describe_problem(problem.task.problem);
-            let unfinished = Vec::from_iter(problem.search.queue.iter().cloned());
-            run_final_stage(sampler, problem.key, &name, &problem.search.visited, &unfinished, Some(&time))?;
+            let name = self.experiment.describe_problem(&problem.task.group);
+            let unfinished =
+                problem.task.load_trials(sampler, &Vec::from_iter(problem.search.queue.iter().cloned()))?;
+            let unfinished = Vec::from_iter(unfinished.into_iter().map(|trial| trial.planned));
+            let group = Key::of(&problem.task.group);
+            run_final_stage(sampler, group, &name, &problem.search.trials, &unfinished, Some(&time))?;
         }
         Ok(())
     }
@@ -348,18 +354,19 @@ fn record_times(sampler: &mut Sampler, problem: Key, batch: &[Arc<PlannedPoint>]
     sampler.recorder().record(records)
 }
 
-/// The relative gain that a search is expected to make if it goes on for as long again. It is taken to be the gain
-/// that the second half of its points made over the first.
-fn expected_gain(visited: &[Trial], better: Better) -> f64 {
+/// The relative gain in one objective that a search is expected to make if it goes on for as long again. It is taken to
+/// be the gain that the second half of its feasible points made over the first.
+fn expected_gain(visited: &[(Arc<PlannedPoint>, Option<Outcome>)], objective: usize) -> f64 {
     let (least, most) = EXPECTED_GAINS;
-    let best = |trials: &[Trial]| {
-        let scores = trials.iter().filter(|trial| !trial.has_failed()).filter_map(Trial::score);
-        scores.map(|score| better.loss(score)).min_by(f64::total_cmp)
+    let best = |visited: &[(_, Option<Outcome>)]| {
+        let outcomes = visited.iter().filter_map(|(_, outcome)| outcome.as_ref());
+        let feasible = outcomes.filter(|outcome| outcome.limits.iter().all(|limit| limit.is_met));
+        feasible.map(|outcome| outcome.losses[objective]).min_by(f64::total_cmp)
     };
     match (best(&visited[..visited.len() / 2]), best(visited)) {
         _ if visited.len() < MIN_SETTLED_POINTS => most,
         (Some(before), Some(now)) if now < before => ((before - now) / before.abs().max(now.abs())).clamp(least, most),
-        (None, Some(_)) => most,
+        (None, _) if visited.iter().any(|(_, outcome)| outcome.is_some()) => most,
         _ => least,
     }
 }

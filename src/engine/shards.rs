@@ -13,7 +13,6 @@ use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
 use super::recorder::Recorder;
 use super::sampler::Sampler;
-use super::trial::Stage;
 use crate::host::lock;
 use crate::model::{Error, Key, Result};
 use crate::results::journal::{self, DeclaredPoint, History, Part};
@@ -71,20 +70,23 @@ pub fn run_shared_final_stages(
     let points = std::mem::take(&mut history.points);
     let mut problems: IndexMap<Key, Vec<DeclaredPoint>> = IndexMap::new();
     for declared in points.into_iter().filter(|declared| declared.point.len() == experiment.grid.names().len()) {
-        problems.entry(Key::of(&experiment.problem_of(&declared.point))).or_default().push(declared);
+        problems.entry(Key::of(&experiment.group_of(&declared.point))).or_default().push(declared);
     }
+    // When a whole grid is resumed, its limits may have changed, so the stages that the shards held are reviewed too.
+    let reviews_all = options.part == Part::Whole && !experiment.layout.is_search;
     problems.retain(|_, points| {
-        experiment.layout.objective.is_some() && points.iter().any(|point| point.journal != points[0].journal)
+        let is_split = points.iter().any(|point| point.journal != points[0].journal);
+        experiment.layout.objective.is_some() && (is_split || reviews_all)
     });
     let mut shared = Vec::new();
-    for (problem, mut points) in problems {
+    for (group, mut points) in problems {
         // The baseline is loaded first, because replaying the other points needs its reading.
         points.sort_by_key(|declared| !declared.baseline);
         // A point keeps the key that its shard gave it. Its key here would differ if this is another processor model.
         let identify = |old: DeclaredPoint| {
             Ok(Arc::new(PlannedPoint { key: old.key, ..loaded.identify(old.point, old.baseline)? }))
         };
-        shared.push((problem, points.into_iter().map(identify).collect::<Result<Vec<_>>>()?));
+        shared.push((group, points.into_iter().map(identify).collect::<Result<Vec<_>>>()?));
     }
     // With nothing to measure, a shard starts no new journal. Any other invocation does, to record the current claims.
     if shared.is_empty() && options.part.shard().is_some() && !own_journal.exists() {
@@ -97,11 +99,9 @@ pub fn run_shared_final_stages(
     let start = recorder.start_record(loaded)?;
     recorder.begin(loaded, [], start)?;
     let mut sampler = Sampler::new(loaded, None, recorder, &options, observer);
-    let result = shared.into_iter().try_for_each(|(problem, points)| {
-        let name = experiment.describe_problem(&experiment.problem_of(&points[0].case.point));
-        let trials: Vec<_> =
-            points.iter().map(|planned| sampler.load_trial(planned, problem, Stage::Explore)).collect();
-        run_final_stage(&mut sampler, problem, &name, &trials, &[], None)
+    let result = shared.into_iter().try_for_each(|(group, points)| {
+        let name = experiment.describe_problem(&experiment.group_of(&points[0].case.point));
+        run_final_stage(&mut sampler, group, &name, &[], &points, None)
     });
     sampler.finish(result).map(|()| true)
 }
@@ -115,7 +115,10 @@ fn check_unchanged(loaded: &LoadedExperiment, options: &RunOptions, folder: &Pat
     let (document, grid_hash) = (&loaded.experiment.document, options.plan(&loaded.experiment)?.grid_hash());
     let current = document.to_json();
     let tables = ["backend", "measure", "metrics", "checks", "override", "search"];
+    // What a search visits and what racing drops depend on the goal.
+    let follows_goal = loaded.experiment.layout.is_search || loaded.experiment.search.uses_racing();
     let has_changed = tables.iter().any(|table| current[table] != start.experiment[table])
+        || (follows_goal && start.layout.goal_key() != loaded.experiment.layout.goal_key())
         || start.shard.is_some_and(|share| share.grid_hash != grid_hash)
         || loaded.changed_file(&history).is_some();
     if !has_changed && !options.retry_failed {

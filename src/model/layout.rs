@@ -22,10 +22,20 @@ pub struct RunLayout {
     /// The primary metric, on which stopping rules and speed-ups are based.
     #[serde(rename = "watched")]
     pub primary_metric: String,
+    /// The objective, or the first of several.
     #[serde(rename = "goal")]
     pub objective: Option<Objective>,
-    /// The parameters whose values identify a problem. Each problem has its own winner.
+    /// The objectives after the first. With any, a problem's answer is a Pareto front.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_objectives: Vec<Objective>,
+    /// The conditions of `objective.subject_to`, by name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub limits: IndexMap<String, String>,
+    /// The parameters whose values identify a problem, including those of `across`. Each problem has a winner.
     pub per: Vec<String>,
+    /// Problems that differ only in these parameters form a group, whose winners all have the same setting.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub across: Vec<String>,
     pub has_baseline: bool,
     /// Whether a search chose the points during the run, which makes their order meaningful.
     pub is_search: bool,
@@ -53,10 +63,18 @@ impl RunLayout {
         (matches!(value, Exact::Text(_)) == (slot >= self.metrics.len())).then_some(slot)
     }
 
-    /// A hash of the metrics' units and formulas, which can change without changing any point's identity.
+    /// A hash of the metrics' units and formulas, which can change without changing any point's identity. A point that
+    /// failed for want of a metric is tried again if it changes.
     pub fn definitions(&self) -> Key {
         let metrics: Vec<_> = self.metrics.iter().map(|metric| (&metric.name, &metric.unit, &metric.expr)).collect();
-        Key::of(&(metrics, &self.text_metrics))
+        let definitions = Key::of(&(metrics, &self.text_metrics));
+        // Every sample must also have the further objectives and what limits read, and for `across` be above zero.
+        let is_needed = |name: &&String| {
+            self.other_objectives.iter().any(|objective| objective.metric == **name)
+                || self.limits.values().any(|limit| limit.contains(*name))
+        };
+        let needed: Vec<&String> = self.row_names().filter(is_needed).chain(&self.across).collect();
+        if needed.is_empty() { definitions } else { Key::of(&(definitions, needed)) }
     }
 
     /// The facts about the host.
@@ -71,6 +89,27 @@ impl RunLayout {
 
     pub fn objective_metric(&self) -> Option<&Metric> {
         self.metric(&self.objective.as_ref()?.metric)
+    }
+
+    /// All objectives, in the order of the experiment file.
+    pub fn objectives(&self) -> impl Iterator<Item = &Objective> + Clone {
+        self.objective.iter().chain(&self.other_objectives)
+    }
+
+    /// Whether there are several objectives, so that a problem's answer is a Pareto front.
+    pub fn has_front(&self) -> bool {
+        !self.other_objectives.is_empty()
+    }
+
+    /// The values that name a problem's group. Without `across`, each problem is a group of its own.
+    pub fn group_of(&self, problem: &Bindings) -> Bindings {
+        let shared = problem.iter().filter(|(name, _)| !self.across.contains(name));
+        shared.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// A hash of all that decides which of the measured points are best.
+    pub fn goal_key(&self) -> Key {
+        Key::of(&(&self.objective, &self.other_objectives, Vec::from_iter(self.limits.values()), &self.across))
     }
 }
 

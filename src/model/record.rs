@@ -11,6 +11,10 @@ use super::{
     StopReason,
 };
 
+/// Raised whenever a strategy comes to choose other points from the same seed and readings. A search that was begun
+/// with another version can't be replayed, so resuming it takes over its points.
+pub const SEARCH_VERSION: u32 = 1;
+
 /// One line of a journal.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -65,6 +69,9 @@ pub struct InvocationStart {
     pub placeholder: bool,
     pub layout: RunLayout,
     pub seed: u64,
+    /// The [`SEARCH_VERSION`] of a search.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search_version: Option<u32>,
     pub git: Option<GitState>,
     pub machine: Machine,
     /// The versions of compilers, drivers and libraries.

@@ -157,7 +157,7 @@ impl TaskBuilder<'_> {
         let experiment = &self.case.experiment;
         let mut expressions = experiment.formulas.expressions().chain(experiment.checks.iter().map(|(_, check)| check));
         let is_needed = experiment.layout.primary_metric == "energy"
-            || experiment.layout.objective.as_ref().is_some_and(|objective| objective.metric == "energy")
+            || experiment.goal.metrics.iter().any(|slot| experiment.layout.metrics[*slot].name == "energy")
             || experiment.document.root.get("metrics").is_some_and(|declared| declared.get("energy").is_some())
             || expressions.any(|expression| expression.names().any(|name| name == "energy"));
         match (self.table.energy, is_needed) {

@@ -8,7 +8,7 @@ use super::{count, duration, printable, text_table};
 use crate::cli::table::{self, Column, DataTable};
 use crate::config::experiment::{Case, Experiment};
 use crate::config::grid::Grid;
-use crate::model::{Better, Point, Result};
+use crate::model::{Better, Point, Result, RunLayout};
 
 /// Without `--wide`, the points beyond these are left out.
 const MAX_ROWS: usize = 20;
@@ -64,17 +64,9 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
         let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", and ");
         fact("search", format!("{:?}, within {limits}", search.strategy).to_lowercase());
     }
-    if let Some(objective) = &layout.objective {
-        let per = if layout.per.is_empty() { String::new() } else { format!(" per {}", layout.per.join(", ")) };
-        fact(
-            "objective",
-            format!(
-                "{} {}{per}",
-                if objective.better == Better::Lower { "minimize" } else { "maximize" },
-                objective.metric
-            ),
-        );
-    }
+    fact("objective", objectives(layout));
+    let limits = layout.limits.iter().map(|(name, limit)| format!("{name}: {limit}"));
+    fact("subject to", limits.collect::<Vec<_>>().join("; "));
     fact("baseline", experiment.objective.baseline.as_ref().map(crate::model::describe_bindings).unwrap_or_default());
     fact("samples", samples(cases) + if search.total_time.is_some() { ", as far as the time allows" } else { "" });
     // A search has too many points to list, unless the backend has provided a shortlist.
@@ -136,4 +128,18 @@ fn samples(cases: &[Case]) -> String {
     };
     let others = if cases.iter().any(|case| case.measure != measure) { " (other points differ)" } else { "" };
     format!("{}, then {rule}{others}", count(measure.warmup, "warm-up"))
+}
+
+/// Says what is optimised, as in `maximize rate per size across threads`. It is empty for a study.
+fn objectives(layout: &RunLayout) -> String {
+    let verb = |better| if better == Better::Lower { "minimize" } else { "maximize" };
+    let objectives: Vec<String> = layout.objectives().map(|it| format!("{} {}", verb(it.better), it.metric)).collect();
+    let mut text = objectives.join(", ");
+    let per: Vec<String> = layout.per.iter().filter(|name| !layout.across.contains(name)).cloned().collect();
+    for (word, names) in [("per", &per), ("across", &layout.across)] {
+        if !objectives.is_empty() && !names.is_empty() {
+            text += &format!(" {word} {}", names.join(", "));
+        }
+    }
+    text
 }

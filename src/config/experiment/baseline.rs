@@ -27,7 +27,8 @@ impl Experiment {
             }
             if self.per.contains(&slot) {
                 let error = entry.key_error(format!("`{name}` names the problem, so the baseline can't fix it"));
-                return Err(error.help("remove it here or from `per`"));
+                let key = if self.layout.across.iter().any(|across| across == name) { "across" } else { "per" };
+                return Err(error.help(format!("remove it here or from `{key}`")));
             }
         }
         Ok(())

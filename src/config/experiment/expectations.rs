@@ -55,6 +55,11 @@ fn check_lookup(lookup: &PointLookup, layout: &RunLayout) -> Result<IntervalValu
         let help = "set `objective.minimize` or `objective.maximize`, or use `at`";
         return Err(Error::input("a study has no `best`").help(help));
     }
+    if lookup.function == "best" && layout.has_front() {
+        let error = Error::input("several objectives have a front, and no single `best`");
+        return Err(error.help("name a point with `at`, whose column `on_front` says whether it is on the front"));
+    }
+    let is_shared = lookup.function == "best" && !layout.across.is_empty();
     let needs_baseline = lookup.function == "baseline" || lookup.column == "speedup";
     if needs_baseline && !layout.has_baseline && layout.metric("speedup").is_none() {
         return Err(no_baseline());
@@ -64,8 +69,11 @@ fn check_lookup(lookup: &PointLookup, layout: &RunLayout) -> Result<IntervalValu
         return Err(Error::unknown_name("parameter", name, settings()));
     }
     let metrics = layout.row_names().map(String::as_str);
-    let columns: Vec<&str> =
+    let mut columns: Vec<&str> =
         metrics.chain(settings().map(String::as_str)).chain(["speedup", "status", "samples", "ties"]).collect();
+    columns.extend((!layout.limits.is_empty()).then_some("feasible"));
+    columns.extend(layout.has_front().then_some("on_front"));
+    columns.extend((is_shared && layout.has_baseline).then_some("worst_speedup"));
     let is_statistic = lookup.column.rsplit_once('_').is_some_and(|(metric, statistic)| {
         (layout.metric(metric).is_some() && STATISTICS.contains(&statistic))
             || (metric == "speedup" && STATISTICS[..2].contains(&statistic))

@@ -12,9 +12,9 @@ use super::metrics::MetricTable;
 use super::search::SearchTable;
 use super::shape::JobShape;
 use super::site::SiteTable;
-use crate::config::document::{FilePath, OneOrMany};
+use crate::config::document::{FilePath, Node, OneOrMany};
 use crate::config::grid::ParamForm;
-use crate::model::{Better, Bindings, Error, Objective, ReportTable, Result};
+use crate::model::{Better, Bindings, Objective, ReportTable, Result};
 
 /// An experiment for runner.
 #[derive(JsonSchema)]
@@ -85,14 +85,22 @@ struct Override {
     slurm: Option<JobShape>,
 }
 
-/// The metric to optimise, and the baseline to compare with.
+/// The metrics to optimise, the limits to keep, and the baseline to compare with.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectiveTable {
-    /// The metric to minimise.
-    pub minimize: Option<String>,
-    /// The metric to maximise.
-    pub maximize: Option<String>,
+    /// The metric to minimise, or a list of them. With several objectives, the answer is their Pareto front.
+    #[serde(default)]
+    pub minimize: OneOrMany<String>,
+    /// The metric to maximise, or a list of them.
+    #[serde(default)]
+    pub maximize: OneOrMany<String>,
+    /// Named conditions on a point's medians, such as `prompt = "p99 < '2 ms'"`. Only a point that meets all can win.
+    #[serde(default)]
+    pub subject_to: IndexMap<String, String>,
+    /// Parameters, or groups of rows, whose problems all get one setting: that with the best geometric mean speed-up.
+    #[serde(default)]
+    pub across: OneOrMany<String>,
     /// Parameters, or groups of rows, that identify a problem. Each problem has its own winner.
     #[serde(default)]
     pub per: OneOrMany<String>,
@@ -110,13 +118,28 @@ pub struct ObjectiveTable {
 }
 
 impl ObjectiveTable {
-    /// The metric to optimise and its direction. An experiment without one is a study.
-    pub(super) fn resolve(&self) -> Result<Option<Objective>> {
-        match (self.minimize.clone(), self.maximize.clone()) {
-            (Some(_), Some(_)) => Err(Error::input("an objective has `minimize` or `maximize`, not both")
-                .help("keep one; `runner show --pareto` weighs two metrics")),
-            (Some(metric), None) => Ok(Some(Objective { metric, better: Better::Lower })),
-            (None, metric) => Ok(metric.map(|metric| Objective { metric, better: Better::Higher })),
+    /// The metrics to optimise with their directions, in the order in which `table` has them. An experiment without
+    /// any is a study.
+    pub(super) fn resolve(&self, table: &Node) -> Result<Vec<Objective>> {
+        let mut objectives: Vec<Objective> = Vec::new();
+        for (key, entry) in table.entries() {
+            let (metrics, better) = match key {
+                "minimize" => (&self.minimize, Better::Lower),
+                "maximize" => (&self.maximize, Better::Higher),
+                _ => continue,
+            };
+            for metric in metrics.as_slice() {
+                if objectives.iter().any(|known| known.metric == *metric) {
+                    return Err(entry.node.error(format!("`{metric}` is an objective twice")).help("name it once"));
+                }
+                objectives.push(Objective { metric: metric.clone(), better });
+            }
         }
+        let needs_one = [("subject_to", !self.subject_to.is_empty()), ("across", !self.across.as_slice().is_empty())];
+        if let Some((key, _)) = needs_one.iter().find(|(_, is_set)| *is_set && objectives.is_empty()) {
+            let error = table.nearest(key).error(format!("`{key}` needs something to look for"));
+            return Err(error.help("set `objective.minimize` or `objective.maximize`"));
+        }
+        Ok(objectives)
     }
 }

@@ -106,7 +106,7 @@ pub fn read(
     root: &Node,
     backend: &Capabilities,
     grid: &Grid,
-    objective: Option<&Objective>,
+    objectives: &[Objective],
 ) -> Result<(Vec<Metric>, Vec<String>)> {
     let mut texts = Vec::new();
     let mut metrics: IndexMap<_, _> = backend.metrics.iter().map(|it| (it.name.clone(), it.clone())).collect();
@@ -138,12 +138,13 @@ pub fn read(
     }
     let ranked = ["objective.minimize", "objective.maximize", "measure.metric", "report.metric"];
     let is_text = |node: &&Node| node.parse::<String>().is_ok_and(|name| texts.contains(&name));
-    if let Some(node) = ranked.iter().filter_map(|key| root.find(key)).find(is_text) {
+    let mut named = ranked.iter().filter_map(|key| root.find(key)).flat_map(|node| node.items().iter().chain([node]));
+    if let Some(node) = named.find(is_text) {
         return Err(node.error("this metric is text, and a number is needed here").help("compare texts in [checks]"));
     }
-    if let Some(Objective { metric: name, better }) = objective {
+    for Objective { metric: name, better } in objectives {
         let Some(metric) = metrics.get_mut(name) else {
-            let node = root.find("objective.minimize").unwrap_or(root.nearest("objective.maximize"));
+            let node = root.nearest(if *better == Better::Lower { "objective.minimize" } else { "objective.maximize" });
             return Err(Error::unknown_name("metric", name, metrics.keys()).at(&node.origin));
         };
         metric.better = Some(*better);

@@ -12,6 +12,7 @@ mod case;
 mod expectations;
 mod file;
 mod formulas;
+mod goal;
 mod layers;
 mod measure;
 mod metrics;
@@ -29,6 +30,7 @@ pub use self::case::Case;
 pub use self::expectations::LOOKUP_FUNCTIONS;
 pub use self::file::{ExperimentFile, ObjectiveTable};
 pub use self::formulas::Formulas;
+pub use self::goal::{Comparison, Figures, Goal, Range, all_hold};
 pub use self::layers::{Document, ExperimentRequest, Layers};
 pub use self::measure::{Measure, Repeat};
 pub use self::metrics::{Capabilities, MetricTable, MetricType, Take};
@@ -50,6 +52,7 @@ pub struct Experiment {
     /// `[checks]`, by name.
     pub checks: Vec<(String, Expr)>,
     pub objective: ObjectiveTable,
+    pub goal: Goal,
     pub search: SearchTable,
     pub info: BackendInfo,
     /// The positions in a point of the parameters that identify its problem.
@@ -63,23 +66,26 @@ impl Experiment {
         let root = &document.root;
         let known = KnownNames::of_facts(&document.facts).with(grid.names().iter());
         let objective: ObjectiveTable = root.section("objective")?;
-        let per = problem_slots(&objective, &grid, root)?;
-        let resolved = objective.resolve().map_err(|error| error.at(&root.nearest("objective.maximize").origin))?;
+        let (per, across) = problem_slots(&objective, &grid, root)?;
+        let objectives = objective.resolve(root.nearest("objective"))?;
         let search: SearchTable = root.section("search")?;
-        if search.strategy == StrategyName::Auto && resolved.is_none() {
+        if search.strategy == StrategyName::Auto && objectives.is_empty() {
             let error = root.nearest("search.strategy").error("`auto` needs something to look for");
             return Err(error.help("set `objective.minimize` or `objective.maximize`"));
         }
-        let (metrics, text_metrics) = metrics::read(root, capabilities, &grid, resolved.as_ref())?;
+        let (metrics, text_metrics) = metrics::read(root, capabilities, &grid, &objectives)?;
         let mut layout = RunLayout {
             description: root.section("description")?,
             params: grid.params().to_vec(),
             derived: grid.names()[grid.params().len()..].to_vec(),
             facts: document.facts.clone(),
-            primary_metric: metrics::primary_metric(root, &metrics, resolved.as_ref())?,
+            primary_metric: metrics::primary_metric(root, &metrics, objectives.first())?,
             metrics,
             text_metrics,
-            objective: resolved,
+            objective: objectives.first().cloned(),
+            other_objectives: objectives.into_iter().skip(1).collect(),
+            limits: objective.subject_to.clone(),
+            across,
             per: per.iter().map(|slot| grid.params()[*slot].clone()).collect(),
             has_baseline: objective.baseline.is_some(),
             is_search: search.is_search(),
@@ -95,15 +101,18 @@ impl Experiment {
         layout.reference = expectations::read_reference(root, &layout, &grid)?;
         check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;
+        let goal = Goal::read(root, &layout, &known, formulas.units())?;
         let settings = PointSettings::read(root, &document.backend, &known, info)?;
-        let experiment = Self { document, grid, layout, formulas, checks, objective, search, info, per, settings };
+        let experiment =
+            Self { document, grid, layout, formulas, checks, objective, goal, search, info, per, settings };
         experiment.check_objective()?;
         Ok(Arc::new(experiment))
     }
 
-    /// The checks and formulas that read a metric.
+    /// The checks, formulas and limits that read a metric.
     pub fn readers_of(&self, metric: &str) -> impl Iterator<Item = &Expr> {
         let expressions = self.formulas.expressions().chain(self.checks.iter().map(|(_, check)| check));
+        let expressions = expressions.chain(self.goal.limits.iter().map(|limit| &limit.expression));
         expressions.filter(move |expression| {
             expression.paths().iter().any(|path| path.trim_start_matches("baseline.") == metric)
         })
@@ -112,6 +121,11 @@ impl Experiment {
     /// The values of the parameters that identify a point's problem.
     pub fn problem_of(&self, point: &[Value]) -> Bindings {
         self.per.iter().map(|slot| (self.grid.names()[*slot].clone(), point[*slot].clone())).collect()
+    }
+
+    /// The values that name the group of a point's problem. See [`RunLayout::across`].
+    pub fn group_of(&self, point: &[Value]) -> Bindings {
+        self.layout.group_of(&self.problem_of(point))
     }
 
     /// A problem's values as text, without the constants.
@@ -137,16 +151,25 @@ impl Experiment {
     }
 }
 
-/// The positions in a point of the parameters in `objective.per`. Checks that `objective.ignore` names only those.
-fn problem_slots(objective: &ObjectiveTable, grid: &Grid, root: &Node) -> Result<Vec<usize>> {
-    let mut per = Vec::new();
-    for name in objective.per.as_slice() {
-        per.extend(grid.expand(name).map_err(|error| error.at(&root.nearest("objective.per").origin))?);
+/// The positions in a point of the parameters in `objective.per` or `objective.across`, and the names of the latter.
+/// Checks that `objective.ignore` names only those.
+fn problem_slots(objective: &ObjectiveTable, grid: &Grid, root: &Node) -> Result<(Vec<usize>, Vec<String>)> {
+    let expand = |names: &[String], key: &str| {
+        let expanded: Result<Vec<_>> = names.iter().map(|name| grid.expand(name)).collect();
+        expanded.map(|names| names.concat()).map_err(|error| error.at(&root.nearest(key).origin))
+    };
+    let mut per = expand(objective.per.as_slice(), "objective.per")?;
+    let across = expand(objective.across.as_slice(), "objective.across")?;
+    if let Some(name) = across.iter().find(|name| per.contains(name)) {
+        let error = root.nearest("objective.across").error(format!("`{name}` is in both `per` and `across`"));
+        return Err(error.help("keep it in `per` for a setting for each value, or in `across` for one for all"));
     }
+    per.extend(across.iter().cloned());
     if let Some(name) = objective.ignore.as_slice().iter().find(|name| !per.contains(name)) {
         return Err(Error::unknown_name("problem parameter", name, &per).at(&root.nearest("objective.ignore").origin));
     }
-    Ok((0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect())
+    let slots = (0..grid.params().len()).filter(|slot| per.contains(&grid.params()[*slot])).collect();
+    Ok((slots, grid.params().iter().filter(|name| across.contains(name)).cloned().collect()))
 }
 
 fn check_report(layout: &RunLayout, table: &Node) -> Result<()> {

@@ -1,6 +1,6 @@
-//! Evaluates claims by interval arithmetic, since a measured figure is known only to lie in an interval. Each operator
-//! is applied to the ends of its operands' intervals, so an answer is definite only if it holds for every value in
-//! them.
+//! Evaluates claims and limits by interval arithmetic, since a measured figure is known only to lie in an interval.
+//! Each operator is applied to the ends of its operands' intervals, so an answer is definite only if it holds for every
+//! value in them.
 
 use std::cell::Cell;
 
@@ -25,14 +25,14 @@ pub enum IntervalValue {
 /// A reference to one figure of one point, such as `at(n=8).time`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PointLookup {
-    /// The function that selects the point: `at` in the example.
+    /// The function that selects the point: `at` in the example. It is empty for the point that a limit is about.
     pub function: String,
     /// Its named arguments: `n=8` in the example.
     pub arguments: Bindings,
     pub column: String,
 }
 
-/// A compiled claim.
+/// A compiled claim or limit.
 #[derive(Debug, Clone)]
 pub struct IntervalExpr(Term);
 
@@ -46,6 +46,8 @@ enum Term {
     /// The `and` of two conditions if the flag is true, and otherwise their `or`.
     Logic(bool, Box<[Term; 2]>),
     Equal(Box<[Term; 2]>),
+    /// A comparison such as `_0 < _1`, its two sides, and whether it wants the left one to be the smaller.
+    Order(Expr, Box<[Term; 2]>, bool),
     /// A condition, the value if it is true, and the value if it is false.
     IfElse(Box<[Term; 3]>),
 }
@@ -93,10 +95,35 @@ impl IntervalValue {
 impl IntervalExpr {
     /// Compiles a claim. `lookup_functions` names the functions that select a point, such as `at` and `best`.
     pub fn compile(text: &str, lookup_functions: &[&str], facts: &Bindings, units: &MetricUnits) -> Result<Self> {
-        Expr::parse(text)?;
-        let text = &*super::quantities::rewrite_expression(text, units, None)?.text;
-        let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::convert_error(&error))?;
-        ClaimCompiler { lookup_functions, facts, terms: Cell::new(0) }.term(&tree).map(Self)
+        ClaimCompiler { lookup_functions, variables: &[], facts, terms: Cell::new(0) }.compile(text, units)
+    }
+
+    /// Compiles a condition on one point, whose columns are the `variables`. `baseline.NAME` is a lookup too.
+    pub fn compile_for_point(text: &str, variables: &[String], facts: &Bindings, units: &MetricUnits) -> Result<Self> {
+        ClaimCompiler { lookup_functions: &[], variables, facts, terms: Cell::new(0) }.compile(text, units)
+    }
+
+    /// The conditions that it joins with `and`, or that a chain such as `a < b < c` is made of.
+    pub fn conjuncts(self) -> Vec<Self> {
+        match self.0 {
+            Term::Logic(true, sides) => (*sides).map(|side| Self(side).conjuncts()).concat(),
+            Term::Constant(Value::Bool(true)) => Vec::new(),
+            term => vec![Self(term)],
+        }
+    }
+
+    /// If it is a comparison such as `a > b`, the side that must be the smaller and then the other.
+    pub fn ordered_sides(&self) -> Option<[Self; 2]> {
+        let Term::Order(_, sides, is_less) = &self.0 else { return None };
+        Some(if *is_less { [0, 1] } else { [1, 0] }.map(|side| Self(sides[side].clone())))
+    }
+
+    pub fn as_lookup(&self) -> Option<&PointLookup> {
+        if let Term::Lookup(lookup) = &self.0 { Some(lookup) } else { None }
+    }
+
+    pub fn value(&self, look_up: &mut dyn FnMut(&PointLookup) -> Result<IntervalValue>) -> Result<IntervalValue> {
+        self.0.evaluate(look_up)
     }
 
     /// Whether the claim holds, or `None` if the intervals don't decide it. There is no short-circuiting: every lookup
@@ -115,6 +142,7 @@ impl Term {
             Self::Constant(value) => IntervalValue::Exactly(value.clone()),
             Self::Lookup(lookup) => look_up(lookup)?,
             Self::Apply(expression, operands, is_monotonic) => apply(expression, &all(operands)?, *is_monotonic)?,
+            Self::Order(comparison, sides, _) => apply(comparison, &all(&sides[..])?, true)?,
             Self::Logic(is_and, sides) => {
                 let truths = all(&sides[..])?.iter().map(IntervalValue::truth).collect::<Result<Vec<_>>>()?;
                 known(if truths.contains(&Some(!is_and)) { Some(!is_and) } else { truths[0].and(truths[1]) })
@@ -166,6 +194,8 @@ fn apply(expression: &Expr, operands: &[IntervalValue], is_monotonic: bool) -> R
 
 struct ClaimCompiler<'a> {
     lookup_functions: &'a [&'a str],
+    /// The columns that may be named without a lookup function. A claim has none.
+    variables: &'a [String],
     facts: &'a Bindings,
     /// The number of terms compiled so far. The middle operand of `a < b < c` is compiled twice, so nested chains
     /// double in size at each level, and the length of the text is no bound.
@@ -173,16 +203,41 @@ struct ClaimCompiler<'a> {
 }
 
 impl ClaimCompiler<'_> {
+    fn compile(&self, text: &str, units: &MetricUnits) -> Result<IntervalExpr> {
+        Expr::parse(text)?;
+        let text = &*super::quantities::rewrite_expression(text, units, None)?.text;
+        let tree = minijinja::machinery::parse_expr(text).map_err(|error| super::convert_error(&error))?;
+        self.term(&tree).map(IntervalExpr)
+    }
+
+    /// What the expression is called in messages.
+    fn kind(&self) -> &'static str {
+        if self.variables.is_empty() { "claim" } else { "limit" }
+    }
+
+    fn is_variable(&self, name: &str) -> bool {
+        self.variables.iter().any(|known| known == name)
+    }
+
     fn term(&self, tree: &ast::Expr<'_>) -> Result<Term> {
         self.terms.update(|terms| terms + 1);
         if self.terms.get() > limits::CHAIN_LENGTH {
-            return Err(Error::input(format!("a claim is limited to {} operations", limits::CHAIN_LENGTH))
-                .help("split it into several claims"));
+            return Err(Error::input(format!("a {} is limited to {} operations", self.kind(), limits::CHAIN_LENGTH))
+                .help(format!("split it into several {}s", self.kind())));
         }
+        let column = |function: &str, column: &str| {
+            Term::Lookup(PointLookup { function: function.into(), arguments: Bindings::new(), column: column.into() })
+        };
         match tree {
             ast::Expr::Const(constant) => from_jinja(&constant.value).map(Term::Constant),
+            ast::Expr::Var(name) if self.is_variable(name.id) => Ok(column("", name.id)),
             ast::Expr::Var(name) => self.fact(name.id),
             ast::Expr::GetAttr(node) => match &node.expr {
+                ast::Expr::Var(table)
+                    if table.id == "baseline" && !self.is_variable(table.id) && self.is_variable(node.name) =>
+                {
+                    Ok(column(table.id, node.name))
+                }
                 ast::Expr::Call(call) if self.lookup_function(call).is_some() => self.lookup(call, node.name),
                 table => self.apply(&format!("@.{}", node.name), &[table], false),
             },
@@ -207,13 +262,13 @@ impl ClaimCompiler<'_> {
                     super::KnownNames::default().with(self.lookup_functions).check(&[function.id.into()])?;
                     self.call(function.id, function.id, None, &call.args)
                 }
-                _ => Err(Error::input("a claim can't call methods")),
+                _ => Err(Error::input(format!("a {} can't call methods", self.kind()))),
             },
             ast::Expr::Filter(node) => {
                 self.call(&format!("@ | {}", node.name), node.name, node.expr.as_ref(), &node.args)
             }
             ast::Expr::Test(node) => self.call(&format!("@ is {}", node.name), node.name, Some(&node.expr), &node.args),
-            _ => Err(Error::input("a claim can't hold slices, tuples or tables")),
+            _ => Err(Error::input(format!("a {} can't hold slices, tuples or tables", self.kind()))),
         }
     }
 
@@ -257,7 +312,7 @@ impl ClaimCompiler<'_> {
         let mut operands: Vec<_> = first.into_iter().collect();
         for argument in arguments {
             let CallArg::Pos(operand) = argument else {
-                return Err(Error::input(format!("in a claim, `{name}` takes only plain arguments")));
+                return Err(Error::input(format!("in a {}, `{name}` takes only plain arguments", self.kind())));
             };
             operands.push(operand);
         }
@@ -269,6 +324,9 @@ impl ClaimCompiler<'_> {
         match symbol {
             "and" | "or" => Ok(Term::Logic(symbol == "and", sides()?)),
             "==" => Ok(Term::Equal(sides()?)),
+            "<" | "<=" | ">" | ">=" => {
+                Ok(Term::Order(Expr::parse(&format!("_0 {symbol} _1"))?, sides()?, symbol.starts_with('<')))
+            }
             "!=" => Ok(Term::Apply(Expr::parse("not _0")?, vec![Term::Equal(sides()?)], true)),
             _ => self.apply(&format!("@ {symbol} @"), &[left, right], !["%", "~", "in", "not in"].contains(&symbol)),
         }
@@ -287,6 +345,8 @@ impl ClaimCompiler<'_> {
                 ast::Expr::List(list) => {
                     format!("[{}]", list.items.iter().map(&mut name).collect::<Result<Vec<_>>>()?.join(", "))
                 }
+                // The filter that guards a parameter may have `none` as an argument, which is no value.
+                ast::Expr::Const(constant) if constant.value.is_none() => "none".into(),
                 _ => name(tree)?,
             };
             text = text.replacen('@', &written, 1);

@@ -19,12 +19,14 @@ mod simulations;
 mod verdict;
 
 #[cfg(feature = "engine")]
-pub use interval::{Interval, median_interval, median_interval_of_best, ratio};
+pub use interval::{
+    Interval, fresh_limit_interval, geometric_mean, limit_interval, median_interval, median_interval_of_best, ratio,
+};
 pub use interval::{median, sorted};
 #[cfg(feature = "engine")]
 pub use rank::{mann_whitney, ratio_interval};
 #[cfg(feature = "engine")]
-pub use selection::{Readings, Selection};
+pub use selection::{Readings, Selection, dominates, pareto_front};
 #[cfg(feature = "engine")]
 pub use sequential::is_precise;
 #[cfg(feature = "engine")]

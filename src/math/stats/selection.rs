@@ -4,7 +4,7 @@
 //! often. They are widened by Bonferroni's correction for the number of *contenders*: the finalists that luck could
 //! have put first. A clear winner is the only contender, and keeps the ordinary intervals.
 
-use super::interval::{Interval, median, ratio, sorted};
+use super::interval::{Interval, geometric_mean, median, median_interval_of_best, ratio, sorted};
 use super::rank::{holm, mann_whitney_above, ratio_interval_of_best};
 use super::{ALPHA, MIN_INTERVAL_SAMPLES};
 
@@ -44,6 +44,26 @@ impl Readings {
         readings
     }
 
+    /// The readings of one setting in several problems, as the geometric mean of each round. `problems` has the samples
+    /// of each in the order of the rounds, as [`new`](Self::new) takes them.
+    pub fn across(problems: &[Vec<(f64, f64)>], higher_is_better: bool) -> Self {
+        let round = |round: usize| {
+            let (values, waited): (Vec<f64>, Vec<f64>) = problems.iter().map(|samples| samples[round]).unzip();
+            (geometric_mean(&values).unwrap_or(f64::NAN), waited.iter().sum::<f64>() / waited.len() as f64)
+        };
+        Self::new((0..problems.iter().map(Vec::len).min().unwrap_or(0)).map(round), higher_is_better)
+    }
+
+    /// The median, negated if higher is better.
+    pub fn loss(&self) -> Option<f64> {
+        median(&self.measured).map(|median| if self.higher_is_better { -median } else { median })
+    }
+
+    /// Whether they are enough for an ordinary interval, but too few for one that allows for a choice.
+    pub fn lack_interval_of_best(&self, contenders: usize) -> bool {
+        self.measured.len() >= MIN_INTERVAL_SAMPLES && median_interval_of_best(&self.measured, contenders).is_none()
+    }
+
     /// How many times better these readings are than `baseline`, as a ratio of medians with its interval. The interval
     /// also spans that of the readings without their waiting, since a ratio that waiting made is not the points' own.
     pub fn gain(&self, baseline: &Self, contenders: usize) -> Option<(f64, Option<Interval>)> {
@@ -77,7 +97,7 @@ impl Selection {
     /// without its waiting, so that other work on the machine can't be what decided.
     pub fn among(finalists: &[Readings]) -> Option<Self> {
         let sign = if finalists.first()?.higher_is_better { -1.0 } else { 1.0 };
-        let loss = |(index, readings): (usize, &Readings)| Some((sign * median(&readings.measured)?, index));
+        let loss = |(index, readings): (usize, &Readings)| Some((readings.loss()?, index));
         let mut ranked: Vec<(f64, usize)> = finalists.iter().enumerate().filter_map(loss).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (&(_, best), rivals) = ranked.split_first()?;
@@ -99,6 +119,24 @@ impl Selection {
         }
         Some(selection)
     }
+}
+
+/// Whether the losses `one` are at least as low as `other` in every objective, and lower in some.
+pub fn dominates(one: &[f64], other: &[f64]) -> bool {
+    one != other && one.iter().zip(other).all(|(one, other)| one <= other)
+}
+
+/// The items that no other dominates, in the lexicographic order of their losses.
+pub fn pareto_front<T>(mut items: Vec<(Vec<f64>, T)>) -> Vec<T> {
+    // In this order, an item can only be dominated by an earlier one.
+    items.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal));
+    let mut front: Vec<(Vec<f64>, T)> = Vec::new();
+    for item in items {
+        if !front.iter().rev().any(|(other, _)| dominates(other, &item.0)) {
+            front.push(item);
+        }
+    }
+    front.into_iter().map(|(_, item)| item).collect()
 }
 
 #[cfg(test)]

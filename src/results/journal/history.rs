@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::{Part, Samples, reader};
 use crate::model::{
     FinalStage, InputFile, InvocationStart, Key, Machine, Phase, Point, PointRecord, Record, Result, SamplingEnd, Side,
-    Status, limits,
+    Status, StopReason, limits,
 };
 
 #[derive(Debug, Default)]
@@ -41,6 +41,8 @@ pub struct History {
     pub files: IndexMap<String, InputFile>,
     /// The experiment's own files of which the journals' latest invocations measured different versions.
     pub mixed_files: Vec<String>,
+    /// The goal and the search version of every invocation. Each pair leads a search along a path of its own.
+    pub search_paths: HashSet<(Key, Option<u32>)>,
     /// For each final stage, the start time of the invocation that last recorded it.
     final_stage_times: HashMap<Key, i64>,
 }
@@ -69,6 +71,8 @@ pub struct PointHistory {
     pub final_failures: u32,
     /// The start time of the invocation that last updated this point, in any journal.
     updated_at: i64,
+    /// The goal of the invocation that recorded `end`.
+    ended_under: Key,
 }
 
 impl PointHistory {
@@ -97,6 +101,8 @@ struct InvocationState {
     has_too_many_metrics: bool,
     /// Its start time in microseconds, adjusted to follow the previous invocation even if the clock went back.
     started_at: i64,
+    /// The hash of its goal.
+    goal: Key,
 }
 
 impl History {
@@ -121,9 +127,17 @@ impl History {
         Ok(history)
     }
 
+    /// Forgets that points were raced out under other objectives or limits, since they may be able to win now.
+    pub fn reopen_races_lost_under_other_goals(&mut self, goal: Key) {
+        for point in self.by_key.values_mut().filter(|point| point.ended_under != goal) {
+            point.end.take_if(|end| end.stopped == StopReason::Raced && end.failure.is_none());
+        }
+    }
+
     fn add(&mut self, files: &[PathBuf]) -> Result<()> {
         let (mut grid_hashes, has_finals) =
             (HashSet::new(), files.iter().any(|path| Part::of_journal(path) == Some(Part::Finals)));
+        let mut shard_goals = HashSet::new();
         self.finished = super::missing_shards(files).is_empty();
         for (journal, path) in files.iter().enumerate() {
             let mut invocation = InvocationState { journal, ..InvocationState::default() };
@@ -142,6 +156,7 @@ impl History {
             invocation.files.into_iter().for_each(|file| self.add_file(file));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
                 grid_hashes.extend(start.shard.map(|share| share.grid_hash));
+                shard_goals.extend(start.shard.map(|_| invocation.goal));
                 self.has_pending_finals |= !has_finals && start.shard.is_some_and(|share| share.defers_final_stage);
                 if !self.machines.contains(&start.machine) {
                     self.machines.push(start.machine.clone());
@@ -153,6 +168,10 @@ impl History {
         if grid_hashes.len() > 1 {
             self.finished = false;
             self.damage.push("the shards were dealt from different grids, so points may be missing or measured twice; give all the same file and flags, and fix host facts with `--set host.cores=…`".into());
+        }
+        if shard_goals.len() > 1 {
+            self.finished = false;
+            self.damage.push("the shards had different objectives or limits; resume each with the same".into());
         }
         self.mixed_files.retain(|path| !self.files[path].rewritten);
         if let Some(path) = self.mixed_files.first() {
@@ -197,7 +216,10 @@ impl History {
                 let points = if number == start.invocation { points } else { Vec::new() };
                 let started_at =
                     start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(invocation.started_at + 1);
+                let goal = start.layout.goal_key();
+                self.search_paths.insert((goal, start.search_version));
                 *invocation = InvocationState {
+                    goal,
                     start: Some(*start),
                     points,
                     started_at,
@@ -226,6 +248,7 @@ impl History {
                 point.final_failures += u32::from(end.phase == Phase::Final);
                 if invocation.started_at >= point.updated_at {
                     (point.end, point.updated_at) = (Some(end), invocation.started_at);
+                    point.ended_under = invocation.goal;
                 }
             }
             Record::Batch(batch) => _ = self.batches.insert(batch.id, batch.seconds),

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{Estimate, Ranking, Run};
+use super::{Estimate, Ranking, Run, SharedSetting};
 use crate::config::document::parse_size;
 use crate::config::experiment::{Formulas, LOOKUP_FUNCTIONS};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
+
+const NO_INTERVAL: &str = "an interval needs 6 samples, or 8 for a winner with several ties";
 
 /// A claim, evaluated on a run.
 #[derive(Debug, Clone)]
@@ -90,6 +92,19 @@ impl<'r> PointFinder<'r> {
         found
     }
 
+    /// The setting that `best(…)` stands for, if its values name a whole group of problems under `objective.across`.
+    fn shared_setting(&mut self, lookup: &PointLookup) -> Option<SharedSetting> {
+        let (run, across) = (self.run, &self.run.layout().across);
+        let names_group = |name: &String| run.layout().per.contains(name) && !across.contains(name);
+        if lookup.function != "best" || across.is_empty() || !lookup.arguments.keys().all(names_group) {
+            return None;
+        }
+        let group = |point: &usize| run.problems()[run.points()[*point].problem].group;
+        let found = self.matching(&lookup.arguments);
+        let only = found.first().map(group).filter(|first| found.iter().all(|point| group(point) == *first))?;
+        Ranking::of(run).shared_settings_of(only).pop()
+    }
+
     /// Resolves `at(…)`, `baseline(…)` or `best(…)` to a point, its ties and the phase whose samples count.
     /// The error says why there is no such point.
     fn find(&mut self, finder: &str, pins: &Bindings) -> Result<(usize, Vec<usize>, Phase), String> {
@@ -99,6 +114,9 @@ impl<'r> PointFinder<'r> {
         let is_single = |point: &usize| {
             if finder == "at" { *point == found[0] } else { run.points()[*point].problem == first.problem }
         };
+        if finder == "best" && found.iter().all(|point| run.problems()[run.points()[*point].problem].front.is_empty()) {
+            return Err("it has no winner".into());
+        }
         if let Some(other) = found.iter().find(|point| !is_single(point)) {
             let names = run.layout().params.iter().zip(first.point.iter().zip(&run.points()[*other].point));
             let ambiguous =
@@ -136,11 +154,16 @@ impl Claim {
                 claim.holds(&mut |lookup| {
                     let label =
                         format!("{}({}).{}", lookup.function, describe_bindings(&lookup.arguments), lookup.column);
-                    let read = index.find(&lookup.function, &lookup.arguments).and_then(|(point, ties, phase)| {
-                        points.push(point);
-                        Self::read(run, lookup, &label, point, &ties, phase)
-                            .map(|(known, shown)| (widen(lookup, point, known), shown))
-                    });
+                    let read = if let Some(shared) = index.shared_setting(lookup) {
+                        points.extend(&shared.points);
+                        Self::read_shared(run, lookup, &label, &shared).map(|read| (shared.points[0], read))
+                    } else {
+                        index.find(&lookup.function, &lookup.arguments).and_then(|(point, ties, phase)| {
+                            points.push(point);
+                            Self::read(run, lookup, &label, point, &ties, phase).map(|read| (point, read))
+                        })
+                    };
+                    let read = read.map(|(point, (known, shown))| (widen(lookup, point, known), shown));
                     let (known, shown) = read
                         .unwrap_or_else(|why| (IntervalValue::Unknown, Evidence::Remark(format!("{label}: {why}"))));
                     evidence.extend((!seen.contains(&label)).then_some(shown));
@@ -152,6 +175,38 @@ impl Claim {
             Claim { name: name.clone(), text: text.clone(), holds: holds.unwrap_or_default(), evidence, points }
         };
         run.layout().claims.iter().map(evaluate).collect()
+    }
+
+    /// Reads one column of the setting that a group of problems shares. Its `speedup` is the geometric mean.
+    fn read_shared(
+        run: &Run,
+        lookup: &PointLookup,
+        label: &str,
+        shared: &SharedSetting,
+    ) -> Result<(IntervalValue, Evidence), String> {
+        let (column, first) = (lookup.column.as_str(), &run.points()[shared.points[0]]);
+        let is_common = |slot| shared.points.iter().all(|point| run.points()[*point].point[slot] == first.point[slot]);
+        let slot = run.names().position(|name| name == column);
+        let is_metric = run.layout().row_names().any(|name| name == column);
+        let figure = match column {
+            _ if is_metric => None,
+            _ if slot.map_or(["ties", "status", "samples", "feasible"].contains(&column), is_common) => {
+                let ties = run.problems()[first.problem].winner.as_ref().map_or(&[][..], |winner| &winner.ties);
+                return Self::read(run, lookup, label, shared.points[0], ties, Phase::Final);
+            }
+            "speedup" | "speedup_low" | "speedup_high" if slot.is_none() => Some(shared.speedup),
+            "worst_speedup" if slot.is_none() => Some(shared.worst.map(|(_, speedup)| speedup)),
+            _ => None,
+        };
+        let figure = figure.ok_or_else(|| format!("several match: give `{}` too", run.layout().across.join("`, `")))?;
+        let estimate = figure.filter(|_| shared.is_against_baseline).ok_or("it has no value")?;
+        let Interval { low, high } = estimate.interval.ok_or(NO_INTERVAL)?;
+        let (known, estimate) = match column {
+            "speedup_low" => (IntervalValue::between(low, low), Estimate { value: low, interval: None }),
+            "speedup_high" => (IntervalValue::between(high, high), Estimate { value: high, interval: None }),
+            _ => (IntervalValue::between(low, high), estimate),
+        };
+        Ok((known, Evidence::Figure(label.into(), estimate, Some("×".into()))))
     }
 
     /// Reads one column of a point: the range of values that it may have, and how to show it.
@@ -192,11 +247,20 @@ impl Claim {
             _ if run.metric(column).is_ok() => {}
             "samples" => return one_of(vec![result.rows(phase).len().into()]),
             "ties" => return one_of(vec![ties.len().into()]),
+            "feasible" => {
+                let meets = Ranking::of(run).meets_limits(point, phase);
+                return one_of(vec![meets.ok_or("its intervals reach both sides of a limit")?.into()]);
+            }
+            "on_front" => {
+                let problem = &run.problems()[result.problem];
+                let is_on_front = (!problem.front.is_empty()).then(|| problem.front.contains(&point));
+                return one_of(vec![is_on_front.ok_or("its problem has no front")?.into()]);
+            }
             _ => {}
         }
         let (name, statistic) = column.rsplit_once('_').filter(|_| run.metric(column).is_err()).unwrap_or((column, ""));
         let estimate = Ranking::of(run).figure(point, phase, name).ok_or("it has no value")?;
-        let interval = || estimate.interval.ok_or("an interval needs 6 samples, or 8 for a winner with several ties");
+        let interval = || estimate.interval.ok_or(NO_INTERVAL);
         let series =
             || run.metric(name).map(|metric| run.series(point, phase, metric)).map_err(|error| error.to_string());
         let unit = Ranking::of(run).unit(name).map(String::from);

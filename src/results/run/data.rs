@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::computed;
+use super::decision::{self, Decision, Measured};
 use super::points::{self, PointResult, ProblemResult};
+use crate::config::experiment::Goal;
 use crate::math::stats::{self, Interval};
 use crate::model::{Better, Bindings, Error, InputFile, InvocationStart, Machine, Metric, Phase, Result, RunLayout};
 use crate::results::journal::{self, History, Samples};
@@ -19,7 +21,9 @@ pub struct Run {
     points: Vec<PointResult>,
     unvisited: usize,
     problems: Vec<ProblemResult>,
+    groups: Vec<Vec<usize>>,
     metrics: Vec<Metric>,
+    goal: Goal,
     /// The rest of what the journals hold. Its points have moved to `points`.
     history: History,
 }
@@ -46,6 +50,8 @@ impl Run {
             return Err(Error::input(message)
                 .help("it was edited or made by another program; `--resume` writes the experiment's own columns"));
         }
+        // The limits mean what they meant while measuring, when no metric had its unit from its samples yet.
+        let goal = Goal::of_stored(layout)?;
         let (mut points, mut problems, unvisited) = points::group(&mut history, layout);
         history.by_key = Default::default();
         computed::summarise_texts(layout, &mut points, &history.samples);
@@ -55,13 +61,24 @@ impl Run {
         start.layout.metrics.clone_from_slice(&metrics[..count]);
         let layout = &start.layout;
         computed::apply_formulas(layout, &points, &problems, &mut history.samples)?;
-        if let Some(objective) = &layout.objective
-            && let Some(metric) = metrics.iter().position(|metric| metric.name == objective.metric)
-        {
-            let (samples, better) = (&history.samples, objective.better);
-            problems.par_iter_mut().for_each(|problem| problem.choose_winner(&points, samples, metric, better));
+        let groups = decision::groups(&problems);
+        let measured =
+            Measured { layout, goal: &goal, points: &points, problems: &problems, samples: &history.samples };
+        let decisions: Vec<Decision> = groups.par_iter().flat_map_iter(|group| measured.decide(group)).collect();
+        for Decision { problem, winner, front } in decisions {
+            (problems[problem].winner, problems[problem].front) = (winner, front);
         }
-        Ok(Self { folder: folder.into(), start, points, unvisited, problems, metrics, history })
+        Ok(Self { folder: folder.into(), start, points, unvisited, problems, groups, metrics, goal, history })
+    }
+
+    pub(super) fn measured(&self) -> Measured<'_> {
+        let Self { goal, points, problems, .. } = self;
+        Measured { layout: self.layout(), goal, points, problems, samples: self.samples() }
+    }
+
+    /// The indices of the problems of each group. See [`ProblemResult::group`].
+    pub fn groups(&self) -> &[Vec<usize>] {
+        &self.groups
     }
 
     pub fn folder(&self) -> &Path {
@@ -179,7 +196,12 @@ impl Run {
         self.metric(&self.layout().primary_metric).unwrap_or_default()
     }
 
-    /// The metric that tuning optimises.
+    /// The metrics that tuning optimises, in the order of the experiment file.
+    pub fn objectives(&self) -> Vec<usize> {
+        self.goal.metrics[..self.goal.directions.len()].into()
+    }
+
+    /// The metric that tuning optimises, or the first of several.
     pub fn objective(&self) -> Option<usize> {
         self.metric(&self.layout().objective.as_ref()?.metric).ok()
     }
@@ -203,7 +225,7 @@ impl Run {
 
     /// The direction in which a metric improves, if the objective or the metric states one.
     pub fn direction(&self, metric: usize) -> Option<Better> {
-        let objective = self.layout().objective.as_ref().filter(|_| self.objective() == Some(metric));
+        let objective = self.layout().objectives().find(|objective| objective.metric == self.metrics[metric].name);
         objective.map(|objective| objective.better).or(self.metrics[metric].better)
     }
 

@@ -1,10 +1,10 @@
-//! Groups a journal's points into problems, assigns each sample to its point and phase, and finds the winners.
+//! Groups a journal's points into problems, and assigns each sample to its point and phase.
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::math::stats::{self, Readings, Selection};
+use crate::math::stats::{self, Readings};
 use crate::model::{
     AxisEdge, Better, Bindings, Failure, FinalStage, Key, Phase, Point, RunLayout, Side, Status, StopReason,
 };
@@ -31,10 +31,12 @@ pub struct PointResult {
     pub superseded: Vec<u32>,
 }
 
-/// The points that share the values of `objective.per`. Points are given by their index in the run.
+/// The points that share the values of `objective.per` and `objective.across`. Points are given by their index in the run.
 #[derive(Debug, Default)]
 pub struct ProblemResult {
     pub values: Bindings,
+    /// The index of its group: the problems that get one setting. Without `objective.across`, it is alone there.
+    pub group: usize,
     pub members: Vec<usize>,
     pub baseline: Option<usize>,
     /// Empty until the problem's final stage is complete, and then in ascending order.
@@ -43,10 +45,13 @@ pub struct ProblemResult {
     pub has_short_final: bool,
     /// Where its finalists lie at the end of an axis that could go further.
     pub edges: Vec<AxisEdge>,
+    /// With several objectives there is none.
     pub winner: Option<Winner>,
+    /// The finalists that meet the limits and that no other such dominates. With one objective, that is the winner.
+    pub front: Vec<usize>,
 }
 
-/// The best finalist of a problem.
+/// The best of a problem's finalists that meet the limits.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Winner {
     pub point: usize,
@@ -54,19 +59,6 @@ pub struct Winner {
     pub ties: Vec<usize>,
     /// How many finalists luck could have put first. Its intervals are corrected for a choice among that many.
     pub contenders: usize,
-}
-
-impl ProblemResult {
-    /// Chooses the winner by the final stage's samples of the objective's metric.
-    pub(super) fn choose_winner(&mut self, points: &[PointResult], samples: &Samples, metric: usize, better: Better) {
-        let readings = |point: &usize| points[*point].readings(Phase::Final, samples, metric, better);
-        let selection = Selection::among(&self.finalists.iter().map(readings).collect::<Vec<_>>());
-        self.winner = selection.map(|Selection { best, ties, contenders }| Winner {
-            point: self.finalists[best],
-            ties: ties.into_iter().map(|tie| self.finalists[tie]).collect(),
-            contenders,
-        });
-    }
 }
 
 impl PointResult {
@@ -94,22 +86,34 @@ impl PointResult {
 
     /// Its values of one metric, for comparing it with another point. Those of a final stage allow for their waiting.
     pub(super) fn readings(&self, phase: Phase, samples: &Samples, metric: usize, better: Better) -> Readings {
-        let waited = |row: usize| if phase == Phase::Final { samples.disturbance(row) } else { 0.0 };
-        let sample = |row: &u32| (samples.metrics[metric][*row as usize], waited(*row as usize));
-        Readings::new(self.rows(phase).iter().map(sample), better == Better::Higher)
+        Readings::new(self.with_waiting(phase, samples, metric), better == Better::Higher)
+    }
+
+    /// Its values of one metric in the order taken, each with the share of waiting that comparisons allow for.
+    pub(super) fn with_waiting(
+        &self,
+        phase: Phase,
+        samples: &Samples,
+        metric: usize,
+    ) -> impl Iterator<Item = (f64, f64)> + Clone {
+        let waited = move |row: usize| if phase == Phase::Final { samples.disturbance(row) } else { 0.0 };
+        self.rows(phase).iter().map(move |row| (samples.metrics[metric][*row as usize], waited(*row as usize)))
     }
 }
 
 /// Takes the visited points out of a history and groups them. The count is that of the points never visited.
 pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Vec<ProblemResult>, usize) {
     let (mut points, mut problems, mut unvisited) = (Vec::new(), IndexMap::new(), 0);
-    let (width, mut seen) = (layout.params.len() + layout.derived.len(), HashSet::new());
+    let (width, mut seen, mut groups) = (layout.params.len() + layout.derived.len(), HashSet::new(), IndexSet::new());
     for declared in history.points.drain(..).filter(|it| it.point.len() == width && seen.insert(it.key)) {
         let per = layout.params.iter().zip(&declared.point).filter(|(name, _)| layout.per.contains(name));
         let values: Bindings = per.map(|(name, value)| (name.clone(), value.clone())).collect();
         let entry = problems.entry(Key::of(&(&values, declared.side)));
         let index = entry.index();
-        let problem = entry.or_insert_with(|| ProblemResult { values, ..ProblemResult::default() });
+        let problem = entry.or_insert_with(|| {
+            let (group, _) = groups.insert_full(Key::of(&(layout.group_of(&values), declared.side)));
+            ProblemResult { values, group, ..ProblemResult::default() }
+        });
         let Some(recorded) = history.by_key.remove(&declared.key) else {
             unvisited += 1;
             continue;
@@ -142,25 +146,28 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
     (points, problems, unvisited)
 }
 
-/// A problem is decided by its latest final stage, if that is complete and all its points are still in the run.
+/// A problem is decided by its latest final stage, if that is complete and all its points are still in the run. A stage
+/// has points of several problems if they form a group.
 fn assign_finalists(points: &mut [PointResult], problems: &mut [ProblemResult], history: &History) {
     let index: HashMap<Key, usize> = points.iter().enumerate().map(|(index, point)| (point.key, index)).collect();
     let mut seen = HashSet::new();
     for FinalStage { id, finalists, done, shortened_for, edges } in history.final_stages.values().rev() {
         let finalists: Option<Vec<usize>> = finalists.iter().map(|key| index.get(key).copied()).collect();
         let Some(mut finalists) = finalists.filter(|finalists| !finalists.is_empty()) else { continue };
-        let problem = points[finalists[0]].problem;
-        if !seen.insert(problem) || !done {
+        let group = problems[points[finalists[0]].problem].group;
+        let is_of_one_group = finalists.iter().all(|finalist| problems[points[*finalist].problem].group == group);
+        if !is_of_one_group || !seen.insert(group) || !done {
             continue;
         }
-        for finalist in &finalists {
-            let point = &mut points[*finalist];
+        finalists.sort_unstable();
+        for finalist in finalists {
+            let point = &mut points[finalist];
             (point.finals, point.superseded) =
                 point.superseded.iter().partition(|row| history.samples.final_stage[**row as usize] == *id);
+            let problem = &mut problems[point.problem];
+            problem.finalists.push(finalist);
+            problem.has_short_final = shortened_for.is_some();
+            problem.edges.clone_from(edges);
         }
-        finalists.sort_unstable();
-        problems[problem].finalists = finalists;
-        problems[problem].has_short_final = shortened_for.is_some();
-        problems[problem].edges.clone_from(edges);
     }
 }

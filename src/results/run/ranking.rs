@@ -2,12 +2,12 @@
 
 use super::points::Winner;
 use super::{Estimate, ProblemResult, Run};
-use crate::math::stats::Interval;
+use crate::math::stats::{self, Interval};
 use crate::model::{Phase, Status};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Ranking<'r> {
-    run: &'r Run,
+    pub(super) run: &'r Run,
 }
 
 impl<'r> Ranking<'r> {
@@ -40,14 +40,20 @@ impl<'r> Ranking<'r> {
         problem.winner.clone()
     }
 
-    /// Whether the run's result is negative: a point failed or, when tuning, a problem has no winner. It is also
+    /// The points that answer a problem, best in the first objective first: the Pareto front of the finalists that meet
+    /// the limits. With one objective, that is the winner alone.
+    pub fn front(self, problem: &ProblemResult) -> &[usize] {
+        &problem.front
+    }
+
+    /// Whether the run's result is negative: a point failed or, when tuning, a problem has no answer. It is also
     /// negative if the time ran out before a problem was begun.
     pub fn is_negative(self) -> bool {
         let (points, problems) = (self.run.points(), self.run.problems());
         let is_unsupported =
             |problem: &ProblemResult| problem.members.iter().all(|it| points[*it].status() == Status::Unsupported);
         let has_failed = match self.run.layout().objective {
-            Some(_) => problems.iter().any(|problem| self.leader(problem).is_none() && !is_unsupported(problem)),
+            Some(_) => problems.iter().any(|problem| self.front(problem).is_empty() && !is_unsupported(problem)),
             None => points.iter().any(|point| point.status().is_fault()),
         };
         let has_skipped = self.run.is_out_of_time() && problems.iter().any(|problem| problem.members.is_empty());
@@ -61,17 +67,9 @@ impl<'r> Ranking<'r> {
             let loss = |metric: &usize| Some(run.better(*metric).loss(run.median(*point, Phase::Explore, *metric)?));
             Some((metrics.iter().map(loss).collect::<Option<Vec<f64>>>()?, *point))
         };
-        let mut ranked: Vec<(Vec<f64>, usize)> = points.iter().filter_map(losses).collect();
-        // In lexicographic order, a point can only be dominated by an earlier one.
-        ranked.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal));
-        let mut fronts: Vec<Vec<&(Vec<f64>, usize)>> = vec![Vec::new(); run.problems().len()];
-        for entry @ (losses, point) in &ranked {
-            let front = &mut fronts[run.points()[*point].problem];
-            if !front.iter().rev().any(|(other, _)| other != losses && other.iter().zip(losses).all(|(a, b)| a <= b)) {
-                front.push(entry);
-            }
-        }
-        fronts.into_iter().flatten().map(|(_, point)| *point).collect()
+        let mut problems = vec![Vec::new(); run.problems().len()];
+        points.iter().filter_map(losses).for_each(|entry| problems[run.points()[entry.1].problem].push(entry));
+        problems.into_iter().flat_map(stats::pareto_front).collect()
     }
 
     /// The median of the named metric, or the speed-up if the name is `speedup`.

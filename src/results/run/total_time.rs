@@ -7,8 +7,8 @@ use crate::model::Phase;
 pub fn total_time_warnings(run: &Run) -> Vec<String> {
     let problems = run.problems();
     let is_too_short = |problem: &&ProblemResult| {
-        let winner = problem.winner.as_ref().filter(|_| problem.has_short_final);
-        winner.is_some_and(|winner| run.points()[winner.point].rows(Phase::Final).len() < MIN_INTERVAL_SAMPLES)
+        let winner = problem.front.first().filter(|_| problem.has_short_final);
+        winner.is_some_and(|winner| run.points()[*winner].rows(Phase::Final).len() < MIN_INTERVAL_SAMPLES)
     };
     let among = |count: usize| match problems.len() {
         1 => String::new(),

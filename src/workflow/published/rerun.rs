@@ -84,9 +84,10 @@ impl<'a> Rerun<'a> {
         if self.all_points || !run.layout().is_search || run.layout().objective.is_none() {
             return (0..run.points().len()).collect();
         }
-        let winners_and_baselines = run.problems().iter().flat_map(|problem| {
-            Ranking::of(run).winner(problem).map(|winner| winner.point).into_iter().chain(problem.baseline)
-        });
+        let winners_and_baselines = run
+            .problems()
+            .iter()
+            .flat_map(|problem| Ranking::of(run).front(problem).iter().copied().chain(problem.baseline));
         winners_and_baselines.chain(Claim::all(run).into_iter().flat_map(|claim| claim.points)).collect()
     }
 

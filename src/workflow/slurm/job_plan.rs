@@ -29,8 +29,10 @@ impl JobPlan {
             while fixed.is_none() && shards.iter().any(Vec::is_empty) {
                 shards = group.partition(shards.iter().filter(|shard| !shard.is_empty()).count());
             }
-            splitting_shapes
-                .extend(shards.iter().any(|shard| plan.splits_a_problem(shard)).then(|| group.shape.clone()));
+            // The problems that share a setting may be in several jobs, even if none of them is split.
+            let shares_settings = !experiment.layout.across.is_empty() && !experiment.layout.is_search;
+            let is_split = shares_settings || shards.iter().any(|shard| plan.splits_a_problem(shard));
+            splitting_shapes.extend(is_split.then(|| group.shape.clone()));
             let count = shards.len();
             for (number, points) in (1..).zip(shards) {
                 jobs.insert(Part::Shard(Shard { shape: key, number, count }), (group.shape.clone(), points));
