@@ -15,6 +15,7 @@
 //! - `worker` is the protocol for measuring in a child process, so that a crash costs only one point. A backend with a
 //!   built-in worker keeps that code in its own folder too, and adds a line to `dispatch.rs`.
 //! - `device` drives CPUs, CUDA, HIP and OpenCL, and `compile` builds kernels for them.
+//! - `found` is the axis of a benchmark suite, whose values are known only once it has run.
 //! - `inputs` hashes the files that a measurement depends on.
 //! - `launcher` starts programs on MPI ranks.
 //! - `survey` lists what this machine can run, for `runner doctor`.
@@ -25,6 +26,7 @@ pub mod device;
 #[cfg(feature = "engine")]
 pub mod dispatch;
 mod fft;
+pub mod found;
 mod inputs;
 pub mod kernel;
 mod launcher;
@@ -98,6 +100,18 @@ pub trait Backend {
     /// The provider of the axes that a file writes as `{ offered = true }`, if the backend has parameters of its own.
     fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
         None
+    }
+
+    /// The axis of a benchmark suite. If there is one, the engine calls [`discover`](Self::discover) before it plans.
+    #[doc(hidden)]
+    fn found_axis(&self) -> Option<Arc<found::FoundAxis>> {
+        None
+    }
+
+    /// Launches a point of a suite that has been built, and returns the names of the benchmarks in it.
+    #[doc(hidden)]
+    fn discover(&mut self, _case: &Case) -> Result<Vec<String>, SampleError> {
+        Ok(Vec::new())
     }
 
     /// The version of one of the [`Fingerprint::tools`], or an error that says how to install the tool.

@@ -11,14 +11,17 @@ mod common;
 mod examples;
 mod executor;
 mod output;
+mod quick;
 mod report;
 mod starter;
+mod starter_suite;
 mod table;
 mod verdicts;
 mod view;
 
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::backend::Registry;
@@ -27,7 +30,7 @@ use crate::model::{Cause, Error, Result};
 use crate::workflow::slurm;
 
 const AFTER_HELP: &str = "\
-To begin, `runner init -- COMMAND` writes an experiment for a command of yours, and `runner run FILE` measures it.
+To begin, `runner time 'COMMAND' 'COMMAND'` compares commands. `runner init -- COMMAND` writes an experiment for a command of yours, and `runner run FILE` measures it.
 
 Exit status: 0 done; 1 done, with a negative result; 2 a bad file or argument; 3 the machine lacks \
 something, or results could not be written; 130 interrupted, with all that was measured kept.";
@@ -44,6 +47,8 @@ struct Arguments {
 enum Command {
     /// Measure an experiment
     Run(commands::run::Arguments),
+    /// Compare commands, without an experiment file
+    Time(commands::time::Arguments),
     /// Check experiments and show what would run, without starting anything
     Plan(commands::plan::Arguments),
     /// Print a run's points, winners or samples
@@ -116,11 +121,28 @@ pub fn main(registry: &Registry) -> ExitCode {
                 .report(false),
         );
     }));
-    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(Arguments::parse().command, registry))) {
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument | ErrorKind::MissingRequiredArgument
+            ) =>
+        {
+            drop(error.print());
+            print_hint();
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(command, registry))) {
         Ok(Ok(Exit::Success)) => ExitCode::SUCCESS,
         Ok(Ok(Exit::Negative)) => ExitCode::from(1),
         Ok(Err(error)) => {
             view::say(error.report(view::supports_colour(&std::io::stderr())));
+            if error.cause() == Cause::Input {
+                print_hint();
+            }
             ExitCode::from(match error.cause() {
                 Cause::Negative => 1,
                 Cause::Input => 2,
@@ -132,10 +154,19 @@ pub fn main(registry: &Registry) -> ExitCode {
     }
 }
 
+/// Points to `runner time` if a command line that has failed seems to ask for it.
+fn print_hint() {
+    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    let is_known =
+        words.first().is_some_and(|first| first == "help" || Arguments::command().find_subcommand(first).is_some());
+    quick::hint(&words, is_known).iter().for_each(|hint| view::note(hint));
+}
+
 fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
     signals::clean_up_on_signals()?;
     match command {
         Command::Run(arguments) => return commands::run::run(&arguments, registry),
+        Command::Time(arguments) => return commands::time::run(&arguments, registry),
         Command::Compare(arguments) => return commands::compare::run(&arguments, registry),
         Command::Bisect(arguments) => return commands::bisect::run(&arguments, registry),
         Command::Trend(arguments) => return commands::trend::run(&arguments, registry),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::starter_suite::SuiteCommand;
 use crate::config::expr::Template;
 
 /// The names that expressions reserve, which a parameter made from an option must not take.
@@ -21,6 +22,14 @@ pub fn experiment(command: &[String], cwd: &Path) -> String {
     } else {
         format!("cwd = {}\n", literal(&cwd.to_string_lossy()))
     };
+    if let Some(suite) = SuiteCommand::recognise(command) {
+        let added = suite.added.iter().map(|word| format!("\"{word}\""));
+        let run = command.iter().map(|word| literal(word)).chain(added).collect::<Vec<_>>().join(", ");
+        let from = suite.own_file.as_deref().map(literal).or(suite.added_file().map(|file| format!("\"{file}\"")));
+        let from = from.map(|file| format!("from = {file}\n")).unwrap_or_default();
+        let keys = format!("run = [{run}]\nsuite = \"{}\"\n{from}{cwd}", suite.harness.name());
+        return include_str!("starter_suite.toml").replacen("@COMMAND@\n", &keys, 1);
+    }
     include_str!("starter.toml").replacen("@COMMAND@\n", &format!("run = [{run}]\n{cwd}"), 1).replacen(
         "@PARAMS@\n",
         &params,

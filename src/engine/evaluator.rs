@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::trial::{Evaluation, Stage, Trial};
 use crate::backend::Reading;
+use crate::backend::found::BENCHMARK;
 use crate::config::experiment::{Case, Experiment};
 use crate::config::expr::Expr;
 use crate::model::{Exact, Failure, Key, MetricRow, RunLayout, Status, limits};
@@ -32,7 +33,9 @@ impl Evaluator {
         let names: Vec<String> = layout.row_names().cloned().collect();
         let slot_of = |name: &String| names.iter().position(|known| known == name).unwrap_or_default();
         let primary_slot = slot_of(&layout.primary_metric);
-        let is_declared = |name| experiment.document.root.get("metrics").is_some_and(|table| table.get(name).is_some());
+        // A suite's counter exists only for some of its benchmarks.
+        let declared = experiment.document.root.get("metrics").filter(|_| !experiment.grid.is_offered(BENCHMARK));
+        let is_declared = |name| declared.is_some_and(|table| table.get(name).is_some());
         let required_slots = (0..names.len())
             .filter(|&slot| layout.metrics.get(slot).is_none_or(|metric| metric.expr.is_none()))
             .filter(|&slot| {

@@ -49,6 +49,7 @@ pub fn run(
     folder: impl FnOnce() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<()> {
+    loaded.find_benchmarks_for(options, None, observer)?;
     let experiment = Arc::clone(&loaded.experiment);
     let (plan, is_search) = (options.plan(&experiment)?, experiment.layout.is_search);
     let grid_hash = options.part.shard().map(|_| plan.grid_hash());

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::files::FileTracker;
 use crate::backend::device::select;
-use crate::backend::{Backend, Fingerprint, Registry};
+use crate::backend::{Backend, Fingerprint, Registry, found};
 use crate::config::document::{Node, parse_assignment};
 use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers, StrategyName};
 use crate::config::grid::Grid;
@@ -75,6 +75,9 @@ impl LoadedExperiment {
     fn open(mut document: Document, grid: Option<Grid>, registry: &Registry) -> Result<Self> {
         let (backend, info) = registry.open(&document)?;
         document.facts.extend(backend.facts());
+        let is_suite = backend.found_axis().map(|axis| axis.add_to(&mut document)).transpose()?.is_some();
+        // Each copy of a suite finds its own benchmarks.
+        let grid = grid.map(|grid| if is_suite { grid.with_provider(backend.menu()) } else { grid });
         let declared: Vec<String> = document.root.entries_at("metrics").map(|(name, _)| name.into()).collect();
         let explain = |error: Error| {
             let reported = backend.offer(&[]).metrics;
@@ -83,9 +86,15 @@ impl LoadedExperiment {
         let grid =
             grid.map_or_else(|| Grid::read(&document.root, &document.facts, backend.menu()).map_err(explain), Ok)?;
         let capabilities = backend.offer(grid.names());
+        let files = FileTracker::new(&document);
+        let experiment = if is_suite {
+            found::assume_counters(&document, &grid, capabilities.clone(), info)
+        } else {
+            Experiment::new(document, grid, &capabilities, info)
+        };
         Ok(Self {
-            files: FileTracker::new(&document),
-            experiment: Experiment::new(document, grid, &capabilities, info).map_err(explain)?,
+            files,
+            experiment: experiment.map_err(explain)?,
             backend,
             revision: None,
             steps_run: HashSet::new(),

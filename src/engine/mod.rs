@@ -19,6 +19,8 @@
 #[cfg(feature = "engine")]
 mod clock;
 #[cfg(feature = "engine")]
+mod discovery;
+#[cfg(feature = "engine")]
 mod edges;
 #[cfg(feature = "engine")]
 mod edits;

@@ -26,6 +26,7 @@ pub fn run_part(
     folder: impl Fn() -> Result<PathBuf>,
     observer: &dyn Observer,
 ) -> Result<()> {
+    loaded.find_benchmarks_for(options, existing, observer)?;
     // Shards that were measured in separate folders and then gathered in one may lack only their final stages.
     if options.resume && options.part == Part::Whole && existing.is_some_and(journal::are_shards_done) {
         let folder = folder()?;

@@ -51,11 +51,20 @@ struct Details {
     origin: Option<Origin>,
     /// The name that an expression used and that doesn't exist there, if that is the error.
     unknown_name: Option<String>,
+    /// The name of any kind that doesn't exist, if that is the error.
+    unknown: Option<String>,
 }
 
 impl Error {
     pub(crate) fn new(cause: Cause, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { cause, message: message.to_string(), help: None, origin: None, unknown_name: None }))
+        Self(Box::new(Details {
+            cause,
+            message: message.to_string(),
+            help: None,
+            origin: None,
+            unknown_name: None,
+            unknown: None,
+        }))
     }
 
     /// An error in a file or an argument.
@@ -96,11 +105,17 @@ impl Error {
         let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
         let mut error = Self::input(format!("unknown {kind} `{name}`"));
         error.0.unknown_name = (kind == "name").then(|| name.into());
+        error.0.unknown = Some(name.into());
         match most_similar(name, &known) {
             Some(similar) => error.help(format!("did you mean `{similar}`?")),
             None if known.is_empty() => error.help(format!("no {kind} is defined here")),
             None => error.help(format!("use one of: {}", known.join(", "))),
         }
+    }
+
+    /// The name, if this is the error for an unknown one.
+    pub(crate) fn unknown(&self) -> Option<&str> {
+        self.0.unknown.as_deref()
     }
 
     /// Rewords the error for an unknown name if the name is one of `metrics`, used where nothing is measured yet.

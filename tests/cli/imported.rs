@@ -437,5 +437,5 @@ fn a_file_that_cannot_be_used_gets_its_own_cause() {
         project.runner("run e.toml").exits(2).stderr_has(cause);
     }
     project.write("jmh.json", r#"[{"benchmark": "sort", "primaryMetric": {"score": 1}}]"#);
-    project.runner("compare jmh.json jmh.json").exits(2).stderr_has("-rf csv");
+    project.runner("compare jmh.json jmh.json").exits(2).stderr_has("no `scoreUnit`");
 }

@@ -20,6 +20,7 @@ mod foreign_kernels;
 mod formats;
 mod gate;
 mod gpu_toolkits;
+mod harnesses;
 mod hip;
 mod importance;
 mod imported;

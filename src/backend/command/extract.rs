@@ -194,17 +194,27 @@ pub struct FileStamp {
 impl FileStamp {
     /// Returns `None` if there is no such file, or if its file system keeps only whole seconds.
     pub fn of(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok().filter(|file| file.is_file() && file.ctime_nsec() != 0)?;
+        Self::exact(path).filter(|stamp| stamp.nanoseconds != 0)
+    }
+
+    /// The stamp of a file on any file system.
+    pub fn exact(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok().filter(Metadata::is_file)?;
         Some(Self { inode: file.ino(), seconds: file.ctime(), nanoseconds: file.ctime_nsec() })
     }
 
     /// Takes the stamp, and waits until any further write is certain to change it. File times advance in ticks of up to
     /// 10 ms, so a write within the same tick as the last one would go unnoticed.
     pub fn before_write(path: &Path) -> Option<Self> {
-        const TICK: Duration = Duration::from_millis(11);
-        let stamp = Self::of(path)?;
+        Self::of(path).and_then(|_| Self::settled(path))
+    }
+
+    /// Like [`before_write`](Self::before_write), and waits up to 2 s on a file system that keeps whole seconds.
+    pub fn settled(path: &Path) -> Option<Self> {
+        let stamp = Self::exact(path)?;
+        let tick = Duration::from_millis(if stamp.nanoseconds == 0 { 2_011 } else { 11 });
         let changed = UNIX_EPOCH + Duration::new(u64::try_from(stamp.seconds).ok()?, stamp.nanoseconds as u32);
-        std::thread::sleep(TICK.saturating_sub(changed.elapsed().unwrap_or_default()));
+        std::thread::sleep(tick.saturating_sub(changed.elapsed().unwrap_or_default()));
         Some(stamp)
     }
 }

@@ -7,7 +7,7 @@ use super::extract::{Extractor, FileStamp};
 use super::render::{LaunchVariables, RenderedCommand};
 use super::table::CommandLine;
 use super::values::{MetricValue, failure};
-use super::{CommandBackend, cores, rows};
+use super::{CommandBackend, cores, rows, suite};
 use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
 use crate::config::experiment::Case;
 use crate::host::interference::CpuUsage;
@@ -90,9 +90,10 @@ impl CommandBackend {
             result => (result.map(drop), None),
         };
         let mut readings = setup.and_then(|()| {
+            let output_files = suite::output_files(first);
             let finished = self.supervisor.run(&job)?;
             self.cpu_usage = CpuUsage::of_job(&job, &finished.report);
-            match finished.failure(&job) {
+            match self.read_suite(case, first, &job, &finished, output_files) {
                 Some(_) if cutoff.is_some() && finished.report.ending == JobEnding::TimedOut => Err(SampleError::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::classify_error(failure.into())),
                 Some(failure) => Err(failure.into()),

@@ -4,6 +4,7 @@
 //! runs its build command, and `launch` takes one sample. `cores` pins the processes to cores. `extract` reads declared
 //! metrics from the output, and `rows` reads the output of a program that prints one line for each point.
 //! `json` finds a value in printed JSON, and `values` converts what any of them found to its metric's type and unit.
+//! `suite` measures the benchmarks of a harness such as Google Benchmark.
 
 mod build;
 mod cores;
@@ -12,11 +13,13 @@ mod json;
 mod launch;
 mod render;
 pub mod rows;
+mod suite;
 mod table;
 pub mod values;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
@@ -25,12 +28,15 @@ use regex::Regex;
 use self::build::BuildStep;
 use self::extract::{Extractor, line_regex};
 use self::render::{BUILD_DIR, CommandRenderer, LaunchVariables};
+use self::suite::Suite;
 pub use self::table::CommandTable;
 use self::values::ValueReader;
+use super::found::FoundAxis;
 use super::inputs::InputHasher;
 use super::launcher::{self, Launcher, MpiFamily};
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, USAGE_METRICS, build_all};
 use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document, MetricTable};
+use crate::config::grid::AxisProvider;
 use crate::host::interference::CpuUsage;
 use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Error, Failure, Key, Metric, Result};
@@ -58,6 +64,7 @@ pub struct CommandBackend {
     table_groups: Vec<String>,
     /// Compiled `table` regexes, by pattern.
     table_regexes: HashMap<String, Regex>,
+    suite: Option<Suite>,
     renderer: CommandRenderer,
     inputs: InputHasher,
     supervisor: SharedSupervisor,
@@ -95,7 +102,16 @@ impl CommandBackend {
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
         let builds_in_parallel = document.constant_setting("parallel_builds")?.unwrap_or(false);
-        Ok(Self { extractors, declared: tables, table_groups, site_launcher, builds_in_parallel, ..Self::default() })
+        let suite = Suite::open(document)?;
+        Ok(Self {
+            suite,
+            extractors,
+            declared: tables,
+            table_groups,
+            site_launcher,
+            builds_in_parallel,
+            ..Self::default()
+        })
     }
 
     fn table_regex(&mut self, pattern: &str) -> Result<Regex> {
@@ -126,7 +142,7 @@ impl CommandBackend {
         let layout = &case.experiment.layout;
         let is_wall = layout.primary_metric == "wall"
             || (layout.primary_metric == "time" && self.extractors.iter().all(|extractor| extractor.name != "time"));
-        if is_wall && wall < MIN_RELIABLE_TIME {
+        if is_wall && self.suite.is_none() && wall < MIN_RELIABLE_TIME {
             self.warnings.insert(
                 "some times are under 5 ms, near the cost of a launch; give the program more work, \
                  or have it time itself and declare that as `time` under [metrics]"
@@ -144,12 +160,25 @@ impl Backend for CommandBackend {
         let is_unit = |group: &str| rows::is_unit_group(group, &groups) && !self.declared.contains_key(group);
         let groups = groups.iter().filter(|group| **group != "time" && !is_unit(group));
         let groups = groups.map(|group| Metric::new(group, "", None));
+        let counters = self.suite.iter().flat_map(|suite| suite.counters.values().cloned());
         Capabilities {
-            metrics: [Metric::time()].into_iter().chain(usage).chain(groups).collect(),
+            metrics: [Metric::time()].into_iter().chain(counters).chain(usage).chain(groups).collect(),
             extracts: true,
-            open_ended: false,
+            open_ended: self.suite.as_ref().is_some_and(|suite| !suite.knows_counters()),
             builds_in_parallel: self.builds_in_parallel,
         }
+    }
+
+    fn menu(&self) -> Option<Arc<dyn AxisProvider>> {
+        Some(self.found_axis().filter(|axis| !axis.is_listed())?)
+    }
+
+    fn found_axis(&self) -> Option<Arc<FoundAxis>> {
+        Some(Arc::clone(&self.suite.as_ref()?.axis))
+    }
+
+    fn discover(&mut self, case: &Case) -> Result<Vec<String>, SampleError> {
+        self.discover_suite(case)
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
@@ -188,8 +217,9 @@ impl Backend for CommandBackend {
             Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying_templates, inputs, metrics, nodes));
         let content = self.with_reading_rules(content);
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL_NAME.into()).collect();
-        // With `table`, points that run the very same command share each launch of it.
-        let launch = rendered.table.table.is_some().then_some(content);
+        self.check_suite(case, &rendered, content)?;
+        // With `table` or `suite`, points that run the very same command share each launch of it.
+        let launch = (rendered.table.table.is_some() || self.suite.is_some()).then_some(content);
         Ok(Fingerprint { tools, launch, ..self.inputs.fingerprint(content) })
     }
 
@@ -199,8 +229,9 @@ impl Backend for CommandBackend {
     }
 
     fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {
+        let scratch = &self.suite.as_mut().map_or_else(|| Ok(scratch.into()), Suite::scratch)?;
         // A promotion and the shared final stages have scratch folders of their own, which hold no build yet.
-        if std::mem::replace(&mut self.scratch, scratch.into()) != scratch {
+        if std::mem::replace(&mut self.scratch, scratch.into()) != *scratch {
             self.built.clear();
         }
         let mut pending = IndexMap::new();
@@ -233,7 +264,7 @@ impl Backend for CommandBackend {
     }
 
     fn sample_together(&mut self, cases: &[&Case], request: &SampleRequest) -> Vec<Result<Reading, SampleError>> {
-        self.launch(cases, request).unwrap_or_else(|error| vec![Err(error); cases.len()])
+        self.sample_suite(cases, request).unwrap_or_else(|error| vec![Err(error); cases.len()])
     }
 
     fn cpu_usage(&self) -> Option<CpuUsage> {

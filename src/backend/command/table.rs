@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::to_strings;
 use crate::config::document::{FilePath, OneOrMany, ShortOr, Word};
+use crate::config::result_sheet::harness::Harness;
 
 /// Measures any program. Templates in this table can also use `rank`, `sample`, `build_dir` and `sample_dir`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +58,12 @@ pub struct CommandTable {
     /// A regex for a program that prints one line for each point. Groups that are named after parameters identify the
     /// point, and the other named groups are metrics.
     pub table: Option<String>,
+    /// The benchmark harness that the command runs. Its benchmarks become the values of the parameter `benchmark`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite: Option<Harness>,
+    /// Where the suite's results are: "stdout" (the default), "stderr", or a file or folder that each launch writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 /// A script for `sh`, or a program and its arguments.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
+use crate::backend::found::BENCHMARK;
 use crate::cli::Exit;
 use crate::cli::common::open_run;
 use crate::cli::output::{Format, OutputArguments};
@@ -11,11 +12,11 @@ use crate::cli::verdicts::{DEFAULT_THRESHOLD, TestName, exit_for, is_undecided, 
 use crate::config::document::Fraction;
 use crate::model::{Better, Error, Result};
 use crate::results::run::Run;
-use crate::workflow::compare::{Comparison, ComparisonSide, ImportOptions, compare};
+use crate::workflow::compare::{Comparison, ComparisonSide, ImportOptions, compare, is_harness_folder};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A run, a CSV with a row for each sample, or hyperfine's JSON export
+    /// A run, a CSV with a row for each sample, or what a benchmark harness wrote
     old: PathBuf,
     /// The newer results, in any of the same forms
     new: PathBuf,
@@ -104,9 +105,8 @@ fn compare_paths(
             .help("use `runner run FILE --against REV`"));
     }
     let open = |path: &Path| {
-        (path.is_dir() || !path.exists() || path.extension().is_some_and(|ending| ending == "toml"))
-            .then(|| open_run(path, registry))
-            .transpose()
+        let is_run = path.is_dir() || !path.exists() || path.extension().is_some_and(|ending| ending == "toml");
+        (is_run && !is_harness_folder(path)).then(|| open_run(path, registry)).transpose()
     };
     let (old, new) = (open(old_path)?, open(new_path)?);
     let layout = new.as_ref().or(old.as_ref()).map(Run::layout);
@@ -119,14 +119,16 @@ fn compare_paths(
     let side = |run: &Option<Run>, path| {
         run.as_ref().map_or_else(|| ComparisonSide::of_file(path, &wanted), |run| ComparisonSide::of_run(run, metric))
     };
+    let mut sides = [side(&old, old_path)?, side(&new, new_path)?];
+    // A harness's CSV, or hyperfine's export, can name its benchmarks in the way that the other side does.
+    let by_name = [BENCHMARK.to_owned()];
+    for (index, path) in [old_path, new_path].into_iter().enumerate() {
+        if wanted.params.is_none() && sides[1 - index].params == by_name && !sides[index].params.contains(&by_name[0]) {
+            sides[index] = ComparisonSide::of_file(path, &ImportOptions { params: Some(&by_name), ..wanted })?;
+        }
+    }
+    let [old_side, new_side] = sides;
     let better = comparing.better.as_deref().map(|word| if word == "higher" { Better::Higher } else { Better::Lower });
-    let comparison = compare(
-        side(&old, old_path)?,
-        side(&new, new_path)?,
-        &comparing.by,
-        test.into(),
-        comparing.threshold(None),
-        better,
-    )?;
+    let comparison = compare(old_side, new_side, &comparing.by, test.into(), comparing.threshold(None), better)?;
     Ok((comparison, [old, new]))
 }

@@ -15,7 +15,7 @@ pub struct Arguments {
     file: Option<PathBuf>,
     #[arg(long, value_name = "NAME", conflicts_with = "command", help = example_help())]
     example: Option<String>,
-    /// A command to measure. Its numeric options become parameters
+    /// A command to measure. Its numeric options become parameters, unless it runs a benchmark suite
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }

@@ -20,4 +20,5 @@ pub mod run;
 pub mod schema;
 pub mod show;
 pub mod status;
+pub mod time;
 pub mod trend;

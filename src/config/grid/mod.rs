@@ -275,7 +275,9 @@ impl Grid {
             AxisValues::Fixed(values) => {
                 values.chunks(axis.slots.len()).any(|row| axis.slots.iter().map(|slot| &point[*slot]).eq(row))
             }
-            _ => axis.rows(self, point).is_ok_and(|values| values.contains(&point[axis.slots[0]])),
+            _ => axis.rows(self, point).is_ok_and(|values| {
+                values.contains(&point[axis.slots[0]]) || values.iter().any(Self::is_not_yet_found)
+            }),
         };
         self.axes.iter().filter(|axis| should_check(axis)).all(has_values) && self.broken_constraint(point).is_none()
     }
@@ -292,8 +294,11 @@ impl Grid {
         point.resize(self.names.len(), Value::Bool(false));
         let mut scope = self.scope(params);
         for Derived { formula, slot } in self.derived.iter() {
-            point[*slot] =
-                formula.expression.value(&scope).map_err(|error| formula.add_context(error, &self.names, &point))?;
+            point[*slot] = if self.reads_not_yet_found(&formula.reads, &point) {
+                Self::NOT_YET_FOUND.into()
+            } else {
+                formula.expression.value(&scope).map_err(|error| formula.add_context(error, &self.names, &point))?
+            };
             scope.set(*slot, &point[*slot]);
         }
         Ok(point.into())

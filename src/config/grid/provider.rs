@@ -1,6 +1,7 @@
 //! Lets a backend supply the values of its own parameters, and rule points in or out before they are measured.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use super::Grid;
 use super::axis::AxisValues;
@@ -37,6 +38,25 @@ pub enum Eligibility {
 }
 
 impl Grid {
+    /// Stands for the values of an offered axis that are known only once the program has run, and for those derived
+    /// from them. No constraint rejects it.
+    pub const NOT_YET_FOUND: &str = "<found>";
+
+    pub fn is_not_yet_found(value: &Value) -> bool {
+        value.as_str() == Some(Self::NOT_YET_FOUND)
+    }
+
+    /// Whether an expression that reads these slots of a point has to wait until the program has run.
+    pub(super) fn reads_not_yet_found(&self, slots: &[usize], point: &[Value]) -> bool {
+        self.provider.is_some() && slots.iter().any(|slot| Self::is_not_yet_found(&point[*slot]))
+    }
+
+    /// The same axes, with their offered values coming from another provider.
+    #[must_use]
+    pub fn with_provider(self, provider: Option<Arc<dyn AxisProvider>>) -> Self {
+        Self { provider, ..self }
+    }
+
     pub fn has_axis_provider(&self) -> bool {
         self.provider.is_some()
     }

@@ -285,6 +285,12 @@ impl<'g> Walk<'g> {
                 }
                 continue;
             }
+            if self.grid.reads_not_yet_found(&formula.reads, &point.values) {
+                if let Step::Derive(derived) = step {
+                    point.values[derived.slot] = Grid::NOT_YET_FOUND.into();
+                }
+                continue;
+            }
             // The general evaluator is about ten times slower.
             point.work += 10;
             let scope = self.grid.scope(&point.values);

@@ -2,15 +2,17 @@
 //!
 //! A unit may stand in the cell, in a column of units, in the header, in a row under the header, or in the title or a
 //! comment. They count in that order. A row that the file marks as failed has no figures.
+//!
+//! [`harness`] reads what benchmark harnesses write, whether as CSV, as JSON or as text.
 
-mod harness;
+pub mod harness;
 mod names;
 mod outcome;
 mod remarks;
 
 use std::path::Path;
 
-use self::harness::Harness;
+use self::harness::CsvLayout;
 use self::names::unit_column_subject;
 pub use self::names::{is_time_name, split_unit};
 use self::outcome::OutcomeColumn;
@@ -34,7 +36,7 @@ pub struct ResultSheet {
     pub sheet: Sheet,
     /// The row under the header, if it holds units.
     units_row: Option<SheetRow>,
-    harness: Option<&'static Harness>,
+    harness: Option<&'static CsvLayout>,
     stated_units: Vec<StatedUnit>,
     /// The columns that are known to hold times, whatever they are called.
     pub times: Vec<usize>,
@@ -44,7 +46,7 @@ impl ResultSheet {
     pub fn parse(path: &Path, text: &str, expected: &[String]) -> Result<Self> {
         let mut sheet = Sheet::parse(path, text, expected)?;
         let units_row = sheet.has_units_row().then(|| sheet.rows.remove(0));
-        let (harness, had_rows) = (Harness::of(&sheet), !sheet.rows.is_empty());
+        let (harness, had_rows) = (CsvLayout::of(&sheet), !sheet.rows.is_empty());
         harness.inspect(|harness| harness.remove_aggregates(&mut sheet));
         if had_rows && sheet.rows.is_empty() {
             return Err(Error::input(format!("{} has only statistics, and no samples", path.display()))
@@ -59,14 +61,18 @@ impl ResultSheet {
         self.sheet.header.iter().position(|header| header == name)
     }
 
-    /// The column with the main figure, if a known harness wrote the file.
+    /// The harness that wrote the file, if it is a known one.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    pub fn harness(&self) -> Option<harness::Harness> {
+        self.harness.map(|layout| layout.harness)
+    }
+
+    /// The column with the main figure, if a known harness wrote the file.
     pub fn time_column(&self) -> Option<usize> {
         self.position(self.harness?.figures.first()?)
     }
 
     /// The columns that name a benchmark, if a known harness wrote the file.
-    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub fn param_columns(&self) -> Option<Vec<usize>> {
         let harness = self.harness?;
         Some((0..self.sheet.header.len()).filter(|column| harness.is_param(&self.sheet.header[*column])).collect())

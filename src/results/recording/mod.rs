@@ -42,6 +42,11 @@ pub enum ResultsFile {
 
 impl ResultsFile {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::of_text(path, Self::read_text(path)?)
+    }
+
+    /// The text of a file, which may be compressed with gzip.
+    pub fn read_text(path: &Path) -> Result<String> {
         crate::host::allowlist::check(path)?;
         let read = || {
             let mut bytes = Vec::new();
@@ -54,7 +59,10 @@ impl ResultsFile {
             }
             Ok::<_, std::io::Error>(bytes)
         };
-        let text = decode_text(path, read().map_err(|error| Error::unreadable(path, error))?, limits::RECORDING_BYTES)?;
+        decode_text(path, read().map_err(|error| Error::unreadable(path, error))?, limits::RECORDING_BYTES)
+    }
+
+    pub fn of_text(path: &Path, text: String) -> Result<Self> {
         let is_named_json = path.extension().is_some_and(|extension| extension == "json");
         if !is_named_json && !text.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).starts_with('{') {
             return Ok(Self::Text(text));

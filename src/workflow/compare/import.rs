@@ -1,15 +1,17 @@
-//! Reads the samples of one metric from a CSV file or from hyperfine's JSON export.
+//! Reads the samples of one metric from a CSV file, or from what a benchmark harness wrote.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-use serde_json::Value as Json;
+use indexmap::{IndexMap, IndexSet};
 
+use crate::backend::found::BENCHMARK;
 use crate::config::cells::parse_value;
+use crate::config::result_sheet::harness::{Benchmark, Harness, criterion};
 use crate::config::result_sheet::{ResultSheet, is_time_name, split_unit};
 use crate::config::sheet::Sheet;
 use crate::model::{Bindings, Error, Metric, Result, Value};
+use crate::results::journal;
 use crate::results::recording::ResultsFile;
 
 /// The usual names of CSV columns that number or label samples. They are never guessed to be parameters.
@@ -29,6 +31,9 @@ const SAMPLE_COLUMNS: [&str; 13] = [
     "timestamp",
 ];
 
+/// For how many of a file's benchmarks it is said why they have no result.
+const MAX_NOTES: usize = 10;
+
 const PARAM_PREFIXES: [&str; 3] = ["param_", "parameter_", "Param: "];
 
 /// How to read a file that doesn't say which of its columns are parameters and which are metrics.
@@ -40,6 +45,12 @@ pub struct ImportOptions<'a> {
     pub may_guess: bool,
 }
 
+impl ImportOptions<'_> {
+    fn wants_benchmark(&self) -> bool {
+        self.params.unwrap_or_default().iter().any(|name| name == BENCHMARK)
+    }
+}
+
 pub struct ImportedFile {
     pub metric: Metric,
     pub has_stated_unit: bool,
@@ -47,64 +58,109 @@ pub struct ImportedFile {
     pub samples: Vec<ImportedSample>,
     /// The different cells of each column of fractions that wasn't guessed to be a parameter, but may be one.
     pub pooled: IndexMap<String, HashSet<String>>,
+    /// What a reader should know about the file, such as why a benchmark has no result.
+    pub notes: Vec<String>,
 }
 
 /// A sample's point, with every value as the text that the file has, and its reading. A sample that failed has none.
 type ImportedSample = (Bindings, Option<f64>);
 
 pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
-    match ResultsFile::read(path)? {
-        ResultsFile::Json(json) => {
-            let samples = from_hyperfine(&json, options.metric).map_err(|error| error.with_context(path.display()))?;
-            // The JSON export is in seconds, whatever `--time-unit` was.
-            Ok(ImportedFile {
-                metric: Metric::time(),
-                has_stated_unit: true,
-                decimal_comma: false,
-                samples,
-                pooled: IndexMap::new(),
-            })
-        }
-        ResultsFile::Text(text) => {
-            let expected = [options.params.unwrap_or_default(), &[options.metric.into()]].concat();
-            from_csv(path, &ResultSheet::parse(path, &text, &expected)?, options)
-        }
+    let baselines = criterion_baselines(path);
+    if !baselines.is_empty() {
+        return from_benchmarks(path, Harness::Criterion, criterion::read_baselines(&baselines)?, options);
+    }
+    let text = ResultsFile::read_text(path)?;
+    let from_harness =
+        |harness: Harness, text: &str| from_benchmarks(path, harness, harness.read(path, text, text)?, options);
+    if let Some(harness) = Harness::of_text(&text) {
+        return from_harness(harness, &text);
+    }
+    let ResultsFile::Text(text) = ResultsFile::of_text(path, text)? else {
+        return Err(Error::input(format!("{} is no benchmark harness's JSON", path.display())).help(
+            "give that of Google Benchmark, pytest-benchmark, `go test`, JMH or hyperfine, or criterion's folder",
+        ));
+    };
+    let expected = [options.params.unwrap_or_default(), &[options.metric.into()]].concat();
+    let results = ResultSheet::parse(path, &text, &expected)?;
+    // A harness's CSV keeps the names of its own columns, unless the other side names its benchmarks as a suite does.
+    match results.harness() {
+        Some(harness) if options.wants_benchmark() => from_harness(harness, &text),
+        // JMH puts rates and counters into the same column as times.
+        Some(Harness::Jmh) => from_csv(path, &results, options).or_else(|_| from_harness(Harness::Jmh, &text)),
+        _ => from_csv(path, &results, options),
     }
 }
 
-fn from_hyperfine(json: &Json, metric: &str) -> Result<Vec<ImportedSample>> {
-    if json[0]["primaryMetric"].is_object() {
-        return Err(Error::input("this is JMH's JSON, which can't be read").help("write a CSV with JMH's `-rf csv`"));
+/// Whether a path stands for results in criterion's folder, and not for a run.
+pub fn is_harness_folder(path: &Path) -> bool {
+    journal::files_in(path).is_empty() && !criterion_baselines(path).is_empty()
+}
+
+/// The latest results in criterion's folder. `target/criterion/main` stands for the baseline `main` of each benchmark.
+fn criterion_baselines(path: &Path) -> Vec<PathBuf> {
+    match path.parent().zip(path.file_name().and_then(|name| name.to_str())) {
+        Some((folder, baseline)) if !path.exists() => criterion::find_baselines(folder, baseline),
+        _ => criterion::find_baselines(path, criterion::LATEST),
     }
-    let results = json["results"].as_array().filter(|results| results.iter().all(|result| result["times"].is_array()));
-    let results = results.ok_or_else(|| {
-        Error::input("this JSON is not hyperfine's export").help("write one with `hyperfine --export-json`")
-    })?;
-    // hyperfine records only wall-clock time, which may be asked for by either name.
-    if !["time", "wall"].contains(&metric) {
-        return Err(Error::unknown_name("metric", metric, ["time"]));
-    }
-    // The command is a parameter only if the others don't tell the results apart. That way, two versions of a command
-    // can be matched although their text differs.
-    let needs_command =
-        results.iter().map(|result| result["parameters"].to_string()).collect::<HashSet<_>>().len() < results.len();
-    let cell = |value: &Json| value.as_str().map_or_else(|| value.to_string().into(), Value::from);
-    let mut samples = Vec::new();
-    for result in results {
-        let command =
-            needs_command.then(|| ("command".to_owned(), result["command"].as_str().unwrap_or_default().into()));
-        let params = result["parameters"].as_object().into_iter().flatten();
-        let point: Bindings =
-            command.into_iter().chain(params.map(|(name, value)| (name.clone(), cell(value)))).collect();
-        let has_failed =
-            result["exit_codes"].as_array().is_some_and(|codes| codes.iter().any(|code| code.as_f64() != Some(0.0)));
-        let times = result["times"].as_array().into_iter().flatten();
-        for time in times {
-            let time = time.as_f64().ok_or_else(|| Error::input(format!("the time {time} is not a number")))?;
-            samples.push((point.clone(), Some(time).filter(|_| !has_failed)));
+}
+
+fn from_benchmarks(
+    path: &Path,
+    harness: Harness,
+    benchmarks: Vec<Benchmark>,
+    options: &ImportOptions<'_>,
+) -> Result<ImportedFile> {
+    let is_hyperfine = harness == Harness::Hyperfine;
+    let name = match options.metric {
+        "wall" if is_hyperfine => "time",
+        "real_time" if harness == Harness::GoogleBenchmark => "time",
+        name => name,
+    };
+    let all_series = || benchmarks.iter().flat_map(|benchmark| benchmark.outcome.iter().flatten());
+    let metric = match all_series().find(|(known, _)| *known == name) {
+        Some((_, series)) => series.metric.clone(),
+        None if name == "time" => Metric::time(),
+        None => {
+            let known: IndexSet<&String> = all_series().map(|(known, _)| known).collect();
+            return Err(Error::unknown_name("metric", name, known).with_context(path.display()));
+        }
+    };
+    // hyperfine's command is a parameter only if its others don't tell the results apart. That way, two versions of a
+    // command can be matched although their text differs.
+    let has_own_params = is_hyperfine && !options.wants_benchmark();
+    let settings: HashSet<Vec<&String>> = benchmarks.iter().map(|it| it.params.values().collect()).collect();
+    let name_column = match has_own_params {
+        true => (settings.len() < benchmarks.len()).then_some("command"),
+        false => Some(BENCHMARK),
+    };
+    let (mut samples, mut notes) = (Vec::new(), Vec::new());
+    for benchmark in &benchmarks {
+        let params = benchmark.params.iter().filter(|_| has_own_params).map(|(name, value)| (name.as_str(), value));
+        let point = name_column.map(|column| (column, &benchmark.name)).into_iter().chain(params);
+        let point: Bindings = point.map(|(name, value)| (name.into(), value.as_str().into())).collect();
+        match benchmark.outcome.as_ref().map(|metrics| metrics.get(name)) {
+            Ok(series) => {
+                samples.extend(series.iter().flat_map(|it| &it.samples).map(|value| (point.clone(), Some(*value))));
+            }
+            Err(failure) => {
+                samples.push((point, None));
+                notes.push(format!("`{}` has no result in {}: {}", benchmark.name, path.display(), failure.reason));
+            }
         }
     }
-    Ok(samples)
+    notes.truncate(MAX_NOTES);
+    if benchmarks.iter().any(|benchmark| benchmark.is_rounded && benchmark.outcome.is_ok()) {
+        notes.push(format!("in {}, {}", path.display(), harness.rounding_warning()));
+    }
+    Ok(ImportedFile {
+        has_stated_unit: metric.unit.is_some(),
+        metric,
+        decimal_comma: false,
+        samples,
+        pooled: IndexMap::new(),
+        notes,
+    })
 }
 
 /// The column that `name` means, among those that `is_free` allows: the one with exactly that header, or else the only
@@ -199,6 +255,7 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
         decimal_comma: sheet.decimal_comma,
         samples,
         pooled,
+        notes: Vec::new(),
     })
 }
 

@@ -30,7 +30,7 @@ pub use self::checkout::Checkout;
 pub use self::export::{RevisionExport, paths_within};
 pub use self::findings::Findings;
 pub use self::gate::Gate;
-pub use self::import::ImportOptions;
+pub use self::import::{ImportOptions, is_harness_folder};
 pub use self::side::ComparisonSide;
 pub use self::versions::{Version, compare_versions, list_points, planned_points};
 use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
@@ -94,6 +94,7 @@ pub fn compare(
 ) -> Result<Comparison> {
     let mut notes = environment_differences(&old, &new);
     notes.extend([&old, &new].into_iter().filter_map(|side| side.failures.clone()));
+    notes.extend([&old, &new].into_iter().flat_map(|side| side.notes.clone()));
     side::check_pooled(&old, &new)?;
     let factor = units::conversion_factor(&old.metric, &new.metric)?;
     old.points.iter_mut().flat_map(|(_, samples)| samples).for_each(|sample| *sample *= factor);

@@ -24,6 +24,8 @@ pub struct ComparisonSide {
     pub points: Vec<(Bindings, Vec<f64>)>,
     /// A note on what failed, if anything did.
     pub(super) failures: Option<String>,
+    /// What else a reader should know about a file.
+    pub(super) notes: Vec<String>,
     /// The different cells of each column that may be a parameter, although its samples were pooled.
     pooled: IndexMap<String, HashSet<String>>,
     /// Facts about the machine and the tools, such as `processor`. Only a run records them.
@@ -59,6 +61,7 @@ impl ComparisonSide {
         let (failed, total) = (run.points().iter().filter(|it| it.status().is_fault()).count(), run.points().len());
         Ok(Self {
             failures: (failed > 0).then(|| format!("{failed} of {total} points of {name} failed")),
+            notes: Vec::new(),
             pooled: IndexMap::new(),
             name,
             has_stated_unit: metric.unit.is_some(),
@@ -70,10 +73,11 @@ impl ComparisonSide {
         })
     }
 
-    /// Reads a CSV that has a row for each sample, or hyperfine's JSON export.
+    /// Reads a CSV that has a row for each sample, or what a benchmark harness wrote.
     pub fn of_file(path: &Path, options: &ImportOptions<'_>) -> Result<Self> {
         let name = path.display().to_string();
-        let ImportedFile { metric, has_stated_unit, decimal_comma, samples, pooled } = import::read(path, options)?;
+        let ImportedFile { metric, has_stated_unit, decimal_comma, samples, pooled, notes } =
+            import::read(path, options)?;
         let (first, _) = samples.first().ok_or_else(|| Error::input(format!("{name} has no samples")))?;
         let params = first.keys().cloned().collect();
         let failed = || samples.iter().filter(|(_, sample)| sample.is_none());
@@ -99,6 +103,7 @@ impl ComparisonSide {
             points,
             source,
             failures,
+            notes,
             pooled,
             environment: IndexMap::new(),
         })
