@@ -7,6 +7,7 @@
 
 mod against;
 mod commands;
+mod commit_range;
 mod common;
 mod examples;
 mod executor;

@@ -2,8 +2,8 @@
 //! [`Event`]s and never prints.
 //!
 //! A [`LoadedExperiment`] is an experiment with its backend, and a `RunPlan` lists its points by problem. [`run`]
-//! carries out one invocation of that plan, and a [`PairedComparison`] compares pairs of points. Both are built from
-//! these parts:
+//! carries out one invocation of that plan, and a [`PairedComparison`] compares pairs of points. [`run_interleaved`]
+//! measures many revisions in the same rounds. All are built from these parts:
 //!
 //! - `Recorder` owns the journal, and the history of what earlier invocations measured.
 //! - `Evaluator` applies the formulas and checks to a reading.
@@ -34,6 +34,8 @@ mod event;
 mod files;
 #[cfg(feature = "engine")]
 mod final_stage;
+#[cfg(feature = "engine")]
+mod interleaved;
 #[cfg(feature = "engine")]
 mod invocation;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup loads an experiment, but never measures"))]
@@ -73,6 +75,8 @@ mod warm_start;
 
 #[cfg(feature = "engine")]
 pub use event::{Event, Observer};
+#[cfg(feature = "engine")]
+pub use interleaved::{RevisionRun, run_interleaved};
 #[cfg(feature = "engine")]
 pub use invocation::run;
 pub use loaded::LoadedExperiment;

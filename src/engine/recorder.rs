@@ -24,7 +24,7 @@ pub struct Recorder {
     seed: u64,
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
-    prober: Prober,
+    prober: Option<Prober>,
     out_of_time: bool,
 }
 
@@ -60,9 +60,15 @@ impl Recorder {
             part: options.part,
             seed,
             declared: HashSet::new(),
-            prober: Prober::default(),
+            prober: Some(Prober::default()),
             out_of_time: false,
         })
+    }
+
+    /// For one of many runs that are measured together, whose probes would add up to a large share of the time.
+    pub fn without_probes(mut self) -> Self {
+        self.prober = None;
+        self
     }
 
     /// What earlier invocations recorded. The records of this invocation are not added to it.
@@ -139,7 +145,7 @@ impl Recorder {
                 && matches!(sample.phase, Phase::Explore | Phase::Final)
                 && !sample.replaced
             {
-                sample.probe = self.prober.probe_if_due();
+                sample.probe = self.prober.as_mut().and_then(Prober::probe_if_due);
             }
             record
         }))

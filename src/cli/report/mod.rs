@@ -6,6 +6,7 @@
 
 mod comparison;
 mod findings;
+mod history;
 mod html;
 mod html_table;
 mod importance;

@@ -14,6 +14,7 @@ mod export;
 mod filter;
 mod findings;
 mod frame;
+pub mod history;
 mod points;
 mod samples;
 mod sql;

@@ -38,6 +38,8 @@ pub enum ChartKind {
     Lines,
     /// The progress of a search. Needs numbers on `x`.
     BestSoFar,
+    /// Figures in the order of their commits, with their levels as an overlay.
+    History,
     Bars,
     HeatMap,
     /// Intervals around 1, with a band in which a change is too small to count.

@@ -10,6 +10,7 @@ pub mod choice;
 pub mod commands;
 pub mod definitions;
 pub mod formats;
+pub mod history;
 pub mod interval;
 pub mod jobs;
 pub mod labels;

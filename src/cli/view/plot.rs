@@ -5,6 +5,7 @@ use std::iter::once;
 use console::Style;
 
 use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
+use super::history::shown_range;
 use super::span::{AxisRange, min_max};
 use super::text::{aligned, printable};
 use super::units::Scale;
@@ -28,6 +29,7 @@ pub fn draw(chart: &Chart, colour: bool) -> String {
     let body = match (chart.kind, &chart.y, chart.x.numbers()) {
         (ChartKind::Lines, _, Some(numbers)) => lines(chart, &numbers, range),
         (ChartKind::BestSoFar, ..) => best_so_far(chart),
+        (ChartKind::History, ..) => history(chart),
         (_, Some(y), _) => {
             let scale = Scale::for_range(range, chart.unit());
             if !scale.unit.is_empty() {
@@ -53,6 +55,15 @@ fn best_so_far(chart: &Chart) -> String {
     let best_at = |x: f64| Some(improvements.iter().rfind(|(index, _)| *index as f64 <= x.round())?.1);
     let marks = (0..LINE_COLUMNS).map(at).filter_map(|x| Some((x + 1.0, best_at(x)?, MARKS[0])));
     scatter(chart, marks, AxisRange { low: 1.0, high: visited, is_log: false }, AxisRange::new(low, high))
+}
+
+fn history(chart: &Chart) -> String {
+    let ((low, high), last) = (shown_range(chart), (chart.x.values.len() - 1) as f64);
+    let figures = chart.cells.iter().filter_map(|((x, _), datum)| Some((*x as f64, datum.value()?, '·')));
+    let at = |column: usize| last * column as f64 / (LINE_COLUMNS - 1) as f64;
+    let level = |x: f64| Some((x, chart.overlays.first()?.values.get(x.round() as usize)?.1, '━'));
+    let marks = figures.chain((0..LINE_COLUMNS).map(at).filter_map(level));
+    scatter(chart, marks, AxisRange { low: 0.0, high: last, is_log: false }, AxisRange::new(low, high))
 }
 
 /// At most `max` evenly spaced indices of an axis.

@@ -1,4 +1,4 @@
-//! Draws line charts with their intervals, and the progress of a search.
+//! Draws line charts with their intervals, the progress of a search, and histories.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use super::markup::Markup;
 use super::ticks::{self, Tick};
 use super::{Frame, diamond, dot, legend, line, percent, symbol_of, text, ticks_show_unit, tooltip, x_ticks};
 use crate::cli::view::chart::{Chart, ChartKind, Datum, MAX_SERIES, Position};
+use crate::cli::view::history::shown_range;
 use crate::cli::view::span::{AxisRange, min_max};
 use crate::cli::view::text::clipped;
 use crate::results::run::Estimate;
@@ -56,7 +57,7 @@ pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
     let remarks = [unit, intervals().next().map_or("", |_| "95% intervals"), scales].map(String::from).into();
     let frame = Frame { height: HEIGHT, left, right: 18.0, bottom: 42.0, remarks };
     frame.draw(page, chart, |svg| {
-        area.axes(svg, &y_ticks, frame.left + frame.right);
+        area.axes(svg, &area.x_ticks(frame.left + frame.right), &y_ticks, frame.left + frame.right);
         area.overlays(svg, true);
         let mut entries: Vec<SeriesPoint<'_>> =
             chart.cells.iter().map(|(position, datum)| (*position, datum)).collect();
@@ -84,6 +85,32 @@ pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
         if !missing.is_empty() {
             page.leaf("span", &[], &format!("✕ {}", Vec::from_iter(missing).join(", ")));
         }
+    });
+}
+
+/// Draws the figure of each commit as a dot, and their levels as a staircase.
+pub fn draw_history(page: &mut Markup, chart: &Chart) {
+    let ((low, high), count) = (shown_range(chart), chart.x.values.len());
+    let numbers: Vec<f64> = (0..count).map(|position| position as f64).collect();
+    let x_range = AxisRange { low: 0.0, high: (count - 1) as f64, is_log: false };
+    let y_range = if low < high { AxisRange::new(low, high) } else { AxisRange::new(low.min(0.0), high.max(0.0)) };
+    let area = PlotArea { chart, numbers: &numbers, x_range, y_range: ticks::widened(y_range, chart.unit()) };
+    let y_ticks = ticks::round(area.y_range, chart.unit());
+    let unit = chart.unit().filter(|_| !ticks_show_unit(chart.unit())).unwrap_or_default();
+    let is_cut = chart.range().is_some_and(|(min, max)| min < area.y_range.low || max > area.y_range.high);
+    let remarks =
+        [unit, if y_range.is_log { "log scale" } else { "" }, if is_cut { "far outliers lie on the edge" } else { "" }];
+    let left = ticks::max_label_width(&y_ticks) + 12.0;
+    let frame = Frame { height: HEIGHT, left, right: 28.0, bottom: 42.0, remarks: remarks.map(String::from).into() };
+    frame.draw(page, chart, |svg| {
+        let tick = |x: usize| Tick { fraction: x_range.fraction(x as f64), label: clipped(&chart.x.label(x), 12) };
+        let commits: Vec<Tick> = (0..count).step_by((count - 1).div_ceil(8)).map(tick).collect();
+        area.axes(svg, &commits, &y_ticks, frame.left + frame.right);
+        svg.element("g", &[("class", &colour(0))], |svg| area.history(svg));
+    });
+    page.element("div", &[("class", &"legend")], |page| {
+        page.leaf("span", &[("class", &"key s0")], "level");
+        page.leaf("span", &[], if count > 2 * BUCKETS { "● the extremes among the commits" } else { "● each commit" });
     });
 }
 
@@ -121,13 +148,18 @@ impl PlotArea<'_> {
         }
     }
 
-    fn axes(&self, svg: &mut Markup, y_ticks: &[Tick], margins: f64) {
+    fn axes(&self, svg: &mut Markup, across: &[Tick], y_ticks: &[Tick], margins: f64) {
         for Tick { fraction, label } in y_ticks {
             let y = HEIGHT * (1.0 - fraction);
             line(svg, "grid", (0.0, y), (1.0, y));
             text(svg, ("-10", y), "end", label);
         }
         line(svg, "base", (0.0, HEIGHT), (1.0, HEIGHT));
+        x_ticks(svg, across, HEIGHT, 15.0, margins);
+        text(svg, ("50%", HEIGHT + 34.0), "middle ink", &clipped(&self.chart.x.name(), 36));
+    }
+
+    fn x_ticks(&self, margins: f64) -> Vec<Tick> {
         let x = &self.chart.x;
         let measured =
             |index: usize| Tick { fraction: self.x_range.fraction(self.numbers[index]), label: x.label(index) };
@@ -137,9 +169,7 @@ impl PlotArea<'_> {
         // The measured values make the best ticks, if enough of them fit.
         let are_usable =
             measured.len() <= if self.x_range.is_log { 32 } else { 12 } && always_shown >= measured.len().min(3);
-        let ticks = if are_usable { measured } else { ticks::round(self.x_range, x.unit) };
-        x_ticks(svg, &ticks, HEIGHT, 15.0, margins);
-        text(svg, ("50%", HEIGHT + 34.0), "middle ink", &clipped(&x.name(), 36));
+        if are_usable { measured } else { ticks::round(self.x_range, x.unit) }
     }
 
     fn series(&self, svg: &mut Markup, series: &[SeriesPoint<'_>]) {
@@ -186,6 +216,25 @@ impl PlotArea<'_> {
             dot(svg, "dot", self.at(*x, *best), 3.5, &tooltip(self.chart, (*x, 0), &self.chart.cells[&(*x, 0)]));
         }
         self.missing(svg, series);
+    }
+
+    fn history(&self, svg: &mut Markup) {
+        let figures: Vec<SeriesPoint<'_>> =
+            self.chart.cells.iter().map(|(position, datum)| (*position, datum)).collect();
+        for (position, datum) in downsample(&figures) {
+            let place = self.at(position.0, datum.value().unwrap_or_default());
+            dot(svg, "faint", place, 2.5, &tooltip(self.chart, position, datum));
+        }
+        let levels = self.chart.overlays.first().map_or(&[][..], |overlay| &overlay.values);
+        let segments: Vec<_> = levels.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].0.0, run[0].1)).collect();
+        let ends = segments.iter().skip(1).map(|(x, _)| *x).chain([self.numbers.len() - 1]);
+        let corners =
+            segments.iter().zip(ends).flat_map(|((x, level), end)| [self.at(*x, *level), self.at(end, *level)]);
+        Self::path(svg, "line", corners);
+        for ((_, old), (x, new)) in segments.iter().zip(segments.iter().skip(1)) {
+            let [before, after] = [old, new].map(|level| self.chart.quantity(*level));
+            dot(svg, "dot", self.at(*x, *new), 4.0, &format!("{}: {before} → {after}", self.chart.x.setting(*x)));
+        }
     }
 
     /// Draws a cross above the x axis for points without a value.

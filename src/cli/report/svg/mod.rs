@@ -37,6 +37,7 @@ pub fn figures(charts: &[Chart]) -> String {
     for (chart, range) in charts.iter().filter_map(|chart| Some((chart, chart.range()?))) {
         page.element("figure", &[("class", &"card")], |page| match (chart.kind, &chart.y, chart.x.numbers()) {
             (ChartKind::Lines | ChartKind::BestSoFar, _, Some(numbers)) => lines::draw(page, chart, &numbers),
+            (ChartKind::History, ..) => lines::draw_history(page, chart),
             (_, Some(y), _) => heat_map::draw(page, chart, y, range, charts.len()),
             _ => bars::draw(page, chart),
         });
