@@ -43,6 +43,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         ))
         .help("`runner best --format c` writes the tuned settings as a header"));
     }
+    arguments.lookup.ensure_one_setting(&loaded.experiment)?;
     let check = |problems: usize| match problems {
         2.. if arguments.name.is_some() => {
             Err(Error::input(format!("`--name` is for one problem, and there are {problems}"))

@@ -73,6 +73,10 @@ pub fn promote_winners(
         Error::input("this run has no winners for the experiment's objective")
             .help("set `objective.minimize` or `objective.maximize`, and run it again")
     })?;
+    if loaded.experiment.layout.goal_key() != run.layout().goal_key() {
+        return Err(Error::input("the experiment's limits or objectives have changed since this run")
+            .help("repeat the run with `--resume`, which reuses its samples and chooses its winners again"));
+    }
     let folder = || locate::new_folder(&run.folder().join("promotions"), "promotion");
     let (options, progress) = (paired.options(test, objective.better, true), view::Progress::default());
     let promotions = store::promote(run, loaded, store_file, options, compares_off_grid, folder, &progress)?;

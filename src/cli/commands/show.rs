@@ -6,15 +6,16 @@ use crate::backend::Registry;
 use crate::cli::common::{WhereArgument, open_run, warn_of_newer_claims};
 use crate::cli::output::{Format, OutputArguments};
 use crate::cli::table::{self, Column, DataTable};
+use crate::cli::view::{self, labels::PointNames};
 use crate::model::units::Unit;
-use crate::model::{Error, Result};
+use crate::model::{Error, Phase, Result};
 use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A run's folder, or an experiment file for its newest run
     run: PathBuf,
-    /// A row for each winner, from the finalists' fresh samples
+    /// A row for each winner, or each setting of the Pareto front, from the finalists' fresh samples
     #[arg(long, group = "rows")]
     best: bool,
     /// A row for each sample, in the order taken
@@ -26,7 +27,7 @@ pub struct Arguments {
     /// A row for each reference figure, beside the measured one
     #[arg(long, group = "rows")]
     reference: bool,
-    /// A row for each point that no other beats on all of these metrics
+    /// A row for each point within the limits that no other beats on all of these metrics
     #[arg(long, group = "rows", value_name = "M,M", value_delimiter = ',')]
     pareto: Vec<String>,
     #[command(flatten)]
@@ -46,7 +47,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             return Err(Error::input("this run is a study, so it has no winners")
                 .help("set `objective.minimize` or `objective.maximize`, or use `--pareto`"));
         }
-        Arguments { best: true, .. } => table::best(&run)?,
+        Arguments { best: true, .. } => {
+            view::outcomes::without_winner(&run, &PointNames::of(&run))
+                .for_each(|line| view::say(view::printable(&line)));
+            table::best(&run)?
+        }
         Arguments { claims: true, .. } => {
             table::claims(&Claim::all(&run).iter().collect::<Vec<_>>(), crate::cli::report::describe_evidence)
         }
@@ -64,9 +69,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         && arguments.pareto.is_empty();
     if arguments.output.format()? == Format::T4 && are_points {
         let points = kept.unwrap_or_else(|| (0..table.height() as u32).collect());
-        return arguments.output.emit(|output| {
-            writeln!(output, "{}", crate::cli::view::t4(&run, points.iter().map(|point| *point as usize)))
-        });
+        return arguments
+            .output
+            .emit(|output| writeln!(output, "{}", view::t4(&run, points.iter().map(|point| *point as usize))));
     }
     let table = match kept {
         _ if !arguments.pareto.is_empty() => pareto_front(&run, table, kept, &arguments.pareto)?,
@@ -98,8 +103,9 @@ fn with_unit_columns(table: DataTable) -> DataTable {
 
 fn pareto_front(run: &Run, table: DataTable, kept: Option<Vec<u32>>, names: &[String]) -> Result<DataTable> {
     let metrics = names.iter().map(|name| run.metric(name.trim())).collect::<Result<Vec<_>>>()?;
-    let points: Vec<usize> =
+    let mut points: Vec<usize> =
         kept.map_or_else(|| (0..table.height()).collect(), |rows| rows.iter().map(|row| *row as usize).collect());
+    points.retain(|point| Ranking::of(run).feasible(*point, Phase::Explore) != Some(false));
     let table = table.edit_columns(|columns| {
         columns
             .iter_mut()

@@ -67,10 +67,12 @@ fn block_context(block: &Block, total_rows: usize) -> (&'static str, Value) {
         Block::Table(table) => ("table", HtmlTable::new(table, false).context(false, max_bytes)),
         Block::Listing(table) => ("table", HtmlTable::new(table, false).context(true, max_bytes)),
         Block::WideTable(table) => ("table", HtmlTable::new(table, true).context(false, max_bytes)),
-        Block::Plots(charts) => {
-            let figures = Value::from_safe_string(svg::figures(&charts.shown));
-            let omitted = (charts.omitted > 0).then(|| count(charts.omitted as u64, "more plot"));
-            ("plots", context! { figures, omitted, count => charts.shown.len() })
-        }
+        Block::Plots(charts) => plots_context(svg::figures(&charts.shown), charts.shown.len(), charts.omitted),
+        Block::TradeOffs(plots, omitted) => plots_context(svg::trade_offs(plots), plots.len(), *omitted),
     }
+}
+
+fn plots_context(figures: String, shown: usize, omitted: usize) -> (&'static str, Value) {
+    let omitted = (omitted > 0).then(|| count(omitted as u64, "more plot"));
+    ("plots", context! { figures => Value::from_safe_string(figures), omitted, count => shown })
 }

@@ -2,7 +2,7 @@
 
 use super::{Block, Report, code_spans};
 use crate::cli::table::DataTable;
-use crate::cli::view::chart::{Chart, ChartKind};
+use crate::cli::view::chart::ChartKind;
 use crate::cli::view::markdown::table_lines;
 use crate::cli::view::text::clipped;
 use crate::cli::view::units::thousands;
@@ -130,8 +130,12 @@ fn fragment(block: &Block, limit: usize) -> Fragment {
         Block::Plots(charts) => {
             // As text, a plot of ratios would only repeat their table.
             let drawn = charts.shown.iter().filter(|chart| !matches!(chart.kind, ChartKind::Ratios { .. }));
-            let fragment = Fragment::of("plot", drawn.map(fenced).collect());
+            let fragment = Fragment::of("plot", drawn.map(|chart| fenced(&plot::draw(chart, false))).collect());
             Fragment { total: fragment.total + charts.omitted, ..fragment }
+        }
+        Block::TradeOffs(plots, omitted) => {
+            let drawn = plots.iter().map(|trade_off| fenced(&plot::draw_trade_off(trade_off, false)));
+            Fragment { total: plots.len() + omitted, ..Fragment::of("plot", drawn.collect()) }
         }
     }
 }
@@ -145,9 +149,8 @@ fn rows(table: &DataTable, wide: bool, limit: usize) -> Fragment {
     Fragment { head, total: table.height(), ..Fragment::of("row", rows.take_while(could_fit).collect()) }
 }
 
-/// Draws a plot as text in a code block, because GitHub doesn't show inline SVG.
-fn fenced(chart: &Chart) -> String {
-    let drawing = plot::draw(chart, false);
+/// Puts a plot that was drawn as text into a code block. GitHub doesn't show inline SVG.
+fn fenced(drawing: &str) -> String {
     let longest_run = drawing.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}text\n{drawing}{fence}\n")

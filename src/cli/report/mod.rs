@@ -23,6 +23,7 @@ use super::table::DataTable;
 use super::view::answer::Conclusion;
 use super::view::chart::Chart;
 use super::view::choice::Charts;
+use super::view::trade_off::TradeOff;
 use crate::workflow::published::UserIdentity;
 
 /// A report before it is rendered. All of its text is plain: the renderers escape it. HTML and Markdown are made to be
@@ -58,6 +59,8 @@ pub enum Block {
     /// Every column of a table.
     WideTable(DataTable),
     Plots(Charts),
+    /// Plots of one metric against another, and how many more were left out.
+    TradeOffs(Vec<TradeOff>, usize),
 }
 
 impl Block {
@@ -118,6 +121,13 @@ impl Report {
                 }),
                 Block::Table(table) | Block::Listing(table) | Block::WideTable(table) => table
                     .edit_values(|name, value| user.redact_value(value, name == "reason" || name.ends_with("host"))),
+                Block::TradeOffs(plots, _) => {
+                    for plot in plots {
+                        shorten(&mut plot.heading);
+                        plot.marks.iter_mut().for_each(|mark| shorten(&mut mark.label));
+                        plot.limits.iter_mut().for_each(|limit| shorten(&mut limit.label));
+                    }
+                }
                 Block::Plots(_) => {}
             }
         }

@@ -12,9 +12,10 @@ use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::{ChartChooser, Charts};
 use crate::cli::view::count;
 use crate::cli::view::labels::PointNames;
+use crate::cli::view::trade_off_choice::trade_offs;
 use crate::cli::view::units::quantity;
-use crate::model::{Result, Status, Value, describe_bindings};
-use crate::results::run::{self as results, Outliers, Run};
+use crate::model::{Phase, Result, Status, Value, describe_bindings};
+use crate::results::run::{self as results, Outliers, Ranking, Run};
 
 const MAX_PLOTS: usize = 24;
 /// How many points are named for each kind of failure.
@@ -27,6 +28,9 @@ impl Report {
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
         sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
+        let (trade_offs, omitted) = trade_offs(run, MAX_PLOTS);
+        sections
+            .push(Section::new("Trade-off", (!trade_offs.is_empty()).then_some(Block::TradeOffs(trade_offs, omitted))));
         sections.push(Section::of_importance(run));
         sections.extend(Section::of_findings(run));
         let points = table::points_summary(run)?;
@@ -90,8 +94,10 @@ fn listing(run: &Run, points: DataTable) -> [Block; 2] {
     };
     let loss = |row: u32| medians.cell(row as usize).as_f64().map_or(f64::INFINITY, |median| better.loss(median));
     let mut rows: Vec<u32> = (0..points.height() as u32).collect();
-    let problem = |row: u32| run.points()[row as usize].problem;
-    rows.sort_by(|a, b| problem(*a).cmp(&problem(*b)).then(loss(*a).total_cmp(&loss(*b))));
+    let misses_limit = |row: &u32| Ranking::of(run).feasible(*row as usize, Phase::Explore) == Some(false);
+    let misses: Vec<bool> = rows.iter().map(misses_limit).collect();
+    let class = |row: u32| (run.points()[row as usize].problem, misses[row as usize]);
+    rows.sort_by(|a, b| class(*a).cmp(&class(*b)).then(loss(*a).total_cmp(&loss(*b))));
     let explanation =
         format!("{explanation} These are the samples taken while exploring; fresh ones decide the winners.");
     [Block::Text(explanation), Block::Listing(points.take(&rows))]
@@ -144,6 +150,7 @@ pub(super) fn experiment(run: &Run) -> Vec<(String, String)> {
         ("File", file_name(run)),
         ("Backend", run.backend().0.into()),
         ("Constants", constants.unwrap_or_default()),
+        ("Limits", Vec::from_iter(layout.limits.iter().map(|(name, text)| format!("{name}: {text}"))).join("; ")),
         ("Profiles", start.profiles.join(", ")),
         ("Set", start.sets.join("; ")),
         ("Commit", commit.unwrap_or_default()),

@@ -5,6 +5,7 @@ use super::terminal::heading;
 use crate::cli::table;
 use crate::cli::view::answer::{Conclusion, winners};
 use crate::cli::view::choice::ChartChooser;
+use crate::cli::view::trade_off_choice::trade_offs;
 use crate::cli::view::{plot, printable, text_table};
 use crate::model::Result;
 use crate::results::run::{Outliers, Run};
@@ -24,6 +25,7 @@ pub fn summary(run: &Run, colour: bool) -> Result<String> {
     );
     parts.extend(Section::of_findings(run).into_iter().rev().filter_map(|section| section.text(MAX_ROWS, colour)));
     parts.extend(Section::of_importance(run).text(MAX_ROWS, colour));
+    parts.extend(trade_offs(run, MAX_PLOTS).0.iter().map(|trade_off| plot::draw_trade_off(trade_off, colour)));
     // The answer comes last, so that it stays on the screen.
     if let Some((title, best)) = winners(run)? {
         parts.push(heading(title, colour) + &text_table(&best.head(MAX_ROWS), false));

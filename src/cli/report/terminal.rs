@@ -38,7 +38,7 @@ impl Section {
             Block::Facts(facts) => facts.iter().map(|(name, fact)| line(&format!("{name}: {fact}"))).collect(),
             Block::Table(table) | Block::Listing(table) => rows(table, false),
             Block::WideTable(table) => rows(table, true),
-            Block::Plots(_) => String::new(),
+            Block::Plots(_) | Block::TradeOffs(..) => String::new(),
         };
         let is_table = |block: &Block| matches!(block, Block::Table(_) | Block::Listing(_) | Block::WideTable(_));
         let gap = if self.blocks.iter().any(is_table) { "\n" } else { "" };

@@ -7,6 +7,7 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
 use polars::prelude::{
     ChunkTake, DataFrame, Float64Chunked, IdxCa, IntoColumn, IntoLazy, NewChunkedArray, PolarsResult, col,
 };
@@ -17,7 +18,7 @@ use super::column::{Column, Role};
 use crate::backend;
 use crate::math::stats;
 use crate::model::Phase;
-use crate::results::run::{Run, is_negligible_waiting};
+use crate::results::run::{Ranking, Run, is_negligible_waiting};
 
 /// The suffixes of the columns that a full table has for each metric, after the median and its interval.
 pub const DETAILS: [&str; 4] = ["mean", "stdev", "min", "max"];
@@ -26,8 +27,16 @@ pub const DETAILS: [&str; 4] = ["mean", "stdev", "min", "max"];
 /// They show `waited` only if the machine was busy.
 pub fn is_summary_metric(run: &Run, metric: usize) -> bool {
     [run.primary_metric(), run.shown_metric()].contains(&metric)
+        || run.objectives().contains(&metric)
+        || limit_metrics(run).contains(&metric)
         || !(backend::info(run.backend().0).secondary_metrics.contains(&run.metrics()[metric].name.as_str())
             || is_negligible_waiting(run, metric))
+}
+
+/// The metrics that the run's limits read.
+pub fn limit_metrics(run: &Run) -> IndexSet<usize> {
+    let checks = run.points().first().map(|_| Ranking::of(run).limit_checks(0, Phase::Explore));
+    checks.into_iter().flatten().flat_map(|check| check.metrics).collect()
 }
 
 /// The columns of statistics, with a row for each of `points`. Unless `is_full`, only those that summaries show.

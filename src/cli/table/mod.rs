@@ -18,9 +18,10 @@ pub mod history;
 mod points;
 mod samples;
 mod sql;
+mod store;
 mod verdicts;
 
-pub use aggregate::is_summary_metric;
+pub use aggregate::{is_summary_metric, limit_metrics};
 pub use changes::{changes, point_changes};
 pub use column::{Cell, Column, Role};
 pub use export::{query, to_parquet};
@@ -29,4 +30,5 @@ pub use findings::{claims, reference_checks, reproduced_claims, reproduced_figur
 pub use frame::DataTable;
 pub use points::{best, best_summary, grid, points, points_summary};
 pub use samples::samples;
-pub use verdicts::{RATIO, comparison, promotions, stored};
+pub use store::{promotions, stored};
+pub use verdicts::{RATIO, comparison};

@@ -7,8 +7,8 @@ use super::aggregate::{DETAILS, statistics};
 use super::column::{Column, Role};
 use super::export::internal_error;
 use super::frame::DataTable;
-use crate::model::{Metric, Phase, Point, Result, RunLayout};
-use crate::results::run::{Estimate, PointResult, Ranking, Run};
+use crate::model::{Metric, Phase, Point, Result, RunLayout, describe_bindings};
+use crate::results::run::{Estimate, PointResult, Ranking, Run, SharedSetting};
 
 /// The names of runner's own columns.
 const RESERVED: [&str; 18] = [
@@ -75,7 +75,7 @@ pub fn points_summary(run: &Run) -> Result<DataTable> {
     all_points(run, false)
 }
 
-/// A row for each winner, from the samples of the final stage.
+/// A row for each winner, or each setting of a front, from the samples of the final stage.
 pub fn best(run: &Run) -> Result<DataTable> {
     winners(run, true)
 }
@@ -91,10 +91,21 @@ fn all_points(run: &Run, is_full: bool) -> Result<DataTable> {
 }
 
 fn winners(run: &Run, is_full: bool) -> Result<DataTable> {
-    let winners = run.problems().iter().filter_map(|problem| Ranking::of(run).winner(problem));
-    let (points, ties): (Vec<_>, Vec<_>) = winners.map(|winner| (winner.point, Some(winner.ties.len()))).unzip();
+    let ranking = Ranking::of(run);
+    let shared = ranking.shared_settings();
+    let points: Vec<usize> = match &shared[..] {
+        [] => run.problems().iter().flat_map(|problem| ranking.front(problem)).copied().collect(),
+        _ => shared.iter().flat_map(|setting| &setting.points).copied().collect(),
+    };
     let mut columns = point_columns(run, &points, Phase::Final, is_full)?;
-    columns.push(Column::values("ties", ties));
+    if !run.layout().has_front() {
+        let ties = |point: &usize| Some(run.problems()[run.points()[*point].problem].winner.as_ref()?.ties.len());
+        columns.push(Column::values("ties", points.iter().map(ties)));
+    }
+    // With one objective, a summary has these figures in its headline.
+    if !run.layout().across.is_empty() && (is_full || run.layout().has_front()) {
+        shared_columns(run, &shared).into_iter().for_each(|column| add_own_column(&mut columns, column));
+    }
     // A tuned setting is the answer, so it is shown even if every problem has the same value.
     run.varying().into_iter().for_each(|slot| columns[slot].role = Role::Plain);
     Ok(DataTable::new(points.len(), columns))
@@ -123,14 +134,49 @@ fn point_columns(run: &Run, points: &[usize], phase: Phase, is_full: bool) -> Re
     // A metric named `speedup` replaces the built-in one.
     if run.layout().has_baseline && run.metric("speedup").is_err() {
         let speedups: Vec<_> = points.par_iter().map(|point| Ranking::of(run).speedup(*point, phase)).collect();
-        let column = |name: &str, part: fn(&Estimate) -> Option<f64>| {
-            Column::numbers(name, speedups.iter().map(|speedup| part(speedup.as_ref()?))).unit(Some("×"))
-        };
-        columns.extend([
-            column("speedup", |speedup| Some(speedup.value)).role(Role::Estimate),
-            column("speedup_low", |speedup| Some(speedup.interval?.low)).role(Role::Detail),
-            column("speedup_high", |speedup| Some(speedup.interval?.high)).role(Role::Detail),
-        ]);
+        columns.extend(speedup_columns("speedup", &speedups));
+    }
+    if !run.layout().limits.is_empty() {
+        let feasible: Vec<_> = points.par_iter().map(|point| Ranking::of(run).feasible(*point, phase)).collect();
+        // Every winner is feasible, so a summary of winners doesn't say so.
+        let role = if is_final { Role::Detail } else { Role::Plain };
+        add_own_column(&mut columns, Column::values("feasible", feasible).role(role));
     }
     Ok(columns)
+}
+
+/// Adds one of runner's own columns. It gets the prefix `runner_` if a parameter or a metric has its name.
+fn add_own_column(columns: &mut Vec<Column>, mut column: Column) {
+    if columns.iter().any(|known| known.name == column.name) {
+        column.name.insert_str(0, "runner_");
+    }
+    columns.push(column);
+}
+
+fn speedup_columns(name: &str, speedups: &[Option<Estimate>]) -> [Column; 3] {
+    let column = |suffix: &str, part: fn(&Estimate) -> Option<f64>| {
+        Column::numbers(format!("{name}{suffix}"), speedups.iter().map(|speedup| part(speedup.as_ref()?)))
+            .unit(Some("×"))
+    };
+    [
+        column("", |speedup| Some(speedup.value)).role(Role::Estimate),
+        column("_low", |speedup| Some(speedup.interval?.low)).role(Role::Detail),
+        column("_high", |speedup| Some(speedup.interval?.high)).role(Role::Detail),
+    ]
+}
+
+/// The figures of settings that problems share, with a row for each of their points.
+fn shared_columns(run: &Run, shared: &[SharedSetting]) -> Vec<Column> {
+    let rows = || shared.iter().flat_map(|setting| setting.points.iter().map(move |_| setting));
+    let worst_case = |setting: &SharedSetting| {
+        let values = &run.problems()[run.points()[setting.worst?.0].problem].values;
+        Some(describe_bindings(values.iter().filter(|(name, _)| run.layout().across.contains(name))))
+    };
+    let reference = |setting: &SharedSetting| Some(if setting.is_against_baseline { "baseline" } else { "own best" });
+    let role = if shared.iter().all(|setting| setting.is_against_baseline) { Role::Detail } else { Role::Plain };
+    let mut columns = Vec::from(speedup_columns("geomean_speedup", &Vec::from_iter(rows().map(|it| it.speedup))));
+    columns.extend(speedup_columns("worst_speedup", &Vec::from_iter(rows().map(|it| Some(it.worst?.1)))));
+    columns.push(Column::values("worst_case", rows().map(worst_case)));
+    columns.push(Column::values("relative_to", rows().map(reference)).role(role));
+    columns
 }

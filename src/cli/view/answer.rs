@@ -1,12 +1,12 @@
 //! Puts the findings of a run or a comparison into sentences, which the terminal and reports share.
 
-use super::count;
 use super::interval::with_ends;
 use super::labels::{Labels, PointNames};
 use super::outcomes::{self, count_each};
 use super::scaling::Scaling;
 use super::span::min_max;
 use super::units::{quantity, range_text, thousands};
+use super::{count, goal};
 use crate::cli::table::{self, DataTable, Role};
 use crate::math::stats::{TestResult, Verdict};
 use crate::model::{Better, Bindings, Phase, Result};
@@ -57,13 +57,15 @@ pub struct Conclusion {
 impl Conclusion {
     pub fn of_run(run: &Run, outliers: &Outliers) -> Self {
         let names = PointNames::of(run);
-        let found = if run.is_tuning() { tuning_headline(run, &names) } else { study_headline(run, &names) };
-        let is_measured = found.is_some();
-        let mut remarks = vec![found.unwrap_or_else(|| outcomes::no_result(run))];
+        let mut remarks =
+            if run.is_tuning() { tuning_lines(run, &names) } else { Vec::from_iter(study_headline(run, &names)) };
+        let is_measured = !remarks.is_empty();
+        if !is_measured {
+            remarks.push(outcomes::no_result(run));
+        }
         if run.is_tuning() {
-            remarks.extend(
-                run.problems().iter().filter_map(|problem| problem_remark(run, problem, &names)).take(MAX_LISTED),
-            );
+            remarks.extend(outcomes::without_winner(run, &names).take(MAX_LISTED).chain(ties_remark(run, &names)));
+            remarks.extend(goal::limit_remarks(run));
         }
         // In a study, the outliers or the scaling are the main finding, so they come first.
         let mut findings = Vec::new();
@@ -144,7 +146,11 @@ pub fn winners(run: &Run) -> Result<Option<(&'static str, DataTable)>> {
     let (mut best, varying) = (table::best_summary(run)?, run.varying());
     let constants = (0..run.layout().params.len()).filter(|slot| !varying.contains(slot));
     constants.for_each(|slot| best.set_role(slot, Role::Detail));
-    let title = if best.height() == 1 { "Best, measured afresh" } else { "Winners, measured afresh" };
+    let title = match best.height() {
+        _ if run.layout().has_front() => "Pareto front, measured afresh",
+        1 => "Best, measured afresh",
+        _ => "Winners, measured afresh",
+    };
     Ok((best.height() > 0).then_some((title, best)))
 }
 
@@ -155,6 +161,14 @@ fn with_number(number: u64, word: &str) -> String {
 
 fn in_parentheses(point: String) -> String {
     if point.is_empty() { point } else { format!(" ({point})") }
+}
+
+/// The headline of a tuning run, and any remarks that belong to it. There are none if every point failed.
+fn tuning_lines(run: &Run, names: &PointNames<'_>) -> Vec<String> {
+    let mut lines =
+        if run.layout().has_front() { goal::front_lines(run, names) } else { goal::shared_lines(run, names) };
+    lines.truncate(MAX_LISTED);
+    if lines.is_empty() { Vec::from_iter(tuning_headline(run, names)) } else { lines }
 }
 
 fn tuning_headline(run: &Run, names: &PointNames<'_>) -> Option<String> {
@@ -220,12 +234,9 @@ fn study_headline(run: &Run, names: &PointNames<'_>) -> Option<String> {
     })
 }
 
-/// Says that a problem has no winner, or which points tie with it.
-fn problem_remark(run: &Run, problem: &ProblemResult, names: &PointNames<'_>) -> Option<String> {
-    if Ranking::of(run).leader(problem).is_none() {
-        return run.is_finished().then(|| outcomes::no_winner(run, problem, &names.labels));
-    }
-    let winner = (run.problems().len() == 1).then(|| Ranking::of(run).winner(problem))??;
+/// Says which settings tie with the winner, if the run has only one.
+fn ties_remark(run: &Run, names: &PointNames<'_>) -> Option<String> {
+    let winner = Ranking::of(run).winner(run.problems().first().filter(|_| run.groups().len() == 1)?)?;
     let labels: Vec<String> = winner.ties.iter().take(MAX_TIES).map(|tie| names.setting(*tie)).collect();
     let more = if winner.ties.len() > MAX_TIES { ", …" } else { "" };
     (!labels.is_empty()).then(|| format!("Not told apart from it: {}{more}", labels.join(", ")))

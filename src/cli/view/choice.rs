@@ -64,10 +64,12 @@ impl<'r> ChartChooser<'r> {
         let (run, mut charts) = (self.run, Charts::default());
         let is_search = run.layout().is_search && run.is_tuning();
         charts.shown.extend(Scaling::of(run).map(|scaling| scaling.chart));
-        if is_search {
+        // No one metric ranks the points of several objectives, so their trade-off is plotted instead.
+        let has_front = run.layout().has_front() && run.is_tuning();
+        if is_search && !has_front {
             charts.fill(max, run.problems(), |problem| self.best_so_far(problem));
         }
-        if !is_search || run.layout().report.x.is_some() {
+        if !(is_search || has_front) || run.layout().report.x.is_some() {
             charts.fill(max, &self.groups(), |group| self.grid(group, run.shown_metric()));
         }
         charts
@@ -204,6 +206,10 @@ impl<'r> ChartChooser<'r> {
     }
 
     fn datum(&self, point: usize, phase: Phase, metric: usize) -> Datum {
+        // A point that misses a limit must not look like the best one.
+        if self.run.is_tuning() && Ranking::of(self.run).feasible(point, phase) == Some(false) {
+            return Datum { estimate: Err("infeasible"), highlight: None };
+        }
         Datum::of_point(self.run, point, self.run.estimate(point, phase, metric))
     }
 

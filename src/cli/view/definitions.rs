@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use indexmap::IndexMap;
+
 use super::labels::Labels;
 use super::printable;
 use crate::config::experiment::Experiment;
@@ -54,19 +56,25 @@ pub fn borrowing_notes(experiment: &Experiment, settings: &[StoredSetting]) -> V
 }
 
 /// The definitions of each setting's `values`. If there are several problems, a name starts with its problem's values.
+/// The problems of `objective.across` count as one.
 fn define(
     experiment: &Experiment,
     settings: &[StoredSetting],
-    values: impl Fn(&StoredSetting) -> Bindings,
+    values: impl Fn(&[&StoredSetting]) -> Bindings,
     line: impl Fn(&str, &Value) -> String,
 ) -> Definitions {
-    let problems: Vec<Bindings> = settings.iter().map(|setting| experiment.problem_of(&setting.point)).collect();
+    let mut groups: IndexMap<Key, (Bindings, Vec<&StoredSetting>)> = IndexMap::new();
+    for setting in settings {
+        let group = experiment.layout.group_of(&experiment.problem_of(&setting.point));
+        groups.entry(Key::of(&group)).or_insert_with(|| (group, Vec::new())).1.push(setting);
+    }
+    let (problems, groups): (Vec<Bindings>, Vec<_>) = groups.into_values().unzip();
     let (mut names, mut all_values) = (Vec::new(), Vec::new());
-    for (index, (setting, problem)) in settings.iter().zip(&problems).enumerate() {
+    for (index, (group, problem)) in groups.iter().zip(&problems).enumerate() {
         let prefix: String =
-            problem.iter().filter(|_| settings.len() > 1).map(|(name, value)| format!("{name}_{value}_")).collect();
+            problem.iter().filter(|_| groups.len() > 1).map(|(name, value)| format!("{name}_{value}_")).collect();
         let prefix = prefix.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        for (name, value) in values(setting) {
+        for (name, value) in values(group) {
             names.push((format!("{prefix}{name}"), index));
             all_values.push(value);
         }
@@ -75,15 +83,11 @@ fn define(
     Definitions { text: names.iter().zip(&all_values).map(|((name, _), value)| line(name, value)).collect(), notes }
 }
 
-fn named_values(experiment: &Experiment, setting: &StoredSetting) -> impl Iterator<Item = (String, Value)> {
-    experiment.grid.names().iter().cloned().zip(setting.point.iter().cloned())
-}
-
 /// Writes only assignments, because a comment would break `eval $(…)` and `export $(…)`.
 pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> Definitions {
-    let values = |setting: &StoredSetting| {
-        let mut values: Bindings = named_values(experiment, setting).collect();
-        if !setting.is_exact {
+    let values = |group: &[&StoredSetting]| {
+        let mut values = StoredSetting::common_values(experiment, group);
+        if let Some(setting) = group.iter().find(|setting| !setting.is_exact) {
             values.entry(BORROWED_FROM.into()).or_insert_with(|| describe_bindings(&setting.entry.problem).into());
         }
         values
@@ -93,7 +97,8 @@ pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> D
     // With several problems, each name has a prefix.
     for name in experiment.grid.names().iter().filter(|name| SHELL_VARIABLES.contains(&name.as_str())) {
         let note = format!("the shell has its own `{name}`, which these assignments overwrite or can't change");
-        definitions.notes.extend((settings.len() == 1).then_some(note));
+        let is_assigned = definitions.text.lines().any(|line| line.starts_with(&format!("{name}=")));
+        definitions.notes.extend(is_assigned.then_some(note));
     }
     definitions
 }
@@ -101,8 +106,9 @@ pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> D
 /// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.
 pub fn c_header(experiment: &Experiment, settings: &[StoredSetting]) -> Definitions {
     let is_wanted = |name: &String| experiment.is_tuned(name) || experiment.layout.derived.contains(name);
-    let values =
-        |setting: &StoredSetting| named_values(experiment, setting).filter(|(name, _)| is_wanted(name)).collect();
+    let values = |group: &[&StoredSetting]| {
+        StoredSetting::common_values(experiment, group).into_iter().filter(|(name, _)| is_wanted(name)).collect()
+    };
     let Definitions { text, notes } =
         define(experiment, settings, values, |name, value| format!("#define {name} {}\n", c_literal(value)));
     let comment = |note: &String| format!("/* {}. */\n", printable(note).replace("*/", "* /").replace("/*", "/ *"));

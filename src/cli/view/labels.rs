@@ -57,6 +57,20 @@ impl<'r> PointNames<'r> {
         self.labels.describe(&self.run.bindings(point, &self.varying))
     }
 
+    /// The values that distinguish a problem, or a group of problems, from the others.
+    pub fn problem(&self, values: &Bindings) -> String {
+        let mut values = values.clone();
+        values.retain(|name, _| self.varying.iter().any(|slot| self.run.layout().params[*slot] == *name));
+        self.labels.describe(&values)
+    }
+
+    /// A point's values of the parameters in `objective.across`.
+    pub fn case(&self, point: usize) -> String {
+        let mut values = self.run.problems()[self.run.points()[point].problem].values.clone();
+        values.retain(|name, _| self.run.layout().across.contains(name));
+        self.labels.describe(&values)
+    }
+
     /// The values that distinguish a point from the others of its problem.
     pub fn setting(&self, point: usize) -> String {
         let mut values = self.run.bindings(point, &self.varying);

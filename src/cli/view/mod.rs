@@ -1,8 +1,8 @@
 //! Formats results as text, for terminals and for other programs.
 //!
 //! [`text`], [`markdown`] and [`formats`] write tables. [`Conclusion`] puts a run's findings into sentences, [`choice`]
-//! selects the charts that suit a run, and [`plot`] draws them in a terminal. [`Progress`] shows the engine's events
-//! while it measures.
+//! and [`trade_off_choice`] select the charts that suit a run, and [`plot`] draws them in a terminal. [`Progress`] shows
+//! the engine's events while it measures.
 
 pub mod answer;
 pub mod chart;
@@ -10,6 +10,7 @@ pub mod choice;
 pub mod commands;
 pub mod definitions;
 pub mod formats;
+pub mod goal;
 pub mod history;
 pub mod interval;
 pub mod jobs;
@@ -23,6 +24,8 @@ pub mod scaling;
 pub mod span;
 pub mod t4;
 pub mod text;
+pub mod trade_off;
+pub mod trade_off_choice;
 pub mod units;
 
 pub use answer::Conclusion;

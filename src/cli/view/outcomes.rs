@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::labels::Labels;
+use super::goal;
+use super::labels::PointNames;
 use super::units::{count, thousands};
 use crate::model::Status;
-use crate::results::run::{PointResult, ProblemResult, Run};
+use crate::results::run::{PointResult, ProblemResult, Ranking, Run};
 
 pub fn count_each<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
     let mut counts = BTreeMap::new();
@@ -51,10 +52,22 @@ pub fn no_result(run: &Run) -> String {
     opening + &failures(points()).map(|failures| format!(" {failures}.")).unwrap_or_default()
 }
 
-/// Says that a problem of a finished run has no winner, and what became of its points.
-pub fn no_winner(run: &Run, problem: &ProblemResult, labels: &Labels<'_>) -> String {
-    let name = if problem.values.is_empty() { "" } else { " for " };
-    let members = || problem.members.iter().map(|point| &run.points()[*point]);
+/// A sentence for each problem of a finished run that has no answer. Those of `objective.across` count as one.
+pub fn without_winner<'r>(run: &'r Run, names: &'r PointNames<'r>) -> impl Iterator<Item = String> {
+    let unanswered =
+        goal::group_leaders(run).filter(move |it| run.is_finished() && Ranking::of(run).front(it).is_empty());
+    unanswered.map(move |problem| no_winner(run, problem, names))
+}
+
+/// Says that a problem has no winner, and what became of its points.
+fn no_winner(run: &Run, problem: &ProblemResult, names: &PointNames<'_>) -> String {
+    let group = run.layout().group_of(&problem.values);
+    let name = if group.is_empty() { String::new() } else { format!(" for {}", names.labels.describe(&group)) };
+    if let Some(miss) = Ranking::of(run).nearest_miss(problem) {
+        return format!("No winner{name}: {}", goal::nearest_miss(run, names, &miss));
+    }
+    let problems = || run.groups()[problem.group].iter().map(|problem| &run.problems()[*problem]);
+    let members = || problems().flat_map(|problem| &problem.members).map(|point| &run.points()[*point]);
     let reason = match (failures(members()), members().filter(|point| point.failure.is_none()).count()) {
         (None, 0) if run.is_out_of_time() => "`search.total_time` ran out before its search began".into(),
         (_, 1..) if run.has_total_time() && problem.finalists.is_empty() => {
@@ -65,5 +78,5 @@ pub fn no_winner(run: &Run, problem: &ProblemResult, labels: &Labels<'_>) -> Str
         (None, _) => "no point has a final value of the objective".into(),
         (Some(failures), _) => format!("{failures}, and no other has a final value of the objective"),
     };
-    format!("No winner{name}{}: {reason}.", labels.describe(&problem.values))
+    format!("No winner{name}: {reason}.")
 }

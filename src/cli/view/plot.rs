@@ -8,7 +8,8 @@ use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight};
 use super::history::shown_range;
 use super::span::{AxisRange, min_max};
 use super::text::{aligned, printable};
-use super::units::Scale;
+use super::trade_off::{Standing, TradeOff, X, Y};
+use super::units::{Scale, quantity};
 
 /// A heat map's cells from worst to best, where there is no colour.
 const SHADES: [char; 5] = [' ', '░', '▒', '▓', '█'];
@@ -17,6 +18,8 @@ const HEAT_COLOURS: [u8; 10] = [53, 54, 60, 24, 30, 36, 71, 113, 149, 226];
 const MARKS: [char; 6] = ['•', '+', 'x', 'o', '*', '#'];
 const IDEAL_MARK: char = '·';
 const REFERENCE_MARK: char = '◇';
+/// The lines of limits on the horizontal and on the vertical metric.
+const LIMIT_MARKS: [char; 2] = ['┊', '┈'];
 const BAR_COLUMNS: f64 = 40.0;
 const LINE_ROWS: usize = 12;
 const LINE_COLUMNS: usize = 64;
@@ -46,6 +49,35 @@ pub fn draw(chart: &Chart, colour: bool) -> String {
         }
     };
     format!("{}\n{body}", Style::new().bold().force_styling(colour).apply_to(printable(&title)))
+}
+
+pub fn draw_trade_off(plot: &TradeOff, colour: bool) -> String {
+    let symbol = |standing| match standing {
+        Standing::Infeasible => 'x',
+        Standing::Other => '·',
+        Standing::NearestMiss => 'X',
+        Standing::Front => '●',
+        Standing::Winner => '*',
+    };
+    let (across, down) = (plot.range(X), plot.range(Y));
+    let mut marks = Vec::new();
+    for limit in plot.limits.iter().filter(|limit| plot.shows(limit)) {
+        let along = (0..LINE_COLUMNS).map(|step| step as f64 / (LINE_COLUMNS - 1) as f64);
+        marks.extend(along.map(|fraction| match limit.axis {
+            X => (limit.value, down.at(fraction), LIMIT_MARKS[X]),
+            _ => (across.at(fraction), limit.value, LIMIT_MARKS[Y]),
+        }));
+    }
+    marks.extend(plot.marks.iter().map(|mark| (mark.at[X].value, mark.at[Y].value, symbol(mark.standing))));
+    let ends = [across.low, across.high].map(|end| printable(&quantity(end, plot.unit(X))));
+    let body = labelled_grid(marks.into_iter(), (across, &plot.metrics[X].name, ends), (down, plot.unit(Y)));
+    let standings: Vec<String> =
+        plot.standings().into_iter().map(|it| format!("{} {}", symbol(it), it.name())).collect();
+    let limits = plot.limits.iter().map(|limit| format!("{} {}", LIMIT_MARKS[limit.axis], plot.describe(limit)));
+    let legend: String = once(standings.join("   ")).chain(limits).map(|line| printable(&line) + "\n").collect();
+    let remarks = down.is_log.then(|| "log scale".into()).into_iter().chain(plot.direction());
+    let title = once(plot.heading.clone()).chain(remarks).collect::<Vec<_>>().join(", ");
+    format!("{}\n{body}{legend}", Style::new().bold().force_styling(colour).apply_to(printable(&title)))
 }
 
 fn best_so_far(chart: &Chart) -> String {
@@ -154,8 +186,18 @@ fn legend(chart: &Chart) -> String {
     series.chain(overlays).map(|line| printable(&line) + "\n").collect()
 }
 
-/// Draws each `(x, y, character)` on a labelled grid. Later marks cover earlier ones.
 fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across: AxisRange, down: AxisRange) -> String {
+    let ends = [label(&chart.x, 0), label(&chart.x, chart.x.values.len() - 1)];
+    labelled_grid(marks, (across, &chart.x.name(), ends), (down, chart.unit()))
+}
+
+/// Draws each `(x, y, character)`. Later marks cover earlier ones. The horizontal axis comes with its name and the labels
+/// of its ends, and the vertical one with its unit.
+fn labelled_grid(
+    marks: impl Iterator<Item = (f64, f64, char)>,
+    (across, name, ends): (AxisRange, &str, [String; 2]),
+    (down, unit): (AxisRange, Option<&str>),
+) -> String {
     let mut canvas = [[' '; LINE_COLUMNS]; LINE_ROWS];
     for (x, y, mark) in marks {
         let row = ((1.0 - down.fraction(y)) * (LINE_ROWS - 1) as f64).round() as usize;
@@ -163,13 +205,12 @@ fn scatter(chart: &Chart, marks: impl Iterator<Item = (f64, f64, char)>, across:
     }
     let row = |(row, marks): (usize, &[char; LINE_COLUMNS])| {
         let value = down.at(1.0 - row as f64 / (LINE_ROWS - 1) as f64);
-        let tick = if row % 4 == 3 || row == 0 { printable(&chart.quantity(value)) } else { String::new() };
+        let tick = if row % 4 == 3 || row == 0 { printable(&quantity(value, unit)) } else { String::new() };
         vec![tick, format!("│{}", String::from_iter(marks))]
     };
     let mut rows: Vec<Vec<String>> = canvas.iter().enumerate().map(row).collect();
-    let ends = [label(&chart.x, 0), label(&chart.x, chart.x.values.len() - 1)];
-    let name = format!("{}{}", printable(&chart.x.name()), if across.is_log { " (log)" } else { "" });
-    let between = LINE_COLUMNS.saturating_sub(ends[0].len() + ends[1].len());
+    let name = format!("{}{}", printable(name), if across.is_log { " (log)" } else { "" });
+    let between = LINE_COLUMNS.saturating_sub(ends.iter().map(|end| end.chars().count()).sum());
     rows.push(vec![String::new(), format!("└{}", "─".repeat(LINE_COLUMNS))]);
     rows.push(vec![String::new(), format!(" {}{name:^between$}{}", ends[0], ends[1])]);
     aligned(&rows, &[true, false])

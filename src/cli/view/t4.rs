@@ -14,6 +14,8 @@ pub fn t4(run: &Run, points: impl Iterator<Item = usize>) -> Json {
         .metric("time")
         .ok()
         .and_then(|metric| Some((metric, 1e3 * seconds_in(run.metrics()[metric].unit.as_deref()?)?)));
+    let primary = layout.objective.is_none().then_some(&layout.primary_metric);
+    let objectives: Vec<&String> = layout.objectives().map(|objective| &objective.metric).chain(primary).collect();
     let result = |point: usize| {
         let measured = &run.points()[point];
         let measurement = |(index, metric): (usize, &crate::model::Metric)| {
@@ -34,7 +36,7 @@ pub fn t4(run: &Run, points: impl Iterator<Item = usize>) -> Json {
             "invalidity": t4::invalidity(measured.status()),
             "correctness": u8::from(measured.status() == Status::Ok),
             "measurements": run.metrics().iter().enumerate().filter_map(measurement).collect::<Vec<_>>(),
-            "objectives": [layout.objective.as_ref().map_or(&layout.primary_metric, |objective| &objective.metric)],
+            "objectives": objectives,
         })
     };
     json!({ "schema_version": "1.0.0", "metadata": { "timeunit": "milliseconds" }, "results": points.map(result).collect::<Vec<_>>() })

@@ -1,32 +1,41 @@
-//! Measures each problem's winner against the setting that it has to beat. A failure counts only once it has repeated,
+//! Measures each group's winner against the setting that it has to beat. A failure counts only once it has repeated,
 //! because a single timeout or crash may be the machine's fault.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::entry::StoreEntry;
-use crate::config::experiment::Case;
+use super::group::{Group, Points, StoredPoints, geometric_means};
+use super::verify::{Candidate, Measurement, forget_failures};
 use crate::engine::{
     ComparisonOptions, Event, LoadedExperiment, Observer, Pair, PairResult, PairedComparison, RunOptions,
 };
-use crate::model::{Bindings, Point, Result, Status};
+use crate::math::stats::{SignificanceTest, VerdictRule};
+use crate::model::{Result, Status};
 
 pub const STORED: &str = "stored setting";
 pub const BASELINE: &str = "baseline";
 /// The most comparisons of one pair whose failures are never confirmed.
 const MAX_ATTEMPTS: u32 = 4;
 
-/// A problem's winner, and the setting that it has to beat.
+/// A group's winner, and the setting that it has to beat.
 pub struct Challenge {
-    pub problem: Bindings,
-    pub winner: Point,
+    pub group: Group,
+    pub winner: Points,
     /// The stored setting or else the baseline, with its name for messages.
-    pub incumbent: Option<(Point, &'static str)>,
+    pub incumbent: Option<(Points, &'static str)>,
     /// It takes the place of a stored setting that fails.
-    pub baseline: Option<Point>,
-    /// What the store held before measuring, to detect a concurrent writer.
-    pub stored: Option<StoreEntry>,
+    pub baseline: Option<Points>,
+    /// The would-be incumbents that didn't pass the check of the limits, each with its name and the reason.
+    pub exclusions: Vec<(&'static str, String)>,
+    /// The settings that passed that check.
+    pub verified: Vec<(Points, Measurement)>,
     pub record: FailureRecord,
+}
+
+pub struct ChallengeResult {
+    /// The comparison that decides. Over several problems, it is one of geometric means.
+    pub overall: PairResult,
+    pub by_problem: Vec<PairResult>,
 }
 
 #[derive(Default)]
@@ -46,8 +55,44 @@ impl FailureRecord {
 }
 
 impl Challenge {
+    /// Also returns the distinct settings that take part, for checking them against the limits.
+    pub fn new(
+        group: Group,
+        winner: Candidate,
+        stored: Option<StoredPoints>,
+        baseline: Option<Points>,
+    ) -> (Self, Vec<Candidate>) {
+        // If the winner is the stale setting itself, it has to beat the baseline again under the current code.
+        let stored = stored.filter(|stored| stored.is_current || stored.points != winner.points);
+        let incumbent =
+            stored.as_ref().map(|it| (it.points.clone(), STORED)).or(baseline.clone().map(|it| (it, BASELINE)));
+        let others =
+            stored.map(|it| (it.points, it.is_current)).into_iter().chain(baseline.clone().map(|it| (it, false)));
+        let challenge = Self {
+            group,
+            winner: winner.points.clone(),
+            incumbent,
+            baseline,
+            exclusions: Vec::new(),
+            verified: Vec::new(),
+            record: FailureRecord::default(),
+        };
+        let mut candidates = vec![winner];
+        for (points, is_proven) in others {
+            if candidates.iter().all(|known| known.points != points) {
+                candidates.push(Candidate { points, is_proven });
+            }
+        }
+        (challenge, candidates)
+    }
+
+    /// Why the stored setting didn't pass the check of the limits, if it didn't.
+    pub fn stored_exclusion(&self) -> Option<&String> {
+        self.exclusions.iter().find(|(name, _)| *name == STORED).map(|(_, why)| why)
+    }
+
     /// The incumbent, unless that is the winner itself.
-    pub fn rival(&self) -> Option<&Point> {
+    pub fn rival(&self) -> Option<&Points> {
         self.incumbent.as_ref().map(|(point, _)| point).filter(|point| **point != self.winner)
     }
 
@@ -91,32 +136,43 @@ impl Observer for LossObserver<'_> {
 pub fn measure(
     challenges: &mut [Challenge],
     loaded: &mut LoadedExperiment,
-    options: ComparisonOptions,
+    mut options: ComparisonOptions,
     folder: impl Fn() -> Result<PathBuf>,
     observer: &dyn Observer,
-) -> Result<Vec<PairResult>> {
+) -> Result<Vec<ChallengeResult>> {
+    // A sequential test would stop each problem of a group in another round, and their mean needs whole rounds.
+    if options.rule.test == SignificanceTest::Sequential && challenges.iter().any(|it| it.winner.len() > 1) {
+        options.rule.test = SignificanceTest::MannWhitney;
+    }
     let run_options = RunOptions::fresh(loaded.experiment.grid.clone());
-    let mut results: Vec<Option<PairResult>> = challenges.iter().map(|_| None).collect();
+    let mut results: Vec<Option<ChallengeResult>> = challenges.iter().map(|_| None).collect();
     let mut pending: Vec<usize> = (0..challenges.len()).collect();
     while !pending.is_empty() {
-        let pair =
-            |index: &usize| Pair { old: challenges[*index].rival().cloned(), new: challenges[*index].winner.clone() };
-        let pairs: Vec<Pair> = pending.iter().map(pair).collect();
+        let mut pairs = Vec::new();
+        for challenge in pending.iter().map(|index| &challenges[*index]) {
+            let old = |problem: usize| challenge.rival().map(|points| points[problem].clone());
+            pairs.extend(challenge.winner.iter().enumerate().map(|(at, new)| Pair { old: old(at), new: new.clone() }));
+        }
         if results[pending[0]].is_some() {
             observer.on_event(Event::Note("Comparing again where a setting failed."));
-            // A backend remembers a failed build, which would then seem to have failed again.
-            let points = pairs.iter().flat_map(|pair| pair.old.iter().chain([&pair.new]));
-            let cases = points.map(|point| Case::new(&loaded.experiment, point.clone())).collect::<Result<Vec<_>>>()?;
-            loaded.backend.forget_builds(&Vec::from_iter(&cases));
-            loaded.backend.restart();
+            forget_failures(loaded, pairs.iter().flat_map(|pair| pair.old.iter().chain([&pair.new])))?;
         }
         let watcher = LossObserver { observer, has_lost: AtomicBool::new(false) };
         let measured = PairedComparison { loaded, old: None, pairs, options }.run(&run_options, &folder, &watcher)?;
-        let has_lost = watcher.has_lost.into_inner();
-        for (index, result) in std::mem::take(&mut pending).into_iter().zip(measured) {
-            pending.extend(challenges[index].needs_another(&result, has_lost).then_some(index));
-            results[index] = Some(result);
+        let (has_lost, mut measured) = (watcher.has_lost.into_inner(), measured.into_iter());
+        for index in std::mem::take(&mut pending) {
+            let by_problem: Vec<PairResult> = measured.by_ref().take(challenges[index].winner.len()).collect();
+            let overall = overall(&by_problem, &options.rule);
+            pending.extend(challenges[index].needs_another(&overall, has_lost).then_some(index));
+            results[index] = Some(ChallengeResult { overall, by_problem });
         }
     }
     Ok(results.into_iter().flatten().collect())
+}
+
+fn overall(by_problem: &[PairResult], rule: &VerdictRule) -> PairResult {
+    let means = |side: fn(&PairResult) -> &[f64]| geometric_means(&Vec::from_iter(by_problem.iter().map(side)));
+    let (old, new) = (means(|pair| &pair.old), means(|pair| &pair.new));
+    let judgement = if let [only] = by_problem { only.judgement } else { rule.compare([(&old[..], &new[..])])[0] };
+    PairResult { judgement, old, new, old_failure: None, new_failure: None, limit: None }
 }

@@ -1,13 +1,10 @@
 //! Finds the stored setting for a problem, and checks that it isn't stale.
 
-use std::path::{Path, PathBuf};
-
-use super::entry::StoreEntry;
+use super::entry::{StoreEntry, problem_id};
 use super::file::{Entries, StoreFile};
-use crate::backend::Registry;
-use crate::config::experiment::{Case, ExperimentRequest};
+use crate::config::experiment::{Case, Experiment};
 use crate::engine::LoadedExperiment;
-use crate::model::{Bindings, Error, Key, Point, Result, Value};
+use crate::model::{Bindings, Error, Key, Point, Result, Value, describe_bindings};
 
 /// The entries of a store file, together with the experiment that they are checked against.
 pub struct Lookup<'a> {
@@ -22,6 +19,18 @@ pub struct StoredSetting {
     pub entry: StoreEntry,
     /// Whether the entry is for exactly this problem, and not for a similar one.
     pub is_exact: bool,
+}
+
+impl StoredSetting {
+    /// The parameters and derived values that are the same in all of `settings`, as those that were tuned are in the
+    /// problems of `objective.across`.
+    pub fn common_values(experiment: &Experiment, settings: &[&Self]) -> Bindings {
+        let common = |(slot, name): (usize, &String)| {
+            let value = &settings.first()?.point[slot];
+            settings.iter().all(|other| other.point[slot] == *value).then(|| (name.clone(), value.clone()))
+        };
+        experiment.grid.names().iter().enumerate().filter_map(common).collect()
+    }
 }
 
 impl<'a> Lookup<'a> {
@@ -60,10 +69,38 @@ impl<'a> Lookup<'a> {
         if problems.is_empty() { Err(grid.empty_error(&grid.counts()?)) } else { Ok(problems) }
     }
 
+    /// The problems that share their setting with this one, among the values that the axes of `objective.across` have.
+    pub fn group_of(&self, problem: &Bindings) -> Result<Vec<Bindings>> {
+        let layout = &self.loaded.experiment.layout;
+        if layout.across.is_empty() { Ok(vec![problem.clone()]) } else { self.problems(&layout.group_of(problem)) }
+    }
+
+    /// A point's values of the parameters that don't name its problem.
+    pub fn setting_of(&self, point: &Point) -> Bindings {
+        let layout = &self.loaded.experiment.layout;
+        layout
+            .params
+            .iter()
+            .cloned()
+            .zip(point.iter().cloned())
+            .filter(|(name, _)| !layout.per.contains(name))
+            .collect()
+    }
+
     /// A hash of what runs at a point, and of what it was tuned for.
     pub fn code_hash(&mut self, point: &Point) -> Result<Key> {
         let fingerprint = self.loaded.fingerprint(&Case::new(&self.loaded.experiment, point.clone())?)?;
-        Ok(Key::of(&(fingerprint.content, &self.loaded.experiment.layout.objective)))
+        let experiment = &self.loaded.experiment;
+        let layout = &experiment.layout;
+        if layout.limits.is_empty() && !layout.has_front() && layout.across.is_empty() {
+            return Ok(Key::of(&(fingerprint.content, &layout.objective)));
+        }
+        let mut group = Vec::from_iter(self.group_of(&experiment.problem_of(point))?.iter().map(problem_id));
+        group.sort();
+        // What a limit means also depends on the units and formulas of metrics, on derived values and on the baseline.
+        let derived = &point[layout.params.len()..];
+        let inputs = (layout.definitions(), derived, experiment.objective.baseline.as_ref().map(problem_id));
+        Ok(Key::of(&(fingerprint.content, layout.goal_key(), group, inputs)))
     }
 
     /// The point that combines a problem with a setting, if the current experiment still allows it.
@@ -99,16 +136,48 @@ impl<'a> Lookup<'a> {
         Ok((self.code_hash(&point)? == entry.code).then_some(point))
     }
 
-    /// Finds the problem's own entry, or else the nearest one that differs only in `objective.ignore` parameters.
-    pub fn find(&mut self, problem: &Bindings) -> Result<Option<StoredSetting>> {
-        if let Some(entry) = self.entries.get(problem).cloned() {
-            return Ok(self.point_if_current(&entry)?.map(|point| StoredSetting { point, entry, is_exact: true }));
+    /// Finds the problem's stored setting, or all those of its front. There are none if any of them is stale.
+    pub fn find(&mut self, problem: &Bindings) -> Result<Vec<StoredSetting>> {
+        let group = self.group_of(problem)?;
+        let is_listed = group.iter().any(|known| problem_id(known) == problem_id(problem));
+        let Some(whole) = self.entries.get(problem).filter(|_| is_listed).cloned() else {
+            return Ok(Vec::from_iter(self.borrow(problem, is_listed)?));
+        };
+        // A merge of two stores could leave the problems of a group with different settings.
+        let settings = |entry: &StoreEntry| Vec::from_iter(entry.members().map(|member| member.setting));
+        if group.iter().any(|other| self.entries.get(other).map(settings) != Some(settings(&whole))) {
+            return Ok(Vec::new());
         }
-        let ignorable = self.loaded.experiment.objective.ignore.as_slice();
+        let mut found = Vec::new();
+        for entry in whole.members() {
+            let Some(point) = self.point_if_current(&entry)? else { return Ok(Vec::new()) };
+            found.push(StoredSetting { point, entry, is_exact: true });
+        }
+        Ok(found)
+    }
+
+    /// Finds the nearest entry that differs only in `objective.ignore` parameters. Unless the problem `is_listed` on the
+    /// axes of `objective.across`, it may differ in those too.
+    fn borrow(&mut self, problem: &Bindings, is_listed: bool) -> Result<Option<StoredSetting>> {
+        let experiment = self.loaded.experiment.clone();
+        // Another problem's figures say nothing of whether a limit is met here, or of which trade-off is on offer.
+        match !experiment.layout.limits.is_empty() || experiment.layout.has_front() {
+            true if is_listed => return Ok(None),
+            true => {
+                let error = Error::input(format!(
+                    "{} is not among the problems of `objective.across`",
+                    describe_bindings(problem)
+                ));
+                return Err(error.help("add it to its axis: limits and fronts hold only where they were measured"));
+            }
+            false => {}
+        }
+        let across = experiment.layout.across.iter().filter(|_| !is_listed);
+        let ignorable: Vec<&String> = experiment.objective.ignore.as_slice().iter().chain(across).collect();
         let distance = |entry: &StoreEntry| {
             let gap = |(name, wanted): (&String, &Value)| match entry.problem.get(name)? {
                 stored if stored.matches(wanted) => Some(0.0),
-                stored if ignorable.contains(name) => {
+                stored if ignorable.contains(&name) => {
                     Some(stored.as_f64().zip(wanted.as_f64()).map_or(1.0, |(a, b)| (a.asinh() - b.asinh()).abs()))
                 }
                 _ => None,
@@ -130,83 +199,5 @@ impl<'a> Lookup<'a> {
             }
         }
         Ok(None)
-    }
-}
-
-/// Looks up this machine's tuned setting, as `runner best --no-tune` does. It measures nothing.
-///
-/// ```no_run
-/// let setting = runner::Tuned::new("experiments/autotune.toml").with("scheme", "hll").find()?;
-/// let width = setting.and_then(|setting| setting.integer("block_width")).unwrap_or(256);
-/// # Ok::<(), runner::Error>(())
-/// ```
-#[derive(Debug, Clone)]
-pub struct Tuned {
-    request: ExperimentRequest,
-    store: Option<PathBuf>,
-    values: Bindings,
-}
-
-/// Every parameter and derived value of a tuned point.
-#[derive(Debug, Clone)]
-pub struct Setting(Bindings);
-
-impl Tuned {
-    pub fn new(experiment: impl AsRef<Path>) -> Self {
-        Self {
-            request: ExperimentRequest { file: experiment.as_ref().into(), ..ExperimentRequest::default() },
-            store: None,
-            values: Bindings::new(),
-        }
-    }
-
-    /// Gives one of the parameters that name the problem.
-    #[must_use]
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.values.insert(name.into(), value.into());
-        self
-    }
-
-    /// Applies one of the experiment's profiles.
-    #[must_use]
-    pub fn profile(mut self, name: &str) -> Self {
-        self.request.profiles.push(name.into());
-        self
-    }
-
-    /// Looks in this folder instead of the site's store.
-    #[must_use]
-    pub fn store(self, folder: impl AsRef<Path>) -> Self {
-        Self { store: Some(folder.as_ref().into()), ..self }
-    }
-
-    /// Returns the setting, or `None` if the problem has no entry or its entry is stale.
-    pub fn find(&self) -> Result<Option<Setting>> {
-        self.find_among(&Registry::default())
-    }
-
-    /// Like [`find`](Self::find), for an experiment whose backend the program has added.
-    pub fn find_among(&self, registry: &Registry) -> Result<Option<Setting>> {
-        let mut loaded = LoadedExperiment::load(&self.request, registry)?;
-        let (file, names) =
-            (StoreFile::new(&loaded.experiment, self.store.as_deref()), loaded.experiment.grid.names().clone());
-        let mut lookup = Lookup::new(&mut loaded, &file)?;
-        match &lookup.problems(&self.values)?[..] {
-            [problem] => {
-                Ok(lookup.find(problem)?.map(|answer| Setting(names.iter().cloned().zip(answer.point).collect())))
-            }
-            several => Err(Error::input(format!("these values fit {} problems", several.len()))
-                .help("give every parameter of `objective.per`")),
-        }
-    }
-}
-
-impl Setting {
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
-    }
-
-    pub fn integer(&self, name: &str) -> Option<i64> {
-        if let Some(Value::Int(whole)) = self.get(name) { Some(*whole) } else { None }
     }
 }

@@ -3,23 +3,40 @@
 //! A [`StoreFile`] holds the entries for one experiment on one kind of hardware. [`Lookup`] finds the entry for a
 //! problem and checks that it isn't stale, and [`Tuned`] offers that to other programs. [`promote`] adds a run's
 //! winners, each only after it has beaten the stored setting in fresh samples.
+//!
+//! A promotion decides for one `group` of problems at a time. `verify` checks settings against the limits, `challenge`
+//! measures a winner against its incumbent, and `winner` chooses between those two. With several objectives, `front`
+//! merges two fronts instead. `decision` writes the result.
 
 #[cfg(feature = "engine")]
 mod challenge;
+#[cfg(feature = "engine")]
+mod decision;
 mod entry;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
 mod file;
+#[cfg(feature = "engine")]
+mod front;
+#[cfg(feature = "engine")]
+mod group;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
 mod lookup;
 #[cfg(feature = "engine")]
 mod promote;
+mod tuned;
+#[cfg(feature = "engine")]
+mod verify;
+#[cfg(feature = "engine")]
+mod winner;
 
+#[cfg(feature = "engine")]
+pub use decision::{Decision, Promotion};
 #[cfg(feature = "engine")]
 pub use entry::StoreLine;
 #[cfg(feature = "engine")]
 pub use file::{StoreFile, copy_store};
 #[cfg(feature = "engine")]
 pub use lookup::{Lookup, StoredSetting};
-pub use lookup::{Setting, Tuned};
 #[cfg(feature = "engine")]
-pub use promote::{Decision, Promotion, promote};
+pub use promote::promote;
+pub use tuned::{Setting, Tuned};

@@ -1,13 +1,15 @@
 //! Draws charts as inline SVG.
 //!
-//! [`figures`] is the entry point. `lines`, `heat_map` and `bars` each draw one kind of chart inside a [`Frame`], using
-//! the shapes defined here; `ticks` labels the axes, and `markup` writes the elements. Horizontal positions are
-//! percentages and vertical ones are pixels, so a chart stretches to any width while its text keeps its size.
+//! [`figures`] is the entry point. `lines`, `heat_map`, `bars` and `scatter` each draw one kind of chart inside a
+//! [`Frame`], using the shapes defined here; `ticks` labels the axes, and `markup` writes the elements. Horizontal
+//! positions are percentages and vertical ones are pixels, so a chart stretches to any width while its text keeps its
+//! size.
 
 mod bars;
 mod heat_map;
 mod lines;
 mod markup;
+mod scatter;
 mod ticks;
 
 use self::markup::Markup;
@@ -15,6 +17,7 @@ use self::ticks::Tick;
 use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight, Position};
 use crate::cli::view::interval::ends;
 use crate::cli::view::text::clipped;
+use crate::cli::view::trade_off::TradeOff;
 use crate::cli::view::units::{is_ratio, scales};
 use crate::model::Better;
 
@@ -45,13 +48,24 @@ pub fn figures(charts: &[Chart]) -> String {
     page.finish()
 }
 
+/// A `<figure>` for each trade-off.
+pub fn trade_offs(plots: &[TradeOff]) -> String {
+    let mut page = Markup::default();
+    plots.iter().for_each(|plot| page.element("figure", &[("class", &"card")], |page| scatter::draw(page, plot)));
+    page.finish()
+}
+
 impl Frame {
     fn draw(&self, page: &mut Markup, chart: &Chart, content: impl FnOnce(&mut Markup)) {
+        self.draw_titled(page, &chart.heading(), chart.metric.better, content);
+    }
+
+    fn draw_titled(&self, page: &mut Markup, heading: &str, better: Option<Better>, content: impl FnOnce(&mut Markup)) {
         let direction = |better| if better == Better::Higher { "higher is better" } else { "lower is better" };
-        let direction = chart.metric.better.map(direction);
+        let direction = better.map(direction);
         let remarks: Vec<&str> =
             self.remarks.iter().map(String::as_str).chain(direction).filter(|remark| !remark.is_empty()).collect();
-        let heading = clipped(&chart.heading(), 200);
+        let heading = clipped(heading, 200);
         page.element("figcaption", &[], |page| {
             page.text(&heading);
             page.leaf("small", &[], &remarks.join(" · "));

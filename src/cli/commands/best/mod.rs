@@ -1,7 +1,11 @@
 //! `runner best`: prints the stored settings, and tunes the problems that have none.
 
+mod pick;
+
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use self::pick::Picker;
 use super::promote::promote_winners;
 use crate::backend::Registry;
 use crate::cli::common::LayerArguments;
@@ -10,11 +14,12 @@ use crate::cli::verdicts::PairedArguments;
 use crate::cli::view::definitions::Definitions;
 use crate::cli::view::labels::PointNames;
 use crate::cli::{table, view};
+use crate::config::experiment::Experiment;
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Error, Key, Result, describe_bindings};
 use crate::results::locate;
-use crate::results::run::{Ranking, Run};
+use crate::results::run::Run;
 use crate::workflow::store::{Lookup, StoreFile, StoredSetting};
 
 #[derive(clap::Args)]
@@ -42,6 +47,9 @@ pub struct LookupArguments {
     /// Tune again, whatever is stored
     #[arg(long, conflicts_with = "no_tune")]
     force: bool,
+    /// Pick the best stored setting for which this holds, as in "size < '1 MiB'"; exit 1 if there is none
+    #[arg(long = "where", value_name = "EXPR")]
+    condition: Option<String>,
     #[command(flatten)]
     layers: LayerArguments,
     #[command(flatten)]
@@ -51,6 +59,15 @@ pub struct LookupArguments {
 impl LookupArguments {
     pub fn load(&self, registry: &Registry) -> Result<LoadedExperiment> {
         LoadedExperiment::load(&self.layers.request(&self.file), registry)
+    }
+
+    /// Fails if the answer would be a whole front, for a caller that needs one setting of each problem.
+    pub fn ensure_one_setting(&self, experiment: &Experiment) -> Result<()> {
+        if !experiment.layout.has_front() || self.condition.is_some() {
+            return Ok(());
+        }
+        Err(Error::input("this experiment has several objectives, so no one setting is best")
+            .help("pick one with `--where`; `runner best FILE` lists the front"))
     }
 
     /// Returns the settings, and the problems that have none. `check` gets the number of problems before any is tuned.
@@ -67,19 +84,24 @@ impl LookupArguments {
                 Error::input("`--for` gives a parameter twice").help("ask for one value, or leave it out to get all")
             );
         }
-        let (settings, missing) = look_up(loaded, &store_file, &values, self.force)?;
-        check(settings.len() + missing.len())?;
-        if missing.is_empty() || self.no_tune {
-            return Ok((settings, missing));
+        let picker = self.condition.as_deref().map(|text| Picker::new(&loaded.experiment, text)).transpose()?;
+        let (mut fronts, mut missing) = look_up(loaded, &store_file, &values, self.force)?;
+        check(fronts.len() + missing.len())?;
+        if !missing.is_empty() && !self.no_tune {
+            tune(loaded, &store_file, &values, &missing, &self.paired)?;
+            (fronts, missing) = look_up(loaded, &store_file, &values, false)?;
         }
-        tune(loaded, &store_file, &values, &missing, &self.paired)?;
-        look_up(loaded, &store_file, &values, false)
+        let Some(picker) = picker else { return Ok((fronts.concat(), missing)) };
+        Ok((picker.pick(&loaded.experiment, &fronts)?, missing))
     }
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
     let mut loaded = arguments.lookup.load(registry)?;
+    if matches!(format, Format::Shell | Format::C) {
+        arguments.lookup.ensure_one_setting(&loaded.experiment)?;
+    }
     let (settings, missing) = arguments.lookup.settings(&mut loaded, |_| Ok(()))?;
     let experiment = &loaded.experiment;
     let define = |Definitions { text, notes }| {
@@ -110,20 +132,18 @@ pub fn fail_if_missing(missing: &[Bindings], lookup: &LookupArguments) -> Result
     })
 }
 
-/// Returns the stored settings, and the problems that have none. With `ignores_store`, none has one.
+/// Returns the stored settings of each problem, and the problems that have none. With `ignores_store`, none has one.
 fn look_up(
     loaded: &mut LoadedExperiment,
     store_file: &StoreFile,
     values: &Bindings,
     ignores_store: bool,
-) -> Result<(Vec<StoredSetting>, Vec<Bindings>)> {
+) -> Result<(Vec<Vec<StoredSetting>>, Vec<Bindings>)> {
     let mut lookup = Lookup::new(loaded, store_file)?;
     let (mut settings, mut missing) = (Vec::new(), Vec::new());
     for problem in lookup.problems(values)? {
-        match lookup.find(&problem)?.filter(|_| !ignores_store) {
-            Some(setting) => settings.push(setting),
-            None => missing.push(problem),
-        }
+        let found = lookup.find(&problem)?;
+        if found.is_empty() || ignores_store { missing.push(problem) } else { settings.push(found) }
     }
     Ok((settings, missing))
 }
@@ -135,20 +155,19 @@ fn tune(
     problems: &[Bindings],
     paired: &PairedArguments,
 ) -> Result<()> {
+    // A setting that is shared across problems is tuned on all of them, whichever was asked for.
+    let lookup = Lookup::new(loaded, store_file)?;
+    let groups = problems.iter().map(|problem| lookup.group_of(problem)).collect::<Result<Vec<_>>>()?;
+    let problems: HashSet<Key> = groups.iter().flatten().map(Key::of).collect();
     view::say(format!("Tuning {} first", view::count(problems.len() as u64, "problem")));
-    let options = RunOptions {
-        only_problems: Some(problems.iter().map(Key::of).collect()),
-        ..RunOptions::fresh(loaded.experiment.grid.pinned(values))
-    };
+    let grid = loaded.experiment.grid.pinned(&loaded.experiment.layout.group_of(values));
+    let options = RunOptions { only_problems: Some(problems), ..RunOptions::fresh(grid) };
     let document = loaded.experiment.document.clone();
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));
     engine::run(loaded, &options, new_folder, &view::Progress::default())?;
     let run = Run::open(&folder)?;
-    let labels = PointNames::of(&run).labels;
-    for problem in run.problems().iter().filter(|problem| Ranking::of(&run).leader(problem).is_none()) {
-        view::say(view::printable(&view::outcomes::no_winner(&run, problem, &labels)));
-    }
+    view::outcomes::without_winner(&run, &PointNames::of(&run)).for_each(|line| view::say(view::printable(&line)));
     let promotions = promote_winners(&run, loaded, store_file, SignificanceTest::Sequential, paired, false)?;
     view::say(view::text_table(&table::promotions(&loaded.experiment, &promotions), false));
     Ok(())
