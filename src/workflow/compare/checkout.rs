@@ -247,8 +247,10 @@ impl<'a> Draft<'a> {
         let uses_python = all.iter().chain(&differing).any(|file| files::has_extension(file, &["py"]));
         let _redirects =
             redirects::activate(&self.export, document.folder(), uses_python, |name| footprint.variable(name))?;
-        let experiment = (footprint, loaded.experiment.document.folder(), &document.site);
-        let isolation = IsolationCheck::new(&self.export, experiment, differing, &self.copied, linked)?;
+        let mut mentioned = footprint.absolute_paths(all.iter().map(|file| tree.join(file)));
+        mentioned.extend(linked);
+        let isolation =
+            IsolationCheck::new(&self.export, footprint, &document.site, differing, &self.copied, mentioned)?;
         loaded.revision = Some(self.export.commit.clone());
         Ok(Checkout { loaded, isolation, notes, _redirects, export: self.export })
     }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::Comparison;
 use crate::config::experiment::Experiment;
 use crate::engine::{ComparisonOptions, Limit, PairResult};
-use crate::math::stats::Verdict;
+use crate::math::stats::{SignificanceTest, Verdict};
 use crate::model::{Bindings, Failure, Metric, describe_bindings};
 
 /// How many points, and how many reasons of failure, a note names.
@@ -120,7 +120,10 @@ impl Notes<'_> {
             () if open > 0 => "when the old side failed".into(),
             () => "with every verdict settled".into(),
         };
-        let stopped = format!("stopped {cause}, after {rounds} round{}", if rounds == 1 { "" } else { "s" });
+        let mut stopped = format!("stopped {cause}, after {rounds} round{}", if rounds == 1 { "" } else { "s" });
+        if is_at(Limit::Time) && rounds <= SignificanceTest::Sequential.samples_needed(compared().count()) {
+            stopped += ", which a verdict needs even if they take longer";
+        }
         let possible_loss = |result: &PairResult| match result.judgement.interval {
             Some(interval) if options.rule.higher_is_better => 1.0 - interval.low,
             Some(interval) => interval.high - 1.0,

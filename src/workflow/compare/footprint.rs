@@ -1,7 +1,7 @@
 //! What an experiment's settings say about the files that it uses.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -12,7 +12,9 @@ use crate::engine::LoadedExperiment;
 use crate::model::{Point, Result, Value};
 
 /// Files that a build tool reads without being told to.
-const BUILD_SCRIPTS: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "justfile"];
+const BUILD_SCRIPTS: [&str; 6] =
+    ["Makefile", "makefile", "GNUmakefile", "justfile", "CMakeLists.txt", "CMakePresets.json"];
+const MAX_SCRIPTS: usize = 200;
 
 #[derive(Default)]
 pub struct Footprint {
@@ -59,16 +61,22 @@ impl Footprint {
     }
 
     /// Every word that may be an absolute path, in the settings, in the scripts that they name, and in the build scripts
-    /// in `folder`. The paths need not exist yet.
-    pub fn absolute_paths(&self, folder: &Path) -> BTreeSet<PathBuf> {
+    /// among `tracked`. The paths need not exist yet.
+    pub fn absolute_paths(&self, tracked: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
         static VARIABLE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\$[{(]?(\w+)[})]?|(^|=)~").expect("the pattern is valid"));
+            LazyLock::new(|| Regex::new(r"\$[{(]?(\w+)(?::-([^}]*))?[})]?|(^|=)~").expect("the pattern is valid"));
         let expand = |found: &Captures<'_>| match found.get(1) {
-            Some(name) => self.variable(name.as_str()).unwrap_or_else(|| "?".into()),
-            None => format!("{}{}", &found[2], self.variable("HOME").unwrap_or_default()),
+            Some(name) => {
+                self.variable(name.as_str()).unwrap_or_else(|| found.get(2).map_or("?", |it| it.as_str()).into())
+            }
+            None => format!("{}{}", &found[3], self.variable("HOME").unwrap_or_default()),
         };
         let is_script = |path: &&PathBuf| path.metadata().is_ok_and(|metadata| files::is_program(path, &metadata));
-        let scripts = self.named.iter().filter(is_script).cloned().chain(BUILD_SCRIPTS.map(|name| folder.join(name)));
+        let is_build_script = |path: &PathBuf| {
+            BUILD_SCRIPTS.iter().any(|name| path.ends_with(name)) || files::has_extension(path, &["mk", "sh"])
+        };
+        let scripts =
+            self.named.iter().filter(is_script).cloned().chain(tracked.filter(is_build_script).take(MAX_SCRIPTS));
         let scripts: Vec<String> = scripts.filter_map(|path| files::small_text(&path)).collect();
         let mut paths = BTreeSet::new();
         for line in self.texts.iter().chain(&scripts).flat_map(|text| text.lines()) {

@@ -72,14 +72,15 @@ pub struct IsolationCheck {
 }
 
 impl IsolationCheck {
-    /// `footprint` is that of the checkout's experiment, which lies in `folder`. `copied` are the files that the
-    /// checkout got from the working tree, and `linked` the targets of its links that lead outside.
+    /// `footprint` is that of the checkout's experiment. `copied` are the files that the checkout got from the working
+    /// tree, and `mentioned` the absolute paths in its settings, scripts and links.
     pub(super) fn new(
         export: &RevisionExport,
-        (footprint, folder, site): (&Footprint, &Path, &Site),
+        footprint: &Footprint,
+        site: &Site,
         differing: BTreeSet<PathBuf>,
         copied: &[PathBuf],
-        linked: Vec<PathBuf>,
+        mut mentioned: BTreeSet<PathBuf>,
     ) -> Result<Self> {
         let (root, tree) = (export.root.clone(), export.tree.clone());
         let lists = SEARCH_PATHS.iter().filter_map(|name| footprint.variable(name));
@@ -95,6 +96,7 @@ impl IsolationCheck {
         let copies = untracked_programs(&root, copied.iter().map(|file| root.join(file)))?;
         let stale_programs = copies.iter().map(|file| tree.join(file)).chain(outside().filter(is_namesake).cloned());
         let stale_programs: Vec<PathBuf> = stale_programs.collect();
+        mentioned.extend(outside().cloned());
         // A backend may read an input itself, and pass on what it holds.
         let is_input =
             |file: &PathBuf| [&footprint.named, &footprint.listed].iter().any(|it| it.contains(&tree.join(file)));
@@ -103,7 +105,7 @@ impl IsolationCheck {
             revision: export.commit.chars().take(12).collect(),
             own_folders: [&site.results, &site.cache].map(|path| path.canonicalize().unwrap_or(path.clone())),
             unread: differing.iter().filter(|file| !is_known(file)).cloned().collect(),
-            mentioned: footprint.absolute_paths(folder).into_iter().chain(linked).chain(outside().cloned()).collect(),
+            mentioned,
             searched: searched.collect(),
             stale_programs: stale_programs.clone(),
             written: BTreeSet::new(),
