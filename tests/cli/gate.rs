@@ -270,6 +270,16 @@ fn any_other_route_into_the_working_tree_is_refused() {
 }
 
 #[test]
+fn a_changed_link_in_the_working_tree_is_refused_too() {
+    let project = repository("backend.command.run = ['sh', 'job']\n", &[("a", "100\n"), ("b", "200\n")]);
+    project.write("repo/job", format!("cat '{}'\n", project.path("repo/chosen").display()));
+    project.shell_ok("ln -s a repo/chosen");
+    commit(&project);
+    project.shell_ok("ln -sf b repo/chosen");
+    assert_refused(&project, "", "reads the working tree's chosen");
+}
+
+#[test]
 fn a_shared_build_folder_is_refused() {
     let makefile = "all:\n\tcp bin/prog \"$(OUT)/prog\"\nrun: all\n\t\"$(OUT)/prog\"\n";
     let project = repository("", &[PROGRAM, ("Makefile", makefile)]);
@@ -318,4 +328,43 @@ fn a_change_that_the_program_never_reads_passes_with_a_note() {
     let project = repository("backend.command.run = ['bin/prog']\n", &[PROGRAM, ("other.c", "")]);
     project.write("repo/other.c", "int x;\n");
     project.runner_ok(AGAINST).stdout_has("1 same").stderr_has("read none of those that differ, such as other.c");
+}
+
+/// A script that prints Google Benchmark's JSON. A benchmark whose time is 0 has an error.
+fn suite_script(benchmarks: &[(&str, u32)]) -> String {
+    let entry = |(name, time): &(&str, u32)| match time {
+        0 => json!({ "name": name, "run_type": "iteration", "error_occurred": true, "error_message": "no input" }),
+        _ => json!({
+            "name": name, "run_type": "iteration", "iterations": 10, "real_time": time, "cpu_time": time,
+            "time_unit": "ns", "bytes_per_second": 1e9 / f64::from(*time),
+        }),
+    };
+    format!("echo '{}'\n", json!({ "context": {}, "benchmarks": Vec::from_iter(benchmarks.iter().map(entry)) }))
+}
+
+#[test]
+fn benchmarks_that_appear_vanish_or_err_are_reported() {
+    let project = repository("", &[("job", &suite_script(&[("kept", 100), ("gone", 100), ("mended", 0)]))]);
+    project.write("repo/e.toml", "[backend.command]\nrun = ['sh', 'job']\nsuite = 'google-benchmark'\n");
+    commit(&project);
+    project.write("repo/job", suite_script(&[("kept", 100), ("added", 100), ("mended", 100)]));
+    for flags in ["", "--same-experiment"] {
+        let output = project.runner_ok(&format!("{AGAINST} {flags}")).stdout_has("1 same, 3 missing");
+        let output = output.stderr_has("only the old side has benchmark=gone");
+        let output = output.stderr_has("only the working tree has benchmark=added");
+        output.stderr_has("only the old side fails at benchmark=mended").stderr_has("no input");
+    }
+    project.write("repo/job", suite_script(&[("kept", 100), ("gone", 0)]));
+    project.runner(AGAINST).exits(1).stderr_has("only the working tree fails at benchmark=gone");
+    project.write("repo/job", suite_script(&[("kept", 200), ("gone", 100)]));
+    for metric in ["time", "bytes_per_second"] {
+        let rows = project.rows_with_exit(&format!("{AGAINST} --set measure.metric={metric}"), 1);
+        assert_eq!(column(&rows, "verdict"), json!(["worse", "same", "missing"]));
+    }
+
+    project.write("repo/job", "echo broken >&2; exit 1\n");
+    project.runner(AGAINST).exits(1).stderr_has("only the working tree fails");
+    commit(&project);
+    project.write("repo/job", suite_script(&[("kept", 100)]));
+    project.runner_ok(AGAINST).stderr_has("only the old side fails").stderr_has("broken");
 }

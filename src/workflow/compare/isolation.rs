@@ -205,8 +205,13 @@ impl IsolationCheck {
             forbid(self.installed_copies(&self.root), Leak::Installed);
             forbid(self.written.iter().cloned().collect(), Leak::SharedProduct);
         }
-        // Through a link that is the same on both sides, the checkout may rightly read what the link leads to.
-        let sources = self.differing.iter().map(|file| self.root.join(file)).filter(|path| !path.is_symlink());
+        // A link that differs stands for its target, unless that is a file which both sides may share.
+        let is_source = |path: &PathBuf| {
+            let has_own =
+                |real: PathBuf| real.strip_prefix(&self.root).is_ok_and(|inner| self.tree.join(inner).is_file());
+            !path.is_symlink() || path.canonicalize().is_ok_and(has_own)
+        };
+        let sources = self.differing.iter().map(|file| self.root.join(file)).filter(is_source);
         forbid(sources.flat_map(with_bytecode).collect(), Leak::Source);
         Ok(forbidden)
     }

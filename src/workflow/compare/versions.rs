@@ -30,7 +30,14 @@ pub fn planned_points(loaded: &LoadedExperiment, condition: Option<&str>) -> Res
 }
 
 /// The points that meet `condition`. Finding those of a suite builds and launches it.
-pub fn list_points(loaded: &mut LoadedExperiment, condition: Option<&str>, _: &dyn Observer) -> Result<Vec<Point>> {
+pub fn list_points(
+    loaded: &mut LoadedExperiment,
+    condition: Option<&str>,
+    observer: &dyn Observer,
+) -> Result<Vec<Point>> {
+    // A grid that is too large is refused before anything is launched.
+    planned_points(loaded, condition)?;
+    loaded.find_benchmarks(&loaded.grid_where(condition)?, observer)?;
     planned_points(loaded, condition)
 }
 
