@@ -109,7 +109,11 @@ pub fn info(name: &str) -> BackendInfo {
 /// Whether any built-in backend takes a string under this key as a shell script.
 #[cfg(feature = "engine")]
 pub fn is_script_key(key: &str) -> bool {
-    Registry::default().0.values().any(|backend| backend.info.scripts.contains(&key))
+    Registry::default()
+        .0
+        .values()
+        .flat_map(|backend| backend.info.scripts)
+        .any(|path| path.rsplit('.').next() == Some(key))
 }
 
 /// Adds the names of the definitions that `schema` refers to.

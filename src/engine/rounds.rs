@@ -12,10 +12,12 @@ use rand_pcg::Pcg64;
 use super::sampler::Sampler;
 use super::trial::{Stage, Trial};
 use crate::config::experiment::Repeat;
-use crate::model::{Key, Result, StopReason};
+use crate::model::{Key, Result, Side, StopReason};
 
 /// The fewest rounds in a block.
 const MIN_BLOCK_ROUNDS: u32 = 4;
+/// One start of a service can be lucky, so rounds that decide something span at least this many, whatever their rule.
+const MIN_SERVICE_STARTS: u32 = 3;
 
 /// Decides when each trial of a group has had enough samples. There is one for each use of the rounds: `Pruner` for
 /// the exploration, `FinalStageRule` for a final stage, and `ComparisonRule` for a paired comparison.
@@ -64,6 +66,7 @@ pub fn run_rounds(
         let seed = Key::of(&(sampler.recorder().seed(), stage.id(), first_round, trials[0].problem, trials.len()));
         let mut random = Pcg64::seed_from_u64(seed.0);
         let contexts = shuffled_groups(active(), |index| trials[index].planned.context, &mut random);
+        let contexts: Vec<_> = contexts.into_iter().flat_map(|it| split_by_services(it, trials, &mut random)).collect();
         let has_blocks = contexts.len() > 1 && !rule.needs_fresh_workers();
         let block_rounds = if has_blocks { MIN_BLOCK_ROUNDS.max(first_round / 2) } else { 1 };
         if rule.needs_fresh_workers() {
@@ -110,9 +113,23 @@ fn run_round(
     Ok(())
 }
 
+/// Whether a trial whose rounds have fresh workers has seen too few starts of its services to be judged.
+pub fn lacks_service_starts(trial: &Trial) -> bool {
+    trial.is_active() && trial.round < MIN_SERVICE_STARTS && trial.case().has_services()
+}
+
 fn stop_if_done(sampler: &mut Sampler, trial: &mut Trial, stage: Stage, rule: &dyn StoppingRule) -> Result<()> {
-    let stopped = if trial.is_active() { rule.should_stop(trial) } else { None };
+    let lacks_starts = rule.needs_fresh_workers() && lacks_service_starts(trial);
+    let stopped = if trial.is_active() && !lacks_starts { rule.should_stop(trial) } else { None };
     stopped.map_or(Ok(()), |stopped| sampler.stop(trial, stage, stopped, None))
+}
+
+/// The two sides of a comparison share a context, but each has its own services. So they take turns, in random order.
+fn split_by_services(members: Vec<usize>, trials: &[Trial], random: &mut Pcg64) -> Vec<Vec<usize>> {
+    if !members.iter().any(|index| trials[*index].case().has_services()) {
+        return vec![members];
+    }
+    shuffled_groups(members.into_iter(), |index| trials[index].planned.side == Some(Side::Old), random)
 }
 
 /// Groups indices by their keys, and shuffles the order of the groups.

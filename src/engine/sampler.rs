@@ -39,6 +39,8 @@ pub struct Sampler<'a> {
     clock: Clock,
     /// The time limit that `search.total_time` sets for the current step.
     step_timeout: Option<Duration>,
+    /// If a backend may have services running, whether it is that of the old code.
+    old_has_services: Option<bool>,
     options: &'a RunOptions,
     observer: &'a dyn Observer,
     /// The backend's warnings that have been passed on.
@@ -68,6 +70,7 @@ impl<'a> Sampler<'a> {
             estimate,
             clock,
             step_timeout,
+            old_has_services: None,
             options,
             observer,
             warnings,
@@ -149,6 +152,7 @@ impl<'a> Sampler<'a> {
             let trial = &mut trials[index];
             if trial.is_active() {
                 signals::check()?;
+                self.stop_services_of_other_side(&trial.planned);
                 let case = self.limited(trial.case());
                 match self.loaded_for(&trial.planned).prepare(&case) {
                     Ok(Readiness::Warm) if trial.is_warm => {}
@@ -308,10 +312,24 @@ impl<'a> Sampler<'a> {
     /// A case whose time limit is no longer than that of the current step.
     fn limited<'c>(&self, case: &'c Case) -> Cow<'c, Case> {
         let mut case = Cow::Borrowed(case);
-        if let Some(timeout) = self.step_timeout.filter(|timeout| *timeout < case.timeout()) {
-            case.to_mut().measure.timeout = timeout;
+        if let Some(timeout) = self.step_timeout {
+            let case = case.to_mut();
+            (case.measure.timeout, case.time_left) = (case.timeout().min(timeout), Some(timeout));
         }
         case
+    }
+
+    /// The services of two revisions never run together. They would share cores, and perhaps a port or a data folder.
+    fn stop_services_of_other_side(&mut self, planned: &PlannedPoint) {
+        let is_old = self.runs_old_code(planned);
+        match (self.old_has_services.take_if(|other| *other != is_old), &mut self.old) {
+            (Some(true), Some(old)) => old.backend.restart(),
+            (Some(_), _) => self.loaded.backend.restart(),
+            (None, _) => {}
+        }
+        if planned.case.has_services() {
+            self.old_has_services = Some(is_old);
+        }
     }
 
     fn runs_old_code(&self, planned: &PlannedPoint) -> bool {

@@ -48,13 +48,14 @@ pub fn sweep_runs(runs: &Path) {
     }
 }
 
-/// The folders named `build-KEY` or `sample-KEY`. Anything else may be a user's, or a cache of another backend.
+/// The folders named `build-KEY`, `sample-KEY` or `service-KEY`. Anything else may be a user's, or a cache of another
+/// backend.
 fn unfinished_folders(run: &Path, part: Part) -> Vec<PathBuf> {
     if ends_finished(&part.journal(run)) {
         return Vec::new();
     }
     let is_own = |name: &str| {
-        let key = name.strip_prefix("build-").or(name.strip_prefix("sample-"));
+        let key = ["build-", "sample-", "service-"].iter().find_map(|prefix| name.strip_prefix(prefix));
         key.is_some_and(|key| key.len() == 16 && u64::from_str_radix(key, 16).is_ok())
     };
     let scratch = scratch_folder(run, part);

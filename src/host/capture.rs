@@ -7,6 +7,9 @@ use std::path::Path;
 
 use crate::model::limits;
 
+/// At least this much is kept from each end, which is as much as the supervisor sends at once.
+const MIN_END_BYTES: usize = 1 << 16;
+
 /// The output of one stream. If there is too much, only its start and its end are kept.
 #[derive(Debug, Clone)]
 pub struct Capture {
@@ -21,8 +24,12 @@ pub struct Capture {
 impl Capture {
     /// An empty capture for one of `streams` streams, which share the size limit equally.
     pub(super) fn new(streams: usize) -> Self {
-        let end_bytes = (limits::OUTPUT_END_BYTES / streams.max(1)).max(1 << 16);
-        Self { head: Vec::new(), tail: VecDeque::new(), dropped: 0, end_bytes }
+        Self { end_bytes: (limits::OUTPUT_END_BYTES / streams.max(1)).max(MIN_END_BYTES), ..Self::for_log() }
+    }
+
+    /// An empty capture for output that only a person will read.
+    pub(super) fn for_log() -> Self {
+        Self { head: Vec::new(), tail: VecDeque::new(), dropped: 0, end_bytes: MIN_END_BYTES }
     }
 
     /// Reads a file, with the same size limit as a single stream.

@@ -46,6 +46,20 @@ impl CpuUsage {
         Self { span: summary.lifetime, cpu, seen, unseen_wait, cores }
     }
 
+    /// Adds processes that worked for the program during its sample, on `cores` if they were pinned.
+    pub(super) fn include(&mut self, cpu: Duration, seen: Waiting, cores: &[usize]) {
+        self.cpu += cpu;
+        self.seen = Waiting {
+            total_run: self.seen.total_run + seen.total_run,
+            total_wait: self.seen.total_wait + seen.total_wait,
+            longest_wait: self.seen.longest_wait.max(seen.longest_wait),
+            longest_runnable: self.seen.longest_runnable.max(seen.longest_runnable),
+        };
+        self.cores = [cores_or_all(&self.cores), cores_or_all(cores)].concat();
+        self.cores.sort_unstable();
+        self.cores.dedup();
+    }
+
     /// `runner_cpu` is the CPU time of runner itself, which the program may have waited for too.
     fn interference(&self, runner_cpu: Duration, core_count: usize, load: Load) -> Interference {
         let Self { span, cpu, seen, unseen_wait, .. } = *self;

@@ -5,9 +5,11 @@
 //! through a [`Supervisor`], which returns a [`FinishedJob`]. [`Topology`] assigns cores to processes, [`machine()`]
 //! describes the machine, `probe` measures its speed, `noise` reads what makes that vary,
 //! and [`allowlist`] limits which files an untrusted experiment can read.
-//! [`interference`] estimates how much of a sample's time went to other work.
+//! [`interference`] estimates how much of a sample's time went to other work. A server is a [`BackgroundJob`].
 
 pub mod allowlist;
+mod background;
+mod background_usage;
 mod capture;
 pub mod disk;
 pub mod git;
@@ -36,13 +38,15 @@ pub mod tool;
 mod topology;
 mod watch;
 
+pub use background::BackgroundJob;
+pub use background_usage::{BackgroundUsage, UsageMeter};
 pub use capture::Capture;
 #[cfg(feature = "mpi")]
 pub use machine::available_memory;
 pub use machine::{
     WORKER_FLAG, cache_bytes, declare_worker_support, machine, may_have_gpu, own_executable, user_id, user_name,
 };
-pub use network::own_addresses;
+pub use network::{FreePort, is_listening, own_addresses};
 pub use process::{FinishedJob, ProcessOutput, Supervisor, WaitResult};
 pub use shared_supervisor::SharedSupervisor;
 pub use shell::quote;

@@ -41,7 +41,7 @@ impl Program {
 
 impl Job {
     pub fn new(copies: Vec<Program>, timeout: Option<Duration>) -> Self {
-        Self { copies, timeout, grace: Duration::from_secs(1), ready: None, linger: false }
+        Self { copies, timeout, grace: Duration::from_secs(1), ready: None, linger: false, in_background: false }
     }
 }
 
@@ -230,6 +230,15 @@ impl Supervisor {
 
     fn events(&mut self) -> Result<&mut BufReader<ChildStdout>> {
         self.events.as_mut().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))
+    }
+
+    /// Hands the supervisor's events to another reader. The job can't be waited for through this handle afterwards.
+    pub(super) fn take_events(&mut self) -> Result<BufReader<ChildStdout>> {
+        self.events.take().ok_or_else(|| disconnected(io::ErrorKind::BrokenPipe.into()))
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// Blocks until the supervisor's next event, and returns the job if that was its end.

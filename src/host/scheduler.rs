@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::time::Duration;
 
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
+
 use super::supervisor::schedstat::ThreadTimes;
 
 /// The unit of the times in `/proc/stat` and `/proc/PID/stat`, which is `USER_HZ` on every supported architecture.
@@ -32,10 +34,20 @@ pub fn core_times() -> BTreeMap<usize, CoreTimes> {
 
 /// The live processes that this thread has started, directly or not.
 pub fn descendants() -> Vec<u32> {
-    let children = |path: &str| -> Vec<u32> {
-        fs::read_to_string(path).unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
-    };
-    let (mut found, mut next) = (children("/proc/thread-self/children"), 0);
+    with_descendants(children("/proc/thread-self/children"))
+}
+
+/// The processes that `process` has started, directly or not, and that haven't been reaped.
+pub fn descendants_of(process: u32) -> Vec<u32> {
+    with_descendants(vec![process]).split_off(1)
+}
+
+fn children(path: &str) -> Vec<u32> {
+    fs::read_to_string(path).unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
+}
+
+fn with_descendants(mut found: Vec<u32>) -> Vec<u32> {
+    let mut next = 0;
     while let Some(&process) = found.get(next) {
         found.extend(threads(process).flat_map(|thread| children(&format!("/proc/{process}/task/{thread}/children"))));
         next += 1;
@@ -46,6 +58,15 @@ pub fn descendants() -> Vec<u32> {
 fn threads(process: u32) -> impl Iterator<Item = u32> {
     let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Moves every thread of `processes` to `cpus`, or to all that runner may use if there are none.
+pub fn pin(processes: &[u32], cpus: &[usize]) {
+    let mut set = if cpus.is_empty() { sched_getaffinity(None).unwrap_or_default() } else { CpuSet::new() };
+    cpus.iter().for_each(|cpu| set.set(*cpu));
+    let all = processes.iter().flat_map(|process| threads(*process));
+    // A thread may have exited meanwhile.
+    all.filter_map(|thread| Pid::from_raw(thread.cast_signed())).for_each(|id| _ = sched_setaffinity(Some(id), &set));
 }
 
 /// The times of the live threads of `processes`, by thread ID.
@@ -71,12 +92,17 @@ pub fn process_cpu_time(process: u32) -> Duration {
 
 /// The CPU time of `processes`, and of the descendants that they have reaped.
 pub fn cpu_time(processes: &[u32]) -> Duration {
-    let of_reaped = |process: u32| {
+    processes.iter().map(|process| process_cpu_time(*process) + reaped_cpu_time(*process)).sum()
+}
+
+/// The CPU time of the descendants that a process has reaped.
+pub fn reaped_cpu_time(process: u32) -> Duration {
+    let read = || {
         let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
         // The command name may contain spaces and parentheses. `cutime` and `cstime` are the 14th and 15th after it.
         let stat = String::from_utf8_lossy(&stat);
         let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(13).take(2).flat_map(str::parse::<f64>);
         Some(TICK.mul_f64(ticks.sum::<f64>().max(0.0)))
     };
-    processes.iter().map(|process| process_cpu_time(*process) + of_reaped(*process).unwrap_or_default()).sum()
+    read().unwrap_or_default()
 }

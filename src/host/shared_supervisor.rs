@@ -1,9 +1,10 @@
 //! One supervisor process for all the commands of a thread.
 
 use std::cell::RefCell;
+use std::os::fd::BorrowedFd;
 use std::rc::{Rc, Weak};
 
-use super::{FinishedJob, Job, Supervisor};
+use super::{FinishedJob, Job, Supervisor, WaitResult};
 use crate::model::Result;
 
 /// A handle to the thread's supervisor, which is started on first use.
@@ -24,6 +25,15 @@ impl Default for SharedSupervisor {
 impl SharedSupervisor {
     pub fn run(&self, job: &Job) -> Result<FinishedJob> {
         self.with(|supervisor| supervisor.run(job))
+    }
+
+    /// Runs a job, but ends it and returns `None` as soon as one of `interruptions` is readable.
+    pub fn run_unless(&self, job: &Job, interruptions: &[BorrowedFd<'_>]) -> Result<Option<FinishedJob>> {
+        let mut supervisor = self.take().map_or_else(Supervisor::start, Ok)?;
+        supervisor.submit(job)?;
+        let WaitResult::Finished(finished) = supervisor.wait(interruptions, None)? else { return Ok(None) };
+        self.0.replace(Some(supervisor));
+        Ok(Some(finished))
     }
 
     /// Runs a job even if a stop has been requested.

@@ -44,6 +44,37 @@ impl Topology {
         Self(cpus)
     }
 
+    pub fn cpus(&self) -> Vec<usize> {
+        self.0.iter().map(|cpu| cpu.id).collect()
+    }
+
+    /// Sets `threads` CPUs aside, and returns them with what is left, or `None` if nothing would be. The rest has none
+    /// of their cores' other hardware threads, unless it would then be empty.
+    pub fn set_aside(&self, threads: usize) -> Option<(Vec<usize>, Self)> {
+        let last = *self.0.last()?;
+        let taken = (self.filtered(|cpu| cpu.core != last.core).assign(1, threads))
+            .or_else(|| self.filtered(|cpu| *cpu != last).assign(1, threads))?
+            .swap_remove(0);
+        let is_touched = |core: usize| self.0.iter().any(|cpu| cpu.core == core && taken.contains(&cpu.id));
+        let apart = self.filtered(|cpu| !is_touched(cpu.core));
+        let rest = if apart.0.is_empty() { self.filtered(|cpu| !taken.contains(&cpu.id)) } else { apart };
+        Some((taken, rest))
+    }
+
+    /// Like [`set_aside`](Self::set_aside), for half of the physical cores with all their hardware threads.
+    pub fn set_half_aside(&self) -> Option<(Vec<usize>, Self)> {
+        let cores: Vec<&[Cpu]> = self.0.chunk_by(|a, b| a.core == b.core).collect();
+        if cores.len() < 2 {
+            return self.set_aside((self.0.len() / 2).max(1));
+        }
+        let (first, second) = cores.split_at(cores.len() / 2);
+        Some((Self(first.concat()).cpus(), Self(second.concat())))
+    }
+
+    fn filtered(&self, keeps: impl Fn(&Cpu) -> bool) -> Self {
+        Self(self.0.iter().copied().filter(keeps).collect())
+    }
+
     /// Gives each of `procs` processes `threads` CPUs of its own, or returns `None` if there are too few. A core's
     /// second hardware thread is used only when every core is in use, and a process stays within one NUMA node if it
     /// fits.
@@ -84,6 +115,17 @@ mod tests {
         assert_eq!(two_sockets().assign(2, 2), Some(vec![vec![0, 1], vec![3, 4]]));
         assert_eq!(two_sockets().assign(3, 2), Some(vec![vec![0, 1], vec![3, 4], vec![2, 5]]));
         assert_eq!(two_sockets().assign(1, 6), Some(vec![vec![0, 1, 2, 3, 4, 5]]));
+    }
+
+    #[test]
+    fn cpus_that_are_set_aside_share_no_core_with_the_rest_while_there_are_enough() {
+        let split = |parts: Option<(Vec<usize>, Topology)>| parts.map(|(taken, rest)| (taken, rest.cpus()));
+        assert_eq!(split(two_sockets().set_half_aside()), Some((vec![0, 6, 1, 7, 2, 8], vec![3, 9, 4, 10, 5, 11])));
+        assert_eq!(split(two_sockets().set_aside(3)), Some((vec![0, 1, 2], vec![3, 9, 4, 10, 5, 11])));
+        assert_eq!(two_sockets().set_aside(10).unwrap().1.cpus(), [5, 11]);
+        assert_eq!(two_sockets().set_aside(11).unwrap().1.cpus(), [11]);
+        assert!(two_sockets().set_aside(12).is_none());
+        assert!(Topology::new(vec![Cpu { node: 0, core: 0, id: 0 }]).set_half_aside().is_none());
     }
 
     #[test]

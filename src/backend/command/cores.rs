@@ -1,8 +1,8 @@
-//! Pins the copies of a command to cores, and tells them how many threads to use.
+//! Pins the copies of a command and its services to cores, and tells them how many threads to use.
 
 use std::time::Duration;
 
-use super::table::CommandTable;
+use super::table::{CommandTable, ServiceTable};
 use crate::backend::launcher::{CoreBinding, Launcher};
 use crate::config::experiment::Case;
 use crate::host::{Job, Program, Topology, machine};
@@ -41,8 +41,67 @@ pub fn job_on_ranks(
     launcher.job(program, ranks, binding, &launcher.arguments(case, ranks, &table.launcher_args), &[], Some(timeout))
 }
 
-/// Pins the copies and sets their thread variables. Returns a warning if they are unpinned and must share cores.
-pub fn assign_cores(table: &CommandTable, copies: &mut [Program]) -> Result<Option<String>, Failure> {
+/// The cores of a point's services. They don't depend on the command, because other points share the services.
+pub struct ServiceCores {
+    /// For each service, in order. One that has none isn't pinned.
+    pub cpus: Vec<Vec<usize>>,
+    /// What is left for the command, if any service is pinned.
+    pub free: Option<Topology>,
+    pub warning: Option<String>,
+}
+
+impl ServiceCores {
+    /// Services with `threads` get that many cores each, and the others share half of the rest.
+    pub fn assign<'t>(services: impl Iterator<Item = &'t ServiceTable>, all: &Topology) -> Self {
+        let services: Vec<_> = services.collect();
+        let mut cores = Self { cpus: vec![Vec::new(); services.len()], free: None, warning: None };
+        let pinned = (0..services.len()).filter(|index| services[*index].pin != Some(false));
+        let (counted, sharing): (Vec<_>, Vec<_>) = pinned.partition(|index| services[*index].threads.is_some());
+        for group in counted.chunks(1).chain((!sharing.is_empty()).then_some(&sharing[..])) {
+            let free = cores.free.as_ref().unwrap_or(all);
+            let threads = services[group[0]].threads;
+            match threads.map_or_else(|| free.set_half_aside(), |threads| free.set_aside(threads.get())) {
+                Some((cpus, rest)) => {
+                    group.iter().for_each(|index| cores.cpus[*index] = cpus.clone());
+                    cores.free = Some(rest);
+                }
+                None => cores.warning = Some(sharing_warning()),
+            }
+        }
+        cores
+    }
+}
+
+fn sharing_warning() -> String {
+    let cores = Topology::get().cpus().len();
+    format!("at some points the command and its services share cores, because they need more than the {cores} here")
+}
+
+/// Pins the copies and sets their thread variables. `free` are the cores that services have left, if they have any to
+/// themselves. Returns a warning if the copies must share cores.
+pub fn assign_cores(
+    table: &CommandTable,
+    copies: &mut [Program],
+    free: Option<&Topology>,
+) -> Result<Option<String>, Failure> {
+    let Some(free) = free.filter(|_| table.pin != Some(false)) else { return assign_among_all(table, copies) };
+    let cpus = free.cpus();
+    if table.procs.is_none() && table.threads.is_none() {
+        copies.iter_mut().for_each(|copy| copy.cpus = cpus.clone());
+        return Ok(None);
+    }
+    let threads = table.threads.map_or((cpus.len() / copies.len()).max(1), usize::from);
+    let Some(sets) = free.assign(copies.len(), threads) else {
+        return assign_among_all(table, copies).map(|_| Some(sharing_warning()));
+    };
+    for (copy, cpus) in copies.iter_mut().zip(sets) {
+        set_threads(copy, threads);
+        copy.cpus = cpus;
+    }
+    Ok(None)
+}
+
+fn assign_among_all(table: &CommandTable, copies: &mut [Program]) -> Result<Option<String>, Failure> {
     let pin = table.pin.unwrap_or(table.procs.is_some() || table.threads.is_some());
     if !pin && table.procs.is_none() && table.threads.is_none() {
         return Ok(None);
@@ -65,7 +124,7 @@ pub fn assign_cores(table: &CommandTable, copies: &mut [Program]) -> Result<Opti
 }
 
 /// Sets the thread variables, except those that the experiment sets under `env`.
-fn set_threads(program: &mut Program, threads: usize) {
+pub fn set_threads(program: &mut Program, threads: usize) {
     let unset: Vec<&str> =
         THREAD_VARIABLES.into_iter().filter(|name| program.env.iter().all(|(declared, _)| declared != name)).collect();
     program.env.extend(unset.into_iter().map(|name| (name.to_owned(), threads.to_string())));

@@ -10,7 +10,6 @@ use super::values::{MetricValue, failure};
 use super::{CommandBackend, cores, rows, suite};
 use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
 use crate::config::experiment::Case;
-use crate::host::interference::CpuUsage;
 use crate::host::{FinishedJob, Job, JobEnding, disk, signals};
 use crate::model::{Error, Failure, number};
 
@@ -26,8 +25,14 @@ impl CommandBackend {
         let case = cases[0];
         let build_dir = self.build_dir(case);
         let sample_dir = self.scratch.join(format!("sample-{}", case.id()));
-        let variables =
-            |rank| LaunchVariables { rank, sample: request.index, build_dir: &build_dir, sample_dir: &sample_dir };
+        let addresses = self.services.addresses(case);
+        let variables = |rank| LaunchVariables {
+            rank,
+            sample: request.index,
+            build_dir: &build_dir,
+            sample_dir: &sample_dir,
+            addresses: Some(&addresses),
+        };
         // The templates were rendered once before the run. An error now comes from a particular `rank` or `sample`, and
         // fails only this point.
         let mut render = |rank| self.renderer.render(case, variables(rank)).map_err(Failure::failed);
@@ -71,7 +76,7 @@ impl CommandBackend {
                 cores::job_on_ranks(case, &first.table, programs.remove(0), ranks.get(), launcher, timeout)
             }
             None => {
-                self.warnings.extend(cores::assign_cores(&first.table, &mut programs)?);
+                self.warnings.extend(cores::assign_cores(&first.table, &mut programs, self.services.free_cores())?);
                 Job { ready: first.table.ready.clone(), ..Job::new(programs, Some(timeout)) }
             }
         };
@@ -91,8 +96,7 @@ impl CommandBackend {
         };
         let mut readings = setup.and_then(|()| {
             let output_files = suite::output_files(first);
-            let finished = self.supervisor.run(&job)?;
-            self.cpu_usage = CpuUsage::of_job(&job, &finished.report);
+            let finished = self.run_client(&job)?;
             match self.read_suite(case, first, &job, &finished, output_files) {
                 Some(_) if cutoff.is_some() && finished.report.ending == JobEnding::TimedOut => Err(SampleError::Cut),
                 Some(failure) if first.table.ranks.is_some() => Err(launcher::classify_error(failure.into())),

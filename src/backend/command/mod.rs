@@ -5,6 +5,7 @@
 //! metrics from the output, and `rows` reads the output of a program that prints one line for each point.
 //! `json` finds a value in printed JSON, and `values` converts what any of them found to its metric's type and unit.
 //! `suite` measures the benchmarks of a harness such as Google Benchmark.
+//! `services` keeps the servers running that the command talks to.
 
 mod build;
 mod cores;
@@ -13,6 +14,7 @@ mod json;
 mod launch;
 mod render;
 pub mod rows;
+mod services;
 mod suite;
 mod table;
 pub mod values;
@@ -28,6 +30,7 @@ use regex::Regex;
 use self::build::BuildStep;
 use self::extract::{Extractor, line_regex};
 use self::render::{BUILD_DIR, CommandRenderer, LaunchVariables};
+use self::services::Services;
 use self::suite::Suite;
 pub use self::table::CommandTable;
 use self::values::ValueReader;
@@ -42,9 +45,19 @@ use crate::host::{SharedSupervisor, disk};
 use crate::model::{Better, Error, Failure, Key, Metric, Result};
 
 pub const INFO: BackendInfo = BackendInfo {
-    variables: &render::VARIABLES,
+    variables: &render::LAUNCH_VARIABLES,
     commands: &["build", "setup", "run", "shell", "teardown"],
-    scripts: &["shell", "build", "setup", "teardown"],
+    scripts: &[
+        "shell",
+        "build",
+        "setup",
+        "teardown",
+        "services.*.shell",
+        "services.*.setup",
+        "services.*.ready.command",
+    ],
+    folder_keys: &["cwd", "services.*.cwd"],
+    has_services: true,
     exclusive_keys: &["run", "shell"],
     build: Some(BuildKeys { command: "build", sources: "inputs" }),
     secondary_metrics: &USAGE_METRICS,
@@ -68,6 +81,7 @@ pub struct CommandBackend {
     renderer: CommandRenderer,
     inputs: InputHasher,
     supervisor: SharedSupervisor,
+    services: Services,
     /// The site's launcher command and the experiment's folder, from which `launcher` is found.
     site_launcher: (Vec<String>, PathBuf),
     /// Set when the engine asks for its version, which it does before any point with `ranks` is measured.
@@ -102,12 +116,14 @@ impl CommandBackend {
         }
         let site_launcher = (document.site.launcher.clone(), document.folder().into());
         let builds_in_parallel = document.constant_setting("parallel_builds")?.unwrap_or(false);
+        let services = Services::new(document);
         let suite = Suite::open(document)?;
         Ok(Self {
             suite,
             extractors,
             declared: tables,
             table_groups,
+            services,
             site_launcher,
             builds_in_parallel,
             ..Self::default()
@@ -130,6 +146,12 @@ impl CommandBackend {
         let groups = self.declared.iter().filter(is_special).map(|(name, table)| (name, table.kind, table.kilo));
         let rules: Vec<_> = unit_groups.chain(groups).collect();
         if rules.is_empty() { content } else { Key::of(&(content, rules)) }
+    }
+
+    /// Whether the experiment gives a metric of this name a source of its own.
+    fn has_own_metric(&self, name: &str) -> bool {
+        self.table_groups.iter().any(|group| group == name)
+            || self.declared.get(name).is_some_and(|table| table.is_extracted() || table.expr.is_some())
     }
 
     fn build_dir(&self, case: &Case) -> PathBuf {
@@ -160,9 +182,10 @@ impl Backend for CommandBackend {
         let is_unit = |group: &str| rows::is_unit_group(group, &groups) && !self.declared.contains_key(group);
         let groups = groups.iter().filter(|group| **group != "time" && !is_unit(group));
         let groups = groups.map(|group| Metric::new(group, "", None));
+        let services = self.services.metrics().filter(|it| !names.contains(&it.name) && !self.has_own_metric(&it.name));
         let counters = self.suite.iter().flat_map(|suite| suite.counters.values().cloned());
         Capabilities {
-            metrics: [Metric::time()].into_iter().chain(counters).chain(usage).chain(groups).collect(),
+            metrics: [Metric::time()].into_iter().chain(counters).chain(usage).chain(groups).chain(services).collect(),
             extracts: true,
             open_ended: self.suite.as_ref().is_some_and(|suite| !suite.knows_counters()),
             builds_in_parallel: self.builds_in_parallel,
@@ -183,7 +206,7 @@ impl Backend for CommandBackend {
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let mut rendered = self.renderer.render(case, LaunchVariables::placeholders())?;
-        let main = rendered.check(case)?;
+        rendered.check(case)?;
         self.extractors.iter().try_for_each(|extractor| extractor.check(case, &rendered))?;
         if let Some(pattern) = &rendered.table.table {
             let regex = self.table_regex(pattern).map_err(|error| case.error_at("table", error))?;
@@ -198,9 +221,16 @@ impl Backend for CommandBackend {
         for (_, command) in rendered.table.commands() {
             inputs.extend(self.inputs.hash_implied(&rendered.program(&command), build.is_some())?);
         }
+        for service in &rendered.services {
+            for (_, command) in service.table.commands() {
+                inputs.extend(self.inputs.hash_implied(&service.program(&command), build.is_some())?);
+            }
+        }
+        let services: Vec<Key> = rendered.services.iter().map(|service| service.identity(case)).collect();
+        let context = self.plan_services(case, &rendered, build.as_ref().map(|it| (it.key(), it.uses_build_dir())));
         if let Some(build) = &build {
             self.build_keys.insert(case.id(), build.key());
-            let command = Key::of(&(&main, &rendered.cwd));
+            let command = Key::of(&(rendered.table.main_command(), &rendered.cwd, &services));
             if !build.uses_build_dir() && *self.in_place_builds.entry(command).or_insert(build.key()) != build.key() {
                 let warning = "different builds lead to the same command, so the last one built may be what every \
                                point measures; build into `{{ build_dir }}`";
@@ -216,11 +246,12 @@ impl Backend for CommandBackend {
         let content =
             Key::of(&(&rendered.table, cwd, &rendered.files, &rendered.varying_templates, inputs, metrics, nodes));
         let content = self.with_reading_rules(content);
+        let content = if services.is_empty() { content } else { Key::of(&(content, services)) };
         let tools = rendered.table.ranks.iter().map(|_| launcher::TOOL_NAME.into()).collect();
         self.check_suite(case, &rendered, content)?;
         // With `table` or `suite`, points that run the very same command share each launch of it.
         let launch = (rendered.table.table.is_some() || self.suite.is_some()).then_some(content);
-        Ok(Fingerprint { tools, launch, ..self.inputs.fingerprint(content) })
+        Ok(Fingerprint { tools, context, launch, ..self.inputs.fingerprint(content) })
     }
 
     fn tool_version(&mut self, _: &str) -> Result<String> {
@@ -233,6 +264,7 @@ impl Backend for CommandBackend {
         // A promotion and the shared final stages have scratch folders of their own, which hold no build yet.
         if std::mem::replace(&mut self.scratch, scratch.into()) != *scratch {
             self.built.clear();
+            self.stop_services();
         }
         let mut pending = IndexMap::new();
         let mut parallel = true;
@@ -251,12 +283,13 @@ impl Backend for CommandBackend {
     }
 
     fn forget_builds(&mut self, cases: &[&Case]) {
+        self.stop_services();
         cases.iter().filter_map(|case| self.build_keys.get(&case.id())).for_each(|key| _ = self.built.remove(key));
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         let failure = self.build_keys.get(&case.id()).and_then(|build| self.built.get(build)?.clone());
-        failure.map_or(Ok(Readiness::Warm), |failure| Err(failure.into()))
+        failure.map_or_else(|| self.prepare_services(case), |failure| Err(failure.into()))
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
@@ -269,6 +302,14 @@ impl Backend for CommandBackend {
 
     fn cpu_usage(&self) -> Option<CpuUsage> {
         Some(self.cpu_usage.clone())
+    }
+
+    fn restart(&mut self) {
+        self.stop_services();
+    }
+
+    fn finish(&mut self) {
+        self.stop_services();
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

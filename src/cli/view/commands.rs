@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{count, printable};
 use crate::config::document::{Node, to_inline_toml};
-use crate::config::experiment::Case;
+use crate::config::experiment::{Case, SERVICES};
 use crate::host::quote;
 use crate::model::{Bindings, Result, Value};
 use crate::workflow::published::{FileStorage, Manifest};
@@ -25,14 +25,15 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
             .filter(|(_, entry)| varies(&entry.node))
             .map(|(key, entry)| (key.into(), entry.node.to_value()))
             .collect();
-        for (key, value) in table.iter().chain(&varying).filter(|(_, value)| holds_text(value)) {
-            settings.entry(key.clone()).or_default().insert(match value {
-                Value::List(words) if commands.contains(&key.as_str()) => {
-                    words.iter().map(|word| quote(&word.to_string())).collect::<Vec<_>>().join(" ")
-                }
-                Value::Text(text) => text.trim().into(),
-                value => to_inline_toml(&serde_json::json!(value)),
-            });
+        let own = table.iter().chain(&varying).filter(|(key, _)| *key != SERVICES || !case.has_services());
+        for (key, value) in own.filter(|(_, value)| holds_text(value)) {
+            settings.entry(key.clone()).or_default().insert(describe_setting(value, commands.contains(&key.as_str())));
+        }
+        for (name, service) in services(case, &table) {
+            for (key, value) in service.iter().filter(|(_, value)| holds_text(value)) {
+                let text = describe_setting(value, commands.contains(&key.as_str()));
+                settings.entry(format!("{SERVICES}.{name}.{key}")).or_default().insert(text);
+            }
         }
     }
     let lines = settings.iter().flat_map(|(key, values)| {
@@ -54,6 +55,24 @@ pub fn commands(cases: &[Case], manifest: &Manifest, max_lines: usize) -> Result
         count(cases.len() as u64, "point"),
         lines.join("\n")
     ))
+}
+
+/// The name and settings of each of a point's services, from the `preview` of its backend's table.
+pub(super) fn services<'p>(case: &Case, preview: &'p Bindings) -> Vec<(&'p String, &'p Bindings)> {
+    let as_table = |value: &'p Value| if let Value::Table(table) = value { Some(&**table) } else { None };
+    let services = preview.get(SERVICES).and_then(as_table).filter(|_| case.has_services());
+    services.into_iter().flatten().filter_map(|(name, service)| Some((name, as_table(service)?))).collect()
+}
+
+/// A setting's value as text. A command that is a list is written as a shell would take it.
+pub(super) fn describe_setting(value: &Value, is_command: bool) -> String {
+    match value {
+        Value::List(words) if is_command => {
+            words.iter().map(|word| quote(&word.to_string())).collect::<Vec<_>>().join(" ")
+        }
+        Value::Text(text) => text.trim().into(),
+        value => to_inline_toml(&serde_json::json!(value)),
+    }
 }
 
 fn holds_text(value: &Value) -> bool {

@@ -3,15 +3,21 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use indexmap::{IndexMap, IndexSet};
+
+use super::commands::{describe_setting, services};
 use super::text::aligned;
 use super::{count, duration, printable, text_table};
 use crate::cli::table::{self, Column, DataTable};
 use crate::config::experiment::{Case, Experiment};
+use crate::config::expr::root_name;
 use crate::config::grid::Grid;
-use crate::model::{Better, Point, Result, RunLayout};
+use crate::model::{Better, Bindings, Key, Point, Result, RunLayout, Value};
 
 /// Without `--wide`, the points beyond these are left out.
 const MAX_ROWS: usize = 20;
+/// Only this many of a service's different commands are shown.
+const MAX_SERVICE_COMMANDS: usize = 4;
 const MAX_CANDIDATES: usize = 200_000;
 
 pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], wide: bool) -> Result<String> {
@@ -23,6 +29,7 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
         facts.extend((!text.is_empty()).then(|| vec![format!("  {name}"), printable(&text)]))
     };
     fact("backend", experiment.document.backend.clone());
+    service_lines(cases, layout.is_search)?.into_iter().for_each(|(name, text)| fact(name, text));
     fact("profiles", experiment.document.profiles.join(", "));
     let lengths = experiment.grid.axis_lengths().into_iter().filter(|(_, length)| *length != Some(1));
     fact(
@@ -96,6 +103,39 @@ pub fn plan(file: &Path, experiment: &Experiment, grid: &Grid, cases: &[Case], w
         let _ = writeln!(text, "… and {} more; `--wide` lists them all", points.len() - shown.len());
     }
     Ok(text)
+}
+
+/// For each service, a line on when it is ready and what restarts it, and then its commands. Each line has a label.
+fn service_lines(cases: &[Case], is_search: bool) -> Result<Vec<(&'static str, String)>> {
+    // By service, the first case of each of its renderings.
+    let mut renderings: IndexMap<String, IndexMap<Key, (&Case, Bindings)>> = IndexMap::new();
+    for case in cases.iter().filter(|case| case.has_services()) {
+        let Value::Table(preview) = case.preview_settings()? else { continue };
+        for (name, service) in services(case, &preview) {
+            renderings.entry(name.clone()).or_default().entry(Key::of(service)).or_insert((case, service.clone()));
+        }
+    }
+    let mut lines = Vec::new();
+    for (name, renderings) in &renderings {
+        let (case, first) = &renderings[0];
+        let templates = case.services().filter(|(own, _)| own == name).flat_map(|(_, table)| table.templates());
+        let read: Vec<&str> = templates.flat_map(|(it, _)| it.paths()).map(|path| root_name(path)).collect();
+        let grid = &case.experiment.grid;
+        let varying = grid.names().iter().filter(|name| read.contains(&name.as_str()) && !grid.is_constant(name));
+        let varying = varying.cloned().collect::<Vec<_>>().join(", ");
+        let facts = [
+            Some(name.clone()),
+            (!is_search).then(|| format!("in {}", count(renderings.len() as u64, "setting"))),
+            (!varying.is_empty()).then(|| format!("restarted for {varying}")),
+            first.get("ready").map(|ready| format!("ready at {}", describe_setting(ready, false))),
+        ];
+        lines.push(("service", facts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+        let commands = renderings.values().filter_map(|(_, service)| service.get("run").or(service.get("shell")));
+        let commands: IndexSet<String> = commands.map(|it| describe_setting(it, true).replace('\n', "; ")).collect();
+        lines.extend(commands.iter().take(MAX_SERVICE_COMMANDS).map(|command| ("", format!("  {command}"))));
+        lines.extend((commands.len() > MAX_SERVICE_COMMANDS).then(|| ("", "  …".into())));
+    }
+    Ok(lines)
 }
 
 /// A table of points, with the backend's reason for each that it would reject.

@@ -26,6 +26,7 @@ pub struct MergeRules {
     /// The lists to which a stronger layer appends.
     pub appended_lists: &'static [&'static str],
     /// By table, the keys that are alternatives. A layer that sets one clears all that weaker layers have set.
+    /// A table may also be named by the last keys of its path, as in `command.services.*`, where `*` is any key.
     pub exclusive_keys: HashMap<String, &'static [&'static str]>,
 }
 
@@ -69,6 +70,15 @@ impl MergeRules {
         Ok(converter.tree("", &merged.extract().map_err(Error::input)?))
     }
 
+    /// The name by which the rules know the entry `key` of the table that they know as `parent`.
+    fn name_of(&self, parent: &str, key: &str) -> String {
+        let begins_a_rule = |path: &String| {
+            let mut rests = self.exclusive_keys.keys().filter_map(|rule| rule.strip_prefix(path.as_str()));
+            rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        [format!("{parent}.{key}"), format!("{parent}.*")].into_iter().find(begins_a_rule).unwrap_or(key.into())
+    }
+
     fn exclusive_in(&self, table: &str) -> &[&str] {
         self.exclusive_keys.get(table).copied().unwrap_or_default()
     }
@@ -90,7 +100,11 @@ impl<'a> Converter<'a> {
                 }
                 for (key, TableEntry { node, .. }) in node.entries() {
                     let is_leaf = self.rules.shallow_tables.contains(&name) || exclusive.contains(&key);
-                    let inner = if is_leaf { Skeleton::Leaf(self.index(node)) } else { self.skeleton(key, node) };
+                    let inner = if is_leaf {
+                        Skeleton::Leaf(self.index(node))
+                    } else {
+                        self.skeleton(&self.rules.name_of(name, key), node)
+                    };
                     entries.insert(key.into(), Some(inner));
                 }
                 Skeleton::Tables { tables: vec![self.index(node)], entries }
@@ -117,7 +131,8 @@ impl<'a> Converter<'a> {
                     let is_new = !table.contains_key(key) && (has_won || !self.rules.exclusive_in(name).contains(&key));
                     // An entry that is replaced whole also takes its key's origin from the stronger layer.
                     if is_new || (has_won && self.rules.shallow_tables.contains(&name)) {
-                        table.insert(key.into(), TableEntry { key: written.key.clone(), node: self.tree(key, inner) });
+                        let node = self.tree(&self.rules.name_of(name, key), inner);
+                        table.insert(key.into(), TableEntry { key: written.key.clone(), node });
                     }
                 }
                 (tables[0], NodeKind::Table(table))

@@ -5,13 +5,17 @@ use crate::config::expr::{Scope, Template, consume_budget};
 use crate::model::{Result, Value, limits};
 
 impl Node {
-    /// Turns the strings that have markup into templates. A string directly under one of the keys in `scripts` is a
-    /// shell script, so the values that are put into it will be quoted.
+    /// Turns the strings that have markup into templates. A string at one of the dotted paths in `scripts` is a shell
+    /// script, so the values that are put into it will be quoted. In a path, `*` stands for any table's key.
     pub fn compile(&mut self, scripts: &[&str]) -> Result<()> {
         match &mut self.kind {
             NodeKind::Table(table) => table.iter_mut().try_for_each(|(name, entry)| match entry.node.kind {
                 NodeKind::Scalar(_) if scripts.contains(&&**name) => entry.node.compile_string(Template::parse_shell),
-                _ => entry.node.compile(&[]),
+                _ => {
+                    let paths = scripts.iter().filter_map(|path| path.split_once('.'));
+                    let inner = paths.filter(|(first, _)| ["*", &**name].contains(first)).map(|(_, rest)| rest);
+                    entry.node.compile(&Vec::from_iter(inner))
+                }
             }),
             NodeKind::List(items) => items.iter_mut().try_for_each(|item| item.compile(&[])),
             _ => self.compile_string(Template::parse),

@@ -12,12 +12,15 @@ pub struct BackendInfo {
     pub variables: &'static [&'static str],
     /// The keys that hold commands, in the order in which they run.
     pub commands: &'static [&'static str],
-    /// The keys whose strings are shell scripts. Values that templates put into them are quoted.
+    /// The keys whose strings are shell scripts. Values that templates put into them are quoted. Here and in
+    /// `folder_keys`, a key may be a dotted path in which `*` stands for any name.
     pub scripts: &'static [&'static str],
     /// The keys that name a folder which must exist before its programs start.
     pub folder_keys: &'static [&'static str],
     /// Keys that are alternatives to each other. A layer that sets one clears the others.
     pub exclusive_keys: &'static [&'static str],
+    /// Whether its key `services` holds servers, whose addresses its templates can read.
+    pub has_services: bool,
     /// Set if it runs a build command whose sources runner can't discover by itself.
     pub build: Option<BuildKeys>,
     /// The keys that say how many workers share a point's work. A parameter given to one makes a scaling study.
@@ -46,12 +49,23 @@ impl BackendInfo {
         scripts: &[],
         folder_keys: &["cwd"],
         exclusive_keys: &[],
+        has_services: false,
         build: None,
         worker_keys: &["threads", "ranks"],
         infers_workers: true,
         secondary_metrics: &[],
         is_recorded: false,
     };
+
+    /// The keys that are alternatives, in its own table and in those of its services.
+    fn exclusive_keys_by_table(self, backend: &str) -> Vec<(String, &'static [&'static str])> {
+        let mut tables = vec![(backend.into(), self.exclusive_keys)];
+        if self.has_services {
+            tables.push((format!("{backend}.services.*"), self.exclusive_keys));
+            tables.push((format!("{backend}.services.*.ready"), &["line", "port", "command"]));
+        }
+        tables
+    }
 
     /// Whether a name is one of its variables that count from 0, such as `rank`. Those that end in `_dir` are folders.
     pub(crate) fn is_counter(&self, name: &str) -> bool {
@@ -70,7 +84,7 @@ pub struct FileFormat {
 /// How the layers of an experiment merge, given backends by name. An axis is replaced whole, since its forms must not
 /// mix. Overrides accumulate. The two directions of an objective clear each other, as do a backend's exclusive keys.
 pub(super) fn merge_rules<'a>(backends: impl IntoIterator<Item = (&'a str, BackendInfo)>) -> MergeRules {
-    let backends = backends.into_iter().map(|(name, info)| (name.into(), info.exclusive_keys));
+    let backends = backends.into_iter().flat_map(|(name, info)| info.exclusive_keys_by_table(name));
     let exclusive_keys = backends.chain([("objective".into(), &["minimize", "maximize"][..])]).collect();
     MergeRules { shallow_tables: &["params"], appended_lists: &["override"], exclusive_keys }
 }

@@ -19,6 +19,7 @@ mod metrics;
 #[cfg(test)]
 mod properties;
 mod search;
+mod services;
 mod settings;
 mod shape;
 mod site;
@@ -35,6 +36,7 @@ pub use self::layers::{Document, ExperimentRequest, Layers};
 pub use self::measure::{Measure, Repeat};
 pub use self::metrics::{Capabilities, MetricTable, MetricType, Take};
 pub use self::search::{SearchTable, StrategyName};
+pub use self::services::{SERVICE_VARIABLES, SERVICES, ServiceAddress};
 use self::settings::PointSettings;
 pub use self::shape::{JobShape, PORTABLE_KEYS, parse_slurm_time};
 pub use self::site::{SITE_FILE, Site, SiteFile, find_project_root};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::BackendInfo;
 use super::backend_info::merge_rules;
+use super::services::check_names;
 use crate::config::document::{MergeRules, Node, NodeKind, OneOrMany};
 use crate::config::expr::{Expr, KnownNames, Scope};
 use crate::model::{Result, Value};
@@ -81,18 +82,15 @@ fn compile_tables(layer: &Node, backend: &str, known: &KnownNames, info: Backend
         slurm.insert("setup", Node::from_value(&script, &lines.origin));
     }
     let mut tables = Node::empty_table(&layer.origin);
-    for (key, table, scripts, variables) in [
-        (backend, layer.get("backend").and_then(|tables| tables.get(backend)), info.scripts, info.variables),
-        ("measure", layer.get("measure"), &[], &[]),
-        ("slurm", slurm.as_ref(), &["setup"], &[]),
+    for (key, table, info) in [
+        (backend, layer.get("backend").and_then(|tables| tables.get(backend)), info),
+        ("measure", layer.get("measure"), BackendInfo::DEFAULT),
+        ("slurm", slurm.as_ref(), BackendInfo { scripts: &["setup"], ..BackendInfo::DEFAULT }),
     ] {
         let Some(table) = table else { continue };
         let mut table = table.expect_table(&format!("`{key}`"))?.clone();
-        table.compile(scripts)?;
-        let known = known.with(variables);
-        for (template, node) in table.templates() {
-            known.check(template.paths()).map_err(|error| error.at(&node.origin))?;
-        }
+        table.compile(info.scripts)?;
+        check_names(&table, known, info)?;
         tables.insert(key, table);
     }
     Ok(tables)

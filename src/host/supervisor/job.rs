@@ -54,10 +54,14 @@ pub fn run(job: &Job, child_signals: &File, events: &mut File, buffer: &mut [u8]
         Ok(started) => summary = running.wait_for_copies(started),
         Err(error) => summary.ending = JobEnding::NotStarted { errno: error.raw_os_error().unwrap_or(0) },
     }
-    if summary.ending == JobEnding::Success && running.has_background_processes() {
+    if job.in_background {
+        while summary.ending == JobEnding::Success && !running.is_disconnected && tree::has_children() {
+            running.poll(None, true);
+        }
+    } else if summary.ending == JobEnding::Success && running.has_background_processes() {
         summary.ending = JobEnding::LeftChildren;
     }
-    if job.linger && summary.ending == JobEnding::LeftChildren {
+    if job.in_background || (job.linger && summary.ending == JobEnding::LeftChildren) {
         // Report now, then discard output and reap exited children until runner disconnects.
         running.drain();
         running.is_disconnected |= SupervisorEvent::Done(summary).write(running.events).is_err();

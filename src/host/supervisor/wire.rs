@@ -24,6 +24,9 @@ pub struct Job {
     pub ready: Option<String>,
     /// Whether background processes that the copies leave behind keep running until the supervisor stops.
     pub linger: bool,
+    /// Whether the job lasts for as long as any descendant of the copies does, as a server's must. Its end is reported
+    /// at once, and what is left of it is killed when the supervisor stops.
+    pub in_background: bool,
 }
 
 /// One process to start.
@@ -142,7 +145,8 @@ impl Job {
             message.bytes(program.cwd.as_os_str().as_encoded_bytes());
             message.list(&program.cpus, |message, cpu| message.numbers(&[*cpu as u64]));
         });
-        message.numbers(&[to_nanos(self.timeout.unwrap_or_default()), to_nanos(self.grace), self.linger.into()]);
+        message.numbers(&[to_nanos(self.timeout.unwrap_or_default()), to_nanos(self.grace)]);
+        message.numbers(&[self.linger.into(), self.in_background.into()]);
         message.bytes(self.ready.as_deref().unwrap_or_default().as_bytes());
         output.write_all(&message.0)
     }
@@ -161,6 +165,7 @@ impl Job {
             timeout: Some(duration(input)?).filter(|timeout| !timeout.is_zero()),
             grace: duration(input)?,
             linger: number(input)? != 0,
+            in_background: number(input)? != 0,
             ready: Some(text(input)?).filter(|line| !line.is_empty()),
         })
     }

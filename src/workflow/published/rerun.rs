@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value as Json;
+
 use super::checksums::hash_file;
 use super::manifest::{FileStorage, ManifestFile};
 use super::privacy::{UserIdentity, map_text, mapped};
@@ -126,7 +128,7 @@ impl<'a> Rerun<'a> {
         }
         // The backend's working folder doesn't exist yet if it holds no published file.
         for (name, table) in frozen.tree["backend"].as_object().into_iter().flatten() {
-            let paths = crate::backend::info(name).folder_keys.iter().filter_map(|key| table[key].as_str());
+            let paths = crate::backend::info(name).folder_keys.iter().flat_map(|key| texts_at(table, key));
             for path in paths.filter(|path| manifest.is_in_project(path) && !path.contains('{')) {
                 disk::create_folder(&request.file.with_file_name(path))?;
             }
@@ -165,4 +167,13 @@ impl<'a> Rerun<'a> {
         let mode = fs::Permissions::from_mode(if entry.executable { 0o755 } else { 0o644 });
         fs::set_permissions(&to, mode).map_err(|error| Error::unwritable(&to, error))
     }
+}
+
+/// The texts at a dotted path, in which `*` stands for any key.
+fn texts_at<'j>(tree: &'j Json, path: &str) -> Vec<&'j str> {
+    let descend = |nodes: Vec<&'j Json>, step: &str| {
+        let entries = nodes.into_iter().filter_map(Json::as_object).flatten();
+        entries.filter(|(key, _)| step == "*" || *key == step).map(|(_, value)| value).collect()
+    };
+    path.split('.').fold(vec![tree], descend).into_iter().filter_map(Json::as_str).collect()
 }

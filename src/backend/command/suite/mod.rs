@@ -171,7 +171,7 @@ impl CommandBackend {
 
     fn launch_suite(&mut self, case: &Case, request: &SampleRequest) -> Result<SuiteLaunch, SampleError> {
         let started = Instant::now();
-        let shared = self.launch(&[case], request)?.swap_remove(0)?;
+        let shared = self.launch_with_services(&[case], request)?.swap_remove(0)?;
         let output = self.suite.as_mut().and_then(|suite| suite.latest.take());
         let output = output.ok_or_else(|| Failure::failed("the suite's output was not read"))?;
         Ok(SuiteLaunch { output, shared, elapsed: started.elapsed(), cpu_usage: self.cpu_usage.clone() })
@@ -204,7 +204,7 @@ impl CommandBackend {
         cases: &[&Case],
         request: &SampleRequest,
     ) -> Result<Vec<Result<Reading, SampleError>>, SampleError> {
-        let Some(suite) = &mut self.suite else { return self.launch(cases, request) };
+        let Some(suite) = &mut self.suite else { return self.launch_with_services(cases, request) };
         let key = suite.launch_key(cases[0]);
         let known = suite.discovered.get(&key).cloned().transpose()?.filter(|_| !suite.axis.is_listed());
         let first = suite.unused.remove(&key).filter(|_| request.warmup || request.index == 0);
