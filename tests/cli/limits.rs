@@ -235,6 +235,7 @@ fn a_limit_that_cannot_work_is_refused() {
     ] {
         project.runner(&format!("run e.toml {}", limit(text))).exits(2).stderr_has(message);
     }
+    project.runner("run e.toml --set 'objective.subject_to=p99 < 2'").exits(2).stderr_has("needs a name");
     project.edit("e.toml", "maximize = \"rate\"", "");
     project.runner("run e.toml").exits(2).stderr_has("`subject_to` needs something to look for");
     assert_eq!(project.read("taken"), "");

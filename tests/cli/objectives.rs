@@ -129,6 +129,28 @@ fn a_setting_that_some_problem_lacks_cannot_win_and_costs_no_budget() {
 }
 
 #[test]
+fn an_interrupted_search_for_one_setting_visits_the_same_points() {
+    let project = compressor("minimize = 'time'\nacross = 'waste'", "strategy = 'auto'\nbudget = 12");
+    let points = || project.rows("query 'select level, waste from points' run");
+    project.runner_ok("run e.toml --out run");
+    let (whole, journal) = (points(), project.read("run/journal.jsonl"));
+    assert_eq!(whole.len(), 36);
+    project.write("run/journal.jsonl", &journal.as_bytes()[..journal.len() / 3]);
+    project.runner_ok("run e.toml --out run --resume");
+    assert_eq!(points(), whole);
+}
+
+#[test]
+fn a_point_without_a_geometric_mean_fails_until_across_is_removed() {
+    let project = tiles("");
+    project.edit("r.csv", "a,1,2,1,", "a,1,2,0,");
+    project.runner_ok("run e.toml").stderr_has("`objective.across` needs values above 0");
+    project.edit("e.toml", "across", "per");
+    project.runner_ok("run e.toml --resume");
+    assert_eq!(project.column("show e.toml --best", "tile"), json!([2, 4]));
+}
+
+#[test]
 fn shards_find_the_same_setting() {
     for search in ["race = true", "strategy = 'random'"] {
         let project = tiles(&format!("[search]\n{search}"));

@@ -67,6 +67,10 @@ impl Experiment {
     pub fn new(document: Document, grid: Grid, capabilities: &Capabilities, info: BackendInfo) -> Result<Arc<Self>> {
         let root = &document.root;
         let known = KnownNames::of_facts(&document.facts).with(grid.names().iter());
+        if let Some(node) = root.find("objective.subject_to").filter(|node| !node.is_table()) {
+            let error = node.error("each limit needs a name");
+            return Err(error.help("write a table, as in `subject_to = { prompt = \"p99 < '2 ms'\" }`"));
+        }
         let objective: ObjectiveTable = root.section("objective")?;
         let (per, across) = problem_slots(&objective, &grid, root)?;
         let objectives = objective.resolve(root.nearest("objective"))?;

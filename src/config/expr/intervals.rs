@@ -273,7 +273,11 @@ impl ClaimCompiler<'_> {
     }
 
     fn fact(&self, name: &str) -> Result<Term> {
-        let help = format!("say at which point, as in `at(n=8).{name}` or `best().{name}`, or quote it if it is text");
+        let help = if self.variables.is_empty() {
+            format!("say at which point, as in `at(n=8).{name}` or `best().{name}`, or quote it if it is text")
+        } else {
+            "a limit reads the baseline's metrics with a dot, as in `baseline.time`".into()
+        };
         let value = self.facts.get(name).ok_or_else(|| Error::input(format!("unknown name `{name}`")).help(help))?;
         Ok(Term::Constant(value.clone()))
     }

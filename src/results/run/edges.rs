@@ -47,8 +47,11 @@ pub fn edge_warnings(run: &Run) -> Vec<String> {
 
 /// Names the winners of some problems, as in `the winners for n=1 and n=2 are`.
 fn subject(run: &Run, problems: &[&ProblemResult]) -> String {
-    let names = || Vec::from_iter(problems.iter().map(|problem| describe_bindings(&problem.values))).join(" and ");
-    match (problems.len(), run.problems().len()) {
+    // The problems that share a setting count as one.
+    let groups: IndexMap<usize, String> =
+        problems.iter().map(|it| (it.group, describe_bindings(&run.layout().group_of(&it.values)))).collect();
+    let names = || Vec::from_iter(groups.values().map(String::as_str)).join(" and ");
+    match (groups.len(), run.groups().len()) {
         (_, 1) => "the winner is".into(),
         (1, _) => format!("the winner for {} is", names()),
         (..=MAX_NAMED, _) => format!("the winners for {} are", names()),
