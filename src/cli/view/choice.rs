@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::chart::{Chart, ChartAxis, ChartKind, Datum, Highlight, MAX_SERIES, Position, axis_over};
 use super::labels::{Labels, PointNames};
 use super::scaling::Scaling;
+use super::trade_off_choice::has_trade_off;
 use crate::cli::table::is_summary_metric;
 use crate::model::{Bindings, Metric, Phase};
 use crate::results::run::{Outlier, ProblemResult, Ranking, Run, facets, facets_by};
@@ -59,17 +60,16 @@ impl<'r> ChartChooser<'r> {
         Self { run, varying, labels, outliers, workers: Scaling::of(run).map(|scaling| scaling.slot) }
     }
 
-    /// The charts of the run's primary metric.
+    /// The charts of the run's primary metric. A plot of a trade-off takes the place of those of the grid.
     pub fn main(&self, max: usize) -> Charts {
         let (run, mut charts) = (self.run, Charts::default());
         let is_search = run.layout().is_search && run.is_tuning();
         charts.shown.extend(Scaling::of(run).map(|scaling| scaling.chart));
-        // No one metric ranks the points of several objectives, so their trade-off is plotted instead.
-        let has_front = run.layout().has_front() && run.is_tuning();
-        if is_search && !has_front {
+        // No one point is best so far in several objectives.
+        if is_search && !run.layout().has_front() {
             charts.fill(max, run.problems(), |problem| self.best_so_far(problem));
         }
-        if !(is_search || has_front) || run.layout().report.x.is_some() {
+        if !(is_search || has_trade_off(run)) || run.layout().report.x.is_some() {
             charts.fill(max, &self.groups(), |group| self.grid(group, run.shown_metric()));
         }
         charts
@@ -79,6 +79,10 @@ impl<'r> ChartChooser<'r> {
     pub fn all(&self, max: usize) -> Charts {
         let (run, mut charts) = (self.run, self.main(max));
         charts.shown.splice(0..0, self.winners().into_iter().chain(self.single_point_samples()));
+        if has_trade_off(run) && !run.layout().is_search && run.layout().report.x.is_none() {
+            let groups = self.groups();
+            run.objectives().into_iter().for_each(|metric| charts.fill(max, &groups, |group| self.grid(group, metric)));
+        }
         if run.is_tuning() || run.layout().report.metric.is_some() {
             return charts;
         }

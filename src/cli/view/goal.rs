@@ -51,7 +51,8 @@ pub fn limit_remarks(run: &Run) -> Vec<String> {
     if let [only] = run.problems()
         && let Some(winner) = ranking.leader(only)
     {
-        let describe = |check: &LimitCheck| format!("It has {}.", describe_check(run, winner, Phase::Final, check));
+        let describe =
+            |check: &LimitCheck| format!("The winner has {}.", describe_check(run, winner, Phase::Final, check));
         remarks.extend(ranking.limit_checks(winner, Phase::Final).iter().map(describe));
     }
     let judged: Vec<bool> =

@@ -6,13 +6,16 @@ use crate::cli::table::limit_metrics;
 use crate::model::{Metric, Phase};
 use crate::results::run::{LimitBound, ProblemResult, Ranking, Run};
 
+pub fn has_trade_off(run: &Run) -> bool {
+    run.is_tuning() && !metric_pairs(run).is_empty()
+}
+
 /// At most `max` plots, and the number of those left out.
 pub fn trade_offs(run: &Run, max: usize) -> (Vec<TradeOff>, usize) {
-    let pairs = if run.is_tuning() { metric_pairs(run) } else { Vec::new() };
-    if pairs.is_empty() {
+    if !has_trade_off(run) {
         return (Vec::new(), 0);
     }
-    let names = PointNames::of(run);
+    let (names, pairs) = (PointNames::of(run), metric_pairs(run));
     let mut wanted = run.problems().iter().flat_map(|problem| pairs.iter().map(move |pair| (problem, *pair)));
     let plots = wanted.by_ref().map(|(problem, pair)| plot(run, &names, problem, pair));
     let shown = plots.filter(|plot| !plot.marks.is_empty()).take(max).collect();

@@ -10,7 +10,7 @@ use super::entry::Figure;
 use super::group::{Points, geometric_means};
 use crate::config::experiment::Case;
 use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer, Pair, PairedComparison, RunOptions};
-use crate::model::{Interference, Phase, Point, Result, Status};
+use crate::model::{Phase, Point, Result, Status};
 use crate::results::run::{Ranking, Run};
 
 const FAILS: &str = "fails now";
@@ -123,7 +123,7 @@ fn judge(run: &Run, candidate: &Candidate) -> Outcome {
         }
     }
     let figures = |point: &usize| {
-        let metrics = run.metrics().iter().enumerate().filter(|(_, metric)| metric.name != Interference::METRIC);
+        let metrics = run.metrics().iter().enumerate();
         let figure = |index| Figure::of(&run.series(*point, Phase::Explore, index));
         metrics.filter_map(|(index, metric)| Some((metric.name.clone(), figure(index)?))).collect()
     };

@@ -128,9 +128,10 @@ impl ScatterArea<'_> {
             y.interval.map(|ends| (self.at(x.value, ends.low), self.at(x.value, ends.high))),
         ];
         whiskers.into_iter().flatten().for_each(|(from, to)| line(svg, &format!("whisker {tone}"), from, to));
-        dot(svg, &format!("dot {tone}"), centre, 4.5, &tooltip);
-        if *standing == Standing::Winner {
-            text(svg, (&percent(centre.0), centre.1 - 14.0), "middle ink over", symbol);
+        let is_winner = *standing == Standing::Winner;
+        dot(svg, &format!("dot {tone}"), centre, if is_winner { 8.0 } else { 4.5 }, &tooltip);
+        if is_winner {
+            text(svg, (&percent(centre.0), centre.1), "middle on-dark over", symbol);
         }
     }
 }
