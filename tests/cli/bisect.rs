@@ -104,6 +104,31 @@ fn a_change_to_the_experiment_file_is_found_and_so_is_a_fall_in_a_rate() {
 }
 
 #[test]
+fn a_commit_that_lacks_an_input_or_has_an_invalid_file_never_borrows_from_the_working_tree() {
+    let project = repository(["echo 100"]);
+    project.append("repo/e.toml", "inputs = ['job.sh']\n");
+    project.shell_ok(
+        "set -e; cd repo; git commit -qam inputs; git tag good; git rm -q job.sh; git commit -qm 'no script'; \
+         git checkout -q good job.sh; echo '[' >> e.toml; git commit -qam 'invalid file'; git checkout -q good .; \
+         git commit -qam mended; echo 'echo 120' > job.sh; git commit -qam slow",
+    );
+    assert_eq!(subjects(&project.rows("bisect repo/e.toml good..")), json!(["slow"]));
+    let output = project.runner_ok("trend repo/e.toml --measure good.. --rounds 4");
+    output.stdout_has("over 3 commits: 1 step").stderr_has("is skipped: its experiment file is invalid");
+}
+
+#[test]
+fn a_benchmark_of_a_suite_is_followed_while_others_come_and_go() {
+    let job = |time: u32, other: &str| format!("echo 'BenchmarkA 1 {time} ns/op'; echo 'Benchmark{other} 1 50 ns/op'");
+    let project = repository([job(100, "B"), job(100, "C"), "exit 1".into(), job(100, "B"), job(130, "C")]);
+    project.write("repo/suite.toml", "backend.command = { run = ['sh', 'job.sh'], suite = 'go' }");
+    for line in ["bisect repo/suite.toml c0..c4", "trend repo/suite.toml --measure c0..c4 --rounds 4"] {
+        let rows = project.rows(line);
+        assert_eq!((column(&rows, "benchmark"), subjects(&rows)), (json!(["BenchmarkA"]), json!(["change 4"])));
+    }
+}
+
+#[test]
 fn a_merge_is_named_with_the_range_of_its_branch() {
     let project = repository(printing(&[100, 100]));
     project.shell_ok(

@@ -212,15 +212,18 @@ impl Series {
     /// often the longer one strays there (Chernoff's bound).
     fn strength(&self, old: &Segment, new: &Segment) -> f64 {
         let (short, long) = if old.positions.len() < new.positions.len() { (old, new) } else { (new, old) };
-        let share_near_short = |segment: &Segment| {
-            let values = self.values_at(&segment.positions);
-            let is_near = |value: &&f64| (*value - short.level).abs() < (*value - long.level).abs();
-            values.iter().filter(is_near).count() as f64 / values.len() as f64
-        };
-        let (own, stray) = (share_near_short(short), share_near_short(long));
+        let is_near_short = |value: &f64| (value - short.level).abs() < (value - long.level).abs();
+        let [short_values, long_values] = [short, long].map(|segment| self.values_at(&segment.positions));
+        let count_near = |values: &[f64]| values.iter().filter(|value| is_near_short(value)).count() as f64;
+        let (length, strays) = (short_values.len() as f64, count_near(long_values));
+        let (own, stray) = (count_near(short_values) / length, strays / long_values.len() as f64);
         let term = |own: f64, stray: f64| if own > 0.0 { own * (own / stray).ln() } else { 0.0 };
         let divergence = if own > stray { term(own, stray) + term(1.0 - own, 1.0 - stray) } else { 0.0 };
-        let surprise = self.values_at(&short.positions).len() as f64 * divergence;
+        // Where one stray value is often followed by another, those after the first are less of a surprise.
+        let repeats = long_values.windows(2).filter(|pair| pair.iter().all(is_near_short)).count() as f64;
+        let persistence = repeats / (strays + 1.0);
+        let weight = if persistence > stray { persistence.ln() / stray.ln() } else { 1.0 };
+        let surprise = (1.0 + (length - 1.0) * weight) * divergence;
         (surprise / self.penalty()).min(self.size(old.level, new.level))
     }
 

@@ -50,7 +50,7 @@ pub fn measure(revisions: &Revisions<'_>, options: &MeasureOptions<'_>) -> Resul
         incomplete.extend((!is_complete).then(|| &commits[*commit]));
     }
     if points.values().all(|point| point.commits.len() < 2) {
-        return Err(Error::negative(format!("no point has a `{}` at two of the commits", metric.name)));
+        return Err(Error::input(format!("no point has a `{}` at two of the commits", metric.name)));
     }
     if !incomplete.is_empty() {
         let names: Vec<&str> = incomplete.into_iter().map(Commit::short).collect();

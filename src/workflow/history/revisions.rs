@@ -62,12 +62,13 @@ impl<'a> Revisions<'a> {
     /// `folder` is called once the workload has been checked. Whatever it holds already is not measured again.
     pub fn new(
         range: CommitRange,
-        workload: Workload<'a>,
+        mut workload: Workload<'a>,
         folder: impl FnOnce(&CommitRange) -> Result<PathBuf>,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let grid = workload.working.grid_where(workload.condition)?;
         let working_points = planned_points(&workload.working, workload.condition)?;
+        working_points.iter().try_for_each(|point| workload.working.check(point.clone()).map(drop))?;
         Ok(Self {
             folder: folder(&range)?,
             range,
@@ -113,8 +114,16 @@ impl<'a> Revisions<'a> {
             } else {
                 Checkout::with_own_experiment(working, points, id, *condition, registry)?
             };
+            // The working tree's file in place of a broken one would bring later changes into this commit.
+            if !same_experiment && checkout.loaded.experiment.document.path == working.experiment.document.path {
+                return Err(Error::input("its experiment file is invalid, or names a file that the commit lacks")
+                    .help("`--same-experiment` uses the working tree's"));
+            }
             if !checkout.notes.is_empty() {
-                self.messages.note_once("A commit without an experiment file that loads gets the working tree's.");
+                self.messages.note_once(
+                    "A commit without the experiment file gets the working tree's, and any file that its commands name \
+                     and that the commit lacks.",
+                );
             }
             let points = checkout.points(*condition, &observer)?;
             Ok(Revision { commit, checkout, points })
