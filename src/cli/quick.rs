@@ -205,7 +205,7 @@ pub fn hint(words: &[String], is_known: bool) -> Option<String> {
             let is_several = first == "run" && given.len() > 1 && !given.iter().any(is_file);
             Some(given).filter(|given| is_several || given.first().is_some_and(is_command))?
         }
-        _ if is_known => return None,
+        _ if is_known || words.iter().any(is_file) => return None,
         ("bench" | "benchmark" | "measure", _) => operands(rest),
         _ => operands(words),
     };

@@ -85,7 +85,7 @@ fn pytest_benchmark_from_its_table_its_json_and_its_folder() {
 fn criterion_from_what_it_prints_and_from_the_fresh_part_of_its_folder() {
     let target = format!("{}/criterion", env!("CARGO_TARGET_TMPDIR"));
     let project = project().env("CARGO_TARGET_DIR", target).env_path("CRITERION_HOME", "out");
-    let bench = "cd criterion && env -u CARGO_BUILD_BUILD_DIR cargo bench -q --bench timed --";
+    let bench = "cd criterion && env -u CARGO_BUILD_BUILD_DIR cargo bench --locked -q --bench timed --";
     for (options, from) in [("--save-baseline main", "out"), ("", "stdout"), ("--output-format bencher", "stdout")] {
         let rows = measure(&project, "criterion", &format!("{bench} {options}"), from, 0);
         assert_eq!(
@@ -157,6 +157,14 @@ fn cargo_bench_keeps_the_namesakes_of_two_programs_apart() {
     assert_eq!(column(&rows, "benchmark"), json!(["open", "sum (program 1)", "sum (program 2)"]));
     assert_close(&rows[1..], "time", &[1250.5e-9, 2e-3]);
     assert_close(&rows[1..2], "bytes_per_second", &[8e8]);
+
+    // Two programs with the same names are two in one launch, whereas a saved file may hold many launches.
+    project.write("twice.txt", first.repeat(2));
+    assert_eq!(measure(&project, "cargo-bench", "cat twice.txt", "stdout", 0).len(), 2);
+    assert_eq!(project.column("compare twice.txt twice.txt", "benchmark"), json!(["sum"]));
+    let named = |name: &str| format!("  Running benches/{name}.rs (target/release/deps/{name}-0a1b)\n{first}");
+    project.write("named.txt", (named("a") + &named("b")).repeat(2));
+    assert_eq!(project.column("compare named.txt named.txt", "benchmark"), json!(["sum (a)", "sum (b)"]));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::project::{ONCE, TestProject, assert_cells, assert_failure, column};
 
 /// A suite in Go's format that prints the file `list`, or `list-N` at its Nth launch if there is one. Each line of a
@@ -102,6 +103,7 @@ fn resuming_keeps_results_through_a_bad_launch_and_drops_what_a_change_removed()
 fn a_launch_that_fails_or_has_no_benchmarks_is_a_failure() {
     for (keys, status, reason) in [
         ("shell = 'echo BenchmarkA 1 500 ns/op; exit 3'", "failed", "exit code 3"),
+        ("shell = 'echo --- FAIL: BenchmarkA; echo panic: nil; exit 1'", "failed", "exit code 1"),
         ("shell = 'true'\nbuild = 'false'", "build_failed", "build:"),
         ("shell = 'echo PASS'", "failed", "no benchmarks"),
         ("shell = 'echo test a ... bench: 100 ns/iter'", "failed", "looks like that of `suite"),
@@ -163,6 +165,34 @@ fn shards_publishing_and_reproducing_work_as_usual() {
     project.runner_ok("publish run --to published");
     project.runner_ok("reproduce published --yes --out again");
     assert_eq!(project.column("show again", "bytes_per_op"), json!([16.0, null]));
+}
+
+#[test]
+fn a_job_on_slurm_finds_the_benchmarks_itself() {
+    let cluster = Cluster::start();
+    let project = cluster.project(&format!("params.n = [1, 2]\nslurm.jobs = 2\n{SUITE}{ONCE}"));
+    project.write("suite.sh", SCRIPT);
+    project.write("list", "A 1000\nB 2000\n");
+    project.runner_ok("run e.toml --on slurm");
+    assert_eq!(project.column("show e.toml", "time"), json!([1e-6, 2e-6, 1e-6, 2e-6]));
+}
+
+#[test]
+fn against_compares_the_shared_benchmarks_and_lists_the_others() {
+    let project = TestProject::new();
+    project.write("repo/e.toml", SUITE);
+    project.write("repo/suite.sh", SCRIPT.replace("launches", "\"$PROJECT/launches\""));
+    project.write("repo/list", "A 1000\nB 2000\nGone 500\n");
+    project.shell_ok("cd repo && git init -q && git add . && git commit -qm first");
+    project.write("repo/list", "New 700\nA 1000\nB 3000\n");
+    let rows = project.rows_with_exit("run repo/e.toml --against HEAD", 1);
+    assert_eq!(column(&rows, "benchmark"), json!(["BenchmarkNew", "BenchmarkA", "BenchmarkB", "BenchmarkGone"]));
+    assert_eq!(column(&rows[1..3], "verdict"), json!(["same", "worse"]));
+
+    project.write("repo/list", "");
+    project.runner("run repo/e.toml --against HEAD").exits(1).stderr_has("no benchmarks");
+    project.shell_ok("cd repo && git commit -qam second && git checkout -q HEAD~ list");
+    project.runner_ok("run repo/e.toml --against HEAD").stderr_has("no benchmarks");
 }
 
 #[test]

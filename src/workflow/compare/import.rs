@@ -72,7 +72,7 @@ pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
     }
     let text = ResultsFile::read_text(path)?;
     let from_harness =
-        |harness: Harness, text: &str| from_benchmarks(path, harness, harness.read(path, text, text)?, options);
+        |harness: Harness, text: &str| from_benchmarks(path, harness, harness.read(path, text, None)?, options);
     if let Some(harness) = Harness::of_text(&text) {
         return from_harness(harness, &text);
     }
@@ -137,7 +137,8 @@ fn from_benchmarks(
     let (mut samples, mut notes) = (Vec::new(), Vec::new());
     for benchmark in &benchmarks {
         let params = benchmark.params.iter().filter(|_| has_own_params).map(|(name, value)| (name.as_str(), value));
-        let point = name_column.map(|column| (column, &benchmark.name)).into_iter().chain(params);
+        let label = if has_own_params { &benchmark.reported_name } else { &benchmark.name };
+        let point = name_column.map(|column| (column, label)).into_iter().chain(params);
         let point: Bindings = point.map(|(name, value)| (name.into(), value.as_str().into())).collect();
         match benchmark.outcome.as_ref().map(|metrics| metrics.get(name)) {
             Ok(series) => {

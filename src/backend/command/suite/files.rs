@@ -42,7 +42,7 @@ impl OutputFiles {
         let texts = files.iter().map(|file| self.new_text(file));
         // A folder may hold other files too, such as plots.
         let texts: Vec<String> = if is_folder { texts.flatten().collect() } else { texts.collect::<Result<_>>()? };
-        self.harness.read(path, &texts.join("\n"), console)
+        self.harness.read(path, &texts.join("\n"), Some(console))
     }
 
     /// A file's text. If the launch has only appended to it, that is the part which it added.

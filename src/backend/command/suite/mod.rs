@@ -151,6 +151,7 @@ impl CommandBackend {
         let read = read_benchmarks(harness, rendered, finished, files);
         let is_faulty = |it: &Benchmark| it.outcome.as_ref().is_err_and(|failure| failure.status.is_fault());
         let is_explained = matches!(finished.report.ending, JobEnding::Failed { .. })
+            && !harness.has_given_up(&finished.outputs[0].transcript())
             && read.as_ref().is_ok_and(|benchmarks| benchmarks.iter().any(is_faulty));
         if let Some(failure) = failure.filter(|failure| failure.status != Status::Failed || !is_explained) {
             return Some(Failure { repeat: context.repeat, ..failure });
@@ -287,7 +288,7 @@ fn read_benchmarks(
     let console = stream.text();
     let benchmarks = match files {
         Some(files) => files.read(&console)?,
-        None if stream.is_complete() => harness.read(Path::new(source), &console, &console)?,
+        None if stream.is_complete() => harness.read(Path::new(source), &console, Some(&console))?,
         None => {
             return Err(Error::input(format!("{source} is too long to keep whole"))
                 .help("write the results to a file, and name that with `from`"));

@@ -1,6 +1,6 @@
 //! What the readers of all harnesses produce, and how repeated and ambiguous names are settled.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -14,6 +14,8 @@ use crate::model::{Better, Failure, Metric, Quantity};
 pub struct Benchmark {
     /// No other benchmark of the same output has this name.
     pub name: String,
+    /// The name as the harness has it.
+    pub reported_name: String,
     /// The values of hyperfine's parameters.
     pub params: IndexMap<String, String>,
     /// Its `time` and then its counters, by name, or the reason why it has none.
@@ -46,6 +48,10 @@ pub struct Entry {
     pub scope: Vec<String>,
     pub params: IndexMap<String, String>,
     pub outcome: Result<IndexMap<String, Series>, Failure>,
+    /// The program that ran it, if the output names that.
+    pub program: Option<String>,
+    /// The index of the part of the output that it is in, and that of the part's list of names among the distinct ones.
+    part: Option<(usize, usize)>,
     /// The significant digits of its time, if that was printed as text.
     digits: Option<usize>,
 }
@@ -86,7 +92,15 @@ impl Entry {
     }
 
     fn new(name: &str, outcome: Result<IndexMap<String, Series>, Failure>) -> Self {
-        Self { name: name.into(), scope: Vec::new(), params: IndexMap::new(), outcome, digits: None }
+        Self {
+            name: name.into(),
+            scope: Vec::new(),
+            params: IndexMap::new(),
+            outcome,
+            program: None,
+            part: None,
+            digits: None,
+        }
     }
 
     #[must_use]
@@ -131,19 +145,25 @@ fn counter_name(printed: &str) -> String {
     if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("counter_{name}") }
 }
 
-/// Joins the outputs of several programs, or of several runs of one. Parts that list the same names are taken to be
-/// runs of one program. Otherwise a name that is in two parts belongs to two benchmarks.
+/// Joins the outputs of several programs, or of several runs of one, noting which part each entry is from.
 pub fn join_parts(parts: Vec<Vec<Entry>>) -> Vec<Entry> {
-    let (mut programs, mut joined) = (IndexSet::new(), Vec::new());
-    for mut part in parts.into_iter().filter(|part| !part.is_empty()) {
-        let mut names: Vec<String> = part.iter().map(|entry| entry.name.clone()).collect();
-        names.sort_unstable();
-        names.dedup();
-        let number = programs.insert_full(names).0 + 1;
-        part.iter_mut().for_each(|entry| entry.scope.push(format!("program {number}")));
+    let (mut lists, mut joined) = (IndexSet::new(), Vec::new());
+    for (index, mut part) in parts.into_iter().filter(|part| !part.is_empty()).enumerate() {
+        let names: BTreeSet<String> = part.iter().map(|entry| entry.name.clone()).collect();
+        let list = lists.insert_full(names).0;
+        part.iter_mut().for_each(|entry| entry.part = Some((index, list)));
         joined.append(&mut part);
     }
     joined
+}
+
+/// Adds each entry's program to its scope, by its number where the output doesn't name it. With `may_repeat`, parts
+/// that list the same benchmarks are taken to be runs of one program.
+pub fn separate_programs(entries: &mut [Entry], may_repeat: bool) {
+    for entry in entries {
+        let number = entry.part.map(|(index, list)| format!("program {}", 1 + if may_repeat { list } else { index }));
+        entry.scope.extend(entry.program.take().or(number));
+    }
 }
 
 /// Numbers the benchmarks that a harness lists under one name.
@@ -163,7 +183,7 @@ impl Namesakes {
 /// name, each gets the parts of its scope that differ, as in `BenchmarkSort (pkg/a)`.
 pub fn merge(entries: Vec<Entry>, harness: Harness) -> Vec<Benchmark> {
     let mut names: IndexMap<String, IndexMap<Vec<String>, Benchmark>> = IndexMap::new();
-    for Entry { name, scope, params, mut outcome, digits } in entries {
+    for Entry { name, scope, params, mut outcome, digits, .. } in entries {
         if let (Some(0 | 1), Some(option), true) = (digits, harness.exact_option(), outcome.is_ok()) {
             let reason = format!("its time is printed with too few digits to use; add `{option}`");
             outcome = Err(Failure::unsupported(reason));
@@ -171,7 +191,7 @@ pub fn merge(entries: Vec<Entry>, harness: Harness) -> Vec<Benchmark> {
         let is_rounded = digits.is_some_and(|digits| digits < 3);
         let namesakes = names.entry(name.clone()).or_default();
         let Some(known) = namesakes.get_mut(&scope) else {
-            namesakes.insert(scope, Benchmark { name, params, outcome, is_rounded });
+            namesakes.insert(scope, Benchmark { reported_name: name.clone(), name, params, outcome, is_rounded });
             continue;
         };
         known.is_rounded |= is_rounded;

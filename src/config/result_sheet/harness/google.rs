@@ -85,7 +85,9 @@ pub fn from_json(documents: &[Json]) -> Result<Vec<Entry>, String> {
             let scope = scope.unwrap_or_else(|| vec!["#1".into()]);
             // Early versions mark aggregates only by their names.
             let count = result["iterations"].as_u64().map(|count| count.to_string()).unwrap_or_default();
-            rows.push((from_result(name, result).within(scope), count));
+            let mut entry = from_result(name, result).within(scope);
+            entry.program = document["context"]["executable"].as_str().map(String::from);
+            rows.push((entry, count));
         }
         Ok(without_aggregates(rows))
     };

@@ -12,11 +12,15 @@ pub fn from_text(text: &str) -> Vec<Entry> {
     static TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*test (\S.*?) +\.\.\.(.*)"));
     static RESULT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"bench: +([0-9][0-9,.]*) (\w+)/iter(?: \(.*?\))?(?: = ([0-9]+) MB/s)?"));
-    let (mut programs, mut entries, mut running) = (Vec::new(), Vec::new(), None);
+    // Cargo names each program on stderr. The ending of the name is a hash, which changes with the build.
+    static EXECUTABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*Running .*/deps/(\w+)-[0-9a-f]+"));
+    let (mut programs, mut entries, mut running, mut executable) = (Vec::new(), Vec::<Entry>::new(), None, None);
     for mut line in text.lines() {
         if PROGRAM.is_match(line) {
             programs.push(std::mem::take(&mut entries));
         }
+        executable = EXECUTABLE.captures(line).map(|found| found[1].to_owned()).or(executable);
+        let count = entries.len();
         // What a benchmark prints comes between its name and its result.
         if let Some(found) = TEST.captures(line) {
             let (_, [name, rest]) = found.extract();
@@ -32,6 +36,7 @@ pub fn from_text(text: &str) -> Vec<Entry> {
             entry.add_counter("bytes_per_second", Vec::from_iter(rate), "MB/s");
             entries.push(entry);
         }
+        entries[count..].iter_mut().for_each(|entry| entry.program.clone_from(&executable));
     }
     programs.push(entries);
     join_parts(programs)

@@ -88,21 +88,31 @@ impl Harness {
         let text = number::strip_escapes(text);
         match documents::find(&text) {
             Ok(found) if !found.is_empty() => Some(found[0].0),
-            Ok(_) => Self::ALL.into_iter().find(|it| it.printed(&text).iter().any(|entry| entry.outcome.is_ok())),
+            Ok(_) => Self::ALL.into_iter().find(|harness| !harness.printed(&text).is_empty()),
             Err(broken) => Some(broken.harness),
         }
     }
 
-    /// Reads the benchmarks in `text`, which `source` names in messages. `console` is what the harness printed while it
-    /// wrote the text, since some say only there that a benchmark failed.
-    pub fn read(self, source: &Path, text: &str, console: &str) -> Result<Vec<Benchmark>> {
-        let (text, console) = (number::strip_escapes(text), number::strip_escapes(console));
+    /// Whether what it printed shows that it gave up, so that benchmarks may be missing without being named.
+    pub fn has_given_up(self, console: &str) -> bool {
+        self == Self::Go
+            && ["panic: ", "fatal error: ", " [build failed]", " [setup failed]"].iter().any(|it| console.contains(it))
+    }
+
+    /// Reads the benchmarks in `text`, which `source` names in messages.
+    ///
+    /// If the text is from one launch, `console` is what the harness printed meanwhile, since some say only there that a
+    /// benchmark failed. Any other text may hold the output of many launches, one after the other.
+    pub fn read(self, source: &Path, text: &str, console: Option<&str>) -> Result<Vec<Benchmark>> {
+        let (may_repeat, console) = (console.is_none(), number::strip_escapes(console.unwrap_or(text)));
+        let text = number::strip_escapes(text);
         let mut entries = self.entries(source, &text)?;
         match self {
             Self::PytestBenchmark => pytest::add_failures(&mut entries, &console),
             Self::Jmh => jmh::add_failures(&mut entries, &console),
             _ => {}
         }
+        benchmark::separate_programs(&mut entries, may_repeat);
         Ok(benchmark::merge(entries, self))
     }
 
