@@ -62,14 +62,22 @@ impl ResultsFile {
         decode_text(path, read().map_err(|error| Error::unreadable(path, error))?, limits::RECORDING_BYTES)
     }
 
+    /// Refuses JSON with so many values that parsing it could use up the memory.
+    pub fn check_size(path: &Path, text: &str) -> Result<()> {
+        if text.contains(['[', '{'])
+            && text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES
+        {
+            return Err(Error::input(format!("{} has more than {} values", path.display(), limits::IMPORTED_VALUES)));
+        }
+        Ok(())
+    }
+
     pub fn of_text(path: &Path, text: String) -> Result<Self> {
         let is_named_json = path.extension().is_some_and(|extension| extension == "json");
         if !is_named_json && !text.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).starts_with('{') {
             return Ok(Self::Text(text));
         }
-        if text.bytes().filter(|byte| b",[{".contains(byte)).count() > limits::IMPORTED_VALUES {
-            return Err(Error::input(format!("{} has more than {} values", path.display(), limits::IMPORTED_VALUES)));
-        }
+        Self::check_size(path, &text)?;
         let text = replace_bare_nan(&text);
         let whole = serde_json::from_str(&text);
         whole

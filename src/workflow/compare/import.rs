@@ -71,6 +71,7 @@ pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
         return from_benchmarks(path, Harness::Criterion, criterion::read_baselines(&baselines)?, options);
     }
     let text = ResultsFile::read_text(path)?;
+    ResultsFile::check_size(path, &text)?;
     let from_harness =
         |harness: Harness, text: &str| from_benchmarks(path, harness, harness.read(path, text, None)?, options);
     if let Some(harness) = Harness::of_text(&text) {
