@@ -87,16 +87,19 @@ impl FoundAxis {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn is_found(&self) -> bool {
         self.lock().is_some()
     }
 
     /// Adds benchmarks to those that there are at these values of the other parameters.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn add(&self, params: &Bindings, names: impl IntoIterator<Item = String>) {
         self.lock().get_or_insert_default().entry(others_key(params)).or_default().extend(names);
     }
 
     /// Whether the launch for these parameters had a benchmark, or `None` if there was no such launch.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn has(&self, params: &Bindings, name: &str) -> Option<bool> {
         Some(self.lock().as_ref()?.get(&others_key(params))?.contains(name))
     }

@@ -68,6 +68,8 @@ impl LoadedExperiment {
             }
             axis.add(&self.params_of(&planned.case.point), launches[&planned.launch].iter().cloned());
         }
+        // Under `--against`, the other side is launched next, and its services must not meet these.
+        self.backend.restart();
 
         let Experiment { document, grid, info, .. } = &*self.experiment;
         let capabilities = self.backend.offer(grid.names());
