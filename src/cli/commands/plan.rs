@@ -100,7 +100,8 @@ fn review(arguments: &Arguments, revision: &str, registry: &Registry) -> Result<
         Review::of(&arguments.layers.request(file), revision, arguments.filter.condition.as_deref(), registry)
     };
     let reviews = arguments.files.iter().map(review).collect::<Result<Vec<_>>>()?;
-    if arguments.output.report(|| Report::of_reviews(&reviews, revision))? {
+    let is_shared = arguments.output.format()? != Format::Table;
+    if arguments.output.report(|| Report::of_reviews(&reviews, revision, is_shared))? {
         return Ok(());
     }
     reviews.iter().flat_map(|review| &review.notes).for_each(|note| view::warn(note));

@@ -33,7 +33,8 @@ pub fn point_changes(review: &Review) -> DataTable {
     DataTable::new(points.len(), columns)
 }
 
-/// The rows of [`point_changes`], then one for each changed setting, changed source file and stale publication.
+/// A row for each weakening, then those of [`point_changes`], then one for each changed setting, changed source file
+/// and stale publication.
 pub fn changes(review: &Review) -> DataTable {
     let value = |value: &Option<String>| value.clone().unwrap_or_else(|| "nothing".into());
     let settings = review
@@ -43,10 +44,15 @@ pub fn changes(review: &Review) -> DataTable {
     let sources = review.sources.iter().map(|file| ("source", file.display().to_string()));
     let stale =
         review.stale.iter().map(|stale| ("stale", format!("{}: {}", stale.folder.display(), stale.reasons.join("; "))));
-    let (kinds, details): (Vec<_>, Vec<_>) =
-        settings.chain(sources).chain(stale).map(|(kind, detail)| (Some(kind), Some(detail))).unzip();
-    DataTable::stack([
-        &point_changes(review),
-        &DataTable::new(kinds.len(), [Column::values("change", kinds), Column::values("detail", details)]),
-    ])
+    let weakenings = review.weakenings.iter().map(|it| ("weakened", format!("{}: {}", it.subject, it.reason)));
+    let points = point_changes(review);
+    // A table's columns are in the order in which they first appear, and the parameters belong first.
+    let no_points = points.clone().head(0);
+    DataTable::stack([&no_points, &rows(weakenings), &points, &rows(settings.chain(sources).chain(stale))])
+}
+
+/// A table of changes that belong to no point, each given by its kind and its detail.
+fn rows(changes: impl Iterator<Item = (&'static str, String)>) -> DataTable {
+    let (kinds, details): (Vec<_>, Vec<_>) = changes.map(|(kind, detail)| (Some(kind), Some(detail))).unzip();
+    DataTable::new(kinds.len(), [Column::values("change", kinds), Column::values("detail", details)])
 }

@@ -52,7 +52,7 @@ struct PointFinder<'r> {
 }
 
 /// The text by which a value is matched. A size such as `"1 KiB"` matches its number of bytes.
-fn match_key(value: &Value) -> String {
+pub fn match_key(value: &Value) -> String {
     let is_size = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with('B');
     value
         .as_str()

@@ -218,6 +218,11 @@ impl Run {
         self.start.layout.report.metric = Some(name.into());
     }
 
+    /// Replaces the claims that the run was made with, so that others can be checked against its samples.
+    pub fn set_claims(&mut self, claims: indexmap::IndexMap<String, String>) {
+        self.start.layout.claims = claims;
+    }
+
     /// The direction in which a metric improves. Lower is better unless the metric says otherwise.
     pub fn better(&self, metric: usize) -> Better {
         self.metrics[metric].better.unwrap_or_default()

@@ -1,25 +1,30 @@
 //! Explains what a change to an experiment means, for `plan --against`.
 //!
-//! A [`Review`] loads the experiment from the working tree and from a git revision. It lists the points that differ
-//! ([`PointChange`]), the settings that differ (`SettingChange`) and the published results that no longer describe the
-//! experiment ([`StalePublication`]), and it estimates what a run would cost (`CostEstimate`).
+//! A [`Review`] loads the experiment from the working tree and from a git revision. It lists what makes the evidence
+//! weaker ([`Weakening`]), the points that differ ([`PointChange`]), the settings that differ (`SettingChange`) and the
+//! published results that no longer describe the experiment ([`StalePublication`]), and it estimates what a run would
+//! cost (`CostEstimate`).
 //!
 //! The change may come from a stranger. So a review starts no program that the files name, and reads nothing outside
 //! the repository.
 
 mod cost;
+mod findings;
 mod points;
 mod settings;
 mod stale;
+mod strictness;
+mod weakening;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use self::cost::CostEstimate;
+pub use self::cost::{CostEstimate, EarlierTiming};
 use self::points::ExperimentVersion;
 pub use self::points::{PointChange, PointChangeKind};
 pub use self::settings::SettingChange;
 pub use self::stale::StalePublication;
+pub use self::weakening::Weakening;
 use super::compare::{RevisionExport, paths_within};
 use crate::backend::Registry;
 use crate::config::experiment::{ExperimentRequest, Layers};
@@ -34,6 +39,7 @@ pub struct Review {
     pub file: PathBuf,
     /// The commit that the revision resolved to.
     pub commit: String,
+    pub weakenings: Vec<Weakening>,
     pub points: Vec<PointChange>,
     /// The number of points that are the same in both versions.
     pub unchanged: usize,
@@ -97,9 +103,6 @@ impl Review {
             notes.push(format!("the file doesn't load at `{revision}`, so all of it counts as new: {reason}"));
             None
         });
-        if [&old, &new].into_iter().flatten().any(|version| !version.is_listed) {
-            notes.push("the grid is too large to list, so only one point of each problem is compared".into());
-        }
 
         let mut sources = Vec::from_iter(&named_files(&old, tree) | &new_files);
         sources.retain(|file| old.is_some() && new.is_some() && export.differs(file));
@@ -110,13 +113,48 @@ impl Review {
         let results = results
             .map(|results| results.strip_prefix(tree).map_or(results.clone(), |inner| root.join(inner)))
             .filter(|results| allowlist::allows(results));
-        let publications =
+        let mut publications =
             results.as_deref().map(|results| stale::publications(results, &new_file, &mut notes)).unwrap_or_default();
         let stale = publications.iter().filter_map(|found| found.staleness(&new_file, &old_file, root, registry));
-        let stale = stale.collect();
+        let stale: Vec<_> = stale.collect();
         let settings = settings::changes(old.as_ref(), new.as_ref());
+        let is_unlisted = [&old, &new].into_iter().flatten().any(|version| !version.is_listed);
+        if is_unlisted && !(settings.is_empty() && sources.is_empty()) {
+            notes.push("the grid is too large to list, so only one point of each problem is compared".into());
+        }
+
+        let mut weakenings = match (&old, &new) {
+            (Some(old), Some(new)) => weakening::between(old, new),
+            (_, None) => vec![Weakening::new("experiment", "deleted, with its checks and claims")],
+            (None, Some(_)) => Vec::new(),
+        };
+        if let Some(new) = &new {
+            weakenings.extend(findings::without_points(old.as_ref(), new));
+            weakenings.extend(findings::of_publications(old.as_ref(), new, &mut publications, &stale, &export));
+        }
         let cost = new.as_ref().map(|new| CostEstimate::of(new, results.as_deref(), &publications));
-        Ok(Self { file, commit: export.commit.clone(), points, unchanged, settings, sources, stale, cost, notes })
+        Ok(Self {
+            file,
+            commit: export.commit.clone(),
+            weakenings,
+            points,
+            unchanged,
+            settings,
+            sources,
+            stale,
+            cost,
+            notes,
+        })
+    }
+
+    /// Whether the change leaves the experiment and its published results as they were.
+    pub fn is_unchanged(&self) -> bool {
+        self.weakenings.is_empty()
+            && self.points.is_empty()
+            && self.settings.is_empty()
+            && self.sources.is_empty()
+            && self.notes.is_empty()
+            && self.stale.iter().all(|stale| stale.was_stale)
     }
 
     /// The number of points whose change satisfies a predicate.

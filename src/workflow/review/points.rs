@@ -35,6 +35,8 @@ pub struct ExperimentVersion {
     pub grid_files: Vec<PathBuf>,
     /// Whether `points` is the whole grid. Otherwise it holds one example for each problem.
     pub is_listed: bool,
+    /// Whether a `--where` may have left points out.
+    pub is_narrowed: bool,
 }
 
 /// A point, with hashes of the aspects in which it can change.
@@ -67,7 +69,7 @@ impl ExperimentVersion {
             let fingerprint = loaded.fingerprint(&case)?.content;
             points.insert(case.id(), PointDefinition { case, command, fingerprint, measuring });
         }
-        Ok(Self { loaded, points, problems, grid_files, is_listed })
+        Ok(Self { loaded, points, problems, grid_files, is_listed, is_narrowed: condition.is_some() })
     }
 }
 

@@ -6,6 +6,9 @@ use serde_json::Value as Json;
 use super::points::ExperimentVersion;
 use crate::config::document::to_inline_toml;
 
+/// The settings of a tree, by their dotted keys.
+pub type Settings<'j> = IndexMap<String, &'j Json>;
+
 /// A setting with its old and new values as TOML. A value is `None` in a version that doesn't set it.
 pub struct SettingChange {
     /// The dotted key, such as `measure.warmup`.
@@ -28,11 +31,7 @@ pub fn changes(old: Option<&ExperimentVersion>, new: Option<&ExperimentVersion>)
 
 /// The settings that differ between two trees. They are in the new tree's order, and the removed ones come last.
 pub fn diff(old: &Json, new: &Json) -> Vec<SettingChange> {
-    let [old, new] = [old, new].map(|tree| {
-        let mut settings = IndexMap::new();
-        tree.as_object().into_iter().flatten().for_each(|(key, value)| flatten(key, value, &mut settings));
-        settings
-    });
+    let [old, new] = [old, new].map(flattened);
     let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
     let change = |key: &String| {
         let [old, new] = [&old, &new].map(|settings| settings.get(key).map(|value| to_inline_toml(value)));
@@ -41,8 +40,14 @@ pub fn diff(old: &Json, new: &Json) -> Vec<SettingChange> {
     keys.filter(|key| old.get(*key) != new.get(*key)).map(change).collect()
 }
 
+pub fn flattened(tree: &Json) -> Settings<'_> {
+    let mut settings = IndexMap::new();
+    tree.as_object().into_iter().flatten().for_each(|(key, value)| flatten(key, value, &mut settings));
+    settings
+}
+
 /// Adds each setting under `key` to `settings`, by its dotted key.
-fn flatten<'j>(key: &str, value: &'j Json, settings: &mut IndexMap<String, &'j Json>) {
+fn flatten<'j>(key: &str, value: &'j Json, settings: &mut Settings<'j>) {
     // An axis or a baseline is one setting, even if it is written as a table.
     let is_one_setting = key.rsplit('.').nth(1) == Some("params") || key.ends_with("objective.baseline");
     match value {

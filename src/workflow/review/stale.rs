@@ -106,7 +106,8 @@ impl Publication {
         // The files read so far hold rows and reference figures. They are no point's source, so they are discarded.
         loaded.files.take_new();
         let tree = published::mapped(&experiment.document.to_json(), &|text| identity.mark(text));
-        let changed = settings::diff(&self.relevant_settings(&start.experiment), &self.relevant_settings(&tree));
+        let changed =
+            settings::diff(&relevant_settings(&self.run, &start.experiment), &relevant_settings(&self.run, &tree));
         reasons.extend(changed.iter().map(|setting| format!("`{}` has changed", setting.key)));
 
         let mut is_on_grid = |index: usize| {
@@ -138,36 +139,36 @@ impl Publication {
         }
         Ok(reasons)
     }
+}
 
-    /// The settings of an experiment's `tree` on which the published figures depend. Settings that only ask for more
-    /// samples or more points are left out, since the figures stay true when they change.
-    fn relevant_settings(&self, tree: &Json) -> Json {
-        let (facts, names): (_, Names) = (Scope::new(&self.run.layout().facts), self.run.names().cloned().collect());
-        let applies_to_a_point = |layer: &&Json| {
-            let when = layer["when"].as_str().and_then(|text| Expr::parse(text).ok());
-            when.is_none_or(|when| {
-                self.run.points().iter().any(|result| when.holds(&facts.with(&names, &result.point)).unwrap_or(true))
-            })
-        };
-        let point_settings = |layer: &Json| {
-            let (warmup, nodes) = (&layer["measure"]["warmup"], &layer["slurm"]["nodes"]);
-            json!({ "backend": layer["backend"], "measure": { "warmup": warmup }, "slurm": { "nodes": nodes } })
-        };
-        let metric_source = |name: &String| {
-            let mut table = tree["metrics"][name].clone();
-            table.as_object_mut().into_iter().for_each(|table| table.retain(|key, _| key != "unit" && key != "better"));
-            (name.clone(), table)
-        };
-        let overrides = tree["override"].as_array().into_iter().flatten().filter(applies_to_a_point);
-        let mut relevant = point_settings(tree);
-        relevant["override"] =
-            overrides.map(point_settings).filter(|layer| *layer != point_settings(&Json::Null)).collect();
-        relevant["metrics"] = self.run.metrics().iter().map(|metric| metric_source(&metric.name)).collect();
-        relevant["derived"] =
-            self.run.layout().derived.iter().map(|name| (name.clone(), tree["derived"][name].clone())).collect();
-        for table in ["checks", "objective"] {
-            relevant[table] = tree.get(table).cloned().unwrap_or(json!({}));
-        }
-        relevant
+/// The settings of an experiment's `tree` on which a run's figures depend. Settings that only ask for more
+/// samples or more points are left out, since the figures stay true when they change.
+pub fn relevant_settings(run: &Run, tree: &Json) -> Json {
+    let (facts, names): (_, Names) = (Scope::new(&run.layout().facts), run.names().cloned().collect());
+    let applies_to_a_point = |layer: &&Json| {
+        let when = layer["when"].as_str().and_then(|text| Expr::parse(text).ok());
+        when.is_none_or(|when| {
+            run.points().iter().any(|result| when.holds(&facts.with(&names, &result.point)).unwrap_or(true))
+        })
+    };
+    let point_settings = |layer: &Json| {
+        let (warmup, nodes) = (&layer["measure"]["warmup"], &layer["slurm"]["nodes"]);
+        json!({ "backend": layer["backend"], "measure": { "warmup": warmup }, "slurm": { "nodes": nodes } })
+    };
+    let metric_source = |name: &String| {
+        let mut table = tree["metrics"][name].clone();
+        table.as_object_mut().into_iter().for_each(|table| table.retain(|key, _| key != "unit" && key != "better"));
+        (name.clone(), table)
+    };
+    let overrides = tree["override"].as_array().into_iter().flatten().filter(applies_to_a_point);
+    let mut relevant = point_settings(tree);
+    relevant["override"] =
+        overrides.map(point_settings).filter(|layer| *layer != point_settings(&Json::Null)).collect();
+    relevant["metrics"] = run.metrics().iter().map(|metric| metric_source(&metric.name)).collect();
+    relevant["derived"] =
+        run.layout().derived.iter().map(|name| (name.clone(), tree["derived"][name].clone())).collect();
+    for table in ["checks", "objective"] {
+        relevant[table] = tree.get(table).cloned().unwrap_or(json!({}));
     }
+    relevant
 }
