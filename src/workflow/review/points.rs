@@ -9,8 +9,9 @@ use crate::engine::{LoadedExperiment, RunPlan};
 use crate::host::disk;
 use crate::model::{Bindings, Key, Result};
 
-/// The largest grid of a search whose points are all compared.
-const MAX_LISTED_POINTS: usize = 200_000;
+/// The largest grid of a search whose points are all compared. Each has its settings rendered and its sources hashed on
+/// both sides, which for a larger grid of kernels takes minutes.
+const MAX_LISTED_POINTS: usize = 20_000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum PointChangeKind {
