@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
-NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
+NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits", "trend", "bisect_commits"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
-    parser.add_argument("--data", type=Path, help="a folder with spaces/ and grids/, for the benchmarks that need them")
+    parser.add_argument("--data", type=Path, help="a folder with spaces/, grids/ and histories/")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"there is no benchmark {', '.join(unknown)}")
