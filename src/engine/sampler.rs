@@ -114,7 +114,8 @@ impl<'a> Sampler<'a> {
         );
         let Some(end) = &recorded.end else { return trial };
         let has_more_time = end.limit.is_some_and(|limit| planned.case.timeout().as_secs_f64() > limit);
-        let is_redefined = |old: Key| old != planned.case.experiment.layout.definitions();
+        let is_redefined =
+            |old: Key| ![planned.case.experiment.layout.definitions(), planned.case.ready_timeouts()].contains(&old);
         trial.state = match &end.failure {
             Some(failure) if self.options.retry_failed || failure.status == Status::Lost || has_more_time => {
                 trial.state
@@ -437,7 +438,9 @@ impl<'a> Sampler<'a> {
         // Programs also fail when the disk is full. Then this write fails too, before the point is blamed.
         let output = (!failure.output.is_empty()).then(|| self.recorder.folder().join(format!("failures/{key}.txt")));
         output.iter().try_for_each(|path| disk::write(path, failure.output.as_bytes()))?;
-        let limit = (status == Status::Timeout).then(|| self.limited(case).timeout().as_secs_f64());
+        // A service that didn't get ready in time says nothing about how long a sample takes.
+        let is_own_timeout = status == Status::Timeout && failure.definitions.is_none();
+        let limit = is_own_timeout.then(|| self.limited(case).timeout().as_secs_f64());
         if limit.is_some_and(|limit| limit < case.timeout().as_secs_f64()) {
             failure.reason += "; `search.total_time` left no more";
         }

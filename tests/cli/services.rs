@@ -172,6 +172,11 @@ fn a_service_that_dies_or_never_gets_ready_fails_only_its_points_with_its_log() 
     }
     assert_eq!(events(&project, "start exits").len(), 1, "a failed start isn't repeated for each point");
     assert_eq!(failure_logs(&project).matches("\nlog of crashes\n").count(), 2);
+    project.runner("run e.toml --out run --resume");
+    assert_eq!(events(&project, "start silent").len(), 1);
+    project.edit("e.toml", "300ms", "400ms");
+    project.runner("run e.toml --out run --resume").stderr_has("wasn't ready within 400ms");
+    assert_eq!(events(&project, "start good").len(), 1, "a longer wait measures only the late points again");
     project.assert_no_live_processes();
 }
 

@@ -117,6 +117,13 @@ impl Case {
         self.services().next().is_some()
     }
 
+    /// A hash of the settings that limit the wait for services. They are no part of the point's identity, but a point
+    /// whose service came too late is tried again when they change.
+    pub(crate) fn ready_timeouts(&self) -> Key {
+        let own = self.services().map(|(_, table)| table.find("ready.timeout").map(Node::to_value));
+        Key::of(&(Vec::from_iter(own), self.declared_timeout(), self.time_left.is_some()))
+    }
+
     /// A parameter called `port` hides the free port. A service whose table reads it has that port instead.
     pub(crate) fn fixed_port(&self, service: &Node) -> Option<u16> {
         let reads_port = service.templates().iter().any(|(it, _)| it.paths().iter().any(|path| path == "port"));

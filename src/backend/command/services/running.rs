@@ -121,7 +121,8 @@ impl RunningService {
                 return Err(death().into());
             }
             if started.elapsed() >= limit {
-                return Err(self.never_ready(ready.line.as_deref(), unmet, limit).into());
+                let failure = self.never_ready(ready.line.as_deref(), unmet, limit);
+                return Err(Failure { definitions: Some(case.ready_timeouts()), ..failure }.into());
             }
         }
     }
