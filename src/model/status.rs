@@ -59,7 +59,8 @@ pub struct Failure {
     /// A shell command that reproduces the failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
-    /// If the metrics' units or formulas may be to blame, their hash. The point is tried again once that changes.
+    /// If the metrics' units or formulas may be to blame, or the time allowed for a service to get ready, their hash.
+    /// The point is tried again once that changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) definitions: Option<Key>,
 }

@@ -118,7 +118,7 @@ impl Case {
     }
 
     /// A hash of the settings that limit the wait for services. They are no part of the point's identity, but a point
-    /// whose service came too late is tried again when they change.
+    /// whose service came too late is tried again when they change, or if `search.total_time` may have cut the wait.
     pub(crate) fn ready_timeouts(&self) -> Key {
         let own = self.services().map(|(_, table)| table.find("ready.timeout").map(Node::to_value));
         Key::of(&(Vec::from_iter(own), self.declared_timeout(), self.time_left.is_some()))
