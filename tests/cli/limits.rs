@@ -51,6 +51,7 @@ fn the_winner_is_the_best_point_within_the_limits_and_the_others_keep_their_figu
     project.runner_ok("plan e.toml").stdout_has("prompt: p99 < '2 ms'");
     let rows = project.run(0);
     assert_all(&rows, |row| row["status"] == "ok" && number(row, "rate") == 100.0 * number(row, "n"));
+    assert_all(&rows, |row| row["feasible"] == (number(row, "n") < 4.0));
     assert_eq!(winners(&project, "n"), json!([3]));
     for (text, best) in [
         ("p99 <= '0.002 s'", 4),
@@ -110,7 +111,11 @@ fn a_median_within_the_limit_is_not_enough_if_its_interval_reaches_past_it() {
 #[test]
 fn without_a_feasible_point_the_run_is_negative_and_a_looser_limit_reuses_its_samples() {
     let project = TestProject::with(&format!("{SERVER}[claims]\nfast = 'best().rate > 0'"));
-    project.runner(&format!("run e.toml {}", limit("p99 < 0.1"))).exits(1).stdout_has("fast: inconclusive");
+    project
+        .runner(&format!("run e.toml {}", limit("p99 < 0.1")))
+        .exits(1)
+        .stdout_has("fast: inconclusive")
+        .stdout_has("nearest miss is n=1");
     assert_eq!(project.read("taken").lines().count(), 16);
     project.runner_ok(&format!("run e.toml --resume {}", limit("p99 < 0.9")));
     assert_eq!((winners(&project, "n"), project.read("taken").lines().count()), (json!([1]), 18));

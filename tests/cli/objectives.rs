@@ -37,6 +37,8 @@ fn the_whole_front_is_measured_afresh_and_racing_spares_it() {
         let project = compressor(objective, &format!("{search}\n{claims}"));
         project.runner_ok("run e.toml").stdout_has("front: holds");
         assert_eq!(fresh_levels(&project), (1..=14).collect(), "{search}");
+        let front = project.rows("show e.toml --best");
+        assert!(front.len() == 14 && front.iter().all(|row| row["waste"] == 0), "{search}: {front:?}");
         let rows = project.rows("show e.toml");
         assert_all(&rows, |row| row["waste"] != 0 || row["stopped"] == "done");
         assert!(rows.iter().any(|row| row["stopped"] == "raced"), "{search}");
@@ -101,6 +103,19 @@ fn across_chooses_the_setting_with_the_best_geometric_mean_with_every_strategy()
             assert_eq!(project.rows("show e.toml").len(), 10);
         }
     }
+}
+
+#[test]
+fn across_needs_no_baseline_and_may_have_several_objectives() {
+    let project = tiles("");
+    project.edit("e.toml", "baseline.tile = 1", "");
+    // The best times are 0.1 and 400, and tile 3 takes 2 and 800.
+    project.runner_ok("run e.toml").stdout_has("0.05");
+    assert_eq!(project.column("show e.toml --best", "tile"), json!([3, 3]));
+    project.runner_ok("run e.toml --resume --set \"objective.minimize=['time','memory']\"");
+    let front: BTreeSet<i64> =
+        project.rows("show e.toml --best").iter().map(|row| number(row, "tile") as i64).collect();
+    assert_eq!(front, [1, 2, 3].into());
 }
 
 #[test]

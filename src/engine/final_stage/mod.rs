@@ -21,7 +21,7 @@ use super::edges::open_edges;
 use super::estimate::SetupTimes;
 use super::event::Event;
 use super::loaded::PlannedPoint;
-use super::rounds::{StoppingRule, run_rounds};
+use super::rounds::{StoppingRule, lacks_service_starts, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Candidate, Stage, Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
@@ -202,7 +202,7 @@ fn measure_finalists(
         })]
     };
     rule.update(&trials);
-    if !rule.is_done {
+    if !rule.is_done || trials.iter().any(lacks_service_starts) {
         if clock.is_overdue() {
             return Ok(None);
         }
