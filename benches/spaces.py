@@ -11,6 +11,7 @@ from harness import Row, write
 @dataclass
 class Space:
     name: str
+    file: Path
     experiment: Path
     params: list[str]
     metric: str
@@ -35,5 +36,5 @@ backend.replay.file = "{path}"
 objective.minimize = "{metric}"
 """
         times = {tuple(line[:-1]): float(line[-1]) for line in lines if line[-1]}
-        spaces.append(Space(path.stem, write(f"{path.stem}.toml", text), params, metric, times))
+        spaces.append(Space(path.stem, path, write(f"{path.stem}.toml", text), params, metric, times))
     return spaces

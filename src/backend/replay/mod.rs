@@ -56,7 +56,9 @@ impl ReplayBackend {
         let mut recording = recording.map_err(|error| error.at(&node.origin))?;
         let declared = document.declared_metrics()?;
         let wanted = [("objective", "minimize"), ("objective", "maximize"), ("measure", "metric")];
-        for node in wanted.iter().filter_map(|(table, key)| document.root.get(table)?.get(key)) {
+        let settings = wanted.iter().filter_map(|(table, key)| document.root.get(table)?.get(key));
+        // An objective is one name or a list of them.
+        for node in settings.flat_map(|node| std::iter::once(node).chain(node.items())) {
             let name = node.to_value().to_string();
             if !recording.metrics.contains_key(&name)
                 && !declared.contains_key(&name)
