@@ -1,145 +1,166 @@
-//! The `auto` strategy: Bayesian optimisation. It measures a few initial points, and then lets a Gaussian process
+//! The `auto` strategy: Bayesian optimisation. It measures a few initial points, and then lets Gaussian processes
 //! choose each further one.
 
 use indexmap::{IndexMap, IndexSet};
 use rand::SeedableRng;
+use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use super::acquisition::{Posterior, best_candidate};
+use super::acquisition::best_candidate;
 use super::fit::KernelFit;
 use super::gaussian_process::GaussianProcess;
 use super::moves::random_point;
+use super::posterior::Posterior;
 use super::priors::Priors;
 use super::random::RandomSearch;
-use super::scores::{scores, select_for_model};
-use super::{Coordinates, SearchSpace, Strategy, StrategyOptions, is_on_grid};
+use super::scores::select_for_model;
+use super::standings::Standings;
+use super::{Coordinates, EarlierRun, Outcome, SearchSpace, Strategy, is_on_grid};
 
 /// The model's cost is cubic in its number of samples, so these three limits bound the time of one step.
 const MAX_SAMPLES: usize = 256;
 const MAX_PENDING: usize = 64;
 const MAX_FITTING_STEPS: usize = 4;
-/// The number of readings to gather before the model takes over.
-const INITIAL_POINTS: usize = 10;
+/// The number of outcomes to gather before the models take over.
+const INITIAL_POINTS: usize = 8;
 const INITIAL_POINTS_WITH_WARM_START: usize = 4;
-const DRAWS_PER_INITIAL_POINT: usize = 3;
+const DRAWS_PER_INITIAL_POINT: usize = 10;
+/// How much it counts against an initial point to repeat all the values of another, where having only powers of two
+/// counts 1 for it.
+const OVERLAP_PENALTY: f64 = 2.0;
 /// The number of best points from which candidates are derived.
 const PARENTS: usize = 8;
 
+/// Bayesian optimisation with a Gaussian process for each objective and limit, which learns which axes matter and how.
+///
+/// It deliberately doesn't know the budget, so that raising the budget continues the same search.
 pub struct BayesianSearch {
-    maximize: bool,
-    /// The warm start's readings, until `priors` are built from them.
-    earlier: Vec<Vec<(Coordinates, f64)>>,
+    /// The warm start's runs, until `priors` are built from them.
+    earlier: Vec<EarlierRun>,
     rng: Pcg64,
-    /// Tracks the visited points, and supplies a point when the model has no candidate.
+    /// Tracks the visited points, and supplies a point when the models have no candidate.
     fallback: RandomSearch,
-    readings: IndexMap<Coordinates, Option<f64>>,
-    /// Points that were proposed but have no reading yet.
+    outcomes: IndexMap<Coordinates, Option<Outcome>>,
+    /// Points that were proposed but have no outcome yet.
     pending: IndexSet<Coordinates>,
-    /// These two are built by `ask`, since they depend on the space.
+    /// Built by `ask`, since they depend on the space.
     priors: Option<Priors>,
-    fit: Option<KernelFit>,
+    /// One for each response.
+    fits: Vec<KernelFit>,
 }
 
 impl BayesianSearch {
     pub fn new(seed: u64) -> Self {
-        Self::with_options(&StrategyOptions { seed, maximize: false, earlier_runs: Vec::new() })
-    }
-
-    pub fn with_options(settings: &StrategyOptions) -> Self {
         Self {
-            maximize: settings.maximize,
-            earlier: settings.earlier_runs.clone(),
-            rng: Pcg64::seed_from_u64(!settings.seed),
-            fallback: RandomSearch::new(settings.seed),
-            readings: IndexMap::new(),
+            earlier: Vec::new(),
+            rng: Pcg64::seed_from_u64(!seed),
+            fallback: RandomSearch::new(seed),
+            outcomes: IndexMap::new(),
             pending: IndexSet::new(),
             priors: None,
-            fit: None,
+            fits: Vec::new(),
         }
     }
 
-    /// Fits the model. Returns `None` until there are enough readings and some of them differ.
-    fn posterior(
-        &self,
+    /// Fits the models for a batch of `count` points, and picks the parents of its candidates. Returns `None` until
+    /// there are enough outcomes and some of them differ.
+    fn fit<'p>(
+        &mut self,
         space: &dyn SearchSpace,
-        priors: &Priors,
-        fit: &mut KernelFit,
+        priors: &'p Priors,
         count: usize,
-    ) -> Option<Posterior> {
-        let (points, readings): (Vec<&Coordinates>, Vec<Option<f64>>) =
-            self.readings.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point)).unzip();
-        let scores = scores(&readings, self.maximize);
+    ) -> Option<(Posterior<'p>, Vec<Coordinates>)> {
+        let on_grid = self.outcomes.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point));
+        let (points, outcomes): (Vec<_>, Vec<_>) = on_grid.map(|(point, outcome)| (point, outcome.as_ref())).unzip();
+        let standings = Standings::new(&outcomes);
         let needed = if priors.best_points.is_empty() { INITIAL_POINTS } else { INITIAL_POINTS_WITH_WARM_START };
-        if scores.len() < needed || scores.iter().all(|&score| score == 0.0) {
+        if points.len() < needed || standings.scores.iter().flatten().all(|&score| score == 0.0) {
             return None;
         }
-        let chosen = select_for_model(&scores, MAX_SAMPLES);
-        let samples: Vec<_> = chosen.iter().map(|&index| (priors.encode(points[index]), scores[index])).collect();
-        // Take more steps while there are few readings: each one then changes the fit most, and fitting is cheap.
-        fit.improve(&samples, count.max(MAX_SAMPLES / samples.len()).min(MAX_FITTING_STEPS));
-        let mut model = GaussianProcess::new(&fit.kernel(), &samples);
-        for point in self.pending.iter().rev().take(MAX_PENDING) {
-            model.add_pending(&priors.encode(point));
+        let chosen = select_for_model(&standings.merits, MAX_SAMPLES);
+        // Take more steps while there are few outcomes: each one then changes the fit most, and fitting is cheap.
+        let steps = count.max(MAX_SAMPLES / chosen.len()).min(MAX_FITTING_STEPS);
+        self.fits.resize_with(standings.scores.len(), KernelFit::default);
+        let mut models = Vec::new();
+        for (response, (fit, scores)) in self.fits.iter_mut().zip(&standings.scores).enumerate() {
+            let samples: Vec<_> =
+                chosen.iter().map(|&index| (priors.encode(response, points[index]), scores[index])).collect();
+            models.push(GaussianProcess::new(fit.improve(&priors.weights(response), &samples, steps), &samples));
         }
-        let parents = chosen.iter().take(PARENTS).map(|&index| points[index].clone()).collect();
-        let target = samples.first()?.1;
-        Some(Posterior { model, parents, target })
+        let mut posterior = Posterior::new(priors, models, &standings);
+        self.pending.iter().rev().take(MAX_PENDING).for_each(|point| posterior.add_pending(point));
+        // No point of the front is better than another, so they take turns at being the first parents.
+        let mut parents = standings.front.clone();
+        parents.shuffle(&mut self.rng);
+        parents.extend(chosen.iter().filter(|index| !standings.front.contains(index)).take(PARENTS));
+        Some((posterior, parents.iter().take(PARENTS).map(|&index| points[index].clone()).collect()))
     }
 
-    /// The best point of an earlier run or, failing that, whichever of a few random points has most powers of two.
+    /// The best point of an earlier run or, failing that, whichever of a few random points has most powers of two and
+    /// least in common with the visited points.
     fn initial_point(&mut self, space: &dyn SearchSpace, priors: &Priors) -> Option<Coordinates> {
-        let is_new = |point: &Coordinates| !self.fallback.visited().contains(point);
+        let visited = self.fallback.visited();
+        let is_new = |point: &Coordinates| !visited.contains(point);
         if let Some(best) = priors.best_points.iter().find(|point| is_new(point) && space.contains(point)) {
             return Some(best.clone());
         }
-        let fraction = |point: &Coordinates| priors.features.power_of_two_fraction(point);
+        let others: Vec<_> =
+            visited.iter().rev().filter(|it| is_on_grid(space.dimensions(), it)).take(MAX_SAMPLES).collect();
+        let appeal =
+            |point: &[u32]| priors.features.power_of_two_fraction(point) - OVERLAP_PENALTY * overlap(point, &others);
         let draws = (0..DRAWS_PER_INITIAL_POINT).map_while(|_| random_point(space, &mut self.rng));
-        draws.filter(is_new).max_by(|left, right| fraction(left).total_cmp(&fraction(right)))
+        draws.filter(is_new).max_by(|left, right| appeal(left).total_cmp(&appeal(right)))
     }
+}
+
+/// The root mean square, over `others`, of the fraction of its values that `point` shares with each.
+fn overlap(point: &[u32], others: &[&Coordinates]) -> f64 {
+    let shared = |other: &[u32]| point.iter().zip(other).filter(|(own, other)| own == other).count();
+    let squares: usize = others.iter().map(|other| shared(other).pow(2)).sum();
+    (squares as f64 / others.len().max(1) as f64).sqrt() / point.len().max(1) as f64
 }
 
 impl Strategy for BayesianSearch {
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
-        let priors = (self.priors.take())
-            .unwrap_or_else(|| Priors::new(space.dimensions(), std::mem::take(&mut self.earlier), self.maximize));
-        let mut fit = self.fit.take().unwrap_or_else(|| KernelFit::new(&priors.features));
-        let mut posterior = self.posterior(space, &priors, &mut fit, count);
+        let priors =
+            self.priors.take().unwrap_or_else(|| Priors::new(space.dimensions(), std::mem::take(&mut self.earlier)));
+        let mut fitted = self.fit(space, &priors, count);
         let mut batch = Vec::new();
         while batch.len() < count {
-            let chosen = match &posterior {
-                Some(posterior) => best_candidate(space, &priors, posterior, self.fallback.visited(), &mut self.rng),
+            let chosen = match &fitted {
+                Some((posterior, parents)) => {
+                    best_candidate(space, &priors, posterior, parents, self.fallback.visited(), &mut self.rng)
+                }
                 None => self.initial_point(space, &priors),
             };
             let Some(point) = chosen.or_else(|| self.fallback.next(space)) else { break };
-            if let Some(posterior) = posterior.as_mut().filter(|_| batch.len() < MAX_PENDING) {
-                let encoded = priors.encode(&point);
-                // Assuming that the point scores as predicted ("kriging believer") spreads out the rest of the batch.
-                posterior.target = posterior.target.max(posterior.model.mean(&encoded));
-                posterior.model.add_pending(&encoded);
+            if let Some((posterior, _)) = fitted.as_mut().filter(|_| batch.len() + 1 < count.min(MAX_PENDING)) {
+                posterior.add_pending(&point);
             }
             self.fallback.mark_visited(&point);
             self.pending.insert(point.clone());
             batch.push(point);
         }
-        (self.priors, self.fit) = (Some(priors), Some(fit));
+        self.priors = Some(priors);
         batch
     }
 
-    fn tell(&mut self, point: &[u32], reading: Option<f64>) {
+    fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>) {
         self.fallback.mark_visited(point);
         self.pending.shift_remove(point);
-        self.readings.insert(point.into(), reading.filter(|reading| reading.is_finite()));
+        self.outcomes.insert(point.into(), outcome.cloned());
     }
 
-    fn set_earlier_runs(&mut self, runs: Vec<Vec<(Coordinates, f64)>>) {
+    fn warm_start(&mut self, runs: Vec<EarlierRun>) {
         (self.earlier, self.priors) = (runs, None);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{TestSpace, integer_axis, kernel_grid, kernel_time, run_search, seeded};
-    use super::super::{SearchDimension, auto, random};
+    use super::super::testing::{TestSpace, auto, integer_axis, kernel_grid, kernel_time, limited, random, run_search};
+    use super::super::testing::{run_with_outcomes, single, warm};
+    use super::super::{LimitReading, SearchDimension};
     use super::*;
 
     /// The optimal time divided by the best time found, averaged over seeds.
@@ -151,38 +172,86 @@ mod tests {
     #[test]
     fn it_beats_random_sampling_with_any_batch_size() {
         let grid = kernel_grid();
-        assert!(score(|seed| run_search(random(&seeded(seed)), &grid, 100, 1, kernel_time)) < 0.8);
+        assert!(score(|seed| run_search(random(seed), &grid, 100, 1, kernel_time)) < 0.8);
         for batch in [1, 4] {
-            assert!(score(|seed| run_search(auto(&seeded(seed)), &grid, 100, batch, kernel_time)) > 0.9);
+            assert!(score(|seed| run_search(auto(seed), &grid, 100, batch, kernel_time)) > 0.9);
         }
     }
 
     #[test]
-    fn it_follows_the_direction_whatever_the_sign_of_the_readings() {
+    fn it_lowers_the_loss_whatever_its_sign() {
         let grid = kernel_grid();
-        let readings: [fn(f64) -> f64; 3] = [f64::recip, |time| -time, |time| time - 2.0];
-        for (reading, maximize) in readings.into_iter().zip([true, true, false]) {
-            let strategy = |seed| auto(&StrategyOptions { maximize, ..seeded(seed) });
-            let read = |point: &[u32]| kernel_time(point).map(reading);
-            assert!(score(|seed| run_search(strategy(seed), &grid, 100, 1, read)) > 0.9);
+        let losses: [fn(f64) -> f64; 2] = [|time| -time.recip(), |time| time - 2.0];
+        for loss in losses {
+            let read = |point: &[u32]| kernel_time(point).map(loss);
+            assert!(score(|seed| run_search(auto(seed), &grid, 100, 1, read)) > 0.9);
         }
+    }
+
+    /// Three axes of 20 levels, and the squared distance between two of their points.
+    fn cube() -> (TestSpace, impl Fn(&[u32], [u32; 3]) -> f64) {
+        let distance =
+            |from: &[u32], to: [u32; 3]| from.iter().zip(to).map(|(a, b)| f64::from(a.abs_diff(b).pow(2))).sum();
+        (TestSpace::listing(vec![integer_axis(20); 3], |_| true), distance)
+    }
+
+    #[test]
+    fn it_follows_the_distance_from_a_limit_to_a_few_feasible_points() {
+        let (grid, distance) = cube();
+        // 33 of the 8,000 points are feasible, and the objective leads away from them. The best has a loss of 39.
+        let loss = |point: &[u32]| f64::from(point.iter().sum::<u32>());
+        let read = |point: &[u32]| Some(limited(&[loss(point)], 1.0 + distance(point, [14, 12, 16]), 5.5));
+        for (seed, batch) in [(0, 1), (1, 1), (2, 4)] {
+            let points = run_with_outcomes(auto(seed), &grid, 80, batch, read);
+            let feasible = points.iter().filter(|point| read(point).unwrap().limits[0].is_met);
+            assert_eq!(feasible.map(|point| loss(point)).reduce(f64::min), Some(39.0));
+        }
+    }
+
+    #[test]
+    fn it_learns_a_limit_that_only_says_whether_it_is_met() {
+        let (grid, distance) = cube();
+        let limit = |point: &[u32]| LimitReading { value: f64::NAN, bound: f64::NAN, is_met: point[0] >= 10 };
+        let read = |point: &[u32]| Some(Outcome { limits: vec![limit(point)], ..single(distance(point, [2, 6, 6])) });
+        let points = run_with_outcomes(auto(0), &grid, 80, 1, read);
+        assert!(points.iter().any(|point| point[0] >= 10 && distance(point, [10, 6, 6]) <= 2.0));
+    }
+
+    #[test]
+    fn it_spreads_along_the_front_and_keeps_to_its_feasible_part() {
+        let (grid, distance) = cube();
+        // The front is the line of 16 points between the two optima.
+        let losses = |point: &[u32]| [[2, 6, 12], [17, 6, 12]].map(|optimum| 10.0 + distance(point, optimum));
+        let on_front = |bound: f64, batch| {
+            let read = |point: &[u32]| Some(limited(&losses(point), f64::from(point[0] + 1), bound));
+            let points = run_with_outcomes(auto(0), &grid, 60, batch, read);
+            Vec::from_iter(points.iter().filter(|it| it[1..] == [6, 12] && (2..=17).contains(&it[0])).map(|it| it[0]))
+        };
+        for batch in [1, 4] {
+            assert!(on_front(100.0, batch).len() >= 12);
+            let (feasible, others): (Vec<u32>, Vec<u32>) = on_front(9.5, batch).into_iter().partition(|&x| x <= 8);
+            assert!(feasible.len() >= 6 && others.len() <= 2, "{feasible:?} {others:?}");
+        }
+    }
+
+    #[test]
+    fn a_warm_start_leads_to_the_points_that_were_feasible() {
+        let (grid, distance) = cube();
+        let read = |point: &[u32]| limited(&[f64::from(point[0] + 1)], 1.0 + distance(point, [14, 12, 16]), 5.5);
+        let run = grid.listed().unwrap().iter().map(|point| (point.clone(), read(point))).collect();
+        let points = run_with_outcomes(warm(0, vec![run]), &grid, 1, 1, |point| Some(read(point)));
+        assert_eq!(*points[0], [12, 12, 16]);
     }
 
     #[test]
     fn a_warm_start_helps_and_a_misleading_one_is_overruled() {
         let grid = kernel_grid();
         let warm = |seed, budget, distort: fn(f64, &[u32]) -> f64| {
-            let points = run_search(random(&seeded(seed + 100)), &grid, 100, 1, kernel_time);
-            let run = points.iter().filter_map(|point| Some((point.clone(), distort(kernel_time(point)?, point))));
-            run_search(
-                auto(&StrategyOptions { earlier_runs: vec![run.collect()], ..seeded(seed) }),
-                &grid,
-                budget,
-                1,
-                kernel_time,
-            )
+            let points = run_search(random(seed + 100), &grid, 100, 1, kernel_time);
+            let outcome = |point: &Coordinates| Some((point.clone(), single(distort(kernel_time(point)?, point))));
+            run_search(warm(seed, vec![points.iter().filter_map(outcome).collect()]), &grid, budget, 1, kernel_time)
         };
-        let cold = score(|seed| run_search(auto(&seeded(seed)), &grid, 15, 1, kernel_time));
+        let cold = score(|seed| run_search(auto(seed), &grid, 15, 1, kernel_time));
         assert!(score(|seed| warm(seed, 15, |time, point| time * f64::from(40 + point[1]))) > cold + 0.1);
         assert!(score(|seed| warm(seed, 100, |time, _| 1.0 / time)) > 0.9);
     }
@@ -200,15 +269,15 @@ mod tests {
             let points = run_search(strategy, &grid, 100, 1, |point| Some(time(point)));
             points.iter().map(|point| time(point)).fold(f64::INFINITY, f64::min)
         };
-        assert!(best(auto(&seeded(0))) < 2.0);
+        assert!(best(auto(0)) < 2.0);
     }
 
     #[test]
     fn it_keeps_improving_with_more_readings_than_the_model_holds() {
         let grid = kernel_grid();
-        let mut strategy = auto(&seeded(0));
+        let mut strategy = auto(0);
         let known = grid.listed().unwrap().iter().step_by(7).filter(|point| kernel_time(point) != Some(1.0));
-        known.for_each(|point| strategy.tell(point, kernel_time(point)));
+        known.for_each(|point| strategy.observe(point, kernel_time(point).map(single).as_ref()));
         assert!(run_search(strategy, &grid, 12, 4, kernel_time).iter().any(|point| kernel_time(point) == Some(1.0)));
     }
 }

@@ -4,6 +4,8 @@ use super::SearchDimension;
 
 /// Enough for every pair of 8 size axes. With more axes, those that are declared close together are paired first.
 const MAX_AXIS_PAIRS: usize = 28;
+/// The prior weight that the pairs have together, for each axis of sizes. See [`FeatureKind::prior_weight`].
+const PAIRS_WEIGHT: f64 = 0.4;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum FeatureKind {
@@ -15,6 +17,18 @@ enum FeatureKind {
     PowerOfTwo,
     /// How many times two divides the value, which decides how it fills warps, vectors and cache lines.
     Alignment,
+}
+
+impl FeatureKind {
+    /// How distances are taken, and their weight before any reading, for a space with one axis of this many levels.
+    fn prior_weight(self, levels: usize) -> (Distance, f64) {
+        match self {
+            Self::Identity if levels == 2 => (Distance::Capped, 0.5),
+            Self::Identity => (Distance::Capped, 0.1),
+            Self::Rank => (Distance::Squared, 1.0),
+            Self::PowerOfTwo | Self::Alignment => (Distance::Capped, 0.2),
+        }
+    }
 }
 
 struct AxisFeature {
@@ -39,39 +53,56 @@ pub struct Features {
     /// For each axis and level, the logarithm of the value divided by the axis's smallest value. The list is empty for
     /// an axis whose values aren't sizes.
     log_sizes: Vec<Vec<f32>>,
-    prior_weights: Vec<f64>,
+    prior_weights: Vec<(Distance, f64)>,
 }
 
-/// The distance between two positions of one feature. It is capped at 1, so all distinct integers are equally far
-/// apart.
-pub fn feature_distance(left: f32, right: f32) -> f32 {
-    let difference = (left - right).abs();
-    // Unlike `f32::min`, this compiles to a single vector instruction.
-    if difference < 1.0 { difference } else { 1.0 }
+/// How the distance between two positions of one feature is taken.
+#[derive(Clone, Copy, Debug)]
+pub enum Distance {
+    /// The difference, up to 1. All distinct integers are equally far apart.
+    Capped,
+    /// The square of the difference. The model is smooth in such a feature, so it follows a slope past its samples.
+    Squared,
+}
+
+impl Distance {
+    /// Adds to each sum its factor times the distance from `position` to the corresponding one of `others`.
+    pub fn add_to(self, sums: &mut [f32], factors: impl Iterator<Item = f32>, position: f32, others: &[f32]) {
+        let terms = sums.iter_mut().zip(others).zip(factors);
+        // Each case has its own loop, so that it vectorises. That is also why `f32::min` isn't used.
+        match self {
+            Self::Capped => terms.for_each(|((sum, other), factor)| {
+                let difference = (position - other).abs();
+                *sum += factor * if difference < 1.0 { difference } else { 1.0 };
+            }),
+            Self::Squared => terms.for_each(|((sum, other), factor)| *sum += factor * (position - other).powi(2)),
+        }
+    }
 }
 
 impl Features {
     pub fn new(dimensions: &[SearchDimension]) -> Self {
         let varying = dimensions.iter().filter(|dimension| dimension.levels() > 1).count();
-        // With this weight, two random points start out weakly correlated however many axes there are.
+        // With this weight, two random points start out equally correlated however many axes there are.
         let axis_weight = (varying as f64).recip();
         let (mut singles, mut prior_weights) = (Vec::new(), Vec::new());
         for (axis, dimension) in dimensions.iter().enumerate() {
             for (kind, positions) in axis_features(dimension) {
-                let is_main = kind == FeatureKind::Rank || dimension.levels() == 2;
+                let (distance, weight) = kind.prior_weight(dimension.levels());
                 singles.push(AxisFeature { axis, kind, positions });
-                prior_weights.push(if is_main { axis_weight } else { axis_weight / 3.0 });
+                prior_weights.push((distance, weight * axis_weight));
             }
         }
         let log_sizes: Vec<_> = dimensions.iter().map(log_sizes).collect();
         let pairs = pairs(&log_sizes);
         let size_axes = log_sizes.iter().filter(|sizes| !sizes.is_empty()).count();
-        prior_weights.extend(pairs.iter().map(|_| 1.5 * axis_weight * size_axes as f64 / pairs.len() as f64));
+        let pair_weight = PAIRS_WEIGHT * axis_weight * size_axes as f64 / pairs.len() as f64;
+        prior_weights.extend(pairs.iter().map(|_| (Distance::Squared, pair_weight)));
         Self { singles, pairs, log_sizes, prior_weights }
     }
 
-    /// The weight of each feature before any reading.
-    pub fn prior_weights(&self) -> &[f64] {
+    /// The distance of each feature, and its weight before any reading.
+    pub fn prior_weights(&self) -> &[(Distance, f64)] {
         &self.prior_weights
     }
 

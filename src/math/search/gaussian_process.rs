@@ -1,8 +1,12 @@
 //! A Gaussian process that models the scores. Its covariance is the sum of a linear part, for the trends, and an
 //! exponential kernel on the weighted distance between features.
 
+use std::f64::consts::{SQRT_2, TAU};
+
+use statrs::function::erf::erfc;
+
 use super::cholesky::{Cholesky, add_scaled, dot};
-use super::features::feature_distance;
+use super::features::Distance;
 
 /// A point in the form that the model takes.
 #[derive(Clone)]
@@ -16,10 +20,9 @@ pub struct EncodedPoint {
 }
 
 /// The hyperparameters of the kernel.
-#[derive(Clone)]
 pub struct KernelParams {
-    /// The weight of each feature in the distance.
-    pub weights: Vec<f64>,
+    /// Each feature's own distance, and the weight of that in the whole.
+    pub weights: Vec<(Distance, f64)>,
     /// The variance of the noise, as a fraction of the variance of the process.
     pub noise: f64,
 }
@@ -41,10 +44,10 @@ fn correlation(distance: f32) -> f64 {
 }
 
 impl GaussianProcess {
-    pub fn new(kernel: &KernelParams, samples: &[(EncodedPoint, f64)]) -> Self {
+    pub fn new(kernel: KernelParams, samples: &[(EncodedPoint, f64)]) -> Self {
         let mut model = Self {
-            kernel: kernel.clone(),
             positions: vec![Vec::new(); kernel.weights.len()],
+            kernel,
             trends: vec![Vec::new(); samples.first().map_or(0, |(point, _)| point.trends.len())],
             factor: Cholesky::default(),
             alpha: Vec::new(),
@@ -71,10 +74,9 @@ impl GaussianProcess {
     /// The weighted distance from a point to each of the first `count` samples.
     fn distances(&self, point: &EncodedPoint, count: usize) -> Vec<f32> {
         let mut distances = vec![0.0; count];
-        for ((column, &position), &weight) in self.positions.iter().zip(&point.positions).zip(&self.kernel.weights) {
-            for (distance, &other) in distances.iter_mut().zip(column) {
-                *distance += weight as f32 * feature_distance(position, other);
-            }
+        let features = self.positions.iter().zip(&point.positions).zip(&self.kernel.weights);
+        for ((column, &position), &(distance, weight)) in features {
+            distance.add_to(&mut distances, std::iter::repeat_n(weight as f32, count), position, column);
         }
         distances
     }
@@ -87,38 +89,15 @@ impl GaussianProcess {
         covariances
     }
 
-    pub fn mean(&self, point: &EncodedPoint) -> f64 {
-        point.prior_mean + dot(&self.covariances(point), &self.alpha)
-    }
-
-    /// Returns `acquisition(mean, deviation)` at a point, if that is above `threshold`.
-    ///
-    /// The exact deviation takes time quadratic in the number of samples. But it only falls as each sample is taken
-    /// into account, so most points can be rejected after a few. This requires that `acquisition` increases with the
-    /// deviation.
-    pub fn acquisition_above(
-        &self,
-        point: &EncodedPoint,
-        threshold: f64,
-        acquisition: impl Fn(f64, f64) -> f64,
-    ) -> Option<f64> {
-        let mut covariances = self.covariances(point);
+    pub fn predict(&self, point: &EncodedPoint) -> Prediction<'_> {
+        let covariances = self.covariances(point);
         let mean = point.prior_mean + dot(&covariances, &self.alpha);
-        let value_with = |variance: f64| acquisition(mean, (variance.max(1e-9) * self.variance).sqrt());
-        let mut variance_left = 1.0 + dot(&point.trends, &point.trends);
-        for index in 0..covariances.len() {
-            variance_left -= self.factor.forward_step(&mut covariances, index).powi(2);
-            // The acquisition function costs as much as a few steps, so it isn't evaluated at each one.
-            if index % 24 == 7 {
-                Some(value_with(variance_left)).filter(|&value| value > threshold)?;
-            }
-        }
-        Some(value_with(variance_left)).filter(|&value| value > threshold)
+        Prediction { model: self, mean, covariances, solved: 0, variance_left: 1.0 + dot(&point.trends, &point.trends) }
     }
 
     /// The gradient of the log likelihood with respect to the logarithm of each weight, and then that of the noise.
     /// `samples` must be those that the model was built from.
-    pub fn likelihood_gradient(&self, samples: &[(EncodedPoint, f64)]) -> Vec<f64> {
+    pub fn likelihood_gradient(&self, samples: &[(EncodedPoint, f64)]) -> (Vec<f64>, f64) {
         let mut by_feature = vec![vec![0.0_f32; samples.len()]; self.positions.len()];
         let mut by_noise = 0.0;
         for (row, (inverse, (point, _))) in self.factor.inverse().iter().zip(samples).enumerate() {
@@ -127,15 +106,60 @@ impl GaussianProcess {
             let by_distance: Vec<f32> = (self.distances(point, row).into_iter().enumerate())
                 .map(|(column, distance)| (-by_covariance(column) * correlation(distance)) as f32)
                 .collect();
-            for ((sums, column), &position) in by_feature.iter_mut().zip(&self.positions).zip(&point.positions) {
-                for ((sum, &other), derivative) in sums.iter_mut().zip(column).zip(&by_distance) {
-                    *sum += derivative * feature_distance(position, other);
-                }
+            let features = self.positions.iter().zip(&point.positions).zip(&self.kernel.weights);
+            for (sums, ((column, &position), (distance, _))) in by_feature.iter_mut().zip(features) {
+                distance.add_to(sums, by_distance.iter().copied(), position, column);
             }
         }
-        (by_feature.iter().zip(&self.kernel.weights))
-            .map(|(sums, weight)| weight * sums.iter().copied().map(f64::from).sum::<f64>())
-            .chain([by_noise * self.kernel.noise])
-            .collect()
+        let by_weight = (by_feature.iter().zip(&self.kernel.weights))
+            .map(|(sums, (_, weight))| weight * sums.iter().copied().map(f64::from).sum::<f64>());
+        (by_weight.collect(), by_noise * self.kernel.noise)
+    }
+}
+
+/// What a model predicts for one point.
+///
+/// The exact deviation takes time quadratic in the number of samples. But it only falls as each sample is taken into
+/// account, so it is computed in steps, and most candidates are rejected after the first.
+pub struct Prediction<'a> {
+    model: &'a GaussianProcess,
+    pub mean: f64,
+    /// The point's covariance with each sample. The first `solved` have been through forward substitution.
+    covariances: Vec<f64>,
+    solved: usize,
+    variance_left: f64,
+}
+
+impl Prediction<'_> {
+    /// The exact mean, with the deviation that remains after at least the first `samples` samples.
+    pub fn given(&mut self, samples: usize) -> ScoreDistribution {
+        while self.solved < samples && !self.is_exact() {
+            self.variance_left -= self.model.factor.forward_step(&mut self.covariances, self.solved).powi(2);
+            self.solved += 1;
+        }
+        ScoreDistribution { mean: self.mean, deviation: (self.variance_left.max(1e-9) * self.model.variance).sqrt() }
+    }
+
+    /// Whether all samples have been taken into account.
+    pub fn is_exact(&self) -> bool {
+        self.solved == self.covariances.len()
+    }
+}
+
+/// A normal distribution of a point's score.
+pub struct ScoreDistribution {
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+impl ScoreDistribution {
+    pub fn chance_above(&self, level: f64) -> f64 {
+        erfc((level - self.mean) / self.deviation / SQRT_2) / 2.0
+    }
+
+    /// The expected value of `max(score - level, 0)`.
+    pub fn expected_excess(&self, level: f64) -> f64 {
+        let z = (self.mean - level) / self.deviation;
+        self.deviation * (z * self.chance_above(level) + (-z * z / 2.0).exp() / TAU.sqrt())
     }
 }

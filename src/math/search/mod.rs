@@ -1,13 +1,16 @@
 //! Search strategies, which choose the points to measure when a grid is too large to measure in full.
 //!
 //! A [`Strategy`] is driven by ask and tell: the engine asks for points of a [`SearchSpace`], measures them, and
-//! reports the readings. The same seed and the same calls always give the same points, which is how a search is
-//! resumed. There are two strategies, [`random`] and [`auto`]. The second is Bayesian optimisation: `scores` normalises
-//! the readings, `features` and `priors` encode the points, `gaussian_process` and `fit` model the scores, and
-//! `acquisition` picks the most promising of the candidates that `moves` proposes. Afterwards, [`importance`] says
-//! which dimensions the readings depended on.
-
-#![allow(dead_code)]
+//! reports each [`Outcome`]. The same seed and the same calls always give the same points, which is how a search is
+//! resumed. There are two strategies, [`RandomSearch`] and [`BayesianSearch`]. The second models every response, which
+//! is an objective or a limit, in these steps:
+//!
+//! 1. `scores` normalises the readings, and `standings` finds the best points.
+//! 2. `features` and `priors` encode the points, and `gaussian_process` and `fit` model their scores.
+//! 3. `posterior` and `hypervolume` say how much it is worth to measure a point.
+//! 4. `acquisition` picks the best of the candidates that `moves` proposes.
+//!
+//! Afterwards, [`importance`] says which dimensions the readings depended on.
 
 mod acquisition;
 mod auto;
@@ -15,11 +18,14 @@ mod cholesky;
 mod features;
 mod fit;
 mod gaussian_process;
+mod hypervolume;
 mod importance;
 mod moves;
+mod posterior;
 mod priors;
 mod random;
 mod scores;
+mod standings;
 #[cfg(test)]
 mod testing;
 
@@ -86,39 +92,11 @@ pub trait Strategy {
     /// Returns up to `count` distinct valid points that were neither returned nor reported before. The result is empty
     /// when no such point can be found.
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates>;
-    /// Reports a point's reading, or `None` if the point failed. The point need not have come from `ask`.
-    fn tell(&mut self, _point: &[u32], _reading: Option<f64>) {}
     /// Reports a point's outcome, or `None` if the point failed. The point need not have come from `ask`.
-    fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>) {
-        self.tell(point, outcome.and_then(|outcome| outcome.losses.first().copied()));
-    }
+    fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>);
     /// Sets the runs that guide the search, in place of any that did. Only the order and the ratios of the readings
     /// within each run are used.
-    fn warm_start(&mut self, runs: Vec<EarlierRun>) {
-        let first_loss = |(point, outcome): (Coordinates, Outcome)| Some((point, *outcome.losses.first()?));
-        self.set_earlier_runs(runs.into_iter().map(|run| run.into_iter().filter_map(first_loss).collect()).collect());
-    }
-    /// Replaces [`StrategyOptions::earlier_runs`] in the middle of a search.
-    fn set_earlier_runs(&mut self, _runs: Vec<Vec<(Coordinates, f64)>>) {}
-}
-
-/// The options of a strategy. They deliberately omit the budget, so that raising it continues the same search.
-pub struct StrategyOptions {
-    pub seed: u64,
-    pub maximize: bool,
-    /// Readings for a warm start, from runs on other hardware or on a similar problem. Only their order and their
-    /// ratios within each run are used.
-    pub earlier_runs: Vec<Vec<(Coordinates, f64)>>,
-}
-
-/// Uniform sampling without repeats.
-pub fn random(settings: &StrategyOptions) -> Box<dyn Strategy> {
-    Box::new(RandomSearch::new(settings.seed))
-}
-
-/// Bayesian optimisation with a Gaussian process that learns which axes matter and how.
-pub fn auto(settings: &StrategyOptions) -> Box<dyn Strategy> {
-    Box::new(BayesianSearch::with_options(settings))
+    fn warm_start(&mut self, _runs: Vec<EarlierRun>) {}
 }
 
 fn is_on_grid(dimensions: &[SearchDimension], point: &[u32]) -> bool {
@@ -128,10 +106,11 @@ fn is_on_grid(dimensions: &[SearchDimension], point: &[u32]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::testing::{TestSpace, integer_axis, kernel_grid, kernel_time, run_search, seeded};
+    use super::testing::{TestSpace, auto, integer_axis, kernel_grid, kernel_time, limited, random, run_search};
+    use super::testing::{run_with_outcomes, single, warm};
     use super::*;
 
-    type Constructor = fn(&StrategyOptions) -> Box<dyn Strategy>;
+    type Constructor = fn(u64) -> Box<dyn Strategy>;
     const STRATEGIES: [Constructor; 2] = [random, auto];
 
     fn level_sum(point: &[u32]) -> Option<f64> {
@@ -142,7 +121,7 @@ mod tests {
     fn the_seed_decides_the_points_and_a_longer_search_continues_a_shorter_one() {
         let grid = kernel_grid();
         for (strategy, batch) in STRATEGIES.into_iter().flat_map(|strategy| [(strategy, 1), (strategy, 4)]) {
-            let points = |seed, budget| run_search(strategy(&seeded(seed)), &grid, budget, batch, kernel_time);
+            let points = |seed, budget| run_search(strategy(seed), &grid, budget, batch, kernel_time);
             assert_eq!(points(1, 24), points(1, 40)[..24]);
             assert_ne!(points(1, 24), points(2, 24));
         }
@@ -152,7 +131,7 @@ mod tests {
     fn a_small_space_is_visited_exactly_once_whether_listed_or_not() {
         for (strategy, is_listed) in STRATEGIES.into_iter().flat_map(|new| [(new, true), (new, false)]) {
             let grid = if is_listed { TestSpace::listing } else { TestSpace::unlisted };
-            let count = |grid: TestSpace| run_search(strategy(&seeded(0)), &grid, usize::MAX, 3, level_sum).len();
+            let count = |grid: TestSpace| run_search(strategy(0), &grid, usize::MAX, 3, level_sum).len();
             assert_eq!(count(grid(vec![], |_| true)), 1);
             assert_eq!(count(grid(vec![integer_axis(1), SearchDimension::Categorical(1)], |_| true)), 1);
             assert_eq!(count(grid(vec![integer_axis(2)], |_| true)), 2);
@@ -165,8 +144,8 @@ mod tests {
     fn reported_and_pending_points_are_not_proposed() {
         let grid = TestSpace::listing(vec![integer_axis(10), integer_axis(10)], |_| true);
         for strategy in STRATEGIES {
-            let mut strategy = strategy(&seeded(0));
-            (0..10).for_each(|level| strategy.tell(&[0, level], Some(f64::from(level))));
+            let mut strategy = strategy(0);
+            (0..10).for_each(|level| strategy.observe(&[0, level], Some(&single(f64::from(level)))));
             assert!(strategy.ask(&grid, 0).is_empty());
             let mut points = [strategy.ask(&grid, 5), strategy.ask(&grid, usize::MAX)].concat();
             points.sort();
@@ -187,18 +166,21 @@ mod tests {
             &[Some(f64::MAX), Some(5e-324), Some(1.0)],
             &[Some(f64::NAN), Some(f64::INFINITY), Some(f64::MIN), Some(f64::MAX)],
         ];
-        for (readings, maximize) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
-            let read = |point: &[u32]| readings[point[0] as usize % readings.len()];
-            assert_eq!(run_search(auto(&StrategyOptions { maximize, ..seeded(0) }), &grid, 24, 2, read).len(), 24);
+        for (readings, sign) in cases.into_iter().flat_map(|case| [(case, 1.0), (case, -1.0)]) {
+            let read = |level: u32| readings[level as usize % readings.len()].map(|reading| sign * reading);
+            assert_eq!(run_search(auto(0), &grid, 24, 2, |point| read(point[0])).len(), 24);
+            let outcome = |at: &[u32]| Some(limited(&[read(at[0])?, read(at[1])?], read(at[2])?, read(at[3])?));
+            assert_eq!(run_with_outcomes(auto(0), &grid, 24, 2, outcome).len(), 24);
         }
     }
 
     #[test]
     fn points_off_the_grid_are_ignored() {
-        let off_grid: Vec<(Coordinates, f64)> = vec![([].into(), 1.0), ([99; 6].into(), 2.0), ([0; 7].into(), 3.0)];
-        let mut strategy = auto(&StrategyOptions { earlier_runs: vec![vec![], off_grid.clone()], ..seeded(0) });
-        off_grid.iter().for_each(|(point, reading)| strategy.tell(point, Some(*reading)));
+        let off_grid: EarlierRun =
+            vec![([].into(), single(1.0)), ([99; 6].into(), single(2.0)), ([0; 7].into(), single(3.0))];
+        let mut strategy = warm(0, vec![vec![], off_grid.clone()]);
+        off_grid.iter().for_each(|(point, outcome)| strategy.observe(point, Some(outcome)));
         let points = |strategy| run_search(strategy, &kernel_grid(), 20, 1, kernel_time);
-        assert_eq!(points(strategy), points(auto(&seeded(0))));
+        assert_eq!(points(strategy), points(auto(0)));
     }
 }

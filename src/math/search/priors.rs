@@ -1,26 +1,30 @@
-//! What the search assumes before it has any readings: that earlier runs are informative, and that hardware favours
-//! powers of two. Both enter the model as linear trends, so readings that disagree override them.
+//! What the search assumes before it has any outcomes: that earlier runs are informative, and that hardware favours
+//! powers of two. Both enter the model with coefficients that are uncertain, so outcomes that disagree override them.
 
 use indexmap::IndexMap;
 
-use super::features::Features;
+use super::features::{Distance, Features};
 use super::fit::KernelFit;
 use super::gaussian_process::{EncodedPoint, GaussianProcess};
-use super::scores::{scores, select_for_model};
-use super::{Coordinates, SearchDimension, is_on_grid};
+use super::scores::select_for_model;
+use super::standings::Standings;
+use super::{Coordinates, EarlierRun, SearchDimension, is_on_grid};
 
-/// Each model is evaluated for every candidate, so runs beyond this number are pooled with others.
-const MAX_EARLIER_MODELS: usize = 4;
-/// The number of samples that the models of earlier runs share between them.
+/// The number of samples that the models of earlier runs share between them, and the fewest that one gets.
 const MAX_SAMPLES: usize = 256;
-const TOP_POINTS_PER_MODEL: usize = 32;
+const MIN_SAMPLES_PER_RUN: usize = 32;
+const TOP_POINTS_PER_RUN: usize = 32;
 /// The prior mean and standard deviation of the coefficient of an earlier run's scores.
-const EARLIER_RUN_COEFFICIENT: (f64, f64) = (0.5, 0.2);
+const EARLIER_RUN_COEFFICIENT: (f64, f64) = (0.5, 0.15);
 /// The same for the coefficient of the fraction of values that are powers of two.
-const POWER_OF_TWO_COEFFICIENT: (f64, f64) = (0.5, 0.5);
+const POWER_OF_TWO_COEFFICIENT: (f64, f64) = (1.0, 1.2);
+/// Points that scored alike in an earlier run probably do so again, so its scores are a feature too. All runs share
+/// this prior weight, which applies to a difference of [`SCORE_RANGE`].
+const EARLIER_RUN_WEIGHT: f64 = 3.0;
+const SCORE_RANGE: f64 = 8.0;
 const FITTING_STEPS: usize = 15;
 
-/// The scores of an earlier run, and a model that predicts the score of the points that it didn't visit.
+/// An earlier run's scores in one response, and a model that predicts those of the points that it didn't visit.
 struct EarlierModel {
     known: IndexMap<Coordinates, f64>,
     model: GaussianProcess,
@@ -28,60 +32,88 @@ struct EarlierModel {
 
 pub struct Priors {
     pub features: Features,
-    earlier_models: Vec<EarlierModel>,
-    /// The best point of each earlier model.
+    /// For each response, the models of the earlier runs that have it.
+    earlier_models: Vec<Vec<EarlierModel>>,
+    /// The points to try first: the one that suits the earlier runs best on average, and then the best of each.
     pub best_points: Vec<Coordinates>,
-    /// The best few points of each earlier model.
+    /// The best few points of each earlier run.
     pub top_points: Vec<Coordinates>,
 }
 
 impl Priors {
-    pub fn new(dimensions: &[SearchDimension], earlier: Vec<Vec<(Coordinates, f64)>>, maximize: bool) -> Self {
+    pub fn new(dimensions: &[SearchDimension], mut runs: Vec<EarlierRun>) -> Self {
+        runs.iter_mut().for_each(|run| run.retain(|(point, _)| is_on_grid(dimensions, point)));
+        runs.retain(|run| !run.is_empty());
         let features = Features::new(dimensions);
-        let mut pools: Vec<IndexMap<Coordinates, (f64, f64)>> = vec![IndexMap::new(); MAX_EARLIER_MODELS];
-        let usable = earlier.into_iter().filter_map(|mut run| {
-            run.retain(|(point, reading)| is_on_grid(dimensions, point) && reading.is_finite());
-            (!run.is_empty()).then_some(run)
-        });
-        for (number, run) in usable.enumerate() {
-            let readings: Vec<_> = run.iter().map(|&(_, reading)| Some(reading)).collect();
-            for ((point, _), score) in run.into_iter().zip(scores(&readings, maximize)) {
-                let (mean, count) = pools[number % MAX_EARLIER_MODELS].entry(point).or_default();
-                *count += 1.0;
-                *mean += (score - *mean) / *count;
-            }
+        let mut priors = Self { features, earlier_models: Vec::new(), best_points: Vec::new(), top_points: Vec::new() };
+        let max_samples = (MAX_SAMPLES / runs.len().max(2)).max(MIN_SAMPLES_PER_RUN);
+        let merits: Vec<_> = runs.iter().map(|run| priors.add_run(run, max_samples)).collect();
+        // Only a point that every run has measured can be said to suit them all.
+        let total_merit = |point: &Coordinates| merits.iter().map(|merits| merits.get(point)).sum::<Option<f64>>();
+        let shared = priors.top_points.iter().filter_map(|point| Some((point, total_merit(point)?)));
+        if let Some((point, _)) = shared.min_by(|left, right| right.1.total_cmp(&left.1)) {
+            priors.best_points.insert(0, point.clone());
         }
-        let (mut earlier_models, mut best_points, mut top_points) = (Vec::new(), Vec::new(), Vec::new());
-        pools.retain(|pool| !pool.is_empty());
-        let max_samples = MAX_SAMPLES / pools.len().max(2);
-        for pool in pools {
-            let (points, scores): (Vec<_>, Vec<_>) = pool.into_iter().map(|(point, (mean, _))| (point, mean)).unzip();
-            let chosen = select_for_model(&scores, max_samples);
-            best_points.extend(chosen.first().map(|&index| points[index].clone()));
-            top_points.extend(chosen.iter().take(TOP_POINTS_PER_MODEL).map(|&index| points[index].clone()));
-            let samples: Vec<_> =
-                chosen.iter().map(|&index| (encode_base(&features, &points[index]), scores[index])).collect();
-            let mut fit = KernelFit::new(&features);
-            fit.improve(&samples, FITTING_STEPS);
-            let model = GaussianProcess::new(&fit.kernel(), &samples);
-            earlier_models.push(EarlierModel { known: points.into_iter().zip(scores).collect(), model });
-        }
-        Self { features, earlier_models, best_points, top_points }
+        priors
     }
 
-    /// Encodes a point for the model, with one more trend for each earlier model.
-    pub fn encode(&self, point: &[u32]) -> EncodedPoint {
+    /// Models each response of a run with up to `max_samples` of its points. Returns the merit of every point.
+    fn add_run(&mut self, run: &EarlierRun, max_samples: usize) -> IndexMap<Coordinates, f64> {
+        let standings = Standings::new(&Vec::from_iter(run.iter().map(|(_, outcome)| Some(outcome))));
+        let merits = mean_by_point(run, &standings.merits);
+        let points: Vec<&Coordinates> = merits.keys().collect();
+        let chosen = select_for_model(&Vec::from_iter(merits.values().copied()), max_samples);
+        self.best_points.extend(chosen.first().map(|&index| points[index].clone()));
+        self.top_points.extend(chosen.iter().take(TOP_POINTS_PER_RUN).map(|&index| points[index].clone()));
+        self.earlier_models.resize_with(self.earlier_models.len().max(standings.scores.len()), Vec::new);
+        for (models, scores) in self.earlier_models.iter_mut().zip(&standings.scores) {
+            if scores.iter().all(|&score| score == 0.0) {
+                continue;
+            }
+            let known = mean_by_point(run, scores);
+            let samples: Vec<_> =
+                chosen.iter().map(|&index| (encode_base(&self.features, points[index]), known[index])).collect();
+            let kernel = KernelFit::default().improve(self.features.prior_weights(), &samples, FITTING_STEPS);
+            models.push(EarlierModel { known, model: GaussianProcess::new(kernel, &samples) });
+        }
+        merits
+    }
+
+    fn models_of(&self, response: usize) -> &[EarlierModel] {
+        self.earlier_models.get(response).map_or(&[], Vec::as_slice)
+    }
+
+    /// The distance and the prior weight of each feature in the model of a response.
+    pub fn weights(&self, response: usize) -> Vec<(Distance, f64)> {
+        let count = self.models_of(response).len();
+        let earlier = std::iter::repeat_n((Distance::Capped, EARLIER_RUN_WEIGHT / count as f64), count);
+        self.features.prior_weights().iter().copied().chain(earlier).collect()
+    }
+
+    /// Encodes a point for the model of a response, with one more trend and feature for each earlier run.
+    pub fn encode(&self, response: usize, point: &[u32]) -> EncodedPoint {
         let mut encoded = encode_base(&self.features, point);
-        let count = self.earlier_models.len() as f64;
-        let predictions: Vec<f64> = (self.earlier_models.iter())
-            .map(|earlier| earlier.known.get(point).copied().unwrap_or_else(|| earlier.model.mean(&encoded)))
+        let predictions: Vec<f64> = (self.models_of(response).iter())
+            .map(|earlier| earlier.known.get(point).copied().unwrap_or_else(|| earlier.model.predict(&encoded).mean))
             .collect();
+        let count = predictions.len() as f64;
         for prediction in predictions {
             encoded.prior_mean += EARLIER_RUN_COEFFICIENT.0 * prediction / count;
             encoded.trends.push(EARLIER_RUN_COEFFICIENT.1 * prediction / count.sqrt());
+            encoded.positions.push((prediction / SCORE_RANGE) as f32);
         }
         encoded
     }
+}
+
+/// Averages `values`, which has one for each entry of `run`, over the entries of the same point.
+fn mean_by_point(run: &EarlierRun, values: &[f64]) -> IndexMap<Coordinates, f64> {
+    let mut sums: IndexMap<&Coordinates, (f64, f64)> = IndexMap::new();
+    for ((point, _), value) in run.iter().zip(values) {
+        let (sum, count) = sums.entry(point).or_default();
+        (*sum, *count) = (*sum + value, *count + 1.0);
+    }
+    sums.into_iter().map(|(point, (sum, count))| (point.clone(), sum / count)).collect()
 }
 
 /// Encodes a point with only the trends that need no earlier run: a constant, and the fraction of powers of two.

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Coordinates, SearchSpace, Strategy};
+use super::{Coordinates, Outcome, SearchSpace, Strategy};
 
 /// A space that is too large to list counts as exhausted after this many draws in a row give visited points.
 const MAX_REPEATED_DRAWS: usize = 10_000;
@@ -63,7 +63,7 @@ impl Strategy for RandomSearch {
         (0..count).map_while(|_| self.next(space)).collect()
     }
 
-    fn tell(&mut self, point: &[u32], _reading: Option<f64>) {
+    fn observe(&mut self, point: &[u32], _outcome: Option<&Outcome>) {
         self.mark_visited(point);
     }
 }

@@ -2,9 +2,8 @@
 
 use indexmap::IndexSet;
 use rand::RngExt;
-use rand_pcg::Pcg64;
 
-use super::{Coordinates, SearchDimension, SearchSpace, Strategy, StrategyOptions, is_on_grid};
+use super::*;
 
 pub struct TestSpace {
     dimensions: Vec<SearchDimension>,
@@ -52,8 +51,28 @@ pub fn integer_axis(levels: u32) -> SearchDimension {
     SearchDimension::Ordered((1..=levels).map(f64::from).collect())
 }
 
-pub fn seeded(seed: u64) -> StrategyOptions {
-    StrategyOptions { seed, maximize: false, earlier_runs: Vec::new() }
+pub fn auto(seed: u64) -> Box<dyn Strategy> {
+    Box::new(BayesianSearch::new(seed))
+}
+
+pub fn random(seed: u64) -> Box<dyn Strategy> {
+    Box::new(RandomSearch::new(seed))
+}
+
+pub fn warm(seed: u64, runs: Vec<EarlierRun>) -> Box<dyn Strategy> {
+    let mut strategy = auto(seed);
+    strategy.warm_start(runs);
+    strategy
+}
+
+/// The outcome of a search with one objective and no limits.
+pub fn single(loss: f64) -> Outcome {
+    Outcome { losses: vec![loss], limits: Vec::new() }
+}
+
+/// An outcome under the limit `value <= bound`.
+pub fn limited(losses: &[f64], value: f64, bound: f64) -> Outcome {
+    Outcome { losses: losses.to_vec(), limits: vec![LimitReading { value, bound, is_met: value <= bound }] }
 }
 
 /// A space of about 15,000 points, for use with [`kernel_time`].
@@ -77,13 +96,24 @@ pub fn kernel_time(point: &[u32]) -> Option<f64> {
     (x + tile < 18.0).then_some(bowl * layout * (1.3 - 0.3 * f64::from(point[4])))
 }
 
-/// Runs a search and returns the points that it visited, in order. Asserts that each one is valid and new.
+/// The same as [`run_with_outcomes`], for one objective and no limits.
 pub fn run_search(
-    mut strategy: Box<dyn Strategy>,
+    strategy: Box<dyn Strategy>,
     space: &TestSpace,
     budget: usize,
     batch: usize,
     read: impl Fn(&[u32]) -> Option<f64>,
+) -> Vec<Coordinates> {
+    run_with_outcomes(strategy, space, budget, batch, |point| read(point).map(single))
+}
+
+/// Runs a search and returns the points that it visited, in order. Asserts that each one is valid and new.
+pub fn run_with_outcomes(
+    mut strategy: Box<dyn Strategy>,
+    space: &TestSpace,
+    budget: usize,
+    batch: usize,
+    read: impl Fn(&[u32]) -> Option<Outcome>,
 ) -> Vec<Coordinates> {
     let mut visited = IndexSet::new();
     while visited.len() < budget {
@@ -94,7 +124,7 @@ pub fn run_search(
         }
         for point in points {
             assert!(space.contains(&point), "{point:?} breaks a constraint");
-            strategy.tell(&point, read(&point));
+            strategy.observe(&point, read(&point).as_ref());
             assert!(visited.insert(point), "a point was repeated");
         }
     }
