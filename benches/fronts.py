@@ -110,9 +110,11 @@ def run(data: Path | None) -> None:
             scores = in_parallel(partial(score, strategy), tables.values(), SEEDS)
             figure_over_seeds(f"{strategy}, {what}, at {BUDGET} points", scores)
             if strategy == "auto":
-                print("    " + ", ".join(f"{name} {statistics.mean(each):.3f}" for name, each in zip(tables, scores)))
+                means = zip(tables, map(statistics.mean, scores), strict=True)
+                print("    " + ", ".join(f"{name} {mean:.3f}" for name, mean in means))
     winners = in_parallel(noisy_winner, tables.values(), SEEDS)
-    breaks = [table.limit_score(it) == 0 for table, each in zip(tables.values(), winners) for it in each if it]
+    by_table = zip(tables.values(), winners, strict=True)
+    breaks = [table.limit_score(it) == 0 for table, each in by_table for it in each if it]
     detail = f"{sum(breaks)} of the {len(breaks)} winners of {len(tables) * len(SEEDS)} searches"
     figure("winners that truly break their limit at 5% noise, %", 100 * sum(breaks) / max(len(breaks), 1), detail)
     longest = max(tables.values(), key=lambda table: len(table.front))

@@ -39,7 +39,7 @@ def in_parallel(work: Callable[[Table, int], Score], tables: Iterable[Table], se
 
 
 def figure_over_seeds(what: str, scores: list[list[float]]) -> None:
-    by_seed = [statistics.mean(each) for each in zip(*scores)]
+    by_seed = [statistics.mean(each) for each in zip(*scores, strict=True)]
     detail = f"standard error {statistics.stdev(by_seed) / len(by_seed) ** 0.5:.3f}, {len(by_seed)} seeds"
     figure(what, statistics.mean(by_seed), detail)
 
@@ -73,7 +73,7 @@ def run(data: Path | None) -> None:
             figure_over_seeds(f"{strategy} at {budget} points", [[it[budget] for it in each] for each in results])
     warm = in_parallel(partial(warm_score, spaces), spaces, SEEDS[:5])
     figure_over_seeds("auto at 20 points, warm-started from the other GPUs", warm)
-    score, name = min((statistics.mean(each), space.name) for space, each in zip(spaces, warm))
+    score, name = min((statistics.mean(each), space.name) for space, each in zip(spaces, warm, strict=True))
     figure("the same on its worst space", score, name)
     largest = max(spaces, key=lambda space: len(space.times)).experiment
     figure("choosing and recording a point, with about 200 seen, ms", milliseconds_per_point(largest))

@@ -226,7 +226,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_pcg::Pcg64;
 
-    use super::super::testing::{TestSpace, integer_axis, kernel_time, run_search, seeded};
+    use super::super::testing::{TestSpace, auto, integer_axis, kernel_time, run_search};
     use super::super::{SearchSpace, auto};
     use super::*;
 
@@ -238,7 +238,7 @@ mod tests {
         let space = TestSpace::unlisted(dimensions, |point| kernel_time(point).is_some());
         let search = |seed: u64| {
             let state = RefCell::new((Pcg64::seed_from_u64(seed), 0.0, Vec::new()));
-            run_search(auto(&seeded(seed)), &space, budget, 4, |point| {
+            run_search(auto(seed), &space, budget, 4, |point| {
                 let (random, drift, observations) = &mut *state.borrow_mut();
                 let mut normal = || Normal::standard().inverse_cdf(random.random_range(1e-12..1.0));
                 *drift += 0.1 * normal() / (budget as f64).sqrt();
