@@ -96,6 +96,7 @@ fn a_repair_passes_with_its_reason_and_a_new_failure_does_not() {
     let job = "[ $1 != 2 ] || { echo no good >&2; exit 3; }\necho 100\n";
     let project = repository("params.n = [1, 2]\nbackend.command.run = ['sh', 'job', '{{ n }}']\n", &[("job", job)]);
     project.runner_ok(AGAINST).stderr_has("both sides fail at n=2");
+    project.runner(&format!("{AGAINST} --strict")).exits(1);
     project.write("repo/job", "echo 100\n");
     let repaired = project.runner_ok(&format!("{AGAINST} --strict --format markdown"));
     repaired.stdout_has("only the old side fails at n=2: exit code 3: no good");

@@ -106,13 +106,14 @@ impl Checkout {
 
     /// The points of its experiment that meet `condition`. Finding those of a suite builds and launches it.
     pub fn points(&mut self, condition: Option<&str>, observer: &dyn Observer) -> Result<Vec<Point>> {
+        let at_revision = |error: Error| error.with_context(format!("at revision {:.12}", self.export.commit));
         // The check must not take runner's own reading of the inputs for the revision's.
-        for point in planned_points(&self.loaded, condition)? {
-            self.loaded.check(point)?;
+        for point in planned_points(&self.loaded, condition).map_err(at_revision)? {
+            self.loaded.check(point).map_err(at_revision)?;
         }
         self.loaded.files.hash_new_inputs();
         self.isolation.begin(Step::Launch)?;
-        let points = list_points(&mut self.loaded, condition, observer)?;
+        let points = list_points(&mut self.loaded, condition, observer).map_err(at_revision)?;
         self.isolation.end(Step::Launch).map(|()| points)
     }
 

@@ -20,6 +20,8 @@ pub struct Findings {
     /// Whether the change fails whatever the verdicts are: a point fails only in the working tree, or nothing could be
     /// compared although the revision isn't broken.
     pub has_failed: bool,
+    /// Whether a point of the working tree has no figure, even if the revision has none either.
+    pub has_unmeasured: bool,
 }
 
 impl Findings {
@@ -69,7 +71,8 @@ impl Findings {
         }
         all.extend(notes.why_stopped(options));
         comparison.notes = all.into_iter().chain(setup_notes).collect();
-        Self { comparison, warnings, has_failed: results().any(is_new_failure) || !(has_compared || is_repair) }
+        let has_failed = results().any(is_new_failure) || !(has_compared || is_repair);
+        Self { comparison, warnings, has_failed, has_unmeasured: results().any(|result| result.new_failure.is_some()) }
     }
 }
 
