@@ -61,47 +61,72 @@ int main(int argc, char **argv) {
     benchmark::RunSpecifiedBenchmarks();
 }
 """
+# The rows of a simulated launch. Each has log-normal noise, and one reading in ten is delayed by 30% on average.
+SIMULATION = """BEGIN {
+    getline slower < "slower.h"; sub(/.* /, "", slower); srand(seed)
+    for (row = 0; row < 30; row++) {
+        normal = sqrt(-2 * log(1 - rand())) * cos(6.2831853 * rand())
+        delay = rand() < 0.1 ? -0.3 * log(1 - rand()) : 0
+        print row, (row == slower + 0 ? 1.1 : 1) * exp(noise * normal + delay)
+    }
+}
+"""
+SIMULATED_EXPERIMENT = """params = { benchmark = { from = 0, to = 29 }, noise = 0.03 }
+[backend.command]
+shell = "awk -v noise={{ noise }} -v seed=$(od -An -N3 -tu4 /dev/urandom | tr -d ' ') -f simulation.awk"
+table = '^(?<benchmark>\\d+) (?<time>\\S+)$'
+[measure]
+retakes = 0
+"""
 
 
-def compare(slower: int) -> tuple[int, list[Row], float]:
+def compare(slower: int, arguments: list[str]) -> tuple[int, list[Row], float]:
     """Slows one benchmark down, or none for -1. Returns the exit code, the verdicts and the seconds taken."""
     write("slower.h", f"#define SLOWER {slower}\n")
     started = time.perf_counter()
-    done = subprocess.run([os.environ["RUNNER"], "run", "suite.toml", *FLAGS], capture_output=True, text=True)
+    done = subprocess.run([os.environ["RUNNER"], "run", *arguments, *FLAGS], capture_output=True, text=True)
     if done.returncode > 1 or len(verdicts := json.loads(done.stdout)) != BENCHMARKS:
         raise SystemExit(f"the comparison failed:\n{done.stderr[-3000:]}")
     return done.returncode, verdicts, time.perf_counter() - started
 
 
-def run(_: Path | None, trials: int = TRIALS) -> None:
-    for name, text in [("suite.toml", EXPERIMENT), ("suite.cc", SUITE), ("slower.h", "#define SLOWER -1\n")]:
-        write(name, text)
-    call("git", "init", "-q")
-    call("git", "add", "suite.toml", "suite.cc", "slower.h")
-    call("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "commit", "-qm", "suite")
+def count_verdicts(what: str, trials: int, *arguments: str) -> None:
     found, wrongly_named, failed, times = 0, 0, 0, []
     for trial in range(trials):
         # A step of 7 visits every kind and size.
         slower = trial * 7 % BENCHMARKS
-        _code, verdicts, elapsed = compare(slower)
-        worse = {int(row["benchmark"].split("/")[0]) for row in verdicts if row["verdict"] == "worse"}
+        _, verdicts, elapsed = compare(slower, [*arguments])
+        worse = {int(str(row["benchmark"]).split("/")[0]) for row in verdicts if row["verdict"] == "worse"}
         found += slower in worse and elapsed <= 120
         wrongly_named += len(worse - {slower})
-        code, _verdicts, unchanged_elapsed = compare(-1)
+        code, _, unchanged_elapsed = compare(-1, [*arguments])
         failed += code != 0
         times += [elapsed, unchanged_elapsed]
-    figure(f"the slower benchmark found within 2 minutes, of {trials}", found)
-    figure("other benchmarks called worse in those trials", wrongly_named)
-    figure(f"failures of an unchanged suite, of {trials}", failed)
-    figure("median time of a comparison, s", statistics.median(times), f"at most {max(times):.0f}")
+    if trials:
+        figure(f"{what}: the slower one found, of {trials}", found, f"{wrongly_named} others called worse")
+        figure(f"{what}: unchanged suites failed, of {trials}", failed)
+        figure(f"{what}: median time, s", statistics.median(times), f"at most {max(times):.0f}")
+
+
+def run(_: Path | None, trials: int = TRIALS, simulated_trials: int = TRIALS, metric: str = "time") -> None:
+    files = {"suite.toml": EXPERIMENT, "suite.cc": SUITE, "slower.h": "#define SLOWER -1\n"}
+    files |= {"simulated.toml": SIMULATED_EXPERIMENT, "simulation.awk": SIMULATION}
+    call("git", "init", "-q")
+    call("git", "add", *(write(name, text) for name, text in files.items()))
+    call("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "commit", "-qm", "suite")
+    # 90 rounds are about what the real suite has time for.
+    count_verdicts("simulated, 3% noise", simulated_trials, "simulated.toml", "--max-rounds", "90")
+    count_verdicts("Google Benchmark", trials, "suite.toml", "--set", f"measure.metric={metric}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", type=int, nargs="?", default=TRIALS, help="each takes up to 4 minutes")
-    count = parser.parse_args().trials
+    parser.add_argument("--simulated", type=int, default=TRIALS, metavar="N", help="the trials with simulated times")
+    parser.add_argument("--metric", default="time", help="`cpu_time` suffers less on a busy machine")
+    options = parser.parse_args()
     os.environ["RUNNER"] = os.path.abspath(os.environ["RUNNER"])
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.update(RUNNER_RESULTS=f"{folder}/results", RUNNER_CACHE=f"{folder}/cache")
-        run(None, count)
+        run(None, options.trials, options.simulated, options.metric)

@@ -59,6 +59,18 @@ fn each_side_uses_its_own_experiment_file_even_after_a_rename_or_with_a_new_prof
 }
 
 #[test]
+fn a_renamed_script_keeps_its_old_content_and_an_added_input_is_named() {
+    let script = "# This script prints the cost of a program that does nothing else.\necho 100\n";
+    let project = repository("backend.command.run = ['sh', 'before']\n", &[("before", script)]);
+    project.shell_ok("cd repo && git mv before after && sed -i s/100/200/ after && sed -i s/before/after/ e.toml");
+    assert_eq!(column(&project.rows_with_exit(&format!("{AGAINST} --same-experiment"), 1), "ratio"), json!([2.0]));
+    project.write("repo/added/cost", "100\n");
+    project.write("repo/new.toml", format!("{COST}backend.command = {{ shell = 'cat added/*', inputs = ['added'] }}"));
+    project.shell_ok("cd repo && git add .");
+    project.runner_ok("run repo/new.toml --against HEAD").stderr_has("`HEAD` lacks added/cost");
+}
+
+#[test]
 fn points_are_matched_by_their_parameters_and_the_others_are_listed() {
     let project = repository("params = { k = 'a', n = [1, 2, 3] }\nbackend.command.run = ['echo', '{{ n }}']\n", &[]);
     let changed = "metrics.first.regex = '(.)'\nparams = { n = [3, 2, 4], extra = 0, k = 'a' }\nmeasure.metric = 'time'\n\

@@ -27,6 +27,8 @@ pub struct Checkout {
     pub isolation: IsolationCheck,
     /// Why it has the working tree's experiment file, if it was meant to have its own.
     pub notes: Vec<String>,
+    /// The tracked files that it got from the working tree, because the experiment needs them and the revision lacks them.
+    pub borrowed: Vec<PathBuf>,
     _redirects: [ActiveRedirect; 2],
     export: RevisionExport,
 }
@@ -173,7 +175,13 @@ impl<'a> Draft<'a> {
     fn with_working_experiment(mut self, points: &[Point], notes: Vec<String>) -> Result<Checkout> {
         let in_working_tree = self.working_footprint(points)?;
         self.copy_inputs(&in_working_tree, true)?;
-        // A revision that lacks an input fails when its points are identified.
+        if Footprint::of(self.relocated(&self.export.tree)?, points).is_err() {
+            // The revision lacks something under `inputs`, as when the change adds a benchmark with its sources.
+            let mut all_named = Footprint::default();
+            all_named.named.clone_from(&in_working_tree.listed);
+            self.copy_inputs(&all_named, true)?;
+        }
+        // Any other fault is reported when the points are identified.
         let footprint = Footprint::of(self.relocated(&self.export.tree)?, points).unwrap_or(in_working_tree);
         let loaded = self.relocated(&self.export.tree)?;
         self.finish(loaded, &footprint, notes)
@@ -195,7 +203,7 @@ impl<'a> Draft<'a> {
     /// Copies the untracked files that an experiment in the working tree names. With `adds_named`, it also copies the
     /// tracked ones that a command names and the revision lacks.
     fn copy_inputs(&mut self, footprint: &Footprint, adds_named: bool) -> Result<()> {
-        let RevisionExport { root, tree, .. } = &self.export;
+        let RevisionExport { root, tree, commit, .. } = &self.export;
         let named = paths_within(root, &footprint.named);
         let mut inputs = Vec::from_iter(paths_within(root, footprint.named.union(&footprint.listed)));
         inputs.retain(|file| !self.copied.contains(file));
@@ -216,8 +224,13 @@ impl<'a> Draft<'a> {
             // A listed file that the revision lacks may be a new source.
             let is_needed = named.contains(&file) && (adds_named || untracked.contains(&file));
             if (ignored.contains(&file) || is_needed) && !tree.join(&file).exists() && root.join(&file).is_file() {
+                let former = if untracked.contains(&file) { None } else { git::former_name(root, commit, &file)? };
                 self.export.copy_from_working_tree(&file)?;
-                self.copied.push(file);
+                // A file that was renamed keeps the revision's content.
+                match former.map(|former| std::fs::copy(tree.join(former), tree.join(&file))) {
+                    Some(copied) => _ = copied.map_err(|error| Error::unwritable(&tree.join(&file), error))?,
+                    None => self.copied.push(file),
+                }
             }
         }
         Ok(())
@@ -253,6 +266,8 @@ impl<'a> Draft<'a> {
         let isolation =
             IsolationCheck::new(&self.export, footprint, &document.site, differing, &self.copied, mentioned)?;
         loaded.revision = Some(self.export.commit.clone());
-        Ok(Checkout { loaded, isolation, notes, _redirects, export: self.export })
+        let untracked = git::untracked(root, &self.copied, false)?;
+        let borrowed = self.copied.iter().filter(|file| !untracked.contains(*file)).cloned().collect();
+        Ok(Checkout { loaded, isolation, notes, borrowed, _redirects, export: self.export })
     }
 }

@@ -103,6 +103,11 @@ impl Gate<'_> {
             failure.reason = checkout.export().without_tree(&failure.reason);
         }
         notes.append(&mut checkout.notes);
+        if let Some((first, others)) = checkout.borrowed.split_first() {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            let (revision, first) = (self.revision, first.display());
+            notes.push(format!("`{revision}` lacks {first}{more}, so the old side runs the working tree's"));
+        }
         notes.extend(self.note_on_files(working, &checkout, &rows));
         drop(checkout);
         self.check_base_is_broken(working, &points, &rows, observer)?;
