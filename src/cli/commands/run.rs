@@ -175,6 +175,10 @@ fn print_results(folder: &Path, arguments: &Arguments) -> Result<Exit> {
         let summary = report::summary(&run, view::supports_colour(&std::io::stdout()))?;
         output::print(|stdout| stdout.write_all(summary.as_bytes()))?;
     } else {
+        let names = view::labels::PointNames::of(&run);
+        view::outcomes::without_winner(&run, &names)
+            .filter(|_| run.is_tuning())
+            .for_each(|line| view::say(view::printable(&line)));
         let table = if run.layout().objective.is_some() { table::best(&run)? } else { table::points(&run)? };
         OutputArguments::stdout(format).table(&table)?;
     }
