@@ -73,8 +73,8 @@ fn a_renamed_script_keeps_its_old_content_and_an_added_input_is_named() {
 #[test]
 fn points_are_matched_by_their_parameters_and_the_others_are_listed() {
     let project = repository("params = { k = 'a', n = [1, 2, 3] }\nbackend.command.run = ['echo', '{{ n }}']\n", &[]);
-    let changed = "metrics.first.regex = '(.)'\nparams = { n = [3, 2, 4], extra = 0, k = 'a' }\nmeasure.metric = 'time'\n\
-                   backend.command.run = ['echo', '{{ n }}']\n";
+    let changed = "metrics.first.regex = '(.)'\nparams = { n = [3, 2, 4], extra = 0, k = 'a' }\n\
+                   measure.metric = 'time'\nbackend.command.run = ['echo', '{{ n }}']\n";
     project.write("repo/e.toml", format!("{changed}{COST}"));
     let rows = project.rows(&format!("{AGAINST} --out run"));
     assert_eq!(column(&rows, "n"), json!([3, 2, 4, 1]));
@@ -183,11 +183,14 @@ fn a_launch_is_charged_once_and_all_its_rows_go_on_together() {
 
 /// A package under `folder`, whose cost has been doubled in the working tree.
 fn python_repository(folder: &str, run: &str) -> TestProject {
+    let layout = if folder == "src" { "package-dir = { '' = 'src' }" } else { "" };
+    let settings =
+        format!("[project]\nname = 'mylib'\nversion = '1'\n[tool.setuptools]\npackages = ['mylib']\n{layout}");
     let package = format!("{folder}/mylib/__init__.py");
     let project = repository(
         &format!("backend.command.run = [{run}, 'bench/b.py']\n"),
         &[
-            ("pyproject.toml", &format!("[project]\nname = 'mylib'\nversion = '1'\n[tool.setuptools]\npackages = ['mylib']\npackage-dir = {{ '' = '{folder}' }}\n").replace("package-dir = { '' = '.' }", "")),
+            ("pyproject.toml", &settings),
             (&package, "COST = 100\n"),
             ("bench/b.py", "import mylib\nprint(mylib.COST)\n"),
         ],

@@ -27,7 +27,7 @@ pub struct Checkout {
     pub isolation: IsolationCheck,
     /// Why it has the working tree's experiment file, if it was meant to have its own.
     pub notes: Vec<String>,
-    /// The tracked files that it got from the working tree, because the experiment needs them and the revision lacks them.
+    /// The tracked files that the experiment needs and the revision lacks, which it got from the working tree.
     pub borrowed: Vec<PathBuf>,
     _redirects: [ActiveRedirect; 2],
     export: RevisionExport,

@@ -60,8 +60,8 @@ impl Footprint {
         self.variables.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    /// Every word that may be an absolute path, in the settings, in the scripts that they name, and in the build scripts
-    /// among `tracked`. The paths need not exist yet.
+    /// Every word that may be an absolute path, in the settings, in the scripts that they name, and in the build
+    /// scripts among `tracked`. The paths need not exist yet.
     pub fn absolute_paths(&self, tracked: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
         static VARIABLE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$[{(]?(\w+)(?::-([^}]*))?[})]?|(^|=)~").expect("the pattern is valid"));

@@ -55,8 +55,8 @@ impl Observer for WarningLog<'_> {
     }
 }
 
-/// The direction in which the primary metric improves, and a note if that is only assumed. The wrong direction would pass
-/// every regression as a gain.
+/// The direction in which the primary metric improves, and a note if that is only assumed. The wrong direction would
+/// pass every regression as a gain.
 fn direction(working: &LoadedExperiment) -> Result<(Better, Vec<String>)> {
     let layout = &working.experiment.layout;
     let metric = layout.metric(&layout.primary_metric).cloned().unwrap_or_else(Metric::time);
@@ -128,16 +128,19 @@ impl Gate<'_> {
         let has_changed_file =
             working.experiment.document.path.strip_prefix(root).is_ok_and(|it| differing.contains(it));
         if self.same_experiment && has_changed_file {
-            return Some("the experiment file has changed, but both sides use the working tree's, so that change is NOT measured".into());
+            let note = "both sides use the working tree's experiment file, so the change to it is NOT measured";
+            return Some(note.into());
         }
-        let has_no_change = rows.iter().all(|(_, result)| result.old_failure.is_none() && result.new_failure.is_none());
-        if uses_any || settings(working) != settings(&old.loaded) || !has_no_change {
+        let has_no_failure =
+            rows.iter().all(|(_, result)| result.old_failure.is_none() && result.new_failure.is_none());
+        if uses_any || settings(working) != settings(&old.loaded) || !has_no_failure {
             return None;
         }
         Some(match differing.first() {
             None => format!("both sides run identical files; is `{}` the revision that you meant?", self.revision),
             Some(first) => format!(
-                "both sides run identical files, as far as runner can tell: the old side read none of those that differ, such as {}",
+                "both sides run identical files, as far as runner can tell: the old side read none of those that \
+                 differ, such as {}",
                 first.display()
             ),
         })
@@ -182,7 +185,7 @@ impl Gate<'_> {
             return Ok(());
         }
         let message = format!(
-            "`{}` fails in its checkout, and so does a copy of the working tree, so nothing shows that it is broken: {}",
+            "`{}` fails in its checkout, and so does a copy of the working tree, so it may not be broken: {}",
             self.revision, failure.reason
         );
         Err(Error::input(message).help(

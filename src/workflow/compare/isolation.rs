@@ -237,8 +237,8 @@ impl IsolationCheck {
             ),
             Leak::SharedProduct => (
                 format!("builds {name} outside its checkout, where both sides share it"),
-                "build into `{{ build_dir }}` or a relative folder, or install with `pip install -e`; the shared folder \
-                 may hold old code now, so clean it",
+                "build into `{{ build_dir }}` or a relative folder, or install with `pip install -e`; the shared \
+                 folder may hold old code now, so clean it",
             ),
             Leak::Prebuilt => (
                 format!("runs {name}, which is not in git and wasn't built from its sources"),
