@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, intercept};
-use crate::project::{TestProject, assert_all, column, kill, number, wait_until};
+use crate::project::{TestProject, assert_all, kill, number, wait_until};
 
 /// Each sample's reading identifies its point and its index. A point's third sample waits while the file `hold` exists.
 const EXPERIMENT: &str = r#"

@@ -32,7 +32,7 @@ pub use self::findings::Findings;
 pub use self::gate::Gate;
 pub use self::import::{ImportOptions, is_harness_folder};
 pub use self::side::ComparisonSide;
-pub use self::versions::{Version, compare_versions, list_points, planned_points};
+pub use self::versions::{compare_versions, planned_points};
 use crate::math::stats::{SignificanceTest, TestResult, VerdictRule};
 use crate::model::{self, Better, Bindings, Error, Metric, Result, Value, describe_bindings};
 use crate::results::run::{Run, facets_by};
