@@ -150,7 +150,7 @@ fn mpi_spans_both_nodes() {
         project.env("OMPI_MCA_btl", "self,tcp").env("OMPI_MCA_btl_tcp_if_include", "lo").env("OMPI_MCA_pml", "ob1");
     project.runner_ok("run e.toml --on slurm");
     let rows = project.rows("show e.toml");
-    assert_eq!(column(&rows, "status"), json!(["ok", "ok"]));
+    assert_eq!(crate::project::column(&rows, "status"), json!(["ok", "ok"]));
     assert_eq!(rows.iter().map(|row| row["source_host"] == row["target_host"]).collect::<Vec<_>>(), [true, false]);
 }
 
