@@ -139,3 +139,21 @@ fn an_edge_that_is_pointless_to_pass_gets_no_warning() {
         minimize(expression, settings).stderr_lacks("edge");
     }
 }
+
+#[test]
+fn a_few_points_that_are_far_better_are_not_taken_for_disturbed_samples() {
+    let time = |[a, b, c, _]: [f64; 4]| if (a, b) == (3.0, 2.0) { 1.0 } else { 10.0 } * (1.0 + c / 10.0);
+    for settings in ["measure.repeat = 2", "backend.replay.noise = '2%'\nmeasure.repeat = 1"] {
+        let output = replayed([4, 4, 3, 1], settings, time).runner_ok("run e.toml");
+        let knobs: Vec<String> = effects(&output).into_iter().map(|(knob, _)| knob).collect();
+        assert!(knobs.iter().take(2).filter(|knob| *knob != "c").count() == 2, "{}", output.stdout);
+    }
+}
+
+#[test]
+fn the_effect_on_an_exact_metric_includes_its_isolated_extremes() {
+    let time = |[a, b, ..]: [f64; 4]| if a == 12.0 { 20.0 } else { 1.0 + a / 100.0 } * b;
+    let settings = "measure.repeat = 2\nconstraints.once = 'a < 12 or (b == 1 and c == 1)'";
+    let output = replayed([12, 2, 2, 1], settings, time).runner_ok("run e.toml");
+    assert!(matches!(&effects(&output)[0], (knob, effect) if knob == "a" && *effect > 10.0), "{}", output.stdout);
+}

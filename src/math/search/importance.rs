@@ -10,6 +10,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::cholesky::{Cholesky, dot};
 use super::{Coordinates, SearchDimension};
+use crate::model::Better;
 
 /// The nominal significance level of all tests together. With few points and heavy tails the true rate of errors is
 /// higher: up to 1% in the simulations below.
@@ -22,6 +23,8 @@ const STEPS: (f64, f64) = (4.0, 1.3);
 const MIN_GAIN: f64 = 0.05;
 /// A disturbed sample could pass for an effect, so a value may be called an outlier, at this cost in log likelihood.
 const OUTLIER_PENALTY: f64 = 3.5;
+/// A value that is further than this from its prediction is no outlier. Values are logarithms, so it is a factor of 3.
+const MAX_OUTLIER_ERROR: f64 = 1.1;
 /// How much of the distance between two values of an ordered dimension comes from their being different at all.
 const JUMP: f64 = 0.25;
 /// An effect is taken over at most this many levels of a dimension.
@@ -36,14 +39,23 @@ pub struct Observation {
     pub value: f64,
 }
 
+/// What is known about the errors of the values.
+#[derive(Clone, Copy)]
+pub enum Errors {
+    /// Their standard deviation is at most this.
+    Bounded(f64),
+    /// Any value may come from a disturbed sample. That makes it worse, if the direction is known.
+    Unbounded(Option<Better>),
+}
+
 /// For each dimension that matters, its effect at each observation: the range that the modelled value covers if only
-/// that dimension changes. `max_noise` bounds the standard deviation of a value's error, if that is known.
+/// that dimension changes.
 pub fn importance(
     dimensions: &[SearchDimension],
     observations: &[Observation],
-    max_noise: Option<f64>,
+    errors: Errors,
 ) -> Vec<Option<Vec<f64>>> {
-    let model = Model::new(dimensions, observations, max_noise);
+    let model = Model::new(dimensions, observations, errors);
     if model.values.iter().all(|value| value.abs() < 1e-12) {
         return vec![None; dimensions.len()];
     }
@@ -83,7 +95,7 @@ struct Model<'a> {
     values: Vec<f64>,
     /// For each dimension and then for the problem, the distance from each observation to each earlier one.
     distances: Vec<Vec<Vec<f64>>>,
-    max_noise: Option<f64>,
+    errors: Errors,
 }
 
 fn distance(dimension: &SearchDimension, left: u32, right: u32) -> f64 {
@@ -97,7 +109,7 @@ fn distance(dimension: &SearchDimension, left: u32, right: u32) -> f64 {
 }
 
 impl<'a> Model<'a> {
-    fn new(dimensions: &'a [SearchDimension], observations: &'a [Observation], max_noise: Option<f64>) -> Self {
+    fn new(dimensions: &'a [SearchDimension], observations: &'a [Observation], errors: Errors) -> Self {
         let centred = |own: &Observation| {
             let alike = || observations.iter().filter(|other| other.problem == own.problem);
             alike().map(|other| own.value - other.value).sum::<f64>() / alike().count() as f64
@@ -111,7 +123,7 @@ impl<'a> Model<'a> {
             observations.iter().enumerate().map(row).collect()
         };
         let distances = (0..=dimensions.len()).map(triangle).collect();
-        Self { dimensions, observations, values: observations.iter().map(centred).collect(), distances, max_noise }
+        Self { dimensions, observations, values: observations.iter().map(centred).collect(), distances, errors }
     }
 
     /// The Cholesky factor of the observations' correlations.
@@ -132,7 +144,10 @@ impl<'a> Model<'a> {
 
     /// The most likely variance of the process, given the quadratic form of the values.
     fn variance(&self, weights: &[f64], quadratic_form: f64) -> f64 {
-        let bound = self.max_noise.map_or(f64::INFINITY, |noise| noise * noise / weights[weights.len() - 1]);
+        let bound = match self.errors {
+            Errors::Bounded(noise) => noise * noise / weights[weights.len() - 1],
+            Errors::Unbounded(_) => f64::INFINITY,
+        };
         (quadratic_form / self.values.len() as f64).min(bound)
     }
 
@@ -153,7 +168,8 @@ impl<'a> Model<'a> {
         let mut steps = vec![STEPS.0; count + 1];
         while best.likelihood < enough && steps.iter().any(|step| step.max(step.recip()) > STEPS.1) {
             // Where the noise is known, no value rests on a single sample that may have been disturbed.
-            while let Some(next) = self.max_noise.is_none().then(|| self.find_outliers(&best))
+            while let Errors::Unbounded(better) = self.errors
+                && let next = self.find_outliers(&best, better)
                 && improves(&next, &best)
             {
                 best = next;
@@ -178,8 +194,8 @@ impl<'a> Model<'a> {
         best
     }
 
-    /// Gives each value that the others predict badly as much more noise as makes it most likely.
-    fn find_outliers(&self, fit: &Fit) -> Fit {
+    /// Gives each value that is worse than the others predict as much more noise as makes it most likely.
+    fn find_outliers(&self, fit: &Fit, better: Option<Better>) -> Fit {
         let (factor, noise) = (self.factor(&fit.weights, &fit.noise_factors), fit.weights[fit.weights.len() - 1]);
         let coefficients = factor.solve(&self.values);
         let variance = self.variance(&fit.weights, dot(&self.values, &coefficients));
@@ -188,7 +204,9 @@ impl<'a> Model<'a> {
             let error = (coefficients[index] / inverse[index]).powi(2) / variance;
             let usual = (inverse[index].recip() - noise * (fit.noise_factors[index] - 1.0)).max(noise);
             let gain = (error / usual - 1.0 - (error / usual).ln()) / 2.0;
-            if error > usual && gain > OUTLIER_PENALTY { 1.0 + (error - usual) / noise } else { 1.0 }
+            let is_worse = better.is_none_or(|better| better.loss(coefficients[index]) > 0.0);
+            let is_plausible = is_worse && (coefficients[index] / inverse[index]).abs() <= MAX_OUTLIER_ERROR;
+            if is_plausible && error > usual && gain > OUTLIER_PENALTY { 1.0 + (error - usual) / noise } else { 1.0 }
         };
         self.evaluate(fit.weights.clone(), factor.inverse().into_iter().enumerate().map(noise_factor).collect())
     }
@@ -248,7 +266,7 @@ mod tests {
                 observations.push(Observation { point: point.into(), problem: 0, time, value });
                 Some(value.exp())
             });
-            importance(space.dimensions(), &state.into_inner().2, None)
+            importance(space.dimensions(), &state.into_inner().2, Errors::Unbounded(Some(Better::Lower)))
         };
         let results: Vec<_> = (0..searches).into_par_iter().map(search).collect();
         (0..7).map(|dimension| results.iter().filter(|effects| effects[dimension].is_some()).count()).collect()

@@ -32,7 +32,7 @@ mod testing;
 use rand_pcg::Pcg64;
 
 pub use self::auto::BayesianSearch;
-pub use self::importance::{Observation, importance};
+pub use self::importance::{Errors, Observation, importance};
 pub use self::random::RandomSearch;
 pub use self::scores::select_for_model;
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{ProblemResult, Run};
-use crate::math::search::{self, Observation, SearchDimension};
+use crate::math::search::{self, Errors, Observation, SearchDimension};
 use crate::math::stats;
 use crate::model::{Phase, Value};
 
@@ -19,6 +19,8 @@ const MIN_EFFECT: f64 = 0.01;
 /// Up to this many points say too little about their own noise, so the scatter of their samples bounds it.
 const FEW_POINTS: usize = 32;
 const MIN_SAMPLES: usize = 3;
+/// A metric counts as exact if this many points have several samples, and no point's samples differ.
+const MIN_EXACT_POINTS: usize = 4;
 /// That bound is at least 2%, because a memory layout can favour a point in all its samples.
 const MIN_NOISE_BOUND: f64 = 0.02;
 
@@ -76,7 +78,8 @@ impl Importance {
         };
         let observations: Vec<Observation> = points.iter().enumerate().map(observation).collect();
         let dimensions: Vec<SearchDimension> = levels.iter().map(|levels| levels.dimension.clone()).collect();
-        let effects = search::importance(&dimensions, &observations, noise_bound(run, &series));
+        let errors = noise_bound(run, &series).map_or(Errors::Unbounded(run.direction(metric)), Errors::Bounded);
+        let effects = search::importance(&dimensions, &observations, errors);
         let problems: IndexSet<usize> = observations.iter().map(|observation| observation.problem).collect();
         let knob = |(levels, effects): (Levels, Option<Vec<f64>>)| {
             let in_problem = |problem: &usize| {
@@ -173,12 +176,16 @@ fn merge_dependent(run: &Run, mut levels: Vec<Levels>) -> Vec<Levels> {
 }
 
 /// The standard deviation of a single sample, which a median's error stays below. That holds only for points that
-/// shared their rounds and their machine.
+/// shared their rounds and their machine, or for a metric that repeats exactly, such as a size or a count.
 fn noise_bound(run: &Run, series: &[Vec<f64>]) -> Option<f64> {
     let variance = |values: &Vec<f64>| {
         let centre = mean(values);
         values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64
     };
+    let repeated: Vec<&Vec<f64>> = series.iter().filter(|values| values.len() > 1).collect();
+    if repeated.len() >= MIN_EXACT_POINTS && repeated.iter().all(|values| values.iter().all(|it| *it == values[0])) {
+        return Some(MIN_NOISE_BOUND);
+    }
     let is_fair = !run.layout().is_search && run.samples().nodes.len() == 1;
     (is_fair && series.len() <= FEW_POINTS && series.iter().all(|values| values.len() >= MIN_SAMPLES))
         .then(|| mean(&Vec::from_iter(series.iter().map(variance))).sqrt().max(MIN_NOISE_BOUND))
