@@ -79,6 +79,17 @@ fn broken_commits_next_to_the_step_leave_a_range() {
 }
 
 #[test]
+fn a_commit_whose_cost_was_taken_back_is_the_answer_only_if_some_of_it_remains() {
+    for (figures, culprit) in [
+        ([100, 100, 500, 500, 100, 120], "change 5"),
+        ([100, 100, 500, 500, 150, 150], "change 2"),
+        ([100, 104, 500, 104, 104, 104], "change 1"),
+    ] {
+        assert_eq!(subjects(&repository(printing(&figures)).rows("bisect repo/e.toml c0..c5")), json!([culprit]));
+    }
+}
+
+#[test]
 fn a_gradual_change_is_blamed_on_no_commit() {
     let project = repository(printing(&[1000, 1006, 1012, 1018, 1024]));
     project.runner("bisect repo/e.toml c0..c4").exits(1).stdout_has("gradual").stdout_lacks("confirms");

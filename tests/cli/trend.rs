@@ -116,6 +116,13 @@ fn a_change_at_the_very_end_is_mentioned_but_is_no_step_yet() {
 }
 
 #[test]
+fn a_history_that_is_too_noisy_to_show_a_step_says_so() {
+    let project = history("commit,time", 8, |c| format!("c{c},{}", [100, 160, 110, 170, 190, 120, 200, 130][c]));
+    project.runner_ok("trend h.csv").stdout_has("no step").stdout_has("The noise may hide a step of up to about");
+    history("commit,time", 8, |c| format!("c{c},100")).runner_ok("trend h.csv").stdout_lacks("noise");
+}
+
+#[test]
 fn figures_at_or_below_zero_have_a_difference_and_no_ratio() {
     let rows = history("commit,errors", 20, |c| format!("c{c},{}", 100 - step(c, 8, 97))).rows("trend h.csv");
     assert_cells(&rows[0], json!({"commit": "c8", "old": 0.0, "ratio": null, "difference": 3.0, "verdict": null}));

@@ -11,7 +11,7 @@ use crate::cli::verdicts::PairedArguments;
 use crate::cli::{Exit, table, view};
 use crate::math::stats::SignificanceTest;
 use crate::model::{Error, Result};
-use crate::workflow::history::{Regression, bisect};
+use crate::workflow::history::bisect;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,6 +65,5 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         view::duration(started.elapsed()),
         display_path(&folder)
     ));
-    let regressions = &bisection.regressions;
-    Ok(Exit::negative_if(regressions.is_empty() || !regressions.iter().all(Regression::is_one_commit)))
+    Ok(Exit::negative_if(!bisection.is_answered()))
 }

@@ -74,7 +74,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         return output.report(|| Report::of_trend(&trend, threshold, context)).map(|_| Exit::Success);
     }
     trend.notes.iter().for_each(|note| view::note(note));
-    let Conclusion { headline, remarks, .. } = view::history::trend_conclusion(&trend);
+    let Conclusion { headline, remarks, .. } = view::history::trend_conclusion(&trend, threshold);
     let summary: String = [headline].iter().chain(&remarks).map(|line| view::printable(line) + "\n").collect();
     let table = table::history::steps(&trend);
     if format != Format::Table {

@@ -19,7 +19,7 @@ impl Report {
         );
         let steps = trend.steps().next().map(|_| [Block::Text(rule), Block::Listing(table::history::steps(trend))]);
         let sections = vec![
-            Section::new("", [Block::Answer(trend_conclusion(trend))].into_iter().chain(notes)),
+            Section::new("", [Block::Answer(trend_conclusion(trend, threshold))].into_iter().chain(notes)),
             Section::new("Steps", steps.into_iter().flatten()),
             Section::new("Plots", plots(charts(trend, MAX_CHARTS))),
         ];

@@ -67,7 +67,7 @@ pub fn shown_range(chart: &Chart) -> (f64, f64) {
     (min.max(low - margin).min(low), max.min(high + margin).max(high))
 }
 
-pub fn trend_conclusion(trend: &Trend) -> Conclusion {
+pub fn trend_conclusion(trend: &Trend, threshold: f64) -> Conclusion {
     let (steps, varying) = (trend.steps(), trend.varying());
     let commits: IndexSet<&usize> = trend.series.iter().flat_map(|series| &series.commits).collect();
     let (total, commits) = (trend.series.len(), count(commits.len() as u64, "commit"));
@@ -94,9 +94,19 @@ pub fn trend_conclusion(trend: &Trend) -> Conclusion {
         ));
         remarks.extend(unconfirmed.into_iter().take(MAX_LISTED).map(describe));
     }
+    let has_unconfirmed = !remarks.is_empty();
+    let resolutions =
+        stats::sorted(trend.series.iter().filter(|it| it.figures.len() > 2).filter_map(|it| it.fit.resolution));
+    if let Some((usual, largest)) = stats::median(&resolutions).zip(resolutions.last()).filter(|it| *it.1 > threshold) {
+        let [usual, largest] = [usual.max(threshold), *largest].map(|share| significant(share * 100.0));
+        let noisiest = if usual == largest { String::new() } else { format!(", or {largest}% in the noisiest series") };
+        remarks.push(format!(
+            "The noise may hide a step of up to about {usual}%{noisiest}, and a larger one that is brief."
+        ));
+    }
     let tone = match (worse, better) {
         (1.., _) => Tone::Bad,
-        _ if !remarks.is_empty() => Tone::Doubtful,
+        _ if has_unconfirmed => Tone::Doubtful,
         (_, 1..) => Tone::Good,
         _ => Tone::Plain,
     };
@@ -130,8 +140,12 @@ pub fn bisection_sentences(bisection: &Bisection, range: &CommitRange, metric: &
         let (span, size) = (commits[*from].range_to(&commits[*to]), to - from);
         sentences.push(format!("The range could only be narrowed: the {size} commits of {span} {effect}. {why}"));
     }
+    for (Regression { to, points, .. }, recovery) in &bisection.reverted {
+        let (commit, change, recovery) = (commits[*to].short(), change_of(&points[0].1), commits[*recovery].short());
+        sentences.push(format!("{commit} cost {change}{} too, but {recovery} took that back.", at(&points[0].0)));
+    }
     let [first, last] = [&commits[0], &commits[commits.len() - 1]].map(|commit| commit.short());
-    if bisection.regressions.is_empty() {
+    if with_verdict(Verdict::Worse).next().is_none() {
         sentences.push(match (with_verdict(Verdict::Inconclusive).next(), with_verdict(Verdict::Better).next()) {
             (Some((point, result)), _) => format!(
                 "It is inconclusive whether {name} is worse at {last} than at {first}: {}{} is within the noise or the \
@@ -149,11 +163,10 @@ pub fn bisection_sentences(bisection: &Bisection, range: &CommitRange, metric: &
             (None, None) => format!("{name} is not worse at {last} than at {first}, so there is no commit to find."),
         });
     }
-    let is_found = |point| bisection.regressions.iter().any(|it| it.points.iter().any(|(own, _)| own == point));
     if bisection.has_more {
         sentences.push("The range has more regressions than these. Bisect a part of it for the others.".into());
-    } else if let Some((point, _)) = with_verdict(Verdict::Worse).find(|(point, _)| !is_found(point)) {
-        sentences.push(format!("No commit was found for the regression{}. Choose it with `--where`.", at(point)));
+    } else if let Some(point) = bisection.unexplained().next() {
+        sentences.push(format!("No commit was found for the regression{}. Try `runner trend --measure`.", at(point)));
     }
     if let Some((point, _)) = with_verdict(Verdict::Missing).next() {
         let left_out = count(with_verdict(Verdict::Missing).count() as u64, "point");

@@ -42,6 +42,9 @@ pub struct Fit {
     pub steps: Vec<Step>,
     /// A change in the last few figures, which may be outliers as well as the start of a new level.
     pub unconfirmed: Option<Step>,
+    /// The relative size of a step that would probably be found if it lasted for a quarter of the series. Figures at or
+    /// below zero have none.
+    pub resolution: Option<f64>,
 }
 
 impl Fit {
@@ -244,7 +247,10 @@ impl Series {
     fn fit(&self, segments: &[Segment], inflation: f64) -> Fit {
         let steps = segments.windows(2).map(|pair| self.step(&pair[0], &pair[1], inflation)).collect();
         let first_level = segments.first().map(|first| self.figure(first.level)).unwrap_or_default();
-        Fit { first_level, steps, unconfirmed: None }
+        // A step of d gains d² n p (1 - p) / 2 if a share p of n values follows it. Twice the penalty is seldom missed.
+        let step = (4.0 * self.penalty() * inflation / (self.values.len() as f64 * 0.25 * 0.75)).sqrt();
+        let resolution = matches!(self.scale, Scale::Logarithmic).then(|| (step * self.noise).exp_m1());
+        Fit { first_level, steps, unconfirmed: None, resolution }
     }
 
     /// The step between two neighbouring segments, with the range in which it may lie.

@@ -47,15 +47,29 @@ impl Regression {
 pub struct Bisection {
     /// The comparison of the range's two ends.
     pub overall: Vec<(Bindings, TestResult)>,
-    /// Oldest first. It is empty if the ends show no regression.
+    /// Oldest first.
     pub regressions: Vec<Regression>,
     /// The commits that were skipped, because they don't build or run.
     pub broken: BTreeSet<usize>,
+    /// The regressions that are gone again within the range, each with the commit at which it is.
+    pub reverted: Vec<(Regression, usize)>,
     /// Whether the search stopped at its limit on the number of regressions.
     pub has_more: bool,
 }
 
 impl Bisection {
+    /// The points that are worse at the end of the range, and that no regression accounts for.
+    pub fn unexplained(&self) -> impl Iterator<Item = &Bindings> {
+        let worse = self.overall.iter().filter(|(_, result)| result.verdict == Verdict::Worse).map(|(point, _)| point);
+        worse.filter(|point| self.regressions.iter().all(|regression| regression.result(point).is_none()))
+    }
+
+    /// Whether there is a regression, and commits have been named for all of it.
+    pub fn is_answered(&self) -> bool {
+        let are_named = !self.regressions.is_empty() && self.regressions.iter().all(Regression::is_one_commit);
+        are_named && !self.has_more && self.unexplained().next().is_none()
+    }
+
     /// Whether only commits that can't be measured keep a regression from naming one.
     pub fn is_blocked(&self, regression: &Regression) -> bool {
         (regression.from + 1..regression.to).all(|commit| self.broken.contains(&commit))
@@ -77,15 +91,24 @@ pub fn bisect(revisions: &mut Revisions<'_>, options: ComparisonOptions) -> Resu
         }
     }
     let (mut pending, mut regressions) = (Vec::from_iter(search.worse_among(0, last, overall.clone())), Vec::new());
-    while regressions.len() < MAX_REGRESSIONS
+    let mut reverted = Vec::new();
+    while regressions.len() + reverted.len() < MAX_REGRESSIONS
         && let Some(whole) = pending.pop()
     {
         let found = search.narrow(&whole)?;
-        pending.extend(search.unexplained(whole, &found)?);
-        regressions.push(found);
+        let Some(recovery) = search.recovery(&whole, &found)? else {
+            pending.extend(search.unexplained(whole, &found)?);
+            regressions.push(found);
+            continue;
+        };
+        pending.extend(search.outside(&whole, [found.from, recovery])?);
+        match search.confirm([found.from, recovery], &found.names(), ATTEMPT_ROUNDS[0])? {
+            Some(_) => regressions.push(found),
+            None => reverted.push((found, recovery)),
+        }
     }
     regressions.sort_by_key(|regression| regression.to);
-    Ok(Bisection { overall, regressions, broken: search.broken, has_more: !pending.is_empty() })
+    Ok(Bisection { overall, regressions, broken: search.broken, reverted, has_more: !pending.is_empty() })
 }
 
 struct Search<'s, 'r> {
@@ -140,7 +163,7 @@ impl Search<'_, '_> {
         let has_worst = |found: &Regression| found.result(&points[0]).is_some();
         for rounds in ATTEMPT_ROUNDS {
             let is_certain;
-            (ranges, is_certain) = self.halve(whole, rounds)?;
+            (ranges, is_certain) = self.halve([whole.from, whole.to], &whole.points[0], rounds)?;
             let Some(narrowest) = ranges.pop() else { break };
             if let Some(found) = self.confirm(narrowest, &points, rounds)?.filter(has_worst) {
                 return Ok(found);
@@ -157,21 +180,24 @@ impl Search<'_, '_> {
         Ok(whole.clone())
     }
 
-    /// Halves the range until only broken commits are left within it. Returns the ranges on the way, and whether every
-    /// decision was significant.
-    fn halve(&mut self, whole: &Regression, rounds: u32) -> Result<(Vec<[usize; 2]>, bool)> {
-        let (point, result) = &whole.points[0];
+    /// Halves a range over which a point changes, until only broken commits are left within it. Returns the ranges on
+    /// the way, and whether every decision was significant.
+    fn halve(
+        &mut self,
+        [from, to]: [usize; 2],
+        (point, result): &(Bindings, TestResult),
+        rounds: u32,
+    ) -> Result<(Vec<[usize; 2]>, bool)> {
         let half = Some(self.worsening(result) / 2.0).filter(|half| half.is_finite()).unwrap_or_default();
-        let threshold = result.ratio.map_or(half, |ratio| (ratio.sqrt() - 1.0).abs());
+        let threshold = result.ratio.map_or(half.abs(), |ratio| (ratio.sqrt() - 1.0).abs());
         let options =
             ComparisonOptions { rule: VerdictRule { threshold, ..self.options.rule }, ..self.limited_to(rounds) };
-        let (mut range, mut ranges, mut is_certain) = ([whole.from, whole.to], Vec::new(), true);
+        let (mut range, mut ranges, mut is_certain) = ([from, to], Vec::new(), true);
         while let Some(commit) = next_commit(range, &self.broken) {
-            let mut compared =
-                self.revisions.compare([whole.from, commit], Some(std::slice::from_ref(point)), options)?;
+            let mut compared = self.revisions.compare([from, commit], Some(std::slice::from_ref(point)), options)?;
             let result = match compared.pop() {
                 Some(ComparedPoint { failures: [Some(reason), _], .. }) => {
-                    let commit = self.revisions.range.commits[whole.from].describe();
+                    let commit = self.revisions.range.commits[from].describe();
                     return Err(Error::negative(format!("{commit} ran before, but now it fails: {reason}")));
                 }
                 Some(point) if point.result.verdict != Verdict::Missing => point.result,
@@ -185,13 +211,27 @@ impl Search<'_, '_> {
             };
             let is_slow = self.worsening(&result) > half;
             is_certain &= result.verdict != Verdict::Inconclusive;
-            range[usize::from(is_slow)] = commit;
+            range[usize::from(is_slow == (half >= 0.0))] = commit;
             ranges.push(range);
             let (kind, left) = (if is_slow { "bad" } else { "good" }, range[1] - range[0]);
             let ratio = result.ratio.map(|ratio| format!(" (ratio {ratio:.3})")).unwrap_or_default();
             self.revisions.note(commit, &format!("is {kind}{ratio}; {left} left"));
         }
         Ok((ranges, is_certain))
+    }
+
+    /// If what was found costs more than its whole range does, the later commit that takes most of the excess back.
+    fn recovery(&mut self, whole: &Regression, found: &Regression) -> Result<Option<usize>> {
+        let (point, total) = &whole.points[0];
+        let exceeds = |part: &TestResult| EXPLAINED_SHARE * self.worsening(part) > self.worsening(total);
+        if found.to == whole.to || !found.result(point).is_some_and(exceeds) {
+            return Ok(None);
+        }
+        let options = self.limited_to(ATTEMPT_ROUNDS[1]);
+        let mut later = self.revisions.compare([found.to, whole.to], Some(std::slice::from_ref(point)), options)?;
+        let Some(later) = later.pop().filter(|later| later.result.verdict == Verdict::Better) else { return Ok(None) };
+        let (ranges, _) = self.halve([found.to, whole.to], &(later.point, later.result), ATTEMPT_ROUNDS[0])?;
+        Ok(Some(ranges.last().map_or(whole.to, |range| range[1])))
     }
 
     /// The regressions that are left in `whole` beside the one that was found in it.
@@ -204,8 +244,13 @@ impl Search<'_, '_> {
         whole.points.retain(|(point, total)| {
             found.result(point).is_none_or(|part| self.worsening(part) < EXPLAINED_SHARE * self.worsening(total))
         });
+        self.outside(&whole, [found.from, found.to])
+    }
+
+    /// The regressions of the points of `whole` before and after a part of its range.
+    fn outside(&mut self, whole: &Regression, [start, end]: [usize; 2]) -> Result<Vec<Regression>> {
         let mut rest = Vec::new();
-        for [from, to] in [[found.to, whole.to], [whole.from, found.from]] {
+        for [from, to] in [[end, whole.to], [whole.from, start]] {
             if from < to && !whole.points.is_empty() {
                 rest.extend(self.confirm([from, to], &whole.names(), ATTEMPT_ROUNDS[0])?);
             }
