@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Fingerprint;
 use crate::config::experiment::Case;
-use crate::host::{Program, allowlist, git};
+use crate::host::{Program, allowlist, disk, git};
 use crate::model::{Error, Key, Result};
 use crate::results::journal;
 
@@ -16,6 +16,7 @@ const INTERPRETERS: [&str; 20] = [
 ];
 const SOURCE_EXTENSIONS: [&str; 14] =
     ["c", "cc", "cpp", "cxx", "cu", "hip", "h", "hpp", "f", "f90", "F90", "rs", "go", "zig"];
+const SETTINGS_EXTENSIONS: [&str; 9] = ["conf", "config", "cfg", "cnf", "ini", "properties", "toml", "yaml", "yml"];
 /// Words that may come before the program in a shell command.
 const SHELL_PREFIXES: [&str; 6] = ["exec", "time", "env", "do", "then", "else"];
 
@@ -26,6 +27,8 @@ pub struct InputHasher {
     pattern_hashes: HashMap<PathBuf, Key>,
     /// Whether git tracks each file that has been asked about.
     tracked: HashMap<PathBuf, bool>,
+    /// The same for whether git ignores it.
+    ignored: HashMap<PathBuf, bool>,
     /// Where each program is, by its name, the working directory and the `PATH` that the experiment sets.
     executables: HashMap<(String, PathBuf, Option<String>), Option<PathBuf>>,
     /// The files that have been seen for the first time since the last fingerprint.
@@ -119,10 +122,7 @@ impl InputHasher {
     /// If the point `has_build`, an untracked executable that is given by a path is taken to be the build's product. It
     /// is not hashed, because the build's own inputs are.
     pub fn hash_implied(&mut self, program: &Program, has_build: bool) -> Result<Vec<Key>> {
-        let commands = match program.args.as_slice() {
-            [shell, flag, script] if flag == "-c" && is_interpreter(shell) => split_script(script),
-            args => vec![args.to_vec()],
-        };
+        let commands = commands_of(program);
         let mut files = Vec::new();
         for (position, words) in commands.iter().filter(|words| !words.is_empty()).enumerate() {
             let name = &words[0];
@@ -153,6 +153,42 @@ impl InputHasher {
         Ok(files.iter().filter_map(|path| self.hash_file(path).ok()).collect())
     }
 
+    /// Hashes the configuration files among the arguments and variables of a server, after
+    /// [`hash_implied`](Self::hash_implied). Also returns the words that name other files which aren't hashed.
+    ///
+    /// Those may be the server's outputs. So may one that git ignores, or it may hold a secret, which hashing it would
+    /// get published.
+    pub fn hash_settings_files(&mut self, program: &Program) -> Result<(Vec<Key>, Vec<String>)> {
+        let arguments = commands_of(program).into_iter().flat_map(|words| words.into_iter().skip(1));
+        let (mut hashes, mut others, script) = (Vec::new(), Vec::new(), program.args.join(" "));
+        for word in arguments.chain(program.env.iter().map(|(_, value)| value.clone())) {
+            let word = word.split_once('=').filter(|_| word.starts_with('-')).map_or(&*word, |(_, value)| value);
+            let path = program.cwd.join(word);
+            let is_written = [">", "> "].iter().any(|redirection| script.contains(&format!("{redirection}{word}")));
+            if is_written || !allowlist::allows(&path) || !path.is_file() {
+                continue;
+            }
+            let is_settings = path.extension().is_some_and(|it| SETTINGS_EXTENSIONS.iter().any(|known| it == *known));
+            if is_settings && !self.is_ignored(&path)? {
+                self.record_named(&path);
+                hashes.extend(self.hash_file(&path).ok());
+            } else if !self.file_hashes.contains_key(&path) && !self.all_named.contains(&path) {
+                others.push(word.to_owned());
+            }
+        }
+        Ok((hashes, others))
+    }
+
+    fn is_ignored(&mut self, path: &Path) -> Result<bool> {
+        if !self.ignored.contains_key(path) {
+            let real = disk::normalize(path);
+            let inner = git::repository(&real).and_then(|root| Some((root, real.strip_prefix(root).ok()?.to_owned())));
+            let ignored = inner.map(|(root, inner)| git::untracked(root, &[inner], true)).transpose()?;
+            self.ignored.insert(path.into(), ignored.is_some_and(|paths| !paths.is_empty()));
+        }
+        Ok(self.ignored[path])
+    }
+
     /// Only a script's first command counts, because it may write the program of a later one.
     fn record_executed(&mut self, path: &Path, is_executed_first: bool) {
         if is_executed_first && !self.all_named.contains(path) {
@@ -171,6 +207,14 @@ impl InputHasher {
             self.tracked.insert(path.into(), git::tracks(path)?);
         }
         Ok(self.tracked[path])
+    }
+}
+
+/// The words of each command that a program runs, which are several if it is a shell script.
+fn commands_of(program: &Program) -> Vec<Vec<String>> {
+    match program.args.as_slice() {
+        [shell, flag, script] if flag == "-c" && is_interpreter(shell) => split_script(script),
+        args => vec![args.to_vec()],
     }
 }
 

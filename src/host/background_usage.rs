@@ -27,6 +27,8 @@ pub struct UsageMeter {
 /// What a job used during a sample.
 pub struct BackgroundUsage {
     pub cpu: Duration,
+    /// Whether a process ignores SIGCHLD. Linux then discards the CPU time of its children, so `cpu` may be too low.
+    pub discards_children: bool,
     /// The sum of the peaks of the processes that are alive at the end, in bytes. Shared pages count once.
     pub memory: u64,
     /// Whether a process from before the sample has gone, or none is left. The job may then be about to end.
@@ -52,11 +54,12 @@ impl UsageMeter {
         for (thread, times) in scheduler::thread_times(&ids) {
             waiting.add(times.since(self.threads.get(&thread).copied().unwrap_or_default()));
         }
+        let discards_children = ids.iter().any(|process| ignores_child_signal(*process));
         let peak = |process: u32| Some((process, peak_memory(process, self.processes.get(&process) != Some(&false))?));
         let peaks: HashMap<u32, u64> = ids.into_iter().filter_map(peak).collect();
         let has_lost_process = peaks.is_empty() || self.processes.keys().any(|process| !peaks.contains_key(process));
         let (cpu, memory) = (cpu.saturating_sub(self.cpu), peaks.values().sum());
-        BackgroundUsage { cpu, memory, has_lost_process, waiting, cores: self.cores }
+        BackgroundUsage { cpu, discards_children, memory, has_lost_process, waiting, cores: self.cores }
     }
 }
 
@@ -93,6 +96,12 @@ fn tree_cpu_time(supervisor: u32) -> (Duration, Vec<u32>) {
 
 fn status(process: u32) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{process}/status")).unwrap_or_default()).into_owned()
+}
+
+fn ignores_child_signal(process: u32) -> bool {
+    let status = status(process);
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (libc::SIGCHLD - 1)) != 0)
 }
 
 /// The bytes on a line such as `VmRSS:  1660 kB`.

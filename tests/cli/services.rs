@@ -87,13 +87,63 @@ fn points_that_share_a_service_take_turns_in_blocks_and_a_new_port_changes_no_id
 }
 
 #[test]
-fn only_the_service_that_changes_restarts_and_its_dependents_still_find_it() {
+fn a_service_restarts_with_those_that_it_reads_and_with_no_other() {
     let project = TestProject::with(LOGGED);
-    project.append("e.toml", "[backend.command.services.proxy]\nshell = 'echo proxy {{ services.db.port }} >> events; echo up; exec sleep 600'\nready.line = 'up'");
+    for (name, read) in [("proxy", "{{ services.db.port }}"), ("front", "{{ services.proxy.port }}"), ("apart", "")] {
+        let shell = format!("echo {name} {read} >> events; echo up; exec sleep 600");
+        project.append("e.toml", &format!("[backend.command.services.{name}]\nshell = '{shell}'\nready.line = 'up'\n"));
+    }
     project.runner_ok("run e.toml");
-    let (starts, proxies) = (events(&project, "start"), events(&project, "proxy"));
-    assert!(starts.len() > 2 && proxies.len() == 1, "{starts:?} {proxies:?}");
-    assert!(starts.iter().all(|start| start[2..] == proxies[0]), "{starts:?} {proxies:?}");
+    let ports: Vec<String> = events(&project, "start").iter().map(|start| start[2..].to_owned()).collect();
+    assert!(ports.len() > 2);
+    assert_eq!(events(&project, "proxy"), ports);
+    assert_eq!((events(&project, "front").len(), events(&project, "apart").len()), (ports.len(), 1));
+}
+
+#[test]
+fn each_point_is_served_by_its_own_build_wherever_that_writes() {
+    for (product, warning) in [("{{ build_dir }}/built", ""), ("built", "each is repeated before its services start")] {
+        let project = TestProject::with(&format!(
+            "params.n = [1, 2, 3]\nmetrics.v.regex = '(.+)'\nmeasure.repeat = 6\nobjective.minimize = 'v'\n\
+             [backend.command]\nbuild = 'echo {{{{ n }}}} > {product}'\n\
+             shell = 'cat {{{{ services.db.dir }}}}/v # {{{{ n }}}}'\n[backend.command.services.db]\n\
+             shell = 'cp {product} {{{{ service_dir }}}}/v; echo up; exec sleep 600'\nready.line = 'up'"
+        ));
+        project.runner_ok("run e.toml").stderr_has(warning);
+        assert_all(&project.rows("show e.toml --samples"), |row| number(row, "v") == number(row, "n"));
+    }
+}
+
+#[test]
+fn a_services_configuration_file_is_an_input_and_other_files_are_warned_of() {
+    let project = TestProject::once(
+        "metrics.v.regex = '(.+)'\nbackend.command.shell = 'cat {{ services.db.dir }}/v'\n\
+         [backend.command.services.db]\nready.line = 'up'\n\
+         shell = 'cat db.conf data.bin > {{ service_dir }}/v; echo up; exec sleep 600'",
+    );
+    project.write("db.conf", "300");
+    project.write("data.bin", "");
+    project.runner_ok("run e.toml --out run").stderr_has("service `db` names data.bin").stderr_lacks("db.conf");
+    project.write("db.conf", "400");
+    project.runner_ok("run e.toml --out run --resume");
+    assert_eq!(project.column("show run", "v"), json!([400.0]));
+    project.runner_ok("plan e.toml --set backend.command.inputs=data.bin").stderr_lacks("data.bin");
+}
+
+#[test]
+fn a_service_that_discards_its_childrens_cpu_time_gets_no_figure_for_it() {
+    let project = python_project(
+        "backend.command.run = ['python3', 'client.py', '{{ services.db.port }}', '1']\nmeasure.repeat = 1\n\
+         backend.command.services.db.run = ['python3', 'server.py', '{{ port }}']",
+    );
+    project.edit(
+        "server.py",
+        "server.listen()",
+        "import signal\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\nserver.listen()",
+    );
+    project.runner_ok("run e.toml").stderr_has("`db_cpu` isn't measured");
+    let rows = project.rows("show e.toml");
+    assert!(rows[0]["db_cpu"].is_null() && number(&rows[0], "db_memory") > 0.0, "{rows:?}");
 }
 
 #[test]

@@ -19,7 +19,7 @@ mod suite;
 mod table;
 pub mod values;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,6 +94,9 @@ pub struct CommandBackend {
     built: HashMap<Key, Option<Failure>>,
     /// For each measured command, the first build that doesn't use `build_dir`. Another would overwrite its product.
     in_place_builds: HashMap<Key, Key>,
+    /// All the builds that don't use `build_dir`, and the one of them that ran last, if that is known.
+    in_place_keys: HashSet<Key>,
+    latest_in_place: Option<Key>,
     /// That of the last launch.
     cpu_usage: CpuUsage,
     warnings: IndexSet<String>,
@@ -159,6 +162,15 @@ impl CommandBackend {
         self.scratch.join(build.map_or_else(|| "build".into(), |build| format!("build-{build}")))
     }
 
+    /// Runs a point's build again if it writes outside `build_dir`, and another such build has run since.
+    fn restore_in_place_build(&mut self, case: &Case) -> Result<(), SampleError> {
+        let key = self.build_keys.get(&case.id()).copied().filter(|key| self.in_place_keys.contains(key));
+        let Some(key) = key.filter(|key| self.latest_in_place != Some(*key)) else { return Ok(()) };
+        self.built.remove(&key);
+        self.build(&[case], &self.scratch.clone(), &|_, _| {})?;
+        self.built.get(&key).cloned().flatten().map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
     /// Warns if the primary metric is the wall time, and that is too short to measure well.
     fn warn_if_too_short(&mut self, case: &Case, wall: Duration) {
         let layout = &case.experiment.layout;
@@ -221,19 +233,21 @@ impl Backend for CommandBackend {
         for (_, command) in rendered.table.commands() {
             inputs.extend(self.inputs.hash_implied(&rendered.program(&command), build.is_some())?);
         }
-        for service in &rendered.services {
-            for (_, command) in service.table.commands() {
-                inputs.extend(self.inputs.hash_implied(&service.program(&command), build.is_some())?);
-            }
-        }
+        inputs.extend(self.hash_service_inputs(&rendered, build.as_ref())?);
         let services: Vec<Key> = rendered.services.iter().map(|service| service.identity(case)).collect();
         let context = self.plan_services(case, &rendered, build.as_ref().map(|it| (it.key(), it.uses_build_dir())));
         if let Some(build) = &build {
             self.build_keys.insert(case.id(), build.key());
-            let command = Key::of(&(rendered.table.main_command(), &rendered.cwd, &services));
+            self.in_place_keys.extend((!build.uses_build_dir()).then(|| build.key()));
+            let command = Key::of(&(services.is_empty().then(|| rendered.table.main_command()), &rendered.cwd));
             if !build.uses_build_dir() && *self.in_place_builds.entry(command).or_insert(build.key()) != build.key() {
-                let warning = "different builds lead to the same command, so the last one built may be what every \
-                               point measures; build into `{{ build_dir }}`";
+                let warning = if services.is_empty() {
+                    "different builds lead to the same command, so the last one built may be what every point \
+                     measures; build into `{{ build_dir }}`"
+                } else {
+                    "the builds may overwrite each other, so each is repeated before its services start, and shards \
+                     mustn't share their folder; build into `{{ build_dir }}`"
+                };
                 self.warnings.insert(warning.into());
             }
         }
@@ -277,6 +291,11 @@ impl Backend for CommandBackend {
                 .render(case, LaunchVariables { build_dir: &folder, ..LaunchVariables::placeholders() })?;
             parallel &= rendered.table.parallel_builds;
             pending.extend(BuildStep::new(case, &rendered, &folder).map(|build| (key, (build, *case, folder.clone()))));
+        }
+        let in_place: Vec<Key> = pending.keys().copied().filter(|key| self.in_place_keys.contains(key)).collect();
+        if let Some(last) = in_place.last() {
+            self.stop_services();
+            self.latest_in_place = (!parallel || in_place.len() == 1).then_some(*last);
         }
         self.built.extend(build_all(pending, parallel, progress, |(build, case, folder)| build.run(case, &folder))?);
         Ok(())

@@ -104,6 +104,12 @@ impl RenderedService {
         self.templates.iter().any(|template| uses(template, name))
     }
 
+    /// Whether its templates may read the address of the service `other`. With a computed name, they may read any.
+    pub fn reads_service(&self, other: &str) -> bool {
+        let paths = self.templates.iter().flat_map(Template::paths).filter(|path| root_name(path) == SERVICES);
+        paths.map(|path| path.split('.').nth(1)).any(|name| name.is_none_or(|name| name == other))
+    }
+
     /// A hash of its settings, which must have been rendered with placeholders.
     pub fn identity(&self, case: &Case) -> Key {
         Key::of(&(&self.name, &self.table, disk::relative(&self.cwd, case.folder()), &self.files))

@@ -1,6 +1,7 @@
 //! `[backend.command.services.NAME]`: servers that keep running while the command is sampled.
 //!
-//! A service is identified by its table, rendered with placeholders for ports and folders. [`Services`] holds the ones
+//! A service is identified by its table, rendered with placeholders for ports and folders, and by those of the services
+//! that it reads. [`Services`] holds the ones
 //! that are running. When a point is prepared, it stops those that the point doesn't have, and starts the missing ones.
 //! The engine does the rest: all of a point's services together are its context, so points take turns in blocks, and a
 //! round that decides something begins with a restart.
@@ -20,8 +21,9 @@ use self::address::Address;
 use self::running::RunningService;
 use self::sampling::ServedLaunch;
 use super::CommandBackend;
+use super::build::BuildStep;
 use super::cores::ServiceCores;
-use super::render::{LaunchVariables, RenderedCommand};
+use super::render::{LaunchVariables, RenderedCommand, RenderedService};
 use crate::backend::{Readiness, SampleError};
 use crate::config::document::Node;
 use crate::config::experiment::{Case, Document, SERVICES, ServiceAddress};
@@ -87,12 +89,27 @@ impl Services {
                 self.latest = None;
             }
         }
-        // A port that was just in use may be refused to a new server, so a start normally gets another. But a service
-        // that goes on running must find the others where it was told they are.
-        if !self.running.values().any(|service| service.knows_others) {
-            self.addresses.retain(|name, _| self.running.contains_key(name));
-        }
+        // A port that was just in use may be refused to a new server, so each start gets another.
+        self.addresses.retain(|name, _| self.running.contains_key(name));
     }
+}
+
+/// A service, and those of `all` whose addresses it reads, directly or not. It may hold connections to them, or have
+/// put data into them, so it restarts when any of them does.
+fn with_dependencies<'s>(
+    service: &'s RenderedService,
+    all: &'s [RenderedService],
+) -> impl Iterator<Item = &'s RenderedService> {
+    let (mut found, mut next) = (vec![service], 0);
+    while let Some(&reader) = found.get(next) {
+        for other in all.iter().filter(|other| reader.reads_service(&other.name)) {
+            if found.iter().all(|known| known.name != other.name) {
+                found.push(other);
+            }
+        }
+        next += 1;
+    }
+    found.into_iter()
 }
 
 impl Drop for Services {
@@ -113,16 +130,45 @@ impl CommandBackend {
         if rendered.services.is_empty() {
             return None;
         }
-        let keys: IndexMap<String, Key> = (rendered.services.iter())
-            .map(|service| {
-                // A build that writes outside `build_dir` may replace the program of any service.
-                let build = build.filter(|(_, uses_build_dir)| !uses_build_dir || service.uses("build_dir"));
-                (service.name.clone(), Key::of(&(service.identity(case), build)))
-            })
-            .collect();
+        let own_key = |service: &RenderedService| {
+            // A build that writes outside `build_dir` may replace the program of any service.
+            let build = build.filter(|(_, uses_build_dir)| !uses_build_dir || service.uses("build_dir"));
+            Key::of(&(service.identity(case), build))
+        };
+        let key = |service| Key::of(&Vec::from_iter(with_dependencies(service, &rendered.services).map(own_key)));
+        let keys: IndexMap<String, Key> = rendered.services.iter().map(|it| (it.name.clone(), key(it))).collect();
         let context = Key::of(&keys);
         self.services.keys.insert(case.id(), keys);
         Some(context)
+    }
+
+    /// Hashes the files that a point's services are started from, and warns of those that it can't be sure about.
+    pub(super) fn hash_service_inputs(
+        &mut self,
+        rendered: &RenderedCommand,
+        build: Option<&BuildStep>,
+    ) -> Result<Vec<Key>> {
+        let mut hashes = Vec::new();
+        for service in &rendered.services {
+            for (_, command) in service.table.commands() {
+                let program = service.program(&command);
+                hashes.extend(self.inputs.hash_implied(&program, build.is_some())?);
+                // Any file may be the product of a build that writes outside `build_dir`.
+                if build.is_some_and(|build| !build.uses_build_dir()) {
+                    continue;
+                }
+                let (settings, others) = self.inputs.hash_settings_files(&program)?;
+                hashes.extend(settings);
+                self.warnings.extend(others.iter().map(|file| {
+                    format!(
+                        "service `{}` names {file}, and an edit to that would go unnoticed; list it under `inputs` or, \
+                         if the service writes it, move it into `{{{{ service_dir }}}}`",
+                        service.name
+                    )
+                }));
+            }
+        }
+        Ok(hashes)
     }
 
     /// Makes exactly the point's services run. The point is cold if it hasn't been prepared for these very processes.
@@ -135,6 +181,9 @@ impl CommandBackend {
         let wanted = self.services.keys.get(&case.id()).cloned().unwrap_or_default();
         self.services.retain(|name, service| wanted.get(name) == Some(&service.key));
         self.services.free_cores = None;
+        if !self.services.names.is_empty() {
+            self.restore_in_place_build(case)?;
+        }
         if wanted.is_empty() {
             return Ok(Readiness::Warm);
         }
@@ -175,6 +224,8 @@ impl CommandBackend {
                 Err(SampleError::Point(failure)) => {
                     address.keep_folder();
                     self.services.failed_starts.insert(start_key(index), failure.clone());
+                    // An earlier service may know the address of this one, which won't be used again.
+                    self.services.retain(|_, service| !service.knows_others);
                     return Err(failure.into());
                 }
                 Err(error) => return Err(error),

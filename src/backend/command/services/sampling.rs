@@ -111,9 +111,16 @@ impl CommandBackend {
     /// Adds the services' metrics to a reading, except those whose names the experiment has for something else.
     fn with_usage(&mut self, case: &Case, mut reading: Reading) -> Result<Reading, SampleError> {
         for (service, usage) in &self.services.usage {
-            let values = [format!("{:.9}", usage.cpu.as_secs_f64()), usage.memory.to_string()];
-            for ((suffix, unit), text) in METRICS.into_iter().zip(values) {
+            let cpu = (!usage.discards_children).then(|| format!("{:.9}", usage.cpu.as_secs_f64()));
+            for ((suffix, unit), text) in METRICS.into_iter().zip([cpu, Some(usage.memory.to_string())]) {
                 let name = format!("{service}_{suffix}");
+                let Some(text) = text else {
+                    self.warnings.insert(format!(
+                        "`{name}` isn't measured: the service ignores SIGCHLD, so Linux keeps no account of the CPU \
+                         time of its child processes"
+                    ));
+                    continue;
+                };
                 let table = self.declared.get(&name).cloned().unwrap_or_default();
                 if case.get(&name).is_none() && !self.has_own_metric(&name) {
                     let value = PrintedValue { text, unit: Some(unit.into()), ..PrintedValue::default() };
