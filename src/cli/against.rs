@@ -19,7 +19,7 @@ pub struct AgainstArguments {
     /// Measure the revision with the working tree's experiment file, in place of its own
     #[arg(long, requires = "against")]
     same_experiment: bool,
-    /// Also exit 1 if a verdict is `inconclusive`, or if a point fails on both sides
+    /// Also exit 1 if a verdict is `inconclusive`, or if the working tree lacks a point or fails at it
     #[arg(long, requires = "against")]
     strict: bool,
     #[command(flatten)]
@@ -51,13 +51,13 @@ impl Against<'_> {
             options,
             registry,
         };
-        let Findings { mut comparison, warnings, has_failed, has_unmeasured } =
+        let Findings { mut comparison, warnings, has_failed, has_doubts } =
             gate.run(loaded, run_options, folder, &view::Progress::default())?;
         // Whoever reads Markdown doesn't see stderr, where the warnings went.
         if self.output.format()? == Format::Markdown {
             comparison.notes.extend(warnings);
         }
         let exit = print_comparison(&comparison, &self.output)?;
-        Ok(if has_failed || (*strict && (has_unmeasured || is_undecided(&comparison))) { Exit::Negative } else { exit })
+        Ok(if has_failed || (*strict && (has_doubts || is_undecided(&comparison))) { Exit::Negative } else { exit })
     }
 }

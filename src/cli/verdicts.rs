@@ -66,9 +66,9 @@ pub fn exit_for(comparison: &Comparison) -> Exit {
     Exit::negative_if(comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Worse))
 }
 
-/// Whether `--strict` fails a comparison.
+/// Whether `--strict` fails a comparison: a verdict is open, or only the old side has a figure.
 pub fn is_undecided(comparison: &Comparison) -> bool {
-    comparison.rows.iter().any(|(_, judgement)| judgement.verdict == Verdict::Inconclusive)
+    comparison.rows.iter().any(|(_, it)| it.verdict == Verdict::Inconclusive || (it.old.is_some() && it.new.is_none()))
 }
 
 /// Prints the table, the notes and a summary line. As Markdown, it prints as much as fits into a GitHub comment.

@@ -129,6 +129,11 @@ impl FileTracker {
         self.newly_rewritten.push(index);
     }
 
+    /// Stops watching the inputs that the experiment is known to be allowed to write.
+    pub fn expect_rewrites(&mut self, may_write: impl Fn(&Path) -> bool) {
+        self.inputs.iter_mut().for_each(|(path, input)| input.is_rewritten |= may_write(path));
+    }
+
     /// Makes the path of one of the experiment's own files relative to its folder. Other paths stay absolute.
     pub fn portable_path(&self, path: &Path) -> PathBuf {
         // A program on the PATH belongs to the site, even if it lies in a virtual environment inside the project.

@@ -81,6 +81,8 @@ fn points_are_matched_by_their_parameters_and_the_others_are_listed() {
     assert_eq!(column(&rows, "old"), json!([3.0, 2.0, null, 1.0]));
     assert_eq!(column(&rows, "verdict"), json!(["same", "same", "missing", "missing"]));
     project.runner_ok(AGAINST).stderr_has("only the old side has n=1").stderr_has("only the working tree has n=4");
+    project.runner(&format!("{AGAINST} --strict")).exits(1);
+    project.runner_ok(&format!("{AGAINST} --where n==4")).stderr_has("only the working tree has");
     project.runner_ok("report run --format markdown").stdout_has("2 same, 2 missing");
 
     project.edit("repo/e.toml", "[3, 2, 4]", "[7, 8]");
@@ -92,6 +94,10 @@ fn a_metric_that_means_something_else_in_the_old_file_is_refused() {
     let project = repository("backend.command.run = ['echo', '100']\nmetrics.time.unit = 'us'\n", &[]);
     project.edit("repo/e.toml", "'us'", "'ms'");
     project.runner(AGAINST).exits(2).stderr_has("another unit");
+    project.edit("repo/e.toml", "'ms'", "'us'\nobjective.maximize = 'time'");
+    project.runner(AGAINST).exits(2).stderr_has("the other direction");
+    project.edit("repo/e.toml", "objective.maximize = 'time'", "measure.metric = 'max_rss'");
+    project.runner(AGAINST).exits(2).stderr_has("another primary metric");
 }
 
 #[test]
@@ -166,6 +172,11 @@ fn it_says_why_it_stopped_and_what_it_could_have_missed() {
     project.write("a.csv", "time\n1\n2\n");
     project.runner_ok("compare a.csv a.csv");
     project.runner("compare a.csv a.csv --strict").exits(1);
+    project.write("both.csv", format!("name,time\n{}", "a,1\nb,1\n".repeat(8)));
+    project.write("one.csv", format!("name,time\n{}", "a,1\n".repeat(8)));
+    project.runner_ok("compare both.csv one.csv");
+    project.runner("compare both.csv one.csv --strict").exits(1);
+    project.runner_ok("compare one.csv both.csv --strict");
 }
 
 #[test]
@@ -370,6 +381,7 @@ fn benchmarks_that_appear_vanish_or_err_are_reported() {
         let output = output.stderr_has("only the working tree has benchmark=added");
         output.stderr_has("only the old side fails at benchmark=mended").stderr_has("no input");
     }
+    project.runner_ok(&format!("{AGAINST} --where \"benchmark == 'added'\"")).stdout_has("1 missing");
     project.write("repo/job", suite_script(&[("kept", 100), ("gone", 0)]));
     project.runner(AGAINST).exits(1).stderr_has("only the working tree fails at benchmark=gone");
     project.write("repo/job", suite_script(&[("kept", 200), ("gone", 100)]));
@@ -383,4 +395,48 @@ fn benchmarks_that_appear_vanish_or_err_are_reported() {
     commit(&project);
     project.write("repo/job", suite_script(&[("kept", 100)]));
     project.runner_ok(AGAINST).stderr_has("only the old side fails").stderr_has("broken");
+}
+
+#[test]
+fn a_build_folder_with_a_computed_path_is_the_old_sides_own_or_is_refused() {
+    let experiment = "[backend.command]\nbuild = 'd=$(printenv \"$BASE\")/$SUB; mkdir -p \"$d\"; cp cost \"$d\"'\n\
+                      shell = 'cat \"$(printenv \"$BASE\")/$SUB/cost\"'\n";
+    let project = repository(experiment, &[("cost", "100\n")]);
+    project.write("repo/cost", "200\n");
+    project.shell_ok("mkdir tmp home");
+    assert_slower(&project, "TMPDIR=\"$PWD/tmp\" BASE=TMPDIR SUB=out");
+    for folder in [".", "out", ".cache/out"] {
+        assert_refused(&project, &format!("HOME=\"$PWD/home\" BASE=HOME SUB={folder}"), "where both sides share it");
+    }
+}
+
+#[test]
+fn resuming_starts_afresh_after_an_edit_to_a_file_that_the_experiment_does_not_name() {
+    let project = repository("backend.command.run = ['sh', 'job']\n", &[("job", ". ./part\n"), ("part", "echo 100\n")]);
+    project.append("repo/part", "\n");
+    let line = format!("{AGAINST} --out run --resume");
+    project.runner_ok(&line);
+    project.runner_ok(&line).stdout_has("1 same").stderr_lacks("identical");
+    project.write("repo/part", "echo 200\n");
+    project.runner(&line).exits(1).stdout_has("1 worse");
+}
+
+#[test]
+fn an_ignored_input_that_the_build_remakes_is_each_sides_own() {
+    let experiment = "[backend.command]\nbuild = 'make -s'\nrun = ['cat', 'made.dat']\ninputs = ['cost', 'made.dat']\n";
+    let project = repository(experiment, &[("cost", "100\n"), ("Makefile", "made.dat: cost\n\tcp cost made.dat\n")]);
+    project.shell_ok("cd repo && echo 200 > cost && make -s");
+    assert_slower(&project, "");
+}
+
+#[test]
+fn a_point_that_comes_to_break_a_limit_fails() {
+    let experiment = "params.n = [1, 2]\nmetrics.size.regex = 'size (.+)'\nmetrics.time.take = 'first'\n\
+                      backend.command.shell = 'echo 100; echo size $(({{ n }} * 10))'\n\
+                      objective = { minimize = 'time', subject_to = { small = 'size < 15' } }\n";
+    let project = repository(experiment, &[]);
+    project.edit("repo/e.toml", "* 10", "* 12");
+    project.runner_ok(&format!("{AGAINST} --strict"));
+    project.edit("repo/e.toml", "* 12", "* 20");
+    project.runner(AGAINST).exits(1).stderr_has("breaks the limit `small` (size < 15) at n=1\n");
 }

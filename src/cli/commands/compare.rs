@@ -22,7 +22,7 @@ pub struct Arguments {
     new: PathBuf,
     #[command(flatten)]
     comparing: CompareArguments,
-    /// Exit 1 if a verdict is `inconclusive`, too
+    /// Also exit 1 if a verdict is `inconclusive`, or if the new side lacks a point or fails at it
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -75,7 +75,8 @@ pub fn run(Arguments { old, new, comparing, strict, output }: &Arguments, regist
         let (comparison, _) = compare_paths(old, new, comparing, registry)?;
         print_comparison(&comparison, output).map(|_| comparison)?
     };
-    Ok(if *strict && is_undecided(&comparison) { Exit::Negative } else { exit_for(&comparison) })
+    let lacks_figure = comparison.rows.iter().any(|(_, judgement)| judgement.new.is_none());
+    Ok(if *strict && (lacks_figure || is_undecided(&comparison)) { Exit::Negative } else { exit_for(&comparison) })
 }
 
 pub fn report_of_two(

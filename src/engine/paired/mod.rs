@@ -61,7 +61,10 @@ impl PairedComparison<'_> {
         folder: impl FnOnce() -> Result<PathBuf>,
         observer: &dyn Observer,
     ) -> Result<Vec<PairResult>> {
-        let (points, pairs) = self.plan(only_old)?;
+        let (mut points, pairs) = self.plan(only_old)?;
+        if let Some(changes) = checks.changes {
+            points.iter_mut().filter_map(Arc::get_mut).for_each(|it| it.key = Key::of(&(it.key, changes)));
+        }
         let folder = folder()?;
         let mut recorder = Recorder::open(&self.loaded.experiment, run_options, &folder, observer)?;
         // The threshold is recorded so that a later report gives the same verdicts.

@@ -23,6 +23,9 @@ pub trait SideCheck {
 pub struct SideChecks<'a> {
     pub old: Option<&'a mut dyn SideCheck>,
     pub new: Option<&'a mut dyn SideCheck>,
+    /// A hash of how the working tree differs from the old side. It is part of every point's key, so that a comparison
+    /// starts afresh after an edit to a file that the experiment uses without naming it.
+    pub changes: Option<Key>,
 }
 
 impl SideChecks<'_> {

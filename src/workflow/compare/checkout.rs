@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use super::export::{RevisionExport, paths_within};
 use super::footprint::Footprint;
 use super::isolation::IsolationCheck;
-use super::versions::{Version, list_points, planned_points};
+use super::versions::{Version, planned_points, points_if_any};
 use super::{files, own_experiment, redirects};
 use crate::backend::Registry;
 use crate::config::experiment::{ExperimentRequest, SITE_FILE};
-use crate::engine::{LoadedExperiment, Observer, SideCheck, Step};
-use crate::host::redirect::ActiveRedirect;
+use crate::engine::{Event, LoadedExperiment, Observer, SideCheck, Step};
 use crate::host::{disk, git, signals, tool};
 use crate::model::{Error, Point, Result};
 
@@ -29,7 +28,9 @@ pub struct Checkout {
     pub notes: Vec<String>,
     /// The tracked files that the experiment needs and the revision lacks, which it got from the working tree.
     pub borrowed: Vec<PathBuf>,
-    _redirects: [ActiveRedirect; 2],
+    /// The paths of all the files that it got from the working tree.
+    copies: BTreeSet<PathBuf>,
+    _redirects: redirects::Redirects,
     export: RevisionExport,
 }
 
@@ -109,14 +110,28 @@ impl Checkout {
     /// The points of its experiment that meet `condition`. Finding those of a suite builds and launches it.
     pub fn points(&mut self, condition: Option<&str>, observer: &dyn Observer) -> Result<Vec<Point>> {
         let at_revision = |error: Error| error.with_context(format!("at revision {:.12}", self.export.commit));
+        let planned = points_if_any(&self.loaded, condition).map_err(at_revision)?;
+        let cases = planned.iter().map(|point| self.loaded.check(point.clone()));
+        let cases = cases.collect::<Result<Vec<_>>>().map_err(at_revision)?;
         // The check must not take runner's own reading of the inputs for the revision's.
-        for point in planned_points(&self.loaded, condition).map_err(at_revision)? {
-            self.loaded.check(point).map_err(at_revision)?;
-        }
         self.loaded.files.hash_new_inputs();
+        // Without a repository, nothing else would tell that a copied input is the build's to remake. An input that
+        // an absolute path names in the working tree is the other side's to remake.
+        let is_working = |path: &Path| path.starts_with(&self.export.root) && !path.starts_with(&self.export.tree);
+        self.loaded.files.expect_rewrites(|path| is_working(path) || self.copies.contains(&disk::normalize(path)));
+        if cases.is_empty() || self.loaded.backend.found_axis().is_none_or(|axis| axis.is_found()) {
+            return Ok(planned);
+        }
+        // A suite builds in a folder of its own.
+        self.isolation.begin(Step::Build)?;
+        let progress = |done, total| observer.on_event(Event::Building { done, total });
+        self.loaded.backend.build(&Vec::from_iter(&cases), Path::new(""), &progress)?;
+        self.isolation.end(Step::Build)?;
+        let grid = self.loaded.grid_where(condition)?;
         self.isolation.begin(Step::Launch)?;
-        let points = list_points(&mut self.loaded, condition, observer).map_err(at_revision)?;
-        self.isolation.end(Step::Launch).map(|()| points)
+        self.loaded.find_benchmarks(&grid, observer).map_err(at_revision)?;
+        self.isolation.end(Step::Launch)?;
+        points_if_any(&self.loaded, condition).map_err(at_revision)
     }
 
     /// This revision as one side of a comparison of these of its points.
@@ -191,7 +206,7 @@ impl<'a> Draft<'a> {
     fn load(&mut self, file: &Path, condition: Option<&str>, is_new: bool) -> Result<(LoadedExperiment, Footprint)> {
         let loaded = own_experiment::load(&self.export, file, &self.working.experiment, self.registry)?;
         let (root, tree) = (self.export.root.clone(), self.export.tree.clone());
-        let points = planned_points(&loaded, condition)?;
+        let points = points_if_any(&loaded, condition)?;
         // The file may name ignored inputs that the working tree's no longer does.
         if let Ok(footprint) = loaded.relocated(&tree, &root, self.registry).and_then(|it| Footprint::of(it, &points)) {
             self.copy_inputs(&footprint, is_new)?;
@@ -259,8 +274,7 @@ impl<'a> Draft<'a> {
         let is_own_link = |file: &&PathBuf| tree.join(file).is_symlink() && !files::is_environment(&root.join(file));
         let linked = redirects::mend_links(&self.export, &Vec::from_iter(all.iter().filter(is_own_link).cloned()))?;
         let uses_python = all.iter().chain(&differing).any(|file| files::has_extension(file, &["py"]));
-        let _redirects =
-            redirects::activate(&self.export, document.folder(), uses_python, |name| footprint.variable(name))?;
+        let _redirects = redirects::activate(&self.export, document.folder(), uses_python, footprint)?;
         let mut mentioned = footprint.absolute_paths(all.iter().map(|file| tree.join(file)));
         mentioned.extend(linked);
         let isolation =
@@ -268,6 +282,7 @@ impl<'a> Draft<'a> {
         loaded.revision = Some(self.export.commit.clone());
         let untracked = git::untracked(root, &self.copied, false)?;
         let borrowed = self.copied.iter().filter(|file| !untracked.contains(*file)).cloned().collect();
-        Ok(Checkout { loaded, isolation, notes, borrowed, _redirects, export: self.export })
+        let copies = self.copied.iter().map(|file| tree.join(file)).collect();
+        Ok(Checkout { loaded, isolation, notes, borrowed, copies, _redirects, export: self.export })
     }
 }

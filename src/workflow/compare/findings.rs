@@ -6,7 +6,8 @@ use super::Comparison;
 use crate::config::experiment::Experiment;
 use crate::engine::{ComparisonOptions, Limit, PairResult};
 use crate::math::stats::{SignificanceTest, Verdict};
-use crate::model::{Bindings, Failure, Metric, describe_bindings};
+use crate::model::{Bindings, Failure, Metric, Phase, Side, describe_bindings};
+use crate::results::run::{Ranking, Run, facets_by};
 
 /// How many points, and how many reasons of failure, a note names.
 const MAX_LISTED: usize = 5;
@@ -18,10 +19,10 @@ pub struct Findings {
     /// The warnings of both sides, which the observer has had already.
     pub warnings: Vec<String>,
     /// Whether the change fails whatever the verdicts are: a point fails only in the working tree, or nothing could be
-    /// compared although the revision isn't broken.
+    /// compared although the revision isn't broken, or a point has come to break a limit.
     pub has_failed: bool,
-    /// Whether a point of the working tree has no figure, even if the revision has none either.
-    pub has_unmeasured: bool,
+    /// Whether a point fails on both sides, or may have come to break a limit. Only `--strict` fails for that.
+    pub has_doubts: bool,
 }
 
 impl Findings {
@@ -45,6 +46,7 @@ impl Findings {
         let results = || rows.iter().map(|(_, result)| result);
         let has_compared = results().any(|result| result.judgement.verdict != Verdict::Missing);
         let is_repair = results().all(|it| it.old.is_empty()) && results().any(|it| !it.new.is_empty());
+        let has_old_failure = results().any(|it| it.old_failure.is_some());
         let is_new_failure = |result: &PairResult| {
             let is_broken = |failure: &Failure| failure.status.is_fault() || !result.old.is_empty();
             result.new_failure.as_ref().is_some_and(is_broken)
@@ -61,7 +63,9 @@ impl Findings {
         );
         let is_absent = |readings: &[f64], failure: &Option<Failure>| readings.is_empty() && failure.is_none();
         all.extend(notes.list("only the old side has", |it| is_absent(&it.new, &it.new_failure) && !it.old.is_empty()));
-        all.extend(notes.list("only the working tree has", |it| is_absent(&it.old, &it.old_failure) && !is_repair));
+        all.extend(notes.list("only the working tree has", |it| {
+            is_absent(&it.old, &it.old_failure) && !(is_repair && has_old_failure)
+        }));
         if !has_compared && !is_repair && results().any(|result| !result.new.is_empty()) {
             all.push(
                 "nothing was compared, since no point works on both sides; if the parameters have changed, \
@@ -72,7 +76,31 @@ impl Findings {
         all.extend(notes.why_stopped(options));
         comparison.notes = all.into_iter().chain(setup_notes).collect();
         let has_failed = results().any(is_new_failure) || !(has_compared || is_repair);
-        Self { comparison, warnings, has_failed, has_unmeasured: results().any(|result| result.new_failure.is_some()) }
+        Self { comparison, warnings, has_failed, has_doubts: results().any(|result| result.new_failure.is_some()) }
+    }
+
+    /// Adds the limits of `objective.subject_to` that a point met on the old side, and misses in the working tree.
+    pub(super) fn check_limits(&mut self, run: &Run) {
+        let mut missed: IndexMap<String, Vec<Bindings>> = IndexMap::new();
+        for (point, sides) in facets_by(run, &Vec::from_iter(0..run.layout().params.len())) {
+            let checks = |side| {
+                let index = sides.iter().find(|index| run.points()[**index].side == Some(side));
+                index.map(|index| Ranking::of(run).limit_checks(*index, Phase::Explore)).unwrap_or_default()
+            };
+            for (old, new) in checks(Side::Old).into_iter().zip(checks(Side::New)) {
+                if old.holds == Some(true) && new.holds == Some(false) {
+                    let is_certain = new.certainly_holds == Some(false);
+                    *(if is_certain { &mut self.has_failed } else { &mut self.has_doubts }) = true;
+                    let verb = if is_certain { "breaks" } else { "may break" };
+                    let start = format!("only the working tree {verb} the limit `{}` ({})", new.name, new.text);
+                    missed.entry(start).or_default().push(point.clone());
+                }
+            }
+        }
+        let notes = Notes { rows: &[], varying: self.comparison.varying() };
+        let note =
+            |(start, points): (&String, &Vec<Bindings>)| format!("{start} at {}", notes.names(&Vec::from_iter(points)));
+        self.comparison.notes.splice(..0, missed.iter().map(note));
     }
 }
 

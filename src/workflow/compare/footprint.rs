@@ -24,6 +24,7 @@ pub struct Footprint {
     pub listed: BTreeSet<PathBuf>,
     /// The variables under `env`.
     pub variables: HashMap<String, String>,
+    pub has_build: bool,
     /// Every text among the backend's settings, as rendered for any point.
     texts: BTreeSet<String>,
 }
@@ -37,6 +38,8 @@ impl Footprint {
             let fingerprint = loaded.fingerprint(&case)?;
             footprint.named.extend(fingerprint.named.into_iter().chain(fingerprint.mentioned));
             footprint.listed.extend(fingerprint.listed);
+            let build = loaded.experiment.info.build;
+            footprint.has_build |= build.is_some_and(|keys| case.backend_table().get(keys.command).is_some());
             case.preview_settings().iter().for_each(|settings| footprint.add_texts(settings));
         }
         Ok(footprint)

@@ -12,10 +12,12 @@ use super::findings::Findings;
 use super::units::infer_direction;
 use super::versions::{Version, compare_versions, list_points};
 use crate::backend::Registry;
+use crate::config::experiment::Case;
 use crate::engine::{
     ComparisonOptions, Event, LoadedExperiment, OLD_WARNING, Observer, Pair, PairResult, PairedComparison, RunOptions,
 };
 use crate::model::{Better, Bindings, Error, Metric, Point, Result};
+use crate::results::run::Run;
 
 /// What `run --against` is asked to do.
 pub struct Gate<'a> {
@@ -98,6 +100,9 @@ impl Gate<'_> {
             if rows.is_ok() || !checkout.isolation.may_be_false_alarm() || !std::mem::take(&mut is_first_attempt) {
                 break (checkout, rows?);
             }
+            // The working tree is built again too, since the alarm may be about a file that both builds write.
+            let cases = points.iter().map(|point| Case::new(&working.experiment, point.clone()));
+            working.backend.forget_builds(&Vec::from_iter(&cases.collect::<Result<Vec<_>>>()?));
         };
         for failure in rows.iter_mut().filter_map(|(_, result)| result.old_failure.as_mut()) {
             failure.reason = checkout.export().without_tree(&failure.reason);
@@ -112,7 +117,11 @@ impl Gate<'_> {
         drop(checkout);
         self.check_base_is_broken(working, &points, &rows, observer)?;
         let warnings = log.warnings.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
-        Ok(Findings::new(&working.experiment, rows, options, notes, warnings))
+        let mut findings = Findings::new(&working.experiment, rows, options, notes, warnings);
+        if let Some(folder) = chosen.get().filter(|_| working.experiment.layout.objective.is_some()) {
+            findings.check_limits(&Run::open(folder)?);
+        }
+        Ok(findings)
     }
 
     /// Says so if the comparison can't have seen the change.

@@ -4,6 +4,7 @@
 //! would then measure the same code twice and find no change, so it is refused.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -11,11 +12,12 @@ use std::time::SystemTime;
 use super::export::RevisionExport;
 use super::files::{self, with_bytecode};
 use super::footprint::Footprint;
+use super::home::{HomeProducts, change_time};
 use crate::config::experiment::Site;
 use crate::engine::{SideCheck, Step};
 use crate::host::open_watch::OpenWatch;
 use crate::host::{git, own_executable};
-use crate::model::{Error, Result};
+use crate::model::{Error, Key, Result};
 
 /// How many files are looked at in the working tree, and in each folder outside it.
 const MAX_WORKING_FILES: usize = 200_000;
@@ -47,6 +49,9 @@ struct ActiveStep {
     watch: OpenWatch,
     forbidden: BTreeMap<PathBuf, Leak>,
     before: Stamps,
+    started: SystemTime,
+    /// See [`HomeProducts::suspects`].
+    suspects: HashMap<PathBuf, SystemTime>,
 }
 
 pub struct IsolationCheck {
@@ -67,6 +72,11 @@ pub struct IsolationCheck {
     stale_programs: Vec<PathBuf>,
     /// The files outside the checkout that its builds have written.
     written: BTreeSet<PathBuf>,
+    /// The files outside the checkout as they were after its last build.
+    after_build: Option<Stamps>,
+    /// It is `None` if the experiment has no build.
+    in_home: Option<HomeProducts>,
+    has_launched: bool,
     active: Option<ActiveStep>,
     may_be_false_alarm: bool,
 }
@@ -109,6 +119,9 @@ impl IsolationCheck {
             searched: searched.collect(),
             stale_programs: stale_programs.clone(),
             written: BTreeSet::new(),
+            after_build: None,
+            in_home: footprint.has_build.then(HomeProducts::default),
+            has_launched: false,
             active: None,
             may_be_false_alarm: false,
             differing: differing.clone(),
@@ -122,9 +135,18 @@ impl IsolationCheck {
         self.may_be_false_alarm
     }
 
-    /// The files that differ, and whether the checkout has used any of them.
+    /// The files that differ, and whether the checkout may use any of them.
     pub(super) fn differences(&self) -> (&BTreeSet<PathBuf>, bool) {
-        (&self.differing, self.differing.iter().any(|file| !self.unread.contains(file) && !files::is_settings(file)))
+        let is_used = |file: &PathBuf| !self.has_launched || !(self.unread.contains(file) || files::is_settings(file));
+        (&self.differing, self.differing.iter().any(is_used))
+    }
+
+    /// A hash of how the working tree differs from the checkout, unless it doesn't.
+    pub(super) fn working_changes(&self) -> Option<Key> {
+        let content = |file: &PathBuf| File::open(self.root.join(file)).and_then(Key::of_reader).ok();
+        let changed = self.differing.iter().filter(|file| !files::is_document(file));
+        let hashes: Vec<_> = changed.map(|file| (file.to_string_lossy(), content(file))).collect();
+        (!hashes.is_empty()).then(|| Key::of(&hashes))
     }
 
     /// The real paths of what the experiment mentions outside the checkout. Folders that hold far more than a build's
@@ -256,26 +278,46 @@ impl IsolationCheck {
 
 impl SideCheck for IsolationCheck {
     fn begin(&mut self, step: Step) -> Result<()> {
-        let (forbidden, before) = (self.forbidden(step)?, self.outside_stamps());
+        let (mut forbidden, before, mut suspects) = (self.forbidden(step)?, self.outside_stamps(), HashMap::new());
+        if step == Step::Launch && !self.differing.iter().all(|file| files::is_document(file)) {
+            // The other side's build may write a program that this side's build leaves alone.
+            let is_new =
+                |path: &&PathBuf| self.after_build.as_ref().is_some_and(|it| it.get(*path) != before.get(*path));
+            let programs = before.keys().filter(is_new).filter(|path| is_program(path));
+            programs.for_each(|path| _ = forbidden.entry(path.clone()).or_insert(Leak::Prebuilt));
+            suspects = self.in_home.as_ref().map(HomeProducts::suspects).unwrap_or_default();
+        }
         let own = self.unread.iter().map(|file| self.tree.join(file)).chain(self.stale_programs.iter().cloned());
-        let watch = OpenWatch::start(forbidden.keys().cloned().chain(own)).map_err(|error| {
+        let watch = OpenWatch::start(forbidden.keys().chain(suspects.keys()).cloned().chain(own)).map_err(|error| {
             Error::machine(format!("can't watch which files revision {} reads: {error}", self.revision))
                 .help("raise the limits `fs.inotify.max_user_watches` and `fs.inotify.max_user_instances`")
         })?;
-        self.active = Some(ActiveStep { watch, forbidden, before });
+        self.active = Some(ActiveStep { watch, forbidden, before, started: SystemTime::now(), suspects });
         Ok(())
     }
 
     fn end(&mut self, step: Step) -> Result<()> {
-        let Some(ActiveStep { watch, forbidden, before }) = self.active.take() else { return Ok(()) };
+        let Some(ActiveStep { watch, forbidden, before, started, suspects }) = self.active.take() else {
+            return Ok(());
+        };
         let opened = watch.opened();
         self.unread.retain(|file| !opened.contains(&self.tree.join(file)));
         let mut written = self.outside_stamps();
+        self.has_launched |= step == Step::Launch;
+        if step == Step::Build {
+            self.after_build = Some(written.clone());
+            let mut in_home = self.in_home.take();
+            let enters = |folder: &Path| self.is_foreign(folder) && !folder.starts_with(&self.root);
+            in_home.iter_mut().for_each(|products| products.add_since(started, enters));
+            self.in_home = in_home;
+        }
         written.retain(|path, stamp| before.get(path) != Some(stamp));
         // A launch may write data wherever it likes. If it writes a program, it is a build too, as `make run` is.
-        let is_program = |path: &PathBuf| path.metadata().is_ok_and(|metadata| files::is_program(path, &metadata));
         let written: BTreeSet<_> = written.into_keys().filter(|path| step == Step::Build || is_program(path)).collect();
         let mut leaks: Vec<_> = opened.iter().filter_map(|path| Some((*forbidden.get(path)?, path))).collect();
+        // A file that keeps changing is a log.
+        let was_read = |path: &&PathBuf| suspects.get(*path).is_some_and(|time| change_time(path) == Some(*time));
+        leaks.extend(opened.iter().filter(was_read).map(|path| (Leak::SharedProduct, path)));
         let installed = self.installed_copies(&self.tree);
         self.may_be_false_alarm = !leaks.is_empty() && written.is_empty() && self.written.is_empty();
         leaks.extend(installed.last().map(|path| (Leak::SharedProduct, path)));
@@ -286,6 +328,10 @@ impl SideCheck for IsolationCheck {
         }
         leaks.into_iter().min().map_or(Ok(()), |(leak, path)| Err(self.refusal(path, leak)))
     }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| files::is_program(path, &metadata))
 }
 
 fn is_system(path: &Path) -> bool {

@@ -14,6 +14,7 @@ mod files;
 mod findings;
 mod footprint;
 mod gate;
+mod home;
 mod import;
 mod isolation;
 mod own_experiment;

@@ -18,24 +18,19 @@ pub fn find(export: &RevisionExport, working: &Path) -> Result<Option<PathBuf>> 
     git::former_name(&export.root, &export.commit, &file)
 }
 
-/// Loads an exported `file` with the profiles, the `--set` flags and the primary metric that `working` has.
+/// Loads an exported `file` with the profiles and the `--set` flags that `working` has.
 pub fn load(
     export: &RevisionExport,
     file: &Path,
     working: &Experiment,
     registry: &Registry,
 ) -> Result<LoadedExperiment> {
-    let mut request = ExperimentRequest { file: export.tree.join(file), ..working.document.request.clone() };
+    let request = ExperimentRequest { file: export.tree.join(file), ..working.document.request.clone() };
     let layers = Layers::read(&request, &registry.format())?;
     for name in request.profiles.iter().filter(|name| !layers.has_profile(name)) {
         add_profile(&request.file, name, &working.document.snapshot().tree["profile"][name])?;
     }
-    let mut loaded = LoadedExperiment::load(&request, registry)?;
-    let metric = &working.layout.primary_metric;
-    if loaded.experiment.layout.primary_metric != *metric && loaded.experiment.layout.metric(metric).is_some() {
-        request.sets.push(format!("measure.metric={}", toml::Value::from(metric.as_str())));
-        loaded = LoadedExperiment::load(&request, registry)?;
-    }
+    let loaded = LoadedExperiment::load(&request, registry)?;
     // A path in `--set` is relative to the current folder, which is in the working tree.
     let has_paths_to_move = !request.sets.is_empty() && !export.tree.starts_with(&export.root);
     if has_paths_to_move { loaded.relocated(&export.root, &export.tree, registry) } else { Ok(loaded) }

@@ -1,5 +1,5 @@
 //! Points the usual routes into the working tree at a checkout: paths in variables and arguments, symbolic links,
-//! Python's editable installs and Cargo's target folder.
+//! Python's editable installs, Cargo's target folder and the temporary folder.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::export::RevisionExport;
 use super::files;
+use super::footprint::Footprint;
 use crate::host::disk;
 use crate::host::redirect::{ActiveRedirect, Redirect};
+use crate::host::temporary::Temporary;
 use crate::model::{Error, Result};
 
 /// Each variable that moves Cargo's products, with the key under `[build]` that does the same.
@@ -17,6 +19,12 @@ const CARGO_FOLDERS: [(&str, &str); 3] = [
     ("CARGO_BUILD_TARGET_DIR", "target-dir"),
     ("CARGO_BUILD_BUILD_DIR", "build-dir"),
 ];
+
+/// Dropping it ends the redirects.
+pub struct Redirects {
+    _active: [ActiveRedirect; 2],
+    _temporary: Temporary,
+}
 
 /// Makes the links of an export lead where they would if it were the working tree. Returns the targets that are
 /// outside it.
@@ -40,19 +48,19 @@ pub fn mend_links(export: &RevisionExport, links: &[PathBuf]) -> Result<Vec<Path
     Ok(outside)
 }
 
-/// Redirects the programs that start in an export. `folder` is the experiment's in the working tree, and `declared`
-/// looks up a variable that the experiment sets.
-pub fn activate(
-    export: &RevisionExport,
-    folder: &Path,
-    uses_python: bool,
-    declared: impl Fn(&str) -> Option<String>,
-) -> Result<[ActiveRedirect; 2]> {
+/// Redirects the programs that start in an export. `folder` is the experiment's in the working tree.
+pub fn activate(export: &RevisionExport, folder: &Path, uses_python: bool, footprint: &Footprint) -> Result<Redirects> {
     let RevisionExport { root, tree, .. } = export;
     let mut checkout = Redirect { scope: tree.clone(), ..Redirect::default() };
+    // It lies beside the working tree's temporary files, so that both sides write to the same file system.
+    let shared = std::env::temp_dir();
+    let temporary = Temporary::folder_in(&shared).map_err(|error| Error::unwritable(&shared, error))?;
+    if !footprint.variables.contains_key("TMPDIR") {
+        checkout.variables.push(("TMPDIR".into(), temporary.path().to_string_lossy().into()));
+    }
     // Cargo tells the sources of two trees apart by their times alone, so in a shared folder the second isn't built.
     for (variable, key) in CARGO_FOLDERS {
-        let given = declared(variable).or_else(|| std::env::var(variable).ok()).map(PathBuf::from);
+        let given = footprint.variable(variable).map(PathBuf::from);
         let Some(shared) = given.or_else(|| cargo_setting(folder, root, key)).filter(|it| it.is_absolute()) else {
             continue;
         };
@@ -67,7 +75,7 @@ pub fn activate(
     checkout.python_path = python_path("python-old", tree)?;
     let working =
         Redirect { scope: root.clone(), python_path: python_path("python-new", root)?, ..Redirect::default() };
-    Ok([checkout.activate(), working.activate()])
+    Ok(Redirects { _active: [checkout.activate(), working.activate()], _temporary: temporary })
 }
 
 /// The folder that the nearest of Cargo's configuration files gives for a key. It stays relative if both the file and

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use super::isolation::IsolationCheck;
+use super::units::infer_direction;
 use crate::config::experiment::Experiment;
+use crate::config::grid::Grid;
 use crate::engine::{
     ComparisonOptions, LoadedExperiment, Observer, Pair, PairResult, PairedComparison, RunOptions, RunPlan, SideCheck,
     SideChecks,
 };
-use crate::model::{Bindings, Error, Point, Result, Value};
+use crate::model::{Bindings, Error, Metric, Point, Result, Value};
 
 /// One side of [`compare_versions`]: the working tree, or a checkout with its check.
 pub struct Version<'a> {
@@ -27,6 +29,12 @@ pub fn planned_points(loaded: &LoadedExperiment, condition: Option<&str>) -> Res
             .help("choose the points with `--where`"));
     }
     Ok(RunPlan::whole(experiment, &grid)?.problems.into_iter().flat_map(|problem| problem.points).collect())
+}
+
+/// As [`planned_points`], for a revision. The condition may select only points that it doesn't have yet.
+pub(super) fn points_if_any(loaded: &LoadedExperiment, condition: Option<&str>) -> Result<Vec<Point>> {
+    let has_none = condition.is_some() && loaded.grid_where(condition)?.first()?.is_none();
+    if has_none { Ok(Vec::new()) } else { planned_points(loaded, condition) }
 }
 
 /// The points that meet `condition`. Finding those of a suite builds and launches it.
@@ -51,7 +59,10 @@ pub fn compare_versions(
     observer: &dyn Observer,
 ) -> Result<Vec<(Bindings, PairResult)>> {
     let (before, after) = (old.loaded.experiment.clone(), new.loaded.experiment.clone());
-    check_metric(&before, &after)?;
+    // A suite that can't be launched has no counters yet.
+    let knows_metrics = !old.points.iter().chain(new.points).flatten().any(Grid::is_not_yet_found);
+    check_metric(if knows_metrics { &before } else { &after }, &after)?;
+    let changes = old.isolation.as_ref().filter(|_| new.isolation.is_none()).and_then(|it| it.working_changes());
     let shared: Vec<&String> = after.layout.params.iter().filter(|name| before.layout.params.contains(name)).collect();
     let (old_groups, new_groups) = (group(&before, old.points, &shared), group(&after, new.points, &shared));
     let (mut partners, mut is_matched) = (vec![None; new.points.len()], vec![false; old.points.len()]);
@@ -68,6 +79,7 @@ pub fn compare_versions(
         .chain(only_old.iter().map(|point| parameters(&before, point)))
         .collect();
     let checks = SideChecks {
+        changes,
         old: old.isolation.map(|check| check as &mut dyn SideCheck),
         new: new.isolation.map(|check| check as &mut dyn SideCheck),
     };
@@ -100,11 +112,12 @@ fn check_metric(old: &Experiment, new: &Experiment) -> Result<()> {
         .help("compare what it is computed from, as with `--set measure.metric=time`"));
     }
     let [before, after] = [old, new].map(|experiment| experiment.layout.metric(&experiment.layout.primary_metric));
+    let direction = |metric: &Metric| infer_direction(metric, metric, &mut Vec::new()).ok();
+    let turns = |before, after| direction(before).zip(direction(after)).is_some_and(|(before, after)| before != after);
     let difference = match before.zip(after) {
-        _ if old.layout.primary_metric != *name => "doesn't have it",
-        Some((before, after)) if before.unit != after.unit && before.unit.is_some() && after.unit.is_some() => {
-            "gives it another unit"
-        }
+        _ if old.layout.primary_metric != *name => "has another primary metric",
+        Some((before, after)) if before.unit != after.unit => "gives it another unit",
+        Some((before, after)) if turns(before, after) => "takes the other direction to be better",
         Some((before, after)) if before.expr != after.expr => "computes it differently",
         _ => return Ok(()),
     };
