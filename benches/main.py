@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
-NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits", "trend", "bisect_commits"]
+NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
+NAMES += ["gate", "trend", "bisect_commits"]
 
 
 def main() -> None:
