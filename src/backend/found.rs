@@ -12,7 +12,8 @@ use indexmap::{IndexMap, IndexSet};
 use crate::config::document::{Node, OneOrMany};
 use crate::config::experiment::{BackendInfo, Capabilities, Document, Experiment};
 use crate::config::grid::{AxisProvider, Eligibility, Grid};
-use crate::model::{Bindings, Error, Key, Metric, Result, Value};
+use crate::config::result_sheet::counter_direction;
+use crate::model::{BenchmarkNames, Bindings, Error, Key, Metric, Result, Value};
 
 /// The parameter that names a suite's benchmarks.
 pub const BENCHMARK: &str = "benchmark";
@@ -26,6 +27,12 @@ pub struct FoundAxis {
     has_other_axes: bool,
     /// It is `None` until the suite has been launched. A launch that failed has no names.
     names: Mutex<Option<IndexMap<Key, IndexSet<String>>>>,
+    /// What each name stands for. The revisions that are compared share this.
+    known: Mutex<Arc<Mutex<BenchmarkNames>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Identifies the values of all parameters but `benchmark`.
@@ -48,7 +55,7 @@ impl FoundAxis {
         let grid = Grid::read(&own, &document.facts, None)?;
         let is_listed = grid.params().iter().any(|name| name == BENCHMARK) || root.find("derived.benchmark").is_some();
         let has_other_axes = grid.params().iter().any(|name| !grid.is_constant(name));
-        Ok(Arc::new(Self { is_listed, has_other_axes, names: Mutex::default() }))
+        Ok(Arc::new(Self { is_listed, has_other_axes, names: Mutex::default(), known: Mutex::default() }))
     }
 
     pub(crate) fn is_listed(&self) -> bool {
@@ -83,25 +90,32 @@ impl FoundAxis {
         Ok(())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<IndexMap<Key, IndexSet<String>>>> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn with_known<T>(&self, action: impl FnOnce(&mut BenchmarkNames) -> T) -> T {
+        let known = Arc::clone(&lock(&self.known));
+        action(&mut lock(&known))
+    }
+
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    pub(crate) fn share_known(&self, other: &Self) {
+        let known = Arc::clone(&lock(&other.known));
+        *lock(&self.known) = known;
     }
 
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn is_found(&self) -> bool {
-        self.lock().is_some()
+        lock(&self.names).is_some()
     }
 
     /// Adds benchmarks to those that there are at these values of the other parameters.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn add(&self, params: &Bindings, names: impl IntoIterator<Item = String>) {
-        self.lock().get_or_insert_default().entry(others_key(params)).or_default().extend(names);
+        lock(&self.names).get_or_insert_default().entry(others_key(params)).or_default().extend(names);
     }
 
     /// Whether the launch for these parameters had a benchmark, or `None` if there was no such launch.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn has(&self, params: &Bindings, name: &str) -> Option<bool> {
-        Some(self.lock().as_ref()?.get(&others_key(params))?.contains(name))
+        Some(lock(&self.names).as_ref()?.get(&others_key(params))?.contains(name))
     }
 }
 
@@ -112,7 +126,7 @@ impl AxisProvider for FoundAxis {
 
     /// A launch that failed, or that a search has yet to try, is taken to have the benchmarks of all the others.
     fn values(&self, _: &str, known: &Bindings) -> Result<Vec<Value>> {
-        let launches = self.lock();
+        let launches = lock(&self.names);
         let own = launches.as_ref().and_then(|all| all.get(&others_key(known))).filter(|names| !names.is_empty());
         let names: IndexSet<&String> = match own {
             Some(names) => names.iter().collect(),
@@ -145,7 +159,7 @@ pub fn assume_counters(
         if let Some(first) = assumed.swap_remove(&name) {
             return Err(first);
         }
-        capabilities.metrics.push(Metric::new(&name, "", None));
+        capabilities.metrics.push(Metric::new(&name, "", counter_direction(&name, "")));
         assumed.insert(name, error);
     }
 }

@@ -14,7 +14,7 @@ use crate::backend::{SampleError, SampleRequest};
 use crate::config::experiment::{Case, Experiment};
 use crate::config::grid::Grid;
 use crate::host::signals;
-use crate::model::{Bindings, Error, Result, Value};
+use crate::model::{BenchmarkNames, Bindings, Error, Result, Value};
 use crate::results::journal::{self, History, Part};
 
 impl LoadedExperiment {
@@ -27,6 +27,21 @@ impl LoadedExperiment {
         self.find_benchmarks_for(&RunOptions::fresh(grid.clone()), None, observer)
     }
 
+    pub(crate) fn is_suite(&self) -> bool {
+        self.backend.found_axis().is_some()
+    }
+
+    /// Makes a benchmark that both suites have get one name, whatever others each has. Call it before this one's launch.
+    pub(crate) fn share_benchmark_names(&self, other: &Self) {
+        if let Some((own, other)) = self.backend.found_axis().zip(other.backend.found_axis()) {
+            own.share_known(&other);
+        }
+    }
+
+    pub(super) fn benchmark_names(&self) -> BenchmarkNames {
+        self.backend.found_axis().map(|axis| axis.with_known(|known| known.clone())).unwrap_or_default()
+    }
+
     /// Like [`find_benchmarks`](Self::find_benchmarks), for the points of a run whose folder may exist already.
     pub(super) fn find_benchmarks_for(
         &mut self,
@@ -35,6 +50,11 @@ impl LoadedExperiment {
         observer: &dyn Observer,
     ) -> Result<()> {
         let Some(axis) = self.backend.found_axis().filter(|axis| !axis.is_found()) else { return Ok(()) };
+        let history =
+            existing.filter(|_| options.resume).map(|it| History::read(&journal::files_in(it))).transpose()?;
+        if let Some(start) = history.as_ref().and_then(|history| history.start.as_ref()) {
+            axis.with_known(|known| known.clone_from(&start.benchmarks));
+        }
         // A shard would have to make every launch, and needs to only if it can't tell its own points otherwise.
         if options.part != Part::Whole && (axis.is_listed() || options.points.is_some()) {
             return Ok(());
@@ -78,9 +98,9 @@ impl LoadedExperiment {
         } else {
             Experiment::new(document.clone(), grid.clone(), &capabilities, *info)
         }?;
-        if let Some(folder) = existing.filter(|_| options.resume && options.part == Part::Whole && !axis.is_listed()) {
+        if let Some(history) = history.filter(|_| options.part == Part::Whole && !axis.is_listed()) {
             let found = launches.into_values().flatten().collect();
-            self.compare_with_earlier(&axis, found, failure, &History::read(&journal::files_in(folder))?, observer);
+            self.compare_with_earlier(&axis, found, failure, &history, observer);
         }
         Ok(())
     }

@@ -226,6 +226,7 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
         git: None,
         machine: machine().clone(),
         tools: loaded.tool_versions().clone(),
+        benchmarks: loaded.benchmark_names(),
     }
 }
 

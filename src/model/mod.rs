@@ -5,6 +5,7 @@
 //! [`Record`] is one line of a journal. [`Key`] is the content hash that identifies points and builds. [`Error`] is the
 //! error type of the whole crate.
 
+mod benchmark_names;
 mod encoding;
 mod error;
 mod interference;
@@ -22,6 +23,7 @@ mod status;
 pub mod units;
 mod value;
 
+pub use benchmark_names::{BenchmarkName, BenchmarkNames};
 pub use error::{Cause, Error, Origin, Result, SourceText};
 pub use interference::Interference;
 pub use key::Key;

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bindings, Failure, GitState, InputFile, Interference, Key, Machine, Metrics, Phase, Probe, RunLayout, Side,
-    StopReason,
+    BenchmarkNames, Bindings, Failure, GitState, InputFile, Interference, Key, Machine, Metrics, Phase, Probe,
+    RunLayout, Side, StopReason,
 };
 
 /// Raised whenever a strategy comes to choose other points from the same seed and readings. A search that was begun
@@ -76,6 +76,9 @@ pub struct InvocationStart {
     pub machine: Machine,
     /// The versions of compilers, drivers and libraries.
     pub tools: BTreeMap<String, String>,
+    /// What the names of a suite's benchmarks stand for.
+    #[serde(default, skip_serializing_if = "BenchmarkNames::is_empty")]
+    pub benchmarks: BenchmarkNames,
 }
 
 /// How a shard relates to the other shards of its run.

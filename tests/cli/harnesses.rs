@@ -154,7 +154,7 @@ fn cargo_bench_keeps_the_namesakes_of_two_programs_apart() {
     let second = "running 2 tests\ntest open ... FAILED\ntest sum ... bench: 2,000,000 ns/iter (+/- 17)\n";
     project.write("out.txt", format!("\x1b[1m{first}{second}"));
     let rows = measure(&project, "cargo-bench", "cat out.txt; exit 101", "stdout", 1);
-    assert_eq!(column(&rows, "benchmark"), json!(["open", "sum (program 1)", "sum (program 2)"]));
+    assert_eq!(column(&rows, "benchmark"), json!(["open", "sum (1 of 2)", "sum (2 of 2)"]));
     assert_close(&rows[1..], "time", &[1250.5e-9, 2e-3]);
     assert_close(&rows[1..2], "bytes_per_second", &[8e8]);
 
@@ -195,4 +195,61 @@ fn rounded_times_and_cut_files_give_no_figure() {
     project.runner_ok("compare out.txt out.txt").stderr_has("fewer than three digits");
     project.shell_ok("head -n 12 jmh.json > cut.json");
     project.runner("compare cut.json jmh.json").exits(2).stderr_has("cut short");
+}
+
+#[test]
+fn google_benchmarks_of_one_name_stay_apart_and_rates_keep_their_direction() {
+    let project = project();
+    project.shell_ok("g++ namesakes.cc -o bench -lbenchmark -pthread");
+    let names = json!(["twin/iterations:1/manual_time (1 of 2)", "twin/iterations:1/manual_time (2 of 2)"]);
+    for format in ["console", "json", "csv"] {
+        let bench = format!("./bench --benchmark_format={format}");
+        for more in ["", "--benchmark_repetitions=3", "--benchmark_repetitions=3 --benchmark_report_aggregates_only"] {
+            let rows = measure(&project, "google-benchmark", &format!("{bench} {more}"), "stdout", 0);
+            assert_close(&rows, "time", &[1e-3, 5e-3]);
+        }
+        let bench = format!("{bench} --benchmark_repetitions=8");
+        project.shell_ok(&format!("{bench} > old.{format} && SLOW=1 {bench} > new.{format}"));
+        let compare = format!("compare old.{format} new.{format}");
+        let rows = project.rows_with_exit(&compare, 1);
+        assert_eq!((column(&rows, "benchmark"), column(&rows, "verdict")), (names.clone(), json!(["same", "worse"])));
+        let by_rate = project.runner(&format!("{compare} --metric rate"));
+        // Only the table says that a counter is a rate.
+        if format == "console" {
+            by_rate.exits(1).stdout_has("1 worse");
+        } else {
+            by_rate.exits(2).stderr_has("--better higher");
+        }
+    }
+}
+
+#[test]
+fn gos_ending_is_ignored_only_where_it_is_the_number_of_processors() {
+    let project = project();
+    let write = |file: &str, names: &[&str], time: u32| {
+        project
+            .write(file, String::from_iter(names.iter().map(|it| format!("Benchmark{it} 9 {time} ns/op\n"))).repeat(8));
+    };
+    for (old, new, shared) in [
+        (&["Size/n-10"][..], &["Size/n-1000"][..], 0),
+        (&["A/n-10", "B/n-10"], &["A/n-1000", "B/n-1000"], 0),
+        (&["A/n-10", "B/n-10"], &["A/n-10", "A/n-1000"], 1),
+        (&["A/n-10-8"], &["A/n-10-8", "B-8"], 1),
+        (&["A/n-10-8", "B-8"], &["A/n-10", "B"], 2),
+        (&["A/n-10-8", "B-8"], &["A/n-10-4", "B-4"], 2),
+    ] {
+        write("old.txt", old, 100);
+        write("new.txt", new, 200);
+        if shared == 0 {
+            project.runner("compare old.txt new.txt").exits(2).stderr_has("no point in common");
+        } else {
+            let rows = project.rows_with_exit("compare old.txt new.txt", 1);
+            assert_eq!(rows.iter().filter(|row| row["verdict"] == "worse").count(), shared, "{old:?} {new:?}");
+        }
+    }
+    write("old.txt", &["B-2"], 100);
+    project.write("new.txt", "--- FAIL: BenchmarkB-2\n    x_test.go:9: boom\nFAIL\nexit status 1\nFAIL\tx\t1s\n");
+    project.runner("compare old.txt new.txt").stderr_has("`BenchmarkB` has no result in new.txt: x_test.go:9: boom");
+    project.write("new.txt", "FAIL\tx [build failed]\nFAIL\n");
+    project.runner("compare old.txt new.txt").exits(2).stderr_has("did not finish");
 }

@@ -218,3 +218,117 @@ fn init_recognises_the_commands_of_harnesses() {
         assert_eq!((key("suite"), key("from")), (suite, from), "{command}");
     }
 }
+
+/// A repository whose suite prints the file `out`, which has `old` in its one commit and `new` in the working tree.
+fn repository(keys: &str, old: &str, new: &str) -> TestProject {
+    let project = TestProject::new();
+    project.write("repo/e.toml", format!("[backend.command]\nrun = ['cat', 'out']\nsuite = 'go'\n{keys}"));
+    project.write("repo/out", old);
+    project.shell_ok("cd repo && git init -q && git add . && git commit -qm first");
+    project.write("repo/out", new);
+    project
+}
+
+fn parse_in(package: &str, nanoseconds: u32) -> String {
+    format!("pkg: {package}\nBenchmarkParse-2 10 {nanoseconds} ns/op\n")
+}
+
+#[test]
+fn a_benchmark_is_matched_with_the_other_side_whatever_namesakes_each_has() {
+    let (alone, both) = (parse_in("b", 100), parse_in("a", 100) + &parse_in("b", 900));
+    for (old, new, code, names, verdicts) in [
+        (&alone, &both, 1, ["BenchmarkParse (a)", "BenchmarkParse (b)"], ["missing", "worse"]),
+        (&both, &alone, 0, ["BenchmarkParse", "BenchmarkParse (a)"], ["better", "missing"]),
+    ] {
+        let project = repository("", old, new);
+        project.write("old.txt", old.repeat(8));
+        project.write("new.txt", new.repeat(8));
+        for line in ["run repo/e.toml --against HEAD", "compare old.txt new.txt"] {
+            let rows = project.rows_with_exit(line, code);
+            assert_eq!((column(&rows, "benchmark"), column(&rows, "verdict")), (json!(names), json!(verdicts)));
+        }
+    }
+}
+
+#[test]
+fn a_benchmark_keeps_its_name_in_later_launches_and_on_resume() {
+    let keys = "shell = 'cat out; cp later out'\nsuite = 'go'\n[measure]\nwarmup = 0\nrepeat = 8\n";
+    let project = TestProject::with(&format!("[backend.command]\n{keys}"));
+    project.write("out", parse_in("b", 1000));
+    project.write("later", parse_in("a", 9000) + &parse_in("b", 1000));
+    project.runner_ok("run e.toml --out run").stderr_has("`BenchmarkParse (a)` appeared");
+    assert_cells(&project.rows("show run")[0], json!({"benchmark": "BenchmarkParse", "samples": 8, "time": 1e-6}));
+    project.runner_ok("run e.toml --out fresh");
+    assert_eq!(project.column("compare run fresh", "verdict"), json!(["missing", "same"]));
+
+    project.runner_ok("run e.toml --out run --resume").stderr_lacks("no longer");
+    let mut rows = project.rows("show run");
+    rows.sort_by_key(|row| row["benchmark"].as_str().map(String::from));
+    assert_eq!(column(&rows, "benchmark"), json!(["BenchmarkParse", "BenchmarkParse (a)"]));
+    assert_eq!(column(&rows, "time"), json!([1e-6, 9e-6]));
+}
+
+#[test]
+fn a_harness_that_gives_up_has_failed_although_a_pipe_hides_its_exit_status() {
+    let (go, cargo) = ("BenchmarkA-2 1 500 ns/op", "test a ... bench: 100 ns/iter");
+    for (suite, results, rest, reason) in [
+        ("go", go, "panic: boom\n\ngoroutine 7 [running]:\nexit status 2\nFAIL\tx\t0.1s", "panic: boom"),
+        ("go", go, "exit status 3\nFAIL\tx\t0.1s", "FAIL x"),
+        ("go", go, "PASS\nok  \tx\t1s\nFAIL\ty [build failed]\nFAIL", "build failed"),
+        ("cargo-bench", cargo, "error: bench failed, to rerun pass `--bench b`", "bench failed"),
+    ] {
+        let project = TestProject::once(&format!("[backend.command]\nsuite = '{suite}'\nshell = 'cat out | tee log'"));
+        project.write("out", format!("{results}\n{rest}\n"));
+        assert_failure(&project.run(1)[0], "failed", reason);
+        project.runner("compare out out").exits(2).stderr_has(reason);
+    }
+    let project = TestProject::once("[backend.command]\nsuite = 'go'\nshell = 'cat out'");
+    project.write("out", format!("panic: only logged\n{go}\nPASS\nok  \tx\t1s\n"));
+    assert_eq!(project.run(0)[0]["time"], 5e-7);
+}
+
+#[test]
+fn a_counters_direction_comes_from_its_name_and_is_never_assumed() {
+    let line = |n: u32| format!("BenchmarkA-2 10 100 ns/op {n} ops/s {n} req/sec {n} p99-ns {n} hits {n} errors/s\n");
+    let project = repository("", &line(900), &line(100));
+    project.write("old.txt", line(900).repeat(8));
+    project.write("new.txt", line(100).repeat(8));
+    for (start, is_run) in
+        [("run repo/e.toml --against HEAD --set measure.metric=", true), ("compare old.txt new.txt --metric ", false)]
+    {
+        for (metric, code, verdict) in [("ops_per_s", 1, "worse"), ("req_per_sec", 1, "worse"), ("p99_ns", 0, "better")]
+        {
+            assert_eq!(project.rows_with_exit(&format!("{start}{metric}"), code)[0]["verdict"], verdict, "{metric}");
+        }
+        for metric in ["hits", "errors_per_s"] {
+            let remedy = if is_run { format!("metrics.{metric}.better") } else { "--better".into() };
+            project.runner(&format!("{start}{metric}")).exits(2).stderr_has(&remedy);
+        }
+    }
+    project.append("repo/e.toml", "[metrics]\nhits.better = 'higher'\n");
+    let rows = project.rows_with_exit("run repo/e.toml --against HEAD --same-experiment --set measure.metric=hits", 1);
+    assert_eq!(rows[0]["verdict"], "worse");
+}
+
+#[test]
+fn a_suite_runs_against_each_setting_of_a_service() {
+    let project = project(
+        r#"
+params.scale = [1, 3]
+[backend.command]
+shell = "kill -0 $(cat {{ services.db.dir }}/pid) && sh suite.sh $(cat {{ services.db.dir }}/scale)"
+suite = "go"
+[backend.command.services.db]
+shell = "echo $$ > {{ services.db.dir }}/pid; echo up; exec sleep 600"
+files.scale = { text = "{{ scale }}" }
+ready = { line = "up" }
+[measure]
+repeat = 4
+"#,
+    );
+    let rows = project.run(0);
+    assert_eq!(column(&rows, "benchmark"), json!(["BenchmarkA", "BenchmarkB", "BenchmarkA", "BenchmarkB"]));
+    assert_eq!(column(&rows, "time"), json!([1e-6, 2e-6, 3e-6, 6e-6]));
+    assert_eq!(column(&rows, "samples"), json!([4, 4, 4, 4]));
+    project.assert_no_live_processes();
+}

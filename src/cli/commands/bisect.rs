@@ -43,7 +43,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     let task = ("bisect", arguments.file.as_path(), arguments.range.as_str());
     let mut revisions = arguments.measuring.revisions(task, arguments.out.as_deref(), registry, &progress)?;
     let (metric, folder) = (revisions.metric(None)?, revisions.folder().to_owned());
-    let options = arguments.paired.options(SignificanceTest::Sequential, metric.better.unwrap_or_default(), false);
+    let options = arguments.paired.options(SignificanceTest::Sequential, revisions.direction()?, false);
     view::say(format!("Bisecting {}", view::count(revisions.range.commits.len() as u64 - 1, "commit")));
     let bisection = bisect(&mut revisions, options).map_err(|error| with_resume_help(error, &folder))?;
     let table = table::history::culprits(&bisection, &revisions.range, &metric);

@@ -5,6 +5,7 @@
 //!
 //! [`harness`] reads what benchmark harnesses write, whether as CSV, as JSON or as text.
 
+mod direction;
 pub mod harness;
 mod names;
 mod outcome;
@@ -12,6 +13,7 @@ mod remarks;
 
 use std::path::Path;
 
+pub use self::direction::{counter_direction, implied_direction, suggests_higher};
 use self::harness::CsvLayout;
 use self::names::unit_column_subject;
 pub use self::names::{is_time_name, split_unit};

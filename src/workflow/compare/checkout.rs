@@ -279,6 +279,7 @@ impl<'a> Draft<'a> {
         mentioned.extend(linked);
         let isolation =
             IsolationCheck::new(&self.export, footprint, &document.site, differing, &self.copied, mentioned)?;
+        loaded.share_benchmark_names(self.working);
         loaded.revision = Some(self.export.commit.clone());
         let untracked = git::untracked(root, &self.copied, false)?;
         let borrowed = self.copied.iter().filter(|file| !untracked.contains(*file)).cloned().collect();

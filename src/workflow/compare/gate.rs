@@ -59,11 +59,11 @@ impl Observer for WarningLog<'_> {
 
 /// The direction in which the primary metric improves, and a note if that is only assumed. The wrong direction would
 /// pass every regression as a gain.
-fn direction(working: &LoadedExperiment) -> Result<(Better, Vec<String>)> {
+pub(crate) fn direction(working: &LoadedExperiment) -> Result<(Better, Vec<String>)> {
     let layout = &working.experiment.layout;
     let metric = layout.metric(&layout.primary_metric).cloned().unwrap_or_else(Metric::time);
     let (key, mut notes) = (format!("`metrics.{}.better`", metric.name), Vec::new());
-    let better = infer_direction(&metric, &metric, &mut notes);
+    let better = infer_direction(&metric, &metric, working.is_suite(), &mut notes);
     let better = better.map_err(|error| error.help(format!("set {key} to \"higher\" or \"lower\"")))?;
     let note = |_| format!("lower is assumed to be better for `{}`; if it isn't, set {key}", metric.name);
     Ok((better, notes.iter().map(note).collect()))

@@ -8,9 +8,9 @@ use indexmap::{IndexMap, IndexSet};
 use crate::backend::found::BENCHMARK;
 use crate::config::cells::parse_value;
 use crate::config::result_sheet::harness::{Benchmark, Harness, criterion};
-use crate::config::result_sheet::{ResultSheet, is_time_name, split_unit};
+use crate::config::result_sheet::{ResultSheet, counter_direction, is_time_name, split_unit};
 use crate::config::sheet::Sheet;
-use crate::model::{Bindings, Error, Metric, Result, Value};
+use crate::model::{BenchmarkNames, Bindings, Error, Metric, Result, Value};
 use crate::results::journal;
 use crate::results::recording::ResultsFile;
 
@@ -60,6 +60,8 @@ pub struct ImportedFile {
     pub pooled: IndexMap<String, HashSet<String>>,
     /// What a reader should know about the file, such as why a benchmark has no result.
     pub notes: Vec<String>,
+    /// What the values of `benchmark` stand for, if a harness wrote the file.
+    pub benchmarks: Option<BenchmarkNames>,
 }
 
 /// A sample's point, with every value as the text that the file has, and its reading. A sample that failed has none.
@@ -87,6 +89,10 @@ pub fn read(path: &Path, options: &ImportOptions<'_>) -> Result<ImportedFile> {
     // A harness's CSV keeps the names of its own columns, unless the other side names its benchmarks as a suite does.
     match results.harness() {
         Some(harness) if options.wants_benchmark() => from_harness(harness, &text),
+        // Its column of names would pool the benchmarks that share one.
+        Some(harness) if harness.read(path, &text, None).is_ok_and(|all| all.iter().any(|it| it.place.is_some())) => {
+            from_harness(harness, &text)
+        }
         // JMH puts rates and counters into the same column as times.
         Some(Harness::Jmh) => from_csv(path, &results, options).or_else(|_| from_harness(Harness::Jmh, &text)),
         _ => from_csv(path, &results, options),
@@ -109,9 +115,11 @@ fn criterion_baselines(path: &Path) -> Vec<PathBuf> {
 fn from_benchmarks(
     path: &Path,
     harness: Harness,
-    benchmarks: Vec<Benchmark>,
+    mut benchmarks: Vec<Benchmark>,
     options: &ImportOptions<'_>,
 ) -> Result<ImportedFile> {
+    let mut names = BenchmarkNames::default();
+    names.assign(benchmarks.iter_mut().map(|benchmark| &mut benchmark.id));
     let is_hyperfine = harness == Harness::Hyperfine;
     let name = match options.metric {
         "wall" if is_hyperfine => "time",
@@ -122,6 +130,8 @@ fn from_benchmarks(
     let metric = match all_series().find(|(known, _)| *known == name) {
         Some((_, series)) => series.metric.clone(),
         None if name == "time" => Metric::time(),
+        // No benchmark has a result, so the file can't say which counters there are.
+        None if all_series().next().is_none() => Metric::new(name, "", None),
         None => {
             let known: IndexSet<&String> = all_series().map(|(known, _)| known).collect();
             return Err(Error::unknown_name("metric", name, known).with_context(path.display()));
@@ -138,7 +148,9 @@ fn from_benchmarks(
     let (mut samples, mut notes) = (Vec::new(), Vec::new());
     for benchmark in &benchmarks {
         let params = benchmark.params.iter().filter(|_| has_own_params).map(|(name, value)| (name.as_str(), value));
-        let label = if has_own_params { &benchmark.reported_name } else { &benchmark.name };
+        let Benchmark { id, place, .. } = benchmark;
+        let command = place.as_ref().map_or_else(|| id.printed.clone(), |place| format!("{} ({place})", id.printed));
+        let label = if has_own_params { &command } else { &id.name };
         let point = name_column.map(|column| (column, label)).into_iter().chain(params);
         let point: Bindings = point.map(|(name, value)| (name.into(), value.as_str().into())).collect();
         match benchmark.outcome.as_ref().map(|metrics| metrics.get(name)) {
@@ -147,7 +159,7 @@ fn from_benchmarks(
             }
             Err(failure) => {
                 samples.push((point, None));
-                notes.push(format!("`{}` has no result in {}: {}", benchmark.name, path.display(), failure.reason));
+                notes.push(format!("`{}` has no result in {}: {}", id.name, path.display(), failure.reason));
             }
         }
     }
@@ -162,6 +174,7 @@ fn from_benchmarks(
         samples,
         pooled: IndexMap::new(),
         notes,
+        benchmarks: Some(names),
     })
 }
 
@@ -252,12 +265,13 @@ fn from_csv(path: &Path, results: &ResultSheet, options: &ImportOptions<'_>) -> 
         }
     }
     Ok(ImportedFile {
-        metric: Metric::new(name, unit, None),
+        metric: Metric::new(name, unit, results.harness().and_then(|_| counter_direction(name, unit))),
         has_stated_unit,
         decimal_comma: sheet.decimal_comma,
         samples,
         pooled,
         notes: Vec::new(),
+        benchmarks: results.harness().map(|_| BenchmarkNames::default()),
     })
 }
 

@@ -31,6 +31,7 @@ pub use self::checkout::Checkout;
 pub use self::export::{RevisionExport, paths_within};
 pub use self::findings::Findings;
 pub use self::gate::Gate;
+pub(crate) use self::gate::direction;
 pub use self::import::{ImportOptions, is_harness_folder};
 pub use self::side::ComparisonSide;
 pub use self::versions::{compare_versions, planned_points};
@@ -66,7 +67,7 @@ impl Comparison {
         };
         let both = |sides: &[usize]| [model::Side::Old, model::Side::New].map(|side| readings(sides, side));
         let samples: Vec<_> = pairs.iter().map(|(_, sides)| both(sides)).collect();
-        let better = units::infer_direction(&run.metrics()[metric], &run.metrics()[metric], &mut Vec::new());
+        let better = units::infer_direction(&run.metrics()[metric], &run.metrics()[metric], false, &mut Vec::new());
         let higher_is_better = better.is_ok_and(|better| better == Better::Higher);
         let rule = VerdictRule { test: SignificanceTest::Sequential, threshold, higher_is_better };
         let judgements = rule.compare(samples.iter().map(|[old, new]| (&old[..], &new[..])));
@@ -99,8 +100,10 @@ pub fn compare(
     side::check_pooled(&old, &new)?;
     let factor = units::conversion_factor(&old.metric, &new.metric)?;
     old.points.iter_mut().flat_map(|(_, samples)| samples).for_each(|sample| *sample *= factor);
-    let better = better.map_or_else(|| units::infer_direction(&old.metric, &new.metric, &mut notes), Ok)?;
+    let is_counter = old.benchmarks.is_some() || new.benchmarks.is_some();
+    let better = better.map_or_else(|| units::infer_direction(&old.metric, &new.metric, is_counter, &mut notes), Ok)?;
     old.take_names(&new);
+    old.take_benchmark_names(&new);
     let shared_params = new.params.iter().filter(|name| old.params.contains(name));
     let params = if by.is_empty() { shared_params.cloned().collect() } else { by.to_vec() };
     params.iter().try_for_each(|name| side::give_types(name, &mut old, &mut new))?;

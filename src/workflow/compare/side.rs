@@ -1,13 +1,14 @@
 //! One side of a comparison, which is a run or another tool's file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::import::{self, ImportOptions, ImportedFile};
+use crate::backend::found::BENCHMARK;
 use crate::config::cells::{CellValues, Cells, KnownValues};
-use crate::model::{Bindings, Error, Metric, Phase, Result, Value, describe_bindings};
+use crate::model::{BenchmarkNames, Bindings, Error, Metric, Phase, Result, Value, describe_bindings};
 use crate::results::run::Run;
 
 /// The samples of one metric, for each point of the old or the new side.
@@ -28,6 +29,8 @@ pub struct ComparisonSide {
     pub(super) notes: Vec<String>,
     /// The different cells of each column that may be a parameter, although its samples were pooled.
     pooled: IndexMap<String, HashSet<String>>,
+    /// What the values of `benchmark` stand for, if the figures are a harness's.
+    pub(super) benchmarks: Option<BenchmarkNames>,
     /// Facts about the machine and the tools, such as `processor`. Only a run records them.
     pub environment: IndexMap<String, String>,
 }
@@ -69,6 +72,7 @@ impl ComparisonSide {
             points,
             params,
             source: Source::Run,
+            benchmarks: Some(run.start().benchmarks.clone()).filter(|names| !names.is_empty()),
             environment,
         })
     }
@@ -76,7 +80,7 @@ impl ComparisonSide {
     /// Reads a CSV that has a row for each sample, or what a benchmark harness wrote.
     pub fn of_file(path: &Path, options: &ImportOptions<'_>) -> Result<Self> {
         let name = path.display().to_string();
-        let ImportedFile { metric, has_stated_unit, decimal_comma, samples, pooled, notes } =
+        let ImportedFile { metric, has_stated_unit, decimal_comma, samples, pooled, notes, benchmarks } =
             import::read(path, options)?;
         let (first, _) = samples.first().ok_or_else(|| Error::input(format!("{name} has no samples")))?;
         let params = first.keys().cloned().collect();
@@ -105,6 +109,7 @@ impl ComparisonSide {
             failures,
             notes,
             pooled,
+            benchmarks,
             environment: IndexMap::new(),
         })
     }
@@ -124,6 +129,19 @@ impl ComparisonSide {
             let own = std::mem::replace(&mut self.params[index], name.clone());
             for (point, _) in &mut self.points {
                 point.shift_remove(&own).into_iter().for_each(|value| drop(point.insert(name.clone(), value)));
+            }
+        }
+    }
+
+    /// Gives each benchmark the name that it has in `other`, where it may have other namesakes.
+    pub(super) fn take_benchmark_names(&mut self, other: &Self) {
+        let Some((own, mut known)) = self.benchmarks.as_ref().zip(other.benchmarks.clone()) else { return };
+        let mut renamed = own.distinct();
+        known.assign(&mut renamed);
+        let names: HashMap<_, _> = own.distinct().into_iter().map(|it| it.name).zip(renamed).collect();
+        for value in self.points.iter_mut().filter_map(|(point, _)| point.get_mut(BENCHMARK)) {
+            if let Some(benchmark) = value.as_str().and_then(|name| names.get(name)) {
+                *value = benchmark.name.as_str().into();
             }
         }
     }

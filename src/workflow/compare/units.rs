@@ -1,29 +1,13 @@
 //! Settles the unit and the direction of the metric that two sides are compared on.
 
 use super::ComparisonSide;
-use crate::config::result_sheet::is_time_name;
+use crate::config::result_sheet::{implied_direction, suggests_higher};
 use crate::math::stats;
 use crate::model::{Better, Error, Metric, Result, units};
 
 /// Where one side's unit is only assumed, sides that differ by more than this factor are refused. It lies midway
 /// between no change and the factor of 1000 that a wrong prefix gives.
 const SUSPECT_RATIO: f64 = 30.0;
-/// Words that, in a metric's name, suggest that more is better.
-const HIGHER_WORDS: [&str; 13] = [
-    "throughput",
-    "bandwidth",
-    "speed",
-    "speedup",
-    "efficiency",
-    "accuracy",
-    "score",
-    "uptime",
-    "iops",
-    "fps",
-    "qps",
-    "rps",
-    "tps",
-];
 
 /// The factor that converts the old side's readings to the new side's unit. A side that has no unit is assumed to use
 /// the other side's, which [`check_assumed_unit`] tests.
@@ -63,27 +47,24 @@ pub fn check_assumed_unit<'s>(
 }
 
 /// The direction in which a metric improves. If neither side declares one, as a CSV can't, the metric's unit and name
-/// decide. Failing that, lower is assumed, and a note says so.
-pub fn infer_direction(old: &Metric, new: &Metric, notes: &mut Vec<String>) -> Result<Better> {
-    let (name, lower_case) = (&new.name, new.name.to_lowercase());
-    let mut words = lower_case.split(|c: char| !c.is_alphanumeric());
-    let unknown = format!("nothing says which way `{name}` is better");
-    match (old.better, new.better) {
-        (Some(a), Some(b)) if a != b => {
-            Err(Error::input(format!("the two sides disagree on which way `{name}` is better"))
-                .help("settle it with `--better`"))
-        }
-        (Some(better), _) | (_, Some(better)) => Ok(better),
-        _ if old.is_rate() || new.is_rate() => Ok(Better::Higher),
-        _ if old.is_duration() || new.is_duration() => Ok(Better::Lower),
-        _ if words.any(|word| HIGHER_WORDS.contains(&word) || word.ends_with("flops")) => {
-            Err(Error::input(unknown).help("add `--better higher` or `--better lower`"))
-        }
-        _ => {
-            notes.extend(
-                (!is_time_name(name)).then(|| format!("{unknown}, so lower is assumed; if not, add `--better higher`")),
-            );
-            Ok(Better::Lower)
-        }
+/// decide. Failing that, lower is assumed, and a note says so. Nothing is assumed of a harness's counter, since many
+/// count work that was done.
+pub fn infer_direction(old: &Metric, new: &Metric, is_counter: bool, notes: &mut Vec<String>) -> Result<Better> {
+    let name = &new.name;
+    if old.better.zip(new.better).is_some_and(|(old, new)| old != new) {
+        return Err(Error::input(format!("the two sides disagree on which way `{name}` is better"))
+            .help("settle it with `--better`"));
     }
+    let implied = |metric: &Metric| implied_direction(&metric.name, metric.unit.as_deref().unwrap_or_default());
+    // A unit says more than a name.
+    let (first, second) = if new.unit.is_some() { (new, old) } else { (old, new) };
+    if let Some(better) = old.better.or(new.better).or_else(|| implied(first)).or_else(|| implied(second)) {
+        return Ok(better);
+    }
+    let unknown = format!("nothing says which way `{name}` is better");
+    if is_counter || suggests_higher(name) {
+        return Err(Error::input(unknown).help("add `--better higher` or `--better lower`"));
+    }
+    notes.push(format!("{unknown}, so lower is assumed; if not, add `--better higher`"));
+    Ok(Better::Lower)
 }

@@ -11,9 +11,9 @@ use jiff::tz::Offset;
 
 use super::timeline::Timeline;
 use crate::config::cells::{KnownValues, is_placeholder, parse_number};
-use crate::config::result_sheet::{ResultSheet, is_time_name, split_unit};
+use crate::config::result_sheet::{ResultSheet, implied_direction, is_time_name, split_unit};
 use crate::config::sheet::Sheet;
-use crate::model::{Better, Bindings, Error, Metric, Result};
+use crate::model::{Bindings, Error, Metric, Result};
 use crate::results::recording::ResultsFile;
 
 /// The last words in the names of columns that say when a commit was made or measured.
@@ -131,10 +131,7 @@ fn default_metric(results: &ResultSheet, taken: &[usize]) -> Result<usize> {
 
 /// A column's metric, with a direction if its unit or its name implies one.
 fn describe_metric(header: &str, unit: &str) -> Metric {
-    let mut metric = Metric::new(split_unit(header).0, unit, None);
-    let is_time = metric.is_duration() || is_time_name(header);
-    metric.better = if metric.is_rate() { Some(Better::Higher) } else { is_time.then_some(Better::Lower) };
-    metric
+    Metric::new(split_unit(header).0, unit, implied_direction(header, unit))
 }
 
 /// Each row's time, from the first column of dates. It is empty unless every row has one in ISO 8601 or in Unix time.

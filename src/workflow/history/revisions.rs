@@ -11,8 +11,8 @@ use crate::engine::{
     ComparisonOptions, LoadedExperiment, Observer, PairResult, RevisionRun, RunOptions, run_interleaved,
 };
 use crate::math::stats::{TestResult, Verdict};
-use crate::model::{Bindings, Cause, Error, Metric, Point, Result};
-use crate::workflow::compare::{Checkout, compare_versions, planned_points};
+use crate::model::{Better, Bindings, Cause, Error, Metric, Point, Result};
+use crate::workflow::compare::{Checkout, compare_versions, direction, planned_points};
 
 /// How much of a commit's hash goes into the name of a folder.
 const FOLDER_DIGITS: usize = 12;
@@ -93,6 +93,12 @@ impl<'a> Revisions<'a> {
             .help("compare what it is computed from, as with `--set measure.metric=time`"));
         }
         layout.metric(name).cloned().ok_or_else(|| Error::unknown_name("metric", name, names))
+    }
+
+    /// The direction in which the primary metric improves. That of a suite's counter is never assumed.
+    pub fn direction(&self) -> Result<Better> {
+        let working = &self.workload.working;
+        if working.is_suite() { Ok(direction(working)?.0) } else { Ok(self.metric(None)?.better.unwrap_or_default()) }
     }
 
     pub fn folder(&self) -> &Path {

@@ -150,13 +150,14 @@ impl CommandBackend {
         // Some harnesses exit with an error if one benchmark fails. The others count if the output says which it was.
         let read = read_benchmarks(harness, rendered, finished, files);
         let is_faulty = |it: &Benchmark| it.outcome.as_ref().is_err_and(|failure| failure.status.is_fault());
-        let is_explained = matches!(finished.report.ending, JobEnding::Failed { .. })
-            && !harness.has_given_up(&finished.outputs[0].transcript())
-            && read.as_ref().is_ok_and(|benchmarks| benchmarks.iter().any(is_faulty));
+        let blames_one = read.as_ref().is_ok_and(|benchmarks| benchmarks.iter().any(is_faulty));
+        let completion = harness.check_finished(&finished.outputs[0].transcript(), blames_one);
+        let is_explained =
+            matches!(finished.report.ending, JobEnding::Failed { .. }) && completion.is_ok() && blames_one;
         if let Some(failure) = failure.filter(|failure| failure.status != Status::Failed || !is_explained) {
             return Some(Failure { repeat: context.repeat, ..failure });
         }
-        let mut benchmarks = match read {
+        let mut benchmarks = match completion.and(read) {
             Ok(benchmarks) => benchmarks,
             Err(error) => return Some(Failure { reason: error.to_string(), ..context }),
         };
@@ -164,8 +165,9 @@ impl CommandBackend {
         let sample_dir = self.scratch.join(format!("sample-{}", case.id())).to_string_lossy().into_owned();
         let own = format!("{}/", case.folder().display());
         for (folder, name) in [(build_dir, BUILD_DIR), (sample_dir, "<sample_dir>"), (own, "./")] {
-            benchmarks.iter_mut().for_each(|benchmark| benchmark.name = benchmark.name.replace(&folder, name));
+            benchmarks.iter_mut().for_each(|benchmark| benchmark.id.replace(&folder, name));
         }
+        suite.axis.with_known(|known| known.assign(benchmarks.iter_mut().map(|benchmark| &mut benchmark.id)));
         suite.latest = Some(SuiteOutput { harness, benchmarks, context });
         None
     }
@@ -183,7 +185,7 @@ impl CommandBackend {
         let request = SampleRequest { index: 0, warmup: case.measure.warmup > 0, cutoff: None };
         let launch = self.prepare(case).and_then(|_| self.launch_suite(case, &request));
         let benchmarks = || launch.iter().flat_map(|launch| &launch.output.benchmarks);
-        let names: Vec<String> = benchmarks().map(|benchmark| benchmark.name.clone()).collect();
+        let names: Vec<String> = benchmarks().map(|benchmark| benchmark.id.name.clone()).collect();
         let series = benchmarks().flat_map(|benchmark| benchmark.outcome.iter().flat_map(IndexMap::values));
         let counters: Vec<Metric> = series
             .filter_map(|it| Some(Metric { name: self.counter_name(case, &it.metric.name)?, ..it.metric.clone() }))
@@ -213,22 +215,30 @@ impl CommandBackend {
         let SuiteLaunch { output, shared, cpu_usage, .. } =
             first.map_or_else(|| self.launch_suite(cases[0], request), Ok)?;
         self.cpu_usage = cpu_usage;
-        let by_name: HashMap<&str, &Benchmark> = output.benchmarks.iter().map(|it| (it.name.as_str(), it)).collect();
-        for new in output.benchmarks.iter().filter(|it| known.as_ref().is_some_and(|known| !known.contains(&it.name))) {
+        let by_name: HashMap<&str, &Benchmark> = output.benchmarks.iter().map(|it| (it.id.name.as_str(), it)).collect();
+        for new in
+            output.benchmarks.iter().filter(|it| known.as_ref().is_some_and(|known| !known.contains(&it.id.name)))
+        {
             self.warnings.insert(format!(
                 "the benchmark `{}` appeared after the suite's first launch, so it isn't measured; `--resume` looks again",
-                new.name
+                new.id.name
             ));
         }
         let sample = |case: &&Case| {
             let name = case.get(BENCHMARK).map(ToString::to_string).unwrap_or_default();
-            let reading = match by_name.get(name.as_str()) {
+            // A name that wasn't found here may have an ending or a package that this output doesn't need, or lack one.
+            let by_other_name = || {
+                let mut fitting = output.benchmarks.iter().filter(|it| it.id.answers_to(&name));
+                let is_found_here = known.as_ref().is_some_and(|known| known.contains(&name));
+                fitting.next().filter(|_| !is_found_here && fitting.next().is_none())
+            };
+            let reading = match by_name.get(name.as_str()).copied().or_else(by_other_name) {
                 Some(benchmark) => {
                     self.reading_of(case, benchmark, output.harness, Reading { elapsed, ..shared.clone() })
                 }
                 None if known.is_some() => Err(Failure::failed("it has vanished from the suite's output")),
                 None => {
-                    let names = output.benchmarks.iter().map(|benchmark| &benchmark.name);
+                    let names = output.benchmarks.iter().map(|benchmark| &benchmark.id.name);
                     Err(Failure::failed(Error::unknown_name("benchmark", &name, names)))
                 }
             };

@@ -5,17 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Harness;
+use crate::config::result_sheet::counter_direction;
 use crate::math::stats;
 use crate::model::units::Unit;
-use crate::model::{Better, Failure, Metric, Quantity};
+use crate::model::{BenchmarkName, Failure, Metric, Quantity};
 
 /// One benchmark in a harness's output.
 #[derive(Debug, Clone)]
 pub struct Benchmark {
-    /// No other benchmark of the same output has this name.
-    pub name: String,
-    /// The name as the harness has it.
-    pub reported_name: String,
+    pub id: BenchmarkName,
+    /// Its place among the benchmarks that nothing else tells it from, as in `1 of 2`.
+    pub place: Option<String>,
     /// The values of hyperfine's parameters.
     pub params: IndexMap<String, String>,
     /// Its `time` and then its counters, by name, or the reason why it has none.
@@ -40,12 +40,18 @@ impl Series {
     }
 }
 
-/// One result that a harness reports. Entries with the same name and scope are repetitions of one benchmark.
+/// One result that a harness reports. Entries that differ only in their outcome are repetitions of one benchmark.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub name: String,
     /// What tells it from other benchmarks of the same name, such as its package.
     pub scope: Vec<String>,
+    /// Which it is of one program's benchmarks with this name and scope.
+    pub occurrence: Option<usize>,
+    /// See [`BenchmarkName::stem`].
+    pub stem: Option<String>,
+    /// See [`BenchmarkName::is_ambiguous`].
+    pub is_ambiguous: bool,
     pub params: IndexMap<String, String>,
     pub outcome: Result<IndexMap<String, Series>, Failure>,
     /// The program that ran it, if the output names that.
@@ -95,6 +101,9 @@ impl Entry {
         Self {
             name: name.into(),
             scope: Vec::new(),
+            occurrence: None,
+            stem: None,
+            is_ambiguous: false,
             params: IndexMap::new(),
             outcome,
             program: None,
@@ -116,17 +125,25 @@ impl Entry {
         // A counter that happens to be called `time` must not replace the benchmark's.
         let name = if name == "time" { "counter_time".into() } else { name };
         let (unit, factor) = if parsed.is_known() { (parsed.base_name(), parsed.factor) } else { (unit.into(), 1.0) };
-        let better = match unit.as_str() {
-            "B/s" | "1/s" if name.ends_with("_per_second") => Some(Better::Higher),
-            "s" | "B" => Some(Better::Lower),
-            _ => (name == "allocs_per_op").then_some(Better::Lower),
-        };
+        let better = counter_direction(&name, &unit);
         let scaled = |value: f64| Unit::ONE.scaled(factor).convert(value, &Unit::ONE);
         let samples: Vec<f64> = samples.into_iter().filter(|value| value.is_finite()).map(scaled).collect();
         if !samples.is_empty() {
             let metric = Metric::new(&name, &unit, better);
             metrics.entry(name).or_insert(Series { metric, samples, estimate: None });
         }
+    }
+
+    /// Gives a counter the direction of a unit that only some of its harness's formats state, so that it can't keep it.
+    pub fn direct_counter(&mut self, name: &str, unit: &str) {
+        let name = counter_name(name);
+        if let Some(series) = self.outcome.as_mut().ok().and_then(|metrics| metrics.get_mut(&name)) {
+            series.metric.better = counter_direction(&name, unit);
+        }
+    }
+
+    pub fn is_fault(&self) -> bool {
+        self.outcome.as_ref().is_err_and(|failure| failure.status.is_fault())
     }
 
     /// Adds a counter that was printed as a number and a unit, such as `1.2 ms`.
@@ -157,41 +174,43 @@ pub fn join_parts(parts: Vec<Vec<Entry>>) -> Vec<Entry> {
     joined
 }
 
-/// Adds each entry's program to its scope, by its number where the output doesn't name it. With `may_repeat`, parts
-/// that list the same benchmarks are taken to be runs of one program.
-pub fn separate_programs(entries: &mut [Entry], may_repeat: bool) {
-    for entry in entries {
-        let number = entry.part.map(|(index, list)| format!("program {}", 1 + if may_repeat { list } else { index }));
-        entry.scope.extend(entry.program.take().or(number));
-    }
-}
-
 /// Numbers the benchmarks that a harness lists under one name.
 #[derive(Default)]
 pub struct Namesakes(HashMap<(String, u64), usize>);
 
 impl Namesakes {
-    /// The scope of the next entry with this name and this index among its benchmark's repetitions.
-    pub fn next(&mut self, name: &str, repetition: u64) -> Vec<String> {
+    /// The occurrence of the next entry with this name and this index among its benchmark's repetitions.
+    pub fn next(&mut self, name: &str, repetition: u64) -> usize {
         let count = self.0.entry((name.into(), repetition)).or_default();
         *count += 1;
-        vec![format!("#{count}")]
+        *count
     }
 }
 
 /// Merges the repetitions of each benchmark, which has failed if any of them has. Where several benchmarks have one
 /// name, each gets the parts of its scope that differ, as in `BenchmarkSort (pkg/a)`.
-pub fn merge(entries: Vec<Entry>, harness: Harness) -> Vec<Benchmark> {
-    let mut names: IndexMap<String, IndexMap<Vec<String>, Benchmark>> = IndexMap::new();
-    for Entry { name, scope, params, mut outcome, digits, .. } in entries {
+///
+/// With `may_repeat`, parts of the output that list the same benchmarks are taken to be runs of one program.
+pub fn merge(entries: Vec<Entry>, harness: Harness, may_repeat: bool) -> Vec<Benchmark> {
+    let mut names: IndexMap<String, IndexMap<_, Benchmark>> = IndexMap::new();
+    // An ending that only one name has is more likely to be a part of it.
+    let has_several = entries.iter().any(|entry| entry.name != entries[0].name);
+    for entry in entries {
+        let Entry { name: printed, mut scope, occurrence, stem, is_ambiguous, params, mut outcome, digits, .. } = entry;
+        let part = entry.part.filter(|_| entry.program.is_none());
+        let part = part.map(|(index, list)| if may_repeat { list } else { index });
+        scope.extend(entry.program);
+        let name = stem.as_ref().filter(|_| has_several || !is_ambiguous).unwrap_or(&printed).clone();
         if let (Some(0 | 1), Some(option), true) = (digits, harness.exact_option(), outcome.is_ok()) {
             let reason = format!("its time is printed with too few digits to use; add `{option}`");
             outcome = Err(Failure::unsupported(reason));
         }
         let is_rounded = digits.is_some_and(|digits| digits < 3);
         let namesakes = names.entry(name.clone()).or_default();
-        let Some(known) = namesakes.get_mut(&scope) else {
-            namesakes.insert(scope, Benchmark { reported_name: name.clone(), name, params, outcome, is_rounded });
+        let key = (scope.clone(), part, occurrence);
+        let Some(known) = namesakes.get_mut(&key) else {
+            let id = BenchmarkName { name, printed, stem, is_ambiguous, scope, qualifiers: Vec::new() };
+            namesakes.insert(key, Benchmark { id, place: None, params, outcome, is_rounded });
             continue;
         };
         known.is_rounded |= is_rounded;
@@ -208,16 +227,24 @@ pub fn merge(entries: Vec<Entry>, harness: Harness) -> Vec<Benchmark> {
             (Err(_), Ok(_)) => {}
         }
     }
-    let mut benchmarks = Vec::new();
-    for namesakes in names.into_values() {
-        let scopes: Vec<Vec<String>> = namesakes.keys().cloned().collect();
-        for (scope, mut benchmark) in namesakes {
-            let own: Vec<_> = scope.into_iter().filter(|part| !scopes.iter().all(|it| it.contains(part))).collect();
-            if !own.is_empty() {
-                benchmark.name = format!("{} ({})", benchmark.name, own.join(", "));
-            }
-            benchmarks.push(benchmark);
+    names.into_values().flat_map(|namesakes| tell_apart(namesakes.into_values().collect())).collect()
+}
+
+/// Qualifies the names of benchmarks that share one. A place includes the total, because a first of two can't be
+/// taken for a first of three.
+fn tell_apart(mut namesakes: Vec<Benchmark>) -> Vec<Benchmark> {
+    let mut by_scope: HashMap<Vec<String>, Vec<&mut Benchmark>> = HashMap::new();
+    namesakes.iter_mut().for_each(|it| by_scope.entry(it.id.scope.clone()).or_default().push(it));
+    let mut shared = by_scope.keys().next().cloned().unwrap_or_default();
+    shared.retain(|part| by_scope.keys().all(|scope| scope.contains(part)));
+    for alike in by_scope.into_values() {
+        let total = alike.len();
+        for (Benchmark { id, place, .. }, number) in alike.into_iter().zip(1..) {
+            *place = (total > 1).then(|| format!("{number} of {total}"));
+            id.scope.extend(place.clone());
+            id.qualifiers = id.scope.iter().filter(|part| !shared.contains(part)).cloned().collect();
+            id.name = id.qualify(&id.name);
         }
     }
-    benchmarks
+    namesakes
 }

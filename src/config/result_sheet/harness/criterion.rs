@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::benchmark::{self, Benchmark, Entry};
 use super::documents::{numbers, text};
-use super::{Harness, pattern};
+use super::{Harness, libtest, pattern};
 use crate::config::document::read_text;
 use crate::config::result_sheet::ResultSheet;
 use crate::model::{Error, Result, limits};
@@ -39,7 +39,7 @@ pub fn find_baselines(folder: &Path, baseline: &str) -> Vec<PathBuf> {
 /// Reads folders that [`find_baselines`] has found.
 pub fn read_baselines(folders: &[PathBuf]) -> Result<Vec<Benchmark>> {
     let entries = folders.iter().map(|folder| read_baseline(folder)).collect::<Result<_>>()?;
-    Ok(benchmark::merge(entries, Harness::Criterion))
+    Ok(benchmark::merge(entries, Harness::Criterion, false))
 }
 
 fn read_baseline(folder: &Path) -> Result<Entry> {
@@ -87,12 +87,14 @@ pub(super) fn from_text(text: &str) -> Vec<Entry> {
     static INTERVAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^(.*?)\s*\b(time|thrpt): +\[[0-9.]+ +[\p{L}/]+ +([0-9.]+) +([\p{L}/]+) +[0-9.]+ +[\p{L}/]+ *\]")
     });
-    let (mut programs, mut previous) = (vec![Vec::new()], "");
+    let (mut programs, mut previous, mut executable) = (vec![Vec::new()], "", None);
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        executable = libtest::executable_in(line).or(executable);
         match (INTERVAL.captures(line).map(|found| found.extract().1), programs.last_mut()) {
             (Some([name, "time", number, unit]), Some(entries)) => {
                 // A long name has a line of its own.
-                let entry = Entry::printed(if name.is_empty() { previous } else { name }.trim(), number, unit);
+                let mut entry = Entry::printed(if name.is_empty() { previous } else { name }.trim(), number, unit);
+                entry.program.clone_from(&executable);
                 // One program can't have a name twice, so a repeated name starts the output of the next.
                 if entries.iter().any(|known: &Entry| known.name == entry.name) {
                     programs.push(vec![entry]);

@@ -53,7 +53,7 @@ pub fn from_text(text: &str) -> Vec<Entry> {
     let names: Vec<String> = entries.iter().filter(|it| it.outcome.is_err()).map(|it| it.name.clone()).collect();
     let is_parent = |name: &str| names.iter().any(|it| it.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')));
     entries.retain(|entry| entry.outcome.is_ok() || !is_parent(&entry.name));
-    remove_processor_count(&mut entries);
+    mark_processor_count(&mut entries);
     entries
 }
 
@@ -87,16 +87,50 @@ fn from_figures(name: &str, figures: &str) -> Entry {
     entry
 }
 
-/// Removes an ending such as `-8`, which is GOMAXPROCS, if all results have the same. A benchmark then has one name on
-/// every machine, and also when it fails before the ending is printed.
-fn remove_processor_count(entries: &mut [Entry]) {
+/// Notes an ending such as `-8` if all results have the same. It is GOMAXPROCS, unless that is 1, when none is printed.
+/// A function's name has no hyphen, so the ending is in doubt only where all results are of sub-benchmarks.
+fn mark_processor_count(entries: &mut [Entry]) {
     let ending = |entry: &Entry| {
         let (_, count) = entry.name.rsplit_once('-')?;
         count.parse::<u16>().is_ok_and(|count| count > 1).then(|| format!("-{count}"))
     };
-    let endings: Vec<_> = entries.iter().filter(|entry| entry.outcome.is_ok()).map(ending).collect();
+    // A benchmark may fail before its ending is printed.
+    let is_proof = |entry: &Entry| !entry.name.contains('/') && ending(entry).is_some();
+    let endings: Vec<_> = entries.iter().filter(|it| it.outcome.is_ok() || is_proof(it)).map(ending).collect();
     let Some(Some(shared)) = endings.first().filter(|first| endings.iter().all(|it| it == *first)) else { return };
-    for entry in entries.iter_mut().filter(|entry| entry.name.ends_with(shared)) {
-        entry.name.truncate(entry.name.len() - shared.len());
+    let is_ambiguous = !entries.iter().any(is_proof);
+    for entry in entries {
+        entry.stem = entry.name.strip_suffix(shared.as_str()).map(String::from);
+        entry.is_ambiguous = is_ambiguous && entry.stem.is_some();
     }
+}
+
+/// The line that shows that a package crashed, or failed without blaming a benchmark.
+pub fn fatal_line(text: &str) -> Option<String> {
+    static CRASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\t)((?:panic|fatal error): .*|signal: .*)"));
+    static STACK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^goroutine [0-9]+ .*\["));
+    static VERDICT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(ok|FAIL)\s+\S"));
+    let text = printed_text(text);
+    let (mut crash, mut test, mut is_blamed) = (None, None, false);
+    for line in text.lines() {
+        crash = crash.or_else(|| Some(CRASH.captures(line)?.get(1)?.as_str()));
+        is_blamed |= line.contains("--- FAIL: Benchmark");
+        test = test.or(line.starts_with("--- FAIL: Test").then_some(line));
+        if line.starts_with("FAIL") && VERDICT.is_match(line) && (crash.is_some() || !is_blamed) {
+            return Some(crash.or(test).unwrap_or(line).replace('\t', " "));
+        } else if crash.is_some() && STACK.is_match(line) {
+            return crash.map(String::from);
+        } else if VERDICT.is_match(line) || line == "PASS" {
+            (crash, test, is_blamed) = (None, None, false);
+        }
+    }
+    // A test program that is run without `go test` gets no verdict. What it logs after `PASS` is no crash.
+    crash.filter(|_| !text.lines().any(|line| line == "PASS")).or(test).map(String::from)
+}
+
+/// Whether a text has the lines that `go test` prints around its results, of which there may be none.
+pub fn has_frame(text: &str) -> bool {
+    static FRAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^(?:goos: \w+|FAIL\t\S+(?:\t[0-9.]+s| \[\w+ failed\]))\r?$"));
+    FRAME.is_match(text)
 }

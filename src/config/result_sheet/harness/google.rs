@@ -1,6 +1,7 @@
 //! Google Benchmark's JSON, CSV and console table. `time` is its `real_time`.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,8 +9,8 @@ use serde_json::Value as Json;
 
 use super::benchmark::{Entry, Namesakes, join_parts};
 use super::documents::{entries, items, text};
-use super::pattern;
-use crate::config::result_sheet::ResultSheet;
+use super::{CsvLayout, Harness, pattern};
+use crate::config::sheet::Sheet;
 use crate::model::{Result, units};
 
 /// The numbers in a result that are no counters.
@@ -52,21 +53,42 @@ pub fn find_aggregates(rows: &[(&str, &str)]) -> Vec<bool> {
 fn without_aggregates(rows: Vec<(Entry, String)>) -> Vec<Entry> {
     let is_aggregate = find_aggregates(&Vec::from_iter(rows.iter().map(|(it, count)| (&*it.name, &**count))));
     let names: HashSet<String> = rows.iter().map(|(entry, _)| entry.name.clone()).collect();
-    let (mut namesakes, mut kept) = (Namesakes::default(), Vec::new());
-    for ((mut entry, _), is_aggregate) in rows.into_iter().zip(is_aggregate) {
-        if is_aggregate {
+    let is_repetition = find_repetitions(&rows, &is_aggregate);
+    let (mut occurrences, mut kept) = (HashMap::<String, usize>::new(), Vec::new());
+    for (index, (mut entry, _)) in rows.into_iter().enumerate() {
+        if is_aggregate[index] {
             let Some(stem) = entry.name.strip_suffix("_median").filter(|stem| !names.contains(*stem)) else { continue };
             entry.name = stem.into();
         }
-        // A benchmark that fails has no aggregates, however often it was repeated.
-        if entry.scope.is_empty() && entry.outcome.is_ok() && !names.contains(&format!("{}_stddev", entry.name)) {
-            entry.scope = namesakes.next(&entry.name, 0);
-        } else if entry.scope.is_empty() {
-            entry.scope = vec!["#1".into()];
-        }
+        let occurrence = occurrences.entry(entry.name.clone()).or_default();
+        *occurrence += usize::from(!is_repetition[index]);
+        entry.occurrence.get_or_insert(*occurrence);
         kept.push(entry);
     }
     kept
+}
+
+/// Which rows repeat the benchmark of an earlier one, as opposed to having the same name. A benchmark's repetitions
+/// are followed by its `_stddev`, whose count is that of the successful ones.
+fn find_repetitions(rows: &[(Entry, String)], is_aggregate: &[bool]) -> Vec<bool> {
+    let (mut is_repetition, mut open) = (vec![false; rows.len()], HashMap::<&str, Vec<usize>>::new());
+    for (index, (entry, count)) in rows.iter().enumerate() {
+        if !is_aggregate[index] {
+            let earlier = open.entry(&entry.name).or_default();
+            // A benchmark that fails has no aggregates, however often it was repeated.
+            is_repetition[index] =
+                entry.outcome.is_err() && earlier.last().is_some_and(|it| rows[*it].0.outcome.is_err());
+            earlier.push(index);
+        } else if let Some(earlier) = entry.name.strip_suffix("_stddev").and_then(|stem| open.remove(stem)) {
+            // Early versions print the iterations there.
+            let is_iterations = earlier.iter().all(|it| rows[*it].1 == *count);
+            let repetitions = count.parse().ok().filter(|_| !is_iterations).unwrap_or(usize::MAX);
+            let mut successful = (0..earlier.len()).rev().filter(|it| rows[earlier[*it]].0.outcome.is_ok());
+            let first = successful.nth(repetitions).map_or(0, |last_of_another| last_of_another + 1);
+            earlier.iter().skip(first + 1).for_each(|it| is_repetition[*it] = true);
+        }
+    }
+    is_repetition
 }
 
 pub fn from_json(documents: &[Json]) -> Result<Vec<Entry>, String> {
@@ -81,11 +103,11 @@ pub fn from_json(documents: &[Json]) -> Result<Vec<Entry>, String> {
                 continue;
             }
             let name = text(result, if stands_in { "run_name" } else { "name" })?;
-            let scope = result["repetition_index"].as_u64().map(|index| namesakes.next(name, index));
-            let scope = scope.unwrap_or_else(|| vec!["#1".into()]);
+            let repetition = if stands_in { Some(u64::MAX) } else { result["repetition_index"].as_u64() };
             // Early versions mark aggregates only by their names.
             let count = result["iterations"].as_u64().map(|count| count.to_string()).unwrap_or_default();
-            let mut entry = from_result(name, result).within(scope);
+            let mut entry = from_result(name, result);
+            entry.occurrence = Some(repetition.map_or(1, |index| namesakes.next(name, index)));
             entry.program = document["context"]["executable"].as_str().map(String::from);
             rows.push((entry, count));
         }
@@ -110,22 +132,44 @@ fn from_result(name: &str, result: &Json) -> Entry {
     entry
 }
 
-pub fn from_csv(results: &ResultSheet) -> Result<Vec<Entry>> {
-    let (sheet, mut found) = (&results.sheet, Vec::new());
+/// Reads a text that starts with a CSV's header, and has that again for each further program or run.
+pub fn from_csv(source: &Path, mut text: &str, may_repeat: bool) -> Result<Vec<Entry>> {
+    let mut programs = Vec::new();
+    while !text.is_empty() {
+        let body = text.find('\n').map_or(text.len(), |end| end + 1);
+        let end = CsvLayout::header_in(&text[body..], Harness::GoogleBenchmark).map_or(text.len(), |next| body + next);
+        let rows = csv_rows(&Sheet::parse(source, &text[..end], &[])?)?;
+        // Where every name recurs, a saved file has had its aggregates or its further headers removed.
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        rows.iter().filter(|(it, _)| it.outcome.is_ok()).for_each(|(it, _)| *counts.entry(&it.name).or_default() += 1);
+        let is_edited = may_repeat && counts.iter().all(|(name, count)| *count > 1 && !name.ends_with("_stddev"));
+        let mut entries = without_aggregates(rows);
+        entries.iter_mut().filter(|_| is_edited).for_each(|entry| entry.occurrence = Some(1));
+        programs.push(entries);
+        text = &text[end..];
+    }
+    Ok(join_parts(programs))
+}
+
+/// Each row's entry and its iterations.
+fn csv_rows(sheet: &Sheet) -> Result<Vec<(Entry, String)>> {
+    let mut found = Vec::new();
     for row in &sheet.rows {
         let mut result = serde_json::Map::new();
         for (column, (key, cell)) in sheet.header.iter().zip(&row.cells).enumerate() {
             let value = match key.as_str() {
                 _ if cell.is_empty() => continue,
                 "error_occurred" => cell.eq_ignore_ascii_case("true").into(),
-                "name" | "time_unit" | "label" | "error_message" => cell.as_str().into(),
-                "real_time" => sheet.number(row, column)?.into(),
+                "name" | "iterations" | "time_unit" | "label" | "error_message" => cell.as_str().into(),
+                // The aggregates of a time of zero are no numbers.
+                "real_time" if !cell.ends_with("nan") => sheet.number(row, column)?.into(),
                 _ => sheet.number(row, column).ok().flatten().into(),
             };
             result.insert(key.clone(), value);
         }
         let result = Json::Object(result);
-        found.push(from_result(result["name"].as_str().unwrap_or_default(), &result));
+        let cell = |key: &str| result[key].as_str().unwrap_or_default();
+        found.push((from_result(cell("name"), &result), cell("iterations").into()));
     }
     Ok(found)
 }
@@ -152,6 +196,10 @@ pub fn from_text(text: &str) -> Vec<Entry> {
             let named = rest.split_whitespace().filter_map(|word| word.split_once('='));
             for (counter, value) in columns.iter().copied().zip(rest.split_whitespace()).chain(named) {
                 entry.add_counter(counter, Vec::from_iter(parse_counter(counter, value)), counter_unit(counter));
+                // Only the table marks a counter as a rate, or as the inverse of one.
+                if value.ends_with('s') && counter_unit(counter).is_empty() {
+                    entry.direct_counter(counter, if value.ends_with("/s") { "1/s" } else { "s" });
+                }
             }
             rows.push((entry, count.into()));
         }

@@ -36,7 +36,7 @@ fn from_results(results: &[Json]) -> Result<Vec<Entry>, String> {
         entry.add_counter("max_rss", numbers(&result["memory_usage_byte"]).unwrap_or_default(), "B");
         entry.params = entries(&result["parameters"]).map(|(key, value)| (key.clone(), plain(value))).collect();
         entry.scope = entry.params.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        entry.scope.extend(namesakes.next(&format!("{name} {:?}", entry.params), 0));
+        entry.occurrence = Some(namesakes.next(&format!("{name} {:?}", entry.params), 0));
         Ok(entry)
     };
     results.iter().map(entry).collect()
@@ -78,7 +78,8 @@ pub fn from_text(text: &str) -> Vec<Entry> {
             let mut entry = Entry::printed(name, &figures[1], &figures[2]);
             entry.add_printed_counter("user", &figures[3]);
             entry.add_printed_counter("sys", &figures[4]);
-            found.push(entry.within(namesakes.next(name, 0)));
+            entry.occurrence = Some(namesakes.next(name, 0));
+            found.push(entry);
         } else if let Some(last) = found.last_mut().filter(|_| line.contains("Ignoring non-zero exit code")) {
             last.outcome = Entry::failed("", FAILED).outcome;
         }

@@ -7,19 +7,23 @@ use regex::Regex;
 use super::benchmark::{Entry, join_parts};
 use super::pattern;
 
+/// The program that Cargo says it is running, on stderr. The ending of the name is a hash, which changes with the build.
+pub fn executable_in(line: &str) -> Option<String> {
+    static EXECUTABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*Running .*/deps/(\w+)-[0-9a-f]+"));
+    EXECUTABLE.captures(line).map(|found| found[1].to_owned())
+}
+
 pub fn from_text(text: &str) -> Vec<Entry> {
     static PROGRAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*running [0-9]+ tests?\s*$"));
     static TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*test (\S.*?) +\.\.\.(.*)"));
     static RESULT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"bench: +([0-9][0-9,.]*) (\w+)/iter(?: \(.*?\))?(?: = ([0-9]+) MB/s)?"));
-    // Cargo names each program on stderr. The ending of the name is a hash, which changes with the build.
-    static EXECUTABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*Running .*/deps/(\w+)-[0-9a-f]+"));
     let (mut programs, mut entries, mut running, mut executable) = (Vec::new(), Vec::<Entry>::new(), None, None);
     for mut line in text.lines() {
         if PROGRAM.is_match(line) {
             programs.push(std::mem::take(&mut entries));
         }
-        executable = EXECUTABLE.captures(line).map(|found| found[1].to_owned()).or(executable);
+        executable = executable_in(line).or(executable);
         let count = entries.len();
         // What a benchmark prints comes between its name and its result.
         if let Some(found) = TEST.captures(line) {

@@ -16,6 +16,7 @@ mod libtest;
 mod pytest;
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -88,15 +89,32 @@ impl Harness {
         let text = number::strip_escapes(text);
         match documents::find(&text) {
             Ok(found) if !found.is_empty() => Some(found[0].0),
-            Ok(_) => Self::ALL.into_iter().find(|harness| !harness.printed(&text).is_empty()),
+            Ok(_) => Self::ALL
+                .into_iter()
+                .find(|it| !it.printed(&text).is_empty() || (*it == Self::Go && go::has_frame(&text))),
             Err(broken) => Some(broken.harness),
         }
     }
 
-    /// Whether what it printed shows that it gave up, so that benchmarks may be missing without being named.
-    pub fn has_given_up(self, console: &str) -> bool {
-        self == Self::Go
-            && ["panic: ", "fatal error: ", " [build failed]", " [setup failed]"].iter().any(|it| console.contains(it))
+    /// Fails if what it printed shows that it gave up, so that benchmarks may be missing without being named. Its exit
+    /// status would say so too, but a pipe hides that, and a saved file has none. `blames_one` is whether the output
+    /// says that a benchmark failed.
+    pub fn check_finished(self, printed: &str, blames_one: bool) -> Result<()> {
+        static FATAL: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(concat!(
+                r"(?m)^(?:error: (?:bench failed|could not compile)|Error: Command terminated|terminate called ",
+                r"|Fatal Python error: |INTERNALERROR> |!+ Interrupted: |ERROR \S+\.py(?: - |$)",
+                r"|(?:\S*sh: .*)?(?:Segmentation fault|Aborted|Killed|Illegal instruction|Bus error)",
+                r"(?: \(core dumped\))?(?:$| {2})).*",
+            ))
+        });
+        let printed = number::strip_escapes(printed);
+        let fatal = match self {
+            Self::Go => go::fatal_line(&printed),
+            _ if blames_one => None,
+            _ => FATAL.find(&printed).map(|line| line.as_str().into()),
+        };
+        fatal.map_or(Ok(()), |line| Err(Error::input(format!("the harness did not finish: {}", line.trim()))))
     }
 
     /// Reads the benchmarks in `text`, which `source` names in messages.
@@ -106,17 +124,21 @@ impl Harness {
     pub fn read(self, source: &Path, text: &str, console: Option<&str>) -> Result<Vec<Benchmark>> {
         let (may_repeat, console) = (console.is_none(), number::strip_escapes(console.unwrap_or(text)));
         let text = number::strip_escapes(text);
-        let mut entries = self.entries(source, &text)?;
+        let mut entries = self.entries(source, &text, may_repeat)?;
         match self {
             Self::PytestBenchmark => pytest::add_failures(&mut entries, &console),
             Self::Jmh => jmh::add_failures(&mut entries, &console),
             _ => {}
         }
-        benchmark::separate_programs(&mut entries, may_repeat);
-        Ok(benchmark::merge(entries, self))
+        if may_repeat {
+            let finished = self.check_finished(&text, entries.iter().any(Entry::is_fault));
+            finished
+                .map_err(|error| error.with_context(source.display()).help("mend that, and save its output again"))?;
+        }
+        Ok(benchmark::merge(entries, self, may_repeat))
     }
 
-    fn entries(self, source: &Path, text: &str) -> Result<Vec<Entry>> {
+    fn entries(self, source: &Path, text: &str, may_repeat: bool) -> Result<Vec<Entry>> {
         let documents = documents::find(text).map_err(|broken| {
             Error::unreadable(source, format!("its JSON is invalid: {}", broken.cause))
                 .help("it may have been cut short; if the benchmarks print too, have the harness write to a file")
@@ -133,12 +155,12 @@ impl Harness {
         }
         let printed = self.printed(text);
         let Some(start) = CsvLayout::header_in(text, self).filter(|_| printed.is_empty()) else { return Ok(printed) };
-        let results = ResultSheet::parse(source, &text[start..], &[])?;
+        let results = || ResultSheet::parse(source, &text[start..], &[]);
         match self {
-            Self::GoogleBenchmark => google::from_csv(&results),
-            Self::Jmh => jmh::from_csv(&results.sheet),
-            Self::Hyperfine => hyperfine::from_csv(&results),
-            _ => criterion::from_csv(&results),
+            Self::GoogleBenchmark => google::from_csv(source, &text[start..], may_repeat),
+            Self::Jmh => jmh::from_csv(&results()?.sheet),
+            Self::Hyperfine => hyperfine::from_csv(&results()?),
+            _ => criterion::from_csv(&results()?),
         }
     }
 
