@@ -112,7 +112,7 @@ fn check_metric(old: &Experiment, new: &Experiment) -> Result<()> {
         .help("compare what it is computed from, as with `--set measure.metric=time`"));
     }
     let [before, after] = [old, new].map(|experiment| experiment.layout.metric(&experiment.layout.primary_metric));
-    let direction = |metric: &Metric| infer_direction(metric, metric, &mut Vec::new()).ok();
+    let direction = |metric: &Metric| infer_direction(metric, metric, false, &mut Vec::new()).ok();
     let turns = |before, after| direction(before).zip(direction(after)).is_some_and(|(before, after)| before != after);
     let difference = match before.zip(after) {
         _ if old.layout.primary_metric != *name => "has another primary metric",
