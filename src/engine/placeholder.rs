@@ -6,7 +6,8 @@ use std::path::Path;
 use super::loaded::LoadedExperiment;
 use super::recorder::{random_seed, record_finish, start_record};
 use crate::model::{
-    Failure, InvocationStart, Key, Phase, Point, PointRecord, Record, Result, SamplingEnd, Status, StopReason,
+    Failure, InvocationFinish, InvocationStart, Key, Phase, Point, PointRecord, Record, Result, SamplingEnd, Status,
+    StopReason,
 };
 use crate::results::journal::{self, History, Journal, Part};
 
@@ -42,7 +43,7 @@ impl<'a> PlaceholderJournal<'a> {
             return Ok(());
         }
         self.begin()?;
-        record_finish(&mut self.journal, false)
+        record_finish(&mut self.journal, InvocationFinish::default())
     }
 
     /// Records the part's unfinished points as lost. `assigned` lists the points that it was to measure, each with

@@ -11,7 +11,9 @@ use super::scratch;
 use crate::config::experiment::{Experiment, Site};
 use crate::host::probe::Prober;
 use crate::host::{disk, git, lock, machine, signals, temporary};
-use crate::model::{Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result, SEARCH_VERSION};
+use crate::model::{
+    Error, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result, SEARCH_VERSION, SearchLimit,
+};
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 use crate::results::locate;
 
@@ -25,7 +27,8 @@ pub struct Recorder {
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
     prober: Option<Prober>,
-    out_of_time: bool,
+    /// What the finish record will say.
+    finish: InvocationFinish,
 }
 
 impl Recorder {
@@ -61,7 +64,7 @@ impl Recorder {
             seed,
             declared: HashSet::new(),
             prober: Some(Prober::default()),
-            out_of_time: false,
+            finish: InvocationFinish::default(),
         })
     }
 
@@ -129,7 +132,12 @@ impl Recorder {
 
     /// Notes, for the finish record, that `search.total_time` has ended the search.
     pub fn note_out_of_time(&mut self) {
-        self.out_of_time = true;
+        self.finish.out_of_time = true;
+    }
+
+    /// Notes, for the finish record, that a limit has ended a problem's grid before its last point.
+    pub fn note_cut_grid(&mut self, limit: SearchLimit) {
+        self.finish.grid_cut_by = Some(limit);
     }
 
     /// Reserves disk space for the next sample, so that a full disk stops the run before the sample is taken.
@@ -153,7 +161,7 @@ impl Recorder {
 
     /// Records that the invocation has measured all that it planned.
     pub fn finish(mut self) -> Result<()> {
-        record_finish(&mut self.journal, self.out_of_time)
+        record_finish(&mut self.journal, self.finish.clone())
     }
 }
 
@@ -230,8 +238,8 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
     }
 }
 
-pub fn record_finish(journal: &mut Journal, out_of_time: bool) -> Result<()> {
-    journal.append(&Record::Finish(InvocationFinish { time: now(), out_of_time }))?;
+pub fn record_finish(journal: &mut Journal, finish: InvocationFinish) -> Result<()> {
+    journal.append(&Record::Finish(InvocationFinish { time: now(), ..finish }))?;
     journal.sync()
 }
 

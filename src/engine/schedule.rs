@@ -201,7 +201,10 @@ impl<'a> Scheduler<'a> {
         let shares_readings = self.shares_readings();
         let problem = &mut self.problems[index];
         let visited = &problem.search.visited;
-        problem.is_complete |= problem.has_reached_limit(&self.experiment);
+        if problem.has_reached_limit(&self.experiment) {
+            problem.is_complete = true;
+            problem.search.note_if_cut_short(sampler);
+        }
         problem.final_stage = FinalStageCost::estimate(sampler, &problem.search.trials)?;
         let gains = (0..self.experiment.goal.directions.len()).map(|objective| expected_gain(visited, objective));
         problem.expected_gain = gains.fold(EXPECTED_GAINS.0, f64::max);

@@ -25,7 +25,7 @@ pub fn journal(input: &[u8]) {
         };
         let (before, mut writer) = (count()?, Journal::lock(&path)?);
         writer.begin()?;
-        writer.append(&Record::Finish(InvocationFinish { time: String::new(), out_of_time: false }))?;
+        writer.append(&Record::Finish(InvocationFinish::default()))?;
         assert!(count()? > before, "appending must lose no record");
         Ok(())
     });

@@ -203,10 +203,21 @@ pub struct AxisEdge {
 }
 
 /// The end of an invocation that measured everything it planned.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct InvocationFinish {
     pub time: String,
     /// Whether `search.total_time` ended the search while there were points left to visit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub out_of_time: bool,
+    /// The limit on each problem's search, if any, at which the strategy `grid` stopped short of the last point.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grid_cut_by: Option<SearchLimit>,
+}
+
+/// The key of `[search]` that ended a problem's search.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SearchLimit {
+    Budget,
+    Time,
 }

@@ -297,3 +297,53 @@ fn a_gpu_kernel_takes_half_and_complex_values_and_its_unused_axis_is_found() {
         project.runner("run e.toml").exits(1).stderr_has("the source redefines the parameter tile");
     }
 }
+
+#[test]
+fn a_parameter_may_share_its_name_with_that_of_a_helpers_template() {
+    let helper = "template <int N>\nint twice() { if (N) { return 2 * N; } return 0; }";
+    let project = writing("k.c", "N = [2, 3]", helper, "*y = 0", "2 * N");
+    project.edit("e.toml", "name = 'k'", "name = 'k{{ N }}'");
+    let kernels = "extern \"C\" void k2(int *y) { *y = twice<2>(); }\nvoid k3(int *y) { *y = twice<3>(); }";
+    project.write("k.c", format!("{helper}\n{kernels}"));
+    assert_eq!(column(&project.run(0), "status"), json!(["ok", "ok"]));
+    // Without its macro, each of these would get a wrong value or none.
+    for rest in ["int other() { return twice<N>(); }", "#if N > 2\n#endif"] {
+        project.write("k.c", format!("{helper}\n{kernels}\n{rest}"));
+        assert_failure(&project.run(1)[0], "build_failed", "the macro N replaces this template parameter, so rename");
+    }
+}
+
+#[test]
+fn an_array_of_numbers_for_a_pointer_to_vectors_names_the_remedy() {
+    for linkage in ["", "extern \"C\""] {
+        let source =
+            format!("typedef float V __attribute__((vector_size(16)));\n{linkage} void k(V *y) {{ *y += 1; }}");
+        let project = faulty("k.c", &source, "0", "args.y = { type = 'f32', shape = 4, fill = 2, min = 3 }");
+        assert_failure(&project.run(1)[0], "build_failed", "give the array a `type` such as \"f32x4\"");
+        project.edit("e.toml", "'f32', shape = 4", "'f32x4', shape = 1");
+        project.runner_ok("run e.toml");
+    }
+}
+
+#[test]
+fn constant_memory_that_nothing_sets_gets_a_warning() {
+    let source = "#define CONSTANT __constant__
+        __constant__ float given[2] = {1, 2}, forgotten[1 << 2] __attribute__((aligned(16))), braced{3}, unread;
+        namespace physics { __constant__ float g; }
+        __global__ void k(float *y) { *y = given[0] + forgotten[0] + braced + physics::g; }";
+    let table = "size = 1\nblock = 1\nargs.y = { type = 'f32', shape = 1 }\n\
+                 symbols.'physics::g' = { type = 'f32', value = 1 }";
+    let project = emulated(faulty("k.cu", source, "0", table), "cuda");
+    let output = project.runner_ok("run e.toml").stderr_has("nothing sets the `__constant__` variable `forgotten`");
+    assert_eq!(output.stderr.matches("nothing sets").count(), 1, "{}", output.stderr);
+}
+
+#[test]
+fn an_answer_that_is_all_zero_or_unchanged_gets_a_warning() {
+    let source = "void k(const float *x, float *y, float *z) { *y = *x; *z += *x; }";
+    let table = "reference.name = 'k'\nargs.x = { type = 'f32', shape = 1, fill = 0, role = 'in' }\n\
+                 args.y = { type = 'f32', shape = 2 }\nargs.z = { type = 'f32', shape = 1, fill = 5 }";
+    let project = faulty("k.c", source, "0", table);
+    project.runner_ok("run e.toml").stderr_has("every output is all zero or unchanged");
+    project.runner_ok("run e.toml --set backend.kernel.args.x.fill=1").stderr_lacks("all zero");
+}

@@ -125,6 +125,23 @@ fn a_winner_on_the_edge_of_an_axis_gets_a_warning() {
 }
 
 #[test]
+fn quantities_and_axes_that_read_other_parameters_have_edges_too() {
+    let sizes = "params.x = ['1 MiB', '256 KiB', '512 KiB']";
+    minimize("1 if \"M\" in x else 2", sizes).stderr_has("the largest `x`, 1 MiB");
+    minimize("1 if \"256\" in x else 2", sizes).stderr_has("the smallest `x`, 256 KiB");
+    minimize("1 if \"M\" in x else 2", &format!("{sizes}\nconstraints.fits = \"'MiB' not in x or x == '1 MiB'\""))
+        .stderr_lacks("edge");
+    minimize("1 if x == \"1s\" else 2", "params.x = ['250ms', '500ms', '1s']").stderr_has("the largest `x`, 1s");
+    minimize("1 if x == \"100%\" else 2", "params.x = ['25%', '50%', '100%']").stderr_lacks("edge");
+    let axis = |top: &str| format!("params = {{ n = 32, x.values = 'powers_of_two(4, {top})' }}");
+    minimize("x", &axis("n")).stderr_has("the smallest `x`, 4");
+    minimize("64 / x", &axis("min(n, 16)")).stderr_has("the largest `x`, 16");
+    for top in ["n", "max(n, 32)", "min(n, 32)"] {
+        minimize("64 / x", &axis(top)).stderr_lacks("edge");
+    }
+}
+
+#[test]
 fn an_edge_that_is_pointless_to_pass_gets_no_warning() {
     for (expression, settings) in [
         ("(x - 4) * (x - 4)", "params.x = [2, 4, 8]"),

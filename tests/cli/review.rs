@@ -374,3 +374,25 @@ fn the_cost_says_when_old_timings_no_longer_apply() {
         project.shell_ok("git -C repo checkout -q .");
     }
 }
+
+#[test]
+fn a_change_to_what_counts_as_better_weakens_the_evidence() {
+    let study = "backend.command.run = ['true']\nmetrics.size = { regex = 'size=(.+)', better = 'lower' }\n";
+    let tuning = format!("{study}[objective]\nminimize = 'time'\n[profile.ci]\n");
+    let reversed = "objective.minimize: reversed from minimize time to maximize time";
+    assert_weakenings(
+        &committed(&tuning, &[]),
+        &[
+            ("minimize", "maximize", reversed),
+            ("ci]", "ci]\nobjective.maximize = 'time'", &format!("{reversed}, with the profile ci")),
+            ("'time'", "'size'", "objective.minimize: changed from minimize time to minimize size"),
+            ("minimize", "# ", "objective.minimize: removed; it was time"),
+            ("'time'", "['time', 'size']", ""),
+            ("ci]", "ci]\n[measure]\nmetric = 'size'", "measure.metric: comparisons judge size in place of time"),
+        ],
+    );
+    let redefined = "objective.minimize: may be weaker: it depends on metrics.size.regex, which has changed";
+    assert_weakenings(&committed(&tuning.replace("'time'", "'size'"), &[]), &[("size=", "bytes=", redefined)]);
+    let flipped = "metrics.size.better: reversed from lower to higher";
+    assert_weakenings(&committed(study, &[]), &[("lower", "higher", flipped)]);
+}

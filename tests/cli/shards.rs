@@ -108,3 +108,23 @@ fn status_and_cancel_work_on_a_local_run() {
     project.runner_ok("status e.toml").stdout_has("stopped");
     project.runner_ok("cancel e.toml").stderr_has("Nothing is running");
 }
+
+#[test]
+fn a_shard_names_its_own_problems_that_have_no_winner() {
+    let tuning = format!("{EXPERIMENT}[objective]\nminimize = 'v'\nper = 'kind'\n");
+    let project = TestProject::with(&tuning.replace("\"b\"]", "\"b\", \"c\"]"));
+    let shard = |number: usize, out: &str, set: &str| {
+        let line = format!("run e.toml --out {out} --shard {number}/3 --set search.budget=6 --set \"{set}\"");
+        project.runner_ok(&line).stderr_has("This shard is done")
+    };
+    // The second shard finds the first one's problem in the folder too.
+    for number in [1, 2] {
+        let output =
+            shard(number, "failed", "checks.large='v > 9'").stderr_has("in this shard: 6 points ran but missed");
+        assert_eq!(output.stderr.matches("No winner for kind=").count(), 1, "{}", output.stderr);
+    }
+    shard(1, "late", "search.total_time='1ns'").stderr_has("in this shard: `search.total_time` ran out");
+    shard(1, "fine", "checks.large='v > 0'").stderr_lacks("No winner");
+    // These shards share their problems, whose final stages come later.
+    project.runner_ok("run e.toml --out split --shard 1/7").stderr_has("This shard is done").stderr_lacks("No winner");
+}

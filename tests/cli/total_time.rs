@@ -168,3 +168,30 @@ fn plan_shows_the_total_time_and_reproduce_needs_none() {
     project.runner_ok("reproduce pub --yes --out again");
     assert_eq!(project.rows("show again").len(), 6);
 }
+
+#[test]
+fn a_budget_or_a_time_that_cuts_a_grid_short_gets_a_warning() {
+    let project = TestProject::once(
+        "params.a = { from = 1, to = 12 }\nbackend.command.run = ['echo', '{{ 100 - a }}']\nmetrics.v.regex = '(.+)'\n\
+         objective = { minimize = 'v', finalists = 2, repeat = 1 }",
+    );
+    let cut = "ran out before every point of the grid was measured";
+    for (search, key) in [
+        ("budget=11", Some("budget")),
+        ("budget=11,total_time='1h'", Some("budget")),
+        ("time='1ns'", Some("time")),
+        ("time='1ns',total_time='1h'", Some("time")),
+        ("budget=12", None),
+        ("budget=12,total_time='1h'", None),
+        ("budget=4,strategy='random'", None),
+    ] {
+        let output = project.runner_ok(&format!("run e.toml --set \"search={{{search}}}\""));
+        match key {
+            Some(key) => output.stderr_has(&format!("`search.{key}` {cut}")),
+            None => output.stderr_lacks(cut),
+        };
+    }
+    project.runner_ok("run e.toml --out run --set search.budget=3");
+    project.runner_ok("report run --format markdown").stdout_has(cut);
+    project.runner_ok("run e.toml --out run --resume --set search.budget=12").stderr_lacks(cut);
+}

@@ -120,5 +120,23 @@ pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> R
     if failure.is_none() {
         artifact::write(artifact, &library.map_err(|error| Error::unwritable(artifact, error))?)?;
     }
-    Ok(failure)
+    Ok(failure.map(|failure| with_vector_help(routine, failure)))
+}
+
+/// Adds the remedy to a failure that may come from passing an array of numbers for a pointer to vectors. Tuners that
+/// don't check a signature accept that.
+fn with_vector_help(routine: &Routine, mut failure: Failure) -> Failure {
+    // These are GCC's words for C and for C++, and Clang's.
+    const MISMATCHES: [&str; 3] = ["incompatible pointer type", "cannot convert", "no matching function"];
+    const VECTOR_TYPES: [&str; 5] = ["vector_size", "ext_vector_type", "__m128", "__m256", "__m512"];
+    let is_mismatch = |line: &str| line.contains("arguments:") && MISMATCHES.iter().any(|words| line.contains(words));
+    let mut arguments = routine.launches.iter().flat_map(|launch| &launch.args);
+    if failure.output.lines().any(is_mismatch)
+        && VECTOR_TYPES.iter().any(|word| routine.unit.source.contains(word))
+        && arguments.any(|argument| argument.is_array() && argument.packing.is_none())
+    {
+        failure.reason += "; for a pointer to vectors, give the array a `type` such as \"f32x4\" or \
+                           \"f32x{{ vecsize }}\", and a `shape` that counts vectors";
+    }
+    failure
 }

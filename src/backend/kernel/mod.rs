@@ -102,7 +102,8 @@ impl Backend for KernelBackend {
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        let DevicePoint { mut task, toolchain, threads } = task::resolve(case, self.language, &mut self.sources)?;
+        let DevicePoint { mut task, toolchain, threads } =
+            task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?;
         let device = &toolchain.device;
         if threads > machine().cores && device.api == Api::Cpu {
             self.warnings.insert(format!("some points have more threads than the {} cores", machine().cores));
@@ -138,7 +139,9 @@ impl Backend for KernelBackend {
     }
 
     fn build(&mut self, cases: &[&Case], _: &Path, progress: &Progress<'_>) -> Result<()> {
-        self.compiler.build(cases, progress, |case| Ok(task::resolve(case, self.language, &mut self.sources)?))
+        self.compiler.build(cases, progress, |case| {
+            Ok(task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?)
+        })
     }
 
     fn forget_builds(&mut self, _: &[&Case]) {
@@ -147,7 +150,7 @@ impl Backend for KernelBackend {
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
         self.client.prepare(case, || {
-            let point = task::resolve(case, self.language, &mut self.sources)?;
+            let point = task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?;
             if !self.unused_axes.has(case)
                 && let Some(work) = self.compiler.work_key(point.clone())
             {

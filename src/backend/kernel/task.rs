@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
+
 use super::arguments::KernelArguments;
 use super::protocol::{ArraySpec, EnergyMetering, KernelTask};
 use super::source::{SourceCache, SourceUse};
@@ -16,10 +18,15 @@ use crate::host::machine;
 use crate::model::{Error, Failure, Result};
 
 /// Resolves a point's device and task. `language` is the API that the source is written for, if known.
-pub fn resolve(case: &Case, language: Option<Api>, sources: &mut SourceCache) -> Result<DevicePoint<KernelTask>> {
+pub fn resolve(
+    case: &Case,
+    language: Option<Api>,
+    sources: &mut SourceCache,
+    warnings: &mut IndexSet<String>,
+) -> Result<DevicePoint<KernelTask>> {
     let table: KernelTable = case.settings()?;
     let device = DeviceSelector { kind: table.device, id: table.device_id.clone() }.find(language)?;
-    let task = TaskBuilder { case, table: &table, api: device.api, sources }.build()?;
+    let task = TaskBuilder { case, table: &table, api: device.api, sources, warnings }.build()?;
     let threads = table.threads.map_or(machine().cores, usize::from);
     Ok(DevicePoint { task, toolchain: Toolchain::new(case, device, table.compiler.as_ref()), threads })
 }
@@ -53,6 +60,7 @@ struct TaskBuilder<'a> {
     table: &'a KernelTable,
     api: Api,
     sources: &'a mut SourceCache,
+    warnings: &'a mut IndexSet<String>,
 }
 
 impl TaskBuilder<'_> {
@@ -148,6 +156,13 @@ impl TaskBuilder<'_> {
         let has_symbol =
             |name: &&String| api.has_cuda_syntax() && (path == &*self.table.source || is_in_other_source(name));
         let symbols = self.table.symbols.keys().filter(has_symbol).cloned().collect();
+        let is_set = |name: &str| self.table.symbols.keys().any(|symbol| symbol.rsplit("::").next() == Some(name));
+        for name in source.uninitialised_constants().iter().filter(|name| api.has_cuda_syntax() && !is_set(name)) {
+            self.warnings.insert(format!(
+                "nothing sets the `__constant__` variable `{name}`, so it is zero, which can hide a wrong answer; give \
+                 it a value under `[backend.kernel.symbols]`"
+            ));
+        }
         let unit = CompileUnit { api, source: source.text, flags, artifact: PathBuf::new() };
         Ok(Routine { unit, launches, swaps: Vec::new(), symbols })
     }

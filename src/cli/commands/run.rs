@@ -163,7 +163,8 @@ fn announce(loaded: &LoadedExperiment) {
 /// Prints the finished run's summary or table.
 fn print_results(folder: &Path, arguments: &Arguments) -> Result<Exit> {
     let (run, format) = (Run::open(folder)?, arguments.format);
-    if arguments.shard.is_some() && !run.is_finished() {
+    if let Some(shard) = arguments.shard.filter(|_| !run.is_finished()) {
+        view::outcomes::without_winner_in_shard(&run, shard)?.iter().for_each(|line| view::say(view::printable(line)));
         view::say(
             "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
         );

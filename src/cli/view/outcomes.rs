@@ -1,11 +1,12 @@
 //! Says what happened to the points and problems that have no result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::goal;
 use super::labels::PointNames;
 use super::units::{count, thousands};
-use crate::model::Status;
+use crate::model::{Bindings, Key, Result, Status};
+use crate::results::journal::{DeclaredPoint, History, Part, Shard};
 use crate::results::run::{PointResult, ProblemResult, Ranking, Run};
 
 pub fn count_each<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
@@ -56,15 +57,36 @@ pub fn no_result(run: &Run) -> String {
 pub fn without_winner<'r>(run: &'r Run, names: &'r PointNames<'r>) -> impl Iterator<Item = String> {
     let unanswered =
         goal::group_leaders(run).filter(move |it| run.is_finished() && Ranking::of(run).front(it).is_empty());
-    unanswered.map(move |problem| no_winner(run, problem, names))
+    unanswered.map(move |problem| no_winner(run, problem, names, ""))
 }
 
-/// Says that a problem has no winner, and what became of its points.
-fn no_winner(run: &Run, problem: &ProblemResult, names: &PointNames<'_>) -> String {
+/// The same for the problems of one finished shard, apart from those whose final stage waits for other shards.
+pub fn without_winner_in_shard(run: &Run, shard: Shard) -> Result<Vec<String>> {
+    if !run.is_tuning() {
+        return Ok(Vec::new());
+    }
+    let (history, layout) = (History::read(&[Part::Shard(shard).journal(run.folder())])?, run.layout());
+    let problem_of = |declared: &DeclaredPoint| {
+        let values = layout.params.iter().cloned().zip(declared.point.iter().cloned());
+        Key::of(&values.filter(|(name, _)| layout.per.contains(name)).collect::<Bindings>())
+    };
+    let own: HashSet<Key> = history.points.iter().map(problem_of).collect();
+    let may_wait = |problem: &ProblemResult| {
+        let has_candidate = problem.members.iter().any(|point| run.points()[*point].failure.is_none());
+        history.has_pending_finals && problem.finalists.is_empty() && has_candidate
+    };
+    let unanswered = goal::group_leaders(run)
+        .filter(|it| it.front.is_empty() && own.contains(&Key::of(&it.values)) && !may_wait(it));
+    let names = PointNames::of(run);
+    Ok(unanswered.map(|problem| no_winner(run, problem, &names, " in this shard")).collect())
+}
+
+/// Says that a problem has no winner in some `place`, and what became of its points.
+fn no_winner(run: &Run, problem: &ProblemResult, names: &PointNames<'_>, place: &str) -> String {
     let group = run.layout().group_of(&problem.values);
     let name = if group.is_empty() { String::new() } else { format!(" for {}", names.labels.describe(&group)) };
     if let Some(miss) = Ranking::of(run).nearest_miss(problem) {
-        return format!("No winner{name}: {}", goal::nearest_miss(run, names, &miss));
+        return format!("No winner{name}{place}: {}", goal::nearest_miss(run, names, &miss));
     }
     let problems = || run.groups()[problem.group].iter().map(|problem| &run.problems()[*problem]);
     let members = || problems().flat_map(|problem| &problem.members).map(|point| &run.points()[*point]);
@@ -78,5 +100,5 @@ fn no_winner(run: &Run, problem: &ProblemResult, names: &PointNames<'_>) -> Stri
         (None, _) => "no point has a final value of the objective".into(),
         (Some(failures), _) => format!("{failures}, and no other has a final value of the objective"),
     };
-    format!("No winner{name}: {reason}.")
+    format!("No winner{name}{place}: {reason}.")
 }

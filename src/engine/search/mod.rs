@@ -26,7 +26,7 @@ use super::warm_start::{WarmStart, outcome};
 use crate::config::experiment::StrategyName;
 use crate::config::grid::GridSpace;
 use crate::math::search::{BayesianSearch, Coordinates, Outcome, RandomSearch, SearchSpace, Strategy};
-use crate::model::{Bindings, Error, Key, Record, Result, SearchBatch};
+use crate::model::{Bindings, Error, Key, Record, Result, SearchBatch, SearchLimit};
 
 // Batch sizes don't depend on the number of cores, so that a seed gives the same points on every machine.
 /// The batch size of `auto` when the backend builds in parallel. Otherwise it asks for one point at a time.
@@ -138,6 +138,7 @@ impl SearchTask<'_> {
             seconds_used += seconds;
             search.add(self, &lattice, trials);
             if search.visited.len() >= budget || seconds_used >= time_limit {
+                search.note_if_cut_short(sampler);
                 if takes_over {
                     sampler.emit(Event::Note(
                         "The earlier points have used up the search's budget; raise that to visit more points.",
@@ -246,6 +247,16 @@ impl SearchTask<'_> {
 }
 
 impl Search {
+    /// For a search that has reached `search.budget` or `search.time`. The other strategies are meant to leave points
+    /// out, but `grid` has then seen only the start of the grid.
+    pub fn note_if_cut_short(&self, sampler: &mut Sampler) {
+        let experiment = Arc::clone(&sampler.loaded().experiment);
+        if experiment.search.strategy == StrategyName::Grid && self.points_left != Some(0) {
+            let has_used_budget = self.visited.len() >= experiment.search.max_points();
+            sampler.recorder().note_cut_grid(if has_used_budget { SearchLimit::Budget } else { SearchLimit::Time });
+        }
+    }
+
     /// Asks the strategy for up to `count` points.
     pub fn ask(
         &mut self,

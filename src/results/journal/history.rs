@@ -10,8 +10,8 @@ use indexmap::IndexMap;
 
 use super::{Part, Samples, reader};
 use crate::model::{
-    FinalStage, InputFile, InvocationStart, Key, Machine, Phase, Point, PointRecord, Record, Result, SamplingEnd, Side,
-    Status, StopReason, limits,
+    FinalStage, InputFile, InvocationStart, Key, Machine, Phase, Point, PointRecord, Record, Result, SamplingEnd,
+    SearchLimit, Side, Status, StopReason, limits,
 };
 
 #[derive(Debug, Default)]
@@ -31,6 +31,8 @@ pub struct History {
     pub finished: bool,
     /// Whether `search.total_time` ended the search of any of those invocations.
     pub out_of_time: bool,
+    /// The limit that ended a grid of any of those invocations before its last point.
+    pub grid_cut_by: Option<SearchLimit>,
     /// Whether shards have deferred final stages for which there is no journal yet.
     pub has_pending_finals: bool,
     /// The highest invocation number, counting one that was killed before it wrote its start.
@@ -96,6 +98,7 @@ struct InvocationState {
     next: (u32, Vec<DeclaredPoint>),
     finished: bool,
     out_of_time: bool,
+    grid_cut_by: Option<SearchLimit>,
     files: Vec<InputFile>,
     journal: usize,
     has_too_many_metrics: bool,
@@ -152,6 +155,7 @@ impl History {
             }
             self.finished &= invocation.finished;
             self.out_of_time |= invocation.out_of_time;
+            self.grid_cut_by = self.grid_cut_by.or(invocation.grid_cut_by);
             self.points.append(&mut invocation.points);
             invocation.files.into_iter().for_each(|file| self.add_file(file));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
@@ -259,7 +263,10 @@ impl History {
                 self.final_stages.shift_remove(&stage.id);
                 self.final_stages.insert(stage.id, stage);
             }
-            Record::Finish(finish) => (invocation.finished, invocation.out_of_time) = (true, finish.out_of_time),
+            Record::Finish(finish) => {
+                invocation.finished = true;
+                (invocation.out_of_time, invocation.grid_cut_by) = (finish.out_of_time, finish.grid_cut_by);
+            }
         }
     }
 }

@@ -64,7 +64,7 @@ proptest! {
             let is_between_lines = offset == 0 || lines.iter().any(|(_, end)| [*end, end + 1].contains(&offset));
             prop_assert_eq!(reread(file.path()), (kept.clone(), !is_between_lines));
 
-            let (mut journal, last) = (Journal::lock(file.path()).unwrap(), Record::Finish(InvocationFinish { time: "now".into(), out_of_time: false }));
+            let (mut journal, last) = (Journal::lock(file.path()).unwrap(), Record::Finish(InvocationFinish { time: "now".into(), out_of_time: false, grid_cut_by: None }));
             journal.begin().and_then(|()| journal.append(&last)).unwrap();
             kept.extend(kept.is_empty().then(|| lines[0].0.clone()).into_iter().chain([line(&last)]));
             prop_assert_eq!(reread(file.path()), (kept, false));

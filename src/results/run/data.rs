@@ -10,7 +10,10 @@ use super::decision::{self, Decision, Measured};
 use super::points::{self, PointResult, ProblemResult};
 use crate::config::experiment::Goal;
 use crate::math::stats::{self, Interval};
-use crate::model::{Better, Bindings, Error, InputFile, InvocationStart, Machine, Metric, Phase, Result, RunLayout};
+use crate::model::{
+    Better, Bindings, Error, InputFile, InvocationFinish, InvocationStart, Machine, Metric, Phase, Result, RunLayout,
+    SearchLimit,
+};
 use crate::results::journal::{self, History, Samples};
 
 /// A run as its journals record it. Points, problems and metrics are referred to by their index.
@@ -125,6 +128,16 @@ impl Run {
     /// Whether `search.total_time` ended the search while there were points left to visit.
     pub fn is_out_of_time(&self) -> bool {
         self.history.out_of_time
+    }
+
+    /// The limit that ended a grid before its last point, other than `search.total_time`.
+    pub fn grid_cut_by(&self) -> Option<SearchLimit> {
+        self.history.grid_cut_by
+    }
+
+    /// One record that says how the latest invocations of all its journals ended.
+    pub fn finish_record(&self, time: String) -> InvocationFinish {
+        InvocationFinish { time, out_of_time: self.is_out_of_time(), grid_cut_by: self.grid_cut_by() }
     }
 
     pub fn has_total_time(&self) -> bool {

@@ -5,16 +5,19 @@ use std::cell::LazyCell;
 use indexmap::IndexMap;
 
 use super::{Importance, ProblemResult, Run};
-use crate::model::{Value, describe_bindings};
+use crate::model::describe_bindings;
 
 /// A warning names at most this many problems.
 const MAX_NAMED: usize = 3;
+
+/// A parameter's slot, whether the end is its largest, and the value there, which may differ between problems.
+type End = (usize, bool, String);
 
 /// One warning for each end of an axis. The winner's value must be known to help: no tie has another value, and either
 /// a finalist that differs in nothing else has lost, or the knob matters throughout the run.
 pub fn edge_warnings(run: &Run) -> Vec<String> {
     let importance = LazyCell::new(|| Importance::of(run, run.objective()?));
-    let mut found: IndexMap<(usize, bool), (&Value, Vec<&ProblemResult>)> = IndexMap::new();
+    let mut found: IndexMap<End, Vec<&ProblemResult>> = IndexMap::new();
     for problem in run.problems() {
         let Some(winner) = &problem.winner else { continue };
         let (own, params) = (&run.points()[winner.point], &run.layout().params);
@@ -29,11 +32,11 @@ pub fn edge_warnings(run: &Run) -> Vec<String> {
                 && (problem.finalists.iter().any(differs_only_there)
                     || importance.as_ref().is_some_and(|importance| importance.credits(slot)))
             {
-                found.entry((slot, edge.is_largest)).or_insert((&own.point[slot], Vec::new())).1.push(problem);
+                found.entry((slot, edge.is_largest, own.point[slot].to_string())).or_default().push(problem);
             }
         }
     }
-    let warning = |((slot, is_largest), (value, problems)): ((usize, bool), (&Value, Vec<&ProblemResult>))| {
+    let warning = |((slot, is_largest, value), problems): (End, Vec<&ProblemResult>)| {
         let (end, beyond) = if is_largest { ("largest", "larger") } else { ("smallest", "smaller") };
         format!(
             "{} on the edge of the grid, with the {end} `{}`, {value}; a {beyond} value may be better, so extend that \

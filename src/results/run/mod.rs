@@ -20,7 +20,7 @@ mod outliers;
 mod points;
 mod quality;
 mod ranking;
-mod total_time;
+mod search_limits;
 
 pub use self::across::SharedSetting;
 pub use self::claims::{Claim, Evidence, ReferenceCheck, match_key};

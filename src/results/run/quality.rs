@@ -6,7 +6,7 @@ use super::contradiction::contradiction_warning;
 use super::disturbance::busy_warning;
 use super::edges::edge_warnings;
 use super::feasibility::undecided_warning;
-use super::total_time::total_time_warnings;
+use super::search_limits::search_limit_warnings;
 use super::{ProblemResult, Run};
 use crate::math::stats;
 use crate::model::Phase;
@@ -37,7 +37,7 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
     }
     let mut warnings: Vec<String> = busy_warning(run).into_iter().chain(node_warning(run)).collect();
     warnings.extend(contradiction_warning(run).into_iter().chain(rounding_warnings(run)));
-    warnings.extend(total_time_warnings(run).into_iter().chain(edge_warnings(run)));
+    warnings.extend(search_limit_warnings(run).into_iter().chain(edge_warnings(run)));
     warnings.extend(undecided_warning(run).into_iter().chain(across_warning(run)));
     let (early, late) = (stats::sorted(early), stats::sorted(late));
     let change = stats::median(&late).zip(stats::median(&early)).map_or(0.0, |(late, early)| late / early - 1.0);

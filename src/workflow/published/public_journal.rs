@@ -7,8 +7,7 @@ use serde_json::Value as Json;
 use super::privacy::{UserIdentity, map_text, mapped};
 use crate::config::experiment::PORTABLE_KEYS;
 use crate::model::{
-    Error, Failure, InvocationFinish, InvocationStart, Key, Phase, PointRecord, Record, Result, SamplingEnd, Status,
-    StopReason, Value,
+    Error, Failure, InvocationStart, Key, Phase, PointRecord, Record, Result, SamplingEnd, Status, StopReason, Value,
 };
 use crate::results::journal::{self, History};
 use crate::results::run::Run;
@@ -108,9 +107,7 @@ pub fn encode(run: &Run, start: InvocationStart, identity: &UserIdentity) -> Res
     let stages = stages.filter(|stage| stage.finalists.iter().all(|key| keys.contains(key)));
     stages
         .map(Record::FinalStage)
-        .chain(
-            run.is_finished().then_some(Record::Finish(InvocationFinish { time, out_of_time: run.is_out_of_time() })),
-        )
+        .chain(run.is_finished().then_some(Record::Finish(run.finish_record(time))))
         .for_each(write);
     first_error.map_or(Ok(bytes), |error| Err(Error::machine(error)))
 }

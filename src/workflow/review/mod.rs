@@ -10,6 +10,7 @@
 
 mod cost;
 mod findings;
+mod objectives;
 mod points;
 mod settings;
 mod stale;

@@ -1,11 +1,12 @@
 //! Finds the edits after which an experiment's results prove less: checks, claims, limits and references that are gone
-//! or easier to meet.
+//! or easier to meet, and changes to what counts as better.
 
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
 use serde_json::Value as Json;
 
+use super::objectives;
 use super::points::{ExperimentVersion, PointDefinition};
 use super::settings::{self, Settings};
 use super::strictness::{Strictness, words};
@@ -46,6 +47,8 @@ pub fn between(old: &ExperimentVersion, new: &ExperimentVersion) -> Vec<Weakenin
     let [old_reference, new_reference] = [old, new].map(|version| &version.loaded.experiment.layout.reference);
     found.extend(reference_figures(old_reference, new_reference));
     found.extend(sampling(old, new));
+    let [old_layout, new_layout] = [old, new].map(|version| &version.loaded.experiment.layout);
+    found.extend(objectives::of_metrics(old_layout, new_layout).map(|(key, reason)| Weakening::new(&key, reason)));
     found
 }
 
@@ -68,7 +71,13 @@ fn with_overrides<'j>(base: &[Settings<'j>; 2], trees: [&'j Json; 2]) -> Vec<Wea
 fn layered<'j>(base: &[Settings<'j>; 2], layers: [Vec<&'j Json>; 2]) -> [Settings<'j>; 2] {
     let mut both = base.clone();
     for (merged, layers) in both.iter_mut().zip(layers) {
-        merged.extend(layers.into_iter().flat_map(settings::flattened));
+        for layer in layers.into_iter().map(settings::flattened) {
+            // A layer that has either key replaces all objectives.
+            if objectives::KEYS.iter().any(|key| layer.contains_key(*key)) {
+                merged.retain(|key, _| !objectives::KEYS.contains(&key.as_str()));
+            }
+            merged.extend(layer);
+        }
     }
     both
 }
@@ -91,7 +100,12 @@ fn of_settings([old, new]: &[Settings<'_>; 2]) -> Vec<Weakening> {
         Some(Weakening::new(key, reason?))
     };
     let keys: IndexSet<&String> = old.keys().chain(new.keys()).collect();
-    keys.into_iter().filter_map(of_key).chain(reference_tolerance(old, new)).collect()
+    let of_objective = |(key, metric): (&str, &str)| {
+        let reason = objectives::change((key, metric), old, new).or_else(|| changed_input(metric, false, old, new));
+        Some(Weakening::new(key, reason?))
+    };
+    let objectives = objectives::all(old).into_iter().filter_map(of_objective);
+    objectives.chain(keys.into_iter().filter_map(of_key)).chain(reference_tolerance(old, new)).collect()
 }
 
 /// Why the condition at `key` is weaker now, if it is. It may have moved to another name in its `table`.

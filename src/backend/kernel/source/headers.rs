@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::outline::{pattern, tokens};
+use super::lexer::{pattern, tokens};
 use crate::config::document::read_text;
 use crate::host::allowlist;
 use crate::model::{Error, Key, Result, limits};

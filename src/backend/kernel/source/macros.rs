@@ -2,13 +2,16 @@
 //! parameter, the extents of the block and the grid, and `kernel_tuner`. Only those that the source mentions are
 //! defined, so that points which differ in the others share one build.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
-use super::outline::{Definition, DefinitionKind, Outline, TOKEN, pattern, tokens};
+use super::declarations::TemplateParameter;
+use super::lexer::{TOKEN, pattern, tokens};
+use super::outline::{Definition, DefinitionKind, Outline};
 use crate::backend::device::protocol::{Geometry, KernelLaunch};
 use crate::backend::kernel::table::KernelTable;
 use crate::config::document::Node;
@@ -70,9 +73,12 @@ impl Macros {
         // A macro would break the declaration of anything by which the kernel gets a value in another way.
         let is_passed = |name: &str| {
             let mut kernels = table.name.iter().chain(table.launch.iter().flatten().map(|launch| &launch.name));
-            let is_template_argument = outline.template_parameters.contains(name)
+            let is_template_argument = outline.template_parameters.iter().any(|it| it.name == name)
                 && kernels.any(|kernel| tokens(kernel).any(|token| token == name));
-            is_template_argument || table.args.contains_key(name) || table.symbols.contains_key(name)
+            is_template_argument
+                || outline.is_local(name)
+                || table.args.contains_key(name)
+                || table.symbols.contains_key(name)
         };
         let is_needed = |macros: &Self, name: &str| {
             let is_read = if outline.mentions(name) { is_automatic } else { macros.mention(name) };
@@ -139,24 +145,37 @@ impl Macros {
         TOKEN.replace_all(name, value).into_owned()
     }
 
+    /// What is wrong with the lines that conflict with a macro, by where they start. A compiler only warns of a
+    /// redefinition, and not even that after `#undef`. Of a broken template it doesn't name the cause.
+    fn conflicts(&self, outline: &Outline) -> BTreeMap<usize, String> {
+        let redefinition = |definition: &Definition| {
+            let Definition { name, kind: DefinitionKind::Macro { offset, replacement, .. }, .. } = definition else {
+                return None;
+            };
+            (!self.is_skipped(definition) && self.all.get(name)?.forbids(replacement)).then(|| {
+                (*offset, format!("the source redefines the parameter {name}, so put this under #ifndef {name}"))
+            })
+        };
+        let broken_template = |TemplateParameter { name, line, .. }: &TemplateParameter| {
+            (self.all.get(name)?.value != *name && !outline.undefined.contains(name)).then(|| {
+                (*line, format!("the macro {name} replaces this template parameter, so rename one of the two"))
+            })
+        };
+        let templates = outline.template_parameters.iter().filter_map(broken_template);
+        outline.definitions.iter().filter_map(redefinition).chain(templates).collect()
+    }
+
     /// The source with the macros at its top. `outline` must be that of `text`.
     pub fn apply(&self, text: &str, outline: &Outline) -> String {
         let mut source = String::new();
         for (name, Macro { value, .. }) in self.all.iter().filter(|(_, it)| !it.is_flag) {
             let _ = writeln!(source, "#define {name} {value}");
         }
-        // A compiler only warns of a redefinition, and not even that after `#undef`. So the line is turned into an
-        // `#error`, which has an effect only if the preprocessor reaches it.
+        // The line of a conflict is turned into an `#error`, which has an effect only if the preprocessor reaches it.
         let mut position = 0;
-        for definition in outline.definitions.iter().filter(|it| !self.is_skipped(it)) {
-            let Definition { name, kind: DefinitionKind::Macro { offset, replacement, .. }, .. } = definition else {
-                continue;
-            };
-            if self.all.get(name).is_some_and(|it| it.forbids(replacement)) {
-                let message = format!("the source redefines the parameter {name}, so put this under #ifndef {name}");
-                let _ = write!(source, "{}#error {message}: ", &text[position..*offset]);
-                position = *offset;
-            }
+        for (offset, message) in self.conflicts(outline) {
+            let _ = write!(source, "{}#error {message}: ", &text[position..offset]);
+            position = offset;
         }
         source += &text[position..];
         if self.all.is_empty() || !outline.mentions("unroll") {

@@ -1,8 +1,10 @@
 //! Turns a kernel's source into the text that is compiled. Its template is rendered, `headers` inlines its own headers,
-//! and `macros` defines the parameters at the top, going by the names that `outline` has found. Every compiler accepts
-//! such a text, and its hash covers all that it depends on.
+//! and `macros` defines the parameters at the top, going by the names that `outline` and `declarations` have found.
+//! Every compiler accepts such a text, and its hash covers all that it depends on.
 
+mod declarations;
 mod headers;
+mod lexer;
 mod macros;
 mod outline;
 
@@ -13,8 +15,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use self::headers::{Headers, include_folders};
+use self::lexer::{pattern, tokens};
 use self::macros::Macros;
-use self::outline::{Outline, pattern, tokens};
+use self::outline::Outline;
 use super::table::KernelTable;
 use crate::backend::device::protocol::KernelLaunch;
 use crate::config::experiment::Case;
@@ -47,6 +50,11 @@ pub struct PreparedSource<'a> {
 impl PreparedSource<'_> {
     pub fn mentions(&self, name: &str) -> bool {
         self.outline.mentions(name)
+    }
+
+    /// The `__constant__` variables that are zero unless the host sets them.
+    pub fn uninitialised_constants(&self) -> &[String] {
+        &self.outline.uninitialised_constants
     }
 
     /// Whether a source is C++ whatever its file is called. Kernel Tuner's kernels for the CPU are.

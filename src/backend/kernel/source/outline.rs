@@ -6,32 +6,16 @@ use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
+use super::declarations::{TemplateParameter, local_names, uninitialised_constants};
+use super::lexer::{DIRECTIVE, NOT_CODE, pattern, tokens};
 
-const COMMENT_OR_STRING: &str = r#"//[^\n]*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*""#;
-
-/// Matches an identifier. It also matches whole comments, strings and numbers, so that words inside them aren't taken
-/// for identifiers.
-pub static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!("{COMMENT_OR_STRING}|[0-9.][A-Za-z0-9_.]*|[A-Za-z_][A-Za-z0-9_]*")));
-static NOT_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(COMMENT_OR_STRING));
-/// Matches a preprocessor directive with its continuation lines. Its groups are the keyword and the rest.
-static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*#[ \t]*([a-z]*)((?:\\\n|.)*)"));
 /// Matches a condition that only asks whether a macro is defined. Its groups are the negation and the name.
 static IS_DEFINED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(!?) *(?:defined[ (]+([A-Za-z0-9_]+)[ )]*|(kernel_tuner))$"));
 /// Matches one of Kernel Tuner's own macros. Its groups are a word or dot before it, the name, and an `=` after it.
 static TUNER_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)(\w+\s+|\.|->)?\b((?:block|grid)_size_[xyz]|kernel_tuner)\b(\s*=[\w\s(*&{+-])?"));
-/// Matches the list of a C++ template's parameters.
-static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u:\b)template\s*<([^<>]*)"));
 static LINKAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bextern\s*"C""#));
-
-pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    TOKEN.find_iter(text).map(|token| token.as_str())
-}
 
 /// A place where the source gives a name a meaning.
 pub struct Definition {
@@ -63,8 +47,12 @@ pub struct Outline {
     has_pasting: bool,
     /// Whether it has `extern "C"`.
     pub has_linkage: bool,
-    /// The names of the parameters of C++ templates.
-    pub template_parameters: HashSet<String>,
+    /// The names that it has an `#undef` for.
+    pub undefined: HashSet<String>,
+    pub template_parameters: Vec<TemplateParameter>,
+    /// The names that occur only in the templates whose parameters they are.
+    local_names: HashSet<String>,
+    pub uninitialised_constants: Vec<String>,
     pub definitions: Vec<Definition>,
 }
 
@@ -75,16 +63,24 @@ impl Outline {
             string if string.starts_with('"') => string.to_owned(),
             comment => " ".repeat(comment.len()),
         });
-        let lists = TEMPLATE.captures_iter(&code).map(|found| found.extract::<1>().1[0]);
-        let name = |declaration: &str| tokens(declaration.split('=').next()?).last().map(String::from);
+        let template_parameters = TemplateParameter::all(&code);
+        let (definitions, undefined) = definitions(&code);
         Self {
-            template_parameters: lists.flat_map(|list| list.split(',')).filter_map(name).collect(),
+            local_names: local_names(&code, &template_parameters),
+            template_parameters,
+            undefined,
+            uninitialised_constants: uninitialised_constants(&code),
             tokens: tokens(text).collect::<HashSet<_>>().into_iter().map(String::from).collect(),
             further_names,
             has_pasting: code.contains("##"),
             has_linkage: LINKAGE.is_match(&code),
-            definitions: definitions(&code),
+            definitions,
         }
+    }
+
+    /// Whether a name is nothing but a parameter of templates, so that a macro would have nothing to replace.
+    pub fn is_local(&self, name: &str) -> bool {
+        self.local_names.contains(name) && !self.further_names.contains(name)
     }
 
     pub fn mentions(&self, name: &str) -> bool {
@@ -94,8 +90,8 @@ impl Outline {
     }
 }
 
-/// The definitions in `code`, which has no comments.
-fn definitions(code: &str) -> Vec<Definition> {
+/// The definitions in `code`, which has no comments, and the names that it undefines.
+fn definitions(code: &str) -> (Vec<Definition>, HashSet<String>) {
     let (mut found, mut open, mut undefined, mut position) = (Vec::new(), Vec::new(), HashSet::new(), 0);
     let skipped_if = |open: &[Conditional]| open.iter().filter_map(|it| it.current.clone()).collect();
     let variables = |code: &str, open: &[Conditional]| -> Vec<Definition> {
@@ -134,7 +130,7 @@ fn definitions(code: &str) -> Vec<Definition> {
         }
     }
     found.extend(variables(&code[position..], &open));
-    found
+    (found, undefined)
 }
 
 /// Whether a match of [`TUNER_NAME`] follows a type, is a field, or is assigned to.

@@ -170,6 +170,11 @@ impl<D: Device> PreparedKernel<D> {
         let mut arguments = task.candidate.launches.iter().flat_map(|launch| &launch.args);
         let is_indexed = arguments.any(|argument| argument.binding == ArgumentValue::Pass);
         let expected = data.expected(device, task)?;
+        if expected.is_trivial {
+            let warning = "in the right answer every output is all zero or unchanged, so a wrong kernel may pass the \
+                           check; give the inputs and any `symbols` data that shows errors, as with `fill = \"random\"`";
+            warnings.push(warning.into());
+        }
         let last = if is_indexed { (done / step).max(1) * step } else { step };
         let has_run_again = done > step || self.warms_caches;
         if self.is_stateless() && has_run_again && (last == step || expected.can_follow(step)) {

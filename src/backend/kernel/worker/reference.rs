@@ -26,6 +26,8 @@ pub struct Expected {
     pub key: Key,
     /// The answers after `verify_passes`.
     pub first: Answers,
+    /// Whether each of those is all zero or the initial data, which many a wrong kernel would give too.
+    pub is_trivial: bool,
     /// The passes that [`Self::after`] was last asked about, and the answers.
     later: Option<(Range<u32>, Answers)>,
     /// The time of one pass of the reference, if there is one.
@@ -59,7 +61,13 @@ impl Expected {
             }
             first.push(from_file.or(from_reference).map(Memory::into_read_only));
         }
-        Ok(Self { key: Self::key_of(task), first, later: None, pass_time: time.map(|time| time / task.verify_passes) })
+        let is_trivial = |((array, answer), initial): ((&ArraySpec, &Option<ReadOnlyMemory>), &&[u8])| {
+            answer.as_ref().is_none_or(|answer| answer[..] == **initial || with_type!(array.kind, is_all_zero(answer)))
+        };
+        let is_trivial =
+            first.iter().any(Option::is_some) && task.arrays.iter().zip(&first).zip(initial).all(is_trivial);
+        let pass_time = time.map(|time| time / task.verify_passes);
+        Ok(Self { key: Self::key_of(task), first, is_trivial, later: None, pass_time })
     }
 
     /// Whether there is a reference, and it is quick enough to run this many passes.
@@ -116,6 +124,10 @@ pub fn sensitivity<D: Device>(
         answer.as_ref().map_or(0.0, |answer| with_type!(array.kind, largest_difference(answer, &moved)))
     };
     Ok(task.arrays.iter().zip(answers).zip(moved).map(distance).collect())
+}
+
+fn is_all_zero<T: Element>(memory: &Memory) -> bool {
+    memory.elements::<T>().iter().all(|value| value.to_f64() == 0.0 || value.is_unwritten())
 }
 
 fn mark_nans_unwritten<T: Element>(memory: &mut Memory) {

@@ -1,10 +1,12 @@
-//! Warns if `search.total_time` was too short for what the experiment asks.
+//! Warns if `search.budget`, `search.time` or `search.total_time` was too small for what the experiment asks.
 
 use super::{ProblemResult, Run};
 use crate::math::stats::MIN_INTERVAL_SAMPLES;
-use crate::model::Phase;
+use crate::model::{Phase, SearchLimit};
 
-pub fn total_time_warnings(run: &Run) -> Vec<String> {
+const CUT_GRID: &str = "ran out before every point of the grid was measured";
+
+pub fn search_limit_warnings(run: &Run) -> Vec<String> {
     let problems = run.problems();
     let is_too_short = |problem: &&ProblemResult| {
         let winner = problem.front.first().filter(|_| problem.has_short_final);
@@ -20,7 +22,7 @@ pub fn total_time_warnings(run: &Run) -> Vec<String> {
     if run.is_out_of_time() && skipped > 0 {
         shortfalls.push(format!("ran out before anything was measured{}", among(skipped)));
     } else if run.is_out_of_time() && is_grid {
-        shortfalls.push("ran out before every point of the grid was measured".into());
+        shortfalls.push(CUT_GRID.into());
     }
     let too_short = problems.iter().filter(is_too_short).count();
     if too_short > 0 {
@@ -28,5 +30,7 @@ pub fn total_time_warnings(run: &Run) -> Vec<String> {
         shortfalls
             .push(format!("left too few final rounds for an interval{place}, so luck may have chosen the winner"));
     }
-    shortfalls.iter().map(|what| format!("`search.total_time` {what}; raise it, and go on with `--resume`")).collect()
+    let cut = run.grid_cut_by().map(|limit| (if limit == SearchLimit::Budget { "budget" } else { "time" }, CUT_GRID));
+    let all = cut.into_iter().chain(shortfalls.iter().map(|what| ("total_time", what.as_str())));
+    all.map(|(key, what)| format!("`search.{key}` {what}; raise it, and go on with `--resume`")).collect()
 }
