@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import github
-import report
+import report_parts
 from github import RequestError, StepError
 
 # GitHub accepts 65,536 characters, of which the heading needs a few hundred.
@@ -63,7 +63,7 @@ def update_comments(folder: Path) -> None:
     heading = f"{marker}\n**The review of {run['head_sha'][:12]} {conclusion}.** [See the run]({run['html_url']})."
     for number in numbers:
         parts, existing = read_parts(folder, number), own_comment(repository, number, marker)
-        body = {"body": f"{heading}\n\n{report.joined(parts, MAX_REPORT_BYTES) or 'It left no report.'}"}
+        body = {"body": f"{heading}\n\n{report_parts.joined(parts, MAX_REPORT_BYTES) or 'It left no report.'}"}
         # Even without a report, an earlier commit's verdict must not stay up.
         if existing is not None:
             github.api("PATCH", f"{repository}/issues/comments/{existing}", body)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import github
-import report
+import report_parts
 from github import StepError
 
 # GitHub drops a step's summary if it is larger than 1 MiB.
@@ -42,7 +42,7 @@ class Outcome:
         """The report and the warnings. If there is no report, the last messages say why."""
         shown = [line for line in self.messages if line.startswith("warning:") or not self.markdown]
         # Without a paragraph before it, an indented block would continue a list that ends the report.
-        block = "Messages:\n\n" + report.code_block("\n".join(shown[-MAX_MESSAGE_LINES:])) if shown else ""
+        block = "Messages:\n\n" + report_parts.code_block("\n".join(shown[-MAX_MESSAGE_LINES:])) if shown else ""
         return f"{self.markdown}\n{block}"
 
 
@@ -150,20 +150,20 @@ def review() -> tuple[list[str], list[str]]:
     # The plan comes first, since measuring runs the branch's code, which may change any file.
     plan = runner("plan", *common, "--", *dict.fromkeys(measured + planned + deleted + also_deleted))
     overview = [f"- Plan: {plan.verdict() + '. ' if plan.status else ''}{plan.headline()}"]
-    overview += [f"- {report.code(file)}: deleted, so it is no longer measured." for file in deleted]
+    overview += [f"- {report_parts.code(file)}: deleted, so it is no longer measured." for file in deleted]
     parts = [plan.details() if plan.markdown else f"## Plan\n{plan.details()}"]
     failures = ["The experiments can't be planned."] if plan.status else []
     for file in measured:
         outcome = runner("run", *common, *flags, "--", file)
-        overview.append(f"- {report.code(file)}: {outcome.verdict()}. {outcome.headline()}")
-        parts.append(f"## Measured: {report.code(file)}\n\n{outcome.details()}")
+        overview.append(f"- {report_parts.code(file)}: {outcome.verdict()}. {outcome.headline()}")
+        parts.append(f"## Measured: {report_parts.code(file)}\n\n{outcome.details()}")
         if outcome.status:
             failures.append(f"{file}: " + (outcome.headline() if outcome.markdown else "It can't be measured."))
     return ["\n".join(overview), *parts], failures
 
 
 def publish(parts: list[str]) -> None:
-    github.append("GITHUB_STEP_SUMMARY", report.joined(parts, MAX_SUMMARY_BYTES))
+    github.append("GITHUB_STEP_SUMMARY", report_parts.joined(parts, MAX_SUMMARY_BYTES))
     if github.variable("GITHUB_EVENT_NAME") != "pull_request":
         return
     # An artifact's name must be unique within the run, and the same when a job is run again.
@@ -180,7 +180,7 @@ def main() -> None:
     try:
         parts, failures = review()
     except StepError as error:
-        parts, failures = [f"**Nothing was reviewed.**\n\n{report.code_block(str(error))}"], [str(error)]
+        parts, failures = [f"**Nothing was reviewed.**\n\n{report_parts.code_block(str(error))}"], [str(error)]
     publish([part.encode(errors="replace").decode() for part in parts])
     if failures:
         raise StepError("\n".join(failures))
