@@ -109,8 +109,43 @@ impl RunLayout {
 
     /// A hash of all that decides which of the measured points are best.
     pub fn goal_key(&self) -> Key {
-        Key::of(&(&self.objective, &self.other_objectives, Vec::from_iter(self.limits.values()), &self.across))
+        let limits = Vec::from_iter(self.limits.values());
+        Key::of(&(&self.objective, &self.other_objectives, limits, &self.across, self.goal_facts()))
     }
+
+    /// Whether there is more to the goal than one objective.
+    pub fn has_compound_goal(&self) -> bool {
+        !self.limits.is_empty() || self.has_front() || !self.across.is_empty()
+    }
+
+    /// What follows each use of a name in the limits, and in the formulas that a compound goal may read.
+    pub fn goal_mentions<'l>(&'l self, name: &'l str) -> impl Iterator<Item = &'l str> {
+        let formulas = self.metrics.iter().filter(|_| self.has_compound_goal()).filter_map(|it| it.expr.as_ref());
+        self.limits.values().chain(formulas).flat_map(move |text| {
+            let sides = text.match_indices(name).map(move |(at, _)| (&text[..at], &text[at + name.len()..]));
+            let words = sides.filter(|(before, after)| !before.ends_with(is_in_name) && !after.starts_with(is_in_name));
+            words.map(|(_, after)| after)
+        })
+    }
+
+    /// The facts that the goal reads, such as `host.cores`. A table that is used in another way counts as a whole.
+    fn goal_facts(&self) -> Vec<&Value> {
+        let mut read = Vec::new();
+        for (name, table) in &self.facts {
+            for rest in self.goal_mentions(name) {
+                let fact = match (table, rest.strip_prefix('.').and_then(|it| it.split(|c| !is_in_name(c)).next())) {
+                    (Value::Table(facts), Some(fact)) => facts.get(fact),
+                    _ => None,
+                };
+                read.push(fact.unwrap_or(table));
+            }
+        }
+        read
+    }
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
 }
 
 /// What summaries and reports show.

@@ -82,10 +82,121 @@ fn the_store_follows_a_limit_that_changes() {
     project.runner("promote e.toml").exits(2).stderr_has("--resume");
     project.runner_ok("run e.toml --resume");
     // The stored setting is faster than the new winner, and must lose all the same.
-    project.runner_ok("promote e.toml").stderr_has("removed from the store, because it misses the limit `small`");
+    project.runner_ok("promote e.toml");
     assert_eq!(stored_levels(&project, ""), json!([4]));
     project.edit("e.toml", "300 B", "1 kB");
     assert_eq!(project.column("best e.toml", "level"), json!([1]));
+}
+
+#[test]
+fn a_setting_holds_only_for_the_facts_that_its_limits_read() {
+    for limit in [
+        "subject_to.l = 'size < 250 * host.cores'",
+        "subject_to.l = \"size < 250 * host['cores']\"",
+        "subject_to.l = 'share < 250'",
+        "subject_to.l = 'size < cap'\n[derived]\ncap = '250 * host.cores'",
+    ] {
+        let formula = if limit.contains("share") { "metrics.share.expr = 'size / host.cores'" } else { "" };
+        let project = levels(&format!("{formula}\n[objective]\nminimize = 'time'\n{limit}"));
+        assert_eq!(project.column("best e.toml --set host.cores=2", "level"), json!([2]), "{limit}");
+        project.runner("best e.toml --no-tune --set host.cores=1").exits(1);
+        assert_eq!(project.column("best e.toml --set host.cores=1", "level"), json!([4]), "{limit}");
+    }
+    let project = levels(&LIMIT.replace("'500 B'", "250 * host.cores"));
+    project.runner_ok("best e.toml --set host.cores=2");
+    assert_eq!(stored_levels(&project, "--set host.cores=2 --set host.name=other"), json!([2]));
+}
+
+#[test]
+fn a_setting_is_stale_once_the_baseline_that_its_limit_reads_changes() {
+    let project = levels(
+        "objective = { minimize = 'time', baseline = { level = 4 }, subject_to.near = 'size < 2.1 * baseline.size' }",
+    );
+    assert_eq!(project.column("best e.toml", "level"), json!([2]));
+    project.edit("e.toml", "cat figures/{{ level }}", "cat figures/{{ level }}{{ \"b\" if level == 4 else \"\" }}");
+    project.runner("best e.toml --no-tune").exits(1);
+}
+
+#[test]
+fn trying_another_limit_evicts_nothing() {
+    let project = levels(&format!("{LIMIT}\nprofile.loose.objective.subject_to.small = 'size < 1000'"));
+    let tighter = "--set \"objective.subject_to.small='size < 300'\"";
+    project.runner_ok("best e.toml");
+    project.runner_ok(&format!("run e.toml {tighter}"));
+    project.runner_ok("promote e.toml").stderr_lacks("removed");
+    assert_eq!(project.column("best e.toml --profile loose", "level"), json!([1]));
+    assert_eq!([stored_levels(&project, ""), stored_levels(&project, tighter)], [json!([2]), json!([4])]);
+}
+
+#[test]
+fn a_reproduction_checks_that_winners_and_fronts_still_meet_their_limits() {
+    for objective in ["'time'", "['time', 'size']"] {
+        let project = TestProject::with(&format!(
+            "params.level = [1, 2, 3]\nbackend.command.shell = 'echo {{{{ level }}}} $((700 - 100 * {{{{ level }}}} + ${{ADD:-0}}))'\n\
+             metrics.time = {{ regex = '^(\\S+)', unit = 's' }}\nmetrics.size = {{ regex = ' (\\S+)', unit = 'B' }}\n\
+             measure = {{ repeat = 2, warmup = 0 }}\n\
+             objective = {{ minimize = {objective}, subject_to.small = 'size < 510' }}\n"
+        ));
+        project.run(0);
+        project.runner_ok("publish e.toml --to out");
+        project.runner_ok("reproduce out --yes").stdout_has("subject_to.small: holds");
+        let broken = project.shell("ADD=20 \"$RUNNER\" reproduce out --yes").exits(1).stdout_has("Not reproduced");
+        broken.stdout_has("subject_to.small: false").stdout_has("at(level=2).size = 520 B").stdout_lacks("differs");
+    }
+}
+
+#[test]
+fn a_near_tie_is_neither_on_the_front_nor_off_it() {
+    // Levels 1 and 2 have one size, and times that overlap. Level 3 is clearly dominated, and level 4 clearly is not.
+    let claims: String = (1..=4).map(|level| format!("claims.c{level} = 'at(level={level}).on_front'\n")).collect();
+    let project = levels(&format!("{FRONT}\n{claims}"));
+    project.edit("e.toml", "cat figures/{{ level }}", "sh figures/{{ level }}");
+    project.edit("e.toml", "repeat = 2", "repeat = 8");
+    for (level, time, size) in [(1, 100, 400), (2, 101, 400), (3, 300, 500), (4, 400, 200)] {
+        let script = format!("echo >> calls{level}; echo $(({time} + $(wc -l < calls{level}) % 2 * 10)) {size}");
+        project.write(&format!("figures/{level}"), script);
+    }
+    project.run(0);
+    let verdicts = project.column("show e.toml --claims", "verdict");
+    assert_eq!(verdicts, json!(["inconclusive", "inconclusive", "false", "holds"]));
+}
+
+#[test]
+fn export_writes_the_setting_that_a_condition_picks_from_a_front() {
+    let project = TestProject::with(
+        "params = { length = 8, library = 'generated', width = { offered = true } }\nbackend.fft.device = 'cpu'\n\
+         search = { strategy = 'auto', budget = 1 }\nmeasure.repeat = 2\nmetrics.constant.expr = '0 * time + 1'\n\
+         objective = { minimize = ['time', 'constant'], repeat = 6 }\n",
+    );
+    project.runner("export e.toml").exits(2).stderr_has("--where");
+    project.runner("export e.toml --where time").exits(2).stderr_has("not a condition");
+    project.runner("export e.toml --where 'constant > 1' --out none").exits(1).stderr_has("no stored setting");
+    assert!(!project.path("none").exists());
+    project.runner_ok("export e.toml --no-tune --where 'constant < 2' --name picked --out made");
+    project.shell_ok("cc -c made/picked.c");
+}
+
+#[test]
+fn a_search_that_an_earlier_release_began_resumes_without_losing_or_repeating_a_sample() {
+    let project = TestProject::new();
+    let [fixture, cpu] = ["earlier_search/.", "formats/1/cpuinfo"].map(|it| repo_path(&format!("tests/fixtures/{it}")));
+    project.shell_ok(&format!("cp -r '{fixture}' '{cpu}' ."));
+    let journal = project.read("run/journal.jsonl");
+    let lines: Vec<&str> = journal.split_inclusive('\n').collect();
+    let samples = || project.rows("query 'select x, y, phase, round from samples' run");
+    let all = samples();
+    // The journal is cut where an interruption would have left it: early, late, and not at all.
+    for length in [lines.len() / 4, lines.len() / 2, lines.len() - 6, lines.len()] {
+        project.write("run/journal.jsonl", lines[..length].concat());
+        let before = samples();
+        let resume = "mount --bind cpuinfo /proc/cpuinfo && \"$RUNNER\" run e.toml --out run --resume";
+        project.shell_ok(&format!("unshare --map-root-user --mount sh -c '{resume}'"));
+        let after = samples();
+        assert!(before.iter().all(|sample| after.contains(sample)), "{length}: {after:?}");
+        assert_all(&after, |sample| after.iter().filter(|other| *other == sample).count() == 1);
+        assert_eq!(project.rows("show run").len(), 12);
+        assert!(length < lines.len() || after == all);
+    }
 }
 
 #[test]
@@ -129,6 +240,9 @@ fn a_front_is_listed_plotted_and_stored_and_a_condition_picks_from_it() {
     assert_eq!(project.runner_ok("best e.toml --where 'size < 300' --format shell").stdout, "level=4\n");
     project.runner("best e.toml --where 'size < 100'").exits(1).stderr_has("no stored setting meets");
     project.runner("best e.toml --where 'sise < 100'").exits(2).stderr_has("did you mean `size`");
+    for value in ["size", "size - 400", "level", "size and time"] {
+        project.runner(&format!("best e.toml --where '{value}'")).exits(2).stderr_has("is not a condition");
+    }
     project.runner("best e.toml --format shell").exits(2).stderr_has("--where");
 
     project.write("runner.toml", "");

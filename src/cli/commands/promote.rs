@@ -74,8 +74,10 @@ pub fn promote_winners(
             .help("set `objective.minimize` or `objective.maximize`, and run it again")
     })?;
     if loaded.experiment.layout.goal_key() != run.layout().goal_key() {
-        return Err(Error::input("the experiment's limits or objectives have changed since this run")
-            .help("repeat the run with `--resume`, which reuses its samples and chooses its winners again"));
+        return Err(Error::input(
+            "the experiment's limits or objectives, or facts that they read, have changed since this run",
+        )
+        .help("repeat the run with `--resume`, which reuses its samples and chooses its winners again"));
     }
     let folder = || locate::new_folder(&run.folder().join("promotions"), "promotion");
     let (options, progress) = (paired.options(test, objective.better, true), view::Progress::default());

@@ -52,11 +52,6 @@ impl Ranking<'_> {
         measured.goal.holds(measured.figures(point, &medians))
     }
 
-    /// Whether a point meets the limits throughout its intervals, as a winner must. It is `None` if that is open.
-    pub fn meets_limits(self, point: usize, phase: Phase) -> Option<bool> {
-        self.run.measured().meets_limits(point, phase)
-    }
-
     pub fn limit_checks(self, point: usize, phase: Phase) -> Vec<LimitCheck> {
         let measured = self.run.measured();
         let medians = measured.with_baseline(point, |point| measured.medians(point, phase));

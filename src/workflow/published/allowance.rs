@@ -81,9 +81,13 @@ impl<'r> MachineAllowance<'r> {
     ///
     /// Claims are meant to carry over to other hardware. There, the difference in speed is therefore applied to all
     /// figures alike, which excuses a claim about a time but not one about a ratio.
-    pub fn on_claims(&self) -> Vec<Option<Reason>> {
-        let evaluate =
-            |scale: f64| Claim::all_widened(self.new, &|lookup, point, known| self.widen(lookup, point, known, scale));
+    /// The claims are followed by one for each limit, which says that the `winners` meet it.
+    pub fn on_claims(&self, winners: &[Option<usize>]) -> Vec<Option<Reason>> {
+        let evaluate = |scale: f64| {
+            let widen =
+                |lookup: &PointLookup, point: usize, known: IntervalValue| self.widen(lookup, point, known, scale);
+            [Claim::all_widened(self.new, &widen), Claim::of_limits(self.new, winners, &widen)].concat()
+        };
         let Interval { low, high } = self.conditions.speed_factors(&self.published_conditions);
         let scales = [(high, Reason::Slower), (low, Reason::Faster)].into_iter().filter(|_| !self.is_like_hardware());
         let scaled: Vec<_> = scales.map(|(scale, reason)| (evaluate(scale), reason)).collect();

@@ -24,7 +24,7 @@ type Difference = (String, String, String);
 /// How a new run compares with the published one.
 pub struct Reproduction {
     pub figures: Vec<Figure>,
-    /// Each claim as evaluated on the new run, and on the published run if that has it.
+    /// Each claim as evaluated on the new run, and on the published run if that has it. Each limit is a claim too.
     pub claims: Vec<(Claim, Option<Claim>)>,
     pub differences: Vec<Difference>,
     /// Whether the figures count towards the conclusion. On other hardware, only the claims do.
@@ -104,8 +104,14 @@ impl Rerun<'_> {
             );
         }
 
-        let (published_claims, mut claims, mut claim_reasons) = (Claim::all(old), Vec::new(), Vec::new());
-        for (mut claim, reason) in Claim::all(new).into_iter().zip(allowance.on_claims()) {
+        // To publish a winner or a front is to claim that it meets the limits.
+        let winners: Vec<_> = old.problems().iter().flat_map(|problem| &problem.front).map(|it| Some(*it)).collect();
+        let new_winners: Vec<_> = winners.iter().map(|point| point.and_then(counterpart)).collect();
+        let claims_of = |run: &Run, winners: &[Option<usize>]| {
+            [Claim::all(run), Claim::of_limits(run, winners, &|_, _, known| known)].concat()
+        };
+        let (published_claims, mut claims, mut claim_reasons) = (claims_of(old, &winners), Vec::new(), Vec::new());
+        for (mut claim, reason) in claims_of(new, &new_winners).into_iter().zip(allowance.on_claims(&new_winners)) {
             let published = published_claims.iter().find(|known| known.name == claim.name).cloned();
             if let Some(reason) = reason.filter(|_| is_refuted(&claim, published.as_ref())) {
                 claim.holds = None;

@@ -1,4 +1,4 @@
-//! Reads and updates the store's file for one experiment, with one set of constants, on one kind of hardware.
+//! Reads and updates the store's file for one experiment, with one set of constants and limits, on one kind of hardware.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
@@ -68,7 +68,14 @@ impl StoreFile {
             .filter(|(name, _)| layout.per.iter().all(|per| per != name))
             .map(|(name, entry)| (name, constant_text(&entry.node.to_value())))
             .collect();
-        let file = format!("{}-{:.6}.jsonl", words.join("-"), Key::of(&(&hardware, constants)).to_string());
+        let mut key = Key::of(&(&hardware, constants));
+        // So is the goal, so that trying another limit can't evict a setting that is right for this one.
+        if layout.has_compound_goal() {
+            let reads_derived = layout.derived.iter().any(|name| layout.goal_mentions(name).next().is_some());
+            let derived = document.root.get("derived").filter(|_| reads_derived).map(Node::to_value);
+            key = Key::of(&(key, layout.goal_key(), derived));
+        }
+        let file = format!("{}-{:.6}.jsonl", words.join("-"), key.to_string());
         Self {
             path: store.map_or_else(|| document.site.store(), Path::to_owned).join(document.name()).join(file),
             hardware,

@@ -90,16 +90,23 @@ impl<'a> Lookup<'a> {
     /// A hash of what runs at a point, and of what it was tuned for.
     pub fn code_hash(&mut self, point: &Point) -> Result<Key> {
         let fingerprint = self.loaded.fingerprint(&Case::new(&self.loaded.experiment, point.clone())?)?;
-        let experiment = &self.loaded.experiment;
+        let experiment = self.loaded.experiment.clone();
         let layout = &experiment.layout;
-        if layout.limits.is_empty() && !layout.has_front() && layout.across.is_empty() {
+        if !layout.has_compound_goal() {
             return Ok(Key::of(&(fingerprint.content, &layout.objective)));
         }
         let mut group = Vec::from_iter(self.group_of(&experiment.problem_of(point))?.iter().map(problem_id));
         group.sort();
         // What a limit means also depends on the units and formulas of metrics, on derived values and on the baseline.
         let derived = &point[layout.params.len()..];
-        let inputs = (layout.definitions(), derived, experiment.objective.baseline.as_ref().map(problem_id));
+        let mut baseline_code = None;
+        if layout.goal_mentions("baseline").next().is_some()
+            && let Some(baseline) = experiment.baseline_for_problem(&experiment.problem_of(point))?
+        {
+            baseline_code = Some(self.loaded.fingerprint(&Case::new(&experiment, baseline)?)?.content);
+        }
+        let baseline = (experiment.objective.baseline.as_ref().map(problem_id), baseline_code);
+        let inputs = (layout.definitions(), derived, baseline);
         Ok(Key::of(&(fingerprint.content, layout.goal_key(), group, inputs)))
     }
 

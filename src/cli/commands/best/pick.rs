@@ -4,12 +4,16 @@ use indexmap::IndexMap;
 
 use crate::cli::table;
 use crate::config::experiment::{Experiment, Formulas};
+use crate::config::expr::{Expr, Names, Scope};
 use crate::engine::parse_condition;
-use crate::model::{Bindings, Error, Key, Objective, Result, describe_bindings};
+use crate::model::{Bindings, Error, Key, Objective, Result, Value, describe_bindings};
 use crate::workflow::store::StoredSetting;
 
 pub struct Picker<'a> {
     condition: &'a str,
+    expression: Expr,
+    /// The names of the stored figures.
+    figures: Names,
     /// The objective that decides among the settings that meet the condition.
     objective: Option<Objective>,
 }
@@ -22,10 +26,25 @@ impl<'a> Picker<'a> {
         let columns = |metric: &str| [metric.into(), format!("{metric}_low"), format!("{metric}_high")];
         let stores_all = layout.has_front() || !layout.limits.is_empty();
         let stored = layout.metrics.iter().filter(|metric| stores_all || Some(*metric) == layout.objective_metric());
-        let known = experiment.known_names().with(stored.flat_map(|metric| columns(&metric.name)));
+        let figures: Names = stored.flat_map(|metric| columns(&metric.name)).collect();
+        let known = experiment.known_names().with(figures.iter());
         let expression = parse_condition(condition)?.expression(&known.with_units(Formulas::column_units(layout)))?;
         let is_free = |it: &&Objective| !expression.names().any(|name| columns(&it.metric).contains(&name.into()));
-        Ok(Self { condition, objective: layout.objectives().find(is_free).or(layout.objective.as_ref()).cloned() })
+        let objective = layout.objectives().find(is_free).or(layout.objective.as_ref()).cloned();
+        let picker = Self { condition, expression, figures, objective };
+        picker.ensure_condition(&Scope::new(&layout.facts)).map(|()| picker)
+    }
+
+    /// Fails if the expression gives something other than true or false, with placeholders for the figures. One that
+    /// reads parameters can be tried only in the `scope` of a point.
+    fn ensure_condition(&self, scope: &Scope) -> Result<()> {
+        let mut scope = scope.with(&self.figures, []);
+        (0..self.figures.len()).for_each(|slot| scope.set(slot, &Value::Float(1.0)));
+        match self.expression.value(&scope) {
+            Ok(Value::Bool(_)) | Err(_) => Ok(()),
+            Ok(_) => Err(Error::input(format!("--where: `{}` is not a condition", self.condition))
+                .help("write a comparison, such as `size < '1 MiB'`")),
+        }
     }
 
     /// Picks from the stored settings of each problem. The problems of `objective.across` get the same setting, which
@@ -33,6 +52,7 @@ impl<'a> Picker<'a> {
     pub fn pick(&self, experiment: &Experiment, fronts: &[Vec<StoredSetting>]) -> Result<Vec<StoredSetting>> {
         let mut groups: IndexMap<Key, (Bindings, Vec<&[StoredSetting]>)> = IndexMap::new();
         for front in fronts {
+            self.ensure_condition(&experiment.grid.scope(&front[0].point))?;
             let group = experiment.layout.group_of(&experiment.problem_of(&front[0].point));
             groups.entry(Key::of(&group)).or_insert_with(|| (group, Vec::new())).1.push(front);
         }

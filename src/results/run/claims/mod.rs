@@ -1,7 +1,10 @@
 //! Checks a run against the experiment's claims and reference figures.
 
+mod standing;
+
 use std::collections::HashMap;
 
+use self::standing::Standing;
 use super::{Estimate, Ranking, Run, SharedSetting};
 use crate::config::document::parse_size;
 use crate::config::experiment::{Formulas, LOOKUP_FUNCTIONS};
@@ -10,6 +13,9 @@ use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
 
 const NO_INTERVAL: &str = "an interval needs 6 samples, or 8 for a winner with several ties";
+
+/// Loosens what is known about a value, given its lookup and its point.
+type Widen<'a> = &'a dyn Fn(&PointLookup, usize, IntervalValue) -> IntervalValue;
 
 /// A claim, evaluated on a run.
 #[derive(Debug, Clone)]
@@ -146,7 +152,8 @@ impl Claim {
     }
 
     /// Like [`all`](Self::all), but `widen` may loosen what is known about each value, given its lookup and its point.
-    pub fn all_widened(run: &Run, widen: &dyn Fn(&PointLookup, usize, IntervalValue) -> IntervalValue) -> Vec<Self> {
+    pub fn all_widened(run: &Run, widen: Widen<'_>) -> Vec<Self> {
+        let standing = Standing { run, widen };
         let (mut index, units) = (PointFinder::new(run), Formulas::column_units(run.layout()));
         let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
@@ -156,11 +163,11 @@ impl Claim {
                         format!("{}({}).{}", lookup.function, describe_bindings(&lookup.arguments), lookup.column);
                     let read = if let Some(shared) = index.shared_setting(lookup) {
                         points.extend(&shared.points);
-                        Self::read_shared(run, lookup, &label, &shared).map(|read| (shared.points[0], read))
+                        Self::read_shared(standing, lookup, &label, &shared).map(|read| (shared.points[0], read))
                     } else {
                         index.find(&lookup.function, &lookup.arguments).and_then(|(point, ties, phase)| {
                             points.push(point);
-                            Self::read(run, lookup, &label, point, &ties, phase).map(|read| (point, read))
+                            Self::read(standing, lookup, &label, point, &ties, phase).map(|read| (point, read))
                         })
                     };
                     let read = read.map(|(point, (known, shown))| (widen(lookup, point, known), shown));
@@ -179,11 +186,12 @@ impl Claim {
 
     /// Reads one column of the setting that a group of problems shares. Its `speedup` is the geometric mean.
     fn read_shared(
-        run: &Run,
+        standing: Standing<'_>,
         lookup: &PointLookup,
         label: &str,
         shared: &SharedSetting,
     ) -> Result<(IntervalValue, Evidence), String> {
+        let run = standing.run;
         let (column, first) = (lookup.column.as_str(), &run.points()[shared.points[0]]);
         let is_common = |slot| shared.points.iter().all(|point| run.points()[*point].point[slot] == first.point[slot]);
         let slot = run.names().position(|name| name == column);
@@ -192,7 +200,7 @@ impl Claim {
             _ if is_metric => None,
             _ if slot.map_or(["ties", "status", "samples", "feasible"].contains(&column), is_common) => {
                 let ties = run.problems()[first.problem].winner.as_ref().map_or(&[][..], |winner| &winner.ties);
-                return Self::read(run, lookup, label, shared.points[0], ties, Phase::Final);
+                return Self::read(standing, lookup, label, shared.points[0], ties, Phase::Final);
             }
             "speedup" | "speedup_low" | "speedup_high" if slot.is_none() => Some(shared.speedup),
             "worst_speedup" if slot.is_none() => Some(shared.worst.map(|(_, speedup)| speedup)),
@@ -211,13 +219,14 @@ impl Claim {
 
     /// Reads one column of a point: the range of values that it may have, and how to show it.
     fn read(
-        run: &Run,
+        standing: Standing<'_>,
         lookup: &PointLookup,
         label: &str,
         point: usize,
         ties: &[usize],
         phase: Phase,
     ) -> Result<(IntervalValue, Evidence), String> {
+        let run = standing.run;
         let (result, column) = (&run.points()[point], lookup.column.as_str());
         let one_of = |mut values: Vec<Value>| {
             let known = IntervalValue::among(&values);
@@ -248,14 +257,10 @@ impl Claim {
             "samples" => return one_of(vec![result.rows(phase).len().into()]),
             "ties" => return one_of(vec![ties.len().into()]),
             "feasible" => {
-                let meets = Ranking::of(run).meets_limits(point, phase);
+                let meets = standing.is_feasible(point, phase);
                 return one_of(vec![meets.ok_or("its intervals reach both sides of a limit")?.into()]);
             }
-            "on_front" => {
-                let problem = &run.problems()[result.problem];
-                let is_on_front = (!problem.front.is_empty()).then(|| problem.front.contains(&point));
-                return one_of(vec![is_on_front.ok_or("its problem has no front")?.into()]);
-            }
+            "on_front" => return one_of(vec![standing.is_on_front(point)?.into()]),
             _ => {}
         }
         let (name, statistic) = column.rsplit_once('_').filter(|_| run.metric(column).is_err()).unwrap_or((column, ""));
