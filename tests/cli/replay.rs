@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{TestProject, assert_failure, column, repo_path};
+use crate::project::{TestProject, assert_failure, column, number, repo_path};
 
 fn replay_experiment(params: &str, file: &str) -> String {
     format!("{params}\nbackend.replay.file = '{file}'\nmeasure.repeat = 2\n")
@@ -86,4 +86,48 @@ fn t4_from_runner_fits_the_schema_and_replays() {
     project.edit("e.toml", "r.csv", "t4.json");
     let after = project.run(1);
     ["status", "time", "size"].into_iter().for_each(|name| assert_eq!(column(&before, name), column(&after, name)));
+}
+
+#[test]
+fn an_objective_in_a_list_is_told_what_the_file_calls_it() {
+    let project =
+        TestProject::with(&replay_experiment("params.n = [1]\nobjective.minimize = ['size', 'time']", "r.csv"));
+    project.write("r.csv", "n,size,time_ms\n1,7,2\n");
+    project.runner("run e.toml").exits(2).stderr_has("calls this metric `time_ms`");
+}
+
+/// A project that replays 1,600 points. Their Pareto front is y = 30, along which `size` rises with x and `time` falls.
+fn trade_off(objective: &str) -> TestProject {
+    let project = TestProject::with(&replay_experiment(
+        &format!(
+            "params = {{ x = {{ from = 1, to = 40 }}, y = {{ from = 1, to = 40 }} }}\nobjective = {{ {objective} }}\n\
+             search = {{ strategy = 'auto', budget = 40, seed = 1 }}"
+        ),
+        "r.csv",
+    ));
+    let row = |index: i32| {
+        let (x, y) = (index / 40 + 1, index % 40 + 1);
+        let waste = (y - 30).pow(2);
+        format!("{x},{y},{},{}\n", 100 - 2 * x + waste, 10 + x + waste)
+    };
+    project.write("r.csv", format!("x,y,time,size\n{}", (0..1600).map(row).collect::<String>()));
+    project
+}
+
+#[test]
+fn auto_finds_the_best_recorded_point_under_a_limit() {
+    let project = trade_off("minimize = 'time', subject_to = { small = 'size < 27.5' }");
+    project.runner_ok("run e.toml");
+    let winners = project.rows("show e.toml --best");
+    assert_eq!((column(&winners, "x"), column(&winners, "y")), (json!([17]), json!([30])));
+}
+
+#[test]
+fn auto_spends_its_budget_along_the_recorded_front() {
+    let project = trade_off("minimize = ['time', 'size']");
+    project.runner_ok("run e.toml");
+    // Random sampling would visit one such point.
+    let on_front = project.rows("show e.toml --where 'y == 30'");
+    let xs: Vec<f64> = on_front.iter().map(|row| number(row, "x")).collect();
+    assert!(xs.len() >= 7 && xs.iter().any(|&x| x <= 5.0) && xs.iter().any(|&x| x >= 36.0), "{xs:?}");
 }

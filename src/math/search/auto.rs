@@ -22,7 +22,7 @@ const MAX_SAMPLES: usize = 256;
 const MAX_PENDING: usize = 64;
 const MAX_FITTING_STEPS: usize = 4;
 /// The number of outcomes to gather before the models take over.
-const INITIAL_POINTS: usize = 8;
+const INITIAL_POINTS: usize = 6;
 const INITIAL_POINTS_WITH_WARM_START: usize = 4;
 const DRAWS_PER_INITIAL_POINT: usize = 10;
 /// How much it counts against an initial point to repeat all the values of another, where having only powers of two
@@ -73,7 +73,11 @@ impl BayesianSearch {
         let on_grid = self.outcomes.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point));
         let (points, outcomes): (Vec<_>, Vec<_>) = on_grid.map(|(point, outcome)| (point, outcome.as_ref())).unzip();
         let standings = Standings::new(&outcomes);
-        let needed = if priors.best_points.is_empty() { INITIAL_POINTS } else { INITIAL_POINTS_WITH_WARM_START };
+        // Any of the earlier runs may be the one that resembles this, so the best point of each gets its turn.
+        let needed = match priors.best_points.len() {
+            0 => INITIAL_POINTS,
+            count => count.max(INITIAL_POINTS_WITH_WARM_START),
+        };
         if points.len() < needed || standings.scores.iter().flatten().all(|&score| score == 0.0) {
             return None;
         }

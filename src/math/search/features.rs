@@ -115,6 +115,12 @@ impl Features {
         singles.chain(pairs).collect()
     }
 
+    /// How far along each axis a point is, from 0 to 1, for the axes that have an order or just two levels.
+    pub fn ranks(&self, point: &[u32]) -> impl Iterator<Item = f64> {
+        let ranked = self.singles.iter().filter(|it| it.kind == FeatureKind::Rank || it.positions.len() == 2);
+        ranked.map(|feature| f64::from(feature.positions[point[feature.axis] as usize]))
+    }
+
     /// The fraction of a point's values that are powers of two, over the axes that also have other values.
     pub fn power_of_two_fraction(&self, point: &[u32]) -> f64 {
         let (mut powers_of_two, mut axes) = (0.0, 0.0_f64);

@@ -8,6 +8,10 @@ use statrs::function::erf::erfc;
 use super::cholesky::{Cholesky, add_scaled, dot};
 use super::features::Distance;
 
+/// A search gathers its samples where the scores are alike, so they understate how much scores vary elsewhere. The
+/// estimated variance is multiplied by this in predictions.
+const VARIANCE_INFLATION: f64 = 1.4;
+
 /// A point in the form that the model takes.
 #[derive(Clone)]
 pub struct EncodedPoint {
@@ -137,7 +141,8 @@ impl Prediction<'_> {
             self.variance_left -= self.model.factor.forward_step(&mut self.covariances, self.solved).powi(2);
             self.solved += 1;
         }
-        ScoreDistribution { mean: self.mean, deviation: (self.variance_left.max(1e-9) * self.model.variance).sqrt() }
+        let variance = self.variance_left.max(1e-9) * self.model.variance * VARIANCE_INFLATION;
+        ScoreDistribution { mean: self.mean, deviation: variance.sqrt() }
     }
 
     /// Whether all samples have been taken into account.

@@ -244,8 +244,8 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_pcg::Pcg64;
 
+    use super::super::SearchSpace;
     use super::super::testing::{TestSpace, auto, integer_axis, kernel_time, run_search};
-    use super::super::{SearchSpace, auto};
     use super::*;
 
     /// How often each dimension is credited after searches of `budget` points. Readings have 2% of noise and drift by

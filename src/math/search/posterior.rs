@@ -10,7 +10,7 @@ use super::standings::Standings;
 /// measuring it, for gains that are sure but tiny.
 const MIN_GAIN: f64 = 0.35;
 /// A limit that is further than this beyond the best score is brought this near, so that chances don't round to zero.
-const MAX_SHORTFALL: f64 = 3.0;
+const MAX_SHORTFALL: f64 = 1.5;
 /// A longer front is thinned, to bound the time that each candidate takes.
 const MAX_FRONT: usize = 100;
 /// A candidate is first judged with this many samples, and then with four times as many each time that it passes.

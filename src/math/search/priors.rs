@@ -15,9 +15,11 @@ const MAX_SAMPLES: usize = 256;
 const MIN_SAMPLES_PER_RUN: usize = 32;
 const TOP_POINTS_PER_RUN: usize = 32;
 /// The prior mean and standard deviation of the coefficient of an earlier run's scores.
-const EARLIER_RUN_COEFFICIENT: (f64, f64) = (0.5, 0.15);
+const EARLIER_RUN_COEFFICIENT: (f64, f64) = (0.75, 0.15);
 /// The same for the coefficient of the fraction of values that are powers of two.
 const POWER_OF_TWO_COEFFICIENT: (f64, f64) = (1.0, 1.2);
+/// The prior standard deviation of the slope along each axis, from one end to the other.
+const SLOPE_DEVIATION: f64 = 0.25;
 /// Points that scored alike in an earlier run probably do so again, so its scores are a feature too. All runs share
 /// this prior weight, which applies to a difference of [`SCORE_RANGE`].
 const EARLIER_RUN_WEIGHT: f64 = 3.0;
@@ -116,12 +118,14 @@ fn mean_by_point(run: &EarlierRun, values: &[f64]) -> IndexMap<Coordinates, f64>
     sums.into_iter().map(|(point, (sum, count))| (point.clone(), sum / count)).collect()
 }
 
-/// Encodes a point with only the trends that need no earlier run: a constant, and the fraction of powers of two.
+/// Encodes a point with only the trends that need no earlier run: a constant, the fraction of powers of two, and a
+/// slope along each axis.
 fn encode_base(features: &Features, point: &[u32]) -> EncodedPoint {
     let centred = features.power_of_two_fraction(point) - 0.5;
+    let slopes = features.ranks(point).map(|rank| SLOPE_DEVIATION * (rank - 0.5));
     EncodedPoint {
         positions: features.positions(point),
-        trends: vec![1.0, POWER_OF_TWO_COEFFICIENT.1 * centred],
+        trends: [1.0, POWER_OF_TWO_COEFFICIENT.1 * centred].into_iter().chain(slopes).collect(),
         prior_mean: POWER_OF_TWO_COEFFICIENT.0 * centred,
     }
 }

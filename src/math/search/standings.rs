@@ -1,5 +1,7 @@
 //! Compares the outcomes of a search: it scores them in each objective and limit, and finds the best.
 
+use std::cmp::Ordering;
+
 use super::Outcome;
 use super::scores::{limit_scores, objective_scores};
 use crate::math::stats::pareto_front;
@@ -61,9 +63,10 @@ impl Standings {
 
     fn front_among(&self, indices: impl Iterator<Item = usize>) -> Vec<usize> {
         let losses = |index: usize| self.objectives().iter().map(|scores| -scores[index]).collect();
-        let mut front = pareto_front(indices.map(|index| (losses(index), index)).collect());
-        front.dedup_by_key(|index| self.objectives_of(*index));
-        front
+        let mut items: Vec<(Vec<f64>, usize)> = indices.map(|index| (losses(index), index)).collect();
+        items.sort_by(|left, right| left.0.partial_cmp(&right.0).unwrap_or(Ordering::Equal));
+        items.dedup_by(|later, earlier| later.0 == earlier.0);
+        pareto_front(items)
     }
 
     fn merit(&self, index: usize) -> f64 {
