@@ -222,19 +222,22 @@ mod tests {
     }
 
     #[test]
-    fn it_spreads_along_the_front_and_keeps_to_its_feasible_part() {
+    fn it_spreads_along_the_front_with_or_without_a_limit() {
         let (grid, distance) = cube();
         // The front is the line of 16 points between the two optima.
         let losses = |point: &[u32]| [[2, 6, 12], [17, 6, 12]].map(|optimum| 10.0 + distance(point, optimum));
-        let on_front = |bound: f64, batch| {
-            let read = |point: &[u32]| Some(limited(&losses(point), f64::from(point[0] + 1), bound));
-            let points = run_with_outcomes(auto(0), &grid, 60, batch, read);
-            Vec::from_iter(points.iter().filter(|it| it[1..] == [6, 12] && (2..=17).contains(&it[0])).map(|it| it[0]))
+        // How far the nearest feasible point found is behind a feasible point of the front, on average.
+        let gap = |strategy, last: u32, batch| {
+            let read = |point: &[u32]| Some(limited(&losses(point), f64::from(point[0]), f64::from(last) + 0.5));
+            let points = run_with_outcomes(strategy, &grid, 60, batch, read);
+            let found = || points.iter().filter(|point| point[0] <= last).map(|point| losses(point));
+            let behind = |[a, b]: [f64; 2]| found().map(|it| (it[0] - a).max(it[1] - b)).fold(f64::INFINITY, f64::min);
+            (2..=last).map(|x| behind(losses(&[x, 6, 12]))).sum::<f64>() / f64::from(last - 1)
         };
-        for batch in [1, 4] {
-            assert!(on_front(100.0, batch).len() >= 12);
-            let (feasible, others): (Vec<u32>, Vec<u32>) = on_front(9.5, batch).into_iter().partition(|&x| x <= 8);
-            assert!(feasible.len() >= 6 && others.len() <= 2, "{feasible:?} {others:?}");
+        for (last, batch) in [(17, 1), (17, 4), (8, 1), (8, 4)] {
+            let [guided, unguided] =
+                [auto, random].map(|new| (0..3).map(|seed| gap(new(seed), last, batch)).sum::<f64>());
+            assert!(guided < 0.6 * unguided, "{guided} and {unguided}");
         }
     }
 

@@ -5,7 +5,7 @@ use super::SearchDimension;
 /// Enough for every pair of 8 size axes. With more axes, those that are declared close together are paired first.
 const MAX_AXIS_PAIRS: usize = 28;
 /// The prior weight that the pairs have together, for each axis of sizes. See [`FeatureKind::prior_weight`].
-const PAIRS_WEIGHT: f64 = 0.4;
+const PAIRS_WEIGHT: f64 = 0.6;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum FeatureKind {
@@ -20,13 +20,15 @@ enum FeatureKind {
 }
 
 impl FeatureKind {
-    /// How distances are taken, and their weight before any reading, for a space with one axis of this many levels.
-    fn prior_weight(self, levels: usize) -> (Distance, f64) {
+    /// How distances are taken, and their weight before any reading, for a space with just this axis.
+    fn prior_weight(self, dimension: &SearchDimension) -> (Distance, f64) {
         match self {
-            Self::Identity if levels == 2 => (Distance::Capped, 0.5),
-            Self::Identity => (Distance::Capped, 0.1),
-            Self::Rank => (Distance::Squared, 1.0),
-            Self::PowerOfTwo | Self::Alignment => (Distance::Capped, 0.2),
+            Self::Identity if dimension.levels() == 2 => (Distance::Capped, 0.8),
+            // On an ordered axis, the other features share the work.
+            Self::Identity if ordered_values(dimension).is_some() => (Distance::Capped, 0.15),
+            Self::Identity => (Distance::Capped, 0.4),
+            Self::Rank => (Distance::Squared, 1.6),
+            Self::PowerOfTwo | Self::Alignment => (Distance::Capped, 0.3),
         }
     }
 }
@@ -88,7 +90,7 @@ impl Features {
         let (mut singles, mut prior_weights) = (Vec::new(), Vec::new());
         for (axis, dimension) in dimensions.iter().enumerate() {
             for (kind, positions) in axis_features(dimension) {
-                let (distance, weight) = kind.prior_weight(dimension.levels());
+                let (distance, weight) = kind.prior_weight(dimension);
                 singles.push(AxisFeature { axis, kind, positions });
                 prior_weights.push((distance, weight * axis_weight));
             }

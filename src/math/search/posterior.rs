@@ -8,7 +8,7 @@ use super::standings::Standings;
 
 /// With one objective, only a gain beyond this score counts. Without it, a search that reaches a plateau goes on
 /// measuring it, for gains that are sure but tiny.
-const MIN_GAIN: f64 = 0.35;
+const MIN_GAIN: f64 = 0.2;
 /// A limit that is further than this beyond the best score is brought this near, so that chances don't round to zero.
 const MAX_SHORTFALL: f64 = 1.5;
 /// A longer front is thinned, to bound the time that each candidate takes.
