@@ -117,7 +117,7 @@ fn trade_off(objective: &str) -> TestProject {
 #[test]
 fn auto_finds_the_best_recorded_point_under_a_limit() {
     let project = trade_off("minimize = 'time', subject_to = { small = 'size < 27.5' }");
-    project.runner_ok("run e.toml");
+    project.runner_ok("run e.toml --set search.budget=80");
     let winners = project.rows("show e.toml --best");
     assert_eq!((column(&winners, "x"), column(&winners, "y")), (json!([17]), json!([30])));
 }
