@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "racing", "grids", "verdicts"]
+NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "fronts", "racing", "grids", "verdicts"]
 NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
 NAMES += ["gate", "trend", "bisect_commits"]
 
