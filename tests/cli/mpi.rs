@@ -3,9 +3,7 @@
 use serde_json::json;
 
 use crate::cuda::emulated;
-use crate::project::{
-    ONCE, RUNNER, TestProject, assert_all, assert_failure, column, kill, number, repo_path, wait_until,
-};
+use crate::project::{ONCE, TestProject, assert_all, assert_failure, column, kill, number, repo_path, wait_until};
 
 fn mpi(experiment: &str) -> TestProject {
     TestProject::with(experiment).allow_mpi_as_root().env("CUDA_VISIBLE_DEVICES", "")
@@ -152,8 +150,7 @@ fn a_missing_or_mismatched_launcher_or_worker_exits_3() {
     }
     // A copy of runner has no `runner-mpi` beside it.
     let alone = hello();
-    let binary = alone.path("runner");
-    std::fs::hard_link(RUNNER, &binary).or_else(|_| std::fs::copy(RUNNER, &binary).map(drop)).unwrap();
+    alone.shell_ok("cp \"$RUNNER\" runner");
     alone.shell("PATH=/usr/bin:/bin ./runner run e.toml").exits(3).stderr_has("--features mpi");
 
     // A wrapper hides which MPI the launcher belongs to, so only the ranks can detect the mismatch.

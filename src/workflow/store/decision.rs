@@ -101,7 +101,9 @@ pub fn new_entry(
 /// Writes the changes, except those to groups that another writer has changed meanwhile.
 pub fn apply(mut updates: Vec<Update>, file: &StoreFile, observer: &dyn Observer) -> Result<Vec<Promotion>> {
     let mut notices = Vec::new();
-    if updates.iter().any(|update| !matches!(update.change, Change::Nothing)) {
+    // A store that can't be written is reported after any comparison, and not only when the winner happens to win.
+    let was_compared = |update: &Update| update.promotions.iter().any(|promotion| promotion.judgement.is_some());
+    if updates.iter().any(|update| was_compared(update) || !matches!(update.change, Change::Nothing)) {
         file.update(|entries| {
             for Update { group, change, promotions, notice } in &mut updates {
                 match change {

@@ -1,6 +1,7 @@
 //! The CSV files of well-known benchmark harnesses, which have rows and columns that can't be taken at face value.
 
-use super::{Harness, google};
+use super::Harness;
+use super::aggregates::find_aggregates;
 use crate::config::sheet::Sheet;
 
 /// How a harness lays out its CSV file.
@@ -83,7 +84,7 @@ impl CsvLayout {
         let columns = find("name").zip(find("iterations")).filter(|_| self.harness == Harness::GoogleBenchmark);
         let Some((name, count)) = columns else { return };
         let rows: Vec<_> = sheet.rows.iter().map(|row| (row.cells[name].as_str(), row.cells[count].as_str())).collect();
-        let mut is_aggregate = google::find_aggregates(&rows).into_iter();
+        let mut is_aggregate = find_aggregates(&rows).into_iter();
         sheet.rows.retain(|_| is_aggregate.next() == Some(false));
     }
 }

@@ -4,6 +4,7 @@
 //! merged into a [`Benchmark`] for each name, whose `time` is in seconds per iteration. `documents` finds JSON among
 //! other output, and `layout` knows the columns of the CSV files.
 
+mod aggregates;
 mod benchmark;
 pub mod criterion;
 mod documents;
