@@ -1,125 +1,125 @@
-/* One pass of a shallow-water scheme over one block, on a CPU. The block is streamed through row by
- * row, so each cell is read and written once, and the rows in between stay in the nearest cache. */
+/* One pass of a shallow-water scheme over one block, on a CPU. The block is worked through row by row, and each row
+ * strip by strip, so that each cell comes from memory once and goes back once. */
 #define SCHEME_{{ scheme | upper }}
-#include <string.h>
+/* The cells in a strip. A short one stays in the nearest cache between the two sweeps, and a long one has less
+ * overhead. */
+#define STRIP_WIDTH {{ strip_width }}
+#define UNROLLED _Pragma("GCC unroll {{ unroll }}")
+/* How many rows ahead to prefetch, or 0 to leave that to the processor. */
+#define PREFETCH_ROWS {{ prefetch_rows }}
+/* Whether results are stored past the caches. */
+#define STREAMING {{ streaming | int }}
+/* Whether divisions, and the square roots of depths, are the processor's estimates refined by Newton's method. */
+#define ESTIMATE_DIVISIONS {{ estimate_divisions | int }}
+#define ESTIMATE_ROOTS {{ estimate_roots | int }}
 
+#include "vector.h"
 #include "flux.h"
-
-typedef struct {
-    float *h, *across, *along;
-} row;
-
-INLINE row shifted(row r, long by) { return (row){r.h + by, r.across + by, r.along + by}; }
-INLINE row turned_row(row r) { return (row){r.h, r.along, r.across}; }
-INLINE state get(row r, long i) { return make_state(r.h[i], r.across[i], r.along[i]); }
-INLINE void put(row r, long i, state q) { r.h[i] = q.h, r.across[i] = q.across, r.along[i] = q.along; }
-/* The state behind a wall, for a `sign` of -1. */
-INLINE state reflected(state q, float sign) { return make_state(q.h, sign * q.across, q.along); }
+#include "rows.h"
 
 #if defined(SCHEME_LXF)
 
-/* This scheme is bound by memory, so it works straight on the arrays. */
-INLINE void advance(runner_block b, int nx, int ny, float rx, float ry, float g, int pass, row now, row next) {
+/* This scheme is bound by memory, so it reads each cell's four neighbours straight from the fields. */
+INLINE void advance(runner_block b, const grid *now, const grid *next, float rx, float ry, float g, int pass) {
+    const long ahead = (long)PREFETCH_ROWS * now->nx, interior_end = min(b.x1, now->nx - 1);
+    strip spare[5] = {0};
     for (long y = b.y0; y < b.y1; y++) {
-        row here = shifted(now, y * nx), out = shifted(next, y * nx);
-        row south = shifted(now, (long)mirrored(y - 1, ny) * nx), north = shifted(now, (long)mirrored(y + 1, ny) * nx);
-        float south_sign = y > 0 ? 1 : -1, north_sign = y < ny - 1 ? 1 : -1;
-#define SOUTH(x) turned(reflected(turned(get(south, x)), south_sign))
-#define NORTH(x) turned(reflected(turned(get(north, x)), north_sign))
-        /* Away from the arrays' ends, a wall cell can read on into the next row, which keeps the loop
-         * whole and aligned. It is put right afterwards. */
-        long first = b.x0 + (b.x0 == 0 && y == 0), end = b.x1 - (b.x1 == nx && y == ny - 1);
-#pragma omp simd
-        for (long x = first; x < end; x++)
-            put(out, x, lxf_cell(get(here, x - 1), get(here, x + 1), SOUTH(x), NORTH(x), rx, ry, g));
-        for (int side = 0; side < 2; side++) {
-            long x = side ? nx - 1 : 0;
-            if (x < b.x0 || x >= b.x1) continue;
-            state west = reflected(get(here, mirrored(x - 1, nx)), x > 0 ? 1 : -1);
-            state east = reflected(get(here, mirrored(x + 1, nx)), x < nx - 1 ? 1 : -1);
-            put(out, x, lxf_cell(west, east, SOUTH(x), NORTH(x), rx, ry, g));
+        for (long x = b.x0, count; x < b.x1; x += count) {
+            /* A strip that touches a side wall or passes the block's end is copied, so it is only one vector long. */
+            count = x == 0 ? LANES : max(LANES, min(STRIP_CELLS, (interior_end - x) / LANES * LANES));
+            const row west = view(now, x - 1, y, count, &spare[0]), east = view(now, x + 1, y, count, &spare[1]);
+            const row south = view(now, x, y - 1, count, &spare[2]), north = view(now, x, y + 1, count, &spare[3]);
+            const int is_direct = x + count <= b.x1;
+            const row out = is_direct ? at(next, x, y) : start_of(&spare[4]);
+            const int streams = is_direct && can_stream(out);
+            UNROLLED for (long i = 0; i < count; i += LANES) {
+                if (PREFETCH_ROWS) prefetch(north, i + ahead);
+                if (PREFETCH_ROWS && !STREAMING) prefetch(out, i + ahead);
+                put(out, i, lxf_cell(get(west, i), get(east, i), get(south, i), get(north, i), rx, ry, g), streams);
+            }
+            if (!is_direct) copy(at(next, x, y), out, b.x1 - x);
         }
     }
 }
 
 #else
 
-#define LANES 16
+#include "sweep.h"
 
-/* Row y from x0 to x1 with its halo, as the walls show it. */
-static void load(row to, row field, long y, long x0, long x1, int nx, int ny) {
-    row from = shifted(field, (long)mirrored(y, ny) * nx);
-    to = shifted(to, -x0);
-    memcpy(to.h + x0, from.h + x0, (x1 - x0) * sizeof(float));
-    memcpy(to.across + x0, from.across + x0, (x1 - x0) * sizeof(float));
-    memcpy(to.along + x0, from.along + x0, (x1 - x0) * sizeof(float));
-    for (int k = 0; k < 2 * HALO; k++) {
-        long x = k < HALO ? x0 - 1 - k : x1 + k - HALO;
-        put(to, x, reflected(get(from, mirrored(x, nx)), x < 0 || x >= nx ? -1 : 1));
+/* The work of one sweep on one strip. `soon` is fetched meanwhile, so that memory works while the processor does. */
+typedef struct {
+    row from, to, soon;
+    long count;
+    int streams;
+} sweep;
+
+/* One history runs along the whole row. */
+static __attribute__((noinline)) void sweep_x(const sweep *work, real *past, float ratio, float g) {
+    const sweep s = *work;
+    /* A local copy can stay in registers. */
+    real kept[HISTORY_LENGTH];
+#pragma GCC unroll 32
+    for (int k = 0; k < HISTORY_LENGTH; k++) kept[k] = past[k];
+    UNROLLED for (long i = 0; i < s.count; i += LANES) {
+        if (PREFETCH_ROWS) prefetch(s.soon, i);
+        state cell, by = change((history){kept, 1}, get(s.from, i), &cell, ratio, g);
+        put(s.to, i, sum(cell, by), s.streams);
     }
-    if (y < 0 || y >= ny)
-        for (long x = x0 - HALO; x < x1 + HALO; x++) to.along[x] = -to.along[x];
+#pragma GCC unroll 32
+    for (int k = 0; k < HISTORY_LENGTH; k++) past[k] = kept[k];
 }
 
-/* At least `count` fluxes; rows are padded to whole vectors. The row `soon` is fetched meanwhile, so
- * that memory works while the processor does. */
-static __attribute__((noinline)) void fluxes(row flux, row a, row l, row r, row d, long count, float ratio, float g, row soon) {
-    for (long first = 0; first < count; first += LANES) {
-        __builtin_prefetch(soon.h + first, 0, 2);
-        __builtin_prefetch(soon.across + first, 0, 2);
-        __builtin_prefetch(soon.along + first, 0, 2);
-#pragma omp simd
-        for (long i = first; i < first + LANES; i++) put(flux, i, face_flux(get(a, i), get(l, i), get(r, i), get(d, i), ratio, g));
+/* Each vector of the row has a history of its own. An unsplit scheme adds its change to the result along x. */
+static __attribute__((noinline)) void sweep_y(const sweep *work, real *past, row after_x, float ratio, float g) {
+    const sweep s = *work;
+    UNROLLED for (long i = 0; i < s.count; i += LANES) {
+        if (PREFETCH_ROWS) prefetch(s.soon, i);
+        state cell, by = change((history){past, 0}, turned(get(s.from, i)), &cell, ratio, g);
+        put(s.to, i, sum(UNSPLIT ? get(after_x, i) : turned(cell), turned(by)), s.streams);
+        past += HISTORY_LENGTH;
     }
 }
 
-INLINE void update(row to, row from, row inflow, row outflow, long count, float ratio) {
+INLINE void average(row to, row with, long count) {
 #pragma omp simd
-    for (long i = 0; i < count; i++) put(to, i, nudged(get(from, i), ratio, get(inflow, i), get(outflow, i)));
-}
-
-/* to = from, less the divergence along x of the flux of `source`. */
-INLINE void sweep_x(row to, row from, row source, row flux, long width, float ratio, float g, row soon) {
-    fluxes(flux, shifted(source, -HALO), shifted(source, -1), source, shifted(source, HALO - 1), width + 1, ratio, g, soon);
-    update(to, from, flux, shifted(flux, 1), width, ratio);
-}
-
-INLINE void advance(runner_block b, int nx, int ny, float rx, float ry, float g, int pass, row now, row next) {
-    enum { RING = 4, ROWS = RING + 4 };
-    const long width = b.x1 - b.x0, stride = (width + LANES - 1) / LANES * LANES + 3 * LANES;
-    float space[3 * ROWS * stride] __attribute__((aligned(64)));
-    row rows[ROWS];
-    for (int k = 0; k < ROWS; k++) {
-        float *first = space + 3 * k * stride;
-        rows[k] = shifted((row){first, first + stride, first + 2 * stride}, LANES);
-        /* The padding is computed on too, and must not hold slow values such as denormals. */
-        for (long i = width; i < stride - LANES; i++) put(rows[k], i, make_state(1, 0, 0));
+    for (long i = 0; i < count; i++) {
+        to.h[i] = 0.5f * (to.h[i] + with.h[i]);
+        to.hu[i] = 0.5f * (to.hu[i] + with.hu[i]);
+        to.hv[i] = 0.5f * (to.hv[i] + with.hv[i]);
     }
-    row line = rows[RING], flux_x = rows[RING + 1], below = rows[RING + 2], above = rows[RING + 3];
-    const int x_first = !UNSPLIT && !(ALTERNATING && pass % 2);
-    /* A sweep along y that comes first must cover the halo, which the sweep along x then reads. */
-    const long margin = x_first || UNSPLIT ? 0 : HALO;
-#define RING_ROW(y) rows[((y) + 2 * RING) % RING]
-#define FOR_Y(r) turned_row(shifted(r, -margin))
-    for (long newest = b.y0 - HALO; newest < b.y1 + HALO; newest++) {
-        load(x_first ? line : RING_ROW(newest), now, newest, b.x0, b.x1, nx, ny);
-        long y = newest - HALO;
-        row coming = shifted(now, (long)mirrored(newest + 1, ny) * nx + b.x0), out = shifted(next, (long)mirrored(y, ny) * nx + b.x0);
-        if (x_first) sweep_x(RING_ROW(newest), line, line, flux_x, width, rx, g, coming);
-        if (y < b.y0 - 1) continue;
-        row spare = below;
-        below = above, above = spare;
-        fluxes(FOR_Y(above), FOR_Y(RING_ROW(y + 1 - HALO)), FOR_Y(RING_ROW(y)), FOR_Y(RING_ROW(y + 1)),
-               FOR_Y(RING_ROW(newest)), width + 2 * margin, ry, g, out);
-        if (y < b.y0) continue;
-        update(FOR_Y(x_first ? out : line), FOR_Y(RING_ROW(y)), FOR_Y(below), FOR_Y(above), width + 2 * margin, ry);
-        if (x_first) continue;
-        /* Runge-Kutta's second stage averages with the step's start, which the swap left in `next`. */
-        const int averages = UNSPLIT && pass % 2;
-        sweep_x(averages ? line : out, line, UNSPLIT ? RING_ROW(y) : line, flux_x, width, rx, g, coming);
-        if (averages) {
-#pragma omp simd
-            for (long x = 0; x < width; x++) put(out, x, mean(get(out, x), get(line, x)));
+}
+
+/* A sweep's results lag its input by HALO cells, so the strip at (x, y) is made from the one at (x + HALO, y + HALO).
+ * The vector before each row and the 2 HALO rows before the block give no results, and only fill the histories. */
+INLINE void advance(runner_block b, const grid *now, const grid *next, float rx, float ry, float g, int pass) {
+    const long start = b.x0 - LANES, end = b.x0 + whole_vectors(b.x1 - b.x0);
+    const int y_first = ALTERNATING && pass % 2;
+    /* Runge-Kutta's second stage averages with the step's start, which the swap left in `next`. */
+    const int averages = UNSPLIT && pass % 2;
+    real past_x[HISTORY_LENGTH] = {0}, past_y[(end - start) / LANES][HISTORY_LENGTH];
+    memset(past_y, 0, sizeof past_y);
+    strip between_sweeps = {0}, spare = {0};
+    const row line = start_of(&between_sweeps);
+    for (long y = b.y0 - 2 * HALO; y < b.y1; y++) {
+        for (long x = start, count = LANES; x < end; x += count, count = min(STRIP_CELLS, end - x)) {
+            const int is_result = x >= b.x0 && y >= b.y0, is_direct = is_result && x + count <= b.x1 && !averages;
+            const row out = at(next, x, y), in = view(now, x + HALO, UNSPLIT ? y : y + HALO, count, &spare);
+            const row in_soon = at(now, x + HALO, y + HALO + PREFETCH_ROWS);
+            /* Fetching what is about to be streamed over would undo the saving. */
+            const row out_soon = STREAMING && !averages ? line : at(next, x, y + PREFETCH_ROWS);
+            sweep first = {in, line, in_soon, count, 0};
+            sweep second = {line, is_direct ? out : line, out_soon, count, is_direct && can_stream(out)};
+            real *past_here = past_y[(x - start) / LANES];
+            if (y_first) {
+                sweep_y(&first, past_here, line, ry, g);
+                sweep_x(&second, past_x, rx, g);
+            } else {
+                sweep_x(&first, past_x, rx, g);
+                if (UNSPLIT) second.from = view(now, x, y + HALO, count, &spare);
+                sweep_y(&second, past_here, line, ry, g);
+            }
+            if (is_result && averages) average(out, line, min(count, b.x1 - x));
+            else if (is_result && !is_direct) copy(out, line, b.x1 - x);
         }
     }
 }
@@ -128,6 +128,8 @@ INLINE void advance(runner_block b, int nx, int ny, float rx, float ry, float g,
 
 void shallow_water(runner_block b, int nx, int ny, float dx, float dy, float g, const float *dt, int pass, float *h,
                    float *hu, float *hv, float *h_next, float *hu_next, float *hv_next) {
-    float tau = ALTERNATING ? 0.5f * *dt : *dt;
-    advance(b, nx, ny, tau / dx, tau / dy, g, pass, (row){h, hu, hv}, (row){h_next, hu_next, hv_next});
+    const grid now = {.first = {h, hu, hv}, nx, ny}, next = {.first = {h_next, hu_next, hv_next}, nx, ny};
+    const float tau = ALTERNATING ? 0.5f * *dt : *dt;
+    advance(b, &now, &next, tau / dx, tau / dy, g, pass);
+    if (STREAMING) finish_streaming();
 }
