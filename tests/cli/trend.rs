@@ -192,10 +192,10 @@ fn a_range_is_measured_in_shared_rounds_so_that_drift_makes_no_step() {
     let job =
         |level| format!("echo >> \"$PROJECT/launches\"; echo $(({level} * (100 + $(wc -l < \"$PROJECT/launches\"))))");
     let project = repository([job(100), job(100), "exit 1".into(), job(100), job(120), job(100)]);
-    let rows = project.rows("trend repo/e.toml --measure c0..c5");
+    let rows = project.rows("trend repo/e.toml --measure c0..c5 --threshold 5%");
     assert_eq!(column(&rows, "subject"), json!(["change 4", "change 5"]));
     assert!((number(&rows[0], "ratio") - 1.2).abs() < 0.03, "{rows:?}");
-    let again = project.runner_ok("trend repo/e.toml --measure c0..c5 --resume --format json");
+    let again = project.runner_ok("trend repo/e.toml --measure c0..c5 --threshold 5% --resume --format json");
     assert_eq!(serde_json::from_str::<Vec<Value>>(&again.stdout).unwrap(), rows);
     again.stderr_has(&format!("left out there: {}", &hash(&project, "c2")[..7]));
     assert_eq!(project.read("launches").len(), 5 * 21, "each commit has one warm-up and 20 samples");
