@@ -1,0 +1,1 @@
+//! Exported FFTs, built into programs.

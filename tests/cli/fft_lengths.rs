@@ -1,0 +1,1 @@
+//! FFTs of lengths with large prime factors.

@@ -1,0 +1,1 @@
+//! `run --jobs`, which measures several points at a time.
