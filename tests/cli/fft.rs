@@ -217,8 +217,8 @@ fn a_bad_problem_exits_2_and_is_named() {
     }
     let project = TestProject::with(&study(&["length = 64"], "radices = [8, 8]", "cpu"));
     project.runner("plan e.toml").exits(2).stderr_has("[[8, 8], [16, 4]]");
-    let output = project.runner("plan e.toml --set 'params.radices=[[8,8]]' --set params.library=mkl").exits(2);
-    output.stderr_has("`library` is `mkl`");
+    let output = project.runner("plan e.toml --set 'params.radices=[[8,8]]' --set params.library=ipp").exits(2);
+    output.stderr_has("`library` is `ipp`");
     project.runner("plan e.toml --set params.tile.offered=true").exits(2).stderr_has("offered parameter `tile`");
 }
 

@@ -42,7 +42,10 @@ impl AxisProvider for FftAxes {
             Ok(match candidates.plan(point)? {
                 Err(reason) => Eligibility::Rejected(reason),
                 Ok(FftPlan::Generated(_)) if !candidates.is_default(point)? => Eligibility::Ordinary,
-                Ok(plan) => Eligibility::Favourite(Key::of(&(&candidates.problem, format!("{plan:?}")))),
+                Ok(plan) => {
+                    let threads = candidates.cpu_threads(point)?;
+                    Eligibility::Favourite(Key::of(&(&candidates.problem, format!("{plan:?}"), threads)))
+                }
             })
         };
         // An invalid value is reported only when its point is checked. Making the point a favourite has that happen

@@ -73,6 +73,8 @@ struct FftPoint {
     problem: FftProblem,
     /// The plan, or why the point's parameters don't make one that can run.
     plan: Result<FftPlan, String>,
+    /// How many of the CPU's threads the plan may use.
+    threads: usize,
     table: FftTable,
     toolchain: Toolchain,
 }
@@ -111,15 +113,16 @@ impl FftPoint {
         let at_params = |error: Error| error.at(&root.nearest("params").origin);
         let candidates = Candidates::new(&values, target).map_err(at_params)?;
         let plan = candidates.plan(&values).map_err(at_params)?;
+        let threads = candidates.cpu_threads(&values).map_err(at_params)? as usize;
         let toolchain = Toolchain::new(case, device, table.compiler.as_ref());
-        Ok(Self { problem: candidates.problem, plan, table, toolchain })
+        Ok(Self { problem: candidates.problem, plan, threads, table, toolchain })
     }
 
-    /// Fails with `unsupported` if there is no plan. On a CPU, every plan runs on one thread.
+    /// Fails with `unsupported` if there is no plan.
     fn into_device_point(self) -> Result<DevicePoint<FftTask>, SampleError> {
-        let Self { problem, plan, table, toolchain } = self;
+        let Self { problem, plan, threads, table, toolchain } = self;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
-        Ok(DevicePoint { task: FftTask { problem, solver }, toolchain, threads: 1 })
+        Ok(DevicePoint { task: FftTask { problem, solver }, toolchain, threads })
     }
 }
 
@@ -159,7 +162,7 @@ impl Backend for FftBackend {
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
-        let FftPoint { problem, plan, table, toolchain } = FftPoint::resolve(case, &self.axes.target)?;
+        let FftPoint { problem, plan, threads, table, toolchain } = FftPoint::resolve(case, &self.axes.target)?;
         let typo_warning = |(name, _): (&String, &Value)| {
             Some(format!(
                 "the FFT backend doesn't read `{name}`; did you mean `{}`?",
@@ -182,7 +185,7 @@ impl Backend for FftBackend {
         let compiler = needs_compiler.then(|| self.compiler.register_tool(api, &toolchain));
         Ok(Fingerprint {
             tools: compiler.into_iter().chain(library.map(|library| library.name().into())).collect(),
-            context: Some(Key::of(&problem)),
+            context: Some(Key::of(&(&problem, threads))),
             ..Fingerprint::new(Key::of(&(&problem, solver, &toolchain.device.name)))
         })
     }

@@ -29,6 +29,7 @@ pub enum Solver {
         effort: Effort,
         limit: Option<f64>,
     },
+    Mkl,
     Cufft,
     Hipfft,
 }

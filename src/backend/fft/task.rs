@@ -23,6 +23,7 @@ pub fn solver(problem: &FftProblem, plan: &FftPlan, table: &FftTable, api: Api) 
     match plan {
         FftPlan::Generated(design) => generated(problem, design, table, api),
         FftPlan::Rustfft => Solver::Rustfft,
+        FftPlan::Mkl => Solver::Mkl,
         FftPlan::Cufft => Solver::Cufft,
         FftPlan::Hipfft => Solver::Hipfft,
         FftPlan::Fftw(effort) => {

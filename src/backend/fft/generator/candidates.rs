@@ -14,6 +14,8 @@ pub const PLAN_PARAMETERS: [&str; 9] =
 
 /// The longest dimension that the generator accepts. Longer ones are left to the libraries.
 const MAX_LENGTH: u64 = 1 << 26;
+/// The most threads that a plan for a CPU may have.
+const MAX_CPU_THREADS: u64 = 1_024;
 const WHOLE_NUMBER: &str = "a whole number";
 
 /// The device that plans are made for, and the libraries that are installed for it.
@@ -75,9 +77,17 @@ impl<'a> Candidates<'a> {
         Ok(self.fill_defaults(&values)?.1)
     }
 
-    /// Whether the values are the generator's defaults for their `split` and `width`.
+    /// How many of the CPU's threads the plan for these values may use, which is 1 on any other device. Stored plans
+    /// may have 0, which also stands for 1.
+    pub fn cpu_threads(&self, values: &Bindings) -> Result<u64> {
+        let threads = parameter::<u64>(values, "threads", WHOLE_NUMBER)?;
+        Ok(threads.filter(|_| self.on_cpu()).unwrap_or(1).max(1))
+    }
+
+    /// Whether the values are the generator's defaults for their `split` and `width`, and on a CPU their `threads`.
     pub fn is_default(&self, values: &Bindings) -> Result<bool> {
-        for name in PLAN_PARAMETERS[3..].iter().rev().filter(|name| values.contains_key(**name) && **name != "width") {
+        let is_free = |name: &str| name == "width" || (name == "threads" && self.on_cpu());
+        for name in PLAN_PARAMETERS[3..].iter().rev().filter(|name| values.contains_key(**name) && !is_free(name)) {
             if self.offered_values(name, values)?[0] != values[*name] {
                 return Ok(false);
             }
@@ -108,7 +118,7 @@ impl<'a> Candidates<'a> {
     }
 
     fn library(values: &Bindings) -> Result<Option<FftLibrary>> {
-        parameter(values, "library", "\"generated\", \"rustfft\", \"fftw\", \"cufft\" or \"hipfft\"")
+        parameter(values, "library", "\"generated\", \"rustfft\", \"fftw\", \"mkl\", \"cufft\" or \"hipfft\"")
     }
 
     fn radices(values: &Bindings) -> Result<Option<Vec<u64>>> {
@@ -160,6 +170,7 @@ impl<'a> Candidates<'a> {
                 numbers(widths.into_iter().take(2).map(|(_, width)| width))
             }
             "traffic" if on_cpu => words(heuristics::traffic(&self.problem)),
+            "threads" if self.on_cpu() => numbers([1]),
             "threads" if on_gpu => numbers(self.legs(values)?.map_or(vec![1], |legs| gpu::thread_counts(&legs))),
             "transforms" if on_gpu => {
                 let threads = parameter(values, "threads", WHOLE_NUMBER)?.unwrap_or(1).max(1);
@@ -184,9 +195,13 @@ impl<'a> Candidates<'a> {
     /// The plan for values that set every parameter.
     fn make_plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
         let library = Self::library(values)?.unwrap_or(FftLibrary::Generated);
+        if self.cpu_threads(values)? > MAX_CPU_THREADS {
+            return Ok(Err(format!("a plan for a CPU has at most {MAX_CPU_THREADS} threads")));
+        }
         let plan = match library {
             FftLibrary::Generated => return self.design(values),
             FftLibrary::Rustfft => FftPlan::Rustfft,
+            FftLibrary::Mkl => FftPlan::Mkl,
             FftLibrary::Cufft => FftPlan::Cufft,
             FftLibrary::Hipfft => FftPlan::Hipfft,
             FftLibrary::Fftw => {
@@ -208,8 +223,8 @@ impl<'a> Candidates<'a> {
         let integer = |name| parameter::<u64>(values, name, WHOLE_NUMBER).map(Option::unwrap_or_default);
         if self.on_cpu() {
             let traffic = parameter(values, "traffic", "\"plain\", \"prefetch\" or \"stream\"")?;
-            let width = integer("width")?;
-            let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain) });
+            let (width, threads) = (integer("width")?, self.cpu_threads(values)?);
+            let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain), threads });
             return Ok(match width {
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
                     Ok(FftPlan::Generated(Design { legs, mapping }))

@@ -15,19 +15,20 @@ pub enum FftLibrary {
     Generated,
     Rustfft,
     Fftw,
+    Mkl,
     Cufft,
     Hipfft,
 }
 
 impl FftLibrary {
     pub fn name(self) -> &'static str {
-        ["generated", "rustfft", "fftw", "cufft", "hipfft"][self as usize]
+        ["generated", "rustfft", "fftw", "mkl", "cufft", "hipfft"][self as usize]
     }
 
     /// Its name in messages.
     #[cfg(feature = "engine")]
     pub fn title(self) -> &'static str {
-        ["generated kernels", "RustFFT", "FFTW", "cuFFT", "hipFFT"][self as usize]
+        ["generated kernels", "RustFFT", "FFTW", "MKL", "cuFFT", "hipFFT"][self as usize]
     }
 }
 
@@ -46,6 +47,7 @@ pub enum FftPlan {
     Generated(Design),
     Rustfft,
     Fftw(Effort),
+    Mkl,
     Cufft,
     Hipfft,
 }
@@ -77,6 +79,9 @@ pub enum Mapping {
 pub struct Vectors {
     pub width: u64,
     pub traffic: Traffic,
+    /// How many threads share the work. It is at least 1.
+    #[allow(dead_code)]
+    pub threads: u64,
 }
 
 /// How a CPU kernel accesses memory.
