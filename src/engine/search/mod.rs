@@ -47,6 +47,10 @@ impl Strategy for GridOrder {
         rest.filter(|point| !self.visited.contains(*point)).take(count).cloned().collect()
     }
 
+    fn add_pending(&mut self, point: &[u32]) {
+        self.visited.insert(point.into());
+    }
+
     fn observe(&mut self, point: &[u32], _: Option<&Outcome>) {
         self.visited.insert(point.into());
     }

@@ -41,7 +41,7 @@ pub struct BayesianSearch {
     /// Tracks the visited points, and supplies a point when the models have no candidate.
     fallback: RandomSearch,
     outcomes: IndexMap<Coordinates, Option<Outcome>>,
-    /// Points that were proposed but have no outcome yet.
+    /// The points that are being measured, by this job or another.
     pending: IndexSet<Coordinates>,
     /// Built by `ask`, since they depend on the space.
     priors: Option<Priors>,
@@ -92,7 +92,8 @@ impl BayesianSearch {
             models.push(GaussianProcess::new(fit.improve(&priors.weights(response), &samples, steps), &samples));
         }
         let mut posterior = Posterior::new(priors, models, &standings);
-        self.pending.iter().rev().take(MAX_PENDING).for_each(|point| posterior.add_pending(point));
+        let pending = self.pending.iter().rev().filter(|point| is_on_grid(space.dimensions(), point));
+        pending.take(MAX_PENDING).for_each(|point| posterior.add_pending(point));
         // No point of the front is better than another, so they take turns at being the first parents.
         let mut parents = standings.front.clone();
         parents.shuffle(&mut self.rng);
@@ -141,12 +142,18 @@ impl Strategy for BayesianSearch {
             if let Some((posterior, _)) = fitted.as_mut().filter(|_| batch.len() + 1 < count.min(MAX_PENDING)) {
                 posterior.add_pending(&point);
             }
-            self.fallback.mark_visited(&point);
-            self.pending.insert(point.clone());
+            self.add_pending(&point);
             batch.push(point);
         }
         self.priors = Some(priors);
         batch
+    }
+
+    fn add_pending(&mut self, point: &[u32]) {
+        if !self.outcomes.contains_key(point) {
+            self.fallback.mark_visited(point);
+            self.pending.insert(point.into());
+        }
     }
 
     fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>) {

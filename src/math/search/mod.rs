@@ -89,10 +89,12 @@ pub struct LimitReading {
 pub type EarlierRun = Vec<(Coordinates, Outcome)>;
 
 pub trait Strategy {
-    /// Returns up to `count` distinct valid points that were neither returned nor reported before. The result is empty
-    /// when no such point can be found.
+    /// Returns up to `count` distinct valid points that are neither pending nor observed. The result is empty when no
+    /// such point can be found. Each is pending until it is observed, so several jobs can share a strategy.
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates>;
-    /// Reports a point's outcome, or `None` if the point failed. The point need not have come from `ask`.
+    /// Reports that a point which didn't come from `ask` is being measured. It does nothing to an observed point.
+    fn add_pending(&mut self, point: &[u32]);
+    /// Reports a point's outcome, or `None` if the point failed. Any point may be reported, in any order.
     fn observe(&mut self, point: &[u32], outcome: Option<&Outcome>);
     /// Sets the runs that guide the search, in place of any that did. Only the order and the ratios of the readings
     /// within each run are used.
@@ -146,10 +148,11 @@ mod tests {
         for strategy in STRATEGIES {
             let mut strategy = strategy(0);
             (0..10).for_each(|level| strategy.observe(&[0, level], Some(&single(f64::from(level)))));
+            (0..10).for_each(|level| strategy.add_pending(&[1, level]));
             assert!(strategy.ask(&grid, 0).is_empty());
             let mut points = [strategy.ask(&grid, 5), strategy.ask(&grid, usize::MAX)].concat();
             points.sort();
-            let rest: Vec<Coordinates> = (10..100).map(|number| [number / 10, number % 10].into()).collect();
+            let rest: Vec<Coordinates> = (20..100).map(|number| [number / 10, number % 10].into()).collect();
             assert_eq!(points, rest);
             assert!(strategy.ask(&grid, 1).is_empty());
         }
@@ -180,6 +183,7 @@ mod tests {
             vec![([].into(), single(1.0)), ([99; 6].into(), single(2.0)), ([0; 7].into(), single(3.0))];
         let mut strategy = warm(0, vec![vec![], off_grid.clone()]);
         off_grid.iter().for_each(|(point, outcome)| strategy.observe(point, Some(outcome)));
+        strategy.add_pending(&[98; 6]);
         let points = |strategy| run_search(strategy, &kernel_grid(), 20, 1, kernel_time);
         assert_eq!(points(strategy), points(auto(0)));
     }

@@ -63,6 +63,10 @@ impl Strategy for RandomSearch {
         (0..count).map_while(|_| self.next(space)).collect()
     }
 
+    fn add_pending(&mut self, point: &[u32]) {
+        self.mark_visited(point);
+    }
+
     fn observe(&mut self, point: &[u32], _outcome: Option<&Outcome>) {
         self.mark_visited(point);
     }
