@@ -14,7 +14,7 @@ use crate::backend::{SampleError, SampleRequest};
 use crate::config::experiment::{Case, Experiment};
 use crate::config::grid::Grid;
 use crate::host::signals;
-use crate::model::{BenchmarkNames, Bindings, Error, Result, Value};
+use crate::model::{BenchmarkNames, Bindings, Error, Result, Value, list_first};
 use crate::results::journal::{self, History, Part};
 
 impl LoadedExperiment {
@@ -174,7 +174,5 @@ fn check_findable(experiment: &Experiment, options: &RunOptions, cases: &[&Case]
 
 fn list(names: &IndexSet<String>) -> String {
     const MAX_LISTED: usize = 10;
-    let listed: Vec<String> = names.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
-    let more = if names.len() > MAX_LISTED { format!(" and {} more", names.len() - MAX_LISTED) } else { String::new() };
-    listed.join(", ") + &more
+    list_first(MAX_LISTED, names.iter().map(|name| format!("`{name}`")))
 }

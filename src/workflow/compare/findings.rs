@@ -6,7 +6,7 @@ use super::Comparison;
 use crate::config::experiment::Experiment;
 use crate::engine::{ComparisonOptions, Limit, PairResult};
 use crate::math::stats::{SignificanceTest, Verdict};
-use crate::model::{Bindings, Failure, Metric, Phase, Side, describe_bindings};
+use crate::model::{Bindings, Failure, Metric, Phase, Side, describe_bindings, list_first};
 use crate::results::run::{Ranking, Run, facets_by};
 
 /// How many points, and how many reasons of failure, a note names.
@@ -117,9 +117,7 @@ impl Notes<'_> {
     }
 
     fn names(&self, points: &[&Bindings]) -> String {
-        let names: Vec<String> = points.iter().take(MAX_LISTED).map(|point| self.name(point)).collect();
-        let more = (points.len() > MAX_LISTED).then(|| format!(" and {} more", points.len() - MAX_LISTED));
-        names.join(", ") + &more.unwrap_or_default()
+        list_first(MAX_LISTED, points.iter().map(|point| self.name(point)))
     }
 
     fn list(&self, start: &str, applies: impl Fn(&PairResult) -> bool) -> Option<String> {

@@ -16,7 +16,7 @@ use crate::config::experiment::Case;
 use crate::engine::{
     ComparisonOptions, Event, LoadedExperiment, OLD_WARNING, Observer, Pair, PairResult, PairedComparison, RunOptions,
 };
-use crate::model::{Better, Bindings, Error, Metric, Point, Result};
+use crate::model::{Better, Bindings, Error, Metric, Point, Result, list_first};
 use crate::results::run::Run;
 
 /// What `run --against` is asked to do.
@@ -108,10 +108,9 @@ impl Gate<'_> {
             failure.reason = checkout.export().without_tree(&failure.reason);
         }
         notes.append(&mut checkout.notes);
-        if let Some((first, others)) = checkout.borrowed.split_first() {
-            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            let (revision, first) = (self.revision, first.display());
-            notes.push(format!("`{revision}` lacks {first}{more}, so the old side runs the working tree's"));
+        if !checkout.borrowed.is_empty() {
+            let (revision, files) = (self.revision, list_first(1, checkout.borrowed.iter().map(|path| path.display())));
+            notes.push(format!("`{revision}` lacks {files}, so the old side runs the working tree's"));
         }
         notes.extend(self.note_on_files(working, &checkout, &rows));
         drop(checkout);

@@ -17,7 +17,7 @@ use crate::cli::{table, view};
 use crate::config::experiment::Experiment;
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::math::stats::SignificanceTest;
-use crate::model::{Bindings, Error, Key, Result, describe_bindings};
+use crate::model::{Bindings, Error, Key, Result, describe_bindings, list_first};
 use crate::results::locate;
 use crate::results::run::Run;
 use crate::workflow::store::{Lookup, StoreFile, StoredSetting};
@@ -121,10 +121,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
 
 /// Fails if any problem has no setting.
 pub fn fail_if_missing(missing: &[Bindings], lookup: &LookupArguments) -> Result<()> {
-    let Some(first) = missing.first() else { return Ok(()) };
-    let which = if first.is_empty() { "this experiment".into() } else { describe_bindings(first) };
-    let others = if missing.len() > 1 { format!(" and {} more", missing.len() - 1) } else { String::new() };
-    let error = Error::negative(format!("this machine has no tuned setting, or only a stale one, for {which}{others}"));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let name =
+        |problem: &Bindings| if problem.is_empty() { "this experiment".into() } else { describe_bindings(problem) };
+    let which = list_first(1, missing.iter().map(name));
+    let error = Error::negative(format!("this machine has no tuned setting, or only a stale one, for {which}"));
     Err(if lookup.no_tune {
         error.help("leave out `--no-tune` to tune it")
     } else {
