@@ -123,9 +123,10 @@ impl LoadedExperiment {
     pub fn grid_where(&self, text: Option<&str>) -> Result<Grid> {
         let Experiment { grid, layout, search, .. } = &*self.experiment;
         let Some(text) = text else { return Ok(grid.clone()) };
-        grid.with_constraint("--where", &parse_condition(text)?, &layout.facts)
-            .map(|grid| if search.strategy == StrategyName::Grid { grid.held_at_defaults() } else { grid })
-            .map_err(|error| error.explain_metric(layout.row_names().map(String::as_str)))
+        let selection = (grid.read_constraint("--where", &parse_condition(text)?, &layout.facts))
+            .map_err(|error| error.explain_metric(layout.row_names().map(String::as_str)))?;
+        let grid = if search.strategy == StrategyName::Grid { &grid.held_at_defaults(&selection) } else { grid };
+        Ok(grid.with_constraint(selection))
     }
 
     /// Checks a point's settings. Unlike [`identify`](Self::identify), it runs no tool to ask for its version.

@@ -17,9 +17,9 @@ pub struct Axis {
     pub slots: Vec<usize>,
     pub values: AxisValues,
     /// For an axis of rows, the constant that fills in each parameter where a row omits it, if there is one.
-    pub defaults: Vec<Option<Value>>,
+    pub fill_ins: Vec<Option<Value>>,
     /// The axis's `default` key. See [`Grid::held_at_defaults`].
-    pub default_value: Option<Value>,
+    pub default: Option<Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -90,11 +90,11 @@ impl Axis {
             matches.take_while(|is_match| *is_match).count()
         };
         let longest = rows().map(matching_pins).max().unwrap_or(0);
-        let defaults = pins.iter().zip(&self.defaults).map(|(pin, default)| pin.or(default.as_ref()).cloned());
+        let filled_in = pins.iter().zip(&self.fill_ins).map(|(pin, fill_in)| pin.or(fill_in.as_ref()).cloned());
         // A row keeps its own value where it matches the pin, so that pinning 2.0 doesn't turn a 2 into a float.
         let apply =
             |(value, pin): (&Value, &Option<&Value>)| pin.filter(|pin| !pin.matches(value)).unwrap_or(value).clone();
-        let values = defaults.collect::<Option<Vec<Value>>>().filter(|_| longest == 0).unwrap_or_else(|| {
+        let values = filled_in.collect::<Option<Vec<Value>>>().filter(|_| longest == 0).unwrap_or_else(|| {
             let closest = rows().filter(|row| matching_pins(row) == longest);
             distinct(closest.flat_map(|row| row.iter().zip(&pins).map(apply)).collect(), pins.len())
         });

@@ -63,8 +63,9 @@ struct Derived {
     slot: usize,
 }
 
+/// A condition that the points of a grid must meet.
 #[derive(Debug, Clone)]
-struct Constraint {
+pub struct Constraint {
     formula: Formula,
     /// The same expression for the fast evaluator, if it is simple enough for that.
     fast: Option<Arithmetic>,
@@ -206,26 +207,31 @@ impl Grid {
         Self { axes: self.axes.iter().map(|axis| axis.pinned(pins, &self.names)).collect(), ..self.clone() }
     }
 
-    /// The grid with one more constraint.
-    pub fn with_constraint(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Self> {
+    /// Reads a condition on its points that isn't among the file's constraints.
+    pub fn read_constraint(&self, name: &str, condition: &Node, facts: &Bindings) -> Result<Constraint> {
         let known = KnownNames::of_facts(facts).with(self.names.iter());
-        let added = Constraint::new(Formula::read(name, condition, &self.names, &known)?, &self.names, facts);
-        Ok(Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() })
+        Ok(Constraint::new(Formula::read(name, condition, &self.names, &known)?, &self.names, facts))
     }
 
-    /// The grid with each axis that has a `default` held at that value, unless the last constraint depends on it.
+    /// The grid with one more constraint.
+    #[must_use]
+    pub fn with_constraint(&self, added: Constraint) -> Self {
+        Self { constraints: self.constraints.iter().cloned().chain([added]).collect(), ..self.clone() }
+    }
+
+    /// The grid with each axis that has a `default` held at that value, unless `selection` depends on it.
     ///
     /// This lets a file gain an axis while a `--where` that was written for the others still selects one point.
     #[must_use]
-    pub fn held_at_defaults(&self) -> Self {
-        let mut read = self.constraints.last().map(|last| last.formula.reads.clone()).unwrap_or_default();
+    pub fn held_at_defaults(&self, selection: &Constraint) -> Self {
+        let mut read = selection.formula.reads.clone();
         for Derived { formula, slot } in self.derived.iter().rev() {
             if read.contains(slot) {
                 read.extend(&formula.reads);
             }
         }
         let unread = self.axes.iter().filter(|axis| !read.contains(&axis.slots[0]));
-        let pins = unread.filter_map(|axis| Some((self.names[axis.slots[0]].clone(), axis.default_value.clone()?)));
+        let pins = unread.filter_map(|axis| Some((self.names[axis.slots[0]].clone(), axis.default.clone()?)));
         self.pinned(&pins.collect())
     }
 

@@ -138,8 +138,8 @@ pub fn read(
         if let (Parsed::Expression(_), Some(AxisValues::Fixed(values))) = (form, &axis_values) {
             reserve(values.iter().map(limits::weight).sum(), entry)?;
         }
-        let default = |key| constants.get(key).filter(|_| group_of.contains_key(key)).map(|value| (*value).clone());
-        let defaults = keys.iter().map(default).collect();
+        let fill_in = |key| constants.get(key).filter(|_| group_of.contains_key(key)).map(|value| (*value).clone());
+        let fill_ins = keys.iter().map(fill_in).collect();
         let mut slots = Vec::new();
         for key in &keys {
             check_name(key, entry, names.len())?;
@@ -150,8 +150,8 @@ pub fn read(
         }
         let origin = entry.node.origin.clone();
         let Some(values) = axis_values else { continue };
-        let default_value = entry.node.get("default").map(|node| default_of(node, &values, &keys)).transpose()?;
-        axes.push(Axis { name: (*name).into(), origin, slots, values, defaults, default_value });
+        let default = entry.node.get("default").map(|node| default_of(node, &values, &keys)).transpose()?;
+        axes.push(Axis { name: (*name).into(), origin, slots, values, fill_ins, default });
     }
     Ok((names, axes))
 }
