@@ -223,6 +223,46 @@ fn a_job_stops_ahead_of_its_time_limit_and_continues_automatically() {
 }
 
 #[test]
+fn a_stop_at_the_time_limit_restarts_only_its_own_task_and_uses_a_retry_only_without_progress() {
+    let (_cluster, project) = start_pausing();
+    // Once a task has been restarted, it is told that its time is up.
+    let script = "if [ \"$2\" = job ] && [ -n \"$SLURM_RESTART_COUNT\" ]; then echo RunTime=10:00 TimeLimit=10:00; \
+        else exec $real \"$@\"; fi";
+    intercept(&project, "scontrol", script);
+    project.runner_ok("run e.toml --on slurm --detach --set slurm.retries=1");
+    wait_until_both_jobs_pause(&project);
+    // The last task is the one whose job id is also that of the array.
+    project.shell_ok("squeue --noheader --array --format='%i %A'").stdout_has("1_1 1\n");
+    project.shell_ok("scontrol requeue 1_1");
+    // Its second start is the last that `retries` allows. That one stops with samples to show, and the third with none.
+    wait_until("the task has ended", || !project.shell_ok("squeue --noheader --array").stdout.contains("1_1"));
+    project.shell_ok("cat results/runs/*/slurm/*-1.out").stdout_has("uses up a retry; raise `slurm.time`");
+    unpause(&project);
+    wait_until_queue_is_empty(&project);
+    assert_eq!(project.column("status e.toml", "starts"), json!([1, 3]));
+    project.runner_ok("status e.toml").stdout_has("4 lost");
+}
+
+#[test]
+fn jobs_and_their_steps_keep_their_settings_where_slurm_exports_no_environment() {
+    let (_cluster, project) = start(
+        r#"
+        backend.command = { shell = "srun --ntasks=1 printenv GIVEN", env.GIVEN = "7" }
+        metrics.v.regex = '(.+)'
+        measure.warmup = 0
+        "#,
+    );
+    let project =
+        project.env("SBATCH_EXPORT", "NONE").env("SLURM_EXPORT_ENV", "NONE").env("RUNNER_MEASURE_REPEAT", "2");
+    // With `--export=NONE`, slurmd logs in as the user to get an environment, which only root can do.
+    let options = ["--export=NONE"].into_iter().filter(|_| rustix::process::geteuid().is_root());
+    for option in options.chain(["--requeue"]) {
+        project.runner_ok(&format!("run e.toml --on slurm --set slurm.options={option}"));
+        assert_eq!(project.column("show e.toml --samples", "v"), json!([7.0, 7.0]));
+    }
+}
+
+#[test]
 fn a_job_that_dies_is_tried_again_and_then_its_points_are_lost() {
     let (_cluster, project) = start_pausing();
     let mut runner = project.spawn("run e.toml --on slurm --set slurm.retries=1");

@@ -39,7 +39,8 @@ pub fn jobs(tasks: &JobPlan, folder: &Path) -> String {
     let _ = match hours(|_| 1).zip(hours(|tries| tries)) {
         Some((once, with_retries)) => writeln!(
             text,
-            "\nAt most {} node-hours, or {} if every job uses all its retries.",
+            "\nAt most {} node-hours, or {} if every job uses all its retries.\n\
+             A job that is still measuring at its time limit continues, which costs more and uses no retry.",
             significant(once),
             significant(with_retries)
         ),

@@ -49,7 +49,8 @@ pub struct JobShape {
     exclusive: Option<bool>,
     /// How many jobs to spread the points over. 1 by default.
     jobs: Option<NonZeroUsize>,
-    /// How often a job is restarted after a time limit, a pre-emption or a node's failure. 3 by default.
+    /// How often a job is restarted after a pre-emption, a node's failure, or a time limit by which it had got no
+    /// further. 3 by default.
     retries: Option<u32>,
     /// Lines of bash to run first in each job, such as module loads. Substituted values are quoted.
     #[serde(default)]

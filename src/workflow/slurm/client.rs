@@ -108,13 +108,24 @@ pub fn array_limit() -> Result<usize> {
     Ok(queue::array_limit(&query("scontrol", &["show", "config"])?.unwrap_or_default()))
 }
 
-/// The time until a running job reaches its limit, if it has one and Slurm answers.
-pub fn time_left(job: &str) -> Result<Option<Duration>> {
-    Ok(query("scontrol", &["show", "job", job])?.ok().and_then(|text| queue::time_left(&text)))
+/// The id of the job that this process runs in. One task of each array has the array's id as its `SLURM_JOB_ID`, and
+/// `scontrol` takes that to mean every task, so a task is named by its array and its index.
+fn own_job() -> String {
+    let variable = |name| std::env::var(name).ok();
+    match variable("SLURM_ARRAY_JOB_ID").zip(variable("SLURM_ARRAY_TASK_ID")) {
+        Some((array, task)) => format!("{array}_{task}"),
+        None => variable("SLURM_JOB_ID").unwrap_or_default(),
+    }
 }
 
-pub fn requeue(job: &str) -> Result<()> {
-    query("scontrol", &["requeue", job])?
+/// The time until this process's job reaches its limit, if it has one. The inner error says why `scontrol` failed.
+pub fn time_left() -> Result<Result<Option<Duration>, String>> {
+    Ok(query("scontrol", &["show", "job", &own_job()])?.map(|text| queue::time_left(&text)))
+}
+
+/// Requeues the job that this process runs in.
+pub fn requeue() -> Result<()> {
+    query("scontrol", &["requeue", &own_job()])?
         .map(drop)
         .map_err(|message| Error::machine(format!("can't requeue: {message}")))
 }

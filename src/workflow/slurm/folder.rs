@@ -30,8 +30,15 @@ pub struct SlurmFolder {
 /// What the jobs of one part report about themselves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct PartReport {
-    /// How many of the part's tries have been used.
+    /// How often a job has started on the part.
     pub starts: u32,
+    /// How many of those starts ended in a clean stop at the time limit, with more work done than at the stop before.
+    /// They don't count against `slurm.retries`.
+    #[serde(default)]
+    pub continuations: u32,
+    /// The work that was done at the last such stop, as `time_limit::work_done` counts it.
+    #[serde(default)]
+    pub work_done: u64,
     /// The node of the job that started last. It is empty until one has started.
     pub node: String,
     /// The name of that job's submission.
@@ -43,6 +50,13 @@ pub struct PartReport {
     pub is_done: bool,
     /// An error that stopped the job, and that another try would only repeat.
     pub error: Option<(Cause, String)>,
+}
+
+impl PartReport {
+    /// How many starts count against `slurm.retries`.
+    pub(super) fn tries(&self) -> u32 {
+        self.starts.saturating_sub(self.continuations)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

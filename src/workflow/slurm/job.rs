@@ -3,10 +3,10 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::client;
 use super::folder::{PartReport, SlurmFolder};
 use super::job_spec::JobSpec;
 use super::run::SlurmRun;
+use super::{client, time_limit};
 use crate::backend::Registry;
 use crate::engine::{self, Event, LoadedExperiment, Observer, RunOptions, host_facts};
 use crate::host::{machine, signals};
@@ -15,8 +15,6 @@ use crate::results::journal::Part;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_REPORTED_FAILURES: usize = 3;
-/// A job stops ahead of its time limit by a sixth of its time, but by no more than this.
-const MAX_STOP_MARGIN: Duration = Duration::from_secs(60);
 
 /// Keeps a part's report up to date, and passes every event on to the job's own output.
 struct Reporter<'a> {
@@ -74,16 +72,14 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
     let is_latest = folder
         .submission_log()
         .is_ok_and(|log| log.by_part().get(&part).is_some_and(|latest| latest.submission.name == name));
-    if earlier.is_done || earlier.starts >= tries || folder.is_cancelled() || !is_latest {
+    if earlier.is_done || earlier.tries() >= tries || folder.is_cancelled() || !is_latest {
         output.on_event(Event::Note("There is nothing left for this job to do."));
         return Ok(());
     }
     let (starts, node) = (earlier.starts + 1, machine().name.clone());
     let report = PartReport { starts, node, submission: name.into(), ..earlier };
     folder.set_report(part, &report)?;
-    let job_id = std::env::var("SLURM_JOB_ID").unwrap_or_default();
-    let deadline = client::time_left(&job_id)?.map(|left| Instant::now() + left - (left / 6).min(MAX_STOP_MARGIN));
-    deadline.into_iter().for_each(signals::stop_at);
+    let deadline = time_limit::schedule_stop(output)?;
 
     let reporter = Reporter { folder, part, state: Mutex::new((report, Instant::now())), output };
     // Slurm signals every process of a job, so an error may be only the first effect of a signal that is still to reach
@@ -94,17 +90,18 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
     match &result {
         Ok(true) => (report.is_done, report.share) = (true, 1.0),
         Ok(false) => report.starts -= 1,
-        Err(error) if error.cause() == Cause::Interrupted => {}
-        Err(error) => report.error = Some((error.cause(), error.to_string())),
+        Err(error) if error.cause() != Cause::Interrupted => report.error = Some((error.cause(), error.to_string())),
+        Err(_) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
+            time_limit::note_stop(&mut report, part, folder.run(), output)?;
+            if report.tries() < tries {
+                folder.set_report(part, &report)?;
+                signals::clear_stop_request();
+                return client::requeue();
+            }
+        }
+        Err(_) => {}
     }
     folder.set_report(part, &report)?;
-    if result.is_err() && report.error.is_none() && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        output.on_event(Event::Note("Stopped ahead of the time limit."));
-        if report.starts < tries {
-            signals::clear_stop_request();
-            return client::requeue(&job_id);
-        }
-    }
     result.map(drop)
 }
 

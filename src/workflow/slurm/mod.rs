@@ -19,6 +19,7 @@ mod run;
 mod script;
 mod status;
 mod submissions;
+mod time_limit;
 
 pub use client::guess_facts;
 pub use folder::SlurmFolder;

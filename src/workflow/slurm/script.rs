@@ -26,6 +26,8 @@ impl BatchScript<'_> {
         let mut lines = vec!["#!/bin/bash".to_owned()];
         lines.extend(self.directives().iter().map(|directive| format!("#SBATCH {directive}")));
         lines.push(format!("set -e\ncd {}", quote(&self.experiment.to_string_lossy())));
+        // After `--export=NONE`, or where the site says so, `srun` would otherwise drop each command's environment.
+        lines.push("export SLURM_EXPORT_ENV=ALL".into());
         lines.extend(self.shape.setup.as_slice().iter().map(ToString::to_string));
         let runner = std::env::current_exe().unwrap_or_else(|_| "runner".into());
         // Linux appends " (deleted)" to the path once the file has been replaced, as by an upgrade.

@@ -34,7 +34,7 @@ pub struct PartStatus {
     pub(super) submission: Option<(String, usize)>,
     /// That task in the queue.
     pub(super) entry: Option<QueueEntry>,
-    /// How often it has been submitted or has started, whichever is more.
+    /// How often it has been submitted or has started, whichever is more, apart from its continuations.
     pub(super) tries: u32,
 }
 
@@ -102,7 +102,9 @@ impl Snapshot {
                 (Some(latest), None) if latest.submission.id.is_none() => PartState::Unconfirmed,
                 _ => PartState::Ended,
             };
-            let tries = latest.map_or(0, |latest| latest.count).max(report.starts);
+            // Where Slurm refuses to requeue a job, each continuation takes a submission.
+            let tries =
+                latest.map_or(0, |latest| latest.count).saturating_sub(report.continuations).max(report.tries());
             let submission = latest.map(|latest| (latest.submission.name.clone(), latest.task));
             Ok((part, PartStatus { report, state, submission, entry: entry.cloned(), tries }))
         };

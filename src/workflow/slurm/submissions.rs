@@ -26,7 +26,7 @@ pub struct Submission {
     pub name: String,
     /// The part that each task of the array measures.
     pub parts: Vec<Part>,
-    /// How often each task may start.
+    /// How often each task may start, apart from its continuations.
     pub tries: u32,
     /// The job's id, once Slurm has confirmed it.
     pub id: Option<u64>,
