@@ -33,14 +33,14 @@ const SPLIT_PROBLEMS: [&str; 4] = [
 ];
 
 /// An experiment that measures each problem once. `plan` holds further parameters.
-fn study(problems: &[&str], plan: &str, device: &str) -> String {
+pub fn study(problems: &[&str], plan: &str, device: &str) -> String {
     let rows: Vec<String> = problems.iter().map(|problem| format!("{{ {problem} }}")).collect();
     format!("[params]\nproblem = [{}]\n{DEFAULTS}{plan}\n[backend.fft]\ndevice = '{device}'\n{ONCE}", rows.join(", "))
 }
 
 /// Runs `e.toml`, and checks that it has `count` points and that all are accurate.
 #[track_caller]
-fn run_and_assert_accurate(project: &TestProject, count: usize) -> Vec<Value> {
+pub fn run_and_assert_accurate(project: &TestProject, count: usize) -> Vec<Value> {
     let rows = project.run(0);
     assert_eq!(rows.len(), count);
     assert_all(&rows, |row| row["status"] == "ok");
@@ -57,7 +57,7 @@ fn run_with_edited_source(project: &TestProject, edit: &str) -> Vec<Value> {
 }
 
 /// A project that extends the shipped FFT experiment with these problems and a small budget.
-fn tuning(problems: &str) -> TestProject {
+pub fn tuning(problems: &str) -> TestProject {
     TestProject::with(&format!(
         "extends = '{}'\nparams.problem = {problems}\nbackend.fft = {{ device = 'cpu', planning_limit = '10ms' }}\n\
          search.budget = 2\nmeasure.repeat = 2\nobjective.repeat = 6\n",
@@ -238,13 +238,20 @@ fn a_problem_that_is_too_large_or_fails_does_not_affect_the_others() {
 
 #[test]
 fn plan_lists_the_candidates_and_why_some_are_rejected() {
-    let project = tuning("[{ length = 4096 }, { length = 48, min_wgs = 128, max_wgs = 192 }, { length = 23 }]");
+    let project = tuning("[{ length = 4096 }, { length = 48, min_wgs = 128, max_wgs = 192 }, { length = 67108879 }]");
     project.runner_ok("plan e.toml").stdout_has("exhaustive").stdout_has("1 point, by the backend");
     let rejected =
         project.rows("plan e.toml --profile opencl --rejected --set 'constraints.small=\"transforms < 100\"'");
     let reasons = column(&rejected, "reason").to_string();
-    let expected =
-        ["bounds of 64 to 512", "bounds of 128 to 192", "local memory", "idle", "butterflies", "factor 23", "small"];
+    let expected = [
+        "bounds of 64 to 512",
+        "bounds of 128 to 192",
+        "local memory",
+        "idle",
+        "butterflies",
+        "lengths up to",
+        "small",
+    ];
     for reason in expected {
         assert!(reasons.contains(reason), "no `{reason}`");
     }
@@ -270,7 +277,7 @@ fn a_search_starts_with_each_library_once_and_the_default_kernels() {
 fn without_fftw_the_others_still_compete() {
     let project = tuning("[{ length = 23 }]").env_path("LD_LIBRARY_PATH", "lib");
     project.shell_ok("mkdir lib && echo 'int x;' | cc -shared -xc -o lib/libfftw3f.so.3 -");
-    project.runner_ok("run e.toml").stderr_has("this copy of FFTW lacks").stdout_has("1 point (1 ok)");
+    project.runner_ok("run e.toml").stderr_has("this copy of FFTW lacks").stdout_has("2 points (2 ok)");
     project.runner_ok("doctor").stdout_has("install FFTW");
 }
 

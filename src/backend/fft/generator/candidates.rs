@@ -1,19 +1,20 @@
 //! The tuning space of one problem: the values worth trying for each parameter, and the plan for a choice of values.
 
-use super::plan::{
-    Design, FftLibrary, FftPlan, Leg, LocalLayout, Mapping, Threads, Traffic, Vectors, assign_radices, leg_lengths,
-};
+use super::convolution::Algorithm;
+use super::lengths::{self, Decomposition, LegLengths};
+use super::plan::{Design, FftLibrary, FftPlan, Leg, LocalLayout, Mapping, Threads, Traffic, Vectors, assign_radices};
 use super::problem::FftProblem;
 use super::{factors, gpu, heuristics, parameter};
 use crate::backend::device::protocol::{Api, DeviceInfo};
 use crate::model::{Bindings, Result, Value};
 
 /// The parameters that choose a plan. The values offered for each depend on those before it.
-pub const PLAN_PARAMETERS: [&str; 9] =
-    ["library", "effort", "split", "radices", "width", "traffic", "threads", "transforms", "layout"];
+pub const PLAN_PARAMETERS: [&str; 10] =
+    ["library", "effort", "convolution", "split", "radices", "width", "traffic", "threads", "transforms", "layout"];
 
-/// The longest dimension that the generator accepts. Longer ones are left to the libraries.
-const MAX_LENGTH: u64 = 1 << 26;
+/// The values of the parameter `convolution`.
+const CONVOLUTIONS: [(&str, Option<Algorithm>); 3] =
+    [("none", None), ("rader", Some(Algorithm::Rader)), ("bluestein", Some(Algorithm::Bluestein))];
 /// The most threads that a plan for a CPU may have.
 const MAX_CPU_THREADS: u64 = 1_024;
 const WHOLE_NUMBER: &str = "a whole number";
@@ -45,6 +46,19 @@ fn numbers(numbers: impl IntoIterator<Item = u64>) -> Vec<Value> {
     numbers.into_iter().map(|number| Value::from(number as usize)).collect()
 }
 
+/// The value of `convolution`, if it is set to one of [`CONVOLUTIONS`].
+fn convolution(values: &Bindings) -> Option<Option<Algorithm>> {
+    let word = values.get("convolution")?.as_str()?;
+    CONVOLUTIONS.into_iter().find_map(|(known, algorithm)| (known == word).then_some(algorithm))
+}
+
+/// The values without a `convolution` that means nothing to the generator, and so is the user's own parameter.
+fn without_own_convolution(values: &Bindings) -> Bindings {
+    let mut kept = values.clone();
+    kept.retain(|name, _| name != "convolution" || convolution(values).is_some());
+    kept
+}
+
 impl<'a> Candidates<'a> {
     pub fn new(values: &Bindings, target: &'a FftTarget) -> Result<Self> {
         let bound = |name, default| parameter(values, name, WHOLE_NUMBER).map(|bound| bound.unwrap_or(default));
@@ -57,7 +71,7 @@ impl<'a> Candidates<'a> {
         if name == "library" {
             return self.ranked_values(name, values);
         }
-        let mut fixed = values.clone();
+        let mut fixed = without_own_convolution(values);
         fixed.shift_remove(name);
         let (chosen, _) = self.fill_defaults(&fixed)?;
         fixed
@@ -69,9 +83,11 @@ impl<'a> Candidates<'a> {
 
     /// The plan for these values. A parameter that they leave out takes its default.
     pub fn plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
-        let mut values = values.clone();
+        let mut values = without_own_convolution(values);
         // Setting any of the generator's parameters implies `library = "generated"`.
-        if !values.contains_key("library") && PLAN_PARAMETERS[2..].iter().any(|name| values.contains_key(*name)) {
+        let is_generated = convolution(&values).flatten().is_some()
+            || PLAN_PARAMETERS[3..].iter().any(|name| values.contains_key(*name));
+        if is_generated && !values.contains_key("library") {
             values.insert("library".into(), FftLibrary::Generated.name().into());
         }
         Ok(self.fill_defaults(&values)?.1)
@@ -84,10 +100,11 @@ impl<'a> Candidates<'a> {
         Ok(threads.filter(|_| self.on_cpu()).unwrap_or(1).max(1))
     }
 
-    /// Whether the values are the generator's defaults for their `split` and `width`, and on a CPU their `threads`.
+    /// Whether the values are the generator's defaults for their `convolution`, `split` and `width`, and on a CPU their
+    /// `threads`.
     pub fn is_default(&self, values: &Bindings) -> Result<bool> {
         let is_free = |name: &str| name == "width" || (name == "threads" && self.on_cpu());
-        for name in PLAN_PARAMETERS[3..].iter().rev().filter(|name| values.contains_key(**name) && !is_free(name)) {
+        for name in PLAN_PARAMETERS[4..].iter().rev().filter(|name| values.contains_key(**name) && !is_free(name)) {
             if self.offered_values(name, values)?[0] != values[*name] {
                 return Ok(false);
             }
@@ -125,30 +142,57 @@ impl<'a> Candidates<'a> {
         parameter(values, "radices", "a list of whole numbers; an axis of them is written like `[[8, 8], [16, 4]]`")
     }
 
-    /// Fails with the reason if no design can solve the problem.
-    fn check_length(&self) -> Result<(), String> {
-        self.problem.length.iter().try_for_each(|length| match factors::remainder(*length) {
-            _ if *length > MAX_LENGTH => Err(format!("the generator takes lengths up to {MAX_LENGTH}")),
-            1 => Ok(()),
-            _ => Err(format!("the generator can't factor {length} into primes up to {}", factors::MAX_PRIME)),
-        })
+    fn decomposition(&self, choice: Option<Algorithm>) -> Result<Decomposition<'_>, String> {
+        Decomposition::new(&self.problem, self.on_cpu(), choice)
     }
 
-    fn legs(&self, values: &Bindings) -> Result<Result<Vec<Vec<Leg>>, String>> {
+    /// The lengths of the legs that these values leave to choose from, with the most promising first.
+    fn lengths(&self, values: &Bindings) -> Result<Result<Vec<LegLengths>, String>> {
         let (split, radices) = (parameter(values, "split", WHOLE_NUMBER)?, Self::radices(values)?);
-        let lengths = self.check_length().and_then(|()| leg_lengths(&self.problem, self.on_cpu(), split.unwrap_or(0)));
-        Ok(lengths.and_then(|lengths| assign_radices(&lengths, &radices.unwrap_or_default())))
+        let decomposition = self.decomposition(convolution(values).flatten());
+        Ok(decomposition.and_then(|it| it.lengths(split.unwrap_or(0), &radices.unwrap_or_default())))
+    }
+
+    /// The legs of each dimension, with the lengths that they were made for.
+    fn legs(&self, values: &Bindings) -> Result<Result<(Vec<Vec<Leg>>, LegLengths), String>> {
+        let radices = Self::radices(values)?.unwrap_or_default();
+        let lengths = self.lengths(values)?.map(|mut lengths| lengths.swap_remove(0));
+        Ok(lengths.and_then(|lengths| Ok((assign_radices(&lengths.legs, &radices)?, lengths))))
+    }
+
+    /// The values of `convolution` that are worth trying. Where the usual radices do, a convolution can't compete.
+    fn convolutions(&self) -> Vec<&'static str> {
+        let is_usual = self.problem.length.iter().all(|length| factors::is_smooth(*length, factors::MAX_USUAL_RADIX));
+        let is_direct = is_usual && (self.on_cpu() || lengths::fits_gpu(&self.problem));
+        let possible = CONVOLUTIONS.into_iter().filter(|(_, choice)| !is_direct && self.decomposition(*choice).is_ok());
+        let words: Vec<_> = possible.map(|(word, _)| word).collect();
+        if words.is_empty() { vec!["none"] } else { words }
+    }
+
+    /// The values of `split` that are worth trying. They fit any radices that the user set.
+    fn splits(&self, decomposition: &Decomposition<'_>, radices: Option<&[u64]>) -> Vec<u64> {
+        let lengths = |split| decomposition.lengths(split, radices.unwrap_or_default()).unwrap_or_default();
+        let cost = |split| {
+            let legs = lengths(split).into_iter().next()?.legs;
+            radices.map(|radices| assign_radices(&legs, radices)).transpose().ok()?;
+            Some(match self.on_cpu() {
+                true => heuristics::widths(&self.problem, &legs, self.target.vector_bytes)[0].0,
+                false => heuristics::gpu_cost(&self.problem, &legs),
+            })
+        };
+        let whole: Vec<u64> = lengths(0).iter().filter_map(|it| Some(it.legs.last()?[0])).collect();
+        heuristics::splits(&whole, cost)
     }
 
     /// The values for a parameter, with the most promising first. A parameter that doesn't apply has a single
     /// placeholder value, so the list is never empty.
     fn ranked_values(&self, name: &str, values: &Bindings) -> Result<Vec<Value>> {
         let library = Self::library(values)?;
-        let generates = library == Some(FftLibrary::Generated) && self.check_length().is_ok();
+        let is_generated = library == Some(FftLibrary::Generated);
+        let decomposition = self.decomposition(convolution(values).flatten()).ok().filter(|_| is_generated);
+        let generates = decomposition.is_some();
         let (on_cpu, on_gpu) = (generates && self.on_cpu(), generates && !self.on_cpu());
         let words = |words: &[&str]| words.iter().map(|word| Value::from(*word)).collect();
-        let split = parameter(values, "split", WHOLE_NUMBER)?.unwrap_or(0);
-        let lengths = leg_lengths(&self.problem, self.on_cpu(), split).ok().filter(|_| generates);
         Ok(match name {
             "library" => {
                 let present = self.target.libraries.iter().filter(|(_, version)| version.is_ok());
@@ -157,38 +201,31 @@ impl<'a> Candidates<'a> {
                 words(&names)
             }
             "effort" if library == Some(FftLibrary::Fftw) => words(&["measure", "estimate", "patient", "exhaustive"]),
-            "split" if generates => {
+            "convolution" if is_generated => words(&self.convolutions()),
+            "split" => {
                 let radices = Self::radices(values)?;
-                numbers(heuristics::splits(&self.problem, |split| self.split_cost(split, radices.as_deref())))
+                numbers(decomposition.map_or(vec![0], |it| self.splits(&it, radices.as_deref())))
             }
             "radices" => {
-                let lists = lengths.map(|it| factors::shortlist(it.into_iter().flatten(), self.target.shortlist));
-                lists.unwrap_or(vec![Vec::new()]).into_iter().map(|list| Value::List(numbers(list).into())).collect()
+                let offered = self.lengths(values)?.ok().filter(|_| generates);
+                let lists = offered.map_or(vec![Vec::new()], |it| lengths::shortlist(&it, self.target.shortlist));
+                lists.into_iter().map(|list| Value::List(numbers(list).into())).collect()
             }
             "width" if on_cpu => {
-                let widths = heuristics::widths(&self.problem, &lengths.unwrap_or_default(), self.target.vector_bytes);
+                let legs = self.lengths(values)?.map(|mut lengths| lengths.swap_remove(0).legs);
+                let widths = heuristics::widths(&self.problem, &legs.unwrap_or_default(), self.target.vector_bytes);
                 numbers(widths.into_iter().take(2).map(|(_, width)| width))
             }
             "traffic" if on_cpu => words(heuristics::traffic(&self.problem)),
             "threads" if self.on_cpu() => numbers([1]),
-            "threads" if on_gpu => numbers(self.legs(values)?.map_or(vec![1], |legs| gpu::thread_counts(&legs))),
+            "threads" if on_gpu => numbers(self.legs(values)?.map_or(vec![1], |(legs, _)| gpu::thread_counts(&legs))),
             "transforms" if on_gpu => {
                 let threads = parameter(values, "threads", WHOLE_NUMBER)?.unwrap_or(1).max(1);
                 numbers(heuristics::transform_counts(threads, self.block_bounds))
             }
             "layout" if on_gpu => words(&["planar", "halved", "interleaved"]),
-            "effort" | "traffic" | "layout" => words(&["none"]),
+            "effort" | "convolution" | "traffic" | "layout" => words(&["none"]),
             _ => numbers([0]),
-        })
-    }
-
-    /// The estimated time with a split, or `None` if it is impossible or doesn't fit the radices that the user set.
-    fn split_cost(&self, split: u64, radices: Option<&[u64]>) -> Option<f64> {
-        let lengths = leg_lengths(&self.problem, self.on_cpu(), split).ok()?;
-        radices.map(|radices| assign_radices(&lengths, radices)).transpose().ok()?;
-        Some(match self.on_cpu() {
-            true => heuristics::widths(&self.problem, &lengths, self.target.vector_bytes)[0].0,
-            false => heuristics::gpu_cost(&self.problem, &lengths),
         })
     }
 
@@ -216,8 +253,8 @@ impl<'a> Candidates<'a> {
     }
 
     fn design(&self, values: &Bindings) -> Result<PlanOrRejection> {
-        let legs = match self.legs(values)? {
-            Ok(legs) => legs,
+        let (legs, convolutions) = match self.legs(values)? {
+            Ok((legs, lengths)) => (legs, lengths.convolutions),
             Err(reason) => return Ok(Err(reason)),
         };
         let integer = |name| parameter::<u64>(values, name, WHOLE_NUMBER).map(Option::unwrap_or_default);
@@ -226,8 +263,9 @@ impl<'a> Candidates<'a> {
             let (width, threads) = (integer("width")?, self.cpu_threads(values)?);
             let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain), threads });
             return Ok(match width {
+                _ if convolutions.iter().any(Option::is_some) => Err("a CPU has no code for convolutions".into()),
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
-                    Ok(FftPlan::Generated(Design { legs, mapping }))
+                    Ok(FftPlan::Generated(Design { legs, convolutions, mapping }))
                 }
                 _ => Err(format!("a width of {width} isn't a power of two from 2 up to 64 bytes")),
             });
@@ -239,7 +277,7 @@ impl<'a> Candidates<'a> {
             transforms: integer("transforms")?,
             layout: layout.unwrap_or(LocalLayout::Planar),
         };
-        let design = Design { legs, mapping: Mapping::Threads(threads) };
+        let design = Design { legs, convolutions, mapping: Mapping::Threads(threads) };
         let checked =
             gpu::check(&design, threads, self.problem.precision, self.block_bounds, self.target.device.shared_memory);
         Ok(checked.map(|()| FftPlan::Generated(design)))

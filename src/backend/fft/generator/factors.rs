@@ -1,20 +1,56 @@
 //! Factors lengths into lists of radices, and ranks the lists by their estimated speed.
 
-/// The largest prime factor that the generator handles. It is also the largest radix that is offered.
-pub const MAX_PRIME: u64 = 17;
+/// The largest prime that has a butterfly. A length with a larger prime factor needs a convolution.
+pub const MAX_PRIME: u64 = 31;
+/// Of the larger radices, only the primes are offered.
+pub const MAX_USUAL_RADIX: u64 = 17;
 /// The largest radix that a user can ask for.
 pub const MAX_RADIX: u64 = 32;
 /// How many more passes than the shortest list an offered list may have.
 const MAX_EXTRA_PASSES: usize = 2;
 
-/// What is left of a length after dividing out all primes up to [`MAX_PRIME`]. The generator needs this to be 1.
-pub fn remainder(length: u64) -> u64 {
-    (2..=MAX_PRIME).fold(length, |mut rest, prime| {
-        while rest.is_multiple_of(prime) {
-            rest /= prime;
+/// A number's prime factors in ascending order, each as often as it occurs.
+pub fn primes(number: u64) -> Vec<u64> {
+    let (mut rest, mut found, mut factor) = (number, Vec::new(), 2);
+    while factor * factor <= rest {
+        if rest.is_multiple_of(factor) {
+            found.push(factor);
+            rest /= factor;
+        } else {
+            factor += 1;
+        }
+    }
+    found.extend((rest > 1).then_some(rest));
+    found
+}
+
+/// Whether a length has no prime factor above `limit`.
+pub fn is_smooth(length: u64, limit: u64) -> bool {
+    let without = |mut rest: u64, factor: u64| {
+        while rest.is_multiple_of(factor) {
+            rest /= factor;
         }
         rest
-    })
+    };
+    (2..=limit).fold(length, without) == 1
+}
+
+/// The lengths from `least` to below twice that which have only the primes 2, 3, 5 and 7, with the fastest first.
+pub fn fast_lengths(least: u64) -> Vec<u64> {
+    /// Each prime, with the estimated time for each element that it adds.
+    const PRIMES: [(u64, f64); 4] = [(7, 3.1), (5, 2.5), (3, 1.7), (2, 1.0)];
+    let mut found = vec![(1, 0.0)];
+    for (prime, time) in PRIMES {
+        let multiples =
+            |first| std::iter::successors(Some(first), move |(length, sum)| Some((length * prime, sum + time)));
+        found = found
+            .into_iter()
+            .flat_map(|first: (u64, f64)| multiples(first).take_while(|it| it.0 < 2 * least))
+            .collect();
+    }
+    found.retain(|(length, _)| *length >= least);
+    found.sort_by(|a, b| (a.0 as f64 * a.1).total_cmp(&(b.0 as f64 * b.1)));
+    found.into_iter().map(|(length, _)| length).collect()
 }
 
 /// Estimates the time for each element, in units of one pass. The arithmetic is much the same for every list, so the
@@ -31,7 +67,8 @@ pub fn factorizations(length: u64) -> Vec<Vec<u64>> {
             return found.push(list.clone());
         }
         let largest = list.last().copied().unwrap_or(MAX_PRIME);
-        for radix in (2..=largest).rev().filter(|radix| rest.is_multiple_of(*radix)) {
+        let is_offered = |radix: &u64| *radix <= MAX_USUAL_RADIX || !is_smooth(*radix, MAX_USUAL_RADIX);
+        for radix in (2..=largest).rev().filter(|radix| rest.is_multiple_of(*radix)).filter(is_offered) {
             if list.len() < shortest.saturating_add(MAX_EXTRA_PASSES) {
                 list.push(radix);
                 extend(rest / radix, list, found, shortest);
@@ -81,7 +118,7 @@ mod tests {
         assert_eq!(factorizations(64)[0], [8, 8]);
         assert_eq!(factorizations(64).iter().map(Vec::len).max(), Some(4));
         assert!(factorizations(43_008).iter().all(|list| list.iter().product::<u64>() == 43_008));
-        assert_eq!((factorizations(46), remainder(46)), (vec![], 23));
+        assert_eq!((factorizations(46), factorizations(74)), (vec![vec![23, 2]], vec![]));
         assert_eq!(shortlist([7, 1, 35].into_iter(), 9), [[7, 7, 5], [7, 5, 7]]);
     }
 }

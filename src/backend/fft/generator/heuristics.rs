@@ -9,14 +9,15 @@ use super::{cpu, factors, product};
 /// An array that is larger than this is assumed not to fit in a core's own caches.
 const CACHED_BYTES: u64 = 1 << 20;
 
-/// Up to four promising splits of the last dimension, with the best first. 0 stands for no split. `cost` estimates the
-/// time with a split, or returns `None` if it is impossible.
-pub fn splits(problem: &FftProblem, cost: impl Fn(u64) -> Option<f64>) -> Vec<u64> {
-    let last = problem.length[problem.length.len() - 1];
-    let divisors = (2..=last.isqrt()).filter(|low| last.is_multiple_of(*low)).flat_map(|low| [low, last / low]);
+/// Up to four promising splits of the last dimension, with the best first. 0 stands for no split, and the others divide
+/// one of `lengths`. `cost` estimates the time with a split, or returns `None` if it is impossible.
+pub fn splits(lengths: &[u64], cost: impl Fn(u64) -> Option<f64>) -> Vec<u64> {
+    let divisors = |length: u64| {
+        (2..=length.isqrt()).filter(move |low| length.is_multiple_of(*low)).flat_map(move |low| [low, length / low])
+    };
+    let divisors: IndexSet<u64> = lengths.iter().copied().flat_map(divisors).collect();
     let mut ranked: Vec<_> = [0].into_iter().chain(divisors).filter_map(|split| Some((cost(split)?, split))).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    ranked.dedup();
     let Some((least, _)) = ranked.first().copied() else { return vec![0] };
     ranked.into_iter().take(4).filter(|(cost, _)| *cost < 1.6 * least).map(|(_, split)| split).collect()
 }

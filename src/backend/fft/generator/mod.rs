@@ -11,17 +11,19 @@
 //!
 //! 1. **Row-column** (`sweep`). A transform in several dimensions is one *sweep* for each of them. A sweep does a 1-D
 //!    transform of every *line* along its dimension, in every member of the batch.
-//! 2. **Four-step** (`plan`). If the last dimension is too long for the cache or for local memory, its length is
+//! 2. **Rader and Bluestein** (`convolution`). A length with a large prime factor becomes a convolution, which takes two
+//!    transforms of another length. The steps below then apply to that length.
+//! 3. **Four-step** (`lengths`). If the last dimension is too long for the cache or for local memory, its length is
 //!    *split* as N = N1 × N2, and each line is viewed as a matrix. Transforms of length N1 are followed by a
 //!    multiplication by twiddle factors, and then by transforms of length N2 that store their result transposed. Each
 //!    of these two sub-transforms is called a *leg*. A dimension that isn't split has one leg.
-//! 3. **Stockham autosort** (`cpu`, `gpu`). A leg is a mixed-radix, decimation-in-time Stockham FFT with one *pass* for
+//! 4. **Stockham autosort** (`cpu`, `gpu`). A leg is a mixed-radix, decimation-in-time Stockham FFT with one *pass* for
 //!    each radix, so it needs no bit reversal. Its twiddle factors come from a table (`roots`).
-//! 4. **Butterflies** (`butterfly`). The DFT of one radix is straight-line code, which FFTW calls a codelet.
+//! 5. **Butterflies** (`butterfly`). The DFT of one radix is straight-line code, which FFTW calls a codelet.
 //!
 //! On a CPU, a real transform of even length is a complex one of half the length with a pre- or post-processing step.
-//! Other real transforms are complex ones of the full length, which expand or drop the redundant half of the spectrum
-//! as they load and store.
+//! Other real transforms, and all with a convolution, are complex ones of the full length, which expand or drop the
+//! redundant half of the spectrum as they load and store.
 //!
 //! The generated text goes into identity hashes, so any change to it makes stored results stale.
 
@@ -29,12 +31,14 @@
 mod accuracy;
 mod butterfly;
 mod candidates;
+mod convolution;
 mod cpu;
 mod export;
 mod factors;
 mod gpu;
 mod heuristics;
 mod layout;
+mod lengths;
 mod plan;
 mod problem;
 mod program;

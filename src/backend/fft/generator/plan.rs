@@ -4,8 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::convolution::Convolution;
 use super::factors::MAX_RADIX;
-use super::problem::FftProblem;
 use super::product;
 
 /// A value of the parameter `library`.
@@ -55,8 +55,10 @@ pub enum FftPlan {
 /// The choices that determine a generated program: how each length is factored, and how the work maps to hardware.
 #[derive(Debug, Clone)]
 pub struct Design {
-    /// For each dimension, its one leg, or the two that it is split into. Only the last dimension is ever split.
+    /// For each dimension, its one leg, or the two that it is split into. A CPU splits only the last dimension.
     pub legs: Vec<Vec<Leg>>,
+    /// For each dimension, the convolution that computes it, if any. Its legs then factor the convolution's length.
+    pub convolutions: Vec<Option<Convolution>>,
     pub mapping: Mapping,
 }
 
@@ -119,28 +121,16 @@ pub enum LocalLayout {
 }
 
 impl Leg {
+    /// How many of the first `radices` multiply to `length`.
+    pub fn radix_count(length: u64, radices: &[u64]) -> Option<usize> {
+        (0..=radices.len()).find(|count| product(radices[..*count].iter().copied()) == length)
+    }
+
     /// The radix and the span of each pass. The span is the product of the earlier radices, which is the length of the
     /// transforms that the pass combines.
     pub fn passes(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
         self.radices.iter().scan(1, |span, radix| Some((*radix, std::mem::replace(span, *span * radix))))
     }
-}
-
-/// The lengths of each dimension's legs, given the length `split` of the last dimension's first leg, or 0 for no split.
-/// On a CPU, an even real length counts as a complex one of half the length.
-pub fn leg_lengths(problem: &FftProblem, on_cpu: bool, split: u64) -> Result<Vec<Vec<u64>>, String> {
-    let (outer, last) = problem.length.split_at(problem.length.len() - 1);
-    let is_halved = on_cpu && problem.real && last[0].is_multiple_of(2);
-    let last = if is_halved { last[0] / 2 } else { last[0] };
-    let legs = match split {
-        0 => vec![last],
-        _ if on_cpu && problem.real && !is_halved => return Err("an odd real length can't be split on a CPU".into()),
-        _ if split == 1 || split == last || !last.is_multiple_of(split) => {
-            return Err(format!("a split of {split} isn't a proper divisor of {last}"));
-        }
-        _ => vec![split, last / split],
-    };
-    Ok(outer.iter().map(|length| vec![*length]).chain([legs]).collect())
 }
 
 /// Divides one list of radices among the legs in order. Each leg takes radices until they multiply to its length.
@@ -150,7 +140,7 @@ pub fn assign_radices(lengths: &[Vec<u64>], radices: &[u64]) -> Result<Vec<Vec<L
     }
     let mut rest = radices;
     let mut leg = |length: &u64| {
-        let count = (0..=rest.len()).find(|count| product(rest[..*count].iter().copied()) == *length)?;
+        let count = Leg::radix_count(*length, rest)?;
         let taken = rest.split_off(..count)?;
         // A leg of length 1 still has to copy its element, which a pass of radix 1 does.
         Some(Leg { length: *length, radices: if taken.is_empty() { vec![1] } else { taken.into() } })

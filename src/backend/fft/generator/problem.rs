@@ -51,6 +51,10 @@ impl Direction {
     pub fn sign(self) -> i32 {
         if self == Self::Forward { -1 } else { 1 }
     }
+
+    pub fn reversed(self) -> Self {
+        if self == Self::Forward { Self::Backward } else { Self::Forward }
+    }
 }
 
 impl Precision {

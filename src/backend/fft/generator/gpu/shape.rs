@@ -23,6 +23,11 @@ fn longest(legs: &[Vec<Leg>]) -> &Leg {
     legs.iter().flatten().fold(&legs[0][0], |longest, leg| if leg.length > longest.length { leg } else { longest })
 }
 
+/// The longest leg that fits in local memory, which it does with the layout `halved` and one line for each block.
+pub fn max_leg_length(precision: Precision) -> u64 {
+    MAX_LOCAL_BYTES / precision.bytes()
+}
+
 fn min_threads(leg: &Leg) -> u64 {
     (leg.length / leg.radices.iter().min().unwrap_or(&1)).div_ceil(MAX_BUTTERFLIES)
 }
@@ -47,14 +52,17 @@ pub fn thread_counts(legs: &[Vec<Leg>]) -> Vec<u64> {
 
 impl BlockShape {
     /// `mapping` applies to the design's longest leg. A shorter leg gets a block of about the same size, with fewer
-    /// threads for each of more lines.
-    pub fn new(design: &Design, mapping: Threads, leg: &Leg) -> Self {
+    /// threads for each of more lines, as far as they fit in local memory.
+    pub fn new(design: &Design, mapping: Threads, leg: &Leg, precision: Precision) -> Self {
         let longest_leg = longest(&design.legs);
         let scaled = mapping.threads.saturating_mul(leg.length).div_ceil(longest_leg.length);
-        let threads = if std::ptr::eq(leg, longest_leg) { scaled } else { scaled.max(min_threads(leg)) };
-        let transforms = (mapping.threads.saturating_mul(mapping.transforms) / threads).max(1);
-        let pitch = if transforms > 1 { leg.length | 1 } else { leg.length };
+        let is_longest = std::ptr::eq(leg, longest_leg);
+        let threads = if is_longest { scaled } else { scaled.max(min_threads(leg)) };
         let parts = if mapping.layout == LocalLayout::Halved { 1 } else { 2 };
+        let fitting = max_leg_length(precision) / ((leg.length | 1) * parts);
+        let most = if is_longest || leg.radices.len() == 1 { u64::MAX } else { fitting };
+        let transforms = (mapping.threads.saturating_mul(mapping.transforms) / threads).min(most).max(1);
+        let pitch = if transforms > 1 { leg.length | 1 } else { leg.length };
         let tile = if leg.radices.len() > 1 { transforms.saturating_mul(pitch * parts) } else { 0 };
         Self { threads, transforms, pitch, tile }
     }
@@ -83,7 +91,7 @@ pub fn check(
         return Err(format!("{} threads would be left idle on average", mapping.threads));
     }
     for leg in design.legs.iter().flatten() {
-        let shape = BlockShape::new(design, mapping, leg);
+        let shape = BlockShape::new(design, mapping, leg, precision);
         let count = leg.radices.iter().map(|radix| shape.butterflies(leg, *radix)).max().unwrap_or(1);
         if count > MAX_BUTTERFLIES {
             return Err(format!("a thread would have {count} butterflies in a pass, and may have {MAX_BUTTERFLIES}"));

@@ -1,10 +1,14 @@
-//! Twiddle factors, which are roots of unity. A program describes the ones it needs by their exponents, which is
-//! compact enough to send to a worker and to hash. The worker computes their values.
+//! A program's table of constants: twiddle factors, which are roots of unity, and those of any convolution. The program
+//! only describes them, which is compact enough to send to a worker and to hash. The worker computes their values.
+
+mod filter;
 
 use std::f64::consts::FRAC_PI_2;
 
 use serde::{Deserialize, Serialize};
 
+use self::filter::{chirp, filter};
+use super::convolution::{Convolution, permutation};
 use super::problem::Direction;
 
 /// The real and imaginary parts of exp(±2πi × `power` / `order`), with the direction's sign. The angle is reduced to
@@ -62,9 +66,48 @@ impl RootBlock {
         Self { order, rows, columns: Progression::ONE, is_planar: false }
     }
 
+    fn write(&self, direction: Direction, table: &mut Vec<f64>) {
+        for row in self.rows.numbers() {
+            let roots = self.columns.numbers().map(|column| root(row * column, self.order, direction));
+            if self.is_planar {
+                table.extend(roots.clone().map(|[real, _]| real).chain(roots.map(|[_, imaginary]| imaginary)));
+            } else {
+                table.extend(roots.flatten());
+            }
+        }
+    }
+}
+
+/// A part of a [`RootTable`]. The module `convolution` says what the first three are for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Block {
+    /// Bluestein's chirp for a dimension of this length, as that many complex numbers.
+    Chirp(u64),
+    /// Rader's permutation for this prime, as one whole number for each index but 0.
+    Permutation(u64),
+    /// The spectrum that a convolution multiplies by, as `padded` complex numbers.
+    Filter(Convolution),
+    /// It is serialised without a tag, because the table goes into identity hashes, which must not change.
+    #[serde(untagged)]
+    Roots(RootBlock),
+}
+
+impl From<RootBlock> for Block {
+    fn from(roots: RootBlock) -> Self {
+        Self::Roots(roots)
+    }
+}
+
+impl Block {
     /// Its length in floating-point numbers, padded so that the next block is aligned like the first.
     fn len(&self) -> u64 {
-        (2 * self.rows.count * self.columns.count).next_multiple_of(16)
+        let numbers = match self {
+            Self::Chirp(length) => 2 * length,
+            Self::Permutation(prime) => prime - 1,
+            Self::Filter(convolution) => 2 * convolution.padded,
+            Self::Roots(roots) => 2 * roots.rows.count * roots.columns.count,
+        };
+        numbers.next_multiple_of(16)
     }
 }
 
@@ -72,7 +115,7 @@ impl RootBlock {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RootTable {
     direction: Direction,
-    blocks: Vec<RootBlock>,
+    blocks: Vec<Block>,
 }
 
 impl RootTable {
@@ -81,16 +124,17 @@ impl RootTable {
     }
 
     /// Adds a block unless the table already has it, and returns its offset in floating-point numbers.
-    pub fn offset_of(&mut self, block: RootBlock) -> u64 {
+    pub fn offset_of(&mut self, block: impl Into<Block>) -> u64 {
+        let block = block.into();
         if !self.blocks.contains(&block) {
             self.blocks.push(block);
         }
-        self.blocks.iter().take_while(|known| **known != block).map(RootBlock::len).sum()
+        self.blocks.iter().take_while(|known| **known != block).map(Block::len).sum()
     }
 
     /// Its length in floating-point numbers. That is at least 1, because devices refuse to allocate an empty array.
     pub fn len(&self) -> u64 {
-        self.blocks.iter().map(RootBlock::len).sum::<u64>().max(1)
+        self.blocks.iter().map(Block::len).sum::<u64>().max(1)
     }
 
     /// Computes the array, in double precision.
@@ -98,13 +142,11 @@ impl RootTable {
         let mut table = Vec::new();
         for block in &self.blocks {
             let end = table.len() + block.len() as usize;
-            for row in block.rows.numbers() {
-                let roots = block.columns.numbers().map(|column| root(row * column, block.order, self.direction));
-                if block.is_planar {
-                    table.extend(roots.clone().map(|[real, _]| real).chain(roots.map(|[_, imaginary]| imaginary)));
-                } else {
-                    table.extend(roots.flatten());
-                }
+            match *block {
+                Block::Chirp(length) => table.extend((0..length).flat_map(|n| chirp(n, length, self.direction))),
+                Block::Permutation(prime) => table.extend(permutation(prime).map(|index| index as f64)),
+                Block::Filter(convolution) => table.extend(filter(convolution, self.direction).flatten()),
+                Block::Roots(roots) => roots.write(self.direction, &mut table),
             }
             table.resize(end, 0.0);
         }
