@@ -14,8 +14,14 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Takes variables for `scripts/cluster`, which change the cluster's settings.
+    pub fn start_with(env: &[(&str, &str)]) -> Self {
+        let mut command = Command::new(repo_path("scripts/cluster"));
         let mut script =
-            Command::new(repo_path("scripts/cluster")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            command.envs(env.iter().copied()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let config =
             BufReader::new(script.stdout.take().unwrap()).lines().next().expect("the cluster didn't start").unwrap();
         Self { script, config: config.into() }
