@@ -3,6 +3,9 @@
 //! A program can look up its tuned settings with [`Tuned`], which needs none of the crate's features. To add a backend,
 //! implement [`Backend`], add it to a [`Registry`], and pass that to [`main`]. `examples/custom_backend.rs` shows how.
 
+// When only `runner-mpi` is built, most of the engine has no caller.
+#![cfg_attr(all(feature = "mpi", not(feature = "cli")), allow(unused))]
+
 // Without the `engine` feature, the modules that only measure are left out. Looking up a tuned setting still needs
 // most of `config`, `host` and `model`, so those are compiled whole, and some of their helpers are then unused.
 mod backend;
