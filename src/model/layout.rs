@@ -43,6 +43,10 @@ pub struct RunLayout {
     /// Statements about the results, as expressions, by name.
     #[serde(default)]
     pub claims: IndexMap<String, String>,
+    /// The claims whose problems are all known to be in some suite of the experiment. A run that lacks one of those
+    /// problems leaves the claim out. Any other claim that finds no point may be misspelt, and is shown as inconclusive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub optional_claims: Vec<String>,
     #[serde(default)]
     pub reference: Reference,
 }
@@ -50,6 +54,13 @@ pub struct RunLayout {
 impl RunLayout {
     pub fn metric(&self, name: &str) -> Option<&Metric> {
         self.metrics.iter().find(|metric| metric.name == name)
+    }
+
+    /// Those of `values` that help to identify a problem, if any do.
+    pub fn problem_among(&self, values: &Bindings) -> Option<Bindings> {
+        let mut problem = values.clone();
+        problem.retain(|name, _| self.per.contains(name));
+        (!problem.is_empty()).then_some(problem)
     }
 
     /// The names of the metrics and then of the text metrics, which is the order of a row's slots.

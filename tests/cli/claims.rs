@@ -45,6 +45,26 @@ fn a_claim_is_decided_only_where_the_intervals_agree() {
 }
 
 #[test]
+fn a_claim_about_a_problem_of_another_suite_is_left_out_unless_no_suite_has_it() {
+    let claims = "[claims]\non_a = \"best(kind='a').v > 0\"\nboth = \"best(kind='a').v < 2 * at(kind='b', n=10).v\"\n\
+        on_c = \"best(kind='c').v > 0\"\ntypo = \"best(kind='cc').v > 0\"\n\
+        half_typo = \"best(kind='c').v > best(kind='cc').v\"\n[profile.other]\nparams.kind = ['a', 'c']";
+    let project = TestProject::with(&format!("{EXPERIMENT}{claims}"));
+    project.write("child.toml", "extends = 'e.toml'\nparams.kind = ['d']");
+    for (arguments, judged) in [
+        ("e.toml", vec!["on_a", "both"]),
+        ("e.toml --profile other", vec!["on_a", "on_c"]),
+        ("e.toml --set params.kind=c", vec!["on_c"]),
+        ("e.toml --where \"kind == 'a'\"", vec!["on_a"]),
+        ("child.toml", vec![]),
+    ] {
+        project.runner_ok(&format!("run {arguments}")).stdout_has("typo: inconclusive");
+        let shown = project.column(&format!("show {} --claims", arguments.split(' ').next().unwrap()), "claim");
+        assert_eq!(shown, json!([judged, vec!["typo", "half_typo"]].concat()), "{arguments}");
+    }
+}
+
+#[test]
 fn a_claim_that_can_never_be_evaluated_is_refused_at_load() {
     for (claim, cause) in [
         ("at(m=1).v > 0", "unknown parameter `m`"),

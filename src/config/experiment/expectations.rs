@@ -6,11 +6,11 @@ use serde::Deserialize;
 
 use super::Formulas;
 use super::metrics::no_baseline;
-use crate::config::document::{FilePath, Fraction, Node, read_text};
+use crate::config::document::{FilePath, Fraction, Node, parse_size, read_text};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::config::grid::Grid;
 use crate::config::result_sheet::{ResultSheet, convert, split_unit};
-use crate::model::{Bindings, Error, Metric, Reference, ReferenceFigure, Result, RunLayout, Tolerance, limits};
+use crate::model::{Bindings, Error, Metric, Reference, ReferenceFigure, Result, RunLayout, Tolerance, Value, limits};
 
 /// The functions with which a claim looks up a given point, a problem's winner and a problem's baseline.
 pub const LOOKUP_FUNCTIONS: [&str; 3] = ["at", "best", "baseline"];
@@ -47,6 +47,29 @@ pub fn read_claims(root: &Node, layout: &RunLayout) -> Result<IndexMap<String, S
         check().map_err(|error| error.at(&root.nearest("claims").get(name).unwrap_or(root).origin))?;
     }
     Ok(claims)
+}
+
+/// The figures that a claim reads.
+pub fn claim_lookups(text: &str, layout: &RunLayout) -> Vec<PointLookup> {
+    let mut found = Vec::new();
+    let mut record = |lookup: &PointLookup| {
+        found.push(lookup.clone());
+        Ok(IntervalValue::Unknown)
+    };
+    // The claim was checked when its experiment was loaded, so there is no error to report.
+    let claim = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &layout.facts, &Formulas::column_units(layout));
+    drop(claim.and_then(|claim| claim.holds(&mut record)));
+    found
+}
+
+/// The text by which a value is matched. A size such as `"1 KiB"` matches its number of bytes.
+pub fn match_key(value: &Value) -> String {
+    let is_size = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with('B');
+    value
+        .as_str()
+        .filter(is_size)
+        .and_then(|text| parse_size(text).ok())
+        .map_or_else(|| value.loose_key(), |bytes| bytes.to_string())
 }
 
 /// Checks the names in a lookup, and returns a placeholder for its result.

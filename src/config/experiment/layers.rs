@@ -65,7 +65,9 @@ pub struct Document {
     /// The names of the profiles that were applied, in order.
     pub profiles: Vec<String>,
     /// Every profile that the files define, without its `when`.
-    all_profiles: Node,
+    pub(super) all_profiles: Node,
+    /// `[params]` before profiles and `--set` changed it.
+    pub(super) unprofiled_params: Option<Node>,
 }
 
 impl Layers {
@@ -163,7 +165,18 @@ impl Layers {
         self.sets.iter_mut().for_each(|set| keep_text(set, &layers));
         let root = self.rules.merge(layers.into_iter().chain(&self.sets))?;
         let (site, backend) = (Site::resolve(&root, &root.origin.source.folder)?, backend_name(&root)?);
-        Ok(Document { path: self.path, root, backend, site, facts, request: self.request, profiles, all_profiles })
+        let unprofiled_params = self.files.remove("params");
+        Ok(Document {
+            path: self.path,
+            root,
+            backend,
+            site,
+            facts,
+            request: self.request,
+            profiles,
+            all_profiles,
+            unprofiled_params,
+        })
     }
 }
 

@@ -23,12 +23,14 @@ mod services;
 mod settings;
 mod shape;
 mod site;
+mod suites;
 
 use std::sync::Arc;
 
 pub use self::backend_info::{BackendInfo, BuildKeys, FileFormat};
 pub use self::case::Case;
-pub use self::expectations::LOOKUP_FUNCTIONS;
+#[cfg(feature = "engine")]
+pub use self::expectations::{LOOKUP_FUNCTIONS, claim_lookups, match_key};
 pub use self::file::{ExperimentFile, ObjectiveTable};
 pub use self::formulas::Formulas;
 pub use self::goal::{Comparison, Figures, Goal, Range, all_hold};
@@ -104,6 +106,7 @@ impl Experiment {
             layout.metrics.push(Metric::new(Interference::METRIC, "", None));
         }
         layout.claims = expectations::read_claims(root, &layout)?;
+        layout.optional_claims = suites::optional_claims(&document, &grid, &layout);
         layout.reference = expectations::read_reference(root, &layout, &grid)?;
         check_report(&layout, root.nearest("report"))?;
         let (formulas, checks) = metrics::compile(root, &layout, &known)?;

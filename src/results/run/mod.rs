@@ -23,7 +23,7 @@ mod ranking;
 mod search_limits;
 
 pub use self::across::SharedSetting;
-pub use self::claims::{Claim, Evidence, ReferenceCheck, match_key};
+pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
 pub use self::disturbance::{Disturbance, busy_warning, is_negligible_waiting};
 pub use self::facets::{facets, facets_by};

@@ -113,6 +113,10 @@ impl Rerun<'_> {
         let (published_claims, mut claims, mut claim_reasons) = (claims_of(old, &winners), Vec::new(), Vec::new());
         for (mut claim, reason) in claims_of(new, &new_winners).into_iter().zip(allowance.on_claims(&new_winners)) {
             let published = published_claims.iter().find(|known| known.name == claim.name).cloned();
+            // A publication has only its own suite, so the new run can't tell that the claim is about another.
+            if published.is_none() && claim.holds.is_none() && old.layout().optional_claims.contains(&claim.name) {
+                continue;
+            }
             if let Some(reason) = reason.filter(|_| is_refuted(&claim, published.as_ref())) {
                 claim.holds = None;
                 claim.evidence.push(Evidence::Remark(format!("not refuted: {}", reason.name())));

@@ -6,11 +6,11 @@ use std::collections::{HashMap, HashSet};
 use super::points::ExperimentVersion;
 use super::stale::{self, Publication, StalePublication};
 use super::weakening::Weakening;
-use crate::config::experiment::{Case, Formulas, LOOKUP_FUNCTIONS};
-use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
+use crate::config::experiment::{Case, claim_lookups, match_key};
+use crate::config::expr::PointLookup;
 use crate::host::disk;
-use crate::model::{Bindings, Key, Metric, RunLayout, Value, describe_bindings};
-use crate::results::run::{Claim, Run, match_key};
+use crate::model::{Bindings, Key, Metric, Value, describe_bindings};
+use crate::results::run::{Claim, Run};
 use crate::workflow::compare::RevisionExport;
 
 /// The claims and reference figures whose points the new grid lacks, or can't tell apart.
@@ -20,7 +20,7 @@ pub fn without_points(old: Option<&ExperimentVersion>, new: &ExperimentVersion) 
     for (name, text) in &layout.claims {
         // Under `--where` a point may be on the grid and still not be listed, so only one that was listed is missed.
         let is_new = !new.is_narrowed && old.is_none_or(|old| !has_claim(old, text));
-        let reason = lookups(text, layout).into_iter().find_map(|PointLookup { function, arguments, .. }| {
+        let reason = claim_lookups(text, layout).into_iter().find_map(|PointLookup { function, arguments, .. }| {
             let was_found = before.as_mut().is_some_and(|before| before.count(&arguments, function != "at") == 1);
             let cause = match after.count(&arguments, function != "at") {
                 0 if was_found => "has left the grid",
@@ -88,7 +88,7 @@ fn refuted(old: Option<&ExperimentVersion>, new: &ExperimentVersion, run: &mut R
     };
     let mut claims = layout.claims.clone();
     claims.retain(|_, text| {
-        old.is_none_or(|old| !has_claim(old, text)) && !lookups(text, layout).iter().any(reads_redefined)
+        old.is_none_or(|old| !has_claim(old, text)) && !claim_lookups(text, layout).iter().any(reads_redefined)
     });
     run.set_claims(claims);
     let weakening = |claim: Claim| Weakening {
@@ -101,19 +101,6 @@ fn refuted(old: Option<&ExperimentVersion>, new: &ExperimentVersion, run: &mut R
 
 fn has_claim(version: &ExperimentVersion, text: &str) -> bool {
     version.loaded.experiment.layout.claims.values().any(|known| known == text)
-}
-
-/// The figures that a claim reads.
-fn lookups(text: &str, layout: &RunLayout) -> Vec<PointLookup> {
-    let mut found = Vec::new();
-    let mut record = |lookup: &PointLookup| {
-        found.push(lookup.clone());
-        Ok(IntervalValue::Unknown)
-    };
-    // The claim was checked when its experiment was loaded, so there is no error to report.
-    let claim = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &layout.facts, &Formulas::column_units(layout));
-    drop(claim.and_then(|claim| claim.holds(&mut record)));
-    found
 }
 
 /// The points or the problems of a version, by their values of some parameters.

@@ -6,8 +6,7 @@ use std::collections::HashMap;
 
 use self::standing::Standing;
 use super::{Estimate, Ranking, Run, SharedSetting};
-use crate::config::document::parse_size;
-use crate::config::experiment::{Formulas, LOOKUP_FUNCTIONS};
+use crate::config::experiment::{Formulas, LOOKUP_FUNCTIONS, claim_lookups, match_key};
 use crate::config::expr::{IntervalExpr, IntervalValue, PointLookup};
 use crate::math::stats::Interval;
 use crate::model::{Bindings, Phase, ReferenceFigure, Side, Value, describe_bindings};
@@ -57,16 +56,6 @@ struct PointFinder<'r> {
     by_names: HashMap<Vec<String>, HashMap<Vec<String>, Vec<usize>>>,
 }
 
-/// The text by which a value is matched. A size such as `"1 KiB"` matches its number of bytes.
-pub fn match_key(value: &Value) -> String {
-    let is_size = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with('B');
-    value
-        .as_str()
-        .filter(is_size)
-        .and_then(|text| parse_size(text).ok())
-        .map_or_else(|| value.loose_key(), |bytes| bytes.to_string())
-}
-
 impl<'r> PointFinder<'r> {
     fn new(run: &'r Run) -> Self {
         Self { run, by_names: HashMap::new() }
@@ -96,6 +85,17 @@ impl<'r> PointFinder<'r> {
             }
         }
         found
+    }
+
+    /// Whether a claim names a problem that exists, but not in this run. An unfinished run may yet come to it.
+    fn is_about_another_suite(&mut self, name: &String, text: &str) -> bool {
+        let layout = self.run.layout();
+        let is_absent = |lookup: &PointLookup| {
+            layout.problem_among(&lookup.arguments).is_some_and(|problem| self.matching(&problem).is_empty())
+        };
+        layout.optional_claims.contains(name)
+            && claim_lookups(text, layout).iter().any(is_absent)
+            && self.run.is_finished()
     }
 
     /// The setting that `best(…)` stands for, if its values name a whole group of problems under `objective.across`.
@@ -146,7 +146,7 @@ impl<'r> PointFinder<'r> {
 }
 
 impl Claim {
-    /// Evaluates each of the experiment's claims on the run.
+    /// Evaluates the experiment's claims on the run, apart from those about problems that its suite doesn't have.
     pub fn all(run: &Run) -> Vec<Self> {
         Self::all_widened(run, &|_, _, known| known)
     }
@@ -155,6 +155,8 @@ impl Claim {
     pub fn all_widened(run: &Run, widen: Widen<'_>) -> Vec<Self> {
         let standing = Standing { run, widen };
         let (mut index, units) = (PointFinder::new(run), Formulas::column_units(run.layout()));
+        let mut claims: Vec<_> = run.layout().claims.iter().collect();
+        claims.retain(|(name, text)| !index.is_about_another_suite(name, text));
         let evaluate = |(name, text): (&String, &String)| {
             let (mut evidence, mut points, mut seen) = (Vec::new(), Vec::new(), Vec::new());
             let holds = IntervalExpr::compile(text, &LOOKUP_FUNCTIONS, &run.layout().facts, &units).and_then(|claim| {
@@ -181,7 +183,7 @@ impl Claim {
             evidence.extend(holds.as_ref().err().map(|error| Evidence::Remark(error.to_string())));
             Claim { name: name.clone(), text: text.clone(), holds: holds.unwrap_or_default(), evidence, points }
         };
-        run.layout().claims.iter().map(evaluate).collect()
+        claims.into_iter().map(evaluate).collect()
     }
 
     /// Reads one column of the setting that a group of problems shares. Its `speedup` is the geometric mean.
