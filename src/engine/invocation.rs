@@ -54,7 +54,7 @@ pub fn run(
     let (plan, is_search) = (options.plan(&experiment)?, experiment.layout.is_search);
     let grid_hash = options.part.shard().map(|_| plan.grid_hash());
     let problems = assign_problems(loaded, plan, options)?;
-    let warm_start = WarmStart::read(&experiment)?;
+    let warm_start = WarmStart::read(&experiment, options.store.as_deref())?;
 
     let mut recorder = Recorder::open(&experiment, options, &folder()?, observer)?;
     // A shard of a grid carries nothing over, since a point that it no longer has was reassigned to another shard.
@@ -247,11 +247,12 @@ fn search_problems(
 }
 
 /// Whether the journal has a search of the same grid that can't be replayed, because it had other limits or objectives,
-/// or was made by another version of the strategies.
+/// was made by another version of the strategies, or began with settings from a store that may have changed since.
 fn has_changed_path(experiment: &Experiment, history: &History) -> bool {
     let (path, current) = ((experiment.layout.goal_key(), Some(SEARCH_VERSION)), experiment.document.to_json());
     let has_same_grid = |start: &InvocationStart| {
         ["params", "derived", "constraints"].iter().all(|table| current[table] == start.experiment[table])
     };
-    history.search_paths.iter().any(|other| *other != path) && history.start.as_ref().is_some_and(has_same_grid)
+    (experiment.search.from_store || history.search_paths.iter().any(|other| *other != path))
+        && history.start.as_ref().is_some_and(has_same_grid)
 }

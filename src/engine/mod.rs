@@ -69,6 +69,7 @@ mod search;
 #[cfg(feature = "engine")]
 mod shards;
 #[cfg(feature = "engine")]
+mod stored_starts;
 mod trial;
 #[cfg(feature = "engine")]
 mod warm_start;

@@ -1,6 +1,7 @@
 //! What one invocation is asked to measure, and how.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::plan::RunPlan;
@@ -28,6 +29,8 @@ pub struct RunOptions {
     pub shares_signals: bool,
     /// The moment from which `search.total_time` counts.
     pub started: Instant,
+    /// The store that `search.from_store` reads, if it is not the site's.
+    pub store: Option<PathBuf>,
 }
 
 impl RunOptions {
@@ -44,6 +47,7 @@ impl RunOptions {
             reads_other_parts: false,
             shares_signals: false,
             started: Instant::now(),
+            store: None,
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::loaded::PlannedPoint;
+use super::stored_starts::StoredStarts;
 use crate::config::experiment::{Comparison, Experiment, Figures, Range};
 use crate::config::grid::GridSpace;
 use crate::math::search::{EarlierRun, LimitReading, Outcome};
@@ -27,10 +28,12 @@ pub struct WarmStart {
     listed: Vec<ScoredPoints>,
     /// The problems of this run, by key. The last is the one that was updated last.
     own: IndexMap<Key, ScoredPoints>,
+    pub stored: StoredStarts,
 }
 
 impl WarmStart {
-    pub fn read(experiment: &Experiment) -> Result<Self> {
+    /// `store` replaces the site's store.
+    pub fn read(experiment: &Experiment, store: Option<&Path>) -> Result<Self> {
         let mut problems = Vec::new();
         let Some(objective) = &experiment.layout.objective else { return Ok(Self::default()) };
         for path in &experiment.search.warm_start {
@@ -39,7 +42,7 @@ impl WarmStart {
                 if path.is_dir() { read_run(path, experiment, metric) } else { read_file(path, experiment, metric) };
             problems.extend(read.map_err(|error| error.with_context("the warm start").at(&setting.origin))?);
         }
-        Ok(Self { listed: problems, ..Self::default() })
+        Ok(Self { listed: problems, stored: StoredStarts::read(experiment, store)?, ..Self::default() })
     }
 
     /// Makes the scores of a problem of this run available to the others.

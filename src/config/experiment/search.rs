@@ -31,6 +31,9 @@ pub struct SearchTable {
     /// Earlier runs, or recordings that can be replayed, whose readings guide `auto`.
     #[serde(default)]
     pub warm_start: Vec<FilePath>,
+    /// Whether the search begins with the stored settings of the most similar problems.
+    #[serde(default)]
+    pub from_store: bool,
 }
 
 fn time_or_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TimeSpan>, D::Error> {

@@ -1,5 +1,6 @@
 //! Lets a backend supply the values of its own parameters, and rule points in or out before they are measured.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -21,6 +22,12 @@ pub trait AxisProvider: Debug + Send + Sync {
     /// The rows in a JSON file of parameters, or `None` if the file isn't in a format of the backend's own.
     fn rows(&self, _file: &serde_json::Value) -> Option<Result<Vec<Bindings>>> {
         None
+    }
+
+    /// Whether a parameter is the number of cores that a point may use. Settings that were tuned with other values of
+    /// it than the offered ones are stored apart.
+    fn counts_cores(&self, _name: &str) -> bool {
+        false
     }
 }
 
@@ -74,6 +81,13 @@ impl Grid {
     /// Whether the backend supplies this parameter's values.
     pub fn is_offered(&self, name: &str) -> bool {
         self.axes.iter().any(|axis| axis.name == name && matches!(axis.values, AxisValues::Offered))
+    }
+
+    /// The distinct values that the file gives a parameter, in order of size, if it is a number of cores.
+    pub fn core_counts(&self, name: &str) -> Option<BTreeSet<u64>> {
+        self.provider.as_ref().filter(|provider| provider.counts_cores(name) && !self.is_offered(name))?;
+        let combinations = self.combinations_of(&[name.into()]).unwrap_or_default();
+        Some(combinations.iter().filter_map(|values| Some(values.get(name)?.as_f64()? as u64)).collect())
     }
 
     /// The backend's values for the parameter in `slot`. Only the earlier slots and the constants are read.

@@ -157,7 +157,8 @@ impl SearchTask<'_> {
         }
     }
 
-    /// Begins the search. Its queue has the baseline, and the points that the backend wants visited first.
+    /// Begins the search. Its queue has the baseline, the stored settings of similar problems, and the points that the
+    /// backend wants visited first.
     pub fn start(&self, sampler: &mut Sampler, lattice: &GridSpace<'_>, warm_start: &WarmStart) -> Result<Search> {
         let (experiment, first) = (Arc::clone(&sampler.loaded().experiment), &self.problems[0]);
         let common = self.space(lattice, None).list();
@@ -171,9 +172,11 @@ impl SearchTask<'_> {
         let (strategy, batch_size) = self.choose_strategy(sampler, lattice, warm_start);
         let (mut queue, mut baseline_alias) = (VecDeque::from_iter(first.baseline.cloned()), None);
         let baseline = first.baseline.map(|planned| first.grid.eligibility(&planned.case.point));
-        for coordinates in &lattice.favourites {
+        let stored = warm_start.stored.for_problem(&self.group, lattice);
+        for coordinates in stored.iter().chain(lattice.favourites.iter().filter(|point| !stored.contains(point))) {
             let point = lattice.point(coordinates)?;
-            if Some(first.grid.eligibility(&point)) == baseline {
+            let is_alias = lattice.favourites.contains(coordinates) && Some(first.grid.eligibility(&point)) == baseline;
+            if is_alias || first.baseline.is_some_and(|planned| planned.case.point == point) {
                 baseline_alias = Some(coordinates.clone());
             } else if queue.len() < experiment.search.max_points() && space.contains(coordinates) {
                 queue.push_back(Arc::new(sampler.loaded().identify(point, false)?));

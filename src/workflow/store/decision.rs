@@ -2,13 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::entry::{Figure, SettingEvidence, StoreEntry};
-use super::file::StoreFile;
 use super::group::Group;
 use super::lookup::Lookup;
 use crate::engine::{Event, Observer};
 use crate::math::stats::TestResult;
 use crate::model::{Bindings, Point, Result, describe_bindings};
+use crate::results::store_file::{Figure, SettingEvidence, StoreEntry, StoreFile};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Decision {

@@ -2,13 +2,12 @@
 //! different days can't be compared.
 
 use super::decision::{Change, Decision, Promotion, Update, new_entry, removal_notice};
-use super::entry::{FrontMember, StoreEntry};
-use super::file::StoreFile;
 use super::group::{Group, StoredPoints};
 use super::lookup::Lookup;
 use super::verify::{Candidate, Measurement, Outcome};
 use crate::math::stats::{self, SignificanceTest, Verdict, VerdictRule};
 use crate::model::{Better, Result};
+use crate::results::store_file::{FrontMember, StoreEntry, StoreFile};
 
 /// A group's stored settings, followed by those of the run's front that aren't among them.
 pub struct FrontMerge {

@@ -1,10 +1,9 @@
 //! The problems that share one setting. Without `objective.across`, each problem is a group of its own.
 
-use super::entry::StoreEntry;
-use super::file::Entries;
 use super::lookup::Lookup;
 use crate::math::stats;
 use crate::model::{Bindings, Point, Result};
+use crate::results::store_file::{Entries, StoreEntry};
 
 /// A setting, as its point in each problem of a [`Group`].
 pub type Points = Vec<Point>;

@@ -1,10 +1,9 @@
 //! Finds the stored setting for a problem, and checks that it isn't stale.
 
-use super::entry::{StoreEntry, problem_id};
-use super::file::{Entries, StoreFile};
 use crate::config::experiment::{Case, Experiment};
 use crate::engine::LoadedExperiment;
 use crate::model::{Bindings, Error, Key, Point, Result, Value, describe_bindings};
+use crate::results::store_file::{Entries, StoreEntry, StoreFile, problem_id};
 
 /// The entries of a store file, together with the experiment that they are checked against.
 pub struct Lookup<'a> {
@@ -126,11 +125,18 @@ impl<'a> Lookup<'a> {
 
     fn point_with(&self, problem: &Bindings, setting: &Bindings, pins: &Bindings) -> Result<Option<Point>> {
         let experiment = &self.loaded.experiment;
-        let params: Option<Vec<Value>> =
-            experiment.layout.params.iter().map(|name| problem.get(name).or(setting.get(name)).cloned()).collect();
-        let Some(point) = params.and_then(|params| experiment.grid.complete_point(&params).ok()) else {
-            return Ok(None);
+        let names = &experiment.layout.params;
+        let stored = |name: &String| problem.get(name).or(setting.get(name)).cloned();
+        let point = match names.iter().map(stored).collect::<Option<Vec<Value>>>() {
+            Some(params) => experiment.grid.complete_point(&params).ok(),
+            // A parameter that the backend has gained since the setting was stored takes its default.
+            None if names.iter().all(|name| stored(name).is_some() || experiment.grid.is_offered(name)) => {
+                let values = names.iter().filter_map(|name| Some((name.clone(), stored(name)?))).collect();
+                experiment.grid.pinned(&values).with_defaults()?.first()?
+            }
+            None => None,
         };
+        let Some(point) = point else { return Ok(None) };
         let is_allowed = (experiment.grid.pinned(pins).contains(&point)
             && experiment.grid.eligibility(&point).reason().is_none())
             || experiment.baseline_for_problem(problem)?.is_some_and(|baseline| baseline == point);

@@ -12,9 +12,6 @@
 mod challenge;
 #[cfg(feature = "engine")]
 mod decision;
-mod entry;
-#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup never writes to the store"))]
-mod file;
 #[cfg(feature = "engine")]
 mod front;
 #[cfg(feature = "engine")]
@@ -32,11 +29,10 @@ mod winner;
 #[cfg(feature = "engine")]
 pub use decision::{Decision, Promotion};
 #[cfg(feature = "engine")]
-pub use entry::StoreLine;
-#[cfg(feature = "engine")]
-pub use file::{StoreFile, copy_store};
-#[cfg(feature = "engine")]
 pub use lookup::{Lookup, StoredSetting};
 #[cfg(feature = "engine")]
 pub use promote::promote;
 pub use tuned::{Setting, Tuned};
+
+#[cfg(feature = "engine")]
+pub use crate::results::store_file::{StoreFile, StoreLine, copy_store};

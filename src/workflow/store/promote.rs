@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::challenge::{self, Challenge};
 use super::decision::{self, Promotion, Update};
-use super::file::StoreFile;
 use super::front::FrontMerge;
 use super::group::Group;
 use super::lookup::Lookup;
@@ -13,6 +12,7 @@ use super::winner;
 use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer};
 use crate::model::{Bindings, Result};
 use crate::results::run::{ProblemResult, Ranking, Run};
+use crate::results::store_file::StoreFile;
 
 /// Compares each winner with its incumbent, or each front with the stored one, and updates the store.
 ///

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::entry::SettingEvidence;
-use super::file::StoreFile;
 use super::lookup::{Lookup, StoredSetting};
 use crate::backend::Registry;
 use crate::config::experiment::ExperimentRequest;
 use crate::engine::LoadedExperiment;
 use crate::model::{Bindings, Error, Result, Value};
+use crate::results::store_file::{SettingEvidence, StoreFile};
 
 /// Looks up this machine's tuned setting, as `runner best --no-tune` does. It measures nothing.
 ///

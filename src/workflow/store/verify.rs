@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use super::entry::Figure;
 use super::group::{Points, geometric_means};
 use crate::config::experiment::Case;
 use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer, Pair, PairedComparison, RunOptions};
 use crate::model::{Phase, Point, Result, Status};
 use crate::results::run::{Ranking, Run};
+use crate::results::store_file::Figure;
 
 const FAILS: &str = "fails now";
 

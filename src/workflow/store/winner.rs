@@ -2,14 +2,13 @@
 
 use super::challenge::{BASELINE, Challenge, ChallengeResult, STORED};
 use super::decision::{Change, Decision, Promotion, Update, new_entry, removal_notice};
-use super::entry::{Figure, PromotionEvidence, StoreEntry, short};
-use super::file::StoreFile;
 use super::group::Points;
 use super::lookup::Lookup;
 use super::verify::{Candidate, Outcome};
 use crate::engine::{ComparisonOptions, PairResult};
 use crate::math::stats::{self, TestResult, Verdict};
 use crate::model::Result;
+use crate::results::store_file::{Figure, PromotionEvidence, StoreEntry, StoreFile, short};
 
 /// Takes the settings that miss a limit out of the challenge, however good their objective is. If the winner is one of
 /// them, there is nothing left to compare, and the error is the group's update.

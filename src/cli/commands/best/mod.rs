@@ -88,7 +88,7 @@ impl LookupArguments {
         let (mut fronts, mut missing) = look_up(loaded, &store_file, &values, self.force)?;
         check(fronts.len() + missing.len())?;
         if !missing.is_empty() && !self.no_tune {
-            tune(loaded, &store_file, &values, &missing, &self.paired)?;
+            tune(loaded, &store_file, &values, &missing, self)?;
             (fronts, missing) = look_up(loaded, &store_file, &values, false)?;
         }
         let Some(picker) = picker else { return Ok((fronts.concat(), missing)) };
@@ -156,7 +156,7 @@ fn tune(
     store_file: &StoreFile,
     values: &Bindings,
     problems: &[Bindings],
-    paired: &PairedArguments,
+    LookupArguments { store, paired, .. }: &LookupArguments,
 ) -> Result<()> {
     // A setting that is shared across problems is tuned on all of them, whichever was asked for.
     let lookup = Lookup::new(loaded, store_file)?;
@@ -164,7 +164,7 @@ fn tune(
     let problems: HashSet<Key> = groups.iter().flatten().map(Key::of).collect();
     view::say(format!("Tuning {} first", view::count(problems.len() as u64, "problem")));
     let grid = loaded.experiment.grid.pinned(&loaded.experiment.layout.group_of(values));
-    let options = RunOptions { only_problems: Some(problems), ..RunOptions::fresh(grid) };
+    let options = RunOptions { only_problems: Some(problems), store: store.clone(), ..RunOptions::fresh(grid) };
     let document = loaded.experiment.document.clone();
     let mut folder = PathBuf::new();
     let new_folder = || locate::new_run(&document.site.results, &document.path).inspect(|made| folder.clone_from(made));

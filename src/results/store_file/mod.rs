@@ -1,10 +1,15 @@
 //! Reads and updates the store's file for one experiment, with one set of constants and limits, on one kind of hardware.
 
+mod entry;
+
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::entry::{FORMAT, Hardware, Header, StoreEntry, problem_id};
+use self::entry::{FORMAT, Hardware, Header};
+#[cfg(feature = "engine")]
+pub use self::entry::{Figure, FrontMember, PromotionEvidence, StoreLine, short};
+pub use self::entry::{SettingEvidence, StoreEntry, problem_id};
 use crate::config::document::{Node, NodeKind, read_text};
 use crate::config::experiment::Experiment;
 use crate::host::{disk, lock, machine};
@@ -68,7 +73,15 @@ impl StoreFile {
             .filter(|(name, _)| layout.per.iter().all(|per| per != name))
             .map(|(name, entry)| (name, constant_text(&entry.node.to_value())))
             .collect();
+        // So are the numbers of cores that were tried, so that a setting for two is never served to a run that has one.
+        let core_counts: Vec<_> = (layout.params.iter())
+            .filter(|name| !layout.per.contains(name) && !constants.contains_key(name.as_str()))
+            .filter_map(|name| experiment.grid.core_counts(name))
+            .collect();
         let mut key = Key::of(&(&hardware, constants));
+        if !core_counts.is_empty() {
+            key = Key::of(&(key, core_counts));
+        }
         // So is the goal, so that trying another limit can't evict a setting that is right for this one.
         if layout.has_compound_goal() {
             let reads_derived = layout.derived.iter().any(|name| layout.goal_mentions(name).next().is_some());
