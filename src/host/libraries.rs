@@ -1,4 +1,4 @@
-//! Lists the places where a user's CUDA, ROCm and FFTW libraries may be, even outside the dynamic loader's path.
+//! Lists the places where a user's CUDA, ROCm, FFTW and MKL libraries may be, even outside the dynamic loader's path.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -28,18 +28,35 @@ pub fn fftw_files(name: &str) -> impl Iterator<Item = PathBuf> {
     [name.into()].into_iter().chain(prefixes.map(move |prefix| prefix.join("lib").join(name)))
 }
 
-/// In order: toolkits that environment variables name, `LD_LIBRARY_PATH`, Python wheels, and the default toolkit
-/// folders.
-fn cuda_folders() -> Vec<PathBuf> {
+/// The paths to try for MKL's single dynamic library. In order, they are under `MKLROOT`, on `LD_LIBRARY_PATH`, in
+/// Python environments, and in oneAPI's default folder.
+pub fn mkl_files() -> Vec<PathBuf> {
+    let toolkit = |root: PathBuf| [root.join("lib"), root.join("lib/intel64")];
+    let folders = (variables(&["MKLROOT"]).flat_map(toolkit).chain(loader_folders()))
+        .chain(python_environments().map(|prefix| prefix.join("lib")))
+        .chain(toolkit("/opt/intel/oneapi/mkl/latest".into()));
+    let mut paths = files(&folders.collect::<Vec<_>>(), "libmkl_rt", &[3, 2, 1]);
+    // Debian's build has no version in its name.
+    paths.push("libmkl_rt.so".into());
+    paths
+}
+
+/// The prefixes that `pip` may have installed into, with the active environment first.
+fn python_environments() -> impl Iterator<Item = PathBuf> {
     let pythons = which::which_all("python3").into_iter().flatten();
     let prefixes = pythons.filter_map(|python| Some(python.parent()?.parent()?.to_owned()));
     // With a version manager such as pyenv, `python3` is a shim and the real installations are under `versions/`.
     let prefixes = prefixes.flat_map(|prefix| glob_under(&prefix, "versions/*").into_iter().chain([prefix]));
-    let environments = variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
+    variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
         .chain(prefixes)
         .chain(env::home_dir().map(|home| home.join(".local")))
-        .chain(["/usr/local".into()]);
-    let wheels = environments.flat_map(|prefix| glob_under(&prefix, "lib/python3*/*-packages/nvidia/*/lib"));
+        .chain(["/usr/local".into()])
+}
+
+/// In order: toolkits that environment variables name, `LD_LIBRARY_PATH`, Python wheels, and the default toolkit
+/// folders.
+fn cuda_folders() -> Vec<PathBuf> {
+    let wheels = python_environments().flat_map(|prefix| glob_under(&prefix, "lib/python3*/*-packages/nvidia/*/lib"));
     let named = variables(&["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]).flat_map(library_folders);
     let default =
         glob_under(Path::new("/usr/local"), "cuda*").into_iter().chain(["/opt/cuda".into()]).flat_map(library_folders);

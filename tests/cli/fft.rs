@@ -1,9 +1,13 @@
 //! Tests of `[backend.fft]`: every kind of problem, on each device and with each library.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::cuda::emulated;
-use crate::project::{ONCE, RUNNER, TestProject, assert_all, assert_failure, capture, column, number, repo_path};
+use crate::project::{
+    ONCE, RUNNER, TestProject, assert_all, assert_cells, assert_failure, capture, column, number, repo_path,
+};
 
 const DEFAULTS: &str = "batch = 1\ndirection = 'forward'\nreal = false\ninplace = false\nprecision = 'single'\n\
     istride = 'packed'\nidist = 'packed'\nostride = 'packed'\nodist = 'packed'\n";
@@ -65,6 +69,16 @@ pub fn tuning(problems: &str) -> TestProject {
     ))
 }
 
+/// The Python environment with PyPI's `mkl` that `scripts/setup` makes.
+fn mkl_environment() -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache")).join("runner-dev/mkl")
+}
+
+fn with_mkl(project: TestProject) -> TestProject {
+    project.env("MKLROOT", mkl_environment())
+}
+
 #[test]
 fn every_kind_of_problem_is_solved_on_the_cpu_by_the_generator_and_each_library() {
     let plan = "library = ['generated', 'rustfft', 'fftw']\neffort = 'estimate'";
@@ -74,6 +88,116 @@ fn every_kind_of_problem_is_solved_on_the_cpu_by_the_generator_and_each_library(
     assert!((flops(complex) / (5.0 * 187.0 * 187_f64.log2() * 19.0) - 1.0).abs() < 1e-9);
     assert!((flops(real) / (2.5 * 56.0 * 56_f64.log2() * 18.0) - 1.0).abs() < 1e-9);
     assert!(number(complex, "plan_time") > 0.0 && number(complex, "peak_error") > number(complex, "error"));
+}
+
+#[test]
+fn every_kind_of_problem_is_solved_by_mkl_and_by_each_library_on_several_threads() {
+    let plans = "way = [{ library = 'mkl', threads = 1 }, { library = 'mkl' }, { library = 'rustfft' }, \
+        { library = 'fftw' }]\nthreads = 3\neffort = 'estimate'";
+    let problems = [&PROBLEMS[..], &["length = 65536", "length = [64, 48], batch = 5, real = true"]].concat();
+    run_and_assert_accurate(&with_mkl(TestProject::with(&study(&problems, plans, "cpu"))), 4 * problems.len());
+}
+
+#[test]
+fn mkl_is_found_in_each_place_and_only_a_broken_copy_is_warned_of() {
+    let mkl = mkl_environment();
+    for (variable, folder) in
+        [("MKLROOT", mkl.clone()), ("VIRTUAL_ENV", mkl.clone()), ("LD_LIBRARY_PATH", mkl.join("lib"))]
+    {
+        let project = tuning("[{ length = 8 }]").env(variable, folder);
+        assert_eq!(project.rows("plan e.toml --profile peers --where \"library == 'mkl'\"").len(), 9, "{variable}");
+    }
+    with_mkl(TestProject::new()).runner_ok("doctor").stdout_has("MKL").stdout_has("with its code for");
+    let project = tuning("[{ length = 8 }]");
+    project.runner_ok("plan e.toml").stderr_lacks("MKL");
+    project.shell_ok("mkdir lib && echo 'int x;' | cc -shared -xc -o lib/libmkl_rt.so.2 -");
+    project.env_path("MKLROOT", "").runner_ok("plan e.toml").stderr_has("this copy of MKL lacks");
+}
+
+#[test]
+fn mkl_has_the_threads_of_its_plan_whatever_the_environment_says() {
+    for (threads, other) in [(1, "2"), (2, "1")] {
+        let plan = format!("library = 'mkl'\nthreads = {threads}");
+        let mut project = with_mkl(TestProject::with(&study(&["length = 256, batch = 512"], &plan, "cpu")));
+        for variable in ["MKL_NUM_THREADS", "OMP_NUM_THREADS", "OMP_THREAD_LIMIT"] {
+            project = project.env(variable, other);
+        }
+        // A thread that went on spinning would fail the point.
+        let project = project.env("OMP_WAIT_POLICY", "active").env("KMP_BLOCKTIME", "infinite");
+        let project = project.env("MKL_VERBOSE", "1").env_path("MKL_VERBOSE_OUTPUT_FILE", "calls");
+        run_and_assert_accurate(&project, 1);
+        let calls = project.read("calls");
+        assert!(calls.contains(&format!("tLim:{threads}")) && !calls.contains(&format!("tLim:{other}")), "{calls}");
+    }
+}
+
+#[test]
+fn fftw_calls_its_own_functions_and_threads_in_a_worker_that_has_loaded_mkl() {
+    // Each precision is a library of its own, so one of them is loaded after MKL.
+    let problems = ["length = 64", "length = 64, precision = 'double'"];
+    let plan = "library = ['mkl', 'fftw']\neffort = 'estimate'\nthreads = 2";
+    let project = with_mkl(TestProject::with(&study(&problems, plan, "cpu")));
+    let project = project.env("LD_DEBUG", "bindings").env_path("LD_DEBUG_OUTPUT", "bindings");
+    run_and_assert_accurate(&project, 4);
+    project.shell_ok("grep -q fftwf_plan_with_nthreads bindings.* && grep -q DftiComputeForward bindings.*");
+    project.shell("grep -E 'libfftw3.* to .*libmkl|libmkl.* to .*libfftw3' bindings.*").exits(1);
+}
+
+#[test]
+fn more_threads_than_cores_are_reported() {
+    let project =
+        TestProject::with(&study(&["length = 8"], "library = 'rustfft'\nthreads = [0, 1, 1000, 5000]", "cpu"));
+    project.runner_ok("plan e.toml").stderr_has("more threads than the").stdout_has("at most 1024 threads");
+    project.runner_ok("plan e.toml --where 'threads < 2'").stderr_lacks("more threads");
+}
+
+#[test]
+fn plans_for_two_threads_are_stored_apart_from_those_for_one() {
+    let project = tuning("[{ length = 64, batch = 64 }]");
+    project.append("e.toml", "params.library = ['rustfft']");
+    let threads = |flags: &str| project.column(&format!("best e.toml {flags}"), "threads");
+    assert_eq!(threads("--set params.threads=2"), json!([2]));
+    project.runner_ok("run e.toml --set 'params.threads=[1,2]'");
+    assert_eq!(project.column("show e.toml", "threads"), json!([1, 2]));
+    project.runner_ok("promote e.toml");
+    project.runner("best e.toml --no-tune").exits(1).stderr_has("no tuned setting");
+    assert_eq!(threads(""), json!([1]));
+    assert_eq!(threads("--no-tune --set params.threads=2"), json!([2]));
+    project.runner_ok("best e.toml --no-tune --set 'params.threads=[2,1]'");
+
+    // An entry may be from a time when `threads` was 0 on a CPU, and the plan had fewer parameters.
+    project.shell_ok(r#"sed -i 's/"threads":1,"transforms":0/"threads":0/' results/tuned/e/*"#);
+    assert_eq!(threads("--no-tune"), json!([0]));
+}
+
+#[test]
+fn a_search_starts_from_the_stored_plans_of_other_batches_directions_and_lengths() {
+    let project = tuning("[{ length = 48, batch = 64 }]");
+    project.append("e.toml", "params.library = 'generated'");
+    // This plan is not among the first that a search would try by itself.
+    let plan = "split == 0 and radices == [3, 16] and width == 2 and traffic == 'prefetch'";
+    let axes = "--set 'params.width=[4,2]' --set params.split=[0]";
+    let only = "--set 'params.radices=[[3,16]]' --set 'params.width=[2]' --set 'params.traffic=[\"prefetch\"]'";
+    project.runner_ok(&format!("best e.toml {axes} {only}"));
+    let second_point = |problem: &str, flags: &str| {
+        project.runner_ok(&format!("run e.toml {axes} --set 'params.problem=[{{ {problem} }}]' {flags}"));
+        project.rows("show e.toml").swap_remove(1)
+    };
+    let radices = "--set 'params.radices=[[8,6],[16,3],[3,16]]'";
+    for problem in ["length = 48, batch = 32", "length = 48, batch = 64, direction = \"backward\""] {
+        second_point(problem, radices);
+        assert_eq!(project.rows(&format!("show e.toml --where \"{plan}\"")).len(), 1, "{problem}");
+    }
+    let radices = "--set 'params.radices=[[10,8],[16,5],[5,16]]'";
+    let adapted = second_point("length = 80, batch = 64", radices);
+    assert_cells(&adapted, json!({ "radices": "[5,16]", "width": 2, "traffic": "prefetch" }));
+    let cold = second_point("length = 80, batch = 64", &format!("{radices} --set search.from_store=false"));
+    assert!(cold["radices"] != adapted["radices"] || cold["traffic"] != adapted["traffic"], "{cold}");
+
+    // A run that began without the store's present entries still resumes without measuring.
+    let samples = project.rows("show e.toml --samples").len();
+    second_point("length = 80, batch = 64", &format!("{radices} --resume"));
+    assert_eq!(project.rows("show e.toml --samples").len(), samples);
 }
 
 #[test]
@@ -266,6 +390,7 @@ fn plan_lists_the_candidates_and_why_some_are_rejected() {
 #[test]
 fn a_search_starts_with_each_library_once_and_the_default_kernels() {
     let project = tuning("[{ length = 30, batch = 64 }]");
+    project.append("e.toml", "constraints.any_machine = \"library != 'mkl'\"");
     project
         .runner_ok("run e.toml --set 'params.width=[4,8]' --set 'params.effort=[\"estimate\"]' --set search.budget=5");
     let rows = project.rows("show e.toml --where 'width > 0'");
@@ -307,7 +432,9 @@ fn a_problem_list_of_the_rocfft_tuner_is_read_as_a_suite() {
 fn a_csv_is_read_as_a_suite_and_a_typo_in_its_header_is_reported() {
     let project = tuning("{ file = 'suite.csv' }");
     project.write("suite.csv", "length,batch,nbatch\n\"[4, 6]\",1e1,5\n");
-    project.runner_ok("run e.toml").stderr_has("doesn't read `nbatch`; did you mean `batch`?");
+    let output = project.runner_ok("run e.toml").stderr_has("doesn't read `nbatch`; did you mean `batch`?");
+    // The shipped file's claim is about a problem of another suite.
+    output.stdout_lacks("generating_pays");
     let row = &project.rows("show e.toml --samples")[0];
     let flops = number(row, "gflops") * number(row, "time") * 1e9;
     assert!((flops / (5.0 * 24.0 * 24_f64.log2() * 10.0) - 1.0).abs() < 1e-9, "{row}");

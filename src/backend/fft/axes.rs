@@ -19,7 +19,7 @@ pub fn libraries(api: Api, index: usize) -> Result<Vec<(FftLibrary, LibraryProbe
     match api {
         Api::Cpu => {
             let built_in = format!("built into runner {}", env!("CARGO_PKG_VERSION"));
-            Ok(vec![(FftLibrary::Rustfft, Ok(built_in)), probe(FftLibrary::Fftw)?])
+            Ok(vec![(FftLibrary::Rustfft, Ok(built_in)), probe(FftLibrary::Fftw)?, probe(FftLibrary::Mkl)?])
         }
         Api::Cuda => Ok(vec![probe(FftLibrary::Cufft)?]),
         Api::Hip => Ok(vec![probe(FftLibrary::Hipfft)?]),
@@ -53,6 +53,10 @@ impl AxisProvider for FftAxes {
         Candidates::new(point, &self.target)
             .and_then(classify)
             .unwrap_or_else(|_| Eligibility::Favourite(Key::of(point)))
+    }
+
+    fn counts_cores(&self, name: &str) -> bool {
+        name == "threads" && self.target.device.api == Api::Cpu
     }
 
     fn rows(&self, file: &serde_json::Value) -> Option<Result<Vec<Bindings>>> {

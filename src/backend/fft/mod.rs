@@ -1,5 +1,5 @@
 //! `[backend.fft]` finds the fastest way to compute a Fourier transform. Generated kernels compete with RustFFT, FFTW,
-//! cuFFT and hipFFT, and all are verified and timed on the same arrays.
+//! MKL, cuFFT and hipFFT, and all are verified and timed on the same arrays.
 //!
 //! [`FftBackend`] runs in runner's process, and reads the problem and the plan from a point's parameters. `generator`
 //! lists the candidate plans and writes their source, and `axes` offers them to the grid. `task` turns a plan into the
@@ -25,7 +25,7 @@ use serde::Deserialize;
 use self::axes::FftAxes;
 pub use self::axes::libraries;
 use self::generator::{Candidates, FftLibrary, FftPlan, FftProblem, FftTarget};
-use self::protocol::{FftTask, Solver};
+use self::protocol::{FftTask, MKL_IS_MISSING, Solver};
 use super::compile::{DevicePoint, KernelCompiler, Toolchain};
 use super::device::protocol::Api;
 use super::device::select::{self, DeviceId, DeviceKind, DeviceSelector};
@@ -85,14 +85,16 @@ impl FftBackend {
         let device = selector.ok_or_else(|| device_varies().at(&document.backend_table().origin))?.find(None)?;
         let (libraries, shortlist) =
             (libraries(device.api, device.index)?, document.constant_setting::<NonZeroUsize>("shortlist")?);
-        let missing = libraries.iter().filter_map(|(_, version)| version.clone().err());
+        // Most machines have no MKL and many can't, so only a broken copy is worth a warning.
+        let missing =
+            libraries.iter().filter_map(|(_, version)| version.clone().err().filter(|it| it != MKL_IS_MISSING));
         let warnings = match select::unusable_warning(&device) {
             Some(warning) => IndexSet::from([warning]),
             None => missing.map(|remedy| format!("one library doesn't compete, since {remedy}")).collect(),
         };
         let shortlist = shortlist.map_or(DEFAULT_SHORTLIST, usize::from);
-        let axes =
-            Arc::new(FftAxes { target: FftTarget { device, vector_bytes: vector_bytes(), libraries, shortlist } });
+        let vector_bytes = vector_bytes(&document.constant_setting::<Vec<Word>>("flags")?.unwrap_or_default());
+        let axes = Arc::new(FftAxes { target: FftTarget { device, vector_bytes, libraries, shortlist } });
         Ok(Self {
             axes,
             compiler: KernelCompiler::new(&document.site.cache),
@@ -122,7 +124,7 @@ impl FftPoint {
     fn into_device_point(self) -> Result<DevicePoint<FftTask>, SampleError> {
         let Self { problem, plan, threads, table, toolchain } = self;
         let solver = task::solver(&problem, &plan.map_err(Failure::unsupported)?, &table, toolchain.device.api);
-        Ok(DevicePoint { task: FftTask { problem, solver }, toolchain, threads })
+        Ok(DevicePoint { task: FftTask { problem, solver, threads }, toolchain, threads })
     }
 }
 
@@ -130,10 +132,11 @@ fn device_varies() -> Error {
     Error::input("an FFT experiment has one device for all its points").help("give each device a profile")
 }
 
-/// The width of this CPU's widest vector registers.
-fn vector_bytes() -> u64 {
+/// The width of this CPU's widest vector registers that the compiler's `flags` allow.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn vector_bytes(flags: &[Word]) -> u64 {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
+    if is_x86_feature_detected!("avx512f") && flags.iter().all(|flag| flag.0 != "-mno-avx512f") {
         return 64;
     } else if is_x86_feature_detected!("avx") {
         return 32;
@@ -170,11 +173,15 @@ impl Backend for FftBackend {
             ))
         };
         self.warnings.extend(case.values().filter_map(typo_warning));
-        let api = toolchain.device.api;
+        let (api, cores) = (toolchain.device.api, toolchain.device.units);
+        if api == Api::Cpu && threads as u64 > cores {
+            self.warnings.insert(format!("some points have more threads than the {cores} cores"));
+        }
         let solver = plan.map(|plan| task::solver(&problem, &plan, &table, api));
         let library = match &solver {
             Ok(Solver::Rustfft) => Some(FftLibrary::Rustfft),
             Ok(Solver::Fftw { .. }) => Some(FftLibrary::Fftw),
+            Ok(Solver::Mkl) => Some(FftLibrary::Mkl),
             Ok(Solver::Cufft) => Some(FftLibrary::Cufft),
             Ok(Solver::Hipfft) => Some(FftLibrary::Hipfft),
             _ => None,
@@ -183,10 +190,11 @@ impl Backend for FftBackend {
         // for it reports a missing device.
         let needs_compiler = api != Api::Cpu || matches!(solver, Ok(Solver::Generated { .. }));
         let compiler = needs_compiler.then(|| self.compiler.register_tool(api, &toolchain));
+        let content = Key::of(&(&problem, solver, &toolchain.device.name));
         Ok(Fingerprint {
             tools: compiler.into_iter().chain(library.map(|library| library.name().into())).collect(),
             context: Some(Key::of(&(&problem, threads))),
-            ..Fingerprint::new(Key::of(&(&problem, solver, &toolchain.device.name)))
+            ..Fingerprint::new(if threads == 1 { content } else { Key::of(&(content, threads)) })
         })
     }
 
@@ -206,8 +214,14 @@ impl Backend for FftBackend {
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let point = || FftPoint::resolve(case, &self.axes.target)?.into_device_point();
-        self.client.prepare(case, || self.compiler.preparation(case, point()?))
+        self.client.prepare(case, || {
+            let point = FftPoint::resolve(case, &self.axes.target)?.into_device_point()?;
+            // An OpenCL driver for a CPU may use OpenMP too, and must keep all its threads.
+            let variables = (point.toolchain.device.api == Api::Cpu).then(|| task::thread_variables(point.threads));
+            let mut preparation = self.compiler.preparation(case, point)?;
+            preparation.job.copies[0].env.extend(variables.unwrap_or_default());
+            Ok(preparation)
+        })
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {

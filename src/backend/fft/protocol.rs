@@ -11,6 +11,8 @@ use crate::backend::device::protocol::Routine;
 pub struct FftTask {
     pub problem: FftProblem,
     pub solver: Solver,
+    /// How many of the CPU's threads the solver may use.
+    pub threads: usize,
 }
 
 /// What computes the transform.
@@ -36,3 +38,6 @@ pub enum Solver {
 
 /// A library's version, or a message that says why it is unavailable and how to install it.
 pub type LibraryProbe = Result<String, String>;
+
+/// The probe's message if MKL isn't installed, as opposed to broken.
+pub const MKL_IS_MISSING: &str = "MKL (libmkl_rt.so) is missing; install it with `pip install mkl`, or set MKLROOT";

@@ -53,6 +53,26 @@ fn generated(problem: &FftProblem, design: &Design, table: &FftTable, api: Api) 
     Solver::Generated { routine, roots, work }
 }
 
+/// The variables that hold MKL and its OpenMP runtime to `threads` threads, in place of whatever the user has set.
+pub fn thread_variables(threads: usize) -> Vec<(String, String)> {
+    let counts = ["MKL_NUM_THREADS", "OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "KMP_DEVICE_THREAD_LIMIT"];
+    let others = [
+        ("MKL_DOMAIN_NUM_THREADS", &*format!("MKL_DOMAIN_ALL={threads}")),
+        ("MKL_THREADING_LAYER", if threads == 1 { "SEQUENTIAL" } else { "INTEL" }),
+        ("MKL_DYNAMIC", "false"),
+        ("OMP_DYNAMIC", "false"),
+        ("OMP_MAX_ACTIVE_LEVELS", "1"),
+        // No library's threads are pinned.
+        ("KMP_AFFINITY", "none"),
+        // An idle thread spins for this many milliseconds, which bridges the passes of a sample. The worker then waits
+        // for it to sleep, so that it doesn't slow the next plan.
+        ("KMP_BLOCKTIME", "2"),
+        ("KMP_LIBRARY", "throughput"),
+    ]
+    .map(|(name, value)| (name.into(), value.into()));
+    counts.into_iter().map(|name| (name.into(), threads.to_string())).chain(others).collect()
+}
+
 impl DeviceTask for FftTask {
     const WORKER: &str = "fft";
 
@@ -77,7 +97,7 @@ impl DeviceTask for FftTask {
 }
 
 /// The sizes of the input, the output, the work space and the roots of unity. The last two are 0 for a library's plan.
-fn array_bytes(FftTask { problem, solver }: &FftTask) -> [u64; 4] {
+fn array_bytes(FftTask { problem, solver, .. }: &FftTask) -> [u64; 4] {
     let [input, output] = problem.array_lengths();
     let [work, roots] = if let Solver::Generated { roots, work, .. } = solver { [*work, roots.len()] } else { [0, 0] };
     [input, output, work, roots]

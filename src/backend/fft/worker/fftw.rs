@@ -2,10 +2,10 @@
 //! never linked.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::Executable;
 use super::data::FftArrays;
@@ -30,6 +30,7 @@ type Execute = unsafe extern "C" fn(Handle, *mut u8, *mut u8);
 /// FFTW for one precision. Each precision is a library of its own, with its own prefix for symbols.
 struct Fftw {
     library: Library,
+    path: PathBuf,
     prefix: &'static str,
 }
 
@@ -43,14 +44,38 @@ pub struct FftwPlan {
 // SAFETY: a shared reference can only execute the plan, which FFTW documents as thread-safe.
 unsafe impl Sync for FftwPlan {}
 
+/// Loads one of FFTW's libraries for good, since its threads outlive a plan.
+///
+/// MKL has functions with FFTW's names, and makes them global when it is loaded. Without deep binding, FFTW's calls to
+/// its own functions would reach those. FFTW's own names stay local, so they can't take the place of MKL's either.
+fn load(path: &Path) -> Option<Library> {
+    // SAFETY: this is the user's FFTW, in a process that exists to load it.
+    unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | libc::RTLD_DEEPBIND | libc::RTLD_NODELETE) }.ok()
+}
+
 impl Fftw {
     fn open(precision: Precision) -> Result<Self, String> {
         let (file, prefix) =
             if precision == Precision::Single { ("libfftw3f.so.3", "fftwf") } else { ("libfftw3.so.3", "fftw") };
-        // SAFETY: this is the user's FFTW, in a process that exists to load it.
-        let library = libraries::fftw_files(file).find_map(|path| unsafe { Library::new(path) }.ok());
+        let found = libraries::fftw_files(file).find_map(|path| Some(Self { library: load(&path)?, path, prefix }));
         let remedy = "install it with `apt install libfftw3-single3 libfftw3-double3`, or put it on LD_LIBRARY_PATH";
-        library.map(|library| Self { library, prefix }).ok_or(format!("FFTW ({file}) is missing; {remedy}"))
+        found.ok_or(format!("FFTW ({file}) is missing; {remedy}"))
+    }
+
+    /// Lets later plans use up to `threads` threads. That takes a further library, which lies beside the main one.
+    fn allow_threads(&self, threads: usize) -> Result<(), String> {
+        let file = self.path.file_name().unwrap_or_default().to_string_lossy().replace(".so", "_threads.so");
+        let path = self.path.with_file_name(&file);
+        let missing = || format!("FFTW's threads ({file}) are missing; build FFTW with `--enable-threads`");
+        let extension = Self { library: load(&path).ok_or_else(missing)?, path, prefix: self.prefix };
+        // SAFETY: the types are those in fftw3.h.
+        unsafe {
+            if extension.symbol::<unsafe extern "C" fn() -> c_int>("init_threads")?() == 0 {
+                return Err("FFTW can't start its threads".into());
+            }
+            extension.symbol::<unsafe extern "C" fn(c_int)>("plan_with_nthreads")?(threads as c_int);
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -96,11 +121,17 @@ impl FftwPlan {
         problem: &FftProblem,
         effort: Effort,
         limit: Option<f64>,
+        threads: usize,
         arrays: &FftArrays<Cpu>,
         wisdom: &Path,
     ) -> Result<Self, String> {
         let kept = artifact::read(wisdom).and_then(|bytes| serde_json::from_slice::<(Duration, String)>(&bytes).ok());
-        let (fftw, started) = (Fftw::open(problem.precision)?, Instant::now());
+        let fftw = Fftw::open(problem.precision)?;
+        // All plans of a worker have the same number of threads, so this never needs to be undone.
+        if threads > 1 {
+            fftw.allow_threads(threads)?;
+        }
+        let started = Instant::now();
         let dim = |((count, from), to): ((&u64, &Dimension), &Dimension)| {
             [*count, from.stride, to.stride].map(|number| number as isize)
         };

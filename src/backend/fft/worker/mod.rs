@@ -8,6 +8,7 @@ mod data;
 mod fftw;
 mod generated;
 mod gpu_fft;
+mod mkl;
 mod rust_fft;
 
 use std::time::{Duration, Instant};
@@ -63,25 +64,30 @@ impl FftDevice for Gpu {
 impl FftDevice for Cpu {
     fn library_plan(
         &self,
-        FftTask { problem, solver }: &FftTask,
+        FftTask { problem, solver, threads }: &FftTask,
         arrays: &FftArrays<Self>,
         cache: &AnswerCache,
     ) -> PlanResult<Self> {
         Ok(match (solver, problem.precision) {
             (Solver::Fftw { effort, limit }, _) => {
-                let wisdom = cache.path(Key::of(&(problem, solver)));
-                Box::new(fftw::FftwPlan::new(problem, *effort, *limit, arrays, &wisdom).map_err(Failure::unsupported)?)
+                let wisdom = cache.path(Key::of(&(problem, solver, threads)));
+                Box::new(
+                    fftw::FftwPlan::new(problem, *effort, *limit, *threads, arrays, &wisdom)
+                        .map_err(Failure::unsupported)?,
+                )
             }
-            (_, Precision::Single) => Box::new(RustFftPlan::<f32>::new(problem, arrays)),
-            (_, Precision::Double) => Box::new(RustFftPlan::<f64>::new(problem, arrays)),
+            (Solver::Mkl, _) => Box::new(mkl::MklPlan::new(problem, *threads).map_err(Failure::unsupported)?),
+            (_, Precision::Single) => Box::new(RustFftPlan::<f32>::new(self, problem, *threads, arrays)),
+            (_, Precision::Double) => Box::new(RustFftPlan::<f64>::new(self, problem, *threads, arrays)),
         })
     }
 }
 
-/// Loads the library `fftw`, `cufft` or `hipfft` for the device with this index, and returns its version.
+/// Loads the library `fftw`, `mkl`, `cufft` or `hipfft` for the device with this index, and returns its version.
 pub fn probe(library: &str, index: usize) -> LibraryProbe {
     match library {
         "fftw" => fftw::probe(),
+        "mkl" => mkl::probe(),
         "hipfft" => gpu_fft::probe(Api::Hip, index),
         _ => gpu_fft::probe(Api::Cuda, index),
     }

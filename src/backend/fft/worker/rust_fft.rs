@@ -3,11 +3,15 @@
 //! Those libraries compute only one-dimensional transforms of contiguous data. So this file adds the row-column
 //! algorithm for more dimensions, and copies strided lines into a contiguous buffer and back. A row is a line along the
 //! last dimension, and a column is a line along any other.
+//!
+//! They have no threads either. Here each thread takes an equal share of the lines, as a program that uses them would
+//! do, so a single one-dimensional transform runs on one thread.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
@@ -23,8 +27,13 @@ const COLUMN_GROUP: usize = 8;
 /// Elements that are copied to the output at a time, and then transformed in place while they are still in cache.
 const COPY_CHUNK: usize = 2_048;
 
-/// The content of a buffer. In place, the input and the output are the same one, so they can't be references.
-type RawArray = *mut [u8];
+/// The start of a buffer. It can't be a reference, since in place the input and the output are the same buffer, and
+/// since the lines of different threads may interleave.
+#[derive(Clone, Copy)]
+struct RawArray(*mut u8);
+
+// SAFETY: its methods are unsafe, and require that threads use different elements.
+unsafe impl Sync for RawArray {}
 
 pub struct RustFftPlan<T: FftNum>(RefCell<RowColumnFft<T>>);
 
@@ -34,6 +43,12 @@ struct RowColumnFft<T: FftNum> {
     /// Where each row starts in the input and in the output.
     starts: Vec<(usize, usize)>,
     columns: Vec<ColumnFft<T>>,
+    /// One for each thread.
+    workspaces: Vec<Workspace<T>>,
+}
+
+#[derive(Clone)]
+struct Workspace<T> {
     line: Vec<Complex<T>>,
     reals: Vec<T>,
     scratch: Vec<Complex<T>>,
@@ -54,34 +69,61 @@ struct ColumnFft<T> {
     stride: usize,
 }
 
-/// Views an array as real or complex numbers. bytemuck can't do that here, because `Complex` doesn't implement `Pod`.
+/// The methods view the array as elements of type `E`, and use those that are `stride` apart from `start` on.
 ///
 /// # Safety
-/// The array must be a live buffer's, nothing else may use it while the slice is alive, and `E` must be a float or a
-/// pair of floats.
-unsafe fn elements<'a, E>(array: RawArray) -> &'a mut [E] {
-    unsafe { std::slice::from_raw_parts_mut(array.cast(), array.len() / size_of::<E>()) }
+/// The array must be a live buffer's that has those elements, nothing else may use them meanwhile, and `E` must be a
+/// float or a pair of floats.
+impl RawArray {
+    /// The input and the output.
+    fn both(arrays: &FftArrays<Cpu>) -> [Self; 2] {
+        [&arrays.input, arrays.output()].map(|buffer| Self(buffer.as_raw().cast()))
+    }
+
+    unsafe fn slice<'a, E>(self, start: usize, count: usize) -> &'a mut [E] {
+        unsafe { std::slice::from_raw_parts_mut(self.0.cast::<E>().add(start), count) }
+    }
+
+    unsafe fn element<'a, E>(self, index: usize) -> &'a mut E {
+        unsafe { &mut *self.0.cast::<E>().add(index) }
+    }
+
+    unsafe fn gather<E: Copy>(self, start: usize, stride: usize, line: &mut [E]) {
+        if stride == 1 {
+            return line.copy_from_slice(unsafe { self.slice(start, line.len()) });
+        }
+        line.iter_mut().zip(0..).for_each(|(value, n)| *value = unsafe { *self.element(start + n * stride) });
+    }
+
+    /// Has `fill` write one line: directly if the line is contiguous, and otherwise by way of `buffer`.
+    unsafe fn fill_line<E: Copy>(self, start: usize, stride: usize, buffer: &mut [E], fill: impl FnOnce(&mut [E])) {
+        if stride == 1 {
+            return fill(unsafe { self.slice(start, buffer.len()) });
+        }
+        fill(buffer);
+        unsafe { self.scatter(start, stride, buffer) };
+    }
+
+    unsafe fn scatter<E: Copy>(self, start: usize, stride: usize, line: &[E]) {
+        line.iter().zip(0..).for_each(|(value, n)| unsafe { *self.element(start + n * stride) = *value });
+    }
 }
 
-/// Fills `line` with the first elements of `array` that are `stride` apart.
-fn gather<E: Copy>(line: &mut [E], array: &[E], stride: usize) {
-    if stride == 1 {
-        return line.copy_from_slice(&array[..line.len()]);
+/// Gives each workspace an equal share of `lines`, and runs `work` on the shares in the current thread pool.
+fn share_out<T: Send, L: Sync>(
+    workspaces: &mut [Workspace<T>],
+    lines: &[L],
+    work: impl Fn(&mut Workspace<T>, &[L]) + Sync,
+) {
+    if workspaces.len() == 1 || lines.len() == 1 {
+        return work(&mut workspaces[0], lines);
     }
-    line.iter_mut().zip(0..).for_each(|(element, index)| *element = array[index * stride]);
-}
-
-/// Has `fill` write one line of `array`: directly if the line is contiguous, and otherwise by way of `buffer`.
-fn fill_line<E: Copy>(array: &mut [E], stride: usize, buffer: &mut [E], fill: impl FnOnce(&mut [E])) {
-    if stride == 1 {
-        return fill(&mut array[..buffer.len()]);
-    }
-    fill(buffer);
-    buffer.iter().zip(0..).for_each(|(element, index)| array[index * stride] = *element);
+    let shares = lines.par_chunks(lines.len().div_ceil(workspaces.len()));
+    shares.zip(workspaces).for_each(|(share, workspace)| work(workspace, share));
 }
 
 impl<T: FftNum> RustFftPlan<T> {
-    pub fn new(problem: &FftProblem, arrays: &FftArrays<Cpu>) -> Self {
+    pub fn new(cpu: &Cpu, problem: &FftProblem, threads: usize, arrays: &FftArrays<Cpu>) -> Self {
         let is_forward = problem.direction == Direction::Forward;
         let direction = if is_forward { FftDirection::Forward } else { FftDirection::Inverse };
         let (mut planner, rank) = (FftPlanner::new(), problem.length.len());
@@ -109,23 +151,24 @@ impl<T: FftNum> RustFftPlan<T> {
         }]);
         let line = columns.iter().map(|columns| COLUMN_GROUP * columns.fft.len()).fold(last, usize::max);
         let zero = Complex::new(T::zero(), T::zero());
+        let scratch = vec![zero; scratch.max().unwrap_or(0)];
+        let workspace = Workspace { line: vec![zero; line], reals: vec![T::zero(); last], scratch };
         let mut fft = RowColumnFft {
             problem: problem.clone(),
             starts: problem.input.lines(rank).zip(problem.output.lines(rank)).collect(),
-            line: vec![zero; line],
-            reals: vec![T::zero(); last],
-            scratch: vec![zero; scratch.max().unwrap_or(0)],
+            workspaces: vec![workspace; threads],
             rows,
             columns,
         };
-        fft.choose_faster_call(arrays);
+        let arrays = RawArray::both(arrays);
+        cpu.time(|| fft.choose_faster_call(&arrays));
         Self(RefCell::new(fft))
     }
 }
 
 impl<T: FftNum> RowColumnFft<T> {
     /// Times both settings of `copies_first` and keeps the faster, which depends on the length.
-    fn choose_faster_call(&mut self, arrays: &FftArrays<Cpu>) {
+    fn choose_faster_call(&mut self, [input, output]: &[RawArray; 2]) {
         if self.problem.inplace || !matches!(self.rows, RowFft::Complex { is_packed: true, .. }) {
             return;
         }
@@ -134,7 +177,7 @@ impl<T: FftNum> RowColumnFft<T> {
                 *copies_first = choice;
             }
             let started = Instant::now();
-            self.transform_rows(arrays.input.as_raw(), arrays.output().as_raw());
+            self.transform_rows(*input, *output);
             (started.elapsed(), choice)
         };
         let (_, faster) = [false, true].repeat(3).into_iter().map(&mut time).min().unwrap_or_default();
@@ -153,65 +196,96 @@ impl<T: FftNum> RowColumnFft<T> {
     }
 
     fn transform_rows(&mut self, input: RawArray, output: RawArray) {
-        let Self { problem, rows, starts, line, reals, scratch, .. } = self;
+        let Self { problem, rows, starts, workspaces, .. } = self;
+        // SAFETY: the caller holds the buffers, and no two rows have an element in common.
+        share_out(workspaces, starts, |workspace, starts| unsafe {
+            rows.transform(problem, [input, output], starts, workspace);
+        });
+    }
+
+    fn transform_columns(&mut self, array: RawArray) {
+        for columns in &self.columns {
+            // SAFETY: the caller holds the buffer, and no two columns have an element in common.
+            share_out(&mut self.workspaces, &columns.starts, |workspace, starts| unsafe {
+                columns.transform(array, starts, workspace);
+            });
+        }
+    }
+}
+
+impl<T: FftNum> RowFft<T> {
+    /// Transforms the rows that begin at `starts`, which follow each other in the problem.
+    ///
+    /// # Safety
+    /// The arrays must be the problem's, and nothing else may use these rows meanwhile.
+    unsafe fn transform(
+        &self,
+        problem: &FftProblem,
+        [input, output]: [RawArray; 2],
+        starts: &[(usize, usize)],
+        Workspace { line, reals, scratch }: &mut Workspace<T>,
+    ) {
         let [from, to] =
             [&problem.input, &problem.output].map(|it| it.dimensions[problem.length.len()].stride as usize);
         let (last, half_length) = (reals.len(), reals.len() / 2 + 1);
-        // SAFETY: the caller holds the buffers, and nothing else runs on them. In place, where the two arrays are one,
-        // each input line is copied out before the output's slice is made.
+        // SAFETY: in place, where the two arrays are one, each input line is copied out before the output is written.
         unsafe {
-            match rows {
-                RowFft::Complex { fft, is_packed: true, .. } if problem.inplace => {
-                    fft.process_with_scratch(elements(output), scratch);
+            let packed = |array: RawArray| array.slice::<Complex<T>>(starts[0].0, starts.len() * last);
+            match self {
+                Self::Complex { fft, is_packed: true, .. } if problem.inplace => {
+                    fft.process_with_scratch(packed(output), scratch);
                 }
-                RowFft::Complex { fft, is_packed: true, copies_first: false } => {
-                    fft.process_immutable_with_scratch(elements(input), elements(output), scratch);
+                Self::Complex { fft, is_packed: true, copies_first: false } => {
+                    fft.process_immutable_with_scratch(packed(input), packed(output), scratch);
                 }
-                RowFft::Complex { fft, is_packed: true, .. } => {
+                Self::Complex { fft, is_packed: true, .. } => {
                     let chunk = COPY_CHUNK.next_multiple_of(last);
-                    for (from, to) in elements(input).chunks(chunk).zip(elements(output).chunks_mut(chunk)) {
+                    for (from, to) in packed(input).chunks(chunk).zip(packed(output).chunks_mut(chunk)) {
                         to.copy_from_slice(from);
                         fft.process_with_scratch(to, scratch);
                     }
                 }
-                RowFft::Complex { fft, .. } => starts.iter().for_each(|(source, target)| {
-                    gather(&mut line[..last], &elements(input)[*source..], from);
+                Self::Complex { fft, .. } => starts.iter().for_each(|(source, target)| {
+                    input.gather(*source, from, &mut line[..last]);
                     fft.process_with_scratch(&mut line[..last], scratch);
-                    let array = &mut elements(output)[*target..];
-                    line[..last].iter().zip(0..).for_each(|(element, index)| array[index * to] = *element);
+                    output.scatter(*target, to, &line[..last]);
                 }),
                 // realfft reports only wrong lengths, which can't happen here, and imaginary parts that should be zero,
                 // which it then ignores.
-                RowFft::FromReal(fft) => starts.iter().for_each(|(source, target)| {
-                    gather(reals, &elements(input)[*source..], from);
-                    fill_line(&mut elements(output)[*target..], to, &mut line[..half_length], |spectrum| {
+                Self::FromReal(fft) => starts.iter().for_each(|(source, target)| {
+                    input.gather(*source, from, reals);
+                    output.fill_line(*target, to, &mut line[..half_length], |spectrum| {
                         let _ = fft.process_with_scratch(reals, spectrum, scratch);
                     });
                 }),
-                RowFft::ToReal(fft) => starts.iter().for_each(|(source, target)| {
-                    gather(&mut line[..half_length], &elements(input)[*source..], from);
-                    fill_line(&mut elements(output)[*target..], to, reals, |signal| {
+                Self::ToReal(fft) => starts.iter().for_each(|(source, target)| {
+                    input.gather(*source, from, &mut line[..half_length]);
+                    output.fill_line(*target, to, reals, |signal| {
                         let _ = fft.process_with_scratch(&mut line[..half_length], signal, scratch);
                     });
                 }),
             }
         }
     }
+}
 
-    fn transform_columns(&mut self, array: RawArray) {
-        // SAFETY: the caller holds the buffer, and nothing else runs on it.
-        let array: &mut [Complex<T>] = unsafe { elements(array) };
-        for ColumnFft { fft, starts, stride } in &self.columns {
-            let length = fft.len();
-            for group in starts.chunks(COLUMN_GROUP) {
-                let lines = &mut self.line[..group.len() * length];
-                for n in 0..length {
-                    group.iter().zip(0..).for_each(|(at, line)| lines[line * length + n] = array[at + n * stride]);
-                }
-                fft.process_with_scratch(lines, &mut self.scratch);
-                for n in 0..length {
-                    group.iter().zip(0..).for_each(|(at, line)| array[at + n * stride] = lines[line * length + n]);
-                }
+impl<T: FftNum> ColumnFft<T> {
+    /// Transforms the columns that begin at `starts`.
+    ///
+    /// # Safety
+    /// The array must be the problem's complex one, and nothing else may use these columns meanwhile.
+    unsafe fn transform(&self, array: RawArray, starts: &[usize], Workspace { line, scratch, .. }: &mut Workspace<T>) {
+        let length = self.fft.len();
+        // SAFETY: the caller guarantees the columns, and each reference is dropped before the next is made.
+        let element = |start: &usize, n: usize| unsafe { array.element::<Complex<T>>(start + n * self.stride) };
+        for group in starts.chunks(COLUMN_GROUP) {
+            let lines = &mut line[..group.len() * length];
+            for n in 0..length {
+                group.iter().zip(0..).for_each(|(start, line)| lines[line * length + n] = *element(start, n));
+            }
+            self.fft.process_with_scratch(lines, scratch);
+            for n in 0..length {
+                group.iter().zip(0..).for_each(|(start, line)| *element(start, n) = lines[line * length + n]);
             }
         }
     }
@@ -221,7 +295,7 @@ impl<T: FftNum> Executable<Cpu> for RustFftPlan<T> {
     fn run(&self, cpu: &Cpu, arrays: &mut FftArrays<Cpu>, passes: u32) -> Result<Duration, Failure> {
         let fft = &mut *self.0.borrow_mut();
         Ok(cpu.time(move || {
-            let (input, output) = (arrays.input.as_raw(), arrays.output().as_raw());
+            let [input, output] = RawArray::both(arrays);
             (0..passes).for_each(|_| fft.transform(input, output));
         }))
     }
