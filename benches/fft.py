@@ -1,15 +1,28 @@
-"""Generated FFT kernels beside RustFFT and FFTW on one core, and the time that the suites take."""
+"""The best generated FFT kernels beside MKL, RustFFT and FFTW, in the same rounds."""
+
+# FFT_SUITES="peers real" selects some of SUITES. FFT_AVX2=1 holds the kernels and the libraries to AVX2.
 
 import json
 import os
 import statistics
+import time
+import tomllib
 from pathlib import Path
 
-from harness import EXPERIMENTS, Row, call, figure, rows, seconds_with_cold_cache, write
+from harness import EXPERIMENTS, Row, call, figure, rows, runner, write
 
 FILE = EXPERIMENTS / "fft.toml"
 PROBLEM = ["length", "batch", "real", "precision"]
-PLAN = ["library", "effort", "split", "radices", "width", "traffic"]
+PLAN = [name for name, form in tomllib.loads(FILE.read_text())["params"].items() if form == {"offered": True}]
+# The flags that select each suite's problems, and its number of threads.
+SUITES = {name: (["--profile", name], 1) for name in ["peers", "real", "large", "multi", "primes"]} | {
+    "peers2": (["--profile", "peers"], 2),
+    "single2": (["--set", "params.problem=[{length=1048576}]"], 2),
+}
+# A library counts with the fastest of its plans.
+LIBRARIES: list[Row] = [{"library": "mkl"}, {"library": "rustfft"}]
+LIBRARIES += [{"library": "fftw", "effort": effort} for effort in ["measure", "patient"]]
+AVX2 = os.environ.get("FFT_AVX2") == "1"
 
 
 def case(row: Row) -> Row:
@@ -19,50 +32,65 @@ def case(row: Row) -> Row:
 
 
 def side_by_side(name: str, cases: list[Row]) -> list[Row]:
-    """Measures plans again on one core. A problem's plans share their rounds with RustFFT, which is the baseline."""
-    rustfft = {"library": "rustfft", "effort": "none", "split": 0, "radices": [], "width": 0, "traffic": "none"}
-    write(f"{name}.json", json.dumps(cases + [row | rustfft for row in cases]))
+    """Measures plans again, on as many cores as they have threads. The plans of a problem share their rounds."""
+    write(f"{name}.json", json.dumps(cases))
+    flags = ["-mno-avx512f"] if AVX2 else []
     experiment = write(
         f"{name}.toml",
         f"""params.case = {{ file = "{name}.json" }}
-backend.fft = {{ device = "cpu", planning_limit = "1s" }}
-measure = {{ warmup = 0, repeat = 30 }}
-objective = {{ per = {json.dumps(PROBLEM)}, baseline = {{ library = "rustfft" }} }}
+backend.fft = {{ device = "cpu", planning_limit = "1s", flags = {json.dumps(flags)} }}
+measure = {{ warmup = 0, repeat = 15 }}
+objective.per = {json.dumps(PROBLEM)}
 """,
     )
-    core = min(os.sched_getaffinity(0))
-    done = call("taskset", "-c", core, os.environ["RUNNER"], "run", experiment, "--format", "json")
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[: max(row["threads"] for row in cases)]))
+    done = call("taskset", "-c", cores, os.environ["RUNNER"], "run", experiment, "--format", "json")
     measured: list[Row] = json.loads(done.stdout)
+    if failed := [row for row in measured if row["status"] != "ok"]:
+        raise SystemExit(f"a plan couldn't be measured: {failed[0]}")
     return measured
 
 
-def profiles(suite: str) -> list[str]:
-    return ["--profile", "cpu"] + ([] if suite == "default" else ["--profile", suite])
+def find_libraries() -> None:
+    """Prints the libraries' versions, and ends the benchmark if they can't make a fair comparison."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    os.environ.setdefault("MKLROOT", str(cache / "runner-dev/mkl"))
+    if AVX2:
+        # RustFFT has no code for AVX-512.
+        os.environ["MKL_ENABLE_INSTRUCTIONS"] = "AVX2"
+    found = [" ".join(line.split()) for line in runner("doctor").splitlines() if "MKL" in line or "FFTW" in line]
+    print(*(f"  {line}" for line in found), sep="\n")
+    if any("missing" in line for line in found):
+        raise SystemExit("a library is missing; scripts/setup installs it")
+    if AVX2 and any("avx512" in line for line in found):
+        raise SystemExit("this FFTW can't be held to AVX2; use one that was built without `--enable-avx512`")
 
 
-def tune(suite: str) -> float:
-    """Runs a suite with a cold cache into a folder of its name, and returns the seconds."""
-    return seconds_with_cold_cache(suite, "run", FILE, *profiles(suite))
-
-
-def best_generated(length: int) -> Row:
-    """The winner if it is a generated kernel, or else the generated kernel that was fastest during exploration."""
-    condition = ["--where", f"length == {length} and library == 'generated'"]
-    candidates = rows("show", "peers", "--best", *condition) or rows("show", "peers", *condition)
-    return case(min((row for row in candidates if row["time"]), key=lambda row: row["time"]))
+def compare(suite: str) -> None:
+    (problems, threads), started = SUITES[suite], time.perf_counter()
+    if len(os.sched_getaffinity(0)) < threads:
+        raise SystemExit(f"{suite} needs {threads} cores")
+    sets = ["--set", "params.library=generated", "--set", f"params.threads={threads}"]
+    runner("run", FILE, "--profile", "avx2" if AVX2 else "cpu", *problems, *sets, "--out", suite)
+    kernels = [case(row) for row in rows("show", suite, "--best")]
+    measured = side_by_side(f"{suite}-compared", [row | plan for row in kernels for plan in [{}, *LIBRARIES]])
+    speeds: dict[str, dict[str, float]] = {}
+    for row in measured:
+        speed = speeds.setdefault(str(row["length"]), {})
+        speed[row["library"]] = max(speed.get(row["library"], 0.0), row["gflops"])
+    ratios = []
+    for length, speed in speeds.items():
+        detail = "gflops: " + ", ".join(f"{library} {gflops:.1f}" for library, gflops in speed.items())
+        ratios.append(speed.pop("generated") / max(speed.values()))
+        figure(f"{suite}: generated ÷ the fastest library at {length}", ratios[-1], detail)
+    detail = f"least {min(ratios):.2f}; took {time.perf_counter() - started:.0f} s"
+    figure(f"{suite}: their geometric mean", statistics.geometric_mean(ratios), detail)
 
 
 def run(_: Path | None) -> None:
-    figure("the quick suite, cold cache, s", tune("quick"))
-    figure("the default suite, cold cache, s", tune("default"))
-    figure("the peers suite, cold cache, s", tune("peers"))
-    kernels = [best_generated(row["length"]) for row in rows("show", "peers", "--best")]
-    fftw = [row | {"library": "fftw", "effort": "measure"} for row in kernels]
-    speed = {(row["length"], row["library"]): row["gflops"] for row in side_by_side("comparison", kernels + fftw)}
-    ratios = []
-    for length in (row["length"] for row in kernels):
-        generated, rustfft, fftw_measure = (speed[length, library] for library in ["generated", "rustfft", "fftw"])
-        ratios.append(generated / max(rustfft, fftw_measure))
-        detail = f"gflops: {generated:.1f}, RustFFT {rustfft:.1f}, FFTW {fftw_measure:.1f}"
-        figure(f"generated ÷ the faster library at {length}", ratios[-1], detail)
-    figure("their geometric mean", statistics.geometric_mean(ratios))
+    suites = os.environ.get("FFT_SUITES", "").replace(",", " ").split() or list(SUITES)
+    if unknown := set(suites) - set(SUITES):
+        raise SystemExit(f"there is no suite {', '.join(unknown)}; FFT_SUITES takes {', '.join(SUITES)}")
+    find_libraries()
+    for suite in suites:
+        compare(suite)
