@@ -6,6 +6,11 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() {
+    let system = cargo_variable("CARGO_CFG_TARGET_OS");
+    if system != "linux" {
+        println!("cargo::error=runner needs Linux, and this build is for {system}; use a Linux container, VM or WSL 2");
+        return;
+    }
     let out = PathBuf::from(cargo_variable("OUT_DIR"));
     compile_supervisor(&out);
     embed_experiments(&out);

@@ -11,16 +11,20 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest images on offer, since a binary needs a C library at least as new as the one it was built with.
-        machine: [ubuntu-22.04, ubuntu-22.04-arm]
+        machine: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.machine }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - run: rustup update stable && rustup default stable
-      - run: cargo build --locked --profile dist
-      - run: scripts/package target/dist/runner dist "$GITHUB_REF_NAME"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      # The build tries its binary in a user namespace, which Ubuntu allows only to root by default.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/build-portable
+      - run: scripts/package target/portable/dist/runner dist "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.machine }}

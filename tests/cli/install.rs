@@ -48,6 +48,34 @@ fn the_release_archive_holds_the_binary_and_its_man_pages() {
     assert!(project.read("dist/share/man/man1/runner-run.1").contains("resume"));
 }
 
+#[test]
+fn a_binary_that_needs_a_glibc_after_2_28_is_not_packaged() {
+    let project = TestProject::new();
+    let package = format!("'{}' ./runner dist", repo_path("scripts/package"));
+    // glibc has had `gettid` since 2.30.
+    project.write("runner.c", "int gettid(void); int main(void) { return !gettid(); }");
+    project.shell(&format!("cc runner.c -o runner && {package}")).exits(1).stderr_has("it needs GLIBC_2.30");
+    assert!(!project.path("dist").exists());
+
+    // The versions count wherever they are in the file, as those of the embedded supervisor are.
+    project.write(
+        "runner",
+        "\0GLIBC_2.2.5\0GLIBC_2.9\0GLIBC_2.28\0GLIBC_2.29\0GLIBC_ABI_DT_RELR\0GCC_7.0.0\0GCC_12.0.0\0",
+    );
+    project.shell(&package).exits(1).stderr_has("it needs GCC_12.0.0 GLIBC_2.29 GLIBC_ABI_DT_RELR. Build it with");
+}
+
+/// The package has only runner's build script, which runs before anything is compiled for the target.
+#[test]
+fn a_build_for_another_system_says_that_runner_needs_linux() {
+    let project = TestProject::new().env_path("CARGO_TARGET_DIR", "target").env_path("CARGO_BUILD_BUILD_DIR", "target");
+    project.write("Cargo.toml", "package = { name = 'runner', edition = '2024' }");
+    project.write("build.rs", std::fs::read(repo_path("build.rs")).unwrap());
+    project.write("src/lib.rs", "");
+    let output = project.shell("cargo check --target aarch64-apple-darwin").exits(101);
+    output.stderr_has("runner needs Linux, and this build is for macos").stderr_lacks("panicked");
+}
+
 /// Cargo selects the package before it resolves dependencies. With no registry it stops there, so nothing is built.
 /// `scripts/try-install` runs the same commands to their end.
 #[test]
