@@ -281,8 +281,8 @@ fn one_wrong_twiddle_factor_is_caught_at_any_length() {
     run_and_assert_accurate(&project, 3);
     // The first edit changes a factor in the last pass. The second changes one between the two halves of a split
     // transform, where it is used once and affects only a few hundred elements.
-    let in_a_pass = "s/root\\[-1\\])/root[-1] + (real)(radix == 4 \\&\\& q == 1 \\&\\& k == 1 ? 1e-4 : 0))/";
-    let between_legs = "s/ROTATE(c, s, firsts.*/& static long calls; if (calls++ == 5) c[1] += 1e-3;/";
+    let in_a_pass = r"s/w\[0\], w\[1\])/w[0], w[1] + (real)(k == 1 ? 1e-4 : 0))/";
+    let between_legs = "s/ROTATE(c, s, scales.*/& static long calls; if (calls++ == 5) c[1] += 1e-3;/";
     for (edit, first) in [(in_a_pass, 0), (between_legs, 1)] {
         run_with_edited_source(&project, edit)[first..]
             .iter()

@@ -35,6 +35,11 @@ fn distinct(rows: &[Value], value: impl Fn(&Value) -> Value) -> Value {
 }
 
 #[test]
+fn convolutions_are_accurate_on_a_cpu() {
+    assert_accurate("cpu", &PROBLEMS);
+}
+
+#[test]
 fn convolutions_are_accurate_on_opencl() {
     assert_accurate("opencl", &PROBLEMS);
 }
@@ -47,7 +52,9 @@ fn convolutions_are_accurate_on_cuda_and_hip() {
 
 #[test]
 fn the_default_plan_solves_long_lengths() {
-    assert_accurate("opencl", &["length = 65537", "length = 131074", "length = [16384, 2]"]);
+    for device in ["cpu", "opencl"] {
+        assert_accurate(device, &["length = 65537", "length = 131074", "length = [16384, 2]"]);
+    }
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod emulation;
 mod error_rates;
 mod extraction;
 mod fft;
+mod fft_cpu;
 mod fft_export;
 mod fft_lengths;
 mod files;

@@ -15,9 +15,10 @@ use super::roots::root;
 type ComplexExpr = [String; 2];
 
 struct ButterflyWriter {
-    body: String,
-    /// How many pairs of variables have been declared.
-    variables: usize,
+    /// Each statement, with the name of the first variable that it declares.
+    statements: Vec<(String, String)>,
+    /// The same for the loads that no statement has needed yet.
+    loads: Vec<(String, String)>,
     direction: Direction,
     precision: Precision,
 }
@@ -30,17 +31,53 @@ pub fn definitions(problem: &FftProblem, design: &Design) -> String {
 
 /// Defines `butterflyRADIX(re, im)`, which transforms an array of real parts and one of imaginary parts in place.
 fn definition(radix: u64, problem: &FftProblem) -> String {
-    let mut writer = ButterflyWriter {
-        body: String::new(),
-        variables: 0,
-        direction: problem.direction,
-        precision: problem.precision,
-    };
+    let mut writer = ButterflyWriter::new(problem, Vec::new());
     let inputs: Vec<ComplexExpr> = (0..radix).map(|n| writer.bind([format!("re[{n}]"), format!("im[{n}]")])).collect();
-    for (k, [re, im]) in writer.transform(&inputs).iter().enumerate() {
-        let _ = writeln!(writer.body, "    re[{k}] = {re}, im[{k}] = {im};");
+    let outputs = writer.transform(&inputs);
+    let mut body: String = writer
+        .statements
+        .iter()
+        .map(|(_, statement)| {
+            format!(
+                "    {statement}
+"
+            )
+        })
+        .collect();
+    for (k, [re, im]) in outputs.iter().enumerate() {
+        let _ = writeln!(body, "    re[{k}] = {re}, im[{k}] = {im};");
     }
-    format!("INLINE void butterfly{radix}(value *re, value *im) {{\n{}}}\n\n", writer.body)
+    format!(
+        "INLINE void butterfly{radix}(value *re, value *im) {{
+{body}}}
+
+"
+    )
+}
+
+/// Writes a statement for the input or output with an index, given the names of the variables for its two parts.
+type Access<'a> = &'a dyn Fn(u64, &str, &str) -> String;
+
+/// Writes a butterfly. `load` declares each input just before it is first needed, and `store` follows each output at
+/// once, because compilers keep to that order and then spill fewer registers. All loads still precede all stores.
+pub fn statements(radix: u64, problem: &FftProblem, load: Access<'_>, store: Access<'_>) -> String {
+    let inputs: Vec<ComplexExpr> = (0..radix).map(|n| [format!("xr{n}"), format!("xi{n}")]).collect();
+    let loads = inputs.iter().zip(0..).map(|([re, im], n)| (re.clone(), load(n, re, im))).collect();
+    let mut writer = ButterflyWriter::new(problem, loads);
+    let outputs = writer.transform(&inputs);
+    let with_store = |(variable, statement): &(String, String)| {
+        let output = outputs.iter().zip(0..).find(|([re, _], _)| re == variable);
+        format!(
+            "{statement}
+{}",
+            output
+                .map(|([re, im], k)| store(k, re, im)
+                    + "
+")
+                .unwrap_or_default()
+        )
+    };
+    writer.statements.iter().map(with_store).collect()
 }
 
 fn negated(part: &str) -> String {
@@ -48,16 +85,25 @@ fn negated(part: &str) -> String {
 }
 
 impl ButterflyWriter {
+    fn new(problem: &FftProblem, loads: Vec<(String, String)>) -> Self {
+        Self { statements: Vec::new(), loads, direction: problem.direction, precision: problem.precision }
+    }
+
     /// Assigns a complex expression to a new pair of variables, and returns their names.
     fn bind(&mut self, [re, im]: ComplexExpr) -> ComplexExpr {
-        self.variables += 1;
-        let names = [format!("r{}", self.variables), format!("i{}", self.variables)];
-        let line = format!("    const value {} = {re}, {} = {im};\n", names[0], names[1]);
-        self.body += &line.replace("+ -", "- ").replace("- -", "+ ");
+        let names = ["r", "i"].map(|part| format!("{part}{}", self.statements.len() + 1));
+        let statement = format!("const value {} = {re}, {} = {im};", names[0], names[1]);
+        self.statements.push((names[0].clone(), statement.replace("+ -", "- ").replace("- -", "+ ")));
         names
     }
 
+    /// Loads `x` if it is an input that hasn't been loaded.
+    fn load(&mut self, x: &ComplexExpr) {
+        self.statements.extend(self.loads.extract_if(.., |(variable, _)| *variable == x[0]));
+    }
+
     fn sum_and_difference(&mut self, a: &ComplexExpr, b: &ComplexExpr) -> [ComplexExpr; 2] {
+        [a, b].into_iter().for_each(|x| self.load(x));
         ['+', '-'].map(|sign| self.bind([0, 1].map(|part| format!("{} {sign} {}", a[part], b[part]))))
     }
 
@@ -83,7 +129,10 @@ impl ButterflyWriter {
     fn transform(&mut self, x: &[ComplexExpr]) -> Vec<ComplexExpr> {
         let n = x.len();
         match (2..n).find(|factor| n.is_multiple_of(*factor)) {
-            None if n == 1 => x.to_vec(),
+            None if n == 1 => {
+                self.load(&x[0]);
+                x.to_vec()
+            }
             None if n == 2 => self.sum_and_difference(&x[0], &x[1]).into(),
             None => self.odd_prime(x),
             Some(prime) => {
@@ -101,6 +150,7 @@ impl ButterflyWriter {
     fn odd_prime(&mut self, x: &[ComplexExpr]) -> Vec<ComplexExpr> {
         let n = x.len();
         let pairs: Vec<[ComplexExpr; 2]> = (1..=n / 2).map(|j| self.sum_and_difference(&x[j], &x[n - j])).collect();
+        self.load(&x[0]);
         let total =
             |part: usize| pairs.iter().fold(x[0][part].clone(), |sum, pair| format!("{sum} + {}", pair[0][part]));
         let mut y = vec![self.bind([total(0), total(1)]); n];

@@ -263,7 +263,6 @@ impl<'a> Candidates<'a> {
             let (width, threads) = (integer("width")?, self.cpu_threads(values)?);
             let mapping = Mapping::Vectors(Vectors { width, traffic: traffic.unwrap_or(Traffic::Plain), threads });
             return Ok(match width {
-                _ if convolutions.iter().any(Option::is_some) => Err("a CPU has no code for convolutions".into()),
                 2 | 4 | 8 | 16 if width * self.problem.precision.bytes() <= 64 => {
                     Ok(FftPlan::Generated(Design { legs, convolutions, mapping }))
                 }

@@ -82,7 +82,6 @@ pub struct Vectors {
     pub width: u64,
     pub traffic: Traffic,
     /// How many threads share the work. It is at least 1.
-    #[allow(dead_code)]
     pub threads: u64,
 }
 

@@ -55,11 +55,16 @@ impl Sweep {
         let last = problem.length.len() - 1;
         let columns = |array| (0..last).rev().map(move |axis| Self::new(problem, axis, array, array));
         let rows = Self::new(problem, last, input, output);
-        if problem.real && problem.direction == Direction::Backward {
+        if Self::starts_with_columns(problem) {
             columns(input).chain([rows]).collect()
         } else {
             [rows].into_iter().chain(columns(output)).collect()
         }
+    }
+
+    /// Whether the sweep along the last dimension comes last.
+    pub fn starts_with_columns(problem: &FftProblem) -> bool {
+        problem.real && problem.direction == Direction::Backward
     }
 
     fn new(problem: &FftProblem, axis: usize, from: (ProgramArray, &Layout), to: (ProgramArray, &Layout)) -> Self {

@@ -79,7 +79,7 @@ impl RootBlock {
 }
 
 /// A part of a [`RootTable`]. The module `convolution` says what the first three are for.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Block {
     /// Bluestein's chirp for a dimension of this length, as that many complex numbers.
     Chirp(u64),
@@ -87,6 +87,9 @@ pub enum Block {
     Permutation(u64),
     /// The spectrum that a convolution multiplies by, as `padded` complex numbers.
     Filter(Convolution),
+    /// Twiddle factors as vectors, for `groups` groups of as many columns as there are `lanes`. Each group has a vector
+    /// of real parts and one of imaginary parts for each of `rows`. `lanes` says which of its columns is in each lane.
+    Lanes { order: u64, rows: u64, groups: u64, lanes: Vec<u64> },
     /// It is serialised without a tag, because the table goes into identity hashes, which must not change.
     #[serde(untagged)]
     Roots(RootBlock),
@@ -105,6 +108,7 @@ impl Block {
             Self::Chirp(length) => 2 * length,
             Self::Permutation(prime) => prime - 1,
             Self::Filter(convolution) => 2 * convolution.padded,
+            Self::Lanes { rows, groups, lanes, .. } => 2 * rows * groups * lanes.len() as u64,
             Self::Roots(roots) => 2 * roots.rows.count * roots.columns.count,
         };
         numbers.next_multiple_of(16)
@@ -127,7 +131,7 @@ impl RootTable {
     pub fn offset_of(&mut self, block: impl Into<Block>) -> u64 {
         let block = block.into();
         if !self.blocks.contains(&block) {
-            self.blocks.push(block);
+            self.blocks.push(block.clone());
         }
         self.blocks.iter().take_while(|known| **known != block).map(Block::len).sum()
     }
@@ -146,6 +150,14 @@ impl RootTable {
                 Block::Chirp(length) => table.extend((0..length).flat_map(|n| chirp(n, length, self.direction))),
                 Block::Permutation(prime) => table.extend(permutation(prime).map(|index| index as f64)),
                 Block::Filter(convolution) => table.extend(filter(convolution, self.direction).flatten()),
+                Block::Lanes { order, rows, groups, ref lanes } => {
+                    for (group, row) in (0..groups).flat_map(|group| (0..rows).map(move |row| (group, row))) {
+                        let first = group * lanes.len() as u64;
+                        let roots: Vec<_> =
+                            lanes.iter().map(|it| root(row * (first + it), order, self.direction)).collect();
+                        table.extend([0, 1].iter().flat_map(|part| roots.iter().map(|root| root[*part])));
+                    }
+                }
                 Block::Roots(roots) => roots.write(self.direction, &mut table),
             }
             table.resize(end, 0.0);
