@@ -1,0 +1,1 @@
+//! Tuned settings and kernels in C programs.
