@@ -72,8 +72,11 @@ def compare(suite: str) -> None:
         raise SystemExit(f"{suite} needs {threads} cores")
     sets = ["--set", "params.library=generated", "--set", f"params.threads={threads}"]
     runner("run", FILE, "--profile", "avx2" if AVX2 else "cpu", *problems, *sets, "--out", suite)
-    kernels = [case(row) for row in rows("show", suite, "--best")]
-    measured = side_by_side(f"{suite}-compared", [row | plan for row in kernels for plan in [{}, *LIBRARIES]])
+    winners = rows("show", suite, "--best")
+    if lost := {str(row["length"]) for row in rows("show", suite)} - {str(row["length"]) for row in winners}:
+        raise SystemExit(f"no kernel was generated for {', '.join(sorted(lost))}")
+    tuned = time.perf_counter()
+    measured = side_by_side(f"{suite}-compared", [case(row) | plan for row in winners for plan in [{}, *LIBRARIES]])
     speeds: dict[str, dict[str, float]] = {}
     for row in measured:
         speed = speeds.setdefault(str(row["length"]), {})
@@ -83,7 +86,7 @@ def compare(suite: str) -> None:
         detail = "gflops: " + ", ".join(f"{library} {gflops:.1f}" for library, gflops in speed.items())
         ratios.append(speed.pop("generated") / max(speed.values()))
         figure(f"{suite}: generated ÷ the fastest library at {length}", ratios[-1], detail)
-    detail = f"least {min(ratios):.2f}; took {time.perf_counter() - started:.0f} s"
+    detail = f"least {min(ratios):.2f}; {tuned - started:.0f} s to tune, {time.perf_counter() - tuned:.0f} s to compare"
     figure(f"{suite}: their geometric mean", statistics.geometric_mean(ratios), detail)
 
 
