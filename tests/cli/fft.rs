@@ -458,25 +458,3 @@ fn a_lookup_takes_the_exact_problem_then_any_batch_unless_that_is_exact_only() {
     let tuned = project.rows("best e.toml --for length=30");
     assert_eq!((tuned.len(), &tuned[0]["batch"]), (1, &json!(1)));
 }
-
-#[test]
-fn an_exported_kernel_builds_into_a_c_program_and_is_accurate() {
-    let project = tuning("[{ length = 360, batch = 3, istride = 2, odist = 400 }, { length = 23 }]");
-    project.runner("export e.toml --for length=23").exits(1).stderr_has("has no source");
-    project.runner("export e.toml --name tuned").exits(2).stderr_has("one problem");
-    let generated = "--set params.library=generated --set params.traffic=stream";
-    project
-        .runner_ok(&format!("export e.toml --for length=360 {generated} --name tuned --out made"))
-        .stdout_has("made/tuned.h");
-    let program = repo_path("tests/fixtures/use_fft.c");
-    for flags in ["-O3 -march=native", "-std=c99 -O1 -fsanitize=address,undefined"] {
-        project
-            .shell_ok(&format!("cc {flags} -Wall -Wextra -Werror -Imade '{program}' made/tuned.c -lm && ./a.out"))
-            .stdout_has("right");
-    }
-    project.runner_ok("export e.toml --for length=360 --profile opencl --set search.budget=1 --out gpu");
-    let name = "gpu/fft_360_sp_op_complex_fwd_batch_3";
-    assert!(project.read(&format!("{name}.cl")).contains("void fft_360_sp_op_complex_fwd_batch_3_0("));
-    project.shell_ok(&format!("cc -fsyntax-only {name}.h && grep -q '_launches.1.' {name}.h"));
-    project.runner(&format!("export '{}'", repo_path("experiments/compress.toml"))).exits(2).stderr_has("no source");
-}

@@ -1,1 +1,94 @@
 //! Exported FFTs, built into programs.
+
+use crate::cuda::emulated;
+use crate::fft::tuning;
+use crate::project::{TestProject, repo_path};
+
+const STRICT: &str = "-std=c99 -Wall -Wextra -Werror";
+/// Problems with the macros that describe them to `check_export.c`. On a GPU, the first takes three kernels.
+const SPLIT_PRIME: [&str; 2] = ["length = 73, batch = 3, convolution = 'rader', split = 8", "-DLENGTH=73 -DBATCH=3"];
+const IN_PLACE: [&str; 2] = [
+    "length = 74, batch = 2, inplace = true, precision = 'double', convolution = 'bluestein', split = 0",
+    "-DLENGTH=74 -DBATCH=2 -DINPLACE -DDOUBLE",
+];
+
+/// Tunes a problem on a device, exports it as `tuned`, and builds `a.out` from that. `libraries` are the compiler's
+/// further arguments.
+fn build(device: &str, [problem, macros]: [&str; 2], libraries: &str) -> TestProject {
+    let project = tuning(&format!("[{{ {problem} }}]"));
+    project.edit("e.toml", "search.budget = 2", "search.budget = 1\nparams.library = 'generated'");
+    project.append("e.toml", "params.convolution = 'none'\nparams.split = 0\n");
+    let project = if device == "opencl" { project } else { emulated(project, device) };
+    project.runner_ok(&format!("export e.toml --profile {device} --name tuned")).stdout_has("tuned_host.c");
+    // As ever, the header needs no other, and lists the kernels for a launcher of the user's own.
+    project.shell_ok("cc -fsyntax-only tuned.h && c++ -fsyntax-only -xc++ tuned.h && grep -q tuned_launches tuned.h");
+    let (program, api) = (repo_path("tests/fixtures/check_export.c"), device.to_uppercase());
+    project.shell_ok(&format!("cc {STRICT} -D{api} {macros} -I. '{program}' tuned_host.c {libraries} -lm"));
+    project
+}
+
+/// Checks that an error of the driver in any of `calls` comes back from the function that made it.
+fn assert_errors_are_returned(project: &TestProject, calls: [(&str, &str); 3]) {
+    for (call, function) in calls {
+        project
+            .shell(&format!("EMULATED_GPU_FAIL='{call} 2' ./a.out"))
+            .exits(1)
+            .stdout_has(function)
+            .stdout_has("gave 2");
+    }
+}
+
+#[test]
+fn an_exported_kernel_builds_into_a_c_program_and_is_accurate() {
+    let project = tuning("[{ length = 360, batch = 3, istride = 2, odist = 400 }, { length = 23 }]");
+    project.runner("export e.toml --for length=23").exits(1).stderr_has("has no source");
+    project.runner("export e.toml --name tuned").exits(2).stderr_has("one problem");
+    let generated = "--set params.library=generated --set params.traffic=stream";
+    project
+        .runner_ok(&format!("export e.toml --for length=360 {generated} --name tuned --out made"))
+        .stdout_has("made/tuned.h");
+    let program = repo_path("tests/fixtures/use_fft.c");
+    for flags in ["-O3 -march=native", "-std=c99 -O1 -fsanitize=address,undefined"] {
+        project
+            .shell_ok(&format!("cc {flags} -Wall -Wextra -Werror -Imade '{program}' made/tuned.c -lm && ./a.out"))
+            .stdout_has("right");
+    }
+    project.runner(&format!("export '{}'", repo_path("experiments/compress.toml"))).exits(2).stderr_has("no source");
+}
+
+#[test]
+fn an_opencl_export_runs_as_it_is() {
+    for problem in [SPLIT_PRIME, IN_PLACE] {
+        let project = build("opencl", problem, "-l:libOpenCL.so.1");
+        project.shell_ok("./a.out").stdout_has("right");
+        assert!(project.read("tuned.cl").contains("void tuned_0("));
+    }
+}
+
+#[test]
+fn a_cuda_export_runs_as_it_is() {
+    let toolkit = "$(echo \"$VIRTUAL_ENV\"/lib/python*/site-packages/nvidia/cu13)";
+    let libraries = format!(
+        "-isystem {toolkit}/include -L{toolkit}/lib -Wl,--disable-new-dtags,-rpath,{toolkit}/lib -l:libnvrtc.so.13 \
+         -L\"$EMULATED_GPU_BUILD/lib\" -lcuda"
+    );
+    let project = build("cuda", SPLIT_PRIME, &libraries);
+    project.shell_ok("./a.out").stdout_has("right");
+    // NVRTC doesn't know this architecture.
+    project.shell_ok("EMULATED_GPU_ARCH=sm_990 ./a.out").stdout_has("right");
+    let calls =
+        [("cuMemAlloc_v2", "tuned_create"), ("cuLaunchKernel", "tuned_run"), ("cuModuleUnload", "tuned_destroy")];
+    assert_errors_are_returned(&project, calls);
+}
+
+#[test]
+fn a_hip_export_runs_as_it_is() {
+    let libraries = format!(
+        "-I'{}' -L\"$EMULATED_GPU_BUILD/lib\" -lamdhip64 -L\"$ROCM_PATH/lib\" -Wl,-rpath,\"$ROCM_PATH/lib\" -lhiprtc",
+        repo_path("tests/gpu/include")
+    );
+    let project = build("hip", IN_PLACE, &libraries);
+    project.shell_ok("./a.out").stdout_has("right");
+    let calls = [("hipMalloc", "tuned_create"), ("hipModuleLaunchKernel", "tuned_run"), ("hipFree", "tuned_destroy")];
+    assert_errors_are_returned(&project, calls);
+}

@@ -254,7 +254,7 @@ impl Backend for FftBackend {
             case.values().filter(|(name, value)| generator::PLAN_PARAMETERS.contains(&name.as_str()) && is_set(value));
         let description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
         let name = name.map_or_else(|| format!("fft_{problem}"), String::from);
-        Ok(generator::export_files(&problem, &design, self.axes.target.device.api, &name, &description))
+        generator::export_files(&problem, &design, self.axes.target.device.api, &name, &description)
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

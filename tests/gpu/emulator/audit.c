@@ -29,7 +29,8 @@ static void *real_function(const char *name) {
     char symbol[64];
     snprintf(symbol, sizeof symbol, "%s%s", prefix, name);
     is_own_lookup = 1;
-    void *function = dlsym(compiler, symbol);
+    /* A library that the program was linked against is no valid handle until it has been opened. */
+    void *function = dlsym(dlmopen(LM_ID_BASE, compiler->l_name, RTLD_LAZY | RTLD_NOLOAD), symbol);
     is_own_lookup = 0;
     return function;
 }

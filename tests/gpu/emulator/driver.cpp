@@ -180,6 +180,12 @@ int cuCtxSetCurrent(void *context) {
 }
 #endif
 
+int VENDOR(cuCtxGetDevice, hipGetDevice)(int *device) {
+    NEEDS_CONTEXT;
+    *device = 0;
+    return success;
+}
+
 // Memory
 
 int VENDOR(cuMemGetInfo_v2, hipMemGetInfo)(size_t *available, size_t *total) {
