@@ -175,11 +175,12 @@ pub fn parse_condition(text: &str) -> Result<Node> {
 pub fn host_facts(with_gpus: bool) -> Result<Bindings> {
     let machine = machine();
     let gpus = if with_gpus { select::gpus()? } else { Vec::new() };
-    let facts: [(&str, Value); 7] = [
+    let facts: [(&str, Value); 8] = [
         ("name", machine.name.as_str().into()),
         ("cpu", machine.cpu.as_str().into()),
         ("arch", machine.arch.as_str().into()),
         ("cores", machine.cores.into()),
+        ("physical_cores", crate::host::cpus::physical_cores().into()),
         ("memory", (machine.memory as usize).into()),
         ("gpus", gpus.len().into()),
         ("gpu_api", gpus.first().map_or("none", |gpu| gpu.api.name()).into()),

@@ -15,14 +15,15 @@ pub fn machine() -> &'static Machine {
         let info = read_or_empty("/proc/cpuinfo");
         let total = memory_field("MemTotal").unwrap_or(0);
         let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").ok();
+        // This respects both the affinity mask and the cgroup's quota. Slurm sets neither without a task plug-in.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Machine {
             // Prefer Slurm's name for the node, since that is the one its users know.
             name: std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| system.nodename().to_string_lossy().into_owned()),
             cpu: cpu_model(&info).unwrap_or_else(|| arch.clone()),
             arch,
             features: Key::of(&["flags", "Features"].map(|name| field(&info, name, ':'))),
-            // This respects both the affinity mask and the cgroup's quota.
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            cores: slurm_cpus().map_or(cores, |allocated| allocated.min(cores)),
             memory: cgroup_memory().map_or(total, |limit| limit.min(total)),
             os: field(&read_or_empty("/etc/os-release"), "PRETTY_NAME", '=')
                 .unwrap_or("Linux")
@@ -35,6 +36,11 @@ pub fn machine() -> &'static Machine {
         }
     });
     &MACHINE
+}
+
+/// The number of CPUs that the Slurm job has on this node, if this process is part of one.
+pub(super) fn slurm_cpus() -> Option<usize> {
+    std::env::var("SLURM_CPUS_ON_NODE").ok()?.parse().ok().filter(|count| *count > 0)
 }
 
 /// The number of bytes that can be allocated now without swapping.

@@ -3,14 +3,15 @@
 //!
 //! Other folders start a process by describing it as a [`Program`], grouping programs into a [`Job`], and running that
 //! through a [`Supervisor`], which returns a [`FinishedJob`]. [`Topology`] assigns cores to processes, [`machine()`]
-//! describes the machine, `probe` measures its speed, `noise` reads what makes that vary,
-//! and [`allowlist`] limits which files an untrusted experiment can read.
+//! describes the machine, [`cpus`] counts its physical cores, `probe` measures its speed, `noise` reads what makes that
+//! vary, and [`allowlist`] limits which files an untrusted experiment can read.
 //! [`interference`] estimates how much of a sample's time went to other work. A server is a [`BackgroundJob`].
 
 pub mod allowlist;
 mod background;
 mod background_usage;
 mod capture;
+pub mod cpus;
 pub mod disk;
 pub mod git;
 pub mod interference;
@@ -47,7 +48,7 @@ pub use machine::{
     WORKER_FLAG, cache_bytes, declare_worker_support, machine, may_have_gpu, own_executable, user_id, user_name,
 };
 pub use network::{FreePort, is_listening, own_addresses};
-pub use process::{FinishedJob, ProcessOutput, Supervisor, WaitResult};
+pub use process::{FinishedJob, ProcessOutput, Supervisor, WaitResult, printable_line};
 pub use shared_supervisor::SharedSupervisor;
 pub use shell::quote;
 pub use supervisor::wire::{Job, JobEnding, Program};

@@ -70,9 +70,13 @@ impl ProcessOutput {
         let stderr = self.stderr.text();
         let text = if stderr.trim().is_empty() { self.stdout.text() } else { stderr };
         let lines = || text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
-        let line = lines().find(|line| line.contains("error:")).or_else(|| lines().next_back())?;
-        Some(strip_escapes(line).chars().filter(|c| !c.is_control()).take(300).collect())
+        lines().find(|line| line.contains("error:")).or_else(|| lines().next_back()).map(printable_line)
     }
+}
+
+/// A line of a program's output, made fit to be part of a failure's reason.
+pub fn printable_line(line: &str) -> String {
+    strip_escapes(line).chars().filter(|c| !c.is_control()).take(300).collect()
 }
 
 /// A job that has ended, with the output of each copy.

@@ -1,9 +1,24 @@
-//! Tests of `[backend.mpi]`, and of `ranks` for commands, on Open MPI.
+//! Tests of `[backend.mpi]`, on the MPI whose `mpirun` is first on the PATH. `scripts/test-mpi` runs them on each
+//! library. `launchers` has the tests of `ranks` for commands, and of where ranks are placed.
+
+mod launchers;
+
+use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::json;
 
 use crate::cuda::emulated;
-use crate::project::{ONCE, TestProject, assert_all, assert_failure, column, kill, number, repo_path, wait_until};
+use crate::project::{
+    ONCE, TestProject, assert_all, assert_failure, capture, column, kill, number, repo_path, wait_until,
+};
+
+static LAUNCHER_VERSION: LazyLock<String> = LazyLock::new(|| capture(Command::new("mpirun").arg("--version")).stdout);
+
+/// Open MPI refuses to start more ranks than there are cores, and the other launchers don't.
+fn is_open_mpi() -> bool {
+    LAUNCHER_VERSION.contains("Open MPI")
+}
 
 fn mpi(experiment: &str) -> TestProject {
     TestProject::with(experiment).allow_mpi_as_root().env("CUDA_VISIBLE_DEVICES", "")
@@ -17,7 +32,8 @@ fn sweep(params: &str, rest: &str) -> TestProject {
         format!("params.{entry}\nbackend.mpi.{name} = '{{{{ {name} }}}}'\n")
     };
     let params: String = params.split("; ").map(lines).collect();
-    mpi(&format!("{params}backend.mpi.launcher_args = ['--oversubscribe']\n{rest}\n{ONCE}"))
+    let oversubscribe = if is_open_mpi() { "'--oversubscribe'," } else { "" };
+    mpi(&format!("{params}backend.mpi.launcher_args = [{oversubscribe}\n]\n{rest}\n{ONCE}"))
 }
 
 const PAYLOAD_BENCHMARKS: &str = "'ring', 'pingpong', 'bandwidth', 'bibandwidth', 'allreduce', 'bcast', 'alltoall'";
@@ -25,7 +41,7 @@ const PAYLOAD_BENCHMARKS: &str = "'ring', 'pingpong', 'bandwidth', 'bibandwidth'
 /// Preloads a library into the ranks that corrupts messages of 7001 bytes, dies at 7002 and hangs at 7003.
 fn preload_faulty_mpi(project: TestProject) -> TestProject {
     project.shell_ok(&format!("mpicc -shared -fPIC -o faulty.so '{}'", repo_path("tests/fixtures/faulty_mpi.c")));
-    project.edit("e.toml", "'--oversubscribe'", "'--oversubscribe', '-x', 'LD_PRELOAD=./faulty.so'");
+    project.edit("e.toml", "\n]", "'env', 'LD_PRELOAD=./faulty.so']");
     project
 }
 
@@ -145,7 +161,8 @@ fn device_memory_that_is_taken_for_now_is_waited_for() {
 #[test]
 fn a_missing_or_mismatched_launcher_or_worker_exits_3() {
     let hello = || sweep("benchmark = 'hello'", "");
-    for (launcher, cause) in [("no-such-launcher", "apt install openmpi-bin"), ("mpirun.mpich", "from another MPI")] {
+    let other = if is_open_mpi() { "mpirun.mpich" } else { "mpirun.openmpi" };
+    for (launcher, cause) in [("no-such-launcher", "apt install openmpi-bin"), (other, "from another MPI")] {
         hello().env("RUNNER_LAUNCHER", launcher).runner("run e.toml").exits(3).stderr_has(cause);
     }
     // A copy of runner has no `runner-mpi` beside it.
@@ -155,33 +172,8 @@ fn a_missing_or_mismatched_launcher_or_worker_exits_3() {
 
     // A wrapper hides which MPI the launcher belongs to, so only the ranks can detect the mismatch.
     let wrapped = mpi("backend.mpi.benchmark = 'hello'").env("RUNNER_LAUNCHER", "./wrapper");
-    wrapped.write_executable("wrapper", "test \"$1\" = --version || exec mpirun.mpich \"$@\"\n");
+    wrapped.write_executable("wrapper", &format!("test \"$1\" = --version || exec {other} \"$@\"\n"));
     assert_failure(&wrapped.run(1)[0], "failed", "from another MPI");
-}
-
-#[test]
-fn open_mpis_refusals_are_explained() {
-    let too_many = mpi("backend.mpi = { benchmark = 'hello', ranks = '{{ 64 * host.cores }}' }");
-    assert_failure(&too_many.run(1)[0], "unsupported", "--oversubscribe");
-    let project = TestProject::with("backend.mpi.benchmark = 'hello'");
-    let as_root = if project.shell("id -u").stdout.trim() == "0" { "" } else { "unshare --map-root-user" };
-    let script = format!("unset OMPI_ALLOW_RUN_AS_ROOT; {as_root} \"$RUNNER\" run e.toml");
-    project.shell(&script).exits(3).stderr_has("OMPI_ALLOW_RUN_AS_ROOT=1");
-}
-
-#[test]
-fn a_users_program_gets_its_ranks_threads_and_cores_under_either_mpi() {
-    for launcher in ["mpirun.openmpi", "mpirun.mpich"] {
-        let project = mpi(&format!(
-            "params.ranks = [1, 2]\n[backend.command]\nranks = '{{{{ ranks }}}}'\nthreads = '{{{{ 2 // ranks }}}}'\n\
-             shell = 'echo t=$OMP_NUM_THREADS; grep Cpus_allowed_list /proc/self/status >> cpus{{{{ ranks }}}}'\n\
-             [metrics]\ntotal = {{ regex = 't=(\\d)', take = 'sum' }}\n{ONCE}"
-        ));
-        let project = project.env("RUNNER_LAUNCHER", launcher);
-        assert_eq!(column(&project.run(0), "total"), json!([2.0, 2.0]), "{launcher}");
-        let core_sets = project.shell("sort -u cpus1 cpus2").stdout.lines().count();
-        assert_eq!(core_sets, 3, "{launcher}: three different sets of cores");
-    }
 }
 
 #[test]

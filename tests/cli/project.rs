@@ -5,12 +5,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub const RUNNER: &str = env!("CARGO_BIN_EXE_runner");
+/// The runner that projects use. `scripts/with-mpi` names a copy that has another `runner-mpi` beside it.
+static TESTED_RUNNER: LazyLock<String> = LazyLock::new(|| std::env::var("TESTED_RUNNER").unwrap_or(RUNNER.into()));
 /// Settings that take one sample of each point, for tests that aren't about sampling.
 pub const ONCE: &str = "[measure]\nwarmup = 0\nrepeat = 1\n";
 
@@ -199,7 +202,7 @@ impl TestProject {
             command.env_remove(name);
         }
         let folder = self.folder.path();
-        command.current_dir(folder).stdin(Stdio::null()).env("PROJECT", folder).env("RUNNER", RUNNER);
+        command.current_dir(folder).stdin(Stdio::null()).env("PROJECT", folder).env("RUNNER", &*TESTED_RUNNER);
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_CACHE_HOME", self.path("cache"));
         command.env("RUNNER_RESULTS", self.path("results"));
         for role in ["AUTHOR", "COMMITTER"] {
@@ -219,7 +222,7 @@ impl TestProject {
 
     /// Runs runner with arguments that are split as a shell would split them.
     pub fn runner(&self, line: &str) -> CommandOutput {
-        capture(self.command(RUNNER).args(shlex::split(line).unwrap()))
+        capture(self.command(&TESTED_RUNNER).args(shlex::split(line).unwrap()))
     }
 
     /// Runs runner, and checks that it exits 0.
@@ -231,7 +234,7 @@ impl TestProject {
     /// Starts runner in the background, and discards its output.
     pub fn spawn(&self, line: &str) -> Child {
         let arguments = shlex::split(line).unwrap();
-        self.command(RUNNER).args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        self.command(&TESTED_RUNNER).args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
     }
 
     pub fn shell(&self, script: &str) -> CommandOutput {

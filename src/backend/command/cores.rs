@@ -1,11 +1,9 @@
 //! Pins the copies of a command and its services to cores, and tells them how many threads to use.
 
-use std::time::Duration;
-
 use super::table::{CommandTable, ServiceTable};
-use crate::backend::launcher::{CoreBinding, Launcher};
+use crate::backend::launcher::{CoreBinding, Launch, Launcher};
 use crate::config::experiment::Case;
-use crate::host::{Job, Program, Topology, machine};
+use crate::host::{Program, Topology, machine};
 use crate::model::Failure;
 
 /// The environment variables from which common runtimes and libraries take their thread count.
@@ -23,22 +21,21 @@ const THREAD_VARIABLES: [&str; 11] = [
     "GOMAXPROCS",
 ];
 
-/// The job that starts a program on ranks. The launcher does the pinning, since only it knows the nodes.
-pub fn job_on_ranks(
+/// How to start a program on ranks, whose thread variables this sets.
+pub fn launch_on_ranks(
     case: &Case,
     table: &CommandTable,
-    mut program: Program,
+    program: &mut Program,
     ranks: usize,
     launcher: &Launcher,
-    timeout: Duration,
-) -> Job {
+) -> Result<Launch, Failure> {
     let binding = match (table.pin, table.threads) {
         (Some(false), _) => CoreBinding::Unbound,
         (None, None) => CoreBinding::LauncherDefault,
         (_, threads) => CoreBinding::CoresPerRank(threads.map_or(1, usize::from)),
     };
-    table.threads.into_iter().for_each(|threads| set_threads(&mut program, threads.get()));
-    launcher.job(program, ranks, binding, &launcher.arguments(case, ranks, &table.launcher_args), &[], Some(timeout))
+    table.threads.into_iter().for_each(|threads| set_threads(program, threads.get()));
+    Launch::new(launcher, case, ranks, binding, &table.launcher_args, &program.env)
 }
 
 /// The cores of a point's services. They don't depend on the command, because other points share the services.

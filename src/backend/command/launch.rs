@@ -8,7 +8,7 @@ use super::render::{LaunchVariables, RenderedCommand};
 use super::table::CommandLine;
 use super::values::{MetricValue, failure};
 use super::{CommandBackend, cores, rows, suite};
-use crate::backend::{Reading, SampleError, SampleRequest, launcher, prefixed};
+use crate::backend::{Reading, SampleError, SampleRequest, prefixed};
 use crate::config::experiment::Case;
 use crate::host::{FinishedJob, Job, JobEnding, disk, signals};
 use crate::model::{Error, Failure, number};
@@ -71,13 +71,18 @@ impl CommandBackend {
             copies.iter().filter_map(|copy| Some(copy.program(&copy.table.main_command()?))).collect();
         let cutoff = request.cutoff.filter(|cutoff| *cutoff < case.timeout());
         let timeout = cutoff.unwrap_or(case.timeout());
-        let job = match first.table.ranks.zip(self.launcher.as_ref()) {
+        let (job, launch) = match first.table.ranks.zip(self.launcher.as_ref()) {
             Some((ranks, launcher)) => {
-                cores::job_on_ranks(case, &first.table, programs.remove(0), ranks.get(), launcher, timeout)
+                let mut program = programs.remove(0);
+                let launch = cores::launch_on_ranks(case, &first.table, &mut program, ranks.get(), launcher)?;
+                let (launch, warning) =
+                    self.trial_launches.choose(launch, &program, &self.supervisor, case.timeout())?;
+                self.warnings.extend(warning);
+                (launch.job(program, &[], Some(timeout)), Some(launch))
             }
             None => {
                 self.warnings.extend(cores::assign_cores(&first.table, &mut programs, self.services.free_cores())?);
-                Job { ready: first.table.ready.clone(), ..Job::new(programs, Some(timeout)) }
+                (Job { ready: first.table.ready.clone(), ..Job::new(programs, Some(timeout)) }, None)
             }
         };
         // The build has already written the files that are inside its folder.
@@ -99,7 +104,7 @@ impl CommandBackend {
             let finished = self.run_client(&job)?;
             match self.read_suite(case, first, &job, &finished, output_files) {
                 Some(_) if cutoff.is_some() && finished.report.ending == JobEnding::TimedOut => Err(SampleError::Cut),
-                Some(failure) if first.table.ranks.is_some() => Err(launcher::classify_error(failure.into())),
+                Some(failure) if let Some(launch) = &launch => Err(launch.classify_error(failure.into())),
                 Some(failure) => Err(failure.into()),
                 None => self.read_metrics(cases, &job, &finished, &sources, first),
             }

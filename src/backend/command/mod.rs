@@ -36,7 +36,7 @@ pub use self::table::CommandTable;
 use self::values::ValueReader;
 use super::found::FoundAxis;
 use super::inputs::InputHasher;
-use super::launcher::{self, Launcher, MpiFamily};
+use super::launcher::{self, Launcher, MpiFamily, TrialLaunches};
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, USAGE_METRICS, build_all};
 use crate::config::experiment::{BackendInfo, BuildKeys, Capabilities, Case, Document, MetricTable};
 use crate::config::grid::AxisProvider;
@@ -86,6 +86,7 @@ pub struct CommandBackend {
     site_launcher: (Vec<String>, PathBuf),
     /// Set when the engine asks for its version, which it does before any point with `ranks` is measured.
     launcher: Option<Launcher>,
+    trial_launches: TrialLaunches,
     builds_in_parallel: bool,
     scratch: PathBuf,
     /// The key of each point's build, by the point's id.

@@ -7,11 +7,13 @@
 pub mod protocol;
 mod table;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
-use self::protocol::Benchmark;
+use self::protocol::{Benchmark, StartupOptions};
 pub use self::table::MpiTable;
-use super::launcher::{self, Launcher, MpiFamily};
+use super::launcher::{self, Launch, Launcher, MpiFamily};
 use super::worker::client::{Preparation, WorkerClient};
 use super::worker::protocol::{ADDRESS_VARIABLE, TOKEN_VARIABLE};
 use super::{Backend, Fingerprint, Readiness, Reading, SampleError, SampleRequest, time_and};
@@ -52,18 +54,56 @@ pub struct MpiBackend {
     document: Document,
     /// Found when it is first needed, so that an experiment can be planned on a machine without MPI.
     installation: Option<MpiInstallation>,
+    /// How the ranks of each context are started.
+    launches: HashMap<Key, Launch>,
     client: WorkerClient,
 }
 
 impl MpiBackend {
     pub fn open(document: &Document) -> Result<Self> {
-        Ok(Self { document: document.clone(), installation: None, client: WorkerClient::default() })
+        Ok(Self {
+            document: document.clone(),
+            installation: None,
+            launches: HashMap::new(),
+            client: WorkerClient::default(),
+        })
     }
 
     fn installation(&mut self) -> Result<&MpiInstallation> {
         let find = || MpiInstallation::find(&self.document.site.launcher, self.document.folder());
         let found = self.installation.take().map_or_else(find, Ok)?;
         Ok(self.installation.insert(found))
+    }
+
+    /// The launch of a point's context, which is planned when it is first needed.
+    fn launch(&mut self, case: &Case) -> Result<&mut Launch, SampleError> {
+        let launcher = self.installation()?.launcher.clone();
+        let table: MpiTable = case.settings()?;
+        let (startup, _) = table.resolve(case)?;
+        Ok(match self.launches.entry(table.context(case, &startup)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(Launch::new(&launcher, case, startup.ranks, table.binding(), &table.launcher_args, &[])?)
+            }
+        })
+    }
+
+    fn prepare_with(&mut self, case: &Case, launch: &Launch) -> Result<Readiness, SampleError> {
+        let worker = self.installation()?.worker.clone();
+        let preparation = || {
+            let table: MpiTable = case.settings()?;
+            let (startup, spec) = table.resolve(case)?;
+            let context = table.context(case, &startup);
+            let startup = StartupOptions { placement: Some(launch.expected.clone()), ..startup };
+            let args = vec![worker.to_string_lossy().into(), serde_json::json!(startup).to_string()];
+            Ok(Preparation {
+                context,
+                job: launch.job(Program::new(args, case.folder()), &[ADDRESS_VARIABLE, TOKEN_VARIABLE], None),
+                settings: serde_json::json!(spec),
+                may_be_remote: launch.may_start_remotely(),
+            })
+        };
+        self.client.prepare(case, preparation).map_err(|error| launch.classify_error(error))
     }
 }
 
@@ -103,25 +143,21 @@ impl Backend for MpiBackend {
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {
-        let MpiInstallation { worker, launcher, .. } = self.installation()?.clone();
-        let preparation = || {
-            let table: MpiTable = case.settings()?;
-            let (startup, spec) = table.resolve(case)?;
-            let arguments = launcher.arguments(case, startup.ranks, &table.launcher_args);
-            let args = vec![worker.to_string_lossy().into(), serde_json::json!(startup).to_string()];
-            let (program, forwarded) = (Program::new(args, case.folder()), [ADDRESS_VARIABLE, TOKEN_VARIABLE]);
-            Ok(Preparation {
-                context: table.context(case, &startup),
-                job: launcher.job(program, startup.ranks, table.binding(), &arguments, &forwarded, None),
-                settings: serde_json::json!(spec),
-                may_be_remote: launcher.may_start_remotely(&arguments),
-            })
-        };
-        self.client.prepare(case, preparation).map_err(launcher::classify_error)
+        let launch = self.launch(case)?.clone();
+        match self.prepare_with(case, &launch) {
+            Err(error)
+                if launcher::is_refusal(&error)
+                    && let Some(wider) = launch.on_hardware_threads() =>
+            {
+                *self.launch(case)? = wider.clone();
+                self.prepare_with(case, &wider)
+            }
+            result => result,
+        }
     }
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
-        self.client.sample(case, request).map_err(launcher::classify_error)
+        self.client.sample(case, request).or_else(|error| Err(self.launch(case)?.classify_error(error)))
     }
 
     fn release(&mut self, case: &Case) {

@@ -6,6 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::backend::launcher::placement::{ExpectedPlacement, Placement};
+
 /// The communication pattern that is timed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -97,6 +99,9 @@ pub enum ThreadLevel {
 pub struct StartupOptions {
     pub ranks: usize,
     pub thread_level: ThreadLevel,
+    /// It depends on the machine, so it is left out of the identity and filled in for the launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<ExpectedPlacement>,
 }
 
 /// One point's settings, which are the `settings` of the worker protocol. Each field is the key of the same name in

@@ -136,7 +136,7 @@ impl MpiTable {
             backoff,
             device: self.device,
         };
-        Ok((StartupOptions { ranks, thread_level: self.thread_level }, spec))
+        Ok((StartupOptions { ranks, thread_level: self.thread_level, placement: None }, spec))
     }
 
     /// Whether a single rank starts the workers of `tasks` as its own threads or processes.

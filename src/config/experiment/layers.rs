@@ -146,9 +146,14 @@ impl Layers {
 
     /// Applies the profiles and `--set`, given the facts about the host.
     pub fn resolve(mut self, mut host: Bindings) -> Result<Document> {
-        host.extend(self.assumed_facts);
-        self.set_facts.iter().try_for_each(|table| replace_facts(&mut host, table))?;
-        host.extend(self.pinned_facts);
+        let mut given = self.assumed_facts;
+        for table in &self.set_facts {
+            given.extend(read_facts(&host, table)?);
+        }
+        given.extend(self.pinned_facts);
+        // Given cores are those of another machine, about which this one's physical cores say nothing.
+        host.extend(given.get("cores").map(|cores| ("physical_cores".into(), cores.clone())));
+        host.extend(given);
         let facts = Bindings::from([("host".into(), Value::Table(Arc::new(host)))]);
         let written = self.files.remove("profile").unwrap_or_else(|| Node::empty_table(&self.files.origin));
         let profiles = choose_profiles(written.expect_table("`profile`")?, &self.request.profiles, &facts)?;
@@ -230,17 +235,18 @@ fn keep_text(set: &mut Node, weaker: &[&Node]) {
     }
 }
 
-/// Replaces facts with the entries of `table`. A fact that was text stays text, and any other must be a count.
-fn replace_facts(host: &mut Bindings, table: &Node) -> Result<()> {
+/// Reads the entries of `table` as facts. One that is text in `host` stays text, and any other must be a count.
+fn read_facts(host: &Bindings, table: &Node) -> Result<Bindings> {
+    let mut facts = Bindings::new();
     for (name, entry) in table.expect_table("`host`")?.entries() {
         let value = match host.get(name) {
             None => return Err(Error::unknown_name("host fact", name, host.keys()).at(&entry.key)),
             Some(Value::Text(_)) => entry.node.to_value().to_string().into(),
             Some(_) => entry.node.parse::<usize>()?.into(),
         };
-        host.insert(name.into(), value);
+        facts.insert(name.into(), value);
     }
-    Ok(())
+    Ok(facts)
 }
 
 /// The names of the profiles to apply: those whose `when` holds, in the file's order, and then those requested.

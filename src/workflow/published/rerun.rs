@@ -19,7 +19,7 @@ use crate::model::{Error, Point, Result};
 use crate::results::run::{Claim, Ranking, Run};
 
 /// The host facts from which grids are commonly built. They keep their published values, so that the same commands run.
-const PRESERVED_FACTS: [&str; 4] = ["cores", "memory", "gpus", "gpu_api"];
+const PRESERVED_FACTS: [&str; 5] = ["cores", "physical_cores", "memory", "gpus", "gpu_api"];
 /// The tables that decide which points there are.
 const GRID_TABLES: [&str; 3] = ["params", "constraints", "search"];
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, PoolKind};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, MessageFormat, Placement, PoolKind};
 use runner::{Failure, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ type RankRequest = (BenchmarkSpec, Option<Batch>);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RankReport {
     pub host: String,
+    /// The CPUs that the rank has after `MPI_Init`, in which some libraries bind it.
+    pub placement: Placement,
     /// The host memory that the point needs on this rank.
     pub needed_bytes: u64,
     /// The memory that is available on this rank's host.
@@ -104,7 +106,8 @@ fn requirements(rank: &Rank, spec: &BenchmarkSpec) -> Result<RankReport, Failure
     let needed_bytes = bytes_in(MemoryKind::Host).max(if buffers > 0 { bytes } else { 0 });
     let (free_bytes, is_gpu_aware) = (runner::internal::available_memory(), buffer::is_gpu_aware(spec, gpu));
     let total_bytes = runner::internal::machine().memory;
-    Ok(RankReport { host, needed_bytes, free_bytes, total_bytes, is_gpu_aware, times: Vec::new() })
+    let placement = Placement::of_this_process();
+    Ok(RankReport { host, placement, needed_bytes, free_bytes, total_bytes, is_gpu_aware, times: Vec::new() })
 }
 
 fn send(message: &impl Serialize, to: usize, tag: Tag) {

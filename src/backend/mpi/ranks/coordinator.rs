@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use runner::internal::mpi::{Benchmark, BenchmarkSpec, MemoryKind, PoolKind};
+use runner::internal::mpi::{Benchmark, BenchmarkSpec, ExpectedPlacement, MemoryKind, PoolKind};
 use runner::internal::{WorkerReading, WorkerService};
 use runner::{Failure, Status};
 
@@ -25,6 +25,7 @@ pub struct Coordinator<'r> {
     pub rank: &'r Rank,
     /// If this is set, every point fails with it.
     pub startup_failure: Option<Failure>,
+    pub expected: Option<&'r ExpectedPlacement>,
 }
 
 /// A point that fits in memory and has been calibrated.
@@ -107,6 +108,8 @@ impl WorkerService for Coordinator<'_> {
             set("jitter", (times.iter().map(|each| (each - time).powi(2)).sum::<f64>() / times.len() as f64).sqrt());
         }
         add_labels(spec, participants, &mut measured);
+        let placements = participants.iter().map(|report| &report.placement);
+        measured.warnings.extend(self.expected.and_then(|expected| expected.check(placements)));
         Ok(measured)
     }
 }

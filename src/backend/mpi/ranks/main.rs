@@ -67,7 +67,8 @@ fn run(startup: &StartupOptions) -> Result<(), Failure> {
     }
     let startup_failure = (provided < wanted)
         .then(|| Failure::unsupported(format!("this MPI provides only the thread level {provided:?}")));
-    runner::internal::serve(Coordinator { rank: &rank, startup_failure }).unwrap_or_else(|failure| abort(&failure));
+    let coordinator = Coordinator { rank: &rank, startup_failure, expected: startup.placement.as_ref() };
+    runner::internal::serve(coordinator).unwrap_or_else(|failure| abort(&failure));
     control::stop_other_ranks(&rank);
     Ok(())
 }
