@@ -22,16 +22,21 @@ def with_mpi4py(executor: str, workers: int) -> float:
     return float(call(*launcher, "-m", "mpi4py.bench", "futures", *options).stdout.split()[-1])
 
 
-def run(_: Path | None) -> None:
+def compare_with_plain_c(cases: list[tuple[str, int, int]], prefix: str = "") -> None:
+    """Each case is a benchmark, the bytes of its message, and the iterations in a batch of the C loop."""
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     call("mpicc", "-O2", "-o", "plain_mpi", ROOT / "benches/plain_mpi.c")
-    for benchmark, size, iterations in [("pingpong", 8, 4000), ("pingpong", 2**20, 20), ("bandwidth", 2**20, 1)]:
+    for benchmark, size, iterations in cases:
         settings = f'benchmark = "{benchmark}"\nbytes = {size}'
         ours, theirs = in_turns(
             9, partial(with_runner, "time", settings), partial(with_plain_c, benchmark, size, iterations)
         )
         detail = f"{ours * 1e6:.3g} µs and {theirs * 1e6:.3g} µs"
-        figure(f"{benchmark} at {size} B ÷ plain C", ours / theirs, detail)
+        figure(f"{prefix}{benchmark} at {size} B ÷ plain C", ours / theirs, detail)
+
+
+def run(_: Path | None) -> None:
+    compare_with_plain_c([("pingpong", 8, 4000), ("pingpong", 2**20, 20), ("bandwidth", 2**20, 1)])
     for pool, executor, workers in [("mpi", "mpi", 1), ("processes", "process", 2), ("threads", "thread", 2)]:
         settings = f'benchmark = "tasks"\nbytes = 1024\nmessage = "inband"\npool = "{pool}"\nworkers = {workers}'
         ours, theirs = in_turns(3, partial(with_runner, "task_rate", settings), partial(with_mpi4py, executor, workers))

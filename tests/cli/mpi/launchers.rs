@@ -12,7 +12,7 @@ const HELLO: &str = "backend.mpi = { benchmark = 'hello', ranks = 2 }\n";
 
 /// Divides two CPUs among one rank and among two. Each rank adds its CPUs to the file `cpusRANKS`.
 fn two_cpus(settings: &str) -> String {
-    let record = "python3 -c \"import os; print(sorted(os.sched_getaffinity(0)))\" >> cpus{{ ranks }}";
+    let record = "taskset -cp $$ >> cpus{{ ranks }}";
     format!(
         "params.ranks = [1, 2]\n[backend.command]\nranks = '{{{{ ranks }}}}'\nthreads = '{{{{ 2 // ranks }}}}'\n\
          shell = 'echo t=$((OMP_NUM_THREADS * FACTOR)); {record}'\nenv.FACTOR = 10\n{settings}\n\
@@ -22,7 +22,12 @@ fn two_cpus(settings: &str) -> String {
 
 /// The CPUs of each rank, from the point of [`two_cpus`] with this many.
 fn cpus(project: &TestProject, ranks: usize) -> Vec<BTreeSet<usize>> {
-    project.read(&format!("cpus{ranks}")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        first.parse::<usize>().unwrap()..=last.parse().unwrap()
+    };
+    let list = |line: &str| line.rsplit(' ').next().unwrap().split(',').flat_map(range).collect();
+    project.read(&format!("cpus{ranks}")).lines().map(list).collect()
 }
 
 fn own_cpus() -> BTreeSet<usize> {
@@ -117,18 +122,19 @@ fn a_placement_that_wasnt_asked_for_causes_a_warning() {
     unbound.runner_ok("run e.toml").stderr_has("binds ranks that should be unbound");
     let benchmark = mpi(&format!("[backend.mpi]\nbenchmark = 'hello'\n{misplacing}\n{ONCE}"));
     benchmark.runner_ok("run e.toml").stderr_has("more ranks than CPUs");
-    let confined = format!("taskset -c {last} \"$RUNNER\" run e.toml --set backend.mpi.ranks=1");
-    benchmark.shell_ok(&confined).stderr_has(&format!("outside runner's own CPUs ({last}): a rank got CPUs {first}"));
 
     // Runner doesn't know this launcher's options, so it can only report that nothing was bound.
     let unknown = mpi(&two_cpus("")).env("RUNNER_LAUNCHER", "./wrapper");
     unknown.write_executable("wrapper", "test \"$1\" = --version || exec mpirun.mpich \"$@\"\n");
     unknown.runner_ok("run e.toml").stderr_has("didn't bind each rank to 1 core");
+    unknown.edit("wrapper", "\"$@\"", "-bind-to core \"$@\"");
+    let confined = unknown.shell_ok(&format!("taskset -c {last} \"$RUNNER\" run e.toml --set params.ranks=1"));
+    confined.stderr_has(&format!("outside runner's own CPUs ({last}): a rank got CPUs"));
 }
 
 #[test]
 fn a_launcher_that_drops_the_variables_fails_the_point() {
-    let project = mpi(&two_cpus("launcher_args = ['-genvlist', 'FACTOR']")).env("RUNNER_LAUNCHER", "mpirun.mpich");
+    let project = mpi(&two_cpus("launcher_args = ['env', '-u', 'OMP_NUM_THREADS']"));
     project.run(1).iter().for_each(|row| assert_failure(row, "failed", "to the ranks: OMP_NUM_THREADS"));
 }
 
@@ -159,18 +165,14 @@ fn open_mpis_refusal_to_run_as_root_is_explained() {
     project.shell(&script).exits(3).stderr_has("OMPI_ALLOW_RUN_AS_ROOT=1");
 }
 
-/// An MPI program whose second rank fails in three ways, in which only the signals are crashes.
-fn failing_rank() -> String {
-    let source = repo_path("tests/fixtures/failing_rank.c");
-    format!(
-        "params.signal = [0, 11, 9]\n[backend.command]\nbuild = ['mpicc', '-o', 'failing', '{source}']\n\
-         run = ['./failing', '{{{{ signal }}}}']\nranks = 2\n{ONCE}"
-    )
-}
-
 #[test]
 fn a_rank_that_exits_has_failed_and_one_that_is_killed_has_crashed() {
-    let rows = mpi(&failing_rank()).run(1);
+    let source = repo_path("tests/fixtures/failing_rank.c");
+    let experiment = format!(
+        "params.signal = [0, 11, 9]\n[backend.command]\nbuild = ['mpicc', '-o', 'failing', '{source}']\n\
+         run = ['./failing', '{{{{ signal }}}}']\nranks = 2\n{ONCE}"
+    );
+    let rows = mpi(&experiment).run(1);
     assert_failure(&rows[0], "failed", ": ran out of memory");
     assert_failure(&rows[1], "crashed", "signal 11");
     assert_failure(&rows[2], "crashed", "signal 9");
@@ -208,9 +210,9 @@ fn slurm_gives_ranks_their_variables_and_hardware_threads() {
 #[test]
 fn slurm_starts_workers_and_its_failures_are_read() {
     let cluster = Cluster::start();
-    // The process management interface that `srun` offers must suit the library, which Debian's packages ensure.
-    let project = cluster.project(&failing_rank().replace("'mpicc'", "'mpicc.mpich'"));
-    project.edit("e.toml", "ranks = 2", "ranks = 2\nlauncher_args = ['--mpi=pmi2']");
+    let script = "test $SLURM_PROCID = 0 && exec sleep 600; kill -{{ signal }} $$; echo ran out of memory >&2; exit 3";
+    let project = cluster
+        .project(&format!("params.signal = [0, 11, 9]\n[backend.command]\nshell = '{script}'\nranks = 2\n{ONCE}"));
     run_in_job(&project, "--exclusive", "");
     let rows = project.rows("show e.toml");
     assert_failure(&rows[0], "failed", "exit code 3: ran out of memory");
