@@ -18,8 +18,8 @@ const JOB_ENDING: [&str; 6] = [
     "Unable to confirm allocation",
     "Communication connection failure",
 ];
-/// What Open MPI and `srun` say when there are fewer cores than the ranks need. The other launchers oversubscribe.
-const TOO_FEW_CORES: [&str; 11] = [
+/// What Open MPI, MPICH and `srun`, in that order, say when there are fewer cores than the ranks need.
+const TOO_FEW_CORES: [&str; 12] = [
     "There are not enough slots available in the system",
     "All nodes which are allocated for this job are already filled",
     "binding more processes than cpus on a resource",
@@ -29,9 +29,13 @@ const TOO_FEW_CORES: [&str; 11] = [
     "requested more cpus per process(rank) than there are",
     "requested more processes than the ppr for this topology",
     "Mapper result: Out of resource",
+    "\" larger than total system size",
     ": More processors requested than permitted",
     "Unable to allocate resources: Requested node configuration is not available",
 ];
+/// What Open MPI says when it can't start the program. Its last line only names the rank.
+const NOT_STARTED: [&str; 2] =
+    ["was unable to launch the specified application", "was unable to find the specified executable"];
 
 macro_rules! regex {
     ($pattern:literal) => {{
@@ -54,6 +58,8 @@ pub fn classify(error: SampleError, ranks: usize, remedy: &str) -> SampleError {
         Error::interrupted().with_context(format!("srun: {message:.80}")).into()
     } else if TOO_FEW_CORES.iter().any(|phrase| text.contains(phrase)) {
         too_few_cores(failure.clone(), "the launcher has too few cores for these ranks", remedy).into()
+    } else if NOT_STARTED.iter().any(|phrase| text.contains(phrase)) {
+        with(Status::Failed, "the launcher can't find or execute the program".into())
     } else if let Some(signal) = fatal_signal(failure, &text, ranks) {
         with(Status::Crashed, format!("a rank died: {signal}"))
     } else if let Some(reason) = ranks_own_reason(failure) {
@@ -110,17 +116,17 @@ fn fatal_signal(failure: &Failure, text: &str, ranks: usize) -> Option<String> {
 /// The reason with the ranks' last line in place of the launcher's, which only says that a rank failed.
 fn ranks_own_reason(failure: &Failure) -> Option<String> {
     let (code, chosen) = exit_code(failure)?;
-    let (mut is_in_message, mut is_stderr) = (false, false);
-    let (mut is_chosen_from_launcher, mut last) = (false, None);
+    let (mut is_in_message, mut is_chosen_from_launcher, mut last) = (false, false, None);
+    // Standard error comes after standard output, so it is preferred.
     for line in failure.output.lines().map(str::trim) {
         // Open MPI puts each message between two rules, and Hydra starts each line of its report with "=".
         let is_rule = line.len() >= 50 && line.bytes().all(|byte| byte == b'-');
         is_in_message ^= is_rule;
-        if line == "--- stderr ---" {
-            (is_in_message, is_stderr) = (false, true);
-        } else if is_in_message || is_rule || is_from_slurm(line) || line.starts_with("=   ") {
+        if ["--- stdout ---", "--- stderr ---"].contains(&line) {
+            is_in_message = false;
+        } else if is_in_message || is_from_slurm(line) || line.starts_with("=   ") {
             is_chosen_from_launcher |= line == chosen;
-        } else if is_stderr && line.contains(char::is_alphanumeric) {
+        } else if line.contains(char::is_alphanumeric) {
             last = Some(line);
         }
     }
