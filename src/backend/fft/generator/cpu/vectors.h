@@ -3,7 +3,7 @@
 typedef real value __attribute__((vector_size(VECTOR_BYTES), may_alias));
 typedef real unaligned __attribute__((vector_size(VECTOR_BYTES), may_alias, aligned(sizeof(real))));
 
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #define NOINLINE static __attribute__((noinline))
 #define UNUSED __attribute__((unused))
 #define UNROLLED _Pragma("GCC unroll 32")
@@ -135,17 +135,23 @@ INLINE void scatter(const value *restrict a, real *to, long count, long stride, 
     if (gap == 1 && pitch == 2) {
         ROLLED for (long j = 0; j < count; j++, prefetch(next, read, written, 1))
             store_adjacent(to + j * stride, a + 2 * j, a + 2 * j + 1, lines, streams);
+    } else if (streams) {
+        /* The processor has few buffers for streaming stores, so each cache line is finished before the next is begun. */
+        enum { SQUARES = 64 / VECTOR_BYTES };
+        ROLLED for (long n = 0; n < numbers; n += SQUARES * WIDTH, prefetch(next, read, written, SQUARES * WIDTH / 2)) {
+            value rows[SQUARES * WIDTH];
+            UNROLLED for (int i = 0; i < SQUARES * WIDTH; i++) rows[i] = a[n + i];
+            UNROLLED for (int s = 0; s < SQUARES; s++) transpose(rows + s * WIDTH);
+            UNROLLED for (int l = 0; l < WIDTH; l++)
+                UNROLLED for (int s = 0; s < SQUARES; s++) if (LINE(l) < lines) STREAM(to + LINE(l) * pitch + n + s * WIDTH, rows[s * WIDTH + l]);
+        }
     } else if (stride == parts && gap <= 1 && numbers >= WIDTH) {
         ROLLED for (long n = 0; n < numbers; n += WIDTH, prefetch(next, read, written, WIDTH / parts)) {
             const long first = n + WIDTH > numbers ? numbers - WIDTH : n;
             value rows[WIDTH];
             UNROLLED for (int i = 0; i < WIDTH; i++) rows[i] = a[(first + i) * (2 / parts)];
             transpose(rows);
-            UNROLLED for (int l = 0; l < WIDTH; l++) {
-                if (LINE(l) >= lines) continue;
-                if (streams) STREAM(to + LINE(l) * pitch + first, rows[l]);
-                else *(unaligned *)(to + LINE(l) * pitch + first) = rows[l];
-            }
+            UNROLLED for (int l = 0; l < WIDTH; l++) if (LINE(l) < lines) *(unaligned *)(to + LINE(l) * pitch + first) = rows[l];
         }
     } else {
         ROLLED for (long j = 0; j < count; j++, prefetch(next, read, written, 1))
