@@ -1,6 +1,7 @@
 //! The tuning space of one problem: the values worth trying for each parameter, and the plan for a choice of values.
 
 use super::convolution::Algorithm;
+use super::factors::Registers;
 use super::lengths::{self, Decomposition, LegLengths};
 use super::plan::{Design, FftLibrary, FftPlan, Leg, LocalLayout, Mapping, Threads, Traffic, Vectors, assign_radices};
 use super::problem::FftProblem;
@@ -207,8 +208,10 @@ impl<'a> Candidates<'a> {
                 numbers(decomposition.map_or(vec![0], |it| self.splits(&it, radices.as_deref())))
             }
             "radices" => {
+                let registers = if on_cpu { Registers::of_cpu(self.target.vector_bytes) } else { Registers::Many };
                 let offered = self.lengths(values)?.ok().filter(|_| generates);
-                let lists = offered.map_or(vec![Vec::new()], |it| lengths::shortlist(&it, self.target.shortlist));
+                let lists =
+                    offered.map_or(vec![Vec::new()], |it| lengths::shortlist(&it, self.target.shortlist, registers));
                 lists.into_iter().map(|list| Value::List(numbers(list).into())).collect()
             }
             "width" if on_cpu => {

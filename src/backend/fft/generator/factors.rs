@@ -9,6 +9,20 @@ pub const MAX_RADIX: u64 = 32;
 /// How many more passes than the shortest list an offered list may have.
 const MAX_EXTRA_PASSES: usize = 2;
 
+/// How many registers a butterfly can work in.
+#[derive(Clone, Copy)]
+pub enum Registers {
+    /// The 16 vectors of x86 without AVX-512.
+    Few,
+    Many,
+}
+
+impl Registers {
+    pub fn of_cpu(vector_bytes: u64) -> Self {
+        if cfg!(target_arch = "x86_64") && vector_bytes < 64 { Self::Few } else { Self::Many }
+    }
+}
+
 /// A number's prime factors in ascending order, each as often as it occurs.
 pub fn primes(number: u64) -> Vec<u64> {
     let (mut rest, mut found, mut factor) = (number, Vec::new(), 2);
@@ -55,12 +69,16 @@ pub fn fast_lengths(least: u64) -> Vec<u64> {
 
 /// Estimates the time for each element, in units of one pass. The arithmetic is much the same for every list, so the
 /// number of passes dominates, except that large butterflies run out of registers.
-pub fn cost(radices: &[u64]) -> f64 {
-    radices.iter().map(|radix| 1.0 + 0.07 * radix.saturating_sub(10) as f64 + 0.002 * *radix as f64).sum()
+pub fn cost(radices: &[u64], registers: Registers) -> f64 {
+    let spills = |radix: u64| match registers {
+        Registers::Few => 0.08 * radix.saturating_sub(8) as f64,
+        Registers::Many => 0.07 * radix.saturating_sub(10) as f64,
+    };
+    radices.iter().map(|radix| 1.0 + spills(*radix) + 0.002 * *radix as f64).sum()
 }
 
 /// The ways to write a length as radices in descending order, with the cheapest first.
-pub fn factorizations(length: u64) -> Vec<Vec<u64>> {
+pub fn factorizations(length: u64, registers: Registers) -> Vec<Vec<u64>> {
     fn extend(rest: u64, list: &mut Vec<u64>, found: &mut Vec<Vec<u64>>, shortest: &mut usize) {
         if rest == 1 {
             *shortest = list.len().min(*shortest);
@@ -79,24 +97,24 @@ pub fn factorizations(length: u64) -> Vec<Vec<u64>> {
     let (mut found, mut shortest) = (Vec::new(), usize::MAX);
     extend(length, &mut Vec::new(), &mut found, &mut shortest);
     found.retain(|list| list.len() <= shortest + MAX_EXTRA_PASSES);
-    found.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    found.sort_by(|a, b| cost(a, registers).total_cmp(&cost(b, registers)));
     found
 }
 
 /// The `count` most promising lists of radices for legs of these lengths. Each holds the radices of all legs in order.
-pub fn shortlist(lengths: impl Iterator<Item = u64>, count: usize) -> Vec<Vec<u64>> {
+pub fn shortlist(lengths: impl Iterator<Item = u64>, count: usize, registers: Registers) -> Vec<Vec<u64>> {
     /// The first pass needs no twiddle factors, so the largest radix is usually best there. The reversed order and then
     /// each rotation cost this much more than the one before.
     const REORDER_PENALTY: f64 = 0.3;
     let mut best = vec![(0.0, Vec::new())];
     for length in lengths {
         let mut options: Vec<(f64, Vec<u64>)> = Vec::new();
-        for sorted in factorizations(length).into_iter().take(count) {
+        for sorted in factorizations(length, registers).into_iter().take(count) {
             let rotations = (1..sorted.len()).map(|first| [&sorted[first..], &sorted[..first]].concat());
             let orders = [sorted.clone(), sorted.iter().rev().copied().collect()].into_iter().chain(rotations);
             for (list, rank) in orders.zip(0..) {
                 if options.iter().all(|(_, known)| *known != list) {
-                    options.push((cost(&list) + REORDER_PENALTY * f64::from(rank), list));
+                    options.push((cost(&list, registers) + REORDER_PENALTY * f64::from(rank), list));
                 }
             }
         }
@@ -115,10 +133,13 @@ mod tests {
 
     #[test]
     fn lists_multiply_to_their_length_and_are_never_much_longer_than_needed() {
+        let factorizations = |length| factorizations(length, Registers::Many);
         assert_eq!(factorizations(64)[0], [8, 8]);
         assert_eq!(factorizations(64).iter().map(Vec::len).max(), Some(4));
         assert!(factorizations(43_008).iter().all(|list| list.iter().product::<u64>() == 43_008));
         assert_eq!((factorizations(46), factorizations(74)), (vec![vec![23, 2]], vec![]));
-        assert_eq!(shortlist([7, 1, 35].into_iter(), 9), [[7, 7, 5], [7, 5, 7]]);
+        assert_eq!(shortlist([7, 1, 35].into_iter(), 9, Registers::Many), [[7, 7, 5], [7, 5, 7]]);
+        assert_eq!(factorizations(256)[0], [16, 16]);
+        assert_eq!(super::factorizations(256, Registers::Few)[0], [8, 8, 4]);
     }
 }

@@ -30,10 +30,12 @@ pub fn widths(problem: &FftProblem, lengths: &[Vec<u64>], vector_bytes: u64) -> 
     /// A gather, a scatter, a fold and the transposition between two legs each cost about as much as a pass.
     const TRANSFER: f64 = 1.0;
     let (sweeps, bytes) = (Sweep::all(problem), problem.precision.bytes());
+    let registers = factors::Registers::of_cpu(vector_bytes);
     let cost = |width: u64| {
         // A leg transforms `lines` lines in all, of which `lanes` at a time are available to fill vectors.
         let leg = |length: u64, lanes: u64, lines: u64, transfers: f64| {
-            let passes = factors::factorizations(length).first().map_or(0.0, |list| factors::cost(list));
+            let passes =
+                factors::factorizations(length, registers).first().map_or(0.0, |list| factors::cost(list, registers));
             let overflow = ((4 * length * width * bytes) as f64 / 32_768.0).log2().max(0.0);
             let vectors = (lanes.div_ceil(width) * length) as f64 * (lines / lanes) as f64;
             vectors * (passes + transfers) * (1.0 + 0.25 * overflow) * (1.0 + (width * bytes) as f64 / 256.0)

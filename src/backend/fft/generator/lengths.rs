@@ -114,8 +114,9 @@ fn balanced_split(length: u64) -> u64 {
 }
 
 /// The `count` most promising lists of radices. The `offered` lengths take turns, so that each has its best list there.
-pub fn shortlist(offered: &[LegLengths], count: usize) -> Vec<Vec<u64>> {
-    let lists: Vec<_> = offered.iter().map(|it| factors::shortlist(it.legs.iter().flatten().copied(), count)).collect();
+pub fn shortlist(offered: &[LegLengths], count: usize, registers: factors::Registers) -> Vec<Vec<u64>> {
+    let lists: Vec<_> =
+        offered.iter().map(|it| factors::shortlist(it.legs.iter().flatten().copied(), count, registers)).collect();
     let in_turn = (0..count).map_while(|rank| {
         Some(Vec::from_iter(lists.iter().filter_map(|lists| lists.get(rank)))).filter(|lists| !lists.is_empty())
     });
