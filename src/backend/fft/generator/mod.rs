@@ -17,8 +17,8 @@
 //!    *split* as N = N1 × N2, and each line is viewed as a matrix. Transforms of length N1 are followed by a
 //!    multiplication by twiddle factors, and then by transforms of length N2 that store their result transposed. Each
 //!    of these two sub-transforms is called a *leg*. A dimension that isn't split has one leg.
-//! 4. **Stockham autosort** (`cpu`, `gpu`). A leg is a mixed-radix, decimation-in-time Stockham FFT with one *pass* for
-//!    each radix, so it needs no bit reversal. Its twiddle factors come from a table (`roots`).
+//! 4. **Passes** (`cpu`, `gpu`). A leg is a mixed-radix, decimation-in-time FFT with one *pass* for each radix. A GPU
+//!    orders its elements as Stockham does, and a CPU works in place. The twiddle factors come from a table (`roots`).
 //! 5. **Butterflies** (`butterfly`). The DFT of one radix is straight-line code, which FFTW calls a codelet.
 //!
 //! On a CPU, a real transform of even length is a complex one of half the length with a pre- or post-processing step.

@@ -62,7 +62,7 @@ pub struct Design {
     pub mapping: Mapping,
 }
 
-/// A sub-transform that is short enough to stay in cache or local memory. It has one Stockham pass for each radix.
+/// A sub-transform that is short enough to stay in cache or local memory. It has one pass for each radix.
 #[derive(Debug, Clone)]
 pub struct Leg {
     pub length: u64,

@@ -9,16 +9,18 @@
 //! | Module | Writes |
 //! |---|---|
 //! | `blocking` | The order of the sweeps, in blocks that fit the cache |
-//! | `sweep` | The loops over a sweep's lines, and what real data and convolutions need (`fold.h`, `full_length.h`) |
+//! | `sweep` | The loops over a sweep's lines, and the folding of even real lines (`fold.h`) |
+//! | `full_length` | Convolutions, and odd real lines (`full_length.h`) |
 //! | `split` | The four-step algorithm |
 //! | `transfer` | The moves of a group of lines between memory and vectors (`vectors.h`) |
-//! | `leg` | The passes |
+//! | `pass` | A leg's passes |
 //!
 //! All of them use a [`Writer`], which also divides loops among threads and spreads prefetches over them.
 
 mod blocking;
-mod leg;
+mod full_length;
 mod lines;
+mod pass;
 mod split;
 mod sweep;
 mod transfer;

@@ -4,8 +4,8 @@
 //! There they lie as vectors, in the order in which the second leg loads them. That leg transforms the rows, and stores
 //! each as a column of the target.
 
-use super::leg::{self, MatrixColumns, Source, Target};
 use super::lines::Lines;
+use super::pass::{Pass, Place, passes};
 use super::transfer::{Group, next_group};
 use super::writer::{Region, Step, Writer};
 use crate::backend::fft::generator::plan::Leg;
@@ -43,9 +43,9 @@ impl<'a> SplitLine<'a> {
             self.second.length,
             |writer, index| [next_group(writer, &from, index), None],
             |writer, index, count| {
-                let (group, matrix) = (Group::of(writer, &from, index, count), self.matrix_columns(writer, index));
+                let group = Group::of(writer, &from, index, count);
                 let (gather, source) = group.as_source(writer, gathered);
-                gather + &leg::passes(writer, self.first, source, buffer, Target::Matrix(&matrix))
+                gather + &self.first_leg(writer, source, index)
             },
         );
         let rows = writer.each_group(
@@ -57,34 +57,57 @@ impl<'a> SplitLine<'a> {
             },
             |writer, index, count| {
                 let start = format!("{} + {index} * {}", self.matrix, self.stride * writer.lanes.width);
-                Group::of(writer, &to, index, count).fill(writer, self.second, Source::Vectors(&start), buffer)
+                Group::of(writer, &to, index, count).fill(writer, self.second, Place::Vectors(&start), buffer)
             },
         );
         [columns, rows].concat()
     }
 
-    /// Where the first leg's group with this index goes, and its twiddle factors.
-    fn matrix_columns(&self, writer: &mut Writer<'_>, index: &str) -> MatrixColumns {
+    /// Takes the group of columns with this index through the first leg, and into the matrix.
+    fn first_leg(&self, writer: &mut Writer<'_>, source: Place<'_>, index: &str) -> String {
+        let (leg, width, buffer) = (self.first, writer.lanes.width, Place::Vectors(&self.buffers[1]));
+        let start = format!("{} + {index} * {}", self.matrix, 2 * width * width);
+        let (factors, scales) = self.twiddles(writer, index);
+        let arguments = |from| [&*start, from, &factors, scales.as_ref().unwrap_or(&factors)];
+        let transposition = |kind, from| self.transposition(width, kind, from, scales.is_some());
+        if let [radix] = leg.radices[..] {
+            // A single butterfly's results go to the matrix while they are still in registers.
+            let pass = Pass { leg, radix, span: 1, source, target: buffer }.loops(writer.problem, "results");
+            let body = format!("value results[{}];\n{pass}{}", 2 * radix, transposition("UNROLLED", "results"));
+            return writer.call(&body, &arguments(source.start()), 2 * radix);
+        }
+        let passes = passes(writer, leg, source, buffer.start(), buffer);
+        passes + &writer.call(&transposition("ROLLED", "(const value *)from"), &arguments(buffer.start()), leg.length)
+    }
+
+    /// Writes a loop of this `kind` that moves the first leg's results from the vectors `from` to the matrix.
+    fn transposition(&self, width: u64, kind: &str, from: &str, has_scales: bool) -> String {
+        let square = |index: &str, count: u64| {
+            let (to, k) = (format!("(value *)to + {index} * {}", self.stride), format!("{index} * {}", 2 * width));
+            let twiddles = format!("(const value *)roots + {k}, scales + {k}, {}", u8::from(has_scales));
+            format!("prefetch(&next, AHEAD, {count}), transpose_twiddled({to}, {from} + {k}, {count}, {twiddles});\n")
+        };
+        let (squares, rest) = (self.first.length / width, self.first.length % width);
+        let whole =
+            (squares > 0).then(|| format!("{kind} for (long s = 0; s < {squares}; s++)\n    {}", square("s", width)));
+        whole.into_iter().chain((rest > 0).then(|| square(&squares.to_string(), rest))).collect()
+    }
+
+    /// The address of a vector of twiddle factors for each element of a group. If all groups share those, it also returns
+    /// the address of the numbers that this group multiplies them by.
+    fn twiddles(&self, writer: &mut Writer<'_>, index: &str) -> (String, Option<String>) {
         let (width, rows, order) = (writer.lanes.width, self.first.length, self.first.length * self.second.length);
         let (groups, lanes) = (self.second.length.div_ceil(width), writer.lanes.lines());
-        let (factors, scales) = if writer.bytes(2 * order) <= MAX_TABLE_BYTES {
+        if writer.bytes(2 * order) <= MAX_TABLE_BYTES {
             let table = writer.table(Block::Lanes { order, rows, groups, lanes });
-            (format!("{table} + {index} * {}", 2 * rows * width), None)
-        } else {
-            // Each factor is the product of one for the lane's place in its group and one for the group's first column.
-            let firsts = Progression { start: 0, step: width, count: groups };
-            let scales =
-                writer.table(RootBlock { order, rows: firsts, columns: Progression::below(rows), is_planar: false });
-            (
-                writer.table(Block::Lanes { order, rows, groups: 1, lanes }),
-                Some(format!("{scales} + {index} * {}", 2 * rows)),
-            )
-        };
-        MatrixColumns {
-            start: format!("{} + {index} * {}", self.matrix, 2 * width * width),
-            stride: self.stride,
-            factors,
-            scales,
+            return (format!("{table} + {index} * {}", 2 * rows * width), None);
         }
+        // Each factor is the product of one for the lane's place in its group and one for the group's first column.
+        let firsts = Progression { start: 0, step: width, count: groups };
+        let scales = writer.table(RootBlock::new(order, firsts, Progression::below(rows)));
+        (
+            writer.table(Block::Lanes { order, rows, groups: 1, lanes }),
+            Some(format!("{scales} + {index} * {}", 2 * rows)),
+        )
     }
 }

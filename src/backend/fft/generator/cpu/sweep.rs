@@ -1,14 +1,15 @@
 //! Writes one sweep: the loops over its lines, and what real data and convolutions need around the legs.
 
-use super::leg::{self, Source, Target};
+use super::full_length::{FullLength, Operand};
 use super::lines::Lines;
+use super::pass::{Place, passes};
 use super::split::SplitLine;
 use super::transfer::{Group, can_stream, next_group, next_part};
 use super::writer::{Step, Writer};
-use crate::backend::fft::generator::convolution::{Algorithm, Convolution};
+use crate::backend::fft::generator::convolution::Convolution;
 use crate::backend::fft::generator::plan::{Design, Leg};
 use crate::backend::fft::generator::product;
-use crate::backend::fft::generator::roots::{Block, Progression, RootBlock};
+use crate::backend::fft::generator::roots::{Progression, RootBlock};
 use crate::backend::fft::generator::sweep::{BatchLoop, LineFormat, Sweep};
 
 /// Chooses the loop whose lines fill the lanes. Adjacent complex columns are best, because they can be loaded without a
@@ -23,24 +24,6 @@ pub struct SweepPlan<'a> {
     sweep: &'a Sweep,
     legs: &'a [Leg],
     convolution: Option<Convolution>,
-}
-
-/// What the functions of `full_length.h` work on.
-#[derive(Clone, Copy)]
-enum Operand {
-    /// A group of lines, in a buffer of vectors.
-    Lanes,
-    /// One contiguous complex line.
-    Line,
-}
-
-impl Operand {
-    /// A call of one of those functions, whose first arguments are these addresses.
-    fn call(self, function: &str, addresses: &[&str], rest: &str) -> Vec<Step> {
-        let (suffix, kind) = if let Self::Lanes = self { ("lanes", "value") } else { ("line", "real") };
-        let addresses: String = addresses.iter().map(|address| format!("({kind} *)({address}), ")).collect();
-        Step::of(format!("{function}_{suffix}({addresses}{rest});\n"))
-    }
 }
 
 impl<'a> SweepPlan<'a> {
@@ -99,26 +82,21 @@ impl<'a> SweepPlan<'a> {
 
     fn group(&self, writer: &mut Writer<'_>, from: &Group, to: &Group, buffers: &[String; 3]) -> String {
         let (leg, [a, b, _]) = (&self.legs[0], buffers);
-        let passes = |writer: &mut Writer<'_>, from: &str, to: &str| {
-            leg::passes(writer, leg, Source::Vectors(from), to, Target::Buffer)
-        };
         if self.convolution.is_some() || (self.sweep.is_real() && !self.is_halved()) {
-            let mut code = from.gather(writer, a);
-            let (steps, result) = self
-                .full_length(writer, Operand::Lanes, buffers, &|writer, from, to| Step::of(passes(writer, from, to)));
-            code += &Step::joined(steps);
-            return code + &to.scatter(writer, result);
+            let gather = from.gather(writer, a);
+            let (steps, result) = self.full_length(Operand::Lanes, buffers).transform(writer, |writer, from, to| {
+                Step::of(passes(writer, leg, Place::Vectors(from), to, Place::Vectors(to)))
+            });
+            return gather + &Step::joined(steps) + &to.scatter(writer, result);
         }
         if self.sweep.source.format == LineFormat::Hermitian {
             let code = from.gather(writer, a) + &self.fold_lanes(writer, a);
-            return code + &to.fill(writer, leg, Source::Vectors(a), b);
+            return code + &to.fill(writer, leg, Place::Vectors(a), b);
         }
         let (gather, source) = from.as_source(writer, a);
         if self.sweep.target.format == LineFormat::Hermitian {
-            return gather
-                + &leg::passes(writer, leg, source, b, Target::Buffer)
-                + &self.fold_lanes(writer, b)
-                + &to.scatter(writer, b);
+            let code = gather + &passes(writer, leg, source, b, Place::Vectors(b));
+            return code + &self.fold_lanes(writer, b) + &to.scatter(writer, b);
         }
         gather + &to.fill(writer, leg, source, b)
     }
@@ -147,77 +125,42 @@ impl<'a> SweepPlan<'a> {
         let is_direct = self.convolution.is_none() && self.sweep.target.format != LineFormat::Hermitian;
         let is_written = !(writer.problem.inplace || (is_direct && can_stream(writer, &to.columns(first.length))));
         let regions = [next_line(&from, next.from), next_line(&to, next.to).filter(|_| is_written)];
-        writer.prefetching(regions, |writer| {
-            if self.convolution.is_some() {
-                let buffers = [points + 1, points, 1].map(|count| writer.allocate(2 * count));
-                let transform = |writer: &mut Writer<'_>, from: &str, to: &str| {
-                    line.transform(writer, &Lines::packed(from, points), &Lines::packed(to, points))
-                };
-                let (steps, result) = self.full_length(writer, Operand::Line, &buffers, &transform);
-                let copy = |to: &Lines, from: &Lines| {
-                    let [to_shape, from_shape] =
-                        [to, from].map(|it| format!("{}, {}, {}", it.start, it.stride, it.gap));
-                    Step::of(format!("copy_line({to_shape}, {from_shape}, {});\n", to.count))
-                };
-                return [
-                    copy(&Lines::packed(&buffers[0], from.count), &from),
-                    steps,
-                    copy(&to, &Lines::packed(result, to.count)),
-                ]
-                .concat();
-            }
-            let fold = |writer: &mut Writer<'_>, to: &Lines, from: &Lines| {
-                let roots = self.fold_twiddles(writer);
-                Step::of(format!(
-                    "fold_line({}, {}, {}, {}, {points}, {roots});\n",
-                    to.start, to.stride, from.start, from.stride
-                ))
-            };
-            if self.sweep.source.format == LineFormat::Hermitian {
+        writer.prefetching(regions, |writer| match (self.sweep.source.format, self.sweep.target.format) {
+            _ if self.convolution.is_some() => self.convolve_line(writer, &line, &from, &to),
+            (LineFormat::Hermitian, _) => {
                 let folded = Lines::packed(&writer.allocate(2 * points), points);
-                [fold(writer, &folded, &from), line.transform(writer, &folded, &to)].concat()
-            } else if self.sweep.target.format == LineFormat::Hermitian {
-                let unfolded = Lines { count: points, is_final: false, ..to.clone() };
-                [line.transform(writer, &from, &unfolded), fold(writer, &to, &to)].concat()
-            } else {
-                line.transform(writer, &from, &to)
+                [self.fold_line(writer, &from, &folded), line.transform(writer, &folded, &to)].concat()
             }
+            (_, LineFormat::Hermitian) => {
+                let unfolded = Lines { count: points, is_final: false, ..to.clone() };
+                [line.transform(writer, &from, &unfolded), self.fold_line(writer, &to, &to)].concat()
+            }
+            _ => line.transform(writer, &from, &to),
         })
     }
 
-    /// Transforms the first of the `buffers` as complex data of the sweep's full length, and also returns the buffer that
-    /// then holds the result. `transform` writes the legs' transform from one buffer to another.
-    fn full_length<'b>(
-        &self,
-        writer: &mut Writer<'_>,
-        operand: Operand,
-        [a, b, first]: &'b [String; 3],
-        transform: &dyn Fn(&mut Writer<'_>, &str, &str) -> Vec<Step>,
-    ) -> (Vec<Step>, &'b str) {
-        let length = self.sweep.length;
-        let mut steps =
-            if self.sweep.is_real() { operand.call("expand", &[a], &length.to_string()) } else { Vec::new() };
-        let Some(convolution) = self.convolution else { return ([steps, transform(writer, a, b)].concat(), b) };
-        let (count, padded, filter) =
-            (convolution.count(), convolution.padded, writer.table(Block::Filter(convolution)));
-        let [before, between, after] = match convolution.algorithm {
-            Algorithm::Bluestein => {
-                let chirp = format!("{count}, {}", writer.table(Block::Chirp(length)));
-                let multiply = |to, from, factors: &str| operand.call("multiply", &[to, from], factors);
-                [multiply(b, a, &chirp), multiply(a, a, &format!("{padded}, {filter}")), multiply(a, b, &chirp)]
-            }
-            Algorithm::Rader => {
-                let order = format!("{count}, {}", writer.table(Block::Permutation(length)));
-                [
-                    operand.call("permute", &[b, a, first], &order),
-                    operand.call("filter_permuted", &[a, first], &format!("{padded}, {filter}")),
-                    operand.call("unpermute", &[a, b, first], &order),
-                ]
-            }
+    fn fold_line(&self, writer: &mut Writer<'_>, from: &Lines, to: &Lines) -> Vec<Step> {
+        let [from, to] = [from, to].map(|line| format!("{}, {}", line.start, line.stride));
+        Step::of(format!("fold_line({to}, {from}, {}, {});\n", self.points(), self.fold_twiddles(writer)))
+    }
+
+    fn convolve_line(&self, writer: &mut Writer<'_>, line: &SplitLine<'_>, from: &Lines, to: &Lines) -> Vec<Step> {
+        // Rader's convolution may have one element fewer than the line.
+        let points = self.points();
+        let buffers = [points + 1, points, 1].map(|count| writer.allocate(2 * count));
+        let (steps, result) = self.full_length(Operand::Line, &buffers).transform(writer, |writer, from, to| {
+            line.transform(writer, &Lines::packed(from, points), &Lines::packed(to, points))
+        });
+        let copy = |from: &Lines, to: &Lines| {
+            let [source, target] = [from, to].map(|it| format!("{}, {}, {}", it.start, it.stride, it.gap));
+            Step::of(format!("copy_line({target}, {source}, {});\n", to.count))
         };
-        let pad = operand.call("pad", &[b], &format!("{count}, {padded}"));
-        steps.extend([before, pad, transform(writer, b, a), between, transform(writer, a, b), after].concat());
-        (steps, a)
+        [copy(from, &Lines::packed(&buffers[0], from.count)), steps, copy(&Lines::packed(result, to.count), to)]
+            .concat()
+    }
+
+    fn full_length(&self, operand: Operand, buffers: &'a [String; 3]) -> FullLength<'a> {
+        FullLength { sweep: self.sweep, convolution: self.convolution, operand, buffers }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writes the code that moves a group of lines between memory and vectors, and decides what to prefetch for it.
 
-use super::leg::{self, Source, Target};
 use super::lines::Lines;
+use super::pass::{Place, passes};
 use super::writer::{CACHE_LINE, Region, Writer};
 use crate::backend::fft::generator::plan::{Leg, Traffic};
 
@@ -40,20 +40,23 @@ impl Group {
 
     /// The source for a leg's passes, and the code that must run before them. That gathers the lines into `buffer`,
     /// unless the first pass can load them itself.
-    pub fn as_source<'a>(&'a self, writer: &mut Writer<'_>, buffer: &'a str) -> (String, Source<'a>) {
+    pub fn as_source<'a>(&'a self, writer: &mut Writer<'_>, buffer: &'a str) -> (String, Place<'a>) {
         match self.lines.are_adjacent() {
-            true => (String::new(), Source::Adjacent(&self.lines, self.count)),
-            false => (self.gather(writer, buffer), Source::Vectors(buffer)),
+            true => (String::new(), self.as_place(writer)),
+            false => (self.gather(writer, buffer), Place::Vectors(buffer)),
         }
     }
 
     /// Writes a leg's passes, and whatever else it takes to get their result into these lines.
-    pub fn fill(&self, writer: &mut Writer<'_>, leg: &Leg, source: Source<'_>, buffer: &str) -> String {
+    pub fn fill(&self, writer: &mut Writer<'_>, leg: &Leg, source: Place<'_>, buffer: &str) -> String {
         if self.lines.are_adjacent() {
-            let target = Target::Adjacent(&self.lines, self.count, self.streams(writer));
-            return leg::passes(writer, leg, source, buffer, target);
+            return passes(writer, leg, source, buffer, self.as_place(writer));
         }
-        leg::passes(writer, leg, source, buffer, Target::Buffer) + &self.scatter(writer, buffer)
+        passes(writer, leg, source, buffer, Place::Vectors(buffer)) + &self.scatter(writer, buffer)
+    }
+
+    fn as_place(&self, writer: &Writer<'_>) -> Place<'_> {
+        Place::Adjacent { lines: &self.lines, count: self.count, streams: self.streams(writer) }
     }
 
     fn streams(&self, writer: &Writer<'_>) -> bool {

@@ -49,31 +49,30 @@ pub struct RootBlock {
     pub order: u64,
     pub rows: Progression,
     pub columns: Progression,
-    /// Whether each row has all its real parts before its imaginary parts, so that it can be loaded as two vectors.
-    pub is_planar: bool,
+    /// It is always false, and is here only because stored results are identified by a hash that includes it.
+    is_planar: bool,
 }
 
 impl RootBlock {
-    /// The factors of a Stockham pass. There is a row for each position in the span, and a column for each input of a
+    pub fn new(order: u64, rows: Progression, columns: Progression) -> Self {
+        Self { order, rows, columns, is_planar: false }
+    }
+
+    /// The factors of a pass. There is a row for each position in the span, and a column for each input of a
     /// butterfly but the first, whose factor is 1.
     pub fn of_pass(span: u64, radix: u64) -> Self {
         let columns = Progression { count: radix - 1, ..Progression::ONE };
-        Self { order: span * radix, rows: Progression::below(span), columns, is_planar: false }
+        Self::new(span * radix, Progression::below(span), columns)
     }
 
     /// A single column, with the powers in `rows`.
     pub fn of_powers(order: u64, rows: Progression) -> Self {
-        Self { order, rows, columns: Progression::ONE, is_planar: false }
+        Self::new(order, rows, Progression::ONE)
     }
 
     fn write(&self, direction: Direction, table: &mut Vec<f64>) {
         for row in self.rows.numbers() {
-            let roots = self.columns.numbers().map(|column| root(row * column, self.order, direction));
-            if self.is_planar {
-                table.extend(roots.clone().map(|[real, _]| real).chain(roots.map(|[_, imaginary]| imaginary)));
-            } else {
-                table.extend(roots.flatten());
-            }
+            table.extend(self.columns.numbers().flat_map(|column| root(row * column, self.order, direction)));
         }
     }
 }
