@@ -40,8 +40,10 @@ pub struct Candidates<'a> {
     block_bounds: [u64; 2],
 }
 
-/// A plan, or why well-formed values don't make one. A malformed value is an error in the outer `Result`.
-type PlanOrRejection = Result<FftPlan, String>;
+/// A choice, or why well-formed values don't make one. A malformed value is an error in a `Result` around it.
+type OrRejection<T> = Result<T, String>;
+/// The legs of each dimension.
+type Legs = Vec<Vec<Leg>>;
 
 fn numbers(numbers: impl IntoIterator<Item = u64>) -> Vec<Value> {
     numbers.into_iter().map(|number| Value::from(number as usize)).collect()
@@ -83,7 +85,7 @@ impl<'a> Candidates<'a> {
     }
 
     /// The plan for these values. A parameter that they leave out takes its default.
-    pub fn plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
+    pub fn plan(&self, values: &Bindings) -> Result<OrRejection<FftPlan>> {
         let mut values = without_own_convolution(values);
         // Setting any of the generator's parameters implies `library = "generated"`.
         let is_generated = convolution(&values).flatten().is_some()
@@ -115,7 +117,7 @@ impl<'a> Candidates<'a> {
 
     /// Gives each missing parameter its default, and returns the values with their plan. This is a backtracking search:
     /// a default is the first value that leads to a valid plan, or simply the first if none does.
-    fn fill_defaults(&self, values: &Bindings) -> Result<(Bindings, PlanOrRejection)> {
+    fn fill_defaults(&self, values: &Bindings) -> Result<(Bindings, OrRejection<FftPlan>)> {
         let Some(name) = PLAN_PARAMETERS.into_iter().find(|name| !values.contains_key(*name)) else {
             return Ok((values.clone(), self.make_plan(values)?));
         };
@@ -148,14 +150,14 @@ impl<'a> Candidates<'a> {
     }
 
     /// The lengths of the legs that these values leave to choose from, with the most promising first.
-    fn lengths(&self, values: &Bindings) -> Result<Result<Vec<LegLengths>, String>> {
+    fn lengths(&self, values: &Bindings) -> Result<OrRejection<Vec<LegLengths>>> {
         let (split, radices) = (parameter(values, "split", WHOLE_NUMBER)?, Self::radices(values)?);
         let decomposition = self.decomposition(convolution(values).flatten());
         Ok(decomposition.and_then(|it| it.lengths(split.unwrap_or(0), &radices.unwrap_or_default())))
     }
 
     /// The legs of each dimension, with the lengths that they were made for.
-    fn legs(&self, values: &Bindings) -> Result<Result<(Vec<Vec<Leg>>, LegLengths), String>> {
+    fn legs(&self, values: &Bindings) -> Result<OrRejection<(Legs, LegLengths)>> {
         let radices = Self::radices(values)?.unwrap_or_default();
         let lengths = self.lengths(values)?.map(|mut lengths| lengths.swap_remove(0));
         Ok(lengths.and_then(|lengths| Ok((assign_radices(&lengths.legs, &radices)?, lengths))))
@@ -233,7 +235,7 @@ impl<'a> Candidates<'a> {
     }
 
     /// The plan for values that set every parameter.
-    fn make_plan(&self, values: &Bindings) -> Result<PlanOrRejection> {
+    fn make_plan(&self, values: &Bindings) -> Result<OrRejection<FftPlan>> {
         let library = Self::library(values)?.unwrap_or(FftLibrary::Generated);
         if self.cpu_threads(values)? > MAX_CPU_THREADS {
             return Ok(Err(format!("a plan for a CPU has at most {MAX_CPU_THREADS} threads")));
@@ -255,7 +257,7 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    fn design(&self, values: &Bindings) -> Result<PlanOrRejection> {
+    fn design(&self, values: &Bindings) -> Result<OrRejection<FftPlan>> {
         let (legs, convolutions) = match self.legs(values)? {
             Ok((legs, lengths)) => (legs, lengths.convolutions),
             Err(reason) => return Ok(Err(reason)),
