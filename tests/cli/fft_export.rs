@@ -12,15 +12,20 @@ const IN_PLACE: [&str; 2] = [
     "-DLENGTH=74 -DBATCH=2 -DINPLACE -DDOUBLE",
 ];
 
-/// Tunes a problem on a device, exports it as `tuned`, and builds `a.out` from that. `libraries` are the compiler's
-/// further arguments.
-fn build(device: &str, [problem, macros]: [&str; 2], libraries: &str) -> TestProject {
+/// A project that tunes only the default generated plan for a problem, which sets its `convolution` and `split`.
+fn generating(problem: &str) -> TestProject {
     let project = tuning(&format!("[{{ {problem} }}]"));
     project.edit("e.toml", "search.budget = 2", "search.budget = 1\nparams.library = 'generated'");
     project.append("e.toml", "params.convolution = 'none'\nparams.split = 0\n");
-    let project = if device == "opencl" { project } else { emulated(project, device) };
+    project
+}
+
+/// Tunes a problem on a GPU, exports it as `tuned`, and builds `a.out` from that. `libraries` are the compiler's further
+/// arguments.
+fn build(device: &str, [problem, macros]: [&str; 2], libraries: &str) -> TestProject {
+    let project = if device == "opencl" { generating(problem) } else { emulated(generating(problem), device) };
     project.runner_ok(&format!("export e.toml --profile {device} --name tuned")).stdout_has("tuned_host.c");
-    // As ever, the header needs no other, and lists the kernels for a launcher of the user's own.
+    // The header needs no other, and lists the kernels for a launcher of the user's own.
     project.shell_ok("cc -fsyntax-only tuned.h && c++ -fsyntax-only -xc++ tuned.h && grep -q tuned_launches tuned.h");
     let (program, api) = (repo_path("tests/fixtures/check_export.c"), device.to_uppercase());
     project.shell_ok(&format!("cc {STRICT} -D{api} {macros} -I. '{program}' tuned_host.c {libraries} -lm"));
@@ -54,6 +59,19 @@ fn an_exported_kernel_builds_into_a_c_program_and_is_accurate() {
             .stdout_has("right");
     }
     project.runner(&format!("export '{}'", repo_path("experiments/compress.toml"))).exits(2).stderr_has("no source");
+}
+
+#[test]
+fn a_threaded_export_is_accurate_with_and_without_openmp() {
+    let project = generating("length = 1031, convolution = 'bluestein', split = 48");
+    project.runner_ok("export e.toml --set params.threads=2 --name tuned");
+    let program = repo_path("tests/fixtures/check_export.c");
+    for (flag, has_threads) in [("-fopenmp", true), ("", false)] {
+        let build = format!("cc {STRICT} {flag} -O1 -march=native -DLENGTH=1031 -DBATCH=1 -I. '{program}' tuned.c -lm");
+        let output =
+            project.shell_ok(&format!("{build} && OMP_DISPLAY_AFFINITY=true ./a.out 2>&1")).stdout_has("right");
+        assert_eq!(output.stdout.lines().count(), if has_threads { 3 } else { 1 }, "OpenMP lists each thread");
+    }
 }
 
 #[test]
