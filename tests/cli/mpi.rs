@@ -20,6 +20,10 @@ fn is_open_mpi() -> bool {
     LAUNCHER_VERSION.contains("Open MPI")
 }
 
+fn is_intel_mpi() -> bool {
+    LAUNCHER_VERSION.contains("Intel")
+}
+
 fn mpi(experiment: &str) -> TestProject {
     TestProject::with(experiment).allow_mpi_as_root().env("CUDA_VISIBLE_DEVICES", "")
 }
@@ -191,7 +195,7 @@ fn the_shipped_experiments_run() {
 fn pairs_finds_the_slow_link_among_three_hosts() {
     let project = mpi("");
     let settings = "--set params.ranks=3 --set params.memory=host --set params.staged=false \
-        --set report.outliers.factor=8 --set 'backend.mpi.launcher_args=[\"--host\", \"10.0.0.1,10.0.0.2,10.0.0.3\"]'";
+        --set report.outliers.factor=8 --set 'backend.mpi.launcher_args=[\"-host\", \"10.0.0.1,10.0.0.2,10.0.0.3\"]'";
     let (script, file) = (repo_path("tests/fixtures/three_hosts.sh"), repo_path("experiments/mpi/pairs.toml"));
     let command = format!("sh '{script}' start \"$RUNNER\" run '{file}' --profile quick {settings}");
     let output = project.shell_ok(&command).stdout_has("source ↓  target →");

@@ -60,6 +60,8 @@ pub fn classify(error: SampleError, ranks: usize, remedy: &str) -> SampleError {
         too_few_cores(failure.clone(), "the launcher has too few cores for these ranks", remedy).into()
     } else if NOT_STARTED.iter().any(|phrase| text.contains(phrase)) {
         with(Status::Failed, "the launcher can't find or execute the program".into())
+    } else if text.contains("PMI_Init returned -1") {
+        with(Status::Failed, "MPI can't reach its launcher, which is probably from another MPI".into())
     } else if let Some(signal) = fatal_signal(failure, &text, ranks) {
         with(Status::Crashed, format!("a rank died: {signal}"))
     } else if let Some(reason) = ranks_own_reason(failure) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{LAUNCHER_VERSION, is_open_mpi, mpi};
+use super::{is_intel_mpi, is_open_mpi, mpi};
 use crate::cluster::Cluster;
 use crate::project::{ONCE, TestProject, assert_all, assert_cells, assert_failure, column, repo_path, wait_until};
 
@@ -141,12 +141,11 @@ fn a_launcher_that_drops_the_variables_fails_the_point() {
 #[test]
 fn more_ranks_or_threads_than_cores_are_refused_or_cause_a_warning() {
     let too_many = own_cpus().len() + 1;
-    let is_intel = LAUNCHER_VERSION.contains("Intel");
     let command = |ranks, threads| format!("backend.command = {{ run = ['true'], ranks = {ranks}{threads} }}");
     for (experiment, is_refused, warning) in [
         (HELLO.replace('2', &too_many.to_string()), is_open_mpi(), "more ranks than CPUs"),
         (command(too_many, String::new()), is_open_mpi(), "more ranks than CPUs"),
-        (command(1, format!(", threads = {too_many}")), !is_intel, "didn't bind"),
+        (command(1, format!(", threads = {too_many}")), !is_intel_mpi(), "didn't bind"),
         (command(2, format!(", threads = {}", too_many - 1)), is_open_mpi(), "didn't bind"),
     ] {
         let project = mpi(&format!("{experiment}\n{ONCE}"));
@@ -180,7 +179,14 @@ fn a_rank_that_exits_has_failed_and_one_that_is_killed_has_crashed() {
     assert_failure(&rows[2], "crashed", "signal 9");
     let every_rank = mpi("backend.command = { shell = 'kill -SEGV $$', ranks = 2 }");
     assert_failure(&every_rank.run(1)[0], "crashed", "signal 11");
-    let cause = if is_open_mpi() { "can't find or execute" } else { "No such file" };
+    // Intel MPI's launcher sometimes dies before it has printed the cause.
+    let cause = if is_open_mpi() {
+        "can't find or execute"
+    } else if is_intel_mpi() {
+        "exit code"
+    } else {
+        "No such file"
+    };
     assert_failure(&mpi("backend.command = { run = ['./absent'], ranks = 1 }").run(1)[0], "failed", cause);
 }
 
