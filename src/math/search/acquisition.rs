@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use super::moves::{diagonal, mutate, neighbours, random_point};
+use super::moves::{compass_steps, diagonal, mutate, neighbours, random_point};
 use super::posterior::Posterior;
 use super::priors::Priors;
 use super::{Coordinates, SearchSpace};
@@ -16,6 +16,27 @@ const DIAGONALS: usize = 32;
 const MUTANTS: usize = 64;
 const RANDOM_DRAWS: usize = 32;
 const MAX_HILL_CLIMBING_STEPS: usize = 3;
+/// Before this many points are visited, the best is seldom good enough to be worth refining.
+const POINTS_BEFORE_COMPASS_STEPS: usize = 20;
+
+/// On every second turn, returns the most promising untried step from the best point along a dense axis.
+///
+/// A model that favours powers of two expects little of the 9 next to a good 8, and so never learns that the axis is
+/// smooth. A front has no single best point, and is found more slowly with these steps.
+pub fn compass_step(
+    space: &dyn SearchSpace,
+    posterior: &Posterior<'_>,
+    best: &[u32],
+    visited: &IndexSet<Coordinates>,
+) -> Option<Coordinates> {
+    if posterior.objectives() > 1 || visited.len() < POINTS_BEFORE_COMPASS_STEPS || visited.len() % 2 == 1 {
+        return None;
+    }
+    let steps = compass_steps(space.dimensions(), best).into_iter();
+    let valued = (steps.filter(|point| !visited.contains(point) && space.contains(point)))
+        .filter_map(|point| Some((posterior.acquisition_above(&point, f64::NEG_INFINITY)?, point)));
+    valued.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, point)| point)
+}
 
 /// Returns the best of these candidates: points near the parents, the top points of earlier runs, and random points.
 /// It then improves that point by hill climbing.

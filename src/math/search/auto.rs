@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use super::acquisition::best_candidate;
+use super::acquisition::{best_candidate, compass_step};
 use super::fit::KernelFit;
 use super::gaussian_process::GaussianProcess;
 use super::moves::random_point;
@@ -47,6 +47,8 @@ pub struct BayesianSearch {
     priors: Option<Priors>,
     /// One for each response.
     fits: Vec<KernelFit>,
+    /// The number of outcomes at the last fit.
+    outcomes_fitted: usize,
 }
 
 impl BayesianSearch {
@@ -59,17 +61,13 @@ impl BayesianSearch {
             pending: IndexSet::new(),
             priors: None,
             fits: Vec::new(),
+            outcomes_fitted: 0,
         }
     }
 
-    /// Fits the models for a batch of `count` points, and picks the parents of its candidates. Returns `None` until
+    /// Fits the models for a batch, and picks the parents of its candidates. Returns `None` until
     /// there are enough outcomes and some of them differ.
-    fn fit<'p>(
-        &mut self,
-        space: &dyn SearchSpace,
-        priors: &'p Priors,
-        count: usize,
-    ) -> Option<(Posterior<'p>, Vec<Coordinates>)> {
+    fn fit<'p>(&mut self, space: &dyn SearchSpace, priors: &'p Priors) -> Option<(Posterior<'p>, Vec<Coordinates>)> {
         let on_grid = self.outcomes.iter().filter(|(point, _)| is_on_grid(space.dimensions(), point));
         let (points, outcomes): (Vec<_>, Vec<_>) = on_grid.map(|(point, outcome)| (point, outcome.as_ref())).unzip();
         let standings = Standings::new(&outcomes);
@@ -82,8 +80,10 @@ impl BayesianSearch {
             return None;
         }
         let chosen = select_for_model(&standings.merits, MAX_SAMPLES);
-        // Take more steps while there are few outcomes: each one then changes the fit most, and fitting is cheap.
-        let steps = count.max(MAX_SAMPLES / chosen.len()).min(MAX_FITTING_STEPS);
+        // Take a step for each new outcome, whichever job measured it. Take more while there are few outcomes: each one
+        // then changes the fit most, and fitting is cheap.
+        let new_outcomes = points.len() - std::mem::replace(&mut self.outcomes_fitted, points.len());
+        let steps = new_outcomes.max(MAX_SAMPLES / chosen.len()).min(MAX_FITTING_STEPS);
         self.fits.resize_with(standings.scores.len(), KernelFit::default);
         let mut models = Vec::new();
         for (response, (fit, scores)) in self.fits.iter_mut().zip(&standings.scores).enumerate() {
@@ -129,12 +129,14 @@ impl Strategy for BayesianSearch {
     fn ask(&mut self, space: &dyn SearchSpace, count: usize) -> Vec<Coordinates> {
         let priors =
             self.priors.take().unwrap_or_else(|| Priors::new(space.dimensions(), std::mem::take(&mut self.earlier)));
-        let mut fitted = self.fit(space, &priors, count);
+        let mut fitted = self.fit(space, &priors);
         let mut batch = Vec::new();
         while batch.len() < count {
             let chosen = match &fitted {
                 Some((posterior, parents)) => {
-                    best_candidate(space, &priors, posterior, parents, self.fallback.visited(), &mut self.rng)
+                    let visited = self.fallback.visited();
+                    (parents.first().and_then(|best| compass_step(space, posterior, best, visited)))
+                        .or_else(|| best_candidate(space, &priors, posterior, parents, visited, &mut self.rng))
                 }
                 None => self.initial_point(space, &priors),
             };
@@ -197,6 +199,45 @@ mod tests {
             let read = |point: &[u32]| kernel_time(point).map(loss);
             assert!(score(|seed| run_search(auto(seed), &grid, 100, 1, read)) > 0.9);
         }
+    }
+
+    /// The number of seeds, of 20, with which 40 points of two dense axes include the optimum.
+    fn exact_finds(optimum: [u32; 2], penalty: fn(u32) -> f64) -> usize {
+        let grid = TestSpace::listing(vec![integer_axis(64); 2], |_| true);
+        let time = |point: &[u32]| {
+            let miss = |axis: usize| (f64::from(point[axis] + 1) / f64::from(optimum[axis])).ln().powi(2);
+            Some((1.0 + miss(0) + miss(1)) * penalty(point[0] + 1) * penalty(point[1] + 1))
+        };
+        let finds = |seed: &u64| run_search(auto(*seed), &grid, 40, 1, time).iter().any(|it| time(it) == Some(1.0));
+        (0..20).filter(finds).count()
+    }
+
+    #[test]
+    fn it_finds_the_exact_optimum_of_dense_axes_whether_they_are_smooth_or_reward_alignment() {
+        assert!(exact_finds([24, 10], |_| 1.0) >= 19);
+        assert!(exact_finds([7, 37], |_| 1.0) >= 19);
+        assert!(exact_finds([24, 40], |size| if size % 8 == 0 { 1.0 } else { 1.4 }) >= 19);
+    }
+
+    #[test]
+    fn jobs_that_tell_each_other_their_points_search_as_well_as_one() {
+        let grid = kernel_grid();
+        let team = |seed: u64| {
+            let mut jobs = Vec::from_iter((0..8).map(|job| auto(8 * seed + job)));
+            let mut points: Vec<Coordinates> = Vec::new();
+            for turn in 0..100_usize {
+                // A job asks when its last point is done, so the 7 since then are still pending.
+                if let Some(done) = turn.checked_sub(8).map(|index| &points[index]) {
+                    jobs.iter_mut().for_each(|job| job.observe(done, kernel_time(done).map(single).as_ref()));
+                }
+                let point = jobs[turn % 8].ask(&grid, 1).remove(0);
+                jobs.iter_mut().for_each(|job| job.add_pending(&point));
+                assert!(!points.contains(&point));
+                points.push(point);
+            }
+            points
+        };
+        assert!(score(team) > 0.9);
     }
 
     /// Three axes of 20 levels, and the squared distance between two of their points.

@@ -13,6 +13,8 @@ enum FeatureKind {
     Identity,
     /// How far along the axis the level is.
     Rank,
+    /// The logarithm of a size on a dense axis, where a step from 4 to 5 usually changes more than one from 60 to 61.
+    LogSize,
     /// Whether the value is a power of two.
     PowerOfTwo,
     /// How many times two divides the value, which decides how it fills warps, vectors and cache lines.
@@ -27,7 +29,7 @@ impl FeatureKind {
             // On an ordered axis, the other features share the work.
             Self::Identity if ordered_values(dimension).is_some() => (Distance::Capped, 0.15),
             Self::Identity => (Distance::Capped, 0.4),
-            Self::Rank => (Distance::Squared, 1.6),
+            Self::Rank | Self::LogSize => (Distance::Squared, 1.6),
             Self::PowerOfTwo | Self::Alignment => (Distance::Capped, 0.3),
         }
     }
@@ -140,6 +142,9 @@ fn axis_features(dimension: &SearchDimension) -> Vec<(FeatureKind, Vec<f32>)> {
     let mut found = vec![(FeatureKind::Identity, levels())];
     if let Some(values) = ordered_values(dimension) {
         found.push((FeatureKind::Rank, scale_to_unit_range(levels())));
+        if dimension.is_dense() {
+            found.push((FeatureKind::LogSize, scale_to_unit_range(log_sizes(dimension))));
+        }
         // Zero usually means "off" or "automatic", so it is treated like one.
         let sizes = || values.iter().map(|&value| (value as u64).max(1));
         if values.iter().all(|&value| value >= 0.0 && value.fract() == 0.0) && !sizes().all(u64::is_power_of_two) {
@@ -195,6 +200,9 @@ mod tests {
         assert_eq!(kinds(SearchDimension::Ordered(vec![0.1, 0.2, 0.3])), [Identity, Rank]);
         assert_eq!(kinds(SearchDimension::Ordered(vec![1.0, 2.0, 4.0])), [Identity, Rank]);
         assert_eq!(kinds(SearchDimension::Ordered(vec![16.0, 32.0, 48.0])), [Identity, Rank, PowerOfTwo, Alignment]);
+        let dense = |first: f64| SearchDimension::Ordered((0..20).map(|step| first + f64::from(step)).collect());
+        assert_eq!(kinds(dense(0.5)), [Identity, Rank, LogSize]);
+        assert_eq!(kinds(dense(-0.5)), [Identity, Rank]);
     }
 
     #[test]

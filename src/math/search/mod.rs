@@ -8,7 +8,7 @@
 //! 1. `scores` normalises the readings, and `standings` finds the best points.
 //! 2. `features` and `priors` encode the points, and `gaussian_process` and `fit` model their scores.
 //! 3. `posterior` and `hypervolume` say how much it is worth to measure a point.
-//! 4. `acquisition` picks the best of the candidates that `moves` proposes.
+//! 4. `acquisition` picks the best of the candidates that `moves` proposes, or a small step from the best point.
 //!
 //! Afterwards, [`importance`] says which dimensions the readings depended on.
 
@@ -49,6 +49,11 @@ pub enum SearchDimension {
 }
 
 impl SearchDimension {
+    /// Whether it has so many ordered values that a search will try few of them, and must find the best by their order.
+    fn is_dense(&self) -> bool {
+        matches!(self, Self::Ordered(values) if values.len() > 16)
+    }
+
     fn levels(&self) -> usize {
         match self {
             Self::Ordered(values) => values.len(),

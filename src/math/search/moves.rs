@@ -7,6 +7,8 @@ use super::{Coordinates, SearchDimension, SearchSpace};
 
 /// On an axis with more levels than this, neighbours are sampled instead of enumerated.
 const MAX_LEVELS_ENUMERATED: usize = 40;
+/// The number of compass steps that span a long axis. Finer steps would gain too little to be worth a measurement.
+const MAX_COMPASS_STEPS: usize = 64;
 
 /// A random valid point, which may have been visited.
 pub fn random_point(space: &dyn SearchSpace, rng: &mut Pcg64) -> Option<Coordinates> {
@@ -31,12 +33,25 @@ pub fn neighbours(dimensions: &[SearchDimension], point: &[u32], limit: usize, r
     while changes.len() > limit {
         changes.swap_remove(rng.random_range(0..changes.len()));
     }
-    let changed = |(axis, level): (usize, u32)| {
-        let mut neighbour = Coordinates::from(point);
-        neighbour[axis] = level;
-        neighbour
-    };
-    changes.into_iter().map(changed).collect()
+    changes.into_iter().map(|(axis, level)| with_level(point, axis, level)).collect()
+}
+
+/// The points one small step up and down each dense axis, as in a compass search.
+pub fn compass_steps(dimensions: &[SearchDimension], point: &[u32]) -> Vec<Coordinates> {
+    let mut found = Vec::new();
+    for (axis, dimension) in dimensions.iter().enumerate().filter(|(_, dimension)| dimension.is_dense()) {
+        let step = dimension.levels().div_ceil(MAX_COMPASS_STEPS) as u32;
+        let levels = [point[axis].checked_sub(step), point[axis].checked_add(step)].into_iter().flatten();
+        let on_axis = levels.filter(|&level| (level as usize) < dimension.levels());
+        found.extend(on_axis.map(|level| with_level(point, axis, level)));
+    }
+    found
+}
+
+fn with_level(point: &[u32], axis: usize, level: u32) -> Coordinates {
+    let mut changed = Coordinates::from(point);
+    changed[axis] = level;
+    changed
 }
 
 /// Takes one step along each of two axes. This follows a ridge on which one size trades off against another.

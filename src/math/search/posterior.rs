@@ -78,7 +78,7 @@ impl<'a> Posterior<'a> {
         }
     }
 
-    fn objectives(&self) -> usize {
+    pub fn objectives(&self) -> usize {
         self.models.len() - self.thresholds.len()
     }
 }
