@@ -131,3 +131,12 @@ fn auto_spends_its_budget_along_the_recorded_front() {
     let xs: Vec<f64> = on_front.iter().map(|row| number(row, "x")).collect();
     assert!(xs.len() >= 7 && xs.iter().any(|&x| x <= 5.0) && xs.iter().any(|&x| x >= 36.0), "{xs:?}");
 }
+
+#[test]
+fn a_delay_passes_in_each_sample_and_leaves_the_readings_alone() {
+    let project = TestProject::with(&(replay_experiment("params.n = [1]", "r.csv") + "backend.replay.delay = '30ms'"));
+    project.write("r.csv", "n,ms\n1,1.5\n");
+    assert_eq!(column(&project.run(0), "ms"), json!([1.5]));
+    let samples = project.rows("query 'select elapsed from samples' e.toml");
+    assert!(samples.len() >= 2 && samples.iter().all(|sample| number(sample, "elapsed") >= 0.03), "{samples:?}");
+}

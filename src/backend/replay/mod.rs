@@ -12,10 +12,11 @@ use serde::Deserialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::{Backend, Fingerprint, Reading, SampleError, SampleRequest};
-use crate::config::document::{FilePath, Fraction};
+use crate::config::document::{FilePath, Fraction, TimeSpan};
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
 use crate::config::grid::Grid;
 use crate::config::result_sheet::split_unit;
+use crate::host::signals;
 use crate::model::{Error, Failure, Key, Metric, Result, Value, seconds_in};
 use crate::results::recording::{RecordedReading, Recording, ResultsFile};
 
@@ -35,6 +36,8 @@ pub struct ReplayTable {
     /// The random seed for the noise.
     #[serde(default)]
     seed: u64,
+    /// How long each sample really takes, such as "100ms". With it, several jobs overlap as they do when they measure.
+    delay: Option<TimeSpan>,
 }
 
 pub struct ReplayBackend {
@@ -123,6 +126,9 @@ impl Backend for ReplayBackend {
 
     fn sample(&mut self, case: &Case, request: &SampleRequest) -> Result<Reading, SampleError> {
         let (table, entries): (ReplayTable, _) = (case.settings()?, self.entries(case));
+        if let Some(TimeSpan(delay)) = table.delay {
+            signals::sleep(delay)?;
+        }
         // A point with several entries cycles through them.
         let entry = entries.get(request.index as usize % entries.len().max(1));
         let entry = entry.ok_or_else(|| Failure::unsupported("the file has no row for it"))?;
