@@ -5,9 +5,11 @@
 import json
 import os
 import statistics
+import sys
 import time
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
 from harness import EXPERIMENTS, Row, call, figure, rows, runner, write
 
@@ -51,9 +53,24 @@ objective.per = {json.dumps(PROBLEM)}
     return measured
 
 
+def use_mkl_code_for_intel(folder: Path) -> None:
+    """MKL runs generic code on other vendors' processors, which would make it a weak peer. Version 2024.2 asks for the
+    vendor through a function that a preloaded library can answer, and then runs the code that it has for Intel's."""
+    if not (folder / "lib/libmkl_rt.so.2").exists():
+        call(sys.executable, "-m", "venv", folder)
+        call(folder / "bin/pip", "install", "mkl==2024.2.2")
+    source = write(
+        "vendor.c", "int mkl_serv_intel_cpu_true(void) { return 1; } int mkl_serv_intel_cpu(void) { return 1; }"
+    )
+    call("cc", "-shared", "-fPIC", source, "-o", source.with_suffix(".so"))
+    os.environ.update(MKLROOT=str(folder), LD_PRELOAD=str(source.with_suffix(".so")))
+
+
 def find_libraries() -> None:
     """Prints the libraries' versions, and ends the benchmark if they can't make a fair comparison."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    if "MKLROOT" not in os.environ and "GenuineIntel" not in Path("/proc/cpuinfo").read_text():
+        use_mkl_code_for_intel(cache / "runner-dev/mkl-2024")
     os.environ.setdefault("MKLROOT", str(cache / "runner-dev/mkl"))
     if AVX2:
         # RustFFT has no code for AVX-512.
@@ -90,6 +107,8 @@ def compare(suite: str) -> None:
     figure(f"{suite}: their geometric mean", statistics.geometric_mean(ratios), detail)
 
 
+# The libraries' settings mustn't reach the benchmarks that follow.
+@patch.dict(os.environ)
 def run(_: Path | None) -> None:
     suites = os.environ.get("FFT_SUITES", "").replace(",", " ").split() or list(SUITES)
     if unknown := set(suites) - set(SUITES):

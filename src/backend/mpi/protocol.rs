@@ -6,7 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::backend::launcher::placement::{ExpectedPlacement, Placement};
+pub use crate::backend::launcher::placement::ExpectedPlacement;
+#[cfg(feature = "mpi")]
+pub use crate::backend::launcher::placement::Placement;
 
 /// The communication pattern that is timed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
