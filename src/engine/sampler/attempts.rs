@@ -76,7 +76,7 @@ fn wrong_count_error(backend: &str, readings: Vec<Result<Reading, SampleError>>,
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::{Fingerprint, Registry};
+    use crate::backend::{Backend, Fingerprint, Registry};
     use crate::config::experiment::{Capabilities, Case, ExperimentRequest};
     use crate::engine::{Event, LoadedExperiment, Observer, RunOptions};
     use crate::model::{Key, Metric};
