@@ -125,18 +125,20 @@ fn auto_finds_the_best_recorded_point_under_a_limit() {
 #[test]
 fn auto_spends_its_budget_along_the_recorded_front() {
     let project = trade_off("minimize = ['time', 'size']");
-    project.runner_ok("run e.toml");
-    // Random sampling would visit one such point.
-    let on_front = project.rows("show e.toml --where 'y == 30'");
-    let xs: Vec<f64> = on_front.iter().map(|row| number(row, "x")).collect();
-    assert!(xs.len() >= 7 && xs.iter().any(|&x| x <= 5.0) && xs.iter().any(|&x| x >= 36.0), "{xs:?}");
+    for seed in 1..=3 {
+        project.runner_ok(&format!("run e.toml --set search.budget=70 --set search.seed={seed}"));
+        // Random sampling would visit two such points, and a search that keeps to the power of two beside them none.
+        let on_front = project.rows("show e.toml --where 'y == 30'");
+        let xs: Vec<f64> = on_front.iter().map(|row| number(row, "x")).collect();
+        assert!(xs.len() >= 20 && xs.iter().any(|&x| x <= 5.0) && xs.iter().any(|&x| x >= 36.0), "{xs:?}");
+    }
 }
 
 #[test]
 fn a_delay_passes_in_each_sample_and_leaves_the_readings_alone() {
-    let project = TestProject::with(&(replay_experiment("params.n = [1]", "r.csv") + "backend.replay.delay = '30ms'"));
+    let project = TestProject::with(&(replay_experiment("params.n = [1]", "r.csv") + "backend.replay.delay = '500ms'"));
     project.write("r.csv", "n,ms\n1,1.5\n");
+    let started = std::time::Instant::now();
     assert_eq!(column(&project.run(0), "ms"), json!([1.5]));
-    let samples = project.rows("query 'select elapsed from samples' e.toml");
-    assert!(samples.len() >= 2 && samples.iter().all(|sample| number(sample, "elapsed") >= 0.03), "{samples:?}");
+    assert!(started.elapsed().as_secs_f64() >= 2.0 * 0.5);
 }

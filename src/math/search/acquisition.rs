@@ -19,23 +19,30 @@ const MAX_HILL_CLIMBING_STEPS: usize = 3;
 /// Before this many points are visited, the best is seldom good enough to be worth refining.
 const POINTS_BEFORE_COMPASS_STEPS: usize = 20;
 
-/// On every second turn, returns the most promising untried step from the best point along a dense axis.
+/// On every second turn, returns the most promising untried step from the first parent along a dense axis.
 ///
 /// A model that favours powers of two expects little of the 9 next to a good 8, and so never learns that the axis is
-/// smooth. A front has no single best point, and is found more slowly with these steps.
+/// smooth. A front spreads along some axes by itself, so it takes steps only along those on which most parents agree.
 pub fn compass_step(
     space: &dyn SearchSpace,
     posterior: &Posterior<'_>,
-    best: &[u32],
+    parents: &[Coordinates],
     visited: &IndexSet<Coordinates>,
 ) -> Option<Coordinates> {
-    if posterior.objectives() > 1 || visited.len() < POINTS_BEFORE_COMPASS_STEPS || visited.len() % 2 == 1 {
+    if visited.len() < POINTS_BEFORE_COMPASS_STEPS || visited.len() % 2 == 1 {
         return None;
     }
-    let steps = compass_steps(space.dimensions(), best).into_iter();
-    let valued = (steps.filter(|point| !visited.contains(point) && space.contains(point)))
-        .filter_map(|point| Some((posterior.acquisition_above(&point, f64::NEG_INFINITY)?, point)));
-    valued.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, point)| point)
+    let first = parents.first()?;
+    let is_worth_trying = |axis: usize, step: &[u32]| {
+        let agreeing = parents.iter().filter(|parent| parent[axis] == first[axis]).count();
+        let is_new_level = visited.iter().all(|point| point.get(axis) != Some(&step[axis]));
+        posterior.objectives() == 1 || (2 * agreeing > parents.len() && is_new_level)
+    };
+    let steps = compass_steps(space.dimensions(), first).into_iter();
+    let untried = steps.filter(|(axis, step)| is_worth_trying(*axis, step) && !visited.contains(step));
+    let valued = (untried.filter(|(_, step)| space.contains(step)))
+        .filter_map(|(_, step)| Some((posterior.acquisition_above(&step, f64::NEG_INFINITY)?, step)));
+    valued.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, step)| step)
 }
 
 /// Returns the best of these candidates: points near the parents, the top points of earlier runs, and random points.

@@ -135,7 +135,7 @@ impl Strategy for BayesianSearch {
             let chosen = match &fitted {
                 Some((posterior, parents)) => {
                     let visited = self.fallback.visited();
-                    (parents.first().and_then(|best| compass_step(space, posterior, best, visited)))
+                    compass_step(space, posterior, parents, visited)
                         .or_else(|| best_candidate(space, &priors, posterior, parents, visited, &mut self.rng))
                 }
                 None => self.initial_point(space, &priors),

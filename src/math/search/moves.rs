@@ -36,14 +36,14 @@ pub fn neighbours(dimensions: &[SearchDimension], point: &[u32], limit: usize, r
     changes.into_iter().map(|(axis, level)| with_level(point, axis, level)).collect()
 }
 
-/// The points one small step up and down each dense axis, as in a compass search.
-pub fn compass_steps(dimensions: &[SearchDimension], point: &[u32]) -> Vec<Coordinates> {
+/// The points one small step up and down each dense axis, as in a compass search. Each comes with its axis.
+pub fn compass_steps(dimensions: &[SearchDimension], point: &[u32]) -> Vec<(usize, Coordinates)> {
     let mut found = Vec::new();
     for (axis, dimension) in dimensions.iter().enumerate().filter(|(_, dimension)| dimension.is_dense()) {
         let step = dimension.levels().div_ceil(MAX_COMPASS_STEPS) as u32;
         let levels = [point[axis].checked_sub(step), point[axis].checked_add(step)].into_iter().flatten();
         let on_axis = levels.filter(|&level| (level as usize) < dimension.levels());
-        found.extend(on_axis.map(|level| with_level(point, axis, level)));
+        found.extend(on_axis.map(|level| (axis, with_level(point, axis, level))));
     }
     found
 }
