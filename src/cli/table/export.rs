@@ -6,6 +6,7 @@ use polars::prelude::{
     NewChunkedArray, PolarsError, PolarsResult, StringChunked,
 };
 use polars::sql::SQLContext;
+use serde_json::json;
 
 use super::column::{Array, Cell, Column};
 use super::frame::DataTable;
@@ -96,10 +97,16 @@ pub fn query(sql: &str, tables: &[(&str, DataTable)]) -> Result<DataTable> {
     })
 }
 
+/// The file's metadata has the columns' units twice: under `units`, and where pandas reads a frame's `attrs` from.
 pub fn to_parquet(table: &DataTable) -> Result<Vec<u8>> {
+    let units: IndexMap<String, String> =
+        table.columns().into_iter().filter_map(|column| Some((column.name, column.unit?))).collect();
+    let metadata = [("units", json!(units)), ("PANDAS_ATTRS", json!({ "units": units }))];
+    let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_string()));
     let mut bytes = Vec::new();
     pl::ParquetWriter::new(&mut bytes)
         .with_compression(pl::ParquetCompression::Snappy)
+        .with_key_value_metadata(Some(pl::KeyValueMetadata::from_static(metadata.into())))
         .finish(&mut to_frame(&with_distinct_text(table))?)
         .map_err(internal_error)?;
     Ok(bytes)
