@@ -10,7 +10,7 @@ use regex::Regex;
 const LAYERS: [&str; 10] =
     ["model", "math", "host", "config", "results", "backend", "engine", "workflow", "cli", "fuzzing"];
 /// Each backend's module, and the only modules outside it that may import it.
-const BACKENDS: [&str; 6] = ["command", "fft", "kernel", "mpi", "plugin", "replay"];
+const BACKENDS: [&str; 7] = ["command", "fft", "kernel", "mpi", "plugin", "python", "replay"];
 const BACKEND_LISTS: [&str; 3] = ["registry", "dispatch", "survey"];
 /// The root of the `runner-mpi` program, to which its `crate::` paths are relative.
 const MPI_PROGRAM: [&str; 3] = ["backend", "mpi", "ranks"];

@@ -1,4 +1,4 @@
-# Attaches prebuilt Linux binaries to the release of each version tag.
+# Attaches prebuilt Linux binaries and Python wheels to the release of each version tag.
 name: Release
 
 on:
@@ -25,6 +25,7 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: scripts/build-portable
       - run: scripts/package target/portable/dist/runner dist "$GITHUB_REF_NAME"
+      - run: scripts/wheel --binary target/portable/dist/runner --out dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.machine }}

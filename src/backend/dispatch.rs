@@ -27,6 +27,7 @@ fn run(args: &[&str]) -> Result<(), Failure> {
     };
     match args {
         ["supervise"] => crate::host::supervisor::main().map_err(Failure::failed),
+        ["relay", socket] => super::python::caller::relay(socket).map_err(Failure::failed),
         ["probe", "cuda", ..] => print_probe(&Gpu::probe(Api::Cuda)),
         ["probe", "hip", ..] => print_probe(&Gpu::probe(Api::Hip)),
         ["probe", "opencl", ..] => print_probe(&Opencl::probe()),

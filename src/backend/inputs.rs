@@ -51,6 +51,11 @@ impl InputHasher {
         Fingerprint { content, ..std::mem::take(&mut self.new_files) }
     }
 
+    /// The files that have been hashed so far, with their hashes.
+    pub fn hashed_files(&self) -> &HashMap<PathBuf, Key> {
+        &self.file_hashes
+    }
+
     pub fn hash_file(&mut self, path: &Path) -> Result<Key> {
         if let Some(hash) = self.file_hashes.get(path) {
             return Ok(*hash);

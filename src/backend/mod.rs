@@ -1,8 +1,8 @@
 //! Backends measure points. The engine decides what to sample, how often and when to stop, and writes the journal. A
 //! backend only checks a point's settings, makes the point ready, and takes one sample when it is asked to.
 //!
-//! A backend is one folder here: `command`, `kernel`, `fft`, `mpi`, `plugin` or `replay`. To add one, make a folder
-//! that holds three things, and add a line to `Registry::default` in `registry.rs`:
+//! A backend is one folder here: `command`, `kernel`, `fft`, `mpi`, `plugin`, `python` or `replay`. To add one, make a
+//! folder that holds three things, and add a line to `Registry::default` in `registry.rs`:
 //!
 //! 1. A struct with the keys of `[backend.NAME]`, which derives `Deserialize` and `JsonSchema`. Its doc comments become
 //!    the descriptions in the experiment schema.
@@ -32,6 +32,7 @@ pub mod kernel;
 mod launcher;
 pub mod mpi;
 mod plugin;
+mod python;
 mod registry;
 mod replay;
 #[cfg(feature = "engine")]

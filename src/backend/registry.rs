@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
-use super::{Backend, command, fft, kernel, mpi, plugin, replay};
+use super::{Backend, command, fft, kernel, mpi, plugin, python, replay};
 use crate::config::experiment::{BackendInfo, Document, ExperimentFile, FileFormat};
 use crate::model::{Error, Result};
 
@@ -40,6 +40,8 @@ impl Default for Registry {
             .register::<fft::FftTable, _>("fft", fft::INFO, fft::FftBackend::open)
             .register::<replay::ReplayTable, _>("replay", replay::INFO, replay::ReplayBackend::open)
             .register::<plugin::PluginTable, _>("plugin", plugin::INFO, |_| Ok(plugin::PluginBackend::default()))
+            // It declares nothing, so the stored runs of a program's own backend of this name are read as before.
+            .with::<python::PythonTable, _>("python", python::PythonBackend::default)
     }
 }
 

@@ -93,7 +93,10 @@ fn own_wait() -> Option<Duration> {
 
 impl WorkerSnapshot {
     pub fn take() -> Self {
-        let mut processes = scheduler::descendants();
+        Self::of(scheduler::descendants())
+    }
+
+    pub fn of(mut processes: Vec<u32>) -> Self {
         let (taken, own_wait) = (Instant::now(), own_wait().filter(|_| !processes.is_empty()));
         processes.extend(processes.is_empty().then(std::process::id));
         let (threads, cpu) = (scheduler::thread_times(&processes), scheduler::cpu_time(&processes));

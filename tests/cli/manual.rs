@@ -72,13 +72,21 @@ fn follow(page: &str, project: TestProject) {
 
 #[test]
 fn every_example_works() {
-    let is_apart = |page: &String| page == "docs/slurm.md" || (page == "docs/mpi.md" && !cfg!(feature = "mpi"));
+    let is_apart = |page: &String| {
+        ["docs/slurm.md", "docs/python.md"].contains(&page.as_str())
+            || (page == "docs/mpi.md" && !cfg!(feature = "mpi"))
+    };
     pages().iter().filter(|page| !is_apart(page)).for_each(|page| follow(page, TestProject::new()));
 }
 
 #[test]
 fn the_examples_for_slurm_work() {
     follow("docs/slurm.md", Cluster::start().project(""));
+}
+
+#[test]
+fn the_examples_for_python_work() {
+    follow("docs/python.md", TestProject::new().env("PYTHONPATH", repo_path("python")));
 }
 
 #[test]

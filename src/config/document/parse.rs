@@ -44,8 +44,13 @@ pub fn decode_text(path: &Path, bytes: Vec<u8>, limit: u64) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
+/// Reads a file. The name `stdin:/folder/name.toml` stands for standard input, read as if it were that file.
 pub fn read_toml(path: &Path) -> Result<Node> {
-    let text = read_text(path, limits::FILE_BYTES)?;
+    let (path, text) = match path.to_str().and_then(|name| name.strip_prefix("stdin:")).filter(|it| it.starts_with('/'))
+    {
+        Some(name) => (Path::new(name), read_text(Path::new("/dev/stdin"), limits::FILE_BYTES)?),
+        None => (path, read_text(path, limits::FILE_BYTES)?),
+    };
     let absolute = std::path::absolute(path).map_err(|error| Error::unreadable(path, error))?;
     let folder = absolute.parent().unwrap_or(&absolute);
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
