@@ -150,6 +150,19 @@ pub trait Backend {
         None
     }
 
+    /// Fails if a point can't be measured while other jobs measure theirs in the same folder, because they would write
+    /// the same file. It is called after [`recipe`](Self::recipe).
+    #[doc(hidden)]
+    fn check_shared_folder(&mut self, _case: &Case) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same for what the jobs of one machine share besides, such as its ports.
+    #[doc(hidden)]
+    fn check_shared_machine(&mut self, _case: &Case) -> Result<()> {
+        Ok(())
+    }
+
     /// Frees what [`prepare`](Self::prepare) set up for a point. The point may be prepared again later.
     fn release(&mut self, _case: &Case) {}
 

@@ -26,6 +26,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::backend::Registry;
+use crate::engine::LocalJob;
 use crate::host::{WORKER_FLAG, signals};
 use crate::model::{Cause, Error, Result};
 use crate::workflow::slurm;
@@ -90,7 +91,12 @@ enum Command {
     Man(commands::man::Arguments),
     /// Measure one part of a run, inside a Slurm job
     #[command(hide = true)]
-    Job { run: std::path::PathBuf, name: String },
+    Job {
+        run: std::path::PathBuf,
+        name: String,
+        #[arg(long)]
+        as_job: Option<LocalJob>,
+    },
 }
 
 /// The result of a command that ran to its end: exit code 0 or 1.
@@ -184,8 +190,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<Exit> {
         Command::Export(arguments) => commands::export::run(&arguments, registry).map_err(common::with_restart_help),
         Command::Status(arguments) => commands::status::run(&arguments, registry),
         Command::Cancel(arguments) => commands::cancel::run(&arguments, registry),
-        Command::Job { run, name } => {
-            slurm::run_job(&slurm::SlurmFolder::of(&run), &name, registry, &view::Progress::default())
+        Command::Job { run, name, as_job } => {
+            slurm::run_job(&slurm::SlurmFolder::of(&run), &name, as_job.as_ref(), registry, &view::Progress::default())
         }
         Command::Init(arguments) => commands::init::run(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),

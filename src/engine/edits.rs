@@ -35,6 +35,7 @@ enum MayWrite {
 
 impl LoadedExperiment {
     pub(super) fn build(&mut self, cases: &[&Case], scratch: &Path, progress: &Progress<'_>) -> Result<()> {
+        cases.iter().try_for_each(|case| self.check_fits_job(case))?;
         self.files.hash_new_inputs();
         self.backend.build(cases, scratch, progress)?;
         let builds = self.experiment.info.build.is_some_and(|keys| has_key(cases, keys.command));

@@ -9,16 +9,18 @@ use indexmap::IndexMap;
 use super::clock::Clock;
 use super::event::{Event, Observer};
 use super::final_stage::{USUAL_FINALISTS, run_final_stage};
+use super::jobs::Helpers;
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
 use super::partition::points_of_shard;
-use super::plan::RunPlan;
+use super::plan::{PointIndex, RunPlan};
 use super::pruner::Pruner;
 use super::recorder::Recorder;
 use super::rounds::run_rounds;
 use super::sampler::Sampler;
 use super::schedule::Scheduler;
-use super::search::{SearchProblem, SearchTask};
+use super::search::{SearchProblem, SearchTask, search_in_team};
+use super::shared_grid::SharedGrid;
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
 use crate::config::experiment::Experiment;
@@ -42,6 +44,15 @@ struct AssignedProblem {
     foreign_baseline: Option<Arc<PlannedPoint>>,
 }
 
+/// What an invocation does besides exploring.
+#[derive(Clone, Copy)]
+struct Role<'a> {
+    helpers: &'a Helpers<'a>,
+    /// Whether it runs final stages. A helper leaves them to the first job, and a shard of a shared search to a job of
+    /// their own.
+    holds_finals: bool,
+}
+
 /// Measures an experiment. `folder` gives the run's folder, and is called only once every point has been checked.
 pub fn run(
     loaded: &mut LoadedExperiment,
@@ -53,37 +64,52 @@ pub fn run(
     let experiment = Arc::clone(&loaded.experiment);
     let (plan, is_search) = (options.plan(&experiment)?, experiment.layout.is_search);
     let grid_hash = options.part.shard().map(|_| plan.grid_hash());
-    let problems = assign_problems(loaded, plan, options)?;
+    let shard = options.part.shard().map(|shard| points_of_shard(&plan, &experiment, shard)).transpose()?;
+    let shares_search = shard.as_ref().is_some_and(|shard| shard.shares_searches);
+    loaded.shares_search = shares_search;
+    let problems = assign_problems(loaded, plan, shard.map(|shard| shard.points), options)?;
+    all_points(&problems).try_for_each(|planned| loaded.check_fits_job(&planned.case))?;
     let warm_start = WarmStart::read(&experiment, options.store.as_deref())?;
 
     let mut recorder = Recorder::open(&experiment, options, &folder()?, observer)?;
+    let (member, is_helper) = (options.member(shares_search), options.helper_number().is_some());
     // A shard of a grid carries nothing over, since a point that it no longer has was reassigned to another shard.
-    let carries_over = options.part == Part::Whole || is_search;
+    let carries_over = (options.part == Part::Whole || is_search) && !is_helper;
     let carried = if carries_over { carry_over(loaded, &mut recorder, &problems, observer) } else { Vec::new() };
-    let leaves_finals = experiment.layout.objective.is_some() && problems.values().any(|problem| problem.is_shared);
-    let share = grid_hash.map(|hash| ShardInfo { grid_hash: hash, defers_final_stage: leaves_finals });
-    let start = InvocationStart { shard: share, ..recorder.start_record(loaded)? };
-    recorder.begin(loaded, all_points(&problems).chain(&carried), start)?;
+    let is_split = shares_search || problems.values().any(|problem| problem.is_shared);
+    let defers_final_stage = experiment.layout.objective.is_some() && is_split;
+    let shard = grid_hash.map(|grid_hash| ShardInfo { grid_hash, defers_final_stage });
+    let team = member.as_ref().map(|member| member.info.clone());
+    let start = InvocationStart { shard, team, ..recorder.start_record(loaded)? };
+    recorder.begin(loaded, all_points(&problems).chain(&carried).filter(|_| !is_helper), start)?;
     let points = (!is_search).then(|| all_points(&problems).count());
     observer.on_event(Event::Started { points, kept_samples: recorder.history().samples.len() });
+    member.map(|member| recorder.join(member, &experiment)).transpose()?;
 
+    let helpers = Helpers::new(options.job.as_ref(), recorder.folder(), options.started, observer);
     let clock = Clock::new(options.started, experiment.search.total_time.map(|span| span.0));
-    let mut sampler = Sampler::new(loaded, None, recorder, options, observer).with_clock(clock);
+    let mut sampler = Sampler::new(loaded, None, recorder, options, &helpers).with_clock(clock);
+    let role = Role { helpers: &helpers, holds_finals: !is_helper && !shares_search };
     let result = if is_search {
-        search_problems(&mut sampler, &problems, &carried, &options.grid, warm_start)
+        search_problems(&mut sampler, &problems, &carried, &options.grid, warm_start, role)
     } else {
-        measure_grid(&mut sampler, &problems, &carried)
+        measure_grid(&mut sampler, &problems, &carried, role)
     };
-    sampler.finish(result)
+    sampler.finish(helpers.finish(result))
 }
 
 fn all_points(problems: &Problems) -> impl Iterator<Item = &Arc<PlannedPoint>> {
     problems.values().flat_map(|problem| &problem.points)
 }
 
-/// Picks the problems and points that `options` ask for out of the plan, and identifies those points.
-fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOptions) -> Result<Problems> {
-    let shard = options.part.shard().map(|shard| points_of_shard(&plan, &loaded.experiment, shard)).transpose()?;
+/// Picks the problems and points that `options` ask for out of the plan, and identifies those points. `shard`
+/// has the points of this invocation's shard, if it is one.
+fn assign_problems(
+    loaded: &mut LoadedExperiment,
+    plan: RunPlan,
+    shard: Option<Vec<PointIndex>>,
+    options: &RunOptions,
+) -> Result<Problems> {
     let (mut problems, mut points_before, mut shared_groups) = (Problems::new(), 0, HashSet::new());
     let experiment = Arc::clone(&loaded.experiment);
     let group_of = |problem: &Bindings| Key::of(&experiment.layout.group_of(problem));
@@ -98,7 +124,8 @@ fn assign_problems(loaded: &mut LoadedExperiment, plan: RunPlan, options: &RunOp
         shared_groups.extend((own.len() < plan.assignable_points(number).len()).then_some(group));
         if !own.is_empty() && only_groups.as_ref().is_none_or(|only| only.contains(&group)) {
             // Identifying a search's example checks the settings and tools before anything is written.
-            plan.examples.get(number).map(|point| loaded.identify(point.clone(), false)).transpose()?;
+            let example = plan.examples.get(number).map(|point| loaded.identify(point.clone(), false)).transpose()?;
+            example.map(|example| loaded.check_fits_job(&example.case)).transpose()?;
             let mut identify = |index: usize| {
                 let planned = loaded.identify(problem.points[index].clone(), problem.baseline == Some(index))?;
                 Ok(Arc::new(PlannedPoint {
@@ -162,7 +189,9 @@ fn carry_over(
 }
 
 /// Explores every planned point, a group at a time. Each group is followed by the final stages of its problems.
-fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<PlannedPoint>]) -> Result<()> {
+///
+/// A team explores all groups first. The first job then finds only what a helper that was killed has left.
+fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<PlannedPoint>], role: Role) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
     // A setting can't be raced on only some of its problems.
     let has_partial_settings = !experiment.layout.across.is_empty() && problems.values().any(|it| it.is_shared);
@@ -175,6 +204,22 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
         sampler.build(&trials)?;
         sampler.sample_baselines(&mut trials, Stage::Explore)?;
         sampler.release(&mut trials[0]);
+    }
+    if sampler.recorder().team().is_some() {
+        let grid = SharedGrid::new(load_groups(sampler, problems, &pruner));
+        if !grid.is_done() {
+            role.helpers.start()?;
+        }
+        // Jobs share out whole launches, which may cut across settings.
+        let cuts_settings = !experiment.layout.across.is_empty() && all_points(problems).any(|it| it.launch.is_some());
+        grid.explore(
+            sampler,
+            if has_partial_settings || cuts_settings { Pruner::default() } else { Pruner::new(&experiment) },
+        )?;
+        if !role.helpers.wait()? {
+            return Ok(());
+        }
+        sampler.take_over()?;
     }
     let mut groups = load_groups(sampler, problems, &pruner);
     let count_active = |trials: &Vec<Trial>| trials.iter().filter(|trial| trial.is_active()).count();
@@ -217,6 +262,7 @@ fn search_problems(
     carried: &[Arc<PlannedPoint>],
     grid: &Grid,
     warm_start: WarmStart,
+    role: Role,
 ) -> Result<()> {
     let experiment = Arc::clone(&sampler.loaded().experiment);
     let mut tasks: IndexMap<Key, SearchTask> = IndexMap::new();
@@ -227,10 +273,31 @@ fn search_problems(
     }
     let tasks: Vec<SearchTask> = tasks.into_values().collect();
     if let Some(total) = sampler.clock().total() {
-        return Scheduler::run(sampler, total, &tasks, carried, warm_start);
+        let mut scheduler = Scheduler::new(sampler, total, &tasks, carried, warm_start)?;
+        scheduler.explore(sampler, role.helpers)?;
+        return if role.holds_finals { scheduler.run_final_stages(sampler) } else { Ok(()) };
     }
     let (mut pruner, mut problems_left) = (Pruner::new(&experiment), problems.len());
     let visits = (experiment.search.budget() as u128).min(grid.combinations().unwrap_or(u128::MAX)) as usize;
+    if sampler.recorder().team().is_some() {
+        let jobs = sampler.recorder().job_count();
+        sampler.estimate().set_points_waiting(problems_left.saturating_mul(visits) / jobs);
+        role.helpers.start()?;
+        search_in_team(sampler, &tasks, &mut pruner, &warm_start)?;
+        if !role.helpers.wait()? {
+            return Ok(());
+        }
+        sampler.take_over()?;
+        for task in &tasks {
+            // This finds all that the helpers have measured, and finishes what one that was killed has left.
+            let found = task.run_shared(sampler, &mut pruner, &warm_start)?;
+            let (name, others) = (experiment.describe_problem(&task.group), [carried, &found.unfinished].concat());
+            if role.holds_finals {
+                run_final_stage(sampler, Key::of(&task.group), &name, &found.trials, &others, None)?;
+            }
+        }
+        return Ok(());
+    }
     let inherited = if has_changed_path(&experiment, sampler.recorder().history()) { carried } else { &[] };
     for task in &tasks {
         let name = experiment.describe_problem(&task.group);

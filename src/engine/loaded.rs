@@ -29,6 +29,8 @@ pub struct LoadedExperiment {
     /// Whether the user has been warned that the experiment writes its own inputs.
     pub(super) has_own_inputs: bool,
     pub(super) warnings: Vec<String>,
+    /// Whether other Slurm jobs measure points of the same search.
+    pub(super) shares_search: bool,
     /// The versions of the tools that the identified points use.
     tool_versions: BTreeMap<String, String>,
     builds_in_parallel: bool,
@@ -99,6 +101,7 @@ impl LoadedExperiment {
             revision: None,
             steps_run: HashSet::new(),
             has_own_inputs: false,
+            shares_search: false,
             warnings: Vec::new(),
             tool_versions: BTreeMap::new(),
             builds_in_parallel: capabilities.builds_in_parallel,

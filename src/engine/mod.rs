@@ -12,6 +12,7 @@
 //! - `run_rounds` has the sampler measure trials in shuffled rounds, until a `StoppingRule` has stopped them all.
 //! - `SearchTask` chooses which points to explore, and `run_final_stage` measures the best ones again.
 //! - `Scheduler` shares `search.total_time` among those two and among the problems, by the run's `Clock`.
+//! - A `Team` lets several jobs share out the points. Each [`LocalJob`] of `--jobs` is a process with its own device.
 //!
 //! The engine saves no state but the journal. To resume, it plans the run again and replays the recorded samples into
 //! the trials, so that only what is missing is measured.
@@ -38,6 +39,8 @@ mod final_stage;
 mod interleaved;
 #[cfg(feature = "engine")]
 mod invocation;
+#[cfg(feature = "engine")]
+mod jobs;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a lookup loads an experiment, but never measures"))]
 mod loaded;
 #[cfg(feature = "engine")]
@@ -69,7 +72,14 @@ mod search;
 #[cfg(feature = "engine")]
 mod shards;
 #[cfg(feature = "engine")]
+mod shared_grid;
+#[cfg(feature = "engine")]
 mod stored_starts;
+#[cfg(feature = "engine")]
+mod team;
+#[cfg(feature = "engine")]
+mod timed;
+#[cfg(feature = "engine")]
 mod trial;
 #[cfg(feature = "engine")]
 mod warm_start;
@@ -80,6 +90,8 @@ pub use event::{Event, Observer};
 pub use interleaved::{RevisionRun, run_interleaved};
 #[cfg(feature = "engine")]
 pub use invocation::run;
+#[cfg(feature = "engine")]
+pub use jobs::{JobCount, LocalJob, run_as_helper};
 pub use loaded::LoadedExperiment;
 #[cfg(feature = "engine")]
 pub use loaded::{host_facts, parse_condition};

@@ -22,6 +22,8 @@ pub struct ShardGroup {
     keeps_problems_whole: bool,
     /// Whether a problem may be split all the same, which needs a job that could run the final stage of any problem.
     may_split_problems: bool,
+    /// Whether its problems are searches that several shards can make together, as Slurm jobs can.
+    may_share_searches: bool,
 }
 
 impl ShardGroup {
@@ -51,16 +53,30 @@ impl ShardGroup {
         }
         let setups: Vec<_> =
             groups.values().map(|group| (group.shape.environment_key(), group.shape.partition.clone())).collect();
-        let may_split_problems =
-            !layout.is_search && (layout.objective.is_none() || setups.iter().all(|setup| *setup == setups[0]));
+        let may_split = layout.objective.is_none() || setups.iter().all(|setup| *setup == setups[0]);
         for group in groups.values_mut() {
             group.keeps_problems_whole = layout.objective.is_some() || layout.has_baseline;
-            group.may_split_problems = may_split_problems;
+            group.may_split_problems = may_split && !layout.is_search;
+            group.may_share_searches = may_split && layout.is_search && by_shape;
         }
         Ok(groups)
     }
 
-    pub fn point_count(&self) -> usize {
+    /// Whether each of `count` shards has all the searches, because there are too few to give each shard its own.
+    pub fn shares_searches(&self, count: usize) -> bool {
+        self.may_share_searches && self.problems.len() < count
+    }
+
+    /// The most shards that can have anything to do. They share a search only if they can share the experiment's folder.
+    pub fn max_shards(&self, experiment: &Experiment, can_share_folder: bool) -> usize {
+        match (self.may_share_searches, can_share_folder) {
+            (true, true) => self.problems.len().saturating_mul(experiment.search.max_points()),
+            (true, false) => self.problems.len(),
+            (false, _) => self.point_count(),
+        }
+    }
+
+    fn point_count(&self) -> usize {
         self.problems.values().map(Vec::len).sum()
     }
 
@@ -69,6 +85,11 @@ impl ShardGroup {
     /// Each problem is cut into bundles, and the bundles are balanced by longest-processing-time-first scheduling: the
     /// largest bundle that is left goes to the shard with the fewest points.
     pub fn partition(&self, count: usize) -> Vec<Vec<PointIndex>> {
+        if self.shares_searches(count) {
+            let mut all: Vec<PointIndex> = self.problems.values().flatten().map(|(_, index)| *index).collect();
+            all.sort_unstable();
+            return vec![all; count];
+        }
         let max_bundle = if !self.keeps_problems_whole {
             1
         } else if self.problems.len() >= count || !self.may_split_problems {
@@ -98,13 +119,22 @@ impl ShardGroup {
     }
 }
 
-/// The points of one shard, in the plan's order.
-pub fn points_of_shard(plan: &RunPlan, experiment: &Arc<Experiment>, shard: Shard) -> Result<Vec<PointIndex>> {
+/// What one shard measures.
+#[derive(Default)]
+pub struct ShardPoints {
+    /// In the plan's order.
+    pub points: Vec<PointIndex>,
+    /// See [`ShardGroup::shares_searches`].
+    pub shares_searches: bool,
+}
+
+pub fn points_of_shard(plan: &RunPlan, experiment: &Arc<Experiment>, shard: Shard) -> Result<ShardPoints> {
     let groups = ShardGroup::all(plan, experiment, shard.shape.is_some())?;
-    Ok(groups
-        .get(&shard.shape)
-        .map(|group| group.partition(shard.count).swap_remove(shard.number - 1))
-        .unwrap_or_default())
+    let of_group = |group: &ShardGroup| ShardPoints {
+        points: group.partition(shard.count).swap_remove(shard.number - 1),
+        shares_searches: group.shares_searches(shard.count),
+    };
+    Ok(groups.get(&shard.shape).map(of_group).unwrap_or_default())
 }
 
 /// A problem's finalists are measured in one job, so all of its points must need the same software and type of GPU.
@@ -139,7 +169,7 @@ mod tests {
             let points = |problem: usize| (0..sizes[problem]).map(move |index| (problem, index));
             let hashed = |problem| (problem, points(problem).map(|point| (Key::of(&point), point)).collect());
             let (problems, shape) = ((0..sizes.len()).map(hashed).collect(), JobShape::default());
-            let group = ShardGroup { shape, problems, keeps_problems_whole, may_split_problems: true };
+            let group = ShardGroup { shape, problems, keeps_problems_whole, may_split_problems: true, ..ShardGroup::default() };
             let shards = group.partition(count);
             let mut assigned = shards.concat();
             assigned.sort_unstable();

@@ -24,7 +24,7 @@ impl<'a> PlaceholderJournal<'a> {
     pub fn open(loaded: &'a LoadedExperiment, folder: &'a Path, part: Part) -> Result<Option<Self>> {
         let path = part.journal(folder);
         let Some(mut journal) = Journal::try_lock(&path)? else { return Ok(None) };
-        let history = History::read(&[path])?;
+        let history = History::read(&part.journals(folder))?;
         journal.begin()?;
         Ok(Some(Self { loaded, folder, journal, history }))
     }
@@ -61,8 +61,9 @@ impl<'a> PlaceholderJournal<'a> {
             records.push(Record::Point(PointRecord { invocation, key, values, baseline, side, position }));
             keys.push(key);
         }
-        for key in keys.into_iter().filter(|key| history.by_key.get(key).is_none_or(|recorded| recorded.end.is_none()))
-        {
+        // In a shared search, another part may have finished a point that this one has declared.
+        let recorded = History::read(&journal::files_in(self.folder))?.by_key;
+        for key in keys.into_iter().filter(|key| recorded.get(key).is_none_or(|recorded| recorded.end.is_none())) {
             let (stopped, failure) = (StopReason::Unfinished, Some(Failure::new(Status::Lost, reason)));
             records.push(Record::End(SamplingEnd { key, phase: Phase::Explore, stopped, failure, limit: None }));
         }

@@ -3,12 +3,15 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::event::{Event, Observer};
 use super::loaded::{LoadedExperiment, PlannedPoint};
 use super::options::RunOptions;
 use super::scratch;
+use super::team::{Member, Team};
 use crate::config::experiment::{Experiment, Site};
+use crate::host::lock::Lock;
 use crate::host::probe::Prober;
 use crate::host::{disk, git, lock, machine, signals, temporary};
 use crate::model::{
@@ -17,12 +20,21 @@ use crate::model::{
 use crate::results::journal::{self, DeclaredPoint, History, Journal, Part};
 use crate::results::locate;
 
+/// How long the helpers of a runner that was killed may take to notice that and stop.
+const HELPER_STOP_TIME: Duration = Duration::from_secs(30);
+
 /// Owns the locked journal of one part of a run, and the history that was read when it was opened.
 pub struct Recorder {
     journal: Journal,
+    /// The journal's path.
+    path: PathBuf,
     history: History,
     folder: PathBuf,
-    part: Part,
+    /// The number of this invocation.
+    invocation: u32,
+    /// In a helper, the start time of the first job. The records of all jobs count as equally recent.
+    joined_at: Option<String>,
+    team: Option<Team>,
     seed: u64,
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
@@ -41,27 +53,37 @@ impl Recorder {
         // is locked from the check until the journal exists.
         let folder_lock = lock::lock_folder(&folder)?;
         check_same_split(options.part, &folder)?;
-        let path = options.part.journal(&folder);
+        let main = options.part.journal(&folder);
+        let path =
+            options.helper_number().map_or_else(|| main.clone(), |number| journal::helper_journal(&main, number));
         let mut journal = Journal::lock(&path)?;
         drop(folder_lock);
-        if !journal.is_empty() && !options.resume {
+        let history = if path != main {
+            History::read(&[main])?
+        } else if !journal.is_empty() && !options.resume {
             return Err(already_holds(&folder, "a run", "--resume"));
-        }
-        let others: Vec<_> = journal::files_in(&folder).into_iter().filter(|other| *other != path).collect();
-        let mut history = History::read(if options.reads_other_parts { &others } else { &[] })?.continued_in(&path)?;
-        history.reopen_races_lost_under_other_goals(experiment.layout.goal_key());
-        history.damage.iter().for_each(|damage| observer.on_event(Event::Warning(damage)));
-        sweep(&experiment.document.site, &folder, options.part);
+        } else {
+            read_history(experiment, options, &folder, observer)?
+        };
+        sweep(&experiment.document.site, &path);
         journal.begin()?;
+        // A helper is part of the invocation that its first job has begun.
+        let joined = history.start.as_ref().filter(|_| options.helper_number().is_some());
+        let invocation = joined.map_or(history.invocations + 1, |start| start.invocation);
         let given_seed = experiment.search.seed.or(history.start.as_ref().map(|start| start.seed));
-        let seed_of_others = || others.iter().rev().find_map(|other| Some(journal::first_start(other)?.seed));
-        let seed = given_seed.or_else(seed_of_others).unwrap_or_else(random_seed);
+        let seed_of_others = || {
+            let others = journal::files_in(&folder).into_iter().filter(|other| *other != path);
+            others.rev().find_map(|other| Some(journal::first_start(&other)?.seed))
+        };
         Ok(Self {
+            seed: given_seed.or_else(seed_of_others).unwrap_or_else(random_seed),
+            joined_at: joined.map(|start| start.time.clone()),
             journal,
+            path,
             history,
             folder,
-            part: options.part,
-            seed,
+            invocation,
+            team: None,
             declared: HashSet::new(),
             prober: Some(Prober::default()),
             finish: InvocationFinish::default(),
@@ -74,7 +96,7 @@ impl Recorder {
         self
     }
 
-    /// What earlier invocations recorded. The records of this invocation are not added to it.
+    /// What earlier invocations recorded. The records of this one are added only in a team, by catching up.
     pub fn history(&self) -> &History {
         &self.history
     }
@@ -90,7 +112,7 @@ impl Recorder {
 
     /// The folder in which the backend builds.
     pub fn scratch(&self) -> PathBuf {
-        scratch::scratch_folder(&self.folder, self.part)
+        scratch::scratch_folder(&self.path)
     }
 
     /// The seed of all shuffles and searches. It is kept across invocations unless the experiment sets another.
@@ -101,7 +123,8 @@ impl Recorder {
     /// The start record of this invocation, for the caller to complete and pass to [`begin`](Self::begin).
     pub fn start_record(&self, loaded: &LoadedExperiment) -> Result<InvocationStart> {
         let git = git::state(loaded.experiment.document.folder())?;
-        Ok(InvocationStart { git, ..start_record(loaded, &self.folder, self.history.invocations + 1, self.seed) })
+        let start = start_record(loaded, &self.folder, self.invocation, self.seed);
+        Ok(InvocationStart { git, time: self.joined_at.clone().unwrap_or(start.time), ..start })
     }
 
     /// Records the planned points and then `start`, which puts them in force.
@@ -118,11 +141,53 @@ impl Recorder {
 
     /// Records that points belong to this invocation, unless it has already done so.
     pub fn declare<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>) -> Result<()> {
-        let invocation = self.history.invocations + 1;
-        self.journal.append_all(points.into_iter().filter(|planned| self.declared.insert(planned.key)).map(|planned| {
-            let PlannedPoint { ref case, key, baseline, side, position, .. } = **planned;
-            Record::Point(PointRecord { invocation, key, values: case.bindings(), baseline, side, position })
-        }))
+        let new = points.into_iter().filter(|planned| self.declared.insert(planned.key));
+        self.journal.append_all(new.map(|planned| point_record(planned, self.invocation)))
+    }
+
+    /// Makes this invocation, which must have begun, a job of a team. Its history then comes from all the journals.
+    pub fn join(&mut self, member: Member, experiment: &Experiment) -> Result<()> {
+        self.team = Some(Team::new(member, &self.folder, &self.path, experiment.layout.is_search));
+        self.history.clear_measurements();
+        self.catch_up()?;
+        self.history.reopen_races_lost_under_other_goals(experiment.layout.goal_key());
+        Ok(())
+    }
+
+    pub fn team(&self) -> Option<&Team> {
+        self.team.as_ref()
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.team().map_or(1, |team| team.member.size)
+    }
+
+    /// In a team, adds what its jobs have recorded since the last call to the history.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.team.iter_mut().try_for_each(|team| team.catch_up(&mut self.history))
+    }
+
+    /// Keeps the other jobs from claiming points until the guard is dropped, and catches up with their claims.
+    pub fn lock_claims(&mut self) -> Result<Option<Lock>> {
+        let lock = self.team().map(Team::lock).transpose()?;
+        self.catch_up().map(|()| lock)
+    }
+
+    /// Tells the other jobs that this one measures some points. The claims must be locked.
+    pub fn claim<'p>(&mut self, points: impl IntoIterator<Item = &'p Arc<PlannedPoint>>) -> Result<()> {
+        self.journal.append_all(points.into_iter().map(|planned| {
+            self.declared.insert(planned.key);
+            self.team.iter_mut().for_each(|team| team.note_attempt(planned.key));
+            point_record(planned, self.invocation)
+        }))?;
+        // Jobs on other nodes see only what has reached the file server.
+        if self.team().is_some_and(|team| team.member.spans_nodes) { self.journal.sync() } else { Ok(()) }
+    }
+
+    /// Takes in all that this job's helpers have recorded, and their claims. They must have ended.
+    pub fn take_over(&mut self) -> Result<()> {
+        self.team.iter_mut().for_each(Team::take_over);
+        self.catch_up()
     }
 
     /// A hash of the points that this invocation has declared so far, whatever their order.
@@ -155,6 +220,9 @@ impl Recorder {
             {
                 sample.probe = self.prober.as_mut().and_then(Prober::probe_if_due);
             }
+            if let (Record::Sample(sample), Some(team)) = (&mut record, &self.team) {
+                sample.device = Some(team.member.info.device.clone());
+            }
             record
         }))
     }
@@ -168,17 +236,46 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         // If the journal has been replaced, the folder may be another runner's by now.
-        if self.journal.is_at(&self.part.journal(&self.folder)) {
-            scratch::remove_unfinished(&self.folder, self.part);
+        if self.journal.is_at(&self.path) {
+            scratch::remove_unfinished(&self.path);
         }
     }
 }
 
-/// Removes what killed runners have left in the usual places, and in this part of the run.
-fn sweep(site: &Site, run: &Path, part: Part) {
-    let folders = [std::env::temp_dir(), site.results.clone(), site.cache.join("checkouts"), run.join("slurm")];
+fn point_record(planned: &PlannedPoint, invocation: u32) -> Record {
+    let PlannedPoint { ref case, key, baseline, side, position, .. } = *planned;
+    Record::Point(PointRecord { invocation, key, values: case.bindings(), baseline, side, position })
+}
+
+/// Reads the journals of the part whose own journal has just been locked, and the others' if `options` ask for that.
+fn read_history(
+    experiment: &Experiment,
+    options: &RunOptions,
+    folder: &Path,
+    observer: &dyn Observer,
+) -> Result<History> {
+    let (own, deadline) = (options.part.journals(folder), Instant::now() + HELPER_STOP_TIME);
+    for helper in &own[..own.len() - 1] {
+        while lock::is_held(helper) && Instant::now() < deadline {
+            signals::sleep(Duration::from_millis(20))?;
+        }
+        let _stopped = Journal::lock(helper)?;
+        scratch::remove_unfinished(helper);
+    }
+    let others =
+        journal::files_in(folder).into_iter().filter(|other| options.reads_other_parts && !own.contains(other));
+    let mut history = History::read(&Vec::from_iter(others))?.continued_in(&own)?;
+    history.reopen_races_lost_under_other_goals(experiment.layout.goal_key());
+    history.damage.iter().for_each(|damage| observer.on_event(Event::Warning(damage)));
+    Ok(history)
+}
+
+/// Removes what killed runners have left in the usual places, and in the scratch folder of `journal`.
+fn sweep(site: &Site, journal: &Path) {
+    let slurm = journal.with_file_name("slurm");
+    let folders = [std::env::temp_dir(), site.results.clone(), site.cache.join("checkouts"), slurm];
     folders.iter().for_each(|folder| temporary::sweep(folder));
-    scratch::remove_unfinished(run, part);
+    scratch::remove_unfinished(journal);
     scratch::sweep_runs(&locate::runs_folder(&site.results));
 }
 
@@ -227,6 +324,7 @@ pub fn start_record(loaded: &LoadedExperiment, folder: &Path, invocation: u32, s
         experiment: frozen.tree,
         folders: frozen.folders,
         shard: None,
+        team: None,
         placeholder: false,
         layout: loaded.experiment.layout.clone(),
         seed,

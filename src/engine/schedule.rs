@@ -6,26 +6,28 @@
 //!
 //! The journal has the time that each point took. A resumed run counts that for the points that are unchanged, and
 //! tells the strategies their readings.
+//!
+//! Each job of a team has a scheduler of its own, and begins with another problem than the others if it can.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-
-use serde::Serialize;
 
 use super::clock::{Clock, GRACE};
 use super::estimate::SetupTimes;
 use super::event::Event;
 use super::final_stage::{FinalStageCost, FinalStageTime, run_final_stage};
+use super::jobs::Helpers;
 use super::loaded::PlannedPoint;
 use super::pruner::{PointTime, Pruner};
 use super::sampler::Sampler;
 use super::search::{Search, SearchTask};
+use super::timed::{Timed, record_batch_time};
 use super::trial::Trial;
 use super::warm_start::WarmStart;
 use crate::config::experiment::{Experiment, StrategyName};
 use crate::config::grid::GridSpace;
 use crate::math::search::Outcome;
-use crate::model::{Key, Point, Record, Result, SearchBatch};
+use crate::model::{Key, Point, Result};
 
 /// The share of the total time that is kept for the final stages, if they can use it.
 const FINALS_SHARE: f64 = 1.0 / 3.0;
@@ -42,28 +44,6 @@ const MIN_SETTLED_POINTS: usize = 12;
 /// Bounds on the relative gain that is expected of a search. Their ratio limits how unevenly the time is shared.
 const EXPECTED_GAINS: (f64, f64) = (0.02, 0.1);
 
-/// A length of time in the journal. The hash of one of these is the id of its [`SearchBatch`].
-#[derive(Serialize)]
-enum Timed {
-    /// A point's share of the time of its batch, including builds.
-    Point(Key),
-    /// A problem's [`SetupTimes`].
-    FirstSetup(Key),
-    LaterSetup(Key),
-    /// A whole exploration that the total time ended, with the hash of its points.
-    Exploration(f64, Key),
-}
-
-impl Timed {
-    fn read(&self, sampler: &mut Sampler) -> Option<f64> {
-        sampler.recorder().history().batches.get(&Key::of(self)).copied()
-    }
-
-    fn record(&self, seconds: f64) -> Record {
-        Record::Batch(SearchBatch { id: Key::of(self), seconds })
-    }
-}
-
 /// The search of one problem, or of a group that shares a setting, between its turns.
 struct ScheduledSearch<'a> {
     task: &'a SearchTask<'a>,
@@ -72,8 +52,11 @@ struct ScheduledSearch<'a> {
     search: Search,
     /// Stands for the problem in the results if the time runs out before its first turn.
     example: Point,
-    /// The time that its exploration has taken.
+    /// The time that its exploration has taken, divided by the number of jobs.
     seconds: f64,
+    jobs: usize,
+    /// In a team, its lattice. It is kept because the other jobs' points may arrive during any problem's turn.
+    lattice: Option<GridSpace<'a>>,
     /// How long one of its points may be sampled.
     point_seconds: f64,
     expected_gain: f64,
@@ -88,7 +71,7 @@ impl ScheduledSearch<'_> {
     }
 
     fn seconds_per_point(&self) -> f64 {
-        self.seconds / self.search.visited.len().max(1) as f64
+        self.seconds * self.jobs as f64 / self.search.visited.len().max(1) as f64
     }
 
     fn has_reached_limit(&self, experiment: &Experiment) -> bool {
@@ -105,6 +88,9 @@ impl ScheduledSearch<'_> {
         size: usize,
     ) -> Result<Vec<Arc<PlannedPoint>>> {
         let search = &mut self.search;
+        if sampler.recorder().team().is_some() {
+            return search.claim_batch(sampler, self.task, lattice, size);
+        }
         let mut batch = Vec::from_iter(search.queue.drain(..size.min(search.queue.len())));
         while batch.len() < size {
             let mut asked = search.ask(sampler.loaded(), self.task, lattice, size - batch.len())?;
@@ -116,6 +102,15 @@ impl ScheduledSearch<'_> {
             batch.extend(asked);
         }
         Ok(batch)
+    }
+
+    /// In a team, takes in what all its jobs have measured. Returns whether that is anything new.
+    fn learn(&mut self, sampler: &mut Sampler) -> Result<bool> {
+        let Some(lattice) = &self.lattice else { return Ok(false) };
+        sampler.recorder().catch_up()?;
+        let has_news = self.search.learn(sampler, self.task, lattice)?;
+        self.seconds = self.search.shared_seconds(sampler);
+        Ok(has_news)
     }
 }
 
@@ -131,13 +126,13 @@ pub struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     /// `carried` are the unchanged points of the previous invocation.
-    pub fn run(
+    pub fn new(
         sampler: &mut Sampler,
         total: f64,
         tasks: &'a [SearchTask<'a>],
         carried: &[Arc<PlannedPoint>],
         warm_start: WarmStart,
-    ) -> Result<()> {
+    ) -> Result<Self> {
         let (experiment, clock) = (Arc::clone(&sampler.loaded().experiment), sampler.clock().clone());
         let mut earlier: HashMap<Key, Vec<Arc<PlannedPoint>>> = HashMap::new();
         for planned in carried {
@@ -145,13 +140,13 @@ impl<'a> Scheduler<'a> {
         }
         let pruner = Pruner::new(&experiment);
         let mut scheduler = Self { experiment, clock, total, problems: Vec::new(), pruner, warm_start };
-        for task in tasks {
+        let order = sampler.recorder().team().map(|team| Vec::from_iter(team.member.rotation(tasks.len())));
+        for task in order.unwrap_or_else(|| Vec::from_iter(0..tasks.len())).into_iter().map(|index| &tasks[index]) {
             let earlier = earlier.remove(&Key::of(task.problems[0].values)).unwrap_or_default();
             scheduler.add(sampler, task, earlier, tasks.len() * task.problems.len())?;
         }
         (0..scheduler.problems.len()).try_for_each(|index| scheduler.take_stock(sampler, index))?;
-        scheduler.explore(sampler)?;
-        scheduler.run_final_stages(sampler)
+        Ok(scheduler)
     }
 
     /// Adds one of `count` problems, with what the journal has on its `earlier` points.
@@ -171,15 +166,23 @@ impl<'a> Scheduler<'a> {
         let point_seconds = self.total * exploring / count as f64 / points as f64 / 2.0;
 
         let (mut seen, mut finished, mut seconds) = (HashSet::new(), Vec::new(), 0.0);
-        for planned in std::mem::take(&mut search.queue).into_iter().chain(earlier).filter(|it| seen.insert(it.key)) {
-            seconds += Timed::Point(planned.key).read(sampler).unwrap_or(0.0);
-            let trials = task.load_trials(sampler, std::slice::from_ref(&planned))?;
-            if trials.iter().any(Trial::is_active) { search.queue.push_back(planned) } else { finished.extend(trials) }
+        if sampler.recorder().team().is_some() {
+            search.learn(sampler, task, &lattice)?;
+            seconds = search.shared_seconds(sampler);
+        } else {
+            let known = std::mem::take(&mut search.queue).into_iter().chain(earlier);
+            for planned in known.filter(|it| seen.insert(it.key)) {
+                seconds += Timed::Point(planned.key).read(sampler.recorder()).unwrap_or(0.0);
+                let trials = task.load_trials(sampler, std::slice::from_ref(&planned))?;
+                let is_open = trials.iter().any(Trial::is_active);
+                if is_open { search.queue.push_back(planned) } else { finished.extend(trials) }
+            }
         }
         self.clock.add(seconds);
         self.pruner.add_finished(&finished);
         search.add(task, &lattice, finished);
-        if let Some((first, later)) = Timed::FirstSetup(key).read(sampler).zip(Timed::LaterSetup(key).read(sampler)) {
+        let recorder = &*sampler.recorder();
+        if let Some((first, later)) = Timed::FirstSetup(key).read(recorder).zip(Timed::LaterSetup(key).read(recorder)) {
             sampler.estimate().restore_setup_times(key, SetupTimes { first, later });
         }
         self.problems.push(ScheduledSearch {
@@ -188,10 +191,12 @@ impl<'a> Scheduler<'a> {
             search,
             example: lattice.example().clone(),
             seconds,
+            jobs: sampler.recorder().job_count(),
             point_seconds,
             expected_gain: 0.0,
             final_stage: FinalStageCost::default(),
             is_complete: false,
+            lattice: sampler.recorder().team().map(|_| lattice),
         });
         Ok(())
     }
@@ -218,19 +223,29 @@ impl<'a> Scheduler<'a> {
         self.problems.len() > 1 && self.experiment.search.strategy == StrategyName::Auto
     }
 
-    fn explore(&mut self, sampler: &mut Sampler) -> Result<()> {
+    /// Explores until the time that is left belongs to the final stages, and until the `helpers` have done so too.
+    pub fn explore(&mut self, sampler: &mut Sampler, helpers: &Helpers) -> Result<()> {
         let exploration = |sampler: &mut Sampler, total| Timed::Exploration(total, sampler.recorder().points_hash());
-        if exploration(sampler, self.total).read(sampler).is_some() {
+        if exploration(sampler, self.total).read(sampler.recorder()).is_some() {
             sampler.emit(Event::Note("The search has used its `search.total_time`; raise that to visit more points."));
             sampler.recorder().note_out_of_time();
             return Ok(());
         }
         let budget = self.experiment.search.max_points();
         let waiting = self.problems.iter().map(|problem| problem.search.points_left.unwrap_or(budget).min(budget));
-        sampler.estimate().set_points_waiting(waiting.sum());
-        while let Some(index) = self.next_problem() {
-            self.take_turn(sampler, index)?;
-            self.take_stock(sampler, index)?;
+        let jobs = sampler.recorder().job_count();
+        sampler.estimate().set_points_waiting(waiting.sum::<usize>() / jobs);
+        helpers.start()?;
+        self.take_turns(sampler)?;
+        if helpers.wait()? {
+            sampler.take_over()?;
+            // A helper that was killed has left points unfinished.
+            self.problems.iter_mut().for_each(|problem| problem.is_complete = false);
+            (0..self.problems.len()).try_for_each(|index| self.take_stock(sampler, index))?;
+            self.take_turns(sampler)?;
+        }
+        for problem in self.problems.iter().filter(|problem| problem.jobs > 1) {
+            problem.search.unfinished(sampler, problem.task)?;
         }
         if self.problems.iter().all(|problem| problem.is_complete) {
             return Ok(());
@@ -243,6 +258,19 @@ impl<'a> Scheduler<'a> {
         let record = exploration(sampler, self.total).record(self.clock.now());
         sampler.recorder().note_out_of_time();
         sampler.recorder().record([record])
+    }
+
+    fn take_turns(&mut self, sampler: &mut Sampler) -> Result<()> {
+        loop {
+            for index in 0..self.problems.len() {
+                if self.problems[index].learn(sampler)? {
+                    self.take_stock(sampler, index)?;
+                }
+            }
+            let Some(index) = self.next_problem() else { return Ok(()) };
+            self.take_turn(sampler, index)?;
+            self.take_stock(sampler, index)?;
+        }
     }
 
     /// The problem whose turn is next, or `None` if the exploration is over.
@@ -296,7 +324,7 @@ impl<'a> Scheduler<'a> {
             let is_first = !problem.has_begun();
             let affordable = ((deadline - started) / problem.seconds_per_point()) as usize;
             let size = if is_first { FIRST_BATCH } else { affordable.clamp(1, problem.search.batch_size) };
-            let size = size.min(experiment.search.max_points() - problem.search.visited.len());
+            let size = size.min(experiment.search.max_points().saturating_sub(problem.search.visited.len()));
             let batch = problem.next_batch(sampler, &lattice, size)?;
             if batch.is_empty() {
                 problem.is_complete = true;
@@ -309,10 +337,13 @@ impl<'a> Scheduler<'a> {
             }
             // A point that there was no time to sample doesn't count as visited.
             trials.retain(|trial| trial.has_failed() || !trial.readings.is_empty() || !self.clock.is_overdue());
-            problem.search.add(task, &lattice, trials);
+            if sampler.recorder().team().is_none() {
+                problem.search.add(task, &lattice, trials);
+            }
             let now = self.clock.now();
             problem.seconds += now - started;
             record_times(sampler, problem.key, &batch, now - started)?;
+            problem.learn(sampler)?;
             started = now;
             if now >= turn_end || now + problem.seconds_per_point() > deadline || problem.has_reached_limit(experiment)
             {
@@ -323,7 +354,7 @@ impl<'a> Scheduler<'a> {
 
     /// Each final stage gets the time for its least size, and an even part of the surplus. The cheapest comes first,
     /// so that what it leaves goes to those that can use it.
-    fn run_final_stages(mut self, sampler: &mut Sampler) -> Result<()> {
+    pub fn run_final_stages(mut self, sampler: &mut Sampler) -> Result<()> {
         self.problems.sort_by(|a, b| a.final_stage.full.total_cmp(&b.final_stage.full));
         for (index, problem) in self.problems.iter().enumerate() {
             let (rest, now, own) = (&self.problems[index..], self.clock.now(), problem.final_stage.least);
@@ -335,9 +366,7 @@ impl<'a> Scheduler<'a> {
             let (deadline, last_deadline) = (deadline(self.total), deadline(GRACE * self.total));
             let time = FinalStageTime { clock: self.clock.clone(), deadline, last_deadline };
             let name = self.experiment.describe_problem(&problem.task.group);
-            let unfinished =
-                problem.task.load_trials(sampler, &Vec::from_iter(problem.search.queue.iter().cloned()))?;
-            let unfinished = Vec::from_iter(unfinished.into_iter().map(|trial| trial.planned));
+            let unfinished = problem.search.unfinished(sampler, problem.task)?;
             let group = Key::of(&problem.task.group);
             run_final_stage(sampler, group, &name, &problem.search.trials, &unfinished, Some(&time))?;
         }
@@ -347,14 +376,9 @@ impl<'a> Scheduler<'a> {
 
 /// Records the time that a batch took, and what is now known of its problem's setup times.
 fn record_times(sampler: &mut Sampler, problem: Key, batch: &[Arc<PlannedPoint>], seconds: f64) -> Result<()> {
-    let mut records = Vec::new();
-    for point in batch.iter().map(|planned| Timed::Point(planned.key)) {
-        records.push(point.record(point.read(sampler).unwrap_or(0.0) + seconds / batch.len() as f64));
-    }
-    if let Some(SetupTimes { first, later }) = sampler.estimate().setup_times(problem) {
-        records.extend([Timed::FirstSetup(problem).record(first), Timed::LaterSetup(problem).record(later)]);
-    }
-    sampler.recorder().record(records)
+    record_batch_time(sampler.recorder(), batch, seconds)?;
+    let Some(SetupTimes { first, later }) = sampler.estimate().setup_times(problem) else { return Ok(()) };
+    sampler.recorder().record([Timed::FirstSetup(problem).record(first), Timed::LaterSetup(problem).record(later)])
 }
 
 /// The relative gain in one objective that a search is expected to make if it goes on for as long again. It is taken to

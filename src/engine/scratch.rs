@@ -1,6 +1,6 @@
 //! Removes the folders for builds and samples that an interrupted or killed invocation leaves in its run's `scratch`.
 //!
-//! Their paths are fixed, because the command that repeats a failure names them. So it is the lock on a part's journal
+//! Their paths are fixed, because the command that repeats a failure names them. So it is the lock on a journal
 //! that tells whether they are in use.
 
 use std::fs::{self, File};
@@ -8,20 +8,22 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::host::lock;
-use crate::results::journal::{History, Journal, Part};
+use crate::results::journal::{self, History, Journal};
 
-/// Each part of a run has a scratch folder of its own.
-pub fn scratch_folder(run: &Path, part: Part) -> PathBuf {
-    let mut folder = run.join("scratch");
-    folder.extend((part != Part::Whole).then(|| part.to_string()));
+/// Each journal of a run has a scratch folder of its own, which is named after it.
+pub fn scratch_folder(journal: &Path) -> PathBuf {
+    let stem = journal.file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.trim_start_matches("journal").trim_start_matches(['-', '.']);
+    let mut folder = journal.with_file_name("scratch");
+    folder.extend((!name.is_empty()).then_some(name));
     folder
 }
 
-/// Removes a part's folders unless its last invocation finished, except those that are needed to repeat a failure. The
-/// caller must hold the lock on the part's journal.
-pub fn remove_unfinished(run: &Path, part: Part) {
-    let folders = unfinished_folders(run, part);
-    let Some(Ok(history)) = (!folders.is_empty()).then(|| History::read(&[part.journal(run)])) else { return };
+/// Removes a journal's folders unless its last invocation finished, except those that are needed to repeat a failure.
+/// The caller must hold the lock on the journal.
+pub fn remove_unfinished(journal: &Path) {
+    let folders = unfinished_folders(journal);
+    let Some(Ok(history)) = (!folders.is_empty()).then(|| History::read(&[journal.into()])) else { return };
     let failures = history.by_key.values().filter_map(|point| point.end.as_ref()?.failure.as_ref());
     let commands: Vec<&String> = failures.filter_map(|failure| failure.repeat.as_ref()).collect();
     for folder in folders {
@@ -35,14 +37,14 @@ pub fn remove_unfinished(run: &Path, part: Part) {
 /// Does the same for the runs in `runs` that were killed, and that nobody is resuming.
 pub fn sweep_runs(runs: &Path) {
     let folders = runs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for run in folders.filter(|run| scratch_folder(run, Part::Whole).exists()) {
-        // Locks may hold only on one node of a cluster, so a run on Slurm is left to its own jobs.
-        for part in Part::all_in(&run).into_iter().filter(|_| !run.join("slurm").exists()) {
-            if !unfinished_folders(&run, part).is_empty()
-                && !lock::is_held(&part.journal(&run))
-                && let Ok(Some(_journal)) = Journal::try_lock(&part.journal(&run))
+    // Locks may hold only on one node of a cluster, so a run on Slurm is left to its own jobs.
+    for run in folders.filter(|run| run.join("scratch").exists() && !run.join("slurm").exists()) {
+        for journal in journal::files_in(&run) {
+            if !unfinished_folders(&journal).is_empty()
+                && !lock::is_held(&journal)
+                && let Ok(Some(_locked)) = Journal::try_lock(&journal)
             {
-                remove_unfinished(&run, part);
+                remove_unfinished(&journal);
             }
         }
     }
@@ -50,15 +52,15 @@ pub fn sweep_runs(runs: &Path) {
 
 /// The folders named `build-KEY`, `sample-KEY` or `service-KEY`. Anything else may be a user's, or a cache of another
 /// backend.
-fn unfinished_folders(run: &Path, part: Part) -> Vec<PathBuf> {
-    if ends_finished(&part.journal(run)) {
+fn unfinished_folders(journal: &Path) -> Vec<PathBuf> {
+    if ends_finished(journal) {
         return Vec::new();
     }
     let is_own = |name: &str| {
         let key = ["build-", "sample-", "service-"].iter().find_map(|prefix| name.strip_prefix(prefix));
         key.is_some_and(|key| key.len() == 16 && u64::from_str_radix(key, 16).is_ok())
     };
-    let scratch = scratch_folder(run, part);
+    let scratch = scratch_folder(journal);
     let entries = [scratch.join("old"), scratch].into_iter().filter_map(|side| side.read_dir().ok()).flatten();
     entries.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_own)).map(|entry| entry.path()).collect()
 }

@@ -1,6 +1,7 @@
 //! Completes a run in shards. A problem whose points were split between shards gets its final stage once all of them
 //! are done, on one machine and in a journal of its own.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,6 +38,7 @@ pub fn run_part(
     run(loaded, options, || folder().inspect(|folder| chosen.clone_from(folder)), observer)?;
     // The last shard to finish runs the final stages. If two finish together, the one that locks the journal does.
     if loaded.experiment.layout.objective.is_some()
+        && options.helper_number().is_none()
         && journal::are_shards_done(&chosen)
         && let Err(error) = run_shared_final_stages(loaded, options, &chosen, observer)
         && !lock::is_held(&Part::Finals.journal(&chosen))
@@ -76,13 +78,18 @@ pub fn run_shared_final_stages(
     // When a whole grid is resumed, its limits may have changed, so the stages that the shards held are reviewed too.
     let reviews_all = options.part == Part::Whole && !experiment.layout.is_search;
     problems.retain(|_, points| {
-        let is_split = points.iter().any(|point| point.journal != points[0].journal);
+        // One job may have done all of a shared search before the others started.
+        let is_shared_search = experiment.layout.is_search && points[0].awaits_finals;
+        let is_split = is_shared_search || points.iter().any(|point| point.journal != points[0].journal);
         experiment.layout.objective.is_some() && (is_split || reviews_all)
     });
     let mut shared = Vec::new();
     for (group, mut points) in problems {
         // The baseline is loaded first, because replaying the other points needs its reading.
         points.sort_by_key(|declared| !declared.baseline);
+        // Each job of a shared search has declared the baseline.
+        let mut seen = HashSet::new();
+        points.retain(|declared| seen.insert(declared.key));
         // A point keeps the key that its shard gave it. Its key here would differ if this is another processor model.
         let identify = |old: DeclaredPoint| {
             Ok(Arc::new(PlannedPoint { key: old.key, ..loaded.identify(old.point, old.baseline)? }))

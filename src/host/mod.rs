@@ -11,6 +11,7 @@ pub mod allowlist;
 mod background;
 mod background_usage;
 mod capture;
+pub mod confinement;
 pub mod cpus;
 pub mod disk;
 pub mod git;

@@ -102,11 +102,16 @@ pub fn sleep(duration: Duration) -> Result<()> {
     wait(&[], Some(Instant::now() + duration)).map(drop)
 }
 
-/// Requests a stop at `deadline`, by raising SIGTERM.
+/// Requests a stop, by raising SIGTERM.
+pub fn request_stop() {
+    drop(low_level::raise(SIGTERM));
+}
+
+/// Requests a stop at `deadline`.
 pub fn stop_at(deadline: Instant) {
     std::thread::spawn(move || {
         std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
-        drop(low_level::raise(SIGTERM));
+        request_stop();
     });
 }
 

@@ -71,6 +71,21 @@ impl Topology {
         Some((Self(first.concat()).cpus(), Self(second.concat())))
     }
 
+    /// Divides the CPUs among `jobs`. Each gets as many whole physical cores as the others and at most `max_cores`,
+    /// all in one NUMA node, and the nodes fill evenly. Returns `None` if there are fewer physical cores than jobs.
+    pub fn divide(&self, jobs: usize, max_cores: usize) -> Option<Vec<Vec<usize>>> {
+        let nodes = self.0.chunk_by(|a, b| a.node == b.node);
+        let nodes: Vec<Vec<&[Cpu]>> = nodes.map(|node| node.chunk_by(|a, b| a.core == b.core).collect()).collect();
+        let fits = |size: &usize| nodes.iter().map(|cores| cores.len() / size).sum::<usize>() >= jobs;
+        let size = (1..=max_cores).rev().find(fits)?;
+        let in_nodes = nodes.iter().flat_map(|cores| cores.chunks_exact(size).enumerate());
+        let mut sets: Vec<(usize, Vec<Cpu>)> = in_nodes.map(|(rank, cores)| (rank, cores.concat())).collect();
+        sets.sort_by_key(|(rank, _)| *rank);
+        sets.truncate(jobs);
+        sets.sort_by_key(|(_, cpus)| cpus[0]);
+        Some(sets.into_iter().map(|(_, cpus)| Self(cpus).cpus()).collect())
+    }
+
     fn filtered(&self, keeps: impl Fn(&Cpu) -> bool) -> Self {
         Self(self.0.iter().copied().filter(keeps).collect())
     }
@@ -126,6 +141,14 @@ mod tests {
         assert_eq!(two_sockets().set_aside(11).unwrap().1.cpus(), [11]);
         assert!(two_sockets().set_aside(12).is_none());
         assert!(Topology::new(vec![Cpu { node: 0, core: 0, id: 0 }]).set_half_aside().is_none());
+    }
+
+    #[test]
+    fn jobs_get_equal_numbers_of_whole_cores_within_a_node() {
+        assert_eq!(two_sockets().divide(2, 6), Some(vec![vec![0, 6, 1, 7, 2, 8], vec![3, 9, 4, 10, 5, 11]]));
+        assert_eq!(two_sockets().divide(3, 4), Some(vec![vec![0, 6], vec![1, 7], vec![3, 9]]));
+        assert_eq!(two_sockets().divide(2, 1), Some(vec![vec![0, 6], vec![3, 9]]));
+        assert_eq!(two_sockets().divide(7, 1), None);
     }
 
     #[test]

@@ -64,6 +64,9 @@ pub struct InvocationStart {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "share")]
     pub shard: Option<ShardInfo>,
+    /// Present only in the journal of a job that shares its points with other jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team: Option<TeamInfo>,
     /// Whether this record was written on a login node, which measures nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub placeholder: bool,
@@ -91,6 +94,16 @@ pub struct ShardInfo {
     /// problem's final stage.
     #[serde(rename = "leaves_finals")]
     pub defers_final_stage: bool,
+}
+
+/// Says which jobs an invocation shares its points with. In such an invocation, a point that is declared after the start
+/// record is thereby claimed: the other jobs leave it to this one.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct TeamInfo {
+    /// The same for all jobs that were started together.
+    pub id: Key,
+    /// What this job measures on, such as `GPU 1`.
+    pub device: String,
 }
 
 impl InvocationStart {
@@ -137,6 +150,9 @@ pub struct Sample {
     pub iterations: u64,
     /// The name of the machine that took the sample.
     pub node: String,
+    /// The device of the job that took it, if several jobs shared the points.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
     /// The seconds that it took to obtain the sample.
     pub elapsed: f64,
     pub metrics: Metrics,

@@ -35,6 +35,8 @@ fn journals_of_format_1_open_whole_and_resume_without_measuring() {
     let before = samples();
     runner_on_fixture_cpu(&project, "run tune.toml --out run --resume").exits(0);
     assert_eq!(samples(), before);
+    runner_on_fixture_cpu(&project, "run tune.toml --out run --resume --jobs 2").exits(0);
+    assert_eq!(project.rows("show run --samples").len(), 60);
 }
 
 #[test]

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::render::{BUILD_DIR, RenderedCommand};
 use crate::backend::prefixed;
+use crate::config::document::Node;
 use crate::config::experiment::Case;
+use crate::config::expr::root_name;
 use crate::host::{Job, Program, Supervisor, disk};
 use crate::model::{Failure, Key, Result};
 
@@ -43,6 +45,14 @@ impl BuildStep {
 
     pub fn uses_build_dir(&self) -> bool {
         self.program.shell_line().contains(BUILD_DIR)
+    }
+
+    /// Whether its templates read a parameter or a derived value, so that another point may have another build.
+    pub fn reads_point(&self, case: &Case) -> bool {
+        let tree = case.backend_table();
+        let env = self.program.env.iter().filter_map(|(name, _)| tree.get("env")?.get(name));
+        let mut templates = tree.get("build").into_iter().chain(env).flat_map(Node::templates);
+        templates.any(|(template, _)| template.paths().iter().any(|path| case.get(root_name(path)).is_some()))
     }
 
     /// Runs the build with `folder` emptied, and returns its failure if it fails.

@@ -5,7 +5,7 @@
 //! metrics from the output, and `rows` reads the output of a program that prints one line for each point.
 //! `json` finds a value in printed JSON, and `values` converts what any of them found to its metric's type and unit.
 //! `suite` measures the benchmarks of a harness such as Google Benchmark.
-//! `services` keeps the servers running that the command talks to.
+//! `services` keeps the servers running that the command talks to, and `sharing` keeps jobs out of each other's way.
 
 mod build;
 mod cores;
@@ -15,6 +15,7 @@ mod launch;
 mod render;
 pub mod rows;
 mod services;
+mod sharing;
 mod suite;
 mod table;
 pub mod values;
@@ -291,20 +292,36 @@ impl Backend for CommandBackend {
                 .renderer
                 .render(case, LaunchVariables { build_dir: &folder, ..LaunchVariables::placeholders() })?;
             parallel &= rendered.table.parallel_builds;
-            pending.extend(BuildStep::new(case, &rendered, &folder).map(|build| (key, (build, *case, folder.clone()))));
+            pending.extend(
+                BuildStep::new(case, &rendered, &folder).map(|build| (key, (key, build, *case, folder.clone()))),
+            );
         }
         let in_place: Vec<Key> = pending.keys().copied().filter(|key| self.in_place_keys.contains(key)).collect();
         if let Some(last) = in_place.last() {
             self.stop_services();
             self.latest_in_place = (!parallel || in_place.len() == 1).then_some(*last);
         }
-        self.built.extend(build_all(pending, parallel, progress, |(build, case, folder)| build.run(case, &folder))?);
+        self.built.extend(build_all(pending, parallel, progress, |(key, build, case, folder)| {
+            let run = || build.run(case, &folder);
+            if in_place.contains(&key) { sharing::build_once(key, run) } else { run() }
+        })?);
         Ok(())
     }
 
     fn forget_builds(&mut self, cases: &[&Case]) {
         self.stop_services();
-        cases.iter().filter_map(|case| self.build_keys.get(&case.id())).for_each(|key| _ = self.built.remove(key));
+        for key in cases.iter().filter_map(|case| self.build_keys.get(&case.id())) {
+            self.built.remove(key);
+            sharing::forget_build(*key);
+        }
+    }
+
+    fn check_shared_folder(&mut self, case: &Case) -> Result<()> {
+        self.check_shared_files(case)
+    }
+
+    fn check_shared_machine(&mut self, case: &Case) -> Result<()> {
+        self.check_shared_addresses(case)
     }
 
     fn prepare(&mut self, case: &Case) -> Result<Readiness, SampleError> {

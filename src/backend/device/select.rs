@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use super::protocol::{Api, DeviceInfo, DeviceProbe, Routine};
 use crate::backend::worker::client::own_worker;
 use crate::config::experiment::Document;
+use crate::host::confinement::Confinement;
 use crate::host::{self, Supervisor};
 use crate::model::{Bindings, Failure, Result, Value};
 
@@ -66,7 +67,9 @@ impl DeviceSelector {
             Ok(devices) => devices,
             Err(problem) => return Ok(missing_device(api, problem.clone())),
         };
-        let (found, wanted) = match self.id.as_ref().filter(|_| api != Api::Cpu) {
+        let of_job = Confinement::current().and_then(|job| job.partition.opencl_device).map(DeviceId::Index);
+        let id = of_job.as_ref().filter(|_| api == Api::Opencl).or(self.id.as_ref());
+        let (found, wanted) = match id.filter(|_| api != Api::Cpu) {
             None => (devices.iter().find(|device| device.is_gpu).or(devices.first()), String::new()),
             Some(DeviceId::Index(index)) => (devices.get(*index), index.to_string()),
             Some(DeviceId::Name(part)) => {

@@ -33,6 +33,7 @@ use super::worker::client::WorkerClient;
 use super::{Backend, Fingerprint, Progress, Readiness, Reading, SampleError, SampleRequest, time_and};
 use crate::config::document::FilePath;
 use crate::config::experiment::{BackendInfo, Capabilities, Case, Document};
+use crate::host::confinement::Confinement;
 use crate::host::machine;
 use crate::model::{Better, Bindings, Key, Metric, Result};
 
@@ -129,6 +130,9 @@ impl Backend for KernelBackend {
         let tools: IndexSet<String> =
             task.routines().map(|routine| self.compiler.register_tool(routine.unit.api, &toolchain)).collect();
         let method = (task.verify_passes, task.warmup_passes, task.passes, task.cold_cache, task.metering);
+        // A point that uses whatever cores there are keeps its identity in a job, so that any `--jobs` can resume it.
+        let in_job = Confinement::current().filter(|_| case.backend_table().get("threads").is_none());
+        let threads = in_job.map_or(threads, |job| job.machine_cores);
         let hardware = (&device.name, (device.api == Api::Cpu).then_some(threads));
         let content = task.with_symbols(Key::of(&(routines, &task.arrays, &task.checks, method, hardware)));
         Ok(Fingerprint { tools: tools.into_iter().collect(), context, ..self.inputs.fingerprint(content) })

@@ -130,6 +130,11 @@ impl Backend for MpiBackend {
         time_and(metrics, names)
     }
 
+    fn check_shared_machine(&mut self, _: &Case) -> Result<()> {
+        let error = crate::model::Error::input("with `--jobs`, MPI benchmarks would share the links that they measure");
+        Err(error.help("leave out `--jobs`"))
+    }
+
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {
         let table: MpiTable = case.settings()?;
         let (startup, spec) = table.resolve(case)?;

@@ -11,7 +11,7 @@ use crate::cli::executor::ExecutorArguments;
 use crate::cli::output::{self, Format, OutputArguments};
 use crate::cli::{Exit, report, table, view};
 use crate::config::experiment::{Document, Layers};
-use crate::engine::{self, LoadedExperiment, RunOptions, host_facts};
+use crate::engine::{self, JobCount, LoadedExperiment, LocalJob, RunOptions, host_facts};
 use crate::model::{Error, InvocationStart, Result};
 use crate::results::journal::{self, Part, Shard};
 use crate::results::locate;
@@ -47,12 +47,28 @@ pub struct Arguments {
     /// Measure only the I-th of N shards of the points, counted from 1
     #[arg(long, value_name = "I/N", conflicts_with = "against")]
     shard: Option<Shard>,
+    /// Measure N points at a time, each on a GPU or on cores of its own; `auto` takes one job for each GPU
+    #[arg(long, value_name = "N", conflicts_with = "against")]
+    jobs: Option<JobCount>,
+    /// Which of those jobs this process is
+    #[arg(long, hide = true)]
+    as_job: Option<LocalJob>,
     #[command(flatten)]
     executor: ExecutorArguments,
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
-    let started = Instant::now();
+    let (job, started) = arguments.as_job.as_ref().map(LocalJob::enter).transpose()?.unzip();
+    let started = started.unwrap_or_else(Instant::now);
+    if let Some(folder) = job.as_ref().and_then(|job| job.run.clone()) {
+        engine::run_as_helper(|relay| {
+            let layers = Layers::read(&arguments.layers.request(&arguments.file), &registry.format())?;
+            let (mut loaded, options) = load(arguments, job, started, layers, registry)?;
+            let options = RunOptions { resume: true, ..options };
+            engine::run_part(&mut loaded, &options, Some(&folder), || Ok(folder.clone()), relay)
+        });
+        return Ok(Exit::Success);
+    }
     if matches!(arguments.format, Some(Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C)) {
         return Err(Error::input("`run` prints only text tables")
             .help("afterwards, use `runner report RUN` or `runner show RUN --format parquet --out FILE`"));
@@ -77,13 +93,15 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
         let mut spec = JobSpec::of(&layers);
         (spec.condition, spec.fail_fast, spec.retry_failed) =
             (arguments.filter.condition.clone(), arguments.fail_fast, arguments.retry_failed);
+        spec.jobs = arguments.jobs;
         let folders = (existing.as_deref(), choose_folder);
         if !arguments.executor.on_slurm(layers, spec, folders, arguments.resume, registry)? {
             return Ok(Exit::Success);
         }
         None
     } else {
-        measure_here(arguments, started, layers, existing.as_deref(), choose_folder, registry).map_err(|error| {
+        let (loaded, options) = load(arguments, job, started, layers, registry)?;
+        measure_here(arguments, loaded, &options, existing.as_deref(), choose_folder, registry).map_err(|error| {
             match folder.get() {
                 Some(folder) => with_resume_help(error, folder),
                 None => error,
@@ -100,25 +118,45 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     Ok(exit)
 }
 
-/// Measures on this machine. With `--against` it also prints the comparison, and returns its result.
-fn measure_here(
+/// Loads the experiment for this machine, or for one `job` on it.
+fn load(
     arguments: &Arguments,
+    job: Option<LocalJob>,
     started: Instant,
     layers: Layers,
-    existing: Option<&Path>,
-    folder: impl Fn() -> Result<PathBuf>,
     registry: &Registry,
-) -> Result<Option<Exit>> {
-    let mut loaded = LoadedExperiment::of(layers, registry)?;
+) -> Result<(LoadedExperiment, RunOptions)> {
+    let host = job.as_ref().map(|job| job.host.clone()).unwrap_or_default();
+    let loaded = LoadedExperiment::of(layers.with_assumed_facts(host), registry)?;
     let options = RunOptions {
         resume: arguments.resume,
         fail_fast: arguments.fail_fast,
         retry_failed: arguments.retry_failed,
         part: arguments.shard.map_or(Part::Whole, Part::Shard),
         reads_other_parts: arguments.resume,
+        job,
         started,
         ..RunOptions::fresh(loaded.grid_where(arguments.filter.condition.as_deref())?)
     };
+    Ok((loaded, options))
+}
+
+/// Measures on this machine. With `--against` it also prints the comparison, and returns its result.
+fn measure_here(
+    arguments: &Arguments,
+    mut loaded: LoadedExperiment,
+    options: &RunOptions,
+    existing: Option<&Path>,
+    folder: impl Fn() -> Result<PathBuf>,
+    registry: &Registry,
+) -> Result<Option<Exit>> {
+    let progress = view::Progress::default();
+    if let Some(count) = arguments.jobs.filter(|_| options.job.is_none())
+        && let Some(first) = LocalJob::first(&loaded.experiment, count, &progress)?
+    {
+        drop(loaded);
+        return Err(first.exec(options.started));
+    }
     announce(&loaded);
     if let Some(revision) = &arguments.comparing.against {
         let output = OutputArguments::stdout(arguments.format);
@@ -128,10 +166,10 @@ fn measure_here(
             condition: arguments.filter.condition.as_deref(),
             output,
         }
-        .run(&mut loaded, &options, folder, registry)
+        .run(&mut loaded, options, folder, registry)
         .map(Some);
     }
-    engine::run_part(&mut loaded, &options, existing, folder, &view::Progress::default()).map(|()| None)
+    engine::run_part(&mut loaded, options, existing, folder, &progress).map(|()| None)
 }
 
 /// The run's folder, if `--out` or `--resume` determines it.

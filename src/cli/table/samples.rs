@@ -9,7 +9,8 @@ use crate::model::Phase;
 use crate::results::run::Run;
 
 /// `for_query` adds the derived values, the point's status and the node, for SQL and `--where` to use. A run in
-/// several parts always has the node. `selection` limits the table to some of its rows.
+/// several parts always has the node, and one by several jobs the device. `selection` limits the table to some of its
+/// rows.
 pub fn samples(run: &Run, for_query: bool, selection: Option<&[u32]>) -> DataTable {
     let (samples, points) = (run.samples(), || run.points().iter());
     let mut point_of_sample = vec![u32::MAX; samples.len()];
@@ -46,6 +47,10 @@ pub fn samples(run: &Run, for_query: bool, selection: Option<&[u32]>) -> DataTab
     if (for_query || is_in_parts) && columns.iter().all(|column| column.name != "node") {
         let nodes = Column::values("node", samples.nodes.iter().map(|node| Some(node.as_str())));
         columns.push(nodes.expand(&codes(&|row| samples.node[row])));
+    }
+    if samples.devices.iter().any(|name| !name.is_empty()) && columns.iter().all(|column| column.name != "device") {
+        let names = samples.devices.iter().map(|name| Some(name.as_str()).filter(|name| !name.is_empty()));
+        columns.push(Column::values("device", names).expand(&codes(&|row| samples.device[row])));
     }
     DataTable::new(rows.len(), columns)
 }

@@ -15,6 +15,9 @@ pub fn jobs(tasks: &JobPlan, folder: &Path) -> String {
         let sizes = || parts.iter().map(|part| tasks.points(*part).count() as u64);
         let what = match parts[..] {
             [Part::Finals] => "The finals, once the others are done".into(),
+            [first, second, ..] if tasks.points(first).eq(tasks.points(second)) => {
+                format!("{} jobs that search together", parts.len())
+            }
             _ => format!(
                 "{} for {}, with up to {} each",
                 count(parts.len() as u64, "job"),

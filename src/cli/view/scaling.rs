@@ -7,10 +7,6 @@ use crate::backend;
 use crate::model::{Better, Metric, Phase};
 use crate::results::run::{Ranking, Run};
 
-/// Parameter names that count workers, with or without a prefix such as `num_`.
-const WORKER_NAMES: [&str; 10] =
-    ["threads", "procs", "processes", "ranks", "cores", "cpus", "gpus", "nodes", "workers", "jobs"];
-
 pub struct Scaling {
     /// The slot of the parameter that counts the workers.
     pub slot: usize,
@@ -66,10 +62,7 @@ fn counts_workers(run: &Run, name: &str) -> bool {
     let (kind, table) = run.backend();
     let info = backend::info(kind);
     let is_given_as = |key: &str| table[key].as_str().is_some_and(|text| text.trim_matches(['{', '}', ' ']) == name);
-    let name = name.to_lowercase();
-    let noun = ["num_", "n_", "n"].iter().filter_map(|prefix| name.strip_prefix(prefix));
-    info.worker_keys.iter().any(|key| is_given_as(key))
-        || (info.infers_workers && noun.chain([&*name]).any(|noun| WORKER_NAMES.contains(&noun)))
+    info.worker_keys.iter().any(|key| is_given_as(key)) || info.is_worker_name(name)
 }
 
 /// Whether two points do different work: a derived value grows with the workers, as in weak scaling, or one kind of

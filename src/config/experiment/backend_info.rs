@@ -4,6 +4,11 @@ use indexmap::IndexMap;
 
 use crate::config::document::MergeRules;
 
+/// Parameter names that count workers, with or without a prefix such as `num_`.
+#[cfg(feature = "engine")]
+const WORKER_NAMES: [&str; 10] =
+    ["threads", "procs", "processes", "ranks", "cores", "cpus", "gpus", "nodes", "workers", "jobs"];
+
 /// The static facts about one kind of backend. They also apply to stored runs, which name their backend.
 #[derive(Debug, Clone, Copy)]
 pub struct BackendInfo {
@@ -65,6 +70,14 @@ impl BackendInfo {
             tables.push((format!("{backend}.services.*.ready"), &["line", "port", "command"]));
         }
         tables
+    }
+
+    /// Whether a parameter is taken to count workers because of its name.
+    #[cfg(feature = "engine")]
+    pub(crate) fn is_worker_name(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let nouns = ["num_", "n_", "n"].iter().filter_map(|prefix| name.strip_prefix(prefix));
+        self.infers_workers && nouns.chain([&*name]).any(|noun| WORKER_NAMES.contains(&noun))
     }
 
     /// Whether a name is one of its variables that count from 0, such as `rank`. Those that end in `_dir` are folders.

@@ -11,9 +11,9 @@ use crate::model::Key;
 /// This many leaders are finalists however far apart they are, unless `objective.finalists` is lower.
 pub const USUAL_FINALISTS: usize = 3;
 /// The default of `objective.finalists`. A front has all of its points, and up to this many of those behind it.
-const MAX_FINALISTS: usize = 10;
+pub const MAX_FINALISTS: usize = 10;
 /// A point within this gap of the leader, about 5%, counts as close however small the noise seemed.
-const MIN_MARGIN: f64 = 0.05;
+pub const MIN_MARGIN: f64 = 0.05;
 
 /// A candidate with what the exploration says of it.
 struct Ranked<'t> {

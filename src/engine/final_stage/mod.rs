@@ -2,9 +2,10 @@
 //! measured again, with its baseline and in the same rounds. Only these new samples decide the winner or the front.
 //! Each round has fresh workers. The problems that share a setting under `objective.across` share one stage.
 //!
-//! `leaders` chooses the finalists, and `rule` ends the stage. To fit into `search.total_time`, a stage first gives up
-//! finalists, and then rounds.
+//! `leaders` and `devices` choose the finalists, and `rule` ends the stage. To fit into `search.total_time`, a stage
+//! first gives up finalists, and then rounds.
 
+mod devices;
 mod leaders;
 mod rule;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use self::devices::add_device_leaders;
 pub use self::leaders::USUAL_FINALISTS;
 use self::leaders::choose_leaders;
 pub use self::rule::FinalStageTime;
@@ -21,13 +23,13 @@ use super::edges::open_edges;
 use super::estimate::SetupTimes;
 use super::event::Event;
 use super::loaded::PlannedPoint;
+use super::recorder::Recorder;
 use super::rounds::{StoppingRule, lacks_service_starts, run_rounds};
 use super::sampler::Sampler;
 use super::trial::{Candidate, Stage, Trial, TrialState};
 use crate::config::experiment::{Experiment, Repeat};
 use crate::math::stats::MIN_INTERVAL_SAMPLES;
 use crate::model::{FinalStage, Key, Phase, Record, Result, StopReason};
-use crate::results::journal::History;
 
 /// This many rounds give a winner its intervals, with up to 4 ties.
 const LEAST_ROUNDS: u32 = 7;
@@ -104,7 +106,8 @@ pub fn run_final_stage(
     let explored: Vec<&Trial> = own.into_values().chain(&carried).collect();
     let (mut excluded, mut unconfirmed_stages) = (HashSet::new(), 0);
     while unconfirmed_stages < MAX_UNCONFIRMED_STAGES {
-        let leaders = choose_leaders(&experiment, &explored, &excluded);
+        let mut leaders = choose_leaders(&experiment, &explored, &excluded);
+        add_device_leaders(sampler, &experiment, &explored, &excluded, &mut leaders);
         let Some(best) = leaders.first() else { break };
         let repeat = final_repeat(&experiment, best.trials[0])?;
         let count = time.map_or(leaders.len(), |time| affordable_leaders(sampler, &leaders, &explored, repeat, time));
@@ -148,11 +151,11 @@ fn affordable_leaders<'t>(
     time: &FinalStageTime,
 ) -> usize {
     let problems = leaders[0].trials.len();
-    let (setup, history) = (sampler.estimate().setup_times(leaders[0].trials[0].problem), sampler.recorder().history());
+    let (setup, recorder) = (sampler.estimate().setup_times(leaders[0].trials[0].problem), &*sampler.recorder());
     let finalists = |count: usize| with_baseline(&leaders[..count], explored);
     // An earlier invocation may have made this choice already.
     let is_begun = |count: &usize| {
-        history.final_stages.get(&stage_id(history, &finalists(*count))).is_some_and(|stage| {
+        recorder.history().final_stages.get(&stage_id(recorder, &finalists(*count))).is_some_and(|stage| {
             stage.shortened_for == time.clock.total() || (*count == leaders.len() && stage.shortened_for.is_none())
         })
     };
@@ -166,12 +169,23 @@ fn affordable_leaders<'t>(
 }
 
 /// A finalist that is retried after a failure must share its rounds with the others. The number of retries is therefore
-/// part of the stage's id, so that a retry starts a new stage for all of them.
-fn stage_id(history: &History, finalists: &[&Trial]) -> Key {
+/// part of the stage's id, so that a retry starts a new stage for all of them. So does resuming on another device.
+fn stage_id(recorder: &Recorder, finalists: &[&Trial]) -> Key {
+    let (history, device) = (recorder.history(), recorder.team().map_or("", |team| &team.member.info.device));
     let keys: Vec<Key> = finalists.iter().map(|trial| trial.planned.key).collect();
     let failures = |trial: &Trial| history.by_key.get(&trial.planned.key).map_or(0, |recorded| recorded.final_failures);
     let retries: u32 = finalists.iter().map(|trial| failures(trial).saturating_sub(trial.has_failed().into())).sum();
-    Key::of(&(&keys, retries))
+    let is_begun_elsewhere = |id: Key| {
+        let mut rows = keys.iter().filter_map(|key| history.by_key.get(key)).flat_map(|recorded| &recorded.rows);
+        let is_foreign =
+            |row: usize| history.samples.final_stage[row] == id && history.samples.device_of(row) != device;
+        history.final_stages.get(&id).is_some_and(|stage| !stage.done) && rows.any(|row| is_foreign(*row as usize))
+    };
+    let mut id = Key::of(&(&keys, retries));
+    while is_begun_elsewhere(id) || history.final_stages.contains_key(&Key::of(&id)) {
+        id = Key::of(&id);
+    }
+    id
 }
 
 /// Takes the finalists' trials from the exploration, and returns their trials in the final stage. It returns `None` if
@@ -182,8 +196,8 @@ fn measure_finalists(
     is_reduced: bool,
     mut rule: FinalStageRule,
 ) -> Result<Option<Vec<Trial>>> {
+    let id = stage_id(sampler.recorder(), finalists);
     let (clock, history) = (sampler.clock().clone(), sampler.recorder().history());
-    let id = stage_id(history, finalists);
     let shortened_for = history.final_stages.get(&id).filter(|stage| stage.done).and_then(|stage| stage.shortened_for);
     rule.is_out_of_time = shortened_for.is_some() && shortened_for == clock.total();
     let stage = Stage::Final { id, first_index: finalists.iter().map(|trial| trial.round).max().unwrap_or(0) };

@@ -304,6 +304,7 @@ fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round
         metrics,
         labels,
         units,
+        device: None,
         probe: None,
         interference: None,
         replaced: false,

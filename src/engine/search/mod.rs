@@ -3,17 +3,20 @@
 //! A search saves no state. Resuming runs it again from its seed, and since the points in the journal need no new
 //! samples, it soon arrives where it stopped. If other limits or objectives lead it off that path, it first takes over
 //! the rest of the journal's points. Under `search.total_time` the clock decides too, so `schedule` always tells the
-//! strategy the journal's readings.
+//! strategy the journal's readings. So does `shared`, for a search that several jobs make together.
 //!
 //! A search is for a group of problems, which is one problem unless there is `objective.across`. It chooses points of
 //! the first, and measures their settings in all.
 
+mod shared;
 mod space;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+use self::shared::SharedState;
+pub use self::shared::search_in_team;
 use self::space::CommonSpace;
 pub use self::space::SearchProblem;
 use super::event::Event;
@@ -82,6 +85,7 @@ pub struct Search {
     baselines: Baselines,
     /// The coordinates of a favourite that is the baseline, apart from parameters that don't apply to it.
     baseline_alias: Option<Coordinates>,
+    shared: SharedState,
 }
 
 impl SearchTask<'_> {
@@ -192,6 +196,7 @@ impl SearchTask<'_> {
             common,
             baselines: Baselines::default(),
             baseline_alias,
+            shared: SharedState::default(),
         })
     }
 
@@ -207,7 +212,9 @@ impl SearchTask<'_> {
         if earlier.is_empty() && !experiment.search.warm_start.is_empty() {
             sampler.emit(Event::Warning("the warm start has no point of this grid, so the search starts cold"));
         }
-        let seed = Key::of(&(sampler.recorder().seed(), Key::of(&self.group))).0;
+        // With one seed, all jobs of a team would begin by asking for the same points.
+        let job = sampler.recorder().team().map_or(0, |team| team.member.index as u64);
+        let seed = Key::of(&(sampler.recorder().seed(), Key::of(&self.group))).0.wrapping_add(job);
         let (mut strategy, batch_size): (Box<dyn Strategy>, usize) = match experiment.search.strategy {
             StrategyName::Auto if sampler.loaded().builds_in_parallel() => {
                 (Box::new(BayesianSearch::new(seed)), PARALLEL_BUILD_BATCH)
@@ -241,7 +248,8 @@ impl SearchTask<'_> {
         pruner: &mut Pruner,
     ) -> Result<Vec<Trial>> {
         let trials = self.load_trials(sampler, batch)?;
-        let mut trials: Vec<Trial> = trials.into_iter().map(|trial| pruner.reopen_if_unfinished(trial)).collect();
+        let reopen = |trial| pruner.reopen_if_unfinished(sampler.on_own_device(trial));
+        let mut trials: Vec<Trial> = trials.into_iter().map(reopen).collect();
         let files = sampler.loaded().files.take_record();
         sampler.recorder().declare(trials.iter().map(|trial| &trial.planned))?;
         sampler.recorder().record(files)?;
@@ -258,8 +266,9 @@ impl Search {
     /// out, but `grid` has then seen only the start of the grid.
     pub fn note_if_cut_short(&self, sampler: &mut Sampler) {
         let experiment = Arc::clone(&sampler.loaded().experiment);
-        if experiment.search.strategy == StrategyName::Grid && self.points_left != Some(0) {
-            let has_used_budget = self.visited.len() >= experiment.search.max_points();
+        let pending = self.shared.pending.len();
+        if experiment.search.strategy == StrategyName::Grid && self.points_left.is_none_or(|left| left > pending) {
+            let has_used_budget = self.visited.len() + pending >= experiment.search.max_points();
             sampler.recorder().note_cut_grid(if has_used_budget { SearchLimit::Budget } else { SearchLimit::Time });
         }
     }
@@ -286,8 +295,7 @@ impl Search {
             let outcome = candidates.get(&trial.setting).and_then(|candidate| {
                 Some(outcome(candidate.losses_by(Trial::latest_estimate)?, &candidate.comparisons(&self.baselines)))
             });
-            let alias = self.baseline_alias.clone().filter(|_| trial.planned.baseline);
-            if let Some(coordinates) = alias.or_else(|| lattice.locate_exactly(&trial.case().point)) {
+            if let Some(coordinates) = self.coordinates_of(lattice, &trial.planned) {
                 self.strategy.observe(&coordinates, outcome.as_ref());
                 let is_listed = || task.space(lattice, None).contains(&coordinates);
                 self.points_left = self.points_left.map(|left| left.saturating_sub(is_listed().into()));
@@ -295,5 +303,10 @@ impl Search {
             self.visited.push((Arc::clone(&trial.planned), outcome));
         }
         self.trials.extend(trials);
+    }
+
+    fn coordinates_of(&self, lattice: &GridSpace<'_>, planned: &PlannedPoint) -> Option<Coordinates> {
+        let alias = self.baseline_alias.clone().filter(|_| planned.baseline);
+        alias.or_else(|| lattice.locate_exactly(&planned.case.point))
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Samples count whichever invocation took them. The list of points is that of each journal's latest invocation. When
 //! journals disagree about a point or a final stage, the invocation that started last wins.
+//!
+//! A helper's journal adds only measurements and, until its part's invocation has finished, the points that it claimed.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -58,6 +60,8 @@ pub struct DeclaredPoint {
     pub side: Option<Side>,
     /// The index of its journal among those read.
     pub journal: usize,
+    /// Whether its shard has left some final stages to a job of their own.
+    pub awaits_finals: bool,
     /// Its position in the whole grid, which orders the points of different shards.
     position: u32,
 }
@@ -91,8 +95,8 @@ impl PointHistory {
 
 /// The latest invocation that has been read from one journal file.
 #[derive(Default)]
-struct InvocationState {
-    start: Option<InvocationStart>,
+pub(super) struct InvocationState {
+    pub(super) start: Option<InvocationStart>,
     points: Vec<DeclaredPoint>,
     /// The number and points of an invocation whose start record hasn't been read yet.
     next: (u32, Vec<DeclaredPoint>),
@@ -106,6 +110,17 @@ struct InvocationState {
     started_at: i64,
     /// The hash of its goal.
     goal: Key,
+}
+
+impl InvocationState {
+    /// Adds the points of a helper that belongs to this invocation. One that has finished has declared them all itself.
+    fn add_claims(&mut self, helper: Self) {
+        let number = |state: &Self| state.start.as_ref().map(|start| start.invocation);
+        if !self.finished && number(self) == number(&helper) {
+            let journal = self.journal;
+            self.points.extend(helper.points.into_iter().map(|point| DeclaredPoint { journal, ..point }));
+        }
+    }
 }
 
 impl History {
@@ -122,12 +137,17 @@ impl History {
         Ok(is_finished)
     }
 
-    /// Adds the journal that is about to be written. Of the journals read so far, only the measurements are kept.
-    pub fn continued_in(self, own: &Path) -> Result<Self> {
+    /// Adds the journals of the part that is about to be written. Of those read so far, only the measurements are kept.
+    pub fn continued_in(self, own: &[PathBuf]) -> Result<Self> {
         let Self { by_key, samples, final_stages, batches, final_stage_times, .. } = self;
         let mut history = Self { by_key, samples, final_stages, batches, final_stage_times, ..Self::default() };
-        history.add(&[own.into()])?;
+        history.add(own)?;
         Ok(history)
+    }
+
+    /// Forgets all measurements, so that a [`Follower`](super::Follower) can read them again.
+    pub fn clear_measurements(&mut self) {
+        (self.by_key, self.samples, self.batches) = Default::default();
     }
 
     /// Forgets that points were raced out under other objectives or limits, since they may be able to win now.
@@ -140,7 +160,7 @@ impl History {
     fn add(&mut self, files: &[PathBuf]) -> Result<()> {
         let (mut grid_hashes, has_finals) =
             (HashSet::new(), files.iter().any(|path| Part::of_journal(path) == Some(Part::Finals)));
-        let mut shard_goals = HashSet::new();
+        let (mut shard_goals, mut helpers) = (HashSet::new(), Vec::new());
         self.finished = super::missing_shards(files).is_empty();
         for (journal, path) in files.iter().enumerate() {
             let mut invocation = InvocationState { journal, ..InvocationState::default() };
@@ -153,15 +173,27 @@ impl History {
                     limits::COLUMNS
                 ));
             }
+            if super::main_journal(path) != *path {
+                helpers.push((super::main_journal(path), invocation));
+                continue;
+            }
+            helpers.drain(..).filter(|(main, _)| main == path).for_each(|(_, helper)| invocation.add_claims(helper));
+            let awaits_finals = invocation.start.iter().flat_map(|it| it.shard).any(|it| it.defers_final_stage);
+            invocation.points.iter_mut().for_each(|point| point.awaits_finals = awaits_finals);
             self.finished &= invocation.finished;
             self.out_of_time |= invocation.out_of_time;
             self.grid_cut_by = self.grid_cut_by.or(invocation.grid_cut_by);
+            if invocation.start.as_ref().is_some_and(|start| start.team.is_some()) {
+                // A claim declares a point again.
+                let mut seen = HashSet::new();
+                invocation.points.retain(|point| seen.insert(point.key));
+            }
             self.points.append(&mut invocation.points);
             invocation.files.into_iter().for_each(|file| self.add_file(file));
             if let Some(start) = invocation.start.as_ref().filter(|start| !start.placeholder) {
                 grid_hashes.extend(start.shard.map(|share| share.grid_hash));
                 shard_goals.extend(start.shard.map(|_| invocation.goal));
-                self.has_pending_finals |= !has_finals && start.shard.is_some_and(|share| share.defers_final_stage);
+                self.has_pending_finals |= !has_finals && awaits_finals;
                 if !self.machines.contains(&start.machine) {
                     self.machines.push(start.machine.clone());
                 }
@@ -201,13 +233,14 @@ impl History {
         self.files.insert(file.path.clone(), file);
     }
 
-    fn apply(&mut self, record: Record, invocation: &mut InvocationState) {
+    pub(super) fn apply(&mut self, record: Record, invocation: &mut InvocationState) {
         match record {
             Record::Format(_) => {}
             Record::Point(PointRecord { invocation: number, key, values, baseline, side, position }) => {
                 self.invocations = self.invocations.max(number);
                 let (point, position) = (values.into_values().collect(), position.unwrap_or(u32::MAX));
-                let declared = DeclaredPoint { key, point, baseline, side, journal: invocation.journal, position };
+                let (journal, awaits_finals) = (invocation.journal, false);
+                let declared = DeclaredPoint { key, point, baseline, side, journal, awaits_finals, position };
                 match &invocation.start {
                     Some(start) if start.invocation == number => invocation.points.push(declared),
                     _ if invocation.next.0 == number => invocation.next.1.push(declared),
@@ -221,7 +254,8 @@ impl History {
                 let started_at =
                     start.time.parse().map_or(0, jiff::Timestamp::as_microsecond).max(invocation.started_at + 1);
                 let goal = start.layout.goal_key();
-                self.search_paths.insert((goal, start.search_version));
+                // The path of a search by several jobs depends on their timing, so no version can replay it.
+                self.search_paths.insert((goal, start.search_version.filter(|_| start.team.is_none())));
                 *invocation = InvocationState {
                     goal,
                     start: Some(*start),

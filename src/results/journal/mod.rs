@@ -2,8 +2,10 @@
 //!
 //! [`Journal`] is the only writer of a file. [`History`] reads one or more journals back, for resuming and for
 //! analysis, and keeps the samples by column in [`Samples`]. A run that is split into shards has one journal for each
-//! [`Part`].
+//! [`Part`]. With `--jobs`, a part also has one for each helper, and the jobs read each other's with a [`Follower`].
 
+#[cfg(feature = "engine")]
+mod follower;
 #[cfg(feature = "engine")]
 mod history;
 #[cfg(feature = "engine")]
@@ -28,12 +30,14 @@ use std::path::{Path, PathBuf};
 use crate::model::{Error, Result};
 
 #[cfg(feature = "engine")]
+pub use follower::Follower;
+#[cfg(feature = "engine")]
 pub use history::{DeclaredPoint, History};
 #[cfg(feature = "engine")]
 pub use line::encode;
 pub use part::Part;
 #[cfg(feature = "engine")]
-pub use part::{Shard, missing_shards};
+pub use part::{Shard, helper_journal, main_journal, missing_shards};
 #[cfg(feature = "engine")]
 pub use reader::{first_start, read};
 #[cfg(feature = "engine")]

@@ -34,6 +34,14 @@ impl Part {
         folder.join(if self == Self::Whole { super::FILE_NAME.into() } else { format!("journal-{self}.jsonl") })
     }
 
+    /// The journals of its helpers that exist, and then its own.
+    #[cfg(feature = "engine")]
+    pub fn journals(self, folder: &Path) -> Vec<PathBuf> {
+        let own = self.journal(folder);
+        let helpers = super::files_in(folder).into_iter().filter(|path| *path != own && main_journal(path) == own);
+        Vec::from_iter(helpers).into_iter().chain([own]).collect()
+    }
+
     /// The parts that have a journal in a run's folder.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         super::files_in(folder).iter().filter_map(|path| Self::of_journal(path)).collect()
@@ -47,6 +55,21 @@ impl Part {
     pub fn shard(self) -> Option<Shard> {
         if let Self::Shard(shard) = self { Some(shard) } else { None }
     }
+}
+
+/// The journal of the job with this number, counted from 1, which helps the job that writes `main`. Its name sorts
+/// before that of `main`, so that the first job is read last and has the last word.
+#[cfg(feature = "engine")]
+pub fn helper_journal(main: &Path, number: usize) -> PathBuf {
+    main.with_extension(format!("job-{number}.jsonl"))
+}
+
+/// The journal of the part that `journal` belongs to, which is `journal` itself unless that is a helper's.
+#[cfg(feature = "engine")]
+pub fn main_journal(journal: &Path) -> PathBuf {
+    let stem = journal.with_extension("");
+    let is_helper = stem.extension().is_some_and(|it| it.as_encoded_bytes().starts_with(b"job-"));
+    if is_helper { stem.with_extension("jsonl") } else { journal.into() }
 }
 
 /// The shards that the names of these journals imply, but that have no journal among them.

@@ -14,6 +14,7 @@ fn sample() -> impl Strategy<Value = Record> {
     let text = prop_oneof!["(?s).{0,6}", Just("\n{\"crc\":\"".to_owned())];
     (any::<u64>(), any::<u32>(), number, text).prop_map(|(key, round, value, text)| {
         Record::Sample(Sample {
+            device: None,
             probe: None,
             interference: None,
             replaced: false,

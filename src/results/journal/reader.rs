@@ -1,7 +1,7 @@
 //! Reads the records of one journal file, skipping and reporting damaged lines.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -64,6 +64,25 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<Option<String>
             damaged.len()
         )),
     })
+}
+
+/// Calls `visit` for the records from `offset` on, and returns the offset after them. A last line that is still being
+/// written is left for the next call.
+pub(super) fn read_from(path: &Path, mut offset: u64, mut visit: impl FnMut(Record)) -> Result<u64> {
+    let unreadable = |error| Error::unreadable(path, error);
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
+    let (mut text, mut records) = (Vec::new(), Vec::new());
+    loop {
+        text.clear();
+        let length = file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text).map_err(unreadable)? as u64;
+        if !text.ends_with(b"\n") && length < MAX_LINE_BYTES {
+            return Ok(offset);
+        }
+        offset += length;
+        line::decode(&text, &mut records);
+        records.drain(..).for_each(&mut visit);
+    }
 }
 
 /// Returns the records of a chunk, and for each of its lines whether it is damaged.

@@ -18,6 +18,9 @@ pub struct Samples {
     /// An index into `nodes`.
     pub node: Vec<u32>,
     pub nodes: IndexSet<String>,
+    /// An index into `devices`, where the empty name stands for a sample that no job of a team took.
+    pub device: Vec<u32>,
+    pub devices: IndexSet<String>,
     pub metrics: IndexMap<String, Vec<f64>>,
     pub details: SampleDetails,
     /// Each probe of the machine's speed, with the row that it followed.
@@ -39,8 +42,8 @@ impl Samples {
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
         self.interference.push(sample.interference);
-        let same_node = self.node.last().copied().filter(|last| self.nodes[*last as usize] == sample.node);
-        self.node.push(same_node.unwrap_or_else(|| self.nodes.insert_full(sample.node.clone()).0 as u32));
+        push_name(&mut self.node, &mut self.nodes, &sample.node);
+        push_name(&mut self.device, &mut self.devices, sample.device.as_deref().unwrap_or_default());
         self.metrics.values_mut().for_each(|column| column.push(f64::NAN));
         for (position, (name, value)) in sample.metrics.iter().enumerate() {
             if self.metrics.len() >= limits::COLUMNS && !self.metrics.contains_key(name) {
@@ -55,6 +58,10 @@ impl Samples {
             column[row] = value;
         }
         is_complete
+    }
+
+    pub fn device_of(&self, row: usize) -> &str {
+        &self.devices[self.device[row] as usize]
     }
 
     /// The share of its time that a sample lost to other work, or 0 unless it is a disturbed timing.
@@ -91,6 +98,12 @@ impl Samples {
             }
         }
     }
+}
+
+/// Appends the index of `name` among `names` to a column. Most rows repeat the one before, which saves hashing.
+fn push_name(column: &mut Vec<u32>, names: &mut IndexSet<String>, name: &str) {
+    let repeated = column.last().copied().filter(|last| names[*last as usize] == name);
+    column.push(repeated.unwrap_or_else(|| names.insert_full(name.into()).0 as u32));
 }
 
 /// Converts a value that was stored in `unit`. It is missing if the metric is now of another kind.

@@ -11,6 +11,7 @@ mod computed;
 mod contradiction;
 mod data;
 mod decision;
+mod devices;
 mod disturbance;
 mod edges;
 mod facets;

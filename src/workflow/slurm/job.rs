@@ -8,13 +8,22 @@ use super::job_spec::JobSpec;
 use super::run::SlurmRun;
 use super::{client, time_limit};
 use crate::backend::Registry;
-use crate::engine::{self, Event, LoadedExperiment, Observer, RunOptions, host_facts};
+use crate::engine::{self, Event, LoadedExperiment, LocalJob, Observer, RunOptions, host_facts};
 use crate::host::{machine, signals};
 use crate::model::{Cause, Error, Result};
 use crate::results::journal::Part;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_REPORTED_FAILURES: usize = 3;
+
+/// How the measuring of a part has ended, if without an error.
+enum Outcome {
+    Done,
+    /// The part is the final stages, and a shard is still unfinished.
+    TooEarly,
+    /// Nothing has been measured, since the process must first become this job of `--jobs`.
+    Restart(Box<LocalJob>),
+}
 
 /// Keeps a part's report up to date, and passes every event on to the job's own output.
 struct Reporter<'a> {
@@ -51,7 +60,15 @@ impl Observer for Reporter<'_> {
 
 /// Runs one task of the submission `name`, which measures whatever is missing of the task's part. Shortly before the
 /// job's time limit it stops cleanly, and requeues the job if the part has tries left.
-pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &dyn Observer) -> Result<()> {
+///
+/// With `--jobs`, the process starts again as the first of those, and `job` says which one it is.
+pub fn run_job(
+    folder: &SlurmFolder,
+    name: &str,
+    job: Option<&LocalJob>,
+    registry: &Registry,
+    output: &dyn Observer,
+) -> Result<()> {
     signals::install_handlers()?;
     let task: usize = std::env::var("SLURM_ARRAY_TASK_ID").ok().and_then(|index| index.parse().ok()).unwrap_or(0);
     let unseen = || Error::machine(format!("this node can't see the run in {}", folder.run().display()));
@@ -61,8 +78,12 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
         output.on_event(Event::Note("Another job has taken this one's place."));
         return Ok(());
     };
+    if job.is_some_and(LocalJob::is_helper) {
+        engine::run_as_helper(|relay| measure(&spec, folder, part, job, registry, relay).map(drop));
+        return Ok(());
+    }
     // An earlier job may still be measuring this part, on a node that Slurm has given up for dead.
-    let _lock = loop {
+    let lock = loop {
         match folder.try_lock(part)? {
             Some(lock) => break lock,
             None => signals::sleep(Duration::from_secs(1))?,
@@ -85,11 +106,11 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
     // Slurm signals every process of a job, so an error may be only the first effect of a signal that is still to reach
     // runner. If one arrives within a second, the job counts as interrupted.
     let or_interrupted = |error| signals::sleep(Duration::from_secs(1)).err().unwrap_or(error);
-    let result = measure(&spec, &reporter, registry).map_err(or_interrupted);
+    let result = measure(&spec, folder, part, job, registry, &reporter).map_err(or_interrupted);
     let mut report = reporter.state.into_inner().unwrap_or_else(PoisonError::into_inner).0;
     match &result {
-        Ok(true) => (report.is_done, report.share) = (true, 1.0),
-        Ok(false) => report.starts -= 1,
+        Ok(Outcome::Done) => (report.is_done, report.share) = (true, 1.0),
+        Ok(Outcome::TooEarly | Outcome::Restart(_)) => report.starts -= 1,
         Err(error) if error.cause() != Cause::Interrupted => report.error = Some((error.cause(), error.to_string())),
         Err(_) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
             time_limit::note_stop(&mut report, part, folder.run(), output)?;
@@ -102,25 +123,42 @@ pub fn run_job(folder: &SlurmFolder, name: &str, registry: &Registry, output: &d
         Err(_) => {}
     }
     folder.set_report(part, &report)?;
-    result.map(drop)
+    let Outcome::Restart(first) = result? else { return Ok(()) };
+    drop(lock);
+    Err(first.exec(Instant::now()))
 }
 
-/// Measures the reporter's part. Returns `false` if that is the final stages, and a shard is still unfinished.
-fn measure(spec: &JobSpec, reporter: &Reporter, registry: &Registry) -> Result<bool> {
-    let Reporter { folder, part, output, .. } = *reporter;
+fn measure(
+    spec: &JobSpec,
+    folder: &SlurmFolder,
+    part: Part,
+    job: Option<&LocalJob>,
+    registry: &Registry,
+    observer: &dyn Observer,
+) -> Result<Outcome> {
+    let entered = job.map(LocalJob::enter).transpose()?;
     drop(std::env::set_current_dir(&spec.cwd));
     let layers = spec.layers(registry)?;
     let (mut facts, is_first) = folder.agree_on_facts(host_facts(layers.mentions("host.gpu"))?)?;
     // Every node keeps its own name.
     facts.shift_remove("name");
     let mut loaded = LoadedExperiment::of(layers.with_assumed_facts(facts), registry)?.in_job();
-    if is_first && let Err(error) = SlurmRun::submit_after_replanning(folder, registry, output) {
+    if is_first && let Err(error) = SlurmRun::submit_after_replanning(folder, registry, observer) {
         let warning = format!("this node's facts call for further jobs, which `--resume` will submit: {error}");
-        output.on_event(Event::Warning(&warning));
+        observer.on_event(Event::Warning(&warning));
     }
-    let options = RunOptions { part, shares_signals: true, ..spec.options(&loaded)? };
-    match part {
-        Part::Finals => engine::run_shared_final_stages(&mut loaded, &options, folder.run(), reporter),
-        _ => engine::run(&mut loaded, &options, || Ok(folder.run().into()), reporter).map(|()| true),
+    if let Some(count) = spec.jobs.filter(|_| job.is_none())
+        && let Some(first) = LocalJob::first(&loaded.experiment, count, observer)?
+    {
+        return Ok(Outcome::Restart(Box::new(first)));
     }
+    let mut options = RunOptions { part, shares_signals: true, ..spec.options(&loaded)? };
+    if let Some((job, started)) = entered {
+        (options.job, options.started) = (Some(job), started);
+    }
+    let is_done = match part {
+        Part::Finals => engine::run_shared_final_stages(&mut loaded, &options, folder.run(), observer)?,
+        _ => engine::run(&mut loaded, &options, || Ok(folder.run().into()), observer).map(|()| true)?,
+    };
+    Ok(if is_done { Outcome::Done } else { Outcome::TooEarly })
 }

@@ -20,18 +20,24 @@ impl JobPlan {
         let experiment = loaded.experiment.clone();
         let plan = options.plan(&experiment)?;
         let points = plan.problems.iter().flat_map(|problem| &problem.points).chain(&plan.examples);
-        points.cloned().try_for_each(|point| loaded.check(point).map(drop))?;
+        let mut can_share_folder = experiment.layout.is_search;
+        for point in points {
+            let case = loaded.check(point.clone())?;
+            can_share_folder = can_share_folder && loaded.backend.check_shared_folder(&case).is_ok();
+        }
         let (mut jobs, mut splitting_shapes) = (IndexMap::new(), Vec::new());
         for (key, group) in ShardGroup::all(&plan, &experiment, true)? {
             let fixed = submitted.iter().filter_map(|part| part.shard()).find(|shard| shard.shape == key);
-            let mut shards =
-                group.partition(fixed.map_or(group.shape.jobs().min(group.point_count()), |shard| shard.count));
+            let most = group.shape.jobs().min(group.max_shards(&experiment, can_share_folder));
+            let mut shards = group.partition(fixed.map_or(most, |shard| shard.count));
             while fixed.is_none() && shards.iter().any(Vec::is_empty) {
                 shards = group.partition(shards.iter().filter(|shard| !shard.is_empty()).count());
             }
             // The problems that share a setting may be in several jobs, even if none of them is split.
             let shares_settings = !experiment.layout.across.is_empty() && !experiment.layout.is_search;
-            let is_split = shares_settings || shards.iter().any(|shard| plan.splits_a_problem(shard));
+            let is_split = shares_settings
+                || group.shares_searches(shards.len())
+                || shards.iter().any(|shard| plan.splits_a_problem(shard));
             splitting_shapes.extend(is_split.then(|| group.shape.clone()));
             let count = shards.len();
             for (number, points) in (1..).zip(shards) {

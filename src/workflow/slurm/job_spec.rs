@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Registry;
 use crate::config::document::TreeSnapshot;
 use crate::config::experiment::{ExperimentRequest, Layers};
-use crate::engine::{LoadedExperiment, RunOptions};
+use crate::engine::{JobCount, LoadedExperiment, RunOptions};
 use crate::model::{Bindings, Key, Point, Result};
 
 /// An experiment and the command line that it was submitted with. It holds a copy of the experiment's settings, so
@@ -26,6 +26,12 @@ pub struct JobSpec {
     pub points: Option<Vec<Point>>,
     pub fail_fast: bool,
     pub retry_failed: bool,
+    /// The value of `--jobs`, which applies inside each Slurm job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<JobCount>,
+    /// Tells the jobs that follow this spec from those that were submitted before it was written.
+    #[serde(default)]
+    pub(super) team: Key,
     /// A hash of the files that the experiment names.
     pub(super) sources: Key,
     /// Whether the run has ever had jobs for a different spec. Its shards were then different too, so a point's samples
@@ -37,7 +43,8 @@ pub struct JobSpec {
 impl JobSpec {
     pub fn of(layers: &Layers) -> Self {
         let (files, request, pinned) = layers.snapshot();
-        Self { files, request, pinned, cwd: std::env::current_dir().unwrap_or_default(), ..Self::default() }
+        let (cwd, team) = (std::env::current_dir().unwrap_or_default(), Key(rand::random()));
+        Self { files, request, pinned, cwd, team, ..Self::default() }
     }
 
     /// A hash of the fields that decide what is measured.
@@ -66,6 +73,7 @@ impl JobSpec {
             fail_fast: self.fail_fast,
             retry_failed: self.retry_failed,
             reads_other_parts: self.has_changed,
+            slurm_team: Some(self.team),
             ..RunOptions::fresh(loaded.grid_where(self.condition.as_deref())?)
         })
     }

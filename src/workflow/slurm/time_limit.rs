@@ -45,7 +45,7 @@ pub fn note_stop(report: &mut PartReport, part: Part, run: &Path, output: &dyn O
 /// Work that each start repeats must not raise the count. So it leaves out warm-ups, the rounds of a final stage that
 /// began again, and points that are no longer planned, as when `slurm.setup` builds a different program each time.
 fn work_done(part: Part, run: &Path) -> Result<u64> {
-    let History { points, by_key, samples, .. } = History::read(&[part.journal(run)])?;
+    let History { points, by_key, samples, .. } = History::read(&part.journals(run))?;
     let planned: HashSet<Key> = points.iter().map(|point| point.key).collect();
     // The journal of the final stages declares no points, since the shards have done so.
     let current = by_key.iter().filter(|(key, _)| part == Part::Finals || planned.contains(key));

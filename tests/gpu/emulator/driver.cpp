@@ -32,11 +32,20 @@ bool is_initialized = VENDOR(false, true);
 thread_local bool has_context = VENDOR(false, true);
 std::set<const void *> events, modules, functions;
 
+// The devices are alike, and share their state. As in the real drivers, an invalid index ends the variable's list.
+int visible_devices() {
+    static const long present = setting("COUNT", 1);
+    const char *list = getenv(VENDOR("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"));
+    if (!list) return present;
+    int count = 0;
+    for (char *end; isdigit(*list) && strtol(list, &end, 10) < present; list = end + (*end == ',')) count++;
+    return count;
+}
+
 int check_device(int device) {
-    const char *visible = getenv(VENDOR("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"));
     REQUIRE(is_initialized, not_initialized);
-    REQUIRE(!visible || *visible == '0', no_device);
-    return device == 0 ? success : invalid_device;
+    REQUIRE(visible_devices() > 0, no_device);
+    return device >= 0 && device < visible_devices() ? success : invalid_device;
 }
 
 int check_context() {
@@ -97,7 +106,7 @@ int VENDOR(cuDriverGetVersion, hipRuntimeGetVersion)(int *version) {
 int VENDOR(cuDeviceGetCount, hipGetDeviceCount)(int *count) {
     *count = 0;
     NEEDS_DEVICE(0);
-    *count = 1;
+    *count = visible_devices();
     return success;
 }
 

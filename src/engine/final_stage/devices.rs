@@ -1,0 +1,56 @@
+//! Adds finalists for an exploration that several jobs shared. The best setting of a slow device may be the best of all,
+//! although its figures aren't.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::leaders::{MAX_FINALISTS, MIN_MARGIN, USUAL_FINALISTS, choose_leaders};
+use crate::config::experiment::Experiment;
+use crate::engine::sampler::Sampler;
+use crate::engine::trial::{Candidate, Trial};
+use crate::model::Key;
+
+/// Adds each device's own leaders to `leaders`, unless they trail another device's when both are taken relative to the
+/// baseline on their device. Without a baseline it adds one for each device, or a few points of each device's front.
+pub fn add_device_leaders<'t>(
+    sampler: &mut Sampler,
+    experiment: &Experiment,
+    explored: &[&'t Trial],
+    excluded: &HashSet<Key>,
+    leaders: &mut Vec<Candidate<'t>>,
+) {
+    let (baselines, others): (Vec<&Trial>, Vec<&Trial>) = explored.iter().partition(|trial| trial.planned.baseline);
+    let (history, mut by_device) = (sampler.recorder().history(), BTreeMap::<String, Vec<&Trial>>::new());
+    for trial in others {
+        let Some(row) = history.by_key.get(&trial.planned.key).and_then(|it| it.rows.first()) else { continue };
+        by_device.entry(history.samples.device_of(*row as usize).into()).or_default().push(trial);
+    }
+    if by_device.len() < 2 {
+        return;
+    }
+    let has_front = experiment.goal.has_front();
+    // The baseline's pooled figure could hide all the points of a slow device.
+    let excluded = &excluded.iter().copied().chain(baselines.iter().map(|trial| trial.setting)).collect();
+    let mut found: Vec<(Option<f64>, Candidate)> = Vec::new();
+    for (device, mut trials) in by_device {
+        let own_baselines: Vec<Trial> = baselines.iter().map(|trial| sampler.on_device(trial, &device)).collect();
+        let scale = Candidate::all(&own_baselines).first().and_then(Candidate::losses).map(|losses| losses[0].abs());
+        let scale = scale.filter(|scale| *scale > 0.0 && !has_front);
+        trials.extend(&baselines);
+        let own = choose_leaders(experiment, &trials, excluded).into_iter();
+        for leader in own.take(if has_front || scale.is_some() { USUAL_FINALISTS } else { 1 }) {
+            found.push((leader.losses().zip(scale).map(|(losses, scale)| losses[0] / scale), leader));
+        }
+    }
+    let best = found.iter().filter_map(|(relative, _)| *relative).fold(f64::INFINITY, f64::min);
+    found.retain(|(relative, _)| relative.is_none_or(|relative| relative <= best + MIN_MARGIN * best.abs()));
+    found.sort_by(|a, b| (a.0, a.1.losses()).partial_cmp(&(b.0, b.1.losses())).unwrap_or(std::cmp::Ordering::Equal));
+    // A stage that is short of time keeps only the first two, so the best by the baselines comes no later.
+    if let Some((Some(_), best)) =
+        found.first().filter(|(_, best)| leaders.iter().take(2).all(|it| it.key() != best.key()))
+    {
+        leaders.retain(|known| known.key() != best.key());
+        leaders.insert(leaders.len().min(1), best.clone());
+    }
+    found.retain(|(_, leader)| leaders.iter().all(|known| known.key() != leader.key()));
+    leaders.extend(found.into_iter().take(MAX_FINALISTS).map(|(_, leader)| leader));
+}
