@@ -8,7 +8,7 @@ from pathlib import Path
 
 NAMES = ["build", "kernels", "tables", "commands", "opencl", "mpi", "search", "fronts", "racing", "grids", "verdicts"]
 NAMES += ["busy", "fft", "fft_suites", "report", "reproduce", "slurm", "startup", "limits"]
-NAMES += ["gate", "trend", "bisect_commits", "mpi_libraries", "python_package"]
+NAMES += ["gate", "trend", "bisect_commits", "jobs", "mpi_libraries", "python_package"]
 
 
 def main() -> None:

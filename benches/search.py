@@ -19,11 +19,12 @@ Table = TypeVar("Table")
 Score = TypeVar("Score")
 
 
-def search(experiment: Path, strategy: str, seed: int, budget: int, *settings: str) -> Path:
+def search(experiment: Path, strategy: str, seed: int, budget: int, *settings: str, jobs: int = 1) -> Path:
     """Runs a search with one sample of each point, and returns its folder."""
     folder = Path(tempfile.mkdtemp(dir=".")) / "run"
     settings += (f"search={{strategy='{strategy}',seed={seed},budget={budget}}}", "measure={warmup=0,repeat=1}")
     command = [os.environ["RUNNER"], "run", str(experiment), f"--out={folder}", "--format=csv"]
+    command += [f"--jobs={jobs}"] if jobs > 1 else []
     done = subprocess.run(command + [f"--set={each}" for each in settings], capture_output=True, text=True)
     # Exit code 1 means that there is no winner, which is a search's poor result and not an error.
     if done.returncode not in (0, 1):
