@@ -15,6 +15,7 @@
 //! - `worker` is the protocol for measuring in a child process, so that a crash costs only one point. A backend with a
 //!   built-in worker keeps that code in its own folder too, and adds a line to `dispatch.rs`.
 //! - `device` drives CPUs, CUDA, HIP and OpenCL, and `compile` builds kernels for them.
+//! - `export` writes tuned code as files for a user's own program.
 //! - `found` is the axis of a benchmark suite, whose values are known only once it has run.
 //! - `inputs` hashes the files that a measurement depends on.
 //! - `launcher` starts programs on MPI ranks.
@@ -25,6 +26,7 @@ mod compile;
 pub mod device;
 #[cfg(feature = "engine")]
 pub mod dispatch;
+mod export;
 mod fft;
 pub mod found;
 mod inputs;

@@ -6,6 +6,7 @@
 //! error type of the whole crate.
 
 mod benchmark_names;
+pub mod c_text;
 mod encoding;
 mod error;
 mod interference;

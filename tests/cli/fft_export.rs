@@ -5,6 +5,8 @@ use crate::fft::tuning;
 use crate::project::{TestProject, repo_path};
 
 const STRICT: &str = "-std=c99 -Wall -Wextra -Werror";
+/// The folder of CUDA's wheels, for a shell.
+pub const CUDA_TOOLKIT: &str = "$(echo \"$VIRTUAL_ENV\"/lib/python*/site-packages/nvidia/cu13)";
 /// Problems with the macros that describe them to `check_export.c`. On a GPU, the first takes three kernels.
 const SPLIT_PRIME: [&str; 2] = ["length = 73, batch = 3, convolution = 'rader', split = 8", "-DLENGTH=73 -DBATCH=3"];
 const IN_PLACE: [&str; 2] = [
@@ -30,6 +32,21 @@ fn build(device: &str, [problem, macros]: [&str; 2], libraries: &str) -> TestPro
     let (program, api) = (repo_path("tests/fixtures/check_export.c"), device.to_uppercase());
     project.shell_ok(&format!("cc {STRICT} -D{api} {macros} -I. '{program}' tuned_host.c {libraries} -lm"));
     project
+}
+
+/// The compiler's arguments for a program that uses NVRTC and the emulated driver.
+pub fn cuda_libraries() -> String {
+    format!(
+        "-isystem {CUDA_TOOLKIT}/include -L{CUDA_TOOLKIT}/lib -Wl,--disable-new-dtags,-rpath,{CUDA_TOOLKIT}/lib \
+         -l:libnvrtc.so.13 -L\"$EMULATED_GPU_BUILD/lib\" -lcuda"
+    )
+}
+
+pub fn hip_libraries() -> String {
+    format!(
+        "-I'{}' -L\"$EMULATED_GPU_BUILD/lib\" -lamdhip64 -L\"$ROCM_PATH/lib\" -Wl,-rpath,\"$ROCM_PATH/lib\" -lhiprtc",
+        repo_path("tests/gpu/include")
+    )
 }
 
 /// Checks that an error of the driver in any of `calls` comes back from the function that made it.
@@ -85,12 +102,7 @@ fn an_opencl_export_runs_as_it_is() {
 
 #[test]
 fn a_cuda_export_runs_as_it_is() {
-    let toolkit = "$(echo \"$VIRTUAL_ENV\"/lib/python*/site-packages/nvidia/cu13)";
-    let libraries = format!(
-        "-isystem {toolkit}/include -L{toolkit}/lib -Wl,--disable-new-dtags,-rpath,{toolkit}/lib -l:libnvrtc.so.13 \
-         -L\"$EMULATED_GPU_BUILD/lib\" -lcuda"
-    );
-    let project = build("cuda", SPLIT_PRIME, &libraries);
+    let project = build("cuda", SPLIT_PRIME, &cuda_libraries());
     project.shell_ok("./a.out").stdout_has("right");
     // NVRTC doesn't know this architecture.
     project.shell_ok("EMULATED_GPU_ARCH=sm_990 ./a.out").stdout_has("right");
@@ -101,11 +113,7 @@ fn a_cuda_export_runs_as_it_is() {
 
 #[test]
 fn a_hip_export_runs_as_it_is() {
-    let libraries = format!(
-        "-I'{}' -L\"$EMULATED_GPU_BUILD/lib\" -lamdhip64 -L\"$ROCM_PATH/lib\" -Wl,-rpath,\"$ROCM_PATH/lib\" -lhiprtc",
-        repo_path("tests/gpu/include")
-    );
-    let project = build("hip", IN_PLACE, &libraries);
+    let project = build("hip", IN_PLACE, &hip_libraries());
     project.shell_ok("./a.out").stdout_has("right");
     let calls = [("hipMalloc", "tuned_create"), ("hipModuleLaunchKernel", "tuned_run"), ("hipFree", "tuned_destroy")];
     assert_errors_are_returned(&project, calls);

@@ -46,7 +46,13 @@ const FLAGS: [&str; 8] = [
 const C_FLAGS: [&str; 3] =
     ["-Werror=incompatible-pointer-types", "-Werror=int-conversion", "-Werror=implicit-function-declaration"];
 
-fn is_cpp(routine: &Routine) -> bool {
+/// Whether a flag only serves to link the shared library, so that an export for a program leaves it out.
+#[cfg(feature = "engine")]
+pub fn is_for_library(flag: &str) -> bool {
+    ["-shared", "-Wl,--build-id=none", "-Wl,-z,nodelete"].contains(&flag)
+}
+
+pub fn is_cpp(routine: &Routine) -> bool {
     routine.unit.flags.iter().any(|flag| flag == CPP_FLAG)
 }
 
@@ -73,10 +79,8 @@ pub fn source_and_flags(routine: &Routine) -> (String, Vec<String>) {
     (text, flags.into_iter().map(String::from).collect())
 }
 
-/// The C expression for an argument. It is cast to its declared type, so that the compiler checks it against the
-/// kernel's signature.
-fn cast(argument: &KernelArgument, slot: usize, is_cpp: bool) -> String {
-    let number = match argument.kind {
+pub fn number_type(kind: ElementType) -> &'static str {
+    match kind {
         ElementType::F16 => "_Float16",
         ElementType::Bf16 => "__bf16",
         ElementType::F32 => "float",
@@ -89,7 +93,13 @@ fn cast(argument: &KernelArgument, slot: usize, is_cpp: bool) -> String {
         ElementType::U16 => "unsigned short",
         ElementType::U32 => "unsigned",
         ElementType::U64 => "unsigned long",
-    };
+    }
+}
+
+/// The C expression for an argument. It is cast to its declared type, so that the compiler checks it against the
+/// kernel's signature.
+fn cast(argument: &KernelArgument, slot: usize, is_cpp: bool) -> String {
+    let number = number_type(argument.kind);
     let address = format!("runner_a[{slot}]");
     // A kernel has several types to choose from for these, as it has `long` and `long long` for 64-bit integers.
     let has_many_names = argument.packing.is_some()

@@ -6,7 +6,7 @@
 //! point. `c` compiles for the CPU, and `worker` is the child process that compiles for CUDA and OpenCL.
 //! `words` splits the flags that an experiment gives.
 
-mod c;
+pub mod c;
 mod words;
 #[cfg(feature = "engine")]
 pub mod worker;
@@ -80,6 +80,11 @@ impl Toolchain {
         let given = split_flags(&given, folder);
         let c_compiler = if given.is_empty() { site.clone() } else { given };
         Self { device, c_compiler, c_compiler_name, folder: folder.into() }
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn c_compiler(&self) -> &[String] {
+        &self.c_compiler
     }
 }
 

@@ -37,7 +37,7 @@ pub use self::answers::AnswerCache;
 #[cfg(feature = "engine")]
 pub use self::cpu::Cpu;
 #[cfg(feature = "engine")]
-pub use self::gpu::{Gpu, GpuBuffer, GpuCompiler, Hardware};
+pub use self::gpu::{Gpu, GpuBuffer, GpuCompiler, Hardware, options as gpu_options};
 #[cfg(feature = "engine")]
 pub use self::interface::{Call, Compile, Device, Operand};
 #[cfg(feature = "engine")]

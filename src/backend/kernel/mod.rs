@@ -3,9 +3,12 @@
 //! [`KernelBackend`] runs in runner's process. For each point, `task` turns the keys of [`KernelTable`] into a task,
 //! with the help of `source` for the kernel's text, `arguments` for its scalars and arrays, and `npy` for data files.
 //! The shared [`KernelCompiler`] compiles the task's routines, and `worker` verifies and times them in a child process.
-//! At the end of a run, `unused_axes` warns of parameters that made no difference to the code.
+//! At the end of a run, `unused_axes` warns of parameters that made no difference to the code. `export` writes out a
+//! tuned kernel for the user's own program.
 
 mod arguments;
+#[cfg(feature = "engine")]
+mod export;
 mod fast_math;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only its worker reads an array's data"))]
 pub mod npy;
@@ -174,6 +177,15 @@ impl Backend for KernelBackend {
 
     fn restart(&mut self) {
         self.client.restart();
+    }
+
+    fn exports(&self) -> bool {
+        cfg!(feature = "engine")
+    }
+
+    #[cfg(feature = "engine")]
+    fn export(&mut self, case: &Case, name: Option<&str>) -> Result<Vec<(String, String)>> {
+        export::files(case, &task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?, name)
     }
 
     fn finish(&mut self) {

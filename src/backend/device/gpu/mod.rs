@@ -10,7 +10,7 @@ mod driver;
 mod hardware;
 mod module;
 mod nvml;
-mod options;
+pub mod options;
 mod power;
 mod timer;
 

@@ -53,16 +53,22 @@ pub fn headers(api: Api, folders: &[PathBuf]) -> Vec<(&'static str, &'static str
 
 /// The compiler's arguments: the user's flags, the architecture unless they name one, and the include folders.
 pub fn arguments(api: Api, flags: &[String], target: &str, folders: &[PathBuf]) -> Vec<String> {
-    let (mut arguments, option, alias) = match api {
-        // clang otherwise names a symbol after a hash of the source, so that equal code would not look equal.
-        Api::Hip => ([flags, &["-fuse-cuid=none".into()]].concat(), "--offload-arch", "--gpu-architecture"),
-        _ => (without_host_flags(flags), "--gpu-architecture", "-arch"),
-    };
-    if !flags.iter().any(|flag| flag.starts_with(option) || flag.starts_with(alias)) {
-        arguments.push(format!("{option}={target}"));
+    let (mut arguments, has_target) = device_flags(api, flags);
+    if !has_target {
+        arguments.push(format!("{}={target}", if api == Api::Hip { "--offload-arch" } else { "--gpu-architecture" }));
     }
     arguments.extend(folders.iter().map(|folder| format!("-I{}", folder.display())));
     arguments
+}
+
+/// The user's flags as the compiler gets them, and whether they name an architecture.
+pub fn device_flags(api: Api, flags: &[String]) -> (Vec<String>, bool) {
+    let (arguments, options) = match api {
+        // clang otherwise names a symbol after a hash of the source, so that equal code would not look equal.
+        Api::Hip => ([flags, &["-fuse-cuid=none".into()]].concat(), ["--offload-arch", "--gpu-architecture"]),
+        _ => (without_host_flags(flags), ["--gpu-architecture", "-arch"]),
+    };
+    (arguments, flags.iter().any(|flag| options.iter().any(|option| flag.starts_with(option))))
 }
 
 /// Leaves out the flags that nvcc applies only to host code, since NVRTC rejects them. `-O3` is one of them: device

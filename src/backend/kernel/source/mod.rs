@@ -5,6 +5,8 @@
 mod declarations;
 mod headers;
 mod lexer;
+#[cfg(feature = "engine")]
+mod linkage;
 mod macros;
 mod outline;
 
@@ -16,6 +18,8 @@ use regex::Regex;
 
 use self::headers::{Headers, include_folders};
 use self::lexer::{pattern, tokens};
+#[cfg(feature = "engine")]
+pub use self::linkage::external_names;
 use self::macros::Macros;
 use self::outline::Outline;
 use super::table::KernelTable;

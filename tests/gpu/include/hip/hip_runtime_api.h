@@ -1,4 +1,4 @@
-/* What an exported FFT and its test use of HIP 6's runtime. The package that scripts/setup installs has no headers. */
+/* What exported code and its tests use of HIP 6's runtime. The package that scripts/setup installs has no headers. */
 #pragma once
 
 #include <stddef.h>
@@ -22,6 +22,7 @@ hipError_t hipMemcpyDtoH(void *to, void *from, size_t bytes);
 hipError_t hipModuleLoadData(hipModule_t *module, const void *image);
 hipError_t hipModuleUnload(hipModule_t module);
 hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name);
+hipError_t hipModuleGetGlobal(void **address, size_t *bytes, hipModule_t module, const char *name);
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                  hipStream_t stream, void **arguments, void **extra);
