@@ -74,7 +74,7 @@ pub fn is_undecided(comparison: &Comparison) -> bool {
 /// Prints the table, the notes and a summary line. As Markdown, it prints as much as fits into a GitHub comment.
 pub fn print_comparison(comparison: &Comparison, output: &OutputArguments) -> Result<Exit> {
     if output.format()? == Format::Markdown {
-        output.text(&Report::of_verdicts(comparison).markdown())?;
+        output.text(&Report::of_verdicts(comparison, output.wide).markdown())?;
         return Ok(exit_for(comparison));
     }
     output.table(&table::comparison(comparison))?;

@@ -6,10 +6,10 @@ mod page;
 use crate::project::TestProject;
 
 /// Text that would inject HTML or Markdown if it weren't escaped.
-const MARKUP: &str = "\"'></title></script></svg><img src=x onerror=alert(1)><b>|```[a](b)";
+pub const MARKUP: &str = "\"'></title></script></svg><img src=x onerror=alert(1)><b>|```[a](b)";
 
 /// A project with a finished run in `run`, which replayed `rows`. Their last column is the metric.
-fn replayed(header: &str, rows: impl IntoIterator<Item = String>, more: &str) -> TestProject {
+pub fn replayed(header: &str, rows: impl IntoIterator<Item = String>, more: &str) -> TestProject {
     let params: Vec<&str> = header.rsplit_once(',').unwrap().0.split(',').collect();
     let project = TestProject::with(&format!(
         "params.case = {{ file = 'r.csv', columns = {params:?} }}\nbackend.replay.file = 'r.csv'\nmeasure.repeat = 6\n\
@@ -22,13 +22,13 @@ fn replayed(header: &str, rows: impl IntoIterator<Item = String>, more: &str) ->
 }
 
 /// CSV rows of two parameters and a time, for every pair of values.
-fn grid(across: &[u32], down: &[u32], time: impl Fn(f64, f64) -> f64) -> Vec<String> {
+pub fn grid(across: &[u32], down: &[u32], time: impl Fn(f64, f64) -> f64) -> Vec<String> {
     let row = |a: u32, b: u32| format!("{a},{b},{}", time(a.into(), b.into()));
     across.iter().flat_map(|a| down.iter().map(|b| row(*a, *b)).collect::<Vec<_>>()).collect()
 }
 
 /// A project with a run that has [`MARKUP`] as its description, a value, a constant, a unit, a reason and a `--set`.
-fn run_with_markup() -> TestProject {
+pub fn run_with_markup() -> TestProject {
     let project = TestProject::with(&format!(
         "description = {MARKUP:?}\nparams = {{ a = [{MARKUP:?}, '=1+1', '```'], b = [1, 2] }}\n\
          backend.command.run = ['sh', '-c', 'test {{{{ b }}}}\"$0\" != 2=1+1 || {{ echo \"$1\" >&2; exit 1; }}; \

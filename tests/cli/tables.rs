@@ -31,7 +31,7 @@ fn a_point_has_the_specified_columns_and_exact_statistics() {
 fn every_format_holds_the_rows() {
     let project = measured_project();
     project.runner_ok("show run --format csv").stdout_has("\n2,a|b,ok,,done,8,9.0,2.0,16.0,");
-    project.runner_ok("show run --format markdown").stdout_has("| 2 | a\\|b | ok |");
+    project.runner_ok("show run --format markdown --wide").stdout_has("| 2 | a\\|b | ok |");
     project.runner_ok("show run").stdout_has("9.00 s ±78%").stdout_lacks("\x1b");
     project.runner("show run --format parquet").exits(2).stderr_has("--out");
     project.runner_ok("show run --format parquet --out points.parquet");

@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::backend::Registry;
 use crate::cli::commit_range::RangeArguments;
 use crate::cli::common::{display_path, with_resume_help};
-use crate::cli::output::{self, Format, OutputArguments};
+use crate::cli::output::{self, Format, OutputArguments, parse_folder};
 use crate::cli::verdicts::PairedArguments;
 use crate::cli::{Exit, table, view};
 use crate::math::stats::SignificanceTest;
@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "GOOD..BAD")]
     range: String,
     /// The folder for the measurements; by default a new one under results/runs/
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
     #[command(flatten)]
     measuring: RangeArguments,
@@ -35,7 +35,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<Exit> {
     let (started, progress) = (Instant::now(), view::Progress::default());
     let format = arguments.format.unwrap_or(Format::Table);
-    if ![Format::Table, Format::Csv, Format::Spreadsheet, Format::Json, Format::Markdown].contains(&format) {
+    if matches!(format, Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C) {
         return Err(
             Error::input("`bisect` prints only text tables").help("use `--format` with table, csv, json or markdown")
         );

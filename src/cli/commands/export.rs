@@ -2,36 +2,49 @@
 
 use std::path::{Path, PathBuf};
 
-use super::best::{LookupArguments, fail_if_missing};
+use super::best::{LookupArguments, fail_if_missing, parse_identifier};
 use crate::backend::Registry;
 use crate::cli::common::display_path;
 use crate::cli::view::definitions::{borrowing_notes, make_distinct};
 use crate::cli::{output, view};
 use crate::config::experiment::Case;
+use crate::engine::LoadedExperiment;
 use crate::host::disk;
 use crate::model::{Cause, Error, Result};
+use crate::workflow::store::StoredSetting;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     lookup: LookupArguments,
     /// The folder to write into
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", value_parser = output::parse_folder)]
     out: PathBuf,
     /// What to call the files and the function, where there is one problem
-    #[arg(long, value_parser = identifier)]
+    #[arg(long, value_parser = parse_identifier)]
     name: Option<String>,
-}
-
-fn identifier(text: &str) -> Result<String, String> {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_word.then(|| text.into()).ok_or("use letters, digits and `_`, and start with a letter".into())
 }
 
 /// The name that a backend gave to a problem's files, without their extensions.
 fn stem(files: &[(String, String)]) -> String {
     files.first().and_then(|(name, _)| Path::new(name).file_stem()).unwrap_or_default().to_string_lossy().into()
+}
+
+/// `loaded` must be freshly loaded, because a fingerprint lists only the files that no earlier one had.
+fn ensure_no_source_is_replaced(
+    outputs: &[(PathBuf, String)],
+    loaded: &mut LoadedExperiment,
+    settings: &[StoredSetting],
+) -> Result<()> {
+    let existing: Vec<PathBuf> = outputs.iter().filter_map(|(path, _)| path.canonicalize().ok()).collect();
+    for setting in settings.iter().filter(|_| !existing.is_empty()) {
+        let sources = loaded.fingerprint(&Case::new(&loaded.experiment, setting.point.clone())?)?.named;
+        if let Some(path) = sources.iter().find(|path| path.canonicalize().is_ok_and(|it| existing.contains(&it))) {
+            return Err(Error::input(format!("{} is one of the experiment's own sources", display_path(path)))
+                .help("choose another `--out` or `--name`"));
+        }
+    }
+    Ok(())
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
@@ -67,14 +80,16 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut names: Vec<_> = exports.iter().map(|(_, files)| stem(files)).zip(0..).collect();
     let notes = [borrowing_notes(&loaded.experiment, &settings), make_distinct(&mut names, &problems)];
     notes.iter().flatten().for_each(|note| view::note(note));
-    let mut written = Vec::new();
+    let mut outputs = Vec::new();
     for ((case, files), (name, _)) in exports.into_iter().zip(names) {
         let files = if name == stem(&files) { files } else { loaded.backend.export(&case, Some(&name))? };
-        for (name, text) in files {
-            let path = arguments.out.join(name);
-            disk::write(&path, text.as_bytes())?;
-            written.push(format!("{}\n", display_path(&path)));
-        }
+        outputs.extend(files.into_iter().map(|(name, text)| (arguments.out.join(name), text)));
+    }
+    ensure_no_source_is_replaced(&outputs, &mut arguments.lookup.load(registry)?, &settings)?;
+    let mut written = Vec::new();
+    for (path, text) in outputs {
+        disk::write(&path, text.as_bytes())?;
+        written.push(format!("{}\n", display_path(&path)));
     }
     output::print(|stdout| stdout.write_all(written.concat().as_bytes()))?;
     fail_if_missing(&missing, &arguments.lookup)?;

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use crate::cli::output::parse_folder;
 use crate::host::disk;
 use crate::model::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Write a page for each command into this folder, such as ~/.local/share/man/man1
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
 }
 

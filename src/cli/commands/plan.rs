@@ -12,7 +12,7 @@ use crate::cli::view;
 use crate::config::experiment::{Case, Layers};
 use crate::config::grid::Grid;
 use crate::engine::{LoadedExperiment, RunOptions, RunPlan};
-use crate::model::{Bindings, Result};
+use crate::model::{Bindings, Error, Result};
 use crate::workflow::review::Review;
 use crate::workflow::slurm::{self, JobPlan};
 
@@ -45,6 +45,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
     if let Some(revision) = &arguments.against {
         return review(arguments, revision, registry);
+    }
+    let holds_a_number = !matches!(format, Format::Html | Format::Parquet | Format::T4 | Format::Shell | Format::C);
+    if arguments.count && arguments.output.out.is_some() && !holds_a_number {
+        return Err(Error::input("`--count` prints a bare number, which isn't in this format")
+            .help("write it to a `.txt` file"));
     }
     let is_for_slurm = arguments.on == Some(Executor::Slurm);
     let (mut texts, mut tables) = (Vec::new(), Vec::new());

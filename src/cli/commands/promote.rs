@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::backend::Registry;
 use crate::cli::common::{display_path, open_run, request_of};
-use crate::cli::output::{Format, OutputArguments};
+use crate::cli::output::{Format, OutputArguments, parse_folder};
 use crate::cli::verdicts::{PairedArguments, TestName};
 use crate::cli::{Exit, table, view};
 use crate::engine::LoadedExperiment;
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
     /// Leave the store as it is, and write a merged copy here
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
     /// The significance test. The sequential one stops when it can; the others judge 20 rounds
     #[arg(long, value_enum, default_value = "sequential")]

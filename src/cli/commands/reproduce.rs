@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::backend::Registry;
 use crate::cli::common::{LayerArguments, display_path, with_resume_help};
 use crate::cli::executor::ExecutorArguments;
-use crate::cli::output::{Format, OutputArguments};
+use crate::cli::output::{Format, OutputArguments, parse_folder};
 use crate::cli::report::Report;
 use crate::cli::table::{self, DataTable};
 use crate::cli::{Exit, view};
@@ -31,7 +31,7 @@ pub struct Arguments {
     #[arg(value_name = "DIR")]
     published: PathBuf,
     /// The new run's folder; by default a new one under results/runs/
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
     /// Run the commands without asking
     #[arg(long, short)]

@@ -24,7 +24,7 @@ pub struct Arguments {
     /// The experiment file
     file: PathBuf,
     /// The run's folder; by default a new one under results/runs/
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = output::parse_folder)]
     out: Option<PathBuf>,
     /// Continue the run in `--out`, else the file's newest run, measuring only what is missing
     #[arg(long)]

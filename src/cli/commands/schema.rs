@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 
 use crate::backend::Registry;
 use crate::backend::worker::protocol::ProtocolMessage;
-use crate::cli::output;
+use crate::cli::output::{self, parse_folder};
 use crate::config::experiment::SiteFile;
 use crate::host::disk;
 use crate::model::{Record, Result};
@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(value_enum)]
     name: Option<Name>,
     /// Write NAME.schema.json into this folder: all of them, unless one is named
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
 }
 

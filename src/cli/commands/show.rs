@@ -30,6 +30,9 @@ pub struct Arguments {
     /// A row for each point within the limits that no other beats on all of these metrics
     #[arg(long, group = "rows", value_name = "M,M", value_delimiter = ',')]
     pareto: Vec<String>,
+    /// Show only these columns, in this order. In a table, Markdown or LaTeX, a metric comes with its interval
+    #[arg(long, value_name = "C,C", value_delimiter = ',')]
+    columns: Vec<String>,
     #[command(flatten)]
     filter: WhereArgument,
     #[command(flatten)]
@@ -37,7 +40,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    arguments.output.format()?;
+    let format = arguments.output.format()?;
+    if format == Format::T4 && !arguments.columns.is_empty() {
+        return Err(Error::input("T4 has fixed fields, so `--columns` doesn't apply").help("use `--format json`"));
+    }
     let run = open_run(&arguments.run, registry)?;
     if arguments.claims || arguments.reference {
         warn_of_newer_claims(&run, registry);
@@ -67,7 +73,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         .transpose()?;
     let are_points = !(arguments.best || arguments.samples || arguments.claims || arguments.reference)
         && arguments.pareto.is_empty();
-    if arguments.output.format()? == Format::T4 && are_points {
+    if format == Format::T4 && are_points {
         let points = kept.unwrap_or_else(|| (0..table.height() as u32).collect());
         return arguments
             .output
@@ -82,7 +88,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         Some(rows) => table.take(&rows),
         None => table,
     };
-    let is_csv = matches!(arguments.output.format()?, Format::Csv | Format::Spreadsheet);
+    let table = match &arguments.columns[..] {
+        [] => table,
+        names => table::select_columns(&table, names, arguments.output.is_summary()?)?,
+    };
+    let is_csv = matches!(format, Format::Csv | Format::Spreadsheet);
     arguments.output.table(&if arguments.samples && is_csv { with_unit_columns(table) } else { table })
 }
 

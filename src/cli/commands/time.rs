@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::Registry;
 use crate::cli::common::display_path;
-use crate::cli::output::{self, Format, OutputArguments};
+use crate::cli::output::{self, Format, OutputArguments, parse_folder};
 use crate::cli::quick::{self, QuickExperiment};
 use crate::cli::{Exit, report, table, view};
 use crate::config::experiment::{ExperimentRequest, Layers};
@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long = "set", value_name = "KEY=VALUE")]
     sets: Vec<String>,
     /// The run's folder; by default a new one in the cache or, with `--save`, under results/runs/
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     out: Option<PathBuf>,
     /// Print the points in place of the summary
     #[arg(long, value_enum)]

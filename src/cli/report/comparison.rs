@@ -30,7 +30,7 @@ impl Report {
         let mut sections = vec![
             Section::new("", [Block::Answer(answer)].into_iter().chain(warnings.map(Block::Warning))),
             Section::new("Plots", plots(charts)),
-            Section::new("Verdicts", [Block::Text(rule), Block::Listing(worst_first(comparison))]),
+            Section::new("Verdicts", [Block::Text(rule), Block::Listing(with_margins(worst_first(comparison)))]),
             Section::new("Failures", failures(runs)),
         ];
         let newest = runs.last().map(|(_, run)| *run);
@@ -47,10 +47,11 @@ impl Report {
         Self { title, context, sections }
     }
 
-    /// A short report with only the answer, the full table and the notes.
-    pub fn of_verdicts(comparison: &Comparison) -> Self {
+    /// A short report with only the answer, the table that a terminal shows, and the notes.
+    pub fn of_verdicts(comparison: &Comparison, wide: bool) -> Self {
         let notes = comparison.notes.iter().cloned().map(Block::Warning);
-        let blocks = [Block::Answer(Conclusion::of_comparison(comparison)), Block::WideTable(worst_first(comparison))];
+        let table = if wide { Block::WideTable } else { Block::Table }(worst_first(comparison));
+        let blocks = [Block::Answer(Conclusion::of_comparison(comparison)), table];
         Self::untitled(vec![Section::new("", blocks.into_iter().chain(notes))])
     }
 }
@@ -62,7 +63,12 @@ fn worst_first(comparison: &Comparison) -> DataTable {
         let verdict = comparison.rows[*row as usize].1.verdict;
         (verdict != Verdict::Worse, verdict != Verdict::Missing, verdict)
     });
-    table::comparison(comparison).take(&rows).edit_columns(|columns| {
+    table::comparison(comparison).take(&rows)
+}
+
+/// Shows each ratio's interval beside it, in place of two columns.
+fn with_margins(verdicts: DataTable) -> DataTable {
+    verdicts.edit_columns(|columns| {
         for column in columns {
             match column.name.as_str() {
                 "ratio" => column.role = Role::Estimate,

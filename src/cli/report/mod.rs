@@ -2,9 +2,10 @@
 //!
 //! A [`Report`] is a list of [`Section`]s, each made of [`Block`]s of text, tables and plots. `run`, `comparison`,
 //! `review`, `findings` and `importance` build reports. `html` (with `html_table` and `svg`), `markdown` and `terminal`
-//! render them, and `summary` is what `runner run` prints at the end.
+//! render them, `figure` renders one of their plots, and `summary` is what `runner run` prints at the end.
 
 mod comparison;
+mod figure;
 mod findings;
 mod history;
 mod html;
@@ -17,8 +18,10 @@ mod summary;
 mod svg;
 mod terminal;
 
+pub use self::figure::FigureRequest;
 pub use self::findings::describe_evidence;
 pub use self::summary::summary;
+pub use self::svg::PIXELS_PER_MM;
 use super::table::DataTable;
 use super::view::answer::Conclusion;
 use super::view::chart::Chart;

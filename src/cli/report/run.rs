@@ -45,6 +45,15 @@ impl Report {
         report.add_reference_values(run);
         Ok(report)
     }
+
+    /// Only the plots of [`Self::of_run`], in the same order, with those that a page has no room for.
+    pub fn of_plots(run: &Run) -> Result<Self> {
+        let trade_offs = Block::TradeOffs(trade_offs(run, usize::MAX).0, 0);
+        let charts = Block::Plots(ChartChooser::new(run, &Outliers::find(run)?.found).all(usize::MAX));
+        let mut report = Self::untitled(vec![Section::new("", [trade_offs, charts])]);
+        report.add_reference_values(run);
+        Ok(report)
+    }
 }
 
 fn file_name(run: &Run) -> String {

@@ -14,6 +14,8 @@ pub enum Role {
     Setting,
     /// Shown with its margin of error. The next two columns hold the ends of its interval.
     Estimate,
+    /// Asked for by name, and so always shown. If details follow it, they are the ends of its interval.
+    Selected,
     /// Never shown.
     Detail,
 }

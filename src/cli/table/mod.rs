@@ -17,6 +17,7 @@ mod frame;
 pub mod history;
 mod points;
 mod samples;
+mod select;
 mod sql;
 mod store;
 mod verdicts;
@@ -30,5 +31,6 @@ pub use findings::{claims, reference_checks, reproduced_claims, reproduced_figur
 pub use frame::DataTable;
 pub use points::{best, best_summary, grid, points, points_summary};
 pub use samples::samples;
+pub use select::select_columns;
 pub use store::{promotions, stored};
 pub use verdicts::{RATIO, comparison};

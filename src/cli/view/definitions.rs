@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
 
+use super::c_lookup::c_lookup;
 use super::labels::Labels;
-use super::printable;
 use crate::config::experiment::Experiment;
 use crate::host::quote;
-use crate::model::{Bindings, Key, Value, describe_bindings};
-use crate::workflow::store::StoredSetting;
+use crate::model::{Bindings, Key, Value, c_text, describe_bindings};
+use crate::workflow::store::{Borrowing, LookupTable, StoredSetting};
 
 /// The name that says which problem a borrowed setting was tuned for, as the column of that name does in a table.
 const BORROWED_FROM: &str = "borrowed_from";
@@ -104,34 +104,26 @@ pub fn shell_variables(experiment: &Experiment, settings: &[StoredSetting]) -> D
 }
 
 /// Defines only tuned and derived values, because a macro named after a constant such as `n` would break programs.
-pub fn c_header(experiment: &Experiment, settings: &[StoredSetting]) -> Definitions {
+/// `lookup` adds a table and a function that searches it, whose names start with the given text.
+pub fn c_header(
+    experiment: &Experiment,
+    settings: &[StoredSetting],
+    lookup: Option<(&LookupTable, &str)>,
+) -> Definitions {
     let is_wanted = |name: &String| experiment.is_tuned(name) || experiment.layout.derived.contains(name);
     let values = |group: &[&StoredSetting]| {
         StoredSetting::common_values(experiment, group).into_iter().filter(|(name, _)| is_wanted(name)).collect()
     };
-    let Definitions { text, notes } =
-        define(experiment, settings, values, |name, value| format!("#define {name} {}\n", c_literal(value)));
-    let comment = |note: &String| format!("/* {}. */\n", printable(note).replace("*/", "* /").replace("/*", "/ *"));
-    let comments: String = notes.iter().map(comment).collect();
-    Definitions { text: format!("/* Tuned settings, written by `runner best`. */\n{comments}{text}"), notes }
-}
-
-fn c_literal(value: &Value) -> String {
-    match value {
-        Value::Bool(flag) => u8::from(*flag).to_string(),
-        // C has no negative literals, and this number's magnitude fits no signed type.
-        Value::Int(i64::MIN) => format!("({} - 1)", i64::MIN + 1),
-        Value::Int(_) | Value::Float(_) => value.to_string(),
-        Value::List(items) => format!("{{{}}}", items.iter().map(c_literal).collect::<Vec<_>>().join(", ")),
-        _ => {
-            let escape = |byte: u8| {
-                if (byte.is_ascii_graphic() && !b"\"\\?".contains(&byte)) || byte == b' ' {
-                    char::from(byte).to_string()
-                } else {
-                    format!("\\{byte:03o}")
-                }
-            };
-            format!("\"{}\"", value.to_string().bytes().map(escape).collect::<String>())
+    let Definitions { mut text, mut notes } =
+        define(experiment, settings, values, |name, value| format!("#define {name} {}\n", c_text::literal(value)));
+    let comments: String = notes.iter().map(|note| format!("/* {}. */\n", c_text::comment_text(note))).collect();
+    if let Some((table, prefix)) = lookup {
+        text += &c_lookup(experiment, table, prefix);
+        if let Borrowing::Unknown(reason) = &table.borrowing {
+            notes.push(format!(
+                "`{prefix}_lookup` finds only the problems in its table, because {reason}; ask `runner best --for` about others"
+            ));
         }
     }
+    Definitions { text: format!("/* Tuned settings, written by `runner best`. */\n{comments}{text}"), notes }
 }

@@ -1,10 +1,11 @@
 //! Formats results as text, for terminals and for other programs.
 //!
-//! [`text`], [`markdown`] and [`formats`] write tables. [`Conclusion`] puts a run's findings into sentences, [`choice`]
-//! and [`trade_off_choice`] select the charts that suit a run, and [`plot`] draws them in a terminal. [`Progress`] shows
-//! the engine's events while it measures.
+//! [`text`], [`markdown`], [`latex`] and [`formats`] write tables. [`Conclusion`] puts a run's findings into sentences,
+//! [`choice`] and [`trade_off_choice`] select the charts that suit a run, and [`plot`] draws them in a terminal.
+//! [`Progress`] shows the engine's events while it measures. [`definitions`] writes tuned settings for programs.
 
 pub mod answer;
+mod c_lookup;
 pub mod chart;
 pub mod choice;
 pub mod commands;
@@ -15,6 +16,7 @@ pub mod history;
 pub mod interval;
 pub mod jobs;
 pub mod labels;
+pub mod latex;
 pub mod markdown;
 pub mod outcomes;
 pub mod plan;
@@ -33,6 +35,7 @@ pub use commands::commands;
 pub use definitions::{c_header, shell_variables};
 pub use formats::{first_formula, write_csv, write_json, write_spreadsheet};
 pub use jobs::jobs;
+pub use latex::write_latex;
 pub use markdown::{escape_markdown, write_markdown};
 pub use plan::{candidates, plan, rejections};
 pub use progress::Progress;

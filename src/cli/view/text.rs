@@ -67,6 +67,7 @@ pub fn shown_columns(table: &DataTable, wide: bool) -> Vec<usize> {
     let is_informative = |column: &Column| {
         let always = |text| column.cells().all(|cell| cell.as_value().and_then(|value| value.as_str()) == Some(text));
         let is_hidden = match column.role {
+            Role::Selected => return true,
             Role::Detail => true,
             Role::Setting => table.height() > 1 && column.cells().all(|cell| cell == column.cell(0)),
             _ => (column.name == "status" && always("ok")) || (column.name == "stopped" && always("done")),
@@ -75,16 +76,22 @@ pub fn shown_columns(table: &DataTable, wide: bool) -> Vec<usize> {
     };
     let mut indices: Vec<usize> = (0..columns.len()).filter(|index| wide || is_informative(&columns[*index])).collect();
     // Reasons are long, so they go last.
-    indices.sort_by_key(|index| !wide && columns[*index].name == "reason");
+    indices.sort_by_key(|index| !wide && columns[*index].name == "reason" && columns[*index].role != Role::Selected);
     indices
+}
+
+/// The columns that hold the ends of an estimate's interval. Other columns have none.
+pub fn interval_columns(columns: &[Column], index: usize) -> Option<[&Column; 2]> {
+    let [column, low, high] = columns.get(index..index + 3)? else { return None };
+    let has_interval = column.role == Role::Estimate || (column.role == Role::Selected && low.role == Role::Detail);
+    has_interval.then_some([low, high])
 }
 
 /// An estimate's margin of error, or the ends of its interval. It is empty for other cells.
 pub fn margin(columns: &[Column], index: usize, row: usize) -> String {
-    let part = |offset: usize| {
-        columns.get(index + offset).filter(|_| columns[index].role == Role::Estimate)?.cell(row).as_f64()
-    };
-    let (Some(value), Some(low), Some(high)) = (part(0), part(1), part(2)) else { return String::new() };
+    let parts = interval_columns(columns, index).map(|[low, high]| [&columns[index], low, high]);
+    let parts = parts.map(|parts| parts.map(|column| column.cell(row).as_f64()));
+    let Some([Some(value), Some(low), Some(high)]) = parts else { return String::new() };
     printable(&margin_or_ends(value, Interval { low, high }, columns[index].unit.as_deref()))
 }
 

@@ -47,6 +47,17 @@ impl Arithmetic {
         Some(self.number(values)? != 0.0)
     }
 
+    /// Whether it reads this index of the point.
+    #[cfg(feature = "engine")]
+    pub fn reads(&self, slot: usize) -> bool {
+        match self {
+            Self::Constant(_) => false,
+            Self::Slot(own) => *own == slot,
+            Self::Not(inner) => inner.reads(slot),
+            Self::Binary(_, operands) => operands.iter().any(|operand| operand.reads(slot)),
+        }
+    }
+
     /// Handles the leaves inline, which saves a recursive call for most operands.
     #[inline]
     fn number(&self, values: &[Value]) -> Option<f64> {

@@ -24,6 +24,8 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
 pub use arithmetic::Arithmetic;
+#[cfg(feature = "cli")]
+pub use arithmetic::Operator;
 pub use intervals::{IntervalExpr, IntervalValue, PointLookup};
 pub use known_names::KnownNames;
 pub use order::evaluation_order;

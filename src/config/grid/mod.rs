@@ -7,6 +7,8 @@
 
 mod axis;
 mod count;
+#[cfg(feature = "engine")]
+mod dependence;
 mod known;
 mod params;
 #[cfg(test)]

@@ -5,6 +5,10 @@ use crate::engine::LoadedExperiment;
 use crate::model::{Bindings, Error, Key, Point, Result, Value, describe_bindings};
 use crate::results::store_file::{Entries, StoreEntry, StoreFile, problem_id};
 
+/// Distances are rounded to whole multiples of its inverse. Otherwise a maths library's last digit would decide between
+/// two entries that are equally near, and a generated C header could pick the other.
+pub const DISTANCE_SCALE: f64 = 1e9;
+
 /// The entries of a store file, together with the experiment that they are checked against.
 pub struct Lookup<'a> {
     pub loaded: &'a mut LoadedExperiment,
@@ -170,7 +174,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// Finds the nearest entry that differs only in `objective.ignore` parameters. Unless the problem `is_listed` on the
-    /// axes of `objective.across`, it may differ in those too.
+    /// axes of `objective.across`, it may differ in those too. `LookupTable` must follow the same rules.
     fn borrow(&mut self, problem: &Bindings, is_listed: bool) -> Result<Option<StoredSetting>> {
         let experiment = self.loaded.experiment.clone();
         // Another problem's figures say nothing of whether a limit is met here, or of which trade-off is on offer.
@@ -195,7 +199,7 @@ impl<'a> Lookup<'a> {
                 }
                 _ => None,
             };
-            problem.iter().map(gap).sum::<Option<f64>>()
+            Some((problem.iter().map(gap).sum::<Option<f64>>()? * DISTANCE_SCALE + 0.5).floor())
         };
         let candidates = if ignorable.is_empty() { Vec::new() } else { self.entries.sorted() };
         let mut near: Vec<(f64, StoreEntry)> = candidates

@@ -1,8 +1,9 @@
 //! The tuning store: the best known setting of each problem, as sorted text that can be committed and merged.
 //!
 //! A [`StoreFile`] holds the entries for one experiment on one kind of hardware. [`Lookup`] finds the entry for a
-//! problem and checks that it isn't stale, and [`Tuned`] offers that to other programs. [`promote`] adds a run's
-//! winners, each only after it has beaten the stored setting in fresh samples.
+//! problem and checks that it isn't stale, and [`Tuned`] offers that to Rust programs. A [`LookupTable`] lets
+//! generated code do the same. [`promote`] adds a run's winners, each only after it has beaten the stored setting in
+//! fresh samples.
 //!
 //! A promotion decides for one `group` of problems at a time. `verify` checks settings against the limits, `challenge`
 //! measures a winner against its incumbent, and `winner` chooses between those two. With several objectives, `front`
@@ -20,6 +21,8 @@ mod group;
 mod lookup;
 #[cfg(feature = "engine")]
 mod promote;
+#[cfg(feature = "engine")]
+mod table;
 mod tuned;
 #[cfg(feature = "engine")]
 mod verify;
@@ -28,10 +31,14 @@ mod winner;
 
 #[cfg(feature = "engine")]
 pub use decision::{Decision, Promotion};
+#[cfg(feature = "cli")]
+pub use lookup::DISTANCE_SCALE;
 #[cfg(feature = "engine")]
 pub use lookup::{Lookup, StoredSetting};
 #[cfg(feature = "engine")]
 pub use promote::promote;
+#[cfg(feature = "engine")]
+pub use table::{Borrowing, Lending, LookupTable};
 pub use tuned::{Setting, Tuned};
 
 #[cfg(feature = "engine")]

@@ -17,10 +17,10 @@ use crate::cli::{table, view};
 use crate::config::experiment::Experiment;
 use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::math::stats::SignificanceTest;
-use crate::model::{Bindings, Error, Key, Result, describe_bindings, list_first};
+use crate::model::{Bindings, Error, Key, Result, c_text, describe_bindings, list_first};
 use crate::results::locate;
 use crate::results::run::Run;
-use crate::workflow::store::{Lookup, StoreFile, StoredSetting};
+use crate::workflow::store::{Lookup, LookupTable, StoreFile, StoredSetting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,6 +28,15 @@ pub struct Arguments {
     lookup: LookupArguments,
     #[command(flatten)]
     output: OutputArguments,
+    /// What the names of a C header's table and lookup function start with; by default the experiment file's name
+    #[arg(long, value_parser = parse_identifier)]
+    name: Option<String>,
+}
+
+pub fn parse_identifier(text: &str) -> Result<String, String> {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_word.then(|| text.into()).ok_or("use letters, digits and `_`, and start with a letter".into())
 }
 
 /// Selects tuned settings, for `best` and `export`.
@@ -98,12 +107,20 @@ impl LookupArguments {
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let format = arguments.output.format()?;
+    if matches!(format, Format::Html | Format::T4) {
+        return Err(
+            Error::input("tuned settings can't be written in this format").help("use table, csv, json, shell or c")
+        );
+    }
+    if arguments.name.is_some() && format != Format::C {
+        return Err(Error::input("`--name` is for a C header").help("add `--format c`"));
+    }
     let mut loaded = arguments.lookup.load(registry)?;
     if matches!(format, Format::Shell | Format::C) {
         arguments.lookup.ensure_one_setting(&loaded.experiment)?;
     }
     let (settings, missing) = arguments.lookup.settings(&mut loaded, |_| Ok(()))?;
-    let experiment = &loaded.experiment;
+    let experiment = &loaded.experiment.clone();
     let define = |Definitions { text, notes }| {
         notes.iter().for_each(|note| view::note(note));
         arguments.output.text(&text)
@@ -112,11 +129,32 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     match format {
         Format::Shell | Format::C if !missing.is_empty() => {}
         Format::Shell => define(view::shell_variables(experiment, &settings))?,
-        Format::C => define(view::c_header(experiment, &settings))?,
+        Format::C => define(c_header(arguments, &mut loaded, &settings)?)?,
         _ if settings.is_empty() => {}
         _ => arguments.output.table(&table::stored(experiment, &settings))?,
     }
     fail_if_missing(&missing, &arguments.lookup)
+}
+
+/// The macros of these settings, and for several problems also a table of all that is stored.
+fn c_header(arguments: &Arguments, loaded: &mut LoadedExperiment, settings: &[StoredSetting]) -> Result<Definitions> {
+    let (experiment, LookupArguments { file, store, condition, .. }) = (loaded.experiment.clone(), &arguments.lookup);
+    // The macros of a single setting have the parameters' own names, which the table's members need.
+    if settings.windows(2).all(|pair| experiment.group_of(&pair[0].point) == experiment.group_of(&pair[1].point)) {
+        if arguments.name.is_some() {
+            return Err(Error::input("`--name` is for the lookup among several problems, and there is one")
+                .help("leave out `--name` or `--for`"));
+        }
+        return Ok(view::c_header(&experiment, settings, None));
+    }
+    let table = match condition {
+        Some(_) => LookupTable::of_picked(&experiment, settings),
+        None => {
+            LookupTable::of_store(&mut Lookup::new(loaded, &StoreFile::new(&experiment, store.as_deref()))?, settings)?
+        }
+    };
+    let file_name = || c_text::identifier(&file.file_stem().unwrap_or_default().to_string_lossy());
+    Ok(view::c_header(&experiment, settings, Some((&table, &arguments.name.clone().unwrap_or_else(file_name)))))
 }
 
 /// Fails if any problem has no setting.

@@ -1,8 +1,11 @@
 //! Draws bar charts, and charts of ratios around 1. Each value gets a row, with its label above it.
 
+use super::frame::Frame;
+use super::legend::{self, Sample};
 use super::markup::Markup;
-use super::{Frame, diamond, dot, legend, line, pixels, rectangle, symbol_of, text, ticks, tooltip, x_ticks};
-use crate::cli::table::RATIO;
+use super::{
+    CHAR_WIDTH, axis_title, diamond, dot, line, pixels, rectangle, symbol_of, text, ticks, tooltip, width_of, x_ticks,
+};
 use crate::cli::view::answer::Tone;
 use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight};
 use crate::cli::view::span::{AxisRange, min_max};
@@ -26,13 +29,29 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
     let values = rows.iter().filter_map(|(_, datum)| datum.value()).chain(ends).chain(chart.overlay_values());
     let (low, high) = min_max(values).unwrap_or_default();
     let span = AxisRange { low, high, is_log: threshold.is_some() && low > 0.0 && high / low > 8.0 };
-    let span = if threshold.is_some() { ticks::widened(span, chart.unit()) } else { span };
+    // In a page, the figures beside the bars take the place of an axis.
+    let has_axis = threshold.is_some() || page.is_printed();
+    let span = if has_axis { ticks::widened(span, chart.unit()) } else { span };
     let remarks =
         chart.rows_remark(MAX_ROWS).into_iter().chain(intervals().next().map(|_| "95% intervals".into())).collect();
-    let (height, side) = (ROW_HEIGHT * rows.len() as f64, if threshold.is_some() { 10.0 } else { 0.0 });
-    Frame { height, left: side, right: side, bottom: 2.0 * side, remarks }.draw(page, chart, |svg| {
+    let (side, bottom) = match (page.is_printed(), has_axis) {
+        (true, _) => (26.0, 42.0),
+        (false, true) => (10.0, 20.0),
+        (false, false) => (0.0, 0.0),
+    };
+    let height = ROW_HEIGHT * rows.len() as f64;
+    Frame { height, left: side, right: side, bottom, remarks }.draw(page, chart, |svg| {
         if let Some(threshold) = threshold {
-            ratio_axis(svg, span, threshold, height);
+            // A change within this band is too small to count.
+            let band = (span.fraction(1.0 - threshold), span.fraction(1.0 + threshold));
+            rectangle(svg, "band plain", band, (0.0, height));
+        }
+        if has_axis {
+            x_ticks(svg, &ticks::round(span, chart.unit()), height, 14.0, 2.0 * side);
+            line(svg, "base", (0.0, height), (1.0, height));
+        }
+        if svg.is_printed() {
+            text(svg, ("50%", height + 34.0), "middle ink", &axis_title(&chart.metric));
         }
         for (row, (x, datum)) in rows.iter().enumerate() {
             let top = ROW_HEIGHT * row as f64;
@@ -49,11 +68,8 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
             }
         }
     });
-    legend(page, chart, |page| {
-        if threshold.is_some() {
-            page.leaf("span", &[], "Within the shaded band, a change doesn't count.");
-        }
-    });
+    let band = threshold.map(|_| (Sample::None, "Within the shaded band, a change doesn't count.".into()));
+    legend::draw_for(page, chart, Vec::from_iter(band));
 }
 
 fn colour_class(datum: &Datum) -> &'static str {
@@ -65,18 +81,7 @@ fn colour_class(datum: &Datum) -> &'static str {
     }
 }
 
-/// Draws the axis of ratios, and the band in which a change is too small to count.
-fn ratio_axis(svg: &mut Markup, span: AxisRange, threshold: f64, height: f64) {
-    rectangle(svg, "band plain", (span.fraction(1.0 - threshold), span.fraction(1.0 + threshold)), (0.0, height));
-    x_ticks(svg, &ticks::round(span, Some(RATIO)), height, 14.0, 20.0);
-    line(svg, "base", (0.0, height), (1.0, height));
-}
-
 fn labels(svg: &mut Markup, chart: &Chart, x: usize, datum: &Datum, top: f64) {
-    // A nested viewport clips a long label before it reaches the value.
-    svg.element("svg", &[("y", &pixels(top + LABEL_Y - 8.0)), ("width", &"66%"), ("height", &16)], |svg| {
-        text(svg, ("0", 8.0), "ink", &(symbol_of(datum).to_owned() + &clipped(&chart.x.setting(x), 120)));
-    });
     let value = datum.describe(|value| clipped(&chart.quantity(value), 24));
     let (class, label) = match datum.highlight {
         Some(Highlight::Verdict(verdict)) if datum.estimate.is_ok() => {
@@ -85,19 +90,29 @@ fn labels(svg: &mut Markup, chart: &Chart, x: usize, datum: &Datum, top: f64) {
         _ if datum.estimate.is_ok() => ("end strong", value),
         _ => ("end", value),
     };
+    let name = symbol_of(datum).to_owned() + &clipped(&chart.x.setting(x), 120);
+    if let Some(paper) = svg.paper {
+        let max_chars = ((paper.part_width - width_of(&label)) / CHAR_WIDTH) as usize;
+        text(svg, ("0", top + LABEL_Y), "ink", &clipped(&name, max_chars.saturating_sub(2)));
+    } else {
+        // A nested viewport clips a long name before it reaches the value.
+        svg.element("svg", &[("y", &pixels(top + LABEL_Y - 8.0)), ("width", &"66%"), ("height", &16)], |svg| {
+            text(svg, ("0", 8.0), "ink", &name);
+        });
+    }
     text(svg, ("100%", top + LABEL_Y), class, &label);
 }
 
 /// Draws a bar, or a dot for a ratio, with its interval.
 fn mark(svg: &mut Markup, datum: &Datum, span: AxisRange, y: f64, is_bar: bool) {
-    if is_bar {
+    if is_bar && !svg.is_printed() {
         rectangle(svg, "track", (0.0, 1.0), (y - 5.0, 10.0));
     } else {
         line(svg, "grid", (0.0, y), (1.0, y));
     }
     let Ok(estimate) = datum.estimate else { return };
     if is_bar {
-        rectangle(svg, "solid", (span.fraction(0.0), span.fraction(estimate.value)), (y - 5.0, 10.0));
+        rectangle(svg, "bar", (span.fraction(0.0), span.fraction(estimate.value)), (y - 5.0, 10.0));
     }
     if let Some(interval) = estimate.interval.filter(|interval| interval.low < interval.high) {
         let class = if is_bar { "error" } else { "whisker" };

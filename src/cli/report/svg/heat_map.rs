@@ -2,9 +2,11 @@
 
 use indexmap::IndexMap;
 
+use super::frame::Frame;
+use super::legend::{self, Sample};
 use super::markup::{Attributes, Markup};
 use super::ticks::{self, Tick, max_label_width};
-use super::{CHAR_WIDTH, Frame, legend, percent, pixels, symbol_of, text, tooltip, width_of};
+use super::{CHAR_WIDTH, percent, pixels, rotated_text, symbol_of, text, tooltip, width_of};
 use crate::cli::view::chart::{Chart, ChartAxis, Datum, Highlight, Position};
 use crate::cli::view::text::clipped;
 use crate::cli::view::units::Scale;
@@ -14,6 +16,8 @@ const RAMP: [[u8; 3]; 5] = [[45, 42, 104], [45, 98, 145], [37, 152, 143], [126, 
 /// The limit for all the heat maps of a page together. Each gets an equal share.
 const MAX_CELLS: usize = 9_216;
 const MAX_CELLS_PER_SIDE: usize = 64;
+/// The legend shows the colours in this many steps.
+const LEGEND_STEPS: u8 = 24;
 
 fn colour(score: f64) -> String {
     let at = score * (RAMP.len() - 1) as f64;
@@ -58,7 +62,7 @@ pub fn draw(page: &mut Markup, chart: &Chart, y: &ChartAxis, range: (f64, f64), 
         (300.0 / y_blocks.count as f64).clamp(if y.numbers().is_some() { 5.0 } else { 16.0 }, 46.0).floor();
     let (columns, rows) = (x_blocks.ticks(14), y_blocks.ticks(14));
     let left = max_label_width(&rows) + 30.0;
-    let classes = ticks::label_classes(&columns, left);
+    let classes = ticks::label_classes(page, &columns, left);
     // Unlike numbers, text labels can't be inferred from their neighbours, so all are shown, rotated if necessary.
     let is_rotated = chart.x.numbers().is_none() && classes.iter().any(|class| *class != Some(""));
     let below = if is_rotated { max_label_width(&columns) + 8.0 } else { 22.0 };
@@ -67,8 +71,11 @@ pub fn draw(page: &mut Markup, chart: &Chart, y: &ChartAxis, range: (f64, f64), 
     let remarks = [scale.unit.clone()].into_iter().chain(blocks).collect();
     let frame = Frame { height: row_height * y_blocks.count as f64, left, right: 0.0, bottom: below + 18.0, remarks };
     let cell_label = |datum: &Datum| symbol_of(datum).to_owned() + &datum.describe(|value| scale.digits(value));
+    let paper = page.paper;
     let class_for = |label: &str| {
-        ticks::class_for_width((width_of(label) + 4.0) * x_blocks.count as f64 + left).filter(|_| row_height >= 16.0)
+        let width = (width_of(label) + 4.0) * x_blocks.count as f64 + left;
+        let class = paper.map_or_else(|| ticks::class_for_width(width), |paper| (width <= paper.width).then_some(""));
+        class.filter(|_| row_height >= 16.0)
     };
     let labels = cells.values().filter(|(_, datum)| datum.estimate.is_ok()).map(|(_, datum)| cell_label(datum));
     let values_class = class_for(&labels.max_by_key(|label| label.chars().count()).unwrap_or_default());
@@ -120,20 +127,8 @@ pub fn draw(page: &mut Markup, chart: &Chart, y: &ChartAxis, range: (f64, f64), 
         let max_chars = ((frame.height + 30.0) / CHAR_WIDTH) as usize;
         rotated_text(svg, (&pixels(7.0 - left), frame.height / 2.0), "middle ink", &clipped(&y.name(), max_chars));
     });
-    legend(page, chart, |page| {
-        let stops = [0.0, 0.25, 0.5, 0.75, 1.0].map(|fraction| colour(chart.score(span.at(fraction), span)));
-        let style = format!("background:linear-gradient(90deg,{})", stops.join(","));
-        page.element("span", &[], |page| {
-            page.text(&chart.quantity(span.low));
-            page.leaf("span", &[("class", &"ramp"), ("style", &style)], "");
-            page.text(&(chart.quantity(span.high) + if span.is_log { ", log scale" } else { "" }));
-        });
-    });
-}
-
-/// Draws text that reads upwards.
-fn rotated_text(svg: &mut Markup, (x, y): (&str, f64), class: &str, label: &str) {
-    svg.element("svg", &[("class", &"free"), ("x", &x), ("y", &pixels(y))], |svg| {
-        svg.leaf("text", &[("class", &class), ("transform", &"rotate(-90)")], label);
-    });
+    let step_colour = |step: u8| colour(chart.score(span.at(f64::from(step) / f64::from(LEGEND_STEPS)), span));
+    let ramp = Sample::Ramp { low: chart.quantity(span.low), colours: (0..=LEGEND_STEPS).map(step_colour).collect() };
+    let high = chart.quantity(span.high) + if span.is_log { ", log scale" } else { "" };
+    legend::draw_for(page, chart, vec![(ramp, high)]);
 }

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use super::frame::Frame;
+use super::legend::{self, Sample};
 use super::markup::Markup;
 use super::ticks::{self, Tick};
-use super::{Frame, diamond, dot, legend, line, percent, symbol_of, text, ticks_show_unit, tooltip, x_ticks};
-use crate::cli::view::chart::{Chart, ChartKind, Datum, MAX_SERIES, Position};
+use super::{
+    diamond, dot, line, line_class, marker, percent, series_class, symbol_of, text, ticks_show_unit, tooltip, x_ticks,
+    y_axis, y_axis_width,
+};
+use crate::cli::view::chart::{Chart, ChartKind, Datum, Position};
 use crate::cli::view::history::shown_range;
 use crate::cli::view::span::{AxisRange, min_max};
 use crate::cli::view::text::clipped;
 use crate::results::run::Estimate;
 
 const HEIGHT: f64 = 230.0;
-/// Path coordinates can't be percentages, so paths are drawn this wide and then stretched to fit.
+/// Path coordinates can't be percentages, so in a page, paths are drawn this wide and then stretched to fit.
 const PATH_WIDTH: f64 = 1_000.0;
 /// A long line is cut into this many buckets, and only the lowest and highest point of each is drawn.
 const BUCKETS: usize = 200;
@@ -46,7 +51,7 @@ pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
     let area =
         PlotArea { chart, numbers, x_range, y_range: ticks::widened(AxisRange { low, high, is_log }, chart.unit()) };
     let y_ticks = ticks::round(area.y_range, chart.unit());
-    let left = ticks::max_label_width(&y_ticks) + 12.0;
+    let left = y_axis_width(page, &y_ticks);
     let scales = match (x_range.is_log, is_log) {
         (true, true) => "log axes",
         (false, true) => "log scale",
@@ -55,37 +60,37 @@ pub fn draw(page: &mut Markup, chart: &Chart, numbers: &[f64]) {
     };
     let unit = chart.unit().filter(|_| !ticks_show_unit(chart.unit())).unwrap_or_default();
     let remarks = [unit, intervals().next().map_or("", |_| "95% intervals"), scales].map(String::from).into();
-    let frame = Frame { height: HEIGHT, left, right: 18.0, bottom: 42.0, remarks };
+    // On paper, nothing may reach past the figure's edge, as half of the last label would.
+    let right = if page.is_printed() { 26.0 } else { 18.0 };
+    let frame = Frame { height: HEIGHT, left, right, bottom: 42.0, remarks };
+    let across = area.x_ticks(page, left + right);
     frame.draw(page, chart, |svg| {
-        area.axes(svg, &area.x_ticks(frame.left + frame.right), &y_ticks, frame.left + frame.right);
+        area.axes(svg, &across, &y_ticks, frame.left + frame.right);
         area.overlays(svg, true);
         let mut entries: Vec<SeriesPoint<'_>> =
             chart.cells.iter().map(|(position, datum)| (*position, datum)).collect();
         entries.sort_by_key(|((x, y), _)| (*y, *x));
         for series in entries.chunk_by(|(a, _), (b, _)| a.1 == b.1) {
-            svg.element("g", &[("class", &colour(series[0].0.1))], |svg| match chart.kind {
+            svg.element("g", &[("class", &series_class(series[0].0.1))], |svg| match chart.kind {
                 ChartKind::BestSoFar => area.steps(svg, series),
                 _ => area.series(svg, series),
             });
         }
         area.overlays(svg, false);
     });
-    legend(page, chart, |page| {
-        if let Some(y) = &chart.y {
-            for index in 0..y.values.len() {
-                page.leaf("span", &[("class", &format!("key {}", colour(index)))], &clipped(&y.setting(index), 80));
-            }
-        }
-        if chart.kind == ChartKind::BestSoFar {
-            page.leaf("span", &[("class", &"key s0")], "best so far");
-            let is_sampled = chart.cells.len() > 2 * BUCKETS;
-            page.leaf("span", &[], if is_sampled { "● some of the points" } else { "● each point" });
-        }
-        let missing: BTreeSet<&str> = chart.cells.values().filter_map(|datum| datum.estimate.err()).collect();
-        if !missing.is_empty() {
-            page.leaf("span", &[], &format!("✕ {}", Vec::from_iter(missing).join(", ")));
-        }
-    });
+    let mut entries = Vec::new();
+    if let Some(y) = &chart.y {
+        entries.extend((0..y.values.len()).map(|index| (Sample::Series(index), clipped(&y.setting(index), 80))));
+    }
+    if chart.kind == ChartKind::BestSoFar {
+        let dots = if chart.cells.len() > 2 * BUCKETS { "● some of the points" } else { "● each point" };
+        entries.extend([(Sample::Series(0), "best so far".into()), (Sample::None, dots.into())]);
+    }
+    let missing: BTreeSet<&str> = chart.cells.values().filter_map(|datum| datum.estimate.err()).collect();
+    if !missing.is_empty() {
+        entries.push((Sample::None, format!("✕ {}", Vec::from_iter(missing).join(", "))));
+    }
+    legend::draw_for(page, chart, entries);
 }
 
 /// Draws the figure of each commit as a dot, and their levels as a staircase.
@@ -100,22 +105,16 @@ pub fn draw_history(page: &mut Markup, chart: &Chart) {
     let is_cut = chart.range().is_some_and(|(min, max)| min < area.y_range.low || max > area.y_range.high);
     let remarks =
         [unit, if y_range.is_log { "log scale" } else { "" }, if is_cut { "far outliers lie on the edge" } else { "" }];
-    let left = ticks::max_label_width(&y_ticks) + 12.0;
+    let left = y_axis_width(page, &y_ticks);
     let frame = Frame { height: HEIGHT, left, right: 28.0, bottom: 42.0, remarks: remarks.map(String::from).into() };
     frame.draw(page, chart, |svg| {
         let tick = |x: usize| Tick { fraction: x_range.fraction(x as f64), label: clipped(&chart.x.label(x), 12) };
         let commits: Vec<Tick> = (0..count).step_by((count - 1).div_ceil(8)).map(tick).collect();
         area.axes(svg, &commits, &y_ticks, frame.left + frame.right);
-        svg.element("g", &[("class", &colour(0))], |svg| area.history(svg));
+        svg.element("g", &[("class", &series_class(0))], |svg| area.history(svg));
     });
-    page.element("div", &[("class", &"legend")], |page| {
-        page.leaf("span", &[("class", &"key s0")], "level");
-        page.leaf("span", &[], if count > 2 * BUCKETS { "● the extremes among the commits" } else { "● each commit" });
-    });
-}
-
-fn colour(series: usize) -> String {
-    format!("s{}", series % MAX_SERIES)
+    let dots = if count > 2 * BUCKETS { "● the extremes among the commits" } else { "● each commit" };
+    legend::draw(page, &[(Sample::Series(0), "level".into()), (Sample::None, dots.into())]);
 }
 
 /// The entries to draw: all of a short series, or the extremes of each bucket, so that no spike is lost.
@@ -139,33 +138,35 @@ impl PlotArea<'_> {
     }
 
     fn path(svg: &mut Markup, class: &str, points: impl Iterator<Item = (f64, f64)>) {
-        let points: Vec<String> = points.map(|(x, y)| format!("{:.0} {y:.1}", x * PATH_WIDTH)).collect();
-        if points.len() > 1 {
-            let view = format!("0 0 {PATH_WIDTH} {HEIGHT}");
-            svg.element("svg", &[("class", &"free"), ("viewBox", &view), ("preserveAspectRatio", &"none")], |svg| {
-                svg.leaf("path", &[("class", &class), ("d", &format!("M{}", points.join(" ")))], "");
-            });
+        let width = svg.paper.map_or(PATH_WIDTH, |paper| paper.part_width);
+        let decimals = usize::from(svg.is_printed());
+        let points: Vec<String> = points.map(|(x, y)| format!("{:.decimals$} {y:.1}", x * width)).collect();
+        let draw =
+            |svg: &mut Markup| svg.leaf("path", &[("class", &class), ("d", &format!("M{}", points.join(" ")))], "");
+        match points.len() {
+            0 | 1 => {}
+            _ if svg.is_printed() => draw(svg),
+            _ => {
+                let view = format!("0 0 {PATH_WIDTH} {HEIGHT}");
+                svg.element("svg", &[("class", &"free"), ("viewBox", &view), ("preserveAspectRatio", &"none")], draw);
+            }
         }
     }
 
     fn axes(&self, svg: &mut Markup, across: &[Tick], y_ticks: &[Tick], margins: f64) {
-        for Tick { fraction, label } in y_ticks {
-            let y = HEIGHT * (1.0 - fraction);
-            line(svg, "grid", (0.0, y), (1.0, y));
-            text(svg, ("-10", y), "end", label);
-        }
+        y_axis(svg, y_ticks, HEIGHT, &self.chart.metric);
         line(svg, "base", (0.0, HEIGHT), (1.0, HEIGHT));
         x_ticks(svg, across, HEIGHT, 15.0, margins);
         text(svg, ("50%", HEIGHT + 34.0), "middle ink", &clipped(&self.chart.x.name(), 36));
     }
 
-    fn x_ticks(&self, margins: f64) -> Vec<Tick> {
+    fn x_ticks(&self, page: &Markup, margins: f64) -> Vec<Tick> {
         let x = &self.chart.x;
         let measured =
             |index: usize| Tick { fraction: self.x_range.fraction(self.numbers[index]), label: x.label(index) };
         let measured: Vec<Tick> = (0..self.numbers.len()).map(measured).take(33).collect();
         let always_shown =
-            ticks::label_classes(&measured, margins).into_iter().filter(|class| *class == Some("")).count();
+            ticks::label_classes(page, &measured, margins).into_iter().filter(|class| *class == Some("")).count();
         // The measured values make the best ticks, if enough of them fit.
         let are_usable =
             measured.len() <= if self.x_range.is_log { 32 } else { 12 } && always_shown >= measured.len().min(3);
@@ -173,7 +174,8 @@ impl PlotArea<'_> {
     }
 
     fn series(&self, svg: &mut Markup, series: &[SeriesPoint<'_>]) {
-        let entries = downsample(series);
+        let (entries, index) = (downsample(series), series[0].0.1);
+        let class = line_class(svg, index);
         // A line is interrupted at a point without a value.
         for segment in entries.split(|(_, datum)| datum.estimate.is_err()) {
             let points = || segment.iter().filter_map(|((x, _), datum)| Some((*x, datum.estimate.ok()?)));
@@ -185,11 +187,11 @@ impl PlotArea<'_> {
                 let lows = points().rev().map(|point| edge(point, false));
                 Self::path(svg, "band", points().map(|point| edge(point, true)).chain(lows));
             }
-            Self::path(svg, "line", points().map(|(x, estimate)| self.at(x, estimate.value)));
+            Self::path(svg, &class, points().map(|(x, estimate)| self.at(x, estimate.value)));
             for (point, (position, datum)) in points().zip(segment) {
                 if series.len() <= MAX_DOTS || segment.len() == 1 {
                     line(svg, "whisker", edge(point, false), edge(point, true));
-                    dot(svg, "dot", self.at(position.0, point.1.value), 3.5, &tooltip(self.chart, *position, datum));
+                    marker(svg, index, self.at(position.0, point.1.value), &tooltip(self.chart, *position, datum));
                 }
             }
         }
@@ -260,7 +262,7 @@ impl PlotArea<'_> {
             }
             for ((x, y), value) in values {
                 let label = format!("{}: {}", overlay.name, self.chart.quantity(*value));
-                diamond(svg, &colour(*y), self.at(*x, *value), &label);
+                diamond(svg, &series_class(*y), self.at(*x, *value), &label);
             }
         }
     }

@@ -1,49 +1,41 @@
-//! Draws charts as inline SVG.
+//! Draws charts as SVG, within an HTML page or as a file for print.
 //!
-//! [`figures`] is the entry point. `lines`, `heat_map`, `bars` and `scatter` each draw one kind of chart inside a
-//! [`Frame`], using the shapes defined here; `ticks` labels the axes, and `markup` writes the elements. Horizontal
-//! positions are percentages and vertical ones are pixels, so a chart stretches to any width while its text keeps its
-//! size.
+//! [`figures`] and [`chart_file`] are the entry points. `lines`, `heat_map`, `bars` and `scatter` each draw one kind of
+//! chart, with a `frame` and a `legend`, using the shapes defined here; `ticks` labels the axes, and `markup` writes the
+//! elements. Horizontal positions are percentages and vertical ones are pixels, so a chart stretches to any width while
+//! its text keeps its size. In a page the browser does that, and for print `paper` does.
 
 mod bars;
+mod frame;
 mod heat_map;
+mod legend;
 mod lines;
 mod markup;
+mod paper;
 mod scatter;
 mod ticks;
 
-use self::markup::Markup;
+use self::markup::{Attributes, Markup};
 use self::ticks::Tick;
-use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight, Position};
+use crate::cli::view::chart::{Chart, ChartKind, Datum, Highlight, MAX_SERIES, Position};
 use crate::cli::view::interval::ends;
 use crate::cli::view::text::clipped;
 use crate::cli::view::trade_off::TradeOff;
 use crate::cli::view::units::{is_ratio, scales};
-use crate::model::Better;
+use crate::model::Metric;
 
 /// The width of a typical character, in pixels.
 const CHAR_WIDTH: f64 = 6.8;
-
-/// The height of a plot and the margins for its labels, in pixels.
-struct Frame {
-    height: f64,
-    left: f64,
-    right: f64,
-    bottom: f64,
-    /// Notes to show under the title.
-    remarks: Vec<String>,
-}
+const LINE_HEIGHT: f64 = 16.0;
+pub const PIXELS_PER_MM: f64 = 96.0 / 25.4;
+/// The white space around a printed figure, in pixels.
+const BORDER: f64 = 4.0;
 
 /// A `<figure>` for each chart that has any values.
 pub fn figures(charts: &[Chart]) -> String {
     let mut page = Markup::default();
-    for (chart, range) in charts.iter().filter_map(|chart| Some((chart, chart.range()?))) {
-        page.element("figure", &[("class", &"card")], |page| match (chart.kind, &chart.y, chart.x.numbers()) {
-            (ChartKind::Lines | ChartKind::BestSoFar, _, Some(numbers)) => lines::draw(page, chart, &numbers),
-            (ChartKind::History, ..) => lines::draw_history(page, chart),
-            (_, Some(y), _) => heat_map::draw(page, chart, y, range, charts.len()),
-            _ => bars::draw(page, chart),
-        });
+    for chart in charts.iter().filter(|chart| chart.range().is_some()) {
+        page.element("figure", &[("class", &"card")], |page| draw_chart(page, chart, charts.len()));
     }
     page.finish()
 }
@@ -55,26 +47,45 @@ pub fn trade_offs(plots: &[TradeOff]) -> String {
     page.finish()
 }
 
-impl Frame {
-    fn draw(&self, page: &mut Markup, chart: &Chart, content: impl FnOnce(&mut Markup)) {
-        self.draw_titled(page, &chart.heading(), chart.metric.better, content);
-    }
+/// An SVG file of one chart, `width` pixels wide.
+pub fn chart_file(chart: &Chart, width: f64) -> String {
+    file(&chart.heading(), width, |page| draw_chart(page, chart, 1))
+}
 
-    fn draw_titled(&self, page: &mut Markup, heading: &str, better: Option<Better>, content: impl FnOnce(&mut Markup)) {
-        let direction = |better| if better == Better::Higher { "higher is better" } else { "lower is better" };
-        let direction = better.map(direction);
-        let remarks: Vec<&str> =
-            self.remarks.iter().map(String::as_str).chain(direction).filter(|remark| !remark.is_empty()).collect();
-        let heading = clipped(heading, 200);
-        page.element("figcaption", &[], |page| {
-            page.text(&heading);
-            page.leaf("small", &[], &remarks.join(" · "));
-        });
-        let style = format!("padding:8px {:.0}px {:.0}px {:.0}px", self.right, self.bottom, self.left);
-        page.element("div", &[("class", &"area"), ("style", &style)], |page| {
-            page.element("svg", &[("height", &self.height), ("role", &"img"), ("aria-label", &heading)], content);
-        });
+pub fn trade_off_file(plot: &TradeOff, width: f64) -> String {
+    file(&plot.heading, width, |page| scatter::draw(page, plot))
+}
+
+/// `chart_count` is the number of charts in the page.
+fn draw_chart(page: &mut Markup, chart: &Chart, chart_count: usize) {
+    match (chart.kind, &chart.y, chart.x.numbers()) {
+        (ChartKind::Lines | ChartKind::BestSoFar, _, Some(numbers)) => lines::draw(page, chart, &numbers),
+        (ChartKind::History, ..) => lines::draw_history(page, chart),
+        (_, Some(y), _) => heat_map::draw(page, chart, y, chart.range().unwrap_or_default(), chart_count),
+        _ => bars::draw(page, chart),
     }
+}
+
+fn file(title: &str, width: f64, draw: impl FnOnce(&mut Markup)) -> String {
+    let (mut drawing, mut file) = (Markup::on_paper(width - 2.0 * BORDER), Markup::on_paper(width));
+    draw(&mut drawing);
+    let height = drawing.paper.map_or(0.0, |paper| paper.height) + 2.0 * BORDER;
+    let [width_mm, height_mm] = [width, height].map(|length| format!("{:.2}mm", length / PIXELS_PER_MM));
+    let (width, height) = (pixels(width), pixels(height));
+    let root: Attributes<'_> = &[
+        ("xmlns", &"http://www.w3.org/2000/svg"),
+        ("width", &width_mm),
+        ("height", &height_mm),
+        ("viewBox", &format!("0 0 {width} {height}")),
+        ("role", &"img"),
+        ("class", &"figure"),
+    ];
+    file.element("svg", root, |svg| {
+        svg.leaf("title", &[], &clipped(title, 200));
+        svg.leaf("rect", &[("class", &"sheet"), ("width", &width), ("height", &height)], "");
+        svg.element("g", &[("transform", &format!("translate({BORDER} {BORDER})"))], |svg| svg.append(drawing));
+    });
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n", file.finish())
 }
 
 fn percent(fraction: f64) -> String {
@@ -86,11 +97,26 @@ fn pixels(length: f64) -> String {
 }
 
 fn width_of(label: &str) -> f64 {
-    label.chars().count() as f64 * CHAR_WIDTH
+    console::measure_text_width(label) as f64 * CHAR_WIDTH
 }
 
 fn text(svg: &mut Markup, (x, y): (&str, f64), class: &str, label: &str) {
     svg.leaf("text", &[("x", &x), ("y", &pixels(y)), ("class", &class)], label);
+}
+
+/// Draws `content` with its origin at (`x`, `y`).
+fn shifted(svg: &mut Markup, (x, y): (&str, f64), class: &str, content: impl FnOnce(&mut Markup)) {
+    let Some(paper) = svg.paper else {
+        // A transform can't have a percentage, but a nested viewport can.
+        return svg.element("svg", &[("class", &format!("free {class}")), ("x", &x), ("y", &pixels(y))], content);
+    };
+    let x = paper.length(x).map_or_else(|| x.into(), pixels);
+    svg.element("g", &[("class", &class), ("transform", &format!("translate({x} {y:.1})"))], content);
+}
+
+/// Draws text that reads upwards.
+fn rotated_text(svg: &mut Markup, at: (&str, f64), class: &str, label: &str) {
+    shifted(svg, at, "", |svg| svg.leaf("text", &[("class", &class), ("transform", &"rotate(-90)")], label));
 }
 
 /// Draws a line. In each point, x is a fraction of the width and y is in pixels.
@@ -112,11 +138,60 @@ fn rectangle(svg: &mut Markup, class: &str, (from, to): (f64, f64), (top, height
 
 /// Draws a horizontal axis's ticks at height `y`, with the labels that fit `label_offset` pixels below.
 fn x_ticks(svg: &mut Markup, ticks: &[Tick], y: f64, label_offset: f64, margins: f64) {
-    for (Tick { fraction, label }, class) in ticks.iter().zip(ticks::label_classes(ticks, margins)) {
+    for (Tick { fraction, label }, class) in ticks.iter().zip(ticks::label_classes(svg, ticks, margins)) {
         line(svg, "base", (*fraction, y), (*fraction, y + 4.0));
         if let Some(class) = class {
             text(svg, (&percent(*fraction), y + label_offset), &format!("middle {class}"), label);
         }
+    }
+}
+
+/// The margin that [`y_axis`] needs on the left.
+fn y_axis_width(page: &Markup, ticks: &[Tick]) -> f64 {
+    ticks::max_label_width(ticks) + if page.is_printed() { 32.0 } else { 12.0 }
+}
+
+/// Draws a vertical axis's labels and grid lines. For print, it also gets a line and a title.
+fn y_axis(svg: &mut Markup, ticks: &[Tick], height: f64, metric: &Metric) {
+    for Tick { fraction, label } in ticks {
+        let y = height * (1.0 - fraction);
+        line(svg, "grid", (0.0, y), (1.0, y));
+        text(svg, ("-10", y), "end", label);
+    }
+    if svg.is_printed() {
+        line(svg, "base", (0.0, 0.0), (0.0, height));
+        let x = pixels(7.0 - y_axis_width(svg, ticks));
+        rotated_text(svg, (&x, height / 2.0), "middle ink", &axis_title(metric));
+    }
+}
+
+/// A metric's name, with its unit unless the ticks show that.
+fn axis_title(metric: &Metric) -> String {
+    let unit = metric.unit.as_deref().filter(|unit| !ticks_show_unit(Some(unit)));
+    clipped(&format!("{}{}", metric.name, unit.map(|unit| format!(" ({unit})")).unwrap_or_default()), 36)
+}
+
+/// The class that gives a series its colour.
+fn series_class(series: usize) -> String {
+    format!("s{}", series % MAX_SERIES)
+}
+
+/// The class of a series' line. For print, each has its own dashes.
+fn line_class(svg: &Markup, series: usize) -> String {
+    if svg.is_printed() { format!("line dash{}", series % MAX_SERIES) } else { "line".into() }
+}
+
+/// Draws a point of a series. For print, each series has its own shape.
+fn marker(svg: &mut Markup, series: usize, at @ (x, y): (f64, f64), tooltip: &str) {
+    const SQUARE: &str = "M-3 -3H3V3H-3Z";
+    const TRIANGLE: &str = "M0 3.9L4.2 -3.1H-4.2Z";
+    let index = if svg.is_printed() { series % MAX_SERIES } else { 0 };
+    let class = if index < 3 { "dot" } else { "open" };
+    match [None, Some(SQUARE), Some(TRIANGLE)][index % 3] {
+        Some(outline) => {
+            shifted(svg, (&percent(x), y), "", |svg| svg.shape("path", &[("class", &class), ("d", &outline)], tooltip));
+        }
+        None => dot(svg, class, at, 3.5, tooltip),
     }
 }
 
@@ -126,7 +201,7 @@ fn dot(svg: &mut Markup, class: &str, (x, y): (f64, f64), radius: f64, tooltip: 
 
 /// Draws the marker of a reference value.
 fn diamond(svg: &mut Markup, class: &str, (x, y): (f64, f64), tooltip: &str) {
-    svg.element("svg", &[("class", &format!("free {class}")), ("x", &percent(x)), ("y", &pixels(y))], |svg| {
+    shifted(svg, (&percent(x), y), class, |svg| {
         svg.shape("path", &[("class", &"reference"), ("d", &"M0 -5.5L5.5 0L0 5.5L-5.5 0Z")], tooltip);
     });
 }
@@ -143,24 +218,6 @@ fn tooltip(chart: &Chart, position @ (x, y): Position, datum: &Datum) -> String 
         tooltip.extend(found.map(|(_, value)| format!(", {} {}", overlay.name, show(*value))));
     }
     tooltip
-}
-
-/// Writes the chart's own `entries`, and then entries for highlights and overlays.
-fn legend(page: &mut Markup, chart: &Chart, entries: impl FnOnce(&mut Markup)) {
-    let highlights =
-        [(Highlight::Winner, "★ winner, by fresh samples"), (Highlight::Outlier, "▲ clearly worse than its like")];
-    page.element("div", &[("class", &"legend")], |page| {
-        entries(page);
-        for (highlight, label) in highlights {
-            if chart.cells.values().any(|datum| datum.highlight == Some(highlight)) {
-                page.leaf("span", &[], label);
-            }
-        }
-        for overlay in &chart.overlays {
-            let (class, mark) = if overlay.is_line { ("key dashed", "") } else { ("", "◇ ") };
-            page.leaf("span", &[("class", &class)], &format!("{mark}{}", overlay.name));
-        }
-    });
 }
 
 fn symbol_of(datum: &Datum) -> &'static str {

@@ -1,8 +1,10 @@
 //! Draws a trade-off between two metrics, with its front and its limits.
 
+use super::frame::Frame;
+use super::legend::{self, Sample};
 use super::markup::Markup;
 use super::ticks::{self, Tick};
-use super::{Frame, dot, line, percent, rectangle, text, ticks_show_unit, x_ticks};
+use super::{axis_title, dot, line, percent, rectangle, text, ticks_show_unit, x_ticks, y_axis, y_axis_width};
 use crate::cli::view::interval::with_ends;
 use crate::cli::view::span::AxisRange;
 use crate::cli::view::text::clipped;
@@ -29,7 +31,7 @@ pub fn draw(page: &mut Markup, plot: &TradeOff) {
     };
     let unit = plot.unit(Y).filter(|_| !ticks_show_unit(plot.unit(Y))).unwrap_or_default();
     let remarks = vec![unit.into(), scales.into(), plot.direction().unwrap_or_default()];
-    let left = ticks::max_label_width(&y_ticks) + 12.0;
+    let left = y_axis_width(page, &y_ticks);
     let frame = Frame { height: HEIGHT, left, right: 24.0, bottom: 42.0, remarks };
     let groups = || plot.marks.chunk_by(|a, b| a.standing == b.standing);
     frame.draw_titled(page, &plot.heading, None, |svg| {
@@ -40,19 +42,13 @@ pub fn draw(page: &mut Markup, plot: &TradeOff) {
             marks.iter().step_by(marks.len().div_ceil(MAX_MARKS)).for_each(|mark| area.mark(svg, mark));
         }
     });
-    page.element("div", &[("class", &"legend")], |page| {
-        for marks in groups().rev() {
-            let (standing, some) = (marks[0].standing, if marks.len() > MAX_MARKS { " (a sample)" } else { "" });
-            page.element("span", &[], |page| {
-                let (tone, symbol) = style(standing);
-                page.leaf("span", &[("class", &format!("symbol {tone}"))], symbol);
-                page.text(&format!("{}{some}", standing.name()));
-            });
-        }
-        for limit in &plot.limits {
-            page.leaf("span", &[("class", &"key dashed bad")], &clipped(&plot.describe(limit), 120));
-        }
-    });
+    let entry = |marks: &[Mark]| {
+        let ((tone, symbol), some) =
+            (style(marks[0].standing), if marks.len() > MAX_MARKS { " (a sample)" } else { "" });
+        (Sample::Symbol { tone, symbol }, format!("{}{some}", marks[0].standing.name()))
+    };
+    let limits = plot.limits.iter().map(|limit| (Sample::Limit, clipped(&plot.describe(limit), 120)));
+    legend::draw(page, &Vec::from_iter(groups().rev().map(entry).chain(limits)));
 }
 
 /// The CSS class that gives a standing its colour, and its symbol in the legend.
@@ -72,16 +68,10 @@ impl ScatterArea<'_> {
     }
 
     fn axes(&self, svg: &mut Markup, y_ticks: &[Tick], margins: f64) {
-        for Tick { fraction, label } in y_ticks {
-            let y = HEIGHT * (1.0 - fraction);
-            line(svg, "grid", (0.0, y), (1.0, y));
-            text(svg, ("-10", y), "end", label);
-        }
+        y_axis(svg, y_ticks, HEIGHT, &self.plot.metrics[Y]);
         line(svg, "base", (0.0, HEIGHT), (1.0, HEIGHT));
-        let unit = self.plot.unit(X);
-        x_ticks(svg, &ticks::round(self.ranges[X], unit), HEIGHT, 15.0, margins);
-        let unit = unit.filter(|_| !ticks_show_unit(unit)).map(|unit| format!(" ({unit})")).unwrap_or_default();
-        text(svg, ("50%", HEIGHT + 34.0), "middle ink", &clipped(&format!("{}{unit}", self.plot.metrics[X].name), 36));
+        x_ticks(svg, &ticks::round(self.ranges[X], self.plot.unit(X)), HEIGHT, 15.0, margins);
+        text(svg, ("50%", HEIGHT + 34.0), "middle ink", &axis_title(&self.plot.metrics[X]));
     }
 
     /// Draws a limit as a dashed line, and shades the side that misses it.

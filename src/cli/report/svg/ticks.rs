@@ -1,5 +1,6 @@
 //! Chooses the ticks of an axis, and decides which labels fit at which width of the figure.
 
+use super::markup::Markup;
 use super::{ticks_show_unit, width_of};
 use crate::cli::view::span::AxisRange;
 use crate::cli::view::units::{Scale, round_quantity};
@@ -25,8 +26,8 @@ pub fn class_for_width(width: f64) -> Option<&'static str> {
 }
 
 /// For each label of a horizontal axis, the CSS class that shows it only if it doesn't overlap its neighbours.
-/// `margins` is the part of the figure's width that the axis doesn't cover.
-pub fn label_classes(ticks: &[Tick], margins: f64) -> Vec<Option<&'static str>> {
+/// `margins` is the part of the figure's width that the axis doesn't cover. A printed figure has only one width.
+pub fn label_classes(page: &Markup, ticks: &[Tick], margins: f64) -> Vec<Option<&'static str>> {
     let stride = |breakpoint: f64| {
         let clears = |(a, b): (&Tick, &Tick)| {
             (b.fraction - a.fraction) * (breakpoint - margins) >= (width_of(&a.label) + width_of(&b.label)) / 2.0 + 6.0
@@ -35,7 +36,8 @@ pub fn label_classes(ticks: &[Tick], margins: f64) -> Vec<Option<&'static str>> 
             |stride: &usize| ticks.iter().step_by(*stride).zip(ticks.iter().step_by(*stride).skip(1)).all(clears);
         (0..usize::BITS).map(|power| 1 << power).find(fits).unwrap_or(1)
     };
-    let strides = BREAKPOINTS.map(|(breakpoint, class)| (stride(breakpoint), class));
+    let widths = page.paper.map_or(BREAKPOINTS.into(), |paper| vec![(paper.width, "")]);
+    let strides = Vec::from_iter(widths.into_iter().map(|(width, class)| (stride(width), class)));
     let class = |index: usize| strides.iter().find(|(stride, _)| index.is_multiple_of(*stride)).map(|found| found.1);
     (0..ticks.len()).map(class).collect()
 }

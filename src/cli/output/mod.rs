@@ -1,8 +1,11 @@
 //! `--format` and `--out`: writes tables and reports to stdout or to a file.
 
+mod endings;
+
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+pub use self::endings::{choose_format, parse_folder};
 use super::report::Report;
 use super::table::{self, Column, DataTable};
 use super::view;
@@ -22,7 +25,11 @@ pub enum Format {
     #[value(alias = "excel")]
     Spreadsheet,
     Json,
+    #[value(alias = "md")]
     Markdown,
+    /// A `tabular`, with units in its headings
+    #[value(alias = "tex")]
+    Latex,
     /// A page, for `compare`, `reproduce` and `plan --against`
     Html,
     /// Needs `--out`
@@ -39,13 +46,13 @@ pub enum Format {
 
 #[derive(clap::Args, Default)]
 pub struct OutputArguments {
-    /// By default what the ending of `--out` suggests, else `table`
+    /// By default what the ending of `--out` names, else `table`
     #[arg(long, value_enum)]
     pub format: Option<Format>,
     /// Write to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Show every column in a `table`, as the other formats do
+    /// Show every column in a `table`, in Markdown or in LaTeX, as the other formats do
     #[arg(long)]
     pub wide: bool,
 }
@@ -57,20 +64,16 @@ impl OutputArguments {
     }
 
     pub fn format(&self) -> Result<Format> {
-        let format = self.format.unwrap_or(match self.out.as_ref().and_then(|path| path.extension()?.to_str()) {
-            Some("csv") => Format::Csv,
-            Some("json") => Format::Json,
-            Some("h") => Format::C,
-            Some("sh") => Format::Shell,
-            Some("md") => Format::Markdown,
-            Some("html") => Format::Html,
-            Some("parquet") => Format::Parquet,
-            _ => Format::Table,
-        });
+        let format = choose_format(self.format, self.out.as_deref())?.unwrap_or(Format::Table);
         if format == Format::Parquet && self.out.is_none() {
             return Err(Error::input("Parquet isn't written to stdout").help("name a file with `--out`"));
         }
         Ok(format)
+    }
+
+    /// Whether a table is written as a summary for people, with each interval beside its estimate.
+    pub fn is_summary(&self) -> Result<bool> {
+        Ok(!self.wide && matches!(self.format()?, Format::Table | Format::Markdown | Format::Latex))
     }
 
     pub fn table(&self, table: &DataTable) -> Result<()> {
@@ -98,7 +101,8 @@ impl OutputArguments {
             Format::Csv => view::write_csv(&distinct(), output),
             Format::Spreadsheet => view::write_spreadsheet(&distinct(), output),
             Format::Json => view::write_json(table, output),
-            Format::Markdown => view::write_markdown(table, true, output),
+            Format::Markdown => view::write_markdown(table, self.wide, output),
+            Format::Latex => view::write_latex(table, self.wide, output),
             _ => output.write_all(&bytes),
         })
     }
