@@ -30,6 +30,7 @@ pub use error::{Cause, Error, Origin, Result, SourceText};
 pub use interference::Interference;
 pub use key::Key;
 pub use layout::*;
+#[cfg(feature = "engine")]
 pub use listing::list_first;
 pub use metric::{Better, Metric, Metrics};
 pub use provenance::{GitState, InputFile, Machine, Probe};
