@@ -107,7 +107,12 @@ fn mkl_is_found_in_each_place_and_only_a_broken_copy_is_warned_of() {
         let project = tuning("[{ length = 8 }]").env(variable, folder);
         assert_eq!(project.rows("plan e.toml --profile peers --where \"library == 'mkl'\"").len(), 9, "{variable}");
     }
-    with_mkl(TestProject::new()).runner_ok("doctor").stdout_has("MKL").stdout_has("with its code for");
+    // The user's choice of threads doesn't count, even if it can't be loaded.
+    with_mkl(TestProject::new())
+        .env("MKL_THREADING_LAYER", "TBB")
+        .runner_ok("doctor")
+        .stdout_has("MKL")
+        .stdout_has("with its code for");
     let project = tuning("[{ length = 8 }]");
     project.runner_ok("plan e.toml").stderr_lacks("MKL");
     project.shell_ok("mkdir lib && echo 'int x;' | cc -shared -xc -o lib/libmkl_rt.so.2 -");
@@ -342,7 +347,7 @@ fn a_bad_problem_exits_2_and_is_named() {
     let project = TestProject::with(&study(&["length = 64"], "radices = [8, 8]", "cpu"));
     project.runner("plan e.toml").exits(2).stderr_has("[[8, 8], [16, 4]]");
     let output = project.runner("plan e.toml --set 'params.radices=[[8,8]]' --set params.library=ipp").exits(2);
-    output.stderr_has("`library` is `ipp`");
+    output.stderr_has("`library` is `ipp`").stderr_has("| params.library =");
     project.runner("plan e.toml --set params.tile.offered=true").exits(2).stderr_has("offered parameter `tile`");
 }
 

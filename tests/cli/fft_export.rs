@@ -79,6 +79,20 @@ fn an_exported_kernel_builds_into_a_c_program_and_is_accurate() {
 }
 
 #[test]
+fn an_export_replaces_only_an_earlier_export_and_names_its_flags() {
+    let project = generating("length = 8");
+    project.write("mine.c", "int mine;");
+    project.runner("export e.toml --name mine").exits(2).stderr_has("mine.c exists");
+    assert!(project.read("mine.c") == "int mine;" && !project.path("mine.h").exists());
+    for name in ["int", "main"] {
+        project.runner(&format!("export e.toml --name {name}")).exits(2).stderr_has("has a meaning in C");
+    }
+    project.runner_ok("export e.toml --name tuned");
+    project.runner_ok("export e.toml --name tuned --set 'backend.fft.flags=[\"-DFURTHER\"]'");
+    assert!(project.read("tuned.h").contains("flags -DFURTHER"));
+}
+
+#[test]
 fn a_threaded_export_is_accurate_with_and_without_openmp() {
     let project = generating("length = 1031, convolution = 'bluestein', split = 48");
     project.runner_ok("export e.toml --set params.threads=2 --name tuned");

@@ -93,14 +93,20 @@ pub fn probe(api: Api) -> Result<&'static DeviceProbe> {
     if let Some(probe) = cached.get() {
         return Ok(probe);
     }
-    let probe = if api == Api::Cpu { Ok(vec![cpu()]) } else { probe_in_child(api.name(), 0, "driver")? };
+    let probe = if api == Api::Cpu { Ok(vec![cpu()]) } else { probe_in_child(api.name(), 0, "driver", Vec::new())? };
     Ok(cached.get_or_init(|| probe))
 }
 
 /// Loads the driver or library called `name` in a child process. Returns what the child found, or why it can't be used.
 /// `kind` is "driver" or "library", for that message. A GPU's library is chosen to suit the device with this index.
-pub fn probe_in_child<T: DeserializeOwned>(name: &str, index: usize, kind: &str) -> Result<Result<T, String>> {
-    let worker = own_worker(&["probe", name, &index.to_string()], Path::new("/"));
+pub fn probe_in_child<T: DeserializeOwned>(
+    name: &str,
+    index: usize,
+    kind: &str,
+    variables: Vec<(String, String)>,
+) -> Result<Result<T, String>> {
+    let mut worker = own_worker(&["probe", name, &index.to_string()], Path::new("/"));
+    worker.copies[0].env.extend(variables);
     let job = host::Job { timeout: Some(Duration::from_secs(120)), ..worker };
     let finished = Supervisor::start()?.run(&job)?;
     let found = finished.outputs[0].stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());

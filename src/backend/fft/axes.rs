@@ -2,7 +2,7 @@
 
 use super::generator::{Candidates, FftLibrary, FftPlan, FftTarget, PLAN_PARAMETERS};
 use super::protocol::LibraryProbe;
-use super::rocfft;
+use super::{rocfft, task};
 use crate::backend::device::protocol::Api;
 use crate::backend::device::select;
 use crate::config::grid::{AxisProvider, Eligibility};
@@ -15,7 +15,10 @@ pub struct FftAxes {
 
 /// The FFT libraries for a device, the default one first. Each has its version, or why it is missing.
 pub fn libraries(api: Api, index: usize) -> Result<Vec<(FftLibrary, LibraryProbe)>> {
-    let probe = |library: FftLibrary| Ok((library, select::probe_in_child(library.name(), index, "library")?));
+    // A library is loaded as a worker would load it, whatever threading the user's environment selects.
+    let probe = |library: FftLibrary| {
+        Ok((library, select::probe_in_child(library.name(), index, "library", task::thread_variables(1))?))
+    };
     match api {
         Api::Cpu => {
             let built_in = format!("built into runner {}", env!("CARGO_PKG_VERSION"));

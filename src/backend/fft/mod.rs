@@ -112,7 +112,12 @@ impl FftPoint {
             return Err(case.error_at("device", device_varies()));
         }
         let (values, root) = (case.bindings(), &case.experiment.document.root);
-        let at_params = |error: Error| error.at(&root.nearest("params").origin);
+        // An error about a plan's parameter begins with its name.
+        let at_params = |error: Error| {
+            let named =
+                generator::PLAN_PARAMETERS.iter().find(|name| error.to_string().starts_with(&format!("`{name}`")));
+            error.at(&root.nearest(&format!("params.{}", named.unwrap_or(&"problem"))).origin)
+        };
         let candidates = Candidates::new(&values, target).map_err(at_params)?;
         let plan = candidates.plan(&values).map_err(at_params)?;
         let threads = candidates.cpu_threads(&values).map_err(at_params)? as usize;
@@ -241,7 +246,7 @@ impl Backend for FftBackend {
     }
 
     fn export(&mut self, case: &Case, name: Option<&str>) -> Result<Vec<(String, String)>> {
-        let FftPoint { problem, plan, .. } = FftPoint::resolve(case, &self.axes.target)?;
+        let FftPoint { problem, plan, table, .. } = FftPoint::resolve(case, &self.axes.target)?;
         let FftPlan::Generated(design) = plan.map_err(Error::negative)? else {
             let library = case.get("library").map(ToString::to_string).unwrap_or_default();
             let message = format!("the winner for {problem} is {library}, which has no source to write out");
@@ -252,7 +257,11 @@ impl Backend for FftBackend {
         let is_set = |value: &Value| !["0", "none", "[]"].contains(&value.to_string().as_str());
         let knobs =
             case.values().filter(|(name, value)| generator::PLAN_PARAMETERS.contains(&name.as_str()) && is_set(value));
-        let description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
+        let mut description = format!("{}, on {}", describe_bindings(knobs), self.axes.target.device.name);
+        if !table.flags.is_empty() {
+            let flags = Vec::from_iter(table.flags.iter().map(|flag| flag.0.as_str()));
+            description += &format!(", with the further compiler flags {}", flags.join(" "));
+        }
         let name = name.map_or_else(|| format!("fft_{problem}"), String::from);
         generator::export_files(&problem, &design, self.axes.target.device.api, &name, &description)
     }

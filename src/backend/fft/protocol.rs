@@ -40,4 +40,5 @@ pub enum Solver {
 pub type LibraryProbe = Result<String, String>;
 
 /// The probe's message if MKL isn't installed, as opposed to broken.
-pub const MKL_IS_MISSING: &str = "MKL (libmkl_rt.so) is missing; install it with `pip install mkl`, or set MKLROOT";
+pub const MKL_IS_MISSING: &str =
+    "MKL (libmkl_rt.so) is missing; install it with `pip install mkl`, or set MKLROOT to its folder";

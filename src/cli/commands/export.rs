@@ -1,5 +1,6 @@
 //! `runner export`: writes the source of tuned kernels.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::best::{LookupArguments, fail_if_missing, parse_identifier};
@@ -10,7 +11,7 @@ use crate::cli::{output, view};
 use crate::config::experiment::Case;
 use crate::engine::LoadedExperiment;
 use crate::host::disk;
-use crate::model::{Cause, Error, Result};
+use crate::model::{Cause, Error, Result, c_text};
 use crate::workflow::store::StoredSetting;
 
 #[derive(clap::Args)]
@@ -21,8 +22,31 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR", default_value = ".", value_parser = output::parse_folder)]
     out: PathBuf,
     /// What to call the files and the function, where there is one problem
-    #[arg(long, value_parser = parse_identifier)]
+    #[arg(long, value_parser = parse_function_name)]
     name: Option<String>,
+}
+
+/// What the header of every built-in export says, and so tells an earlier export from a file of the user's.
+const SIGNATURE: &str = "Tuned by runner";
+
+fn parse_function_name(text: &str) -> Result<String, String> {
+    let name = parse_identifier(text)?;
+    let is_free = name != "main" && c_text::identifier(&name) == name;
+    is_free.then_some(name).ok_or("that name has a meaning in C or C++".into())
+}
+
+/// `files` are those of one problem, with the header first. They may replace only an earlier export.
+fn ensure_only_an_export_is_replaced(files: &[(PathBuf, String)]) -> Result<()> {
+    let Some((header, _)) = files.first().filter(|(_, text)| text.contains(SIGNATURE)) else { return Ok(()) };
+    if fs::read_to_string(header).is_ok_and(|earlier| earlier.contains(SIGNATURE)) {
+        return Ok(());
+    }
+    let is_users =
+        |(path, text): &&(PathBuf, String)| fs::read(path).is_ok_and(|it| !it.is_empty() && it != text.as_bytes());
+    files.iter().find(is_users).map_or(Ok(()), |(path, _)| {
+        Err(Error::input(format!("{} exists, and isn't part of an earlier export", display_path(path)))
+            .help("remove it, or choose another `--out` or `--name`"))
+    })
 }
 
 /// The name that a backend gave to a problem's files, without their extensions.
@@ -83,11 +107,12 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut outputs = Vec::new();
     for ((case, files), (name, _)) in exports.into_iter().zip(names) {
         let files = if name == stem(&files) { files } else { loaded.backend.export(&case, Some(&name))? };
-        outputs.extend(files.into_iter().map(|(name, text)| (arguments.out.join(name), text)));
+        outputs.push(Vec::from_iter(files.into_iter().map(|(name, text)| (arguments.out.join(name), text))));
     }
-    ensure_no_source_is_replaced(&outputs, &mut arguments.lookup.load(registry)?, &settings)?;
+    ensure_no_source_is_replaced(&outputs.concat(), &mut arguments.lookup.load(registry)?, &settings)?;
+    outputs.iter().try_for_each(|files| ensure_only_an_export_is_replaced(files))?;
     let mut written = Vec::new();
-    for (path, text) in outputs {
+    for (path, text) in outputs.concat() {
         disk::write(&path, text.as_bytes())?;
         written.push(format!("{}\n", display_path(&path)));
     }

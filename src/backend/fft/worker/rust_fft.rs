@@ -35,7 +35,11 @@ struct RawArray(*mut u8);
 // SAFETY: its methods are unsafe, and require that threads use different elements.
 unsafe impl Sync for RawArray {}
 
-pub struct RustFftPlan<T: FftNum>(RefCell<RowColumnFft<T>>);
+pub struct RustFftPlan<T: FftNum> {
+    fft: RefCell<RowColumnFft<T>>,
+    /// The time in the libraries' planners, without that for listing the lines and choosing a call.
+    plan_time: Duration,
+}
 
 struct RowColumnFft<T: FftNum> {
     problem: FftProblem,
@@ -126,7 +130,7 @@ impl<T: FftNum> RustFftPlan<T> {
     pub fn new(cpu: &Cpu, problem: &FftProblem, threads: usize, arrays: &FftArrays<Cpu>) -> Self {
         let is_forward = problem.direction == Direction::Forward;
         let direction = if is_forward { FftDirection::Forward } else { FftDirection::Inverse };
-        let (mut planner, rank) = (FftPlanner::new(), problem.length.len());
+        let (started, mut planner, rank) = (Instant::now(), FftPlanner::new(), problem.length.len());
         let last = problem.length[rank - 1] as usize;
         let rows = match (problem.real, is_forward) {
             (true, true) => RowFft::FromReal(RealFftPlanner::new().plan_fft_forward(last)),
@@ -137,13 +141,16 @@ impl<T: FftNum> RustFftPlan<T> {
                 copies_first: false,
             },
         };
+        let others =
+            Vec::from_iter(problem.length[..rank - 1].iter().map(|it| planner.plan_fft(*it as usize, direction)));
+        let plan_time = started.elapsed();
         let spectrum: &Layout = if problem.real && !is_forward { &problem.input } else { &problem.output };
-        let column = |along: usize| ColumnFft {
-            fft: planner.plan_fft(problem.length[along - 1] as usize, direction),
+        let column = |(along, fft)| ColumnFft {
+            fft,
             starts: spectrum.lines(along).collect(),
             stride: spectrum.dimensions[along].stride as usize,
         };
-        let columns: Vec<ColumnFft<T>> = (1..rank).map(column).collect();
+        let columns: Vec<ColumnFft<T>> = (1..rank).zip(others).map(column).collect();
         let scratch = columns.iter().map(|columns| columns.fft.get_inplace_scratch_len()).chain([match &rows {
             RowFft::Complex { fft, .. } => fft.get_inplace_scratch_len().max(fft.get_immutable_scratch_len()),
             RowFft::FromReal(fft) => fft.get_scratch_len(),
@@ -162,7 +169,7 @@ impl<T: FftNum> RustFftPlan<T> {
         };
         let arrays = RawArray::both(arrays);
         cpu.time(|| fft.choose_faster_call(&arrays));
-        Self(RefCell::new(fft))
+        Self { fft: RefCell::new(fft), plan_time }
     }
 }
 
@@ -293,10 +300,14 @@ impl<T: FftNum> ColumnFft<T> {
 
 impl<T: FftNum> Executable<Cpu> for RustFftPlan<T> {
     fn run(&self, cpu: &Cpu, arrays: &mut FftArrays<Cpu>, passes: u32) -> Result<Duration, Failure> {
-        let fft = &mut *self.0.borrow_mut();
+        let fft = &mut *self.fft.borrow_mut();
         Ok(cpu.time(move || {
             let [input, output] = RawArray::both(arrays);
             (0..passes).for_each(|_| fft.transform(input, output));
         }))
+    }
+
+    fn first_plan_time(&self) -> Option<Duration> {
+        Some(self.plan_time)
     }
 }
