@@ -36,6 +36,11 @@ const TOO_FEW_CORES: [&str; 12] = [
 /// What Open MPI says when it can't start the program. Its last line only names the rank.
 const NOT_STARTED: [&str; 2] =
     ["was unable to launch the specified application", "was unable to find the specified executable"];
+/// What Open MPI says of a rank that ended the job, and its meaning. The last lines of those messages are only advice.
+const RANK_ENDINGS: [(&str, &str); 2] = [
+    ("MPI_ABORT was invoked on rank", "a rank called MPI_Abort"),
+    ("exiting improperly", "a rank exited without calling MPI_Finalize"),
+];
 
 macro_rules! regex {
     ($pattern:literal) => {{
@@ -139,6 +144,9 @@ fn ranks_own_reason(failure: &Failure) -> Option<String> {
         Some(line) => Some(format!("exit code {code}: {}", printable_line(line))),
         None if chosen.contains("KILLED BY SIGNAL") => {
             Some(format!("exit code {code}: a rank exited early, or was killed"))
+        }
+        None if let Some((_, cause)) = RANK_ENDINGS.iter().find(|(phrase, _)| failure.output.contains(phrase)) => {
+            Some(format!("exit code {code}: {cause}"))
         }
         None => first_code.map(|_| format!("exit code {code}: {chosen}")),
     }

@@ -30,7 +30,7 @@ const BINDING_OPTIONS: [&str; 7] = ["bind", "map-by", "rankfile", "cpus-per", "c
 /// One way to start a program on ranks.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Launch {
-    launcher: Launcher,
+    pub(super) launcher: Launcher,
     /// The point's own arguments for the launcher.
     arguments: Vec<String>,
     pub ranks: usize,

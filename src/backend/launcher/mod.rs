@@ -50,6 +50,18 @@ impl MpiFamily {
             Self::Unknown
         }
     }
+
+    /// Recognises the family from the libraries that a program is linked with. Intel MPI's has the same name as MPICH's.
+    fn of_program(executable: &Path, folder: &Path) -> Result<Self> {
+        let libraries = tool::output_of(["ldd", &executable.to_string_lossy()], folder)?.unwrap_or_default();
+        Ok(if contains_any(&libraries, &["libopen-pal.so", "libmpi.so.40"]) {
+            Self::OpenMpi
+        } else if contains_any(&libraries, &["libmpich.so", "libmpi.so.12"]) {
+            Self::Mpich
+        } else {
+            Self::Unknown
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -2,8 +2,10 @@
 //! itself is never wrapped for this, so its output and its time are its own.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use super::MpiFamily;
 use super::errors::is_refusal;
 use super::launch::Launch;
 use super::placement::{CoreBinding, Placement};
@@ -25,9 +27,13 @@ const SCRIPT: &str = concat!(
 /// The launch that was chosen, and a warning if its ranks aren't placed as expected.
 type Choice = (Launch, Option<String>);
 
-/// Remembers the outcome for each launch and list of variables, so that each is tried once.
 #[derive(Default)]
-pub struct TrialLaunches(HashMap<(Launch, Vec<String>), Choice>);
+pub struct TrialLaunches {
+    /// The outcome for each launch and list of variables, so that each is tried once.
+    choices: HashMap<(Launch, Vec<String>), Choice>,
+    /// The MPI library of each executable.
+    libraries: HashMap<PathBuf, MpiFamily>,
+}
 
 impl TrialLaunches {
     /// Chooses between `launch` and the same on hardware threads. It fails if the launcher refuses both, or if the
@@ -39,8 +45,9 @@ impl TrialLaunches {
         supervisor: &SharedSupervisor,
         timeout: Duration,
     ) -> Result<Choice, SampleError> {
+        self.ensure_launcher_fits(&launch, program)?;
         let key = (launch, program.env.iter().map(|(name, _)| name.clone()).collect());
-        if let Some(choice) = self.0.get(&key) {
+        if let Some(choice) = self.choices.get(&key) {
             return Ok(choice.clone());
         }
         let attempt = |launch: Launch| check(&launch, program, supervisor, timeout).map(|warning| (launch, warning));
@@ -55,7 +62,22 @@ impl TrialLaunches {
                 _ => {}
             }
         }
-        choice.inspect(|choice| _ = self.0.insert(key, choice.clone()))
+        choice.inspect(|choice| _ = self.choices.insert(key, choice.clone()))
+    }
+
+    /// Under another MPI's launcher, each process runs as the only rank of a job of its own, and nothing fails.
+    fn ensure_launcher_fits(&mut self, launch: &Launch, program: &Program) -> Result<(), SampleError> {
+        let Some(executable) = program.executable().filter(|_| launch.ranks > 1) else { return Ok(()) };
+        let library = match self.libraries.get(&executable) {
+            Some(library) => *library,
+            None => MpiFamily::of_program(&executable, &program.cwd)?,
+        };
+        self.libraries.insert(executable, library);
+        if launch.launcher.can_start(library) {
+            return Ok(());
+        }
+        let cause = format!("the launcher `{}` is from another MPI than the program", launch.launcher.command[0]);
+        Err(Failure::failed(format!("{cause}; name the matching one in RUNNER_LAUNCHER")).into())
     }
 }
 

@@ -139,6 +139,27 @@ fn a_launcher_that_drops_the_variables_fails_the_point() {
 }
 
 #[test]
+fn a_launcher_of_another_mpi_than_the_programs_fails_the_point() {
+    let source = repo_path("tests/fixtures/failing_rank.c");
+    let build = format!("build = ['mpicc', '-o', 'program', '{source}']");
+    let project = mpi(&format!("backend.command = {{ {build}, run = ['./program', '0'], ranks = 2 }}\n{ONCE}"));
+    let other = if is_open_mpi() { "mpirun.mpich" } else { "mpirun.openmpi" };
+    assert_failure(&project.env("RUNNER_LAUNCHER", other).run(1)[0], "failed", "from another MPI than the program");
+}
+
+#[test]
+fn open_mpis_message_about_a_rank_that_skips_finalize_is_summarised() {
+    let project = mpi(&format!("backend.command = {{ run = ['./program'], ranks = 1 }}\n{ONCE}"));
+    project.write("program.c", "#include <mpi.h>\nint main(void) { return MPI_Init(0, 0); }");
+    project.shell_ok("mpicc.openmpi -o program program.c");
+    assert_failure(
+        &project.env("RUNNER_LAUNCHER", "mpirun.openmpi").run(1)[0],
+        "failed",
+        "without calling MPI_Finalize",
+    );
+}
+
+#[test]
 fn more_ranks_or_threads_than_cores_are_refused_or_cause_a_warning() {
     let too_many = own_cpus().len() + 1;
     let command = |ranks, threads| format!("backend.command = {{ run = ['true'], ranks = {ranks}{threads} }}");
