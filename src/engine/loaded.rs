@@ -11,7 +11,7 @@ use super::files::FileTracker;
 use crate::backend::device::select;
 use crate::backend::{Backend, Fingerprint, Registry, found};
 use crate::config::document::{Node, parse_assignment};
-use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, Layers, StrategyName};
+use crate::config::experiment::{Case, Document, Experiment, ExperimentRequest, JobShape, Layers, StrategyName};
 use crate::config::grid::Grid;
 use crate::host::machine;
 use crate::model::{Bindings, Error, Key, Point, Result, Side, Value};
@@ -163,10 +163,15 @@ impl LoadedExperiment {
         let method = (&document.backend, case.measure.warmup, expressions);
         let mut key = Key::of(&(case.id(), content, versions, method, &machine().cpu));
         if self.is_in_job {
-            key = Key::of(&(key, case.shape()?.environment_key()));
+            key = key_in_job(key, &case.shape()?);
         }
         Ok(PlannedPoint { case, key, context, launch, baseline, side: None, position: None })
     }
+}
+
+/// The key that a point has in a Slurm job of this shape, given the one that it has elsewhere.
+pub fn key_in_job(key: Key, shape: &JobShape) -> Key {
+    Key::of(&(key, shape.environment_key()))
 }
 
 /// Wraps the text of a `--where` in a node, so that errors can point into it.

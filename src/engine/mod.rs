@@ -94,7 +94,7 @@ pub use invocation::run;
 pub use jobs::{JobCount, LocalJob, run_as_helper};
 pub use loaded::LoadedExperiment;
 #[cfg(feature = "engine")]
-pub use loaded::{host_facts, parse_condition};
+pub use loaded::{host_facts, key_in_job, parse_condition};
 #[cfg(feature = "engine")]
 pub use options::RunOptions;
 #[cfg(feature = "engine")]

@@ -1,5 +1,6 @@
 //! Moves a run's winners into the store, each only if it meets the limits and proves better than what is there.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::challenge::{self, Challenge};
@@ -9,8 +10,10 @@ use super::group::Group;
 use super::lookup::Lookup;
 use super::verify::{Candidate, verify};
 use super::winner;
-use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer};
-use crate::model::{Bindings, Result};
+use crate::config::experiment::JobShape;
+use crate::engine::{ComparisonOptions, Event, LoadedExperiment, Observer, key_in_job};
+use crate::host::machine;
+use crate::model::{Bindings, Key, Point, Result};
 use crate::results::run::{ProblemResult, Ranking, Run};
 use crate::results::store_file::StoreFile;
 
@@ -30,18 +33,17 @@ pub fn promote(
     run.ensure_one_version()?;
     let mut lookup = Lookup::new(loaded, file)?;
     let (mut updates, mut challenges, mut merges, mut candidates) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut is_outdated = false;
+    let mut differences = BTreeSet::new();
     for problems in run.groups() {
         let problems: Vec<&ProblemResult> = problems.iter().map(|problem| &run.problems()[*problem]).collect();
         let group = Group::of(&lookup, &problems[0].values)?;
-        let mut found = match answers(run, &problems, &group, &mut lookup)? {
+        let mut found = match answers(run, &problems, &group, &mut lookup, &mut differences)? {
             Ok(found) => found,
             Err(reason) => {
                 updates.push(Update::failed(group, None, reason));
                 continue;
             }
         };
-        is_outdated |= found.iter().any(|candidate| !candidate.is_proven);
         // A stale entry's setting may still be good, so it competes too, measured with the current code.
         let stored = group.stored_points(&mut lookup, compares_off_grid)?;
         if run.layout().has_front() {
@@ -55,8 +57,9 @@ pub fn promote(
             candidates.push(all);
         }
     }
-    if is_outdated {
-        observer.on_event(Event::Warning("the code or the machine has changed since this run, so another setting may be best now; run it again to find out"));
+    for difference in differences {
+        let warning = format!("{difference}, so another setting may be best now; run it again here to find out");
+        observer.on_event(Event::Warning(&warning));
     }
     if run.layout().has_front() || !run.layout().limits.is_empty() {
         let outcomes = verify(&candidates, lookup.loaded, options, &folder, observer)?;
@@ -78,12 +81,14 @@ pub fn promote(
     decision::apply(updates, file, observer)
 }
 
-/// The run's winner or front for the `problems` of one group, or the reason why there is nothing to promote.
+/// The run's winner or front for the `problems` of one group, or the reason why there is nothing to promote. Whatever
+/// would now be measured differently is added to `differences`.
 fn answers(
     run: &Run,
     problems: &[&ProblemResult],
     group: &Group,
     lookup: &mut Lookup<'_>,
+    differences: &mut BTreeSet<String>,
 ) -> Result<Result<Vec<Candidate>, &'static str>> {
     let front = Ranking::of(run).front(problems[0]);
     if front.is_empty() {
@@ -99,10 +104,33 @@ fn answers(
         let Some(points) = group.points(lookup, &setting, false)? else { continue };
         let mut is_proven = true;
         for point in &points {
-            let key = lookup.loaded.identify(point.clone(), false)?.key;
-            is_proven &= problems.iter().flat_map(|it| &it.finalists).any(|it| run.points()[*it].key == key);
+            let difference = difference(run, problems, point, lookup.loaded)?;
+            is_proven &= difference.is_none();
+            differences.extend(difference);
         }
         found.push(Candidate { points, is_proven });
     }
     Ok(if found.is_empty() { Err("its winner is no longer on the grid") } else { Ok(found) })
+}
+
+/// Says how measuring a finalist here would differ from what the run did, if it would.
+fn difference(
+    run: &Run,
+    problems: &[&ProblemResult],
+    point: &Point,
+    loaded: &mut LoadedExperiment,
+) -> Result<Option<String>> {
+    let planned = loaded.identify(point.clone(), false)?;
+    let is_finalist = |key: Key| problems.iter().flat_map(|it| &it.finalists).any(|it| run.points()[*it].key == key);
+    let (then, now) = (&run.start().machine.cpu, &machine().cpu);
+    // A Slurm job without a set-up or a type of GPU measures what this process would, under another key.
+    Ok(if is_finalist(planned.key) || is_finalist(key_in_job(planned.key, &JobShape::default())) {
+        None
+    } else if planned.case.shape().is_ok_and(|shape| is_finalist(key_in_job(planned.key, &shape))) {
+        Some("the run's jobs had a `slurm.setup` or a type of GPU, which doesn't apply here".into())
+    } else if then != now {
+        Some(format!("the processor has changed since this run, from {then} to {now}"))
+    } else {
+        Some("the code, a setting or a tool has changed since this run".into())
+    })
 }
