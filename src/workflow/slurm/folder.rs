@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,8 @@ const SPEC_FILE: &str = "order.json";
 const LOG_FILE: &str = "jobs.json";
 const FACTS_FILE: &str = "facts.json";
 const CANCELLED_FILE: &str = "cancelled";
+/// A part's further warnings are only in the output of its jobs.
+const MAX_WARNINGS: usize = 20;
 
 /// Beside the files above, the folder holds a report and a lock for each part, and a script and its output for each
 /// submission.
@@ -47,12 +50,22 @@ pub struct PartReport {
     pub share: f64,
     /// Descriptions of the first few points that failed.
     pub failures: Vec<String>,
+    /// The distinct warnings of its jobs.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub is_done: bool,
     /// An error that stopped the job, and that another try would only repeat.
     pub error: Option<(Cause, String)>,
 }
 
 impl PartReport {
+    /// Returns whether the report has changed.
+    pub(super) fn add_warning(&mut self, text: &str) -> bool {
+        let is_new = self.warnings.len() < MAX_WARNINGS && self.warnings.iter().all(|known| known != text);
+        self.warnings.extend(is_new.then(|| text.into()));
+        is_new
+    }
+
     /// How many starts count against `slurm.retries`.
     pub(super) fn tries(&self) -> u32 {
         self.starts.saturating_sub(self.continuations)
@@ -82,6 +95,12 @@ impl SlurmFolder {
         let reports: Result<Vec<_>> =
             self.submission_log()?.by_part().into_keys().map(|part| self.report(part)).collect();
         Ok(reports?.iter().all(|report| report.is_done) && !self.is_locked(Part::Whole))
+    }
+
+    /// The distinct warnings of the run's jobs. A report that can't be read has none, so that the results still show.
+    pub fn warnings(&self) -> IndexSet<String> {
+        let reports = Part::all_in(&self.run).into_iter().filter_map(|part| self.report(part).ok());
+        reports.flat_map(|report| report.warnings).collect()
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -48,6 +48,7 @@ impl Observer for Reporter<'_> {
                 report.failures.push(format!("{} at {point}: {}", failure.status.name(), failure.reason));
                 true
             }
+            Event::Warning(text) => report.add_warning(text),
             _ => false,
         };
         if should_write {
@@ -100,9 +101,9 @@ pub fn run_job(
     let (starts, node) = (earlier.starts + 1, machine().name.clone());
     let report = PartReport { starts, node, submission: name.into(), ..earlier };
     folder.set_report(part, &report)?;
-    let deadline = time_limit::schedule_stop(output)?;
 
     let reporter = Reporter { folder, part, state: Mutex::new((report, Instant::now())), output };
+    let deadline = time_limit::schedule_stop(&reporter)?;
     // Slurm signals every process of a job, so an error may be only the first effect of a signal that is still to reach
     // runner. If one arrives within a second, the job counts as interrupted.
     let or_interrupted = |error| signals::sleep(Duration::from_secs(1)).err().unwrap_or(error);

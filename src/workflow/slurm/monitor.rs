@@ -139,9 +139,9 @@ impl<'a> Monitor<'a> {
         since.elapsed()
     }
 
-    /// Warns of a part's failed points and of a job that is stuck. An error in the job aborts the run.
+    /// Passes on a part's failed points and warnings, and warns of a job that is stuck. An error in it aborts the run.
     fn relay_problems(&mut self, status: &PartStatus) -> Result<()> {
-        status.report.failures.iter().for_each(|failure| self.warn(failure.clone()));
+        status.report.failures.iter().chain(&status.report.warnings).for_each(|text| self.warn(text.clone()));
         if let Some((cause, message)) = &status.report.error {
             return self.abort(Error::new(*cause, format!("on {}: {message}", status.report.node)));
         }

@@ -33,9 +33,9 @@ pub fn note_stop(report: &mut PartReport, part: Part, run: &Path, output: &dyn O
         (report.continuations, report.work_done) = (report.continuations + 1, work_done);
         output.on_event(Event::Note("Stopped ahead of the time limit."));
     } else {
-        output.on_event(Event::Warning(
-            "stopped ahead of the time limit without getting any further, which uses up a retry; raise `slurm.time`",
-        ));
+        let warning = "a job stopped ahead of the time limit without getting any further, which uses up a retry; raise `slurm.time`";
+        report.add_warning(warning);
+        output.on_event(Event::Warning(warning));
     }
     Ok(())
 }
