@@ -21,6 +21,7 @@ use super::sampler::Sampler;
 use super::schedule::Scheduler;
 use super::search::{SearchProblem, SearchTask, search_in_team};
 use super::shared_grid::SharedGrid;
+use super::team::Member;
 use super::trial::{Stage, Trial};
 use super::warm_start::WarmStart;
 use crate::config::experiment::Experiment;
@@ -72,7 +73,9 @@ pub fn run(
     let warm_start = WarmStart::read(&experiment, options.store.as_deref())?;
 
     let mut recorder = Recorder::open(&experiment, options, &folder()?, observer)?;
-    let (member, is_helper) = (options.member(shares_search), options.helper_number().is_some());
+    let follows_jobs = recorder.history().samples.devices.iter().any(|device| !device.is_empty());
+    let member = options.member(shares_search).or_else(|| follows_jobs.then(Member::alone));
+    let is_helper = options.helper_number().is_some();
     // A shard of a grid carries nothing over, since a point that it no longer has was reassigned to another shard.
     let carries_over = (options.part == Part::Whole || is_search) && !is_helper;
     let carried = if carries_over { carry_over(loaded, &mut recorder, &problems, observer) } else { Vec::new() };
@@ -216,10 +219,10 @@ fn measure_grid(sampler: &mut Sampler, problems: &Problems, carried: &[Arc<Plann
             sampler,
             if has_partial_settings || cuts_settings { Pruner::default() } else { Pruner::new(&experiment) },
         )?;
-        if !role.helpers.wait()? {
+        if !role.helpers.wait()? && !role.holds_finals {
             return Ok(());
         }
-        sampler.take_over()?;
+        sampler.recorder().take_over()?;
     }
     let mut groups = load_groups(sampler, problems, &pruner);
     let count_active = |trials: &Vec<Trial>| trials.iter().filter(|trial| trial.is_active()).count();
@@ -284,10 +287,10 @@ fn search_problems(
         sampler.estimate().set_points_waiting(problems_left.saturating_mul(visits) / jobs);
         role.helpers.start()?;
         search_in_team(sampler, &tasks, &mut pruner, &warm_start)?;
-        if !role.helpers.wait()? {
+        if !role.helpers.wait()? && !role.holds_finals {
             return Ok(());
         }
-        sampler.take_over()?;
+        sampler.recorder().take_over()?;
         for task in &tasks {
             // This finds all that the helpers have measured, and finishes what one that was killed has left.
             let found = task.run_shared(sampler, &mut pruner, &warm_start)?;

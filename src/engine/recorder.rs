@@ -11,6 +11,7 @@ use super::options::RunOptions;
 use super::scratch;
 use super::team::{Member, Team};
 use crate::config::experiment::{Experiment, Site};
+use crate::host::confinement::Confinement;
 use crate::host::lock::Lock;
 use crate::host::probe::Prober;
 use crate::host::{disk, git, lock, machine, signals, temporary};
@@ -35,6 +36,8 @@ pub struct Recorder {
     /// In a helper, the start time of the first job. The records of all jobs count as equally recent.
     joined_at: Option<String>,
     team: Option<Team>,
+    /// What this invocation measures on. The empty name stands for the whole machine.
+    device: String,
     seed: u64,
     /// The points that this invocation has recorded as its own.
     declared: HashSet<Key>,
@@ -84,6 +87,7 @@ impl Recorder {
             folder,
             invocation,
             team: None,
+            device: options.job.as_ref().map(|job| job.device().into()).unwrap_or_default(),
             declared: HashSet::new(),
             prober: Some(Prober::default()),
             finish: InvocationFinish::default(),
@@ -147,6 +151,7 @@ impl Recorder {
 
     /// Makes this invocation, which must have begun, a job of a team. Its history then comes from all the journals.
     pub fn join(&mut self, member: Member, experiment: &Experiment) -> Result<()> {
+        self.device.clone_from(&member.info.device);
         self.team = Some(Team::new(member, &self.folder, &self.path, experiment.layout.is_search));
         self.history.clear_measurements();
         self.catch_up()?;
@@ -156,6 +161,10 @@ impl Recorder {
 
     pub fn team(&self) -> Option<&Team> {
         self.team.as_ref()
+    }
+
+    pub fn device(&self) -> &str {
+        &self.device
     }
 
     pub fn job_count(&self) -> usize {
@@ -220,8 +229,10 @@ impl Recorder {
             {
                 sample.probe = self.prober.as_mut().and_then(Prober::probe_if_due);
             }
-            if let (Record::Sample(sample), Some(team)) = (&mut record, &self.team) {
-                sample.device = Some(team.member.info.device.clone());
+            if let Record::Sample(sample) = &mut record {
+                sample.device = (!self.device.is_empty()).then(|| self.device.clone());
+                let is_confined = Confinement::current().is_some_and(|job| machine().cores < job.machine_cores);
+                sample.cores = is_confined.then(|| machine().cores as u32);
             }
             record
         }))

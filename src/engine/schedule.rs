@@ -238,13 +238,13 @@ impl<'a> Scheduler<'a> {
         helpers.start()?;
         self.take_turns(sampler)?;
         if helpers.wait()? {
-            sampler.take_over()?;
+            sampler.recorder().take_over()?;
             // A helper that was killed has left points unfinished.
             self.problems.iter_mut().for_each(|problem| problem.is_complete = false);
             (0..self.problems.len()).try_for_each(|index| self.take_stock(sampler, index))?;
             self.take_turns(sampler)?;
         }
-        for problem in self.problems.iter().filter(|problem| problem.jobs > 1) {
+        for problem in self.problems.iter().filter(|problem| problem.lattice.is_some()) {
             problem.search.unfinished(sampler, problem.task)?;
         }
         if self.problems.iter().all(|problem| problem.is_complete) {

@@ -82,14 +82,15 @@ impl SharedGrid {
         }
     }
 
-    /// Claims half of an even share of the bundles that are open, and keeps groups whole if that holds several.
+    /// Claims half of an even share of the bundles that are open, and keeps groups whole if that holds several. A job
+    /// that is alone claims all.
     fn claim(&mut self, sampler: &mut Sampler) -> Result<Vec<Bundle>> {
         let recorder = sampler.recorder();
         let _lock = recorder.lock_claims()?;
         let Some(team) = recorder.team() else { return Ok(std::mem::take(&mut self.open)) };
         self.open.retain(|bundle| team.is_open(bundle.key()));
         let (jobs, open) = (team.member.size, &self.open);
-        let share = open.len().div_ceil(2 * jobs);
+        let share = if jobs == 1 { open.len() } else { open.len().div_ceil(2 * jobs) };
         let ends_group = |count: &usize| open.get(*count).is_none_or(|next| next.group != open[count - 1].group);
         let count = (1..=share).rfind(ends_group).unwrap_or(share);
         let claimed: Vec<Bundle> = self.open.drain(..count).collect();

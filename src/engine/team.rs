@@ -4,18 +4,15 @@
 //! The jobs communicate only through their journals. Each follows all of them, and claims a point by declaring it in
 //! its own, under a lock. Claims bind only the jobs that were started together, so a later invocation starts with none.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::host::lock::{self, Lock};
 use crate::host::{disk, signals};
-use crate::model::{Error, Key, Phase, PointRecord, Record, Result, SamplingEnd, Status, TeamInfo};
+use crate::model::{Error, Key, Phase, PointRecord, Record, Result, SamplingEnd, Status, TeamInfo, device_name};
 use crate::results::journal::{self, Follower, History};
-
-/// A device on which fewer points than this have failed may just have been given those that fail anywhere.
-const MIN_SUSPICIOUS_FAILURES: usize = 3;
 
 /// A job's place in its team.
 #[derive(Debug, Clone)]
@@ -30,6 +27,13 @@ pub struct Member {
 }
 
 impl Member {
+    /// The only job of a run that goes on without `--jobs`. The whole machine is one more device beside those of the
+    /// earlier jobs, so the rules of a team apply to it.
+    pub fn alone() -> Self {
+        let info = TeamInfo { id: Key(rand::random()), device: String::new() };
+        Self { info, index: 0, size: 1, spans_nodes: false }
+    }
+
     /// The indices of `count` items, from a start that spreads the jobs evenly over them, and round to the beginning.
     pub fn rotation(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
         let start = self.index * count / self.size;
@@ -50,8 +54,6 @@ pub struct Team {
     claims: HashMap<Key, PathBuf>,
     /// The first end of each point's exploration by a job of this team.
     endings: HashMap<Key, Ending>,
-    /// For each device, how many of the points that it explored worked, and how many failed.
-    tallies: BTreeMap<String, (usize, usize)>,
     /// The points that this process has claimed. It doesn't claim one twice, even if that is still unfinished.
     attempted: HashSet<Key>,
     /// Whether this job's helpers have ended, so that their claims have passed to it.
@@ -74,7 +76,6 @@ impl Team {
             declared: is_search.then(Vec::new),
             claims: HashMap::new(),
             endings: HashMap::new(),
-            tallies: BTreeMap::new(),
             attempted: HashSet::new(),
             has_taken_over: false,
         }
@@ -82,7 +83,7 @@ impl Team {
 
     /// Reads what the jobs have written since the last call, this one included, and adds it to `history`.
     pub fn catch_up(&mut self, history: &mut History) -> Result<()> {
-        let Self { member, folder, follower, declared, claims, endings, tallies, .. } = self;
+        let Self { member, folder, follower, declared, claims, endings, .. } = self;
         let mut broken_device = None;
         follower.catch_up(folder, history, |journal, start, record| {
             let team = start.and_then(|start| Some((start.invocation, start.team.as_ref()?)));
@@ -99,8 +100,6 @@ impl Team {
                 {
                     let ending = Ending { device: team.device.clone(), failure: failure.clone().map(|it| it.reason) };
                     broken_device = broken_device.take().or_else(|| contradiction(endings.get(key)?, &ending));
-                    let (worked, failed) = tallies.entry(team.device.clone()).or_default();
-                    *if failure.is_some() { failed } else { worked } += 1;
                     endings.entry(*key).or_insert(ending);
                 }
                 _ => {}
@@ -153,17 +152,6 @@ impl Team {
         self.endings.get(&key).map(|ending| ending.device.as_str())
     }
 
-    /// Warns of a device on which nothing has worked. Without a baseline, only that can show it to be broken.
-    pub fn broken_device_warning(&self) -> Option<String> {
-        let (working, _) = self.tallies.iter().find(|(_, (worked, _))| *worked > 0)?;
-        let (broken, (_, failed)) =
-            self.tallies.iter().find(|(_, (worked, failed))| *worked == 0 && *failed >= MIN_SUSPICIOUS_FAILURES)?;
-        Some(format!(
-            "all {failed} points on {broken} have failed, while points on {working} work; if the device is at fault, \
-             leave it out and go on with `--resume --retry-failed`"
-        ))
-    }
-
     pub fn note_attempt(&mut self, key: Key) {
         self.attempted.insert(key);
     }
@@ -180,6 +168,10 @@ impl Team {
 fn contradiction(first: &Ending, second: &Ending) -> Option<Error> {
     let (broken, working) = if first.failure.is_some() { (first, second) } else { (second, first) };
     let reason = broken.failure.as_ref().filter(|_| working.failure.is_none() && working.device != broken.device)?;
-    let message = format!("the baseline works on {}, but fails on {}: {reason}", working.device, broken.device);
+    let message = format!(
+        "the baseline works on {}, but fails on {}: {reason}",
+        device_name(&working.device),
+        device_name(&broken.device)
+    );
     Some(Error::machine(message).help("mend that device or leave it out, and go on with `--resume --retry-failed`"))
 }

@@ -106,6 +106,11 @@ pub struct TeamInfo {
     pub device: String,
 }
 
+/// A job's device as messages name it.
+pub fn device_name(device: &str) -> &str {
+    if device.is_empty() { "the whole machine" } else { device }
+}
+
 impl InvocationStart {
     /// Describes the machine, the device and the tool versions, as labelled facts that two runs can be compared by.
     pub fn environment(&self) -> IndexMap<String, String> {
@@ -153,6 +158,9 @@ pub struct Sample {
     /// The device of the job that took it, if several jobs shared the points.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
+    /// The number of cores that its job had, if `--jobs` left it only some of the machine's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
     /// The seconds that it took to obtain the sample.
     pub elapsed: f64,
     pub metrics: Metrics,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::cuda::emulated;
-use crate::project::{TestProject, assert_all, kill, number, send_signal, wait_until};
+use crate::project::{RUNNER, TestProject, assert_all, kill, number, send_signal, wait_until};
 
 /// Takes a point, a sample's index and a reading. It waits until as many jobs have begun as the file `jobs` says, so that
 /// all take part however fast the machine is. The second sample of any point but `1,1` also waits while the file
@@ -297,6 +297,7 @@ fn a_failure_in_any_job_is_reported_once_and_can_stop_all() {
     );
     project.shell_ok("touch taken; echo 3 > enough");
     project.runner("run e.toml --jobs 3").stderr_has("points on GPU 42 have failed, while points on GPU 44 work");
+    project.runner_ok("show e.toml").stderr_has("points on GPU 42 have failed");
     project.shell_ok("rm begun/*; echo 0 > enough");
     project.runner("run e.toml --jobs 3 --fail-fast").exits(1).stderr_has("stopped at the first failure");
     project.assert_no_live_processes();
@@ -423,4 +424,85 @@ fn each_slurm_job_can_have_several_jobs() {
     assert_complete(&project, 12, 3, "");
     let devices = ["shard 1, GPU 42", "shard 1, GPU 44", "shard 2, GPU 42", "shard 2, GPU 44"];
     assert_eq!(distinct(&samples(&project, "true"), "device"), devices);
+}
+
+/// A point reads as many times higher as its job has cores, so `n = 1` is best on any number of them.
+const BY_CORES: &str = r#"
+params.n = { from = 1, to = 12 }
+backend.command.shell = "echo $(({{ 100 + 10 * n }} * $(nproc)))"
+metrics.v = { regex = '(.+)' }
+measure = { warmup = 0, repeat = 6, metric = "v" }
+objective = { minimize = "v", finalists = 3 }
+"#;
+
+#[test]
+fn the_best_point_wins_if_a_run_is_resumed_on_another_number_of_cores() {
+    let baseline = "--set objective.baseline.n=12";
+    let search = "--set search.strategy=random --set search.budget=12";
+    for settings in ["", baseline, &format!("{baseline} {search}")] {
+        // The best points are those that get the whole machine, and so the worst readings.
+        for (first, second) in [("--jobs 2 --where 'n >= 5'", ""), ("--where 'n < 5 or n == 12'", "--jobs 2")] {
+            let project = on_cores(BY_CORES);
+            project.runner_ok(&format!("run e.toml {settings} {first}")).stderr_lacks("numbers of cores");
+            let earlier = samples(&project, "phase = 'explore' and n < 12").len();
+            let output = project.runner_ok(&format!("run e.toml --resume {settings} {second}"));
+            let output =
+                output.stderr_has("samples were taken on different numbers of cores").stderr_lacks("contradicts");
+            assert_eq!(output.stderr.contains("on the whole machine than on core"), !settings.is_empty());
+            assert_eq!(project.column("show e.toml --best", "n"), json!([1]), "{settings} {first}");
+            project.runner_ok("show e.toml").stderr_has("numbers of cores").stderr_lacks("unfinished");
+            let explored = samples(&project, "phase = 'explore' and n < 12");
+            let rounds = BTreeSet::from_iter(explored.iter().map(|row| format!("{} {}", row["n"], row["round"])));
+            assert!(explored.len() > earlier && rounds.len() == explored.len());
+            let count = samples(&project, "true").len();
+            project.runner_ok(&format!("run e.toml --resume {settings}"));
+            assert_eq!(samples(&project, "true").len(), count);
+        }
+    }
+}
+
+#[test]
+fn a_point_with_samples_from_two_devices_is_judged_on_each() {
+    // The best point begins on a slow device, and has most of its samples from there.
+    let project = on_cores(BY_CORES);
+    project.runner_ok("run e.toml --set measure.repeat=4 --where 'n == 1'");
+    project.runner_ok("run e.toml --resume --jobs 2");
+    assert_eq!(samples(&project, "phase = 'explore' and n = 1").len(), 6);
+    assert_eq!(project.column("show e.toml --best", "n"), json!([1]));
+}
+
+#[test]
+fn a_published_run_says_how_many_cores_its_jobs_had() {
+    let project = on_cores(BY_CORES);
+    project.runner_ok("run e.toml --jobs 2");
+    project.runner_ok("run e.toml --resume");
+    project.runner_ok("publish e.toml --to public");
+    assert!(project.read("public/README.md").contains("for each of several jobs"));
+    project.runner_ok("reproduce public --yes").stderr_has("each job had").stdout_has("The hardware differs");
+    let device = distinct(&samples(&project, "true"), "device").remove(0);
+    let cores = device.split(' ').nth(1).unwrap();
+    let output = project.shell_ok(&format!("taskset -c {cores} {RUNNER} reproduce public --yes"));
+    output.stderr_lacks("each job had").stdout_has("The hardware is alike");
+}
+
+#[test]
+fn the_warnings_of_slurm_jobs_reach_the_user_once() {
+    let cluster = Cluster::start();
+    let slurm = "slurm = { jobs = 2, time = '10m', setup = 'export CUDA_VISIBLE_DEVICES=44' }";
+    let project = with_program(cluster.project(&format!("{GRID}{slurm}")), 1);
+    for command in ["run e.toml --on slurm --jobs 2", "run e.toml --resume --jobs 2", "show e.toml"] {
+        let output = project.runner_ok(command);
+        assert_eq!(output.stderr.matches("there are 2 jobs, and GPUs for only 1").count(), 1, "{}", output.stderr);
+    }
+    project.runner_ok("report e.toml --format markdown").stdout_has("GPUs for only 1");
+}
+
+#[test]
+fn promoting_a_slurm_run_warns_only_of_what_differs() {
+    let cluster = Cluster::start();
+    let project = cluster.project(&format!("{}slurm.time = '10m'", BY_CORES.replace("$(nproc)", "1")));
+    project.runner_ok("run e.toml --on slurm --where 'n < 3'");
+    project.runner_ok("promote e.toml").stderr_lacks("another setting may be best");
+    project.runner_ok("run e.toml --on slurm --where 'n < 3' --set slurm.setup=pwd");
+    project.runner_ok("promote e.toml").stderr_has("had a `slurm.setup`");
 }

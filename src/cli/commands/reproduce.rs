@@ -14,8 +14,8 @@ use crate::engine::{self, LoadedExperiment, RunOptions};
 use crate::host::allowlist::ReadAllowlist;
 use crate::host::temporary::Temporary;
 use crate::host::{disk, machine};
-use crate::model::{Bindings, Error, InvocationStart, Result};
-use crate::results::run::Run;
+use crate::model::{Bindings, Error, InvocationStart, Result, list_first};
+use crate::results::run::{Run, cores_per_job};
 use crate::results::{journal, locate};
 use crate::workflow::published::{self, PublishedFolder, Rerun};
 use crate::workflow::slurm::JobSpec;
@@ -171,6 +171,15 @@ fn preview(rerun: &Rerun<'_>, has_consent: bool, is_slurm: bool, registry: &Regi
         differences
             .iter()
             .for_each(|(what, then, now)| view::say(view::printable(&format!("  {what}: {then} → {now}"))));
+        if let Some(cores) = cores_per_job(rerun.run).filter(|cores| *cores < machine().cores) {
+            let devices = rerun.run.samples().devices.iter().filter(|device| !device.is_empty());
+            view::say(view::printable(&format!(
+                "The published run used `--jobs`, and each job had {} ({}). To compare figures, keep to the cores of \
+                 one job: taskset -c LIST runner reproduce …",
+                view::count(cores as u64, "core"),
+                list_first(2, Vec::from_iter(devices).into_iter())
+            )));
+        }
     }
     if has_consent {
         return Ok(());

@@ -203,6 +203,7 @@ fn print_results(folder: &Path, arguments: &Arguments) -> Result<Exit> {
     let (run, format) = (Run::open(folder)?, arguments.format);
     if let Some(shard) = arguments.shard.filter(|_| !run.is_finished()) {
         view::outcomes::without_winner_in_shard(&run, shard)?.iter().for_each(|line| view::say(view::printable(line)));
+        results::device_warnings(&run).iter().for_each(|warning| view::warn(warning));
         view::say(
             "This shard is done. With the journals of all shards in one folder, `runner run --resume` holds any finals that are left.",
         );

@@ -9,7 +9,8 @@ use crate::cli::table::{self, Column, DataTable};
 use crate::cli::view::{self, labels::PointNames};
 use crate::model::units::Unit;
 use crate::model::{Error, Phase, Result};
-use crate::results::run::{Claim, Ranking, ReferenceCheck, Run};
+use crate::results::run::{Claim, Ranking, ReferenceCheck, Run, device_warnings};
+use crate::workflow::slurm::SlurmFolder;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,6 +46,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         return Err(Error::input("T4 has fixed fields, so `--columns` doesn't apply").help("use `--format json`"));
     }
     let run = open_run(&arguments.run, registry)?;
+    let of_jobs = SlurmFolder::of(run.folder()).warnings();
+    of_jobs.iter().chain(&device_warnings(&run)).for_each(|warning| view::warn(warning));
     if arguments.claims || arguments.reference {
         warn_of_newer_claims(&run, registry);
     }

@@ -16,6 +16,7 @@ use crate::cli::view::trade_off_choice::trade_offs;
 use crate::cli::view::units::quantity;
 use crate::model::{Phase, Result, Status, Value, describe_bindings};
 use crate::results::run::{self as results, Outliers, Ranking, Run};
+use crate::workflow::slurm::SlurmFolder;
 
 const MAX_PLOTS: usize = 24;
 /// How many points are named for each kind of failure.
@@ -26,6 +27,7 @@ impl Report {
         let outliers = Outliers::find(run)?;
         let mut opening = vec![Block::Answer(Conclusion::of_run(run, &outliers))];
         opening.extend(warnings(run).into_iter().chain(results::quality_warnings(run)).map(Block::Warning));
+        opening.extend(SlurmFolder::of(run.folder()).warnings().into_iter().map(Block::Warning));
         let mut sections = vec![Section::new("", opening)];
         sections.extend(winners(run)?.map(|(title, best)| Section::new(title, [Block::Table(best)])));
         let (trade_offs, omitted) = trade_offs(run, MAX_PLOTS);
@@ -174,7 +176,11 @@ pub(super) fn machine(run: &Run) -> Vec<(String, String)> {
     let mut facts = facts([
         ("Device", device.unwrap_or_default().into()),
         ("Processor", machine.cpu.clone()),
-        ("Cores", machine.cores.to_string()),
+        (
+            "Cores",
+            results::cores_per_job(run)
+                .map_or(machine.cores.to_string(), |cores| format!("{cores} for each of several jobs (--jobs)")),
+        ),
         ("Memory", quantity(machine.memory as f64, Some("B"))),
         ("Governor", machine.governor.clone().unwrap_or_default()),
         ("System", format!("{}, {}", machine.os, machine.arch)),

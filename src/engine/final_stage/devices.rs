@@ -1,7 +1,7 @@
 //! Adds finalists for an exploration that several jobs shared. The best setting of a slow device may be the best of all,
 //! although its figures aren't.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::leaders::{MAX_FINALISTS, MIN_MARGIN, USUAL_FINALISTS, choose_leaders};
 use crate::config::experiment::Experiment;
@@ -21,8 +21,11 @@ pub fn add_device_leaders<'t>(
     let (baselines, others): (Vec<&Trial>, Vec<&Trial>) = explored.iter().partition(|trial| trial.planned.baseline);
     let (history, mut by_device) = (sampler.recorder().history(), BTreeMap::<String, Vec<&Trial>>::new());
     for trial in others {
-        let Some(row) = history.by_key.get(&trial.planned.key).and_then(|it| it.rows.first()) else { continue };
-        by_device.entry(history.samples.device_of(*row as usize).into()).or_default().push(trial);
+        let rows = history.by_key.get(&trial.planned.key).map_or(&[][..], |recorded| &recorded.rows);
+        // A point that was interrupted and resumed may have samples from several devices, and then counts on each.
+        for device in BTreeSet::from_iter(history.samples.exploring_devices(rows)) {
+            by_device.entry(device.into()).or_default().push(trial);
+        }
     }
     if by_device.len() < 2 {
         return;
@@ -31,14 +34,18 @@ pub fn add_device_leaders<'t>(
     // The baseline's pooled figure could hide all the points of a slow device.
     let excluded = &excluded.iter().copied().chain(baselines.iter().map(|trial| trial.setting)).collect();
     let mut found: Vec<(Option<f64>, Candidate)> = Vec::new();
-    for (device, mut trials) in by_device {
+    let pooled: HashMap<Key, Candidate> =
+        Candidate::all(explored.iter().copied()).into_iter().map(|candidate| (candidate.key(), candidate)).collect();
+    for (device, trials) in by_device {
         let own_baselines: Vec<Trial> = baselines.iter().map(|trial| sampler.on_device(trial, &device)).collect();
         let scale = Candidate::all(&own_baselines).first().and_then(Candidate::losses).map(|losses| losses[0].abs());
         let scale = scale.filter(|scale| *scale > 0.0 && !has_front);
-        trials.extend(&baselines);
-        let own = choose_leaders(experiment, &trials, excluded).into_iter();
-        for leader in own.take(if has_front || scale.is_some() { USUAL_FINALISTS } else { 1 }) {
-            found.push((leader.losses().zip(scale).map(|(losses, scale)| losses[0] / scale), leader));
+        let mut own: Vec<Trial> = trials.iter().map(|trial| sampler.on_device(trial, &device)).collect();
+        own.iter_mut().zip(&trials).for_each(|(own, pooled)| own.state = pooled.state);
+        let own = choose_leaders(experiment, &Vec::from_iter(own.iter().chain(baselines.iter().copied())), excluded);
+        for leader in own.into_iter().take(if has_front || scale.is_some() { USUAL_FINALISTS } else { 1 }) {
+            let relative = leader.losses().zip(scale).map(|(losses, scale)| losses[0] / scale);
+            found.extend(pooled.get(&leader.key()).map(|pooled| (relative, pooled.clone())));
         }
     }
     let best = found.iter().filter_map(|(relative, _)| *relative).fold(f64::INFINITY, f64::min);

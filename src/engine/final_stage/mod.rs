@@ -171,7 +171,7 @@ fn affordable_leaders<'t>(
 /// A finalist that is retried after a failure must share its rounds with the others. The number of retries is therefore
 /// part of the stage's id, so that a retry starts a new stage for all of them. So does resuming on another device.
 fn stage_id(recorder: &Recorder, finalists: &[&Trial]) -> Key {
-    let (history, device) = (recorder.history(), recorder.team().map_or("", |team| &team.member.info.device));
+    let (history, device) = (recorder.history(), recorder.device());
     let keys: Vec<Key> = finalists.iter().map(|trial| trial.planned.key).collect();
     let failures = |trial: &Trial| history.by_key.get(&trial.planned.key).map_or(0, |recorded| recorded.final_failures);
     let retries: u32 = finalists.iter().map(|trial| failures(trial).saturating_sub(trial.has_failed().into())).sum();

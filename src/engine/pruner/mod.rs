@@ -92,10 +92,12 @@ impl Pruner {
         }
     }
 
-    /// The trials of each group of problems. Without racing there is nothing to learn from them.
+    /// The trials of each group of problems. Without racing there is nothing to learn from them. A setting with
+    /// readings from another device is left out, since it could lead or trail by that device's speed alone.
     fn groups<'t>(&self, trials: &'t [Trial]) -> HashMap<Key, Vec<&'t Trial>> {
         let mut groups: HashMap<Key, Vec<&Trial>> = HashMap::new();
-        for trial in trials.iter().filter(|_| self.uses_racing) {
+        let foreign: HashSet<Key> = trials.iter().filter(|it| it.has_foreign_readings).map(|it| it.setting).collect();
+        for trial in trials.iter().filter(|trial| self.uses_racing && !foreign.contains(&trial.setting)) {
             groups.entry(trial.group).or_default().push(trial);
         }
         groups
@@ -104,6 +106,7 @@ impl Pruner {
     fn is_beaten(&self, trial: &Trial) -> bool {
         match &self.beaten_settings {
             Some(settings) => settings.contains(&trial.setting),
+            None if trial.has_foreign_readings => false,
             None => self.current.get(&trial.group).is_some_and(|it| cannot_win(it, &Candidate { trials: vec![trial] })),
         }
     }
@@ -156,7 +159,8 @@ impl StoppingRule for Pruner {
     /// only if its earlier readings are already twice as bad as the leader's. With several objectives or problems, a slow
     /// setting may make up for that elsewhere, so it gets none.
     fn cutoff(&self, trial: &Trial) -> Option<Duration> {
-        let may_cut = self.is_timed && self.beaten_settings.is_none() && !trial.planned.baseline;
+        let may_cut =
+            self.is_timed && self.beaten_settings.is_none() && !trial.planned.baseline && !trial.has_foreign_readings;
         let state = self.current.get(&trial.group).filter(|_| may_cut)?;
         let (gap, leader_seconds) = state.gap(&Candidate { trials: vec![trial] })?;
         (gap > 2_f64.ln()).then(|| Duration::from_secs_f64(leader_seconds * CUTOFF_FACTOR))

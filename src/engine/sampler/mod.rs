@@ -305,6 +305,7 @@ fn new_sample(trial: &Trial, reading: Reading, stage: Stage, phase: Phase, round
         labels,
         units,
         device: None,
+        cores: None,
         probe: None,
         interference: None,
         replaced: false,

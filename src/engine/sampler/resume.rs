@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::Sampler;
 use crate::config::experiment::Case;
-use crate::engine::event::Event;
 use crate::engine::loaded::PlannedPoint;
-use crate::engine::team::Team;
 use crate::engine::trial::{Stage, Trial, TrialState};
-use crate::model::{Failure, Key, Phase, Result, Status};
+use crate::model::{Failure, Key, Phase, Status};
 
 impl Sampler<'_> {
     /// Makes a point's trial for a stage, with the samples and the state that earlier invocations recorded.
@@ -16,6 +14,8 @@ impl Sampler<'_> {
         let (history, mut trial) = (self.recorder.history(), Trial::new(Arc::clone(planned), problem));
         let Some(recorded) = history.by_key.get(&planned.key) else { return trial };
         self.sides.of(planned).evaluator.replay(&mut trial, stage, &history.samples, &recorded.rows);
+        trial.has_foreign_readings = stage == Stage::Explore
+            && history.samples.exploring_devices(&recorded.rows).any(|device| device != self.recorder.device());
         let Some(end) = &recorded.end else { return trial };
         // What another job of this invocation has just tried isn't tried again.
         let is_new =
@@ -28,13 +28,6 @@ impl Sampler<'_> {
             None => trial.state,
         };
         trial
-    }
-
-    /// Takes in all that this job's helpers have recorded, and their claims. They must have ended.
-    pub fn take_over(&mut self) -> Result<()> {
-        self.recorder.take_over()?;
-        self.recorder.team().and_then(Team::broken_device_warning).inspect(|text| self.emit(Event::Warning(text)));
-        Ok(())
     }
 
     /// A new trial of the same point, with only those samples of the exploration that were taken on one device.

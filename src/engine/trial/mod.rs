@@ -78,6 +78,8 @@ pub struct Trial {
     pub round: u32,
     /// Whether it has been prepared and warmed up since it was last released.
     pub is_warm: bool,
+    /// Whether some of its readings were taken on another device than this job's.
+    pub has_foreign_readings: bool,
     /// `readings`, kept sorted because their precision is tested after every sample.
     sorted_readings: Vec<f64>,
     /// The seconds taken by the warm-up that gave `warmup_figures`.
@@ -108,6 +110,7 @@ impl Trial {
             setup_seconds: 0.0,
             round: 0,
             is_warm: false,
+            has_foreign_readings: false,
             sorted_readings: Vec::new(),
             warmup_seconds: None,
         }

@@ -72,6 +72,8 @@ pub struct PointHistory {
     /// Its rows among the samples.
     pub rows: Vec<u32>,
     pub end: Option<SamplingEnd>,
+    /// The device of the job of a team that recorded `end`, if that is a failure of the exploration.
+    pub failed_on: Option<String>,
     pub labels: Vec<(String, String)>,
     /// How many times it has failed in a final stage.
     pub final_failures: u32,
@@ -285,6 +287,10 @@ impl History {
                 let point = self.by_key.entry(end.key).or_default();
                 point.final_failures += u32::from(end.phase == Phase::Final);
                 if invocation.started_at >= point.updated_at {
+                    let has_failed =
+                        end.phase == Phase::Explore && end.failure.as_ref().is_some_and(|it| it.status != Status::Lost);
+                    let team = invocation.start.as_ref().and_then(|start| start.team.as_ref());
+                    point.failed_on = team.filter(|_| has_failed).map(|team| team.device.clone());
                     (point.end, point.updated_at) = (Some(end), invocation.started_at);
                     point.ended_under = invocation.goal;
                 }

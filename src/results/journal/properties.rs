@@ -15,6 +15,7 @@ fn sample() -> impl Strategy<Value = Record> {
     (any::<u64>(), any::<u32>(), number, text).prop_map(|(key, round, value, text)| {
         Record::Sample(Sample {
             device: None,
+            cores: None,
             probe: None,
             interference: None,
             replaced: false,

@@ -21,6 +21,8 @@ pub struct Samples {
     /// An index into `devices`, where the empty name stands for a sample that no job of a team took.
     pub device: Vec<u32>,
     pub devices: IndexSet<String>,
+    /// The number of cores of a job that had only some of the machine's.
+    pub cores: Vec<Option<u32>>,
     pub metrics: IndexMap<String, Vec<f64>>,
     pub details: SampleDetails,
     /// Each probe of the machine's speed, with the row that it followed.
@@ -39,6 +41,7 @@ impl Samples {
         self.final_stage.push(sample.final_stage.unwrap_or_default());
         self.probes.extend(sample.probe.map(|probe| (row as u32, probe)));
         self.details.push(row, sample);
+        self.cores.push(sample.cores);
         self.round.push(sample.round);
         self.elapsed.push(sample.elapsed);
         self.interference.push(sample.interference);
@@ -62,6 +65,12 @@ impl Samples {
 
     pub fn device_of(&self, row: usize) -> &str {
         &self.devices[self.device[row] as usize]
+    }
+
+    /// The devices of those among `rows` that belong to the exploration, once for each.
+    pub fn exploring_devices(&self, rows: &[u32]) -> impl Iterator<Item = &str> {
+        let explored = rows.iter().map(|row| *row as usize).filter(|row| self.phase[*row] == Phase::Explore);
+        explored.map(|row| self.device_of(row))
     }
 
     /// The share of its time that a sample lost to other work, or 0 unless it is a disturbed timing.

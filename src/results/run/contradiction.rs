@@ -1,6 +1,7 @@
 //! Warns if a final stage contradicts the exploration. One of the two was then disturbed, or the program's speed
 //! depends on when it runs.
 
+use super::devices::cores_warning;
 use super::{ProblemResult, Ranking, Run};
 use crate::math::stats::{self, Interval};
 use crate::model::{Better, Phase, describe_bindings};
@@ -13,7 +14,8 @@ const MIN_SAMPLES: usize = 3;
 
 pub fn contradiction_warning(run: &Run) -> Option<String> {
     let mut found = run.problems().iter().filter_map(|problem| contradiction(run, problem));
-    let first = found.next()?;
+    // A change in the number of cores explains a contradiction, and has its own warning.
+    let first = found.next().filter(|_| cores_warning(run).is_none())?;
     let others = match found.count() {
         0 => String::new(),
         count => format!(" in {} problems", count + 1),

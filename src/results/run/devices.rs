@@ -1,13 +1,16 @@
-//! Warns if the devices of a run's jobs may differ in speed, since that would pass for a difference between points.
+//! Warns if the devices of a run's jobs may differ or be broken, since that would pass for a difference between points.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Run;
 use crate::math::stats;
-use crate::model::{Phase, list_first};
+use crate::model::{Phase, device_name, list_first};
 
 /// The smallest relative difference between two devices' medians of a baseline that counts as a disagreement.
 const DISAGREEMENT: f64 = 0.05;
+
+/// A device on which fewer points than this have failed may just have been given those that fail anywhere.
+const MIN_SUSPICIOUS_FAILURES: usize = 3;
 
 /// One device's readings of a baseline.
 struct Readings<'r> {
@@ -16,7 +19,64 @@ struct Readings<'r> {
     median: f64,
 }
 
-pub fn device_warning(run: &Run) -> Option<String> {
+pub fn device_warnings(run: &Run) -> Vec<String> {
+    [broken_device_warning(run), cores_warning(run), speed_warning(run)].into_iter().flatten().collect()
+}
+
+/// The number of cores that all the run's figures were measured with, if `--jobs` made that fewer than the machine's.
+pub fn cores_per_job(run: &Run) -> Option<usize> {
+    let [Some(cores)] = core_counts(run)[..] else { return None };
+    Some(cores as usize)
+}
+
+/// The distinct numbers of cores behind the run's figures. `None` stands for the whole machine.
+fn core_counts(run: &Run) -> Vec<Option<u32>> {
+    let rows = run.points().iter().flat_map(|point| point.rows(Phase::Explore).iter().chain(point.rows(Phase::Final)));
+    let mut counts = BTreeSet::new();
+    counts.extend(rows.map(|row| run.samples().cores[*row as usize]));
+    counts.into_iter().collect()
+}
+
+/// Warns of a run that was resumed with another number of jobs. No baseline can show that this does no harm, because
+/// points may differ in how they gain from more cores.
+pub(super) fn cores_warning(run: &Run) -> Option<String> {
+    let counts = core_counts(run);
+    if counts.len() < 2 || run.layout().device("kind").is_some_and(|kind| kind != "cpu") {
+        return None;
+    }
+    let counts = counts.iter().flatten().map(u32::to_string).chain(counts.contains(&None).then(|| "all".into()));
+    let effect =
+        if run.is_tuning() { "the best point may have missed the final stage" } else { "the points can't be compared" };
+    Some(format!(
+        "samples were taken on different numbers of cores ({}); if the program's speed depends on that, {effect}; \
+         start a new run, and keep to one `--jobs`",
+        Vec::from_iter(counts).join(", ")
+    ))
+}
+
+/// Warns of a device on which nothing has worked. Without a baseline, only that can show it to be broken.
+fn broken_device_warning(run: &Run) -> Option<String> {
+    let mut failures = BTreeMap::<&str, usize>::new();
+    let failed_on = run.points().iter().filter_map(|point| point.failed_on.as_deref());
+    failed_on.for_each(|device| *failures.entry(device).or_default() += 1);
+    let (broken, failed, working) = failures.into_iter().find_map(|(device, failed)| {
+        let working = exploring_devices(run);
+        (failed >= MIN_SUSPICIOUS_FAILURES && !working.contains(device)).then_some((device, failed, *working.first()?))
+    })?;
+    Some(format!(
+        "all {failed} points on {} have failed, while points on {} work; if the device is at fault, leave it out and \
+         go on with `--resume --retry-failed`",
+        device_name(broken),
+        device_name(working)
+    ))
+}
+
+/// The devices that explored the points which work.
+fn exploring_devices(run: &Run) -> BTreeSet<&str> {
+    run.points().iter().flat_map(|point| run.samples().exploring_devices(point.rows(Phase::Explore))).collect()
+}
+
+fn speed_warning(run: &Run) -> Option<String> {
     if run.samples().devices.len() < 2 {
         return None;
     }
@@ -36,13 +96,9 @@ pub fn device_warning(run: &Run) -> Option<String> {
          `show --samples` tells which job took what; use fewer jobs, or devices that are alike",
         run.metrics()[run.primary_metric()].name,
         gap * 100.0,
-        name(high),
-        name(low),
+        device_name(high),
+        device_name(low),
     ))
-}
-
-fn name(device: &str) -> &str {
-    if device.is_empty() { "the whole machine" } else { device }
 }
 
 /// A point's readings of the primary metric on each device, from the lowest median to the highest.
@@ -73,8 +129,7 @@ fn disagreement<'r>(devices: &[Readings<'r>]) -> Option<(f64, &'r str, &'r str)>
 /// Warns of a study that was timed on devices which no one baseline has compared. Tuning needs no warning, because its
 /// final stages run on one device.
 fn unchecked_warning(run: &Run, baselines: &[Vec<Readings>]) -> Option<String> {
-    let rows = run.points().iter().flat_map(|point| point.rows(Phase::Explore));
-    let used: BTreeSet<&str> = rows.map(|row| run.samples().device_of(*row as usize)).collect();
+    let used = exploring_devices(run);
     let has_all = |devices: &Vec<Readings>| used.iter().all(|used| devices.iter().any(|it| it.device == *used));
     let metric = &run.metrics()[run.primary_metric()];
     if used.len() < 2 || run.is_tuning() || baselines.iter().any(has_all) || !(metric.is_duration() || metric.is_rate())
@@ -85,6 +140,6 @@ fn unchecked_warning(run: &Run, baselines: &[Vec<Readings>]) -> Option<String> {
     Some(format!(
         "points were measured on {}, and nothing shows that those are equally fast; {remedy}`device` in \
          `show --samples` tells which job took what",
-        list_first(4, used.into_iter().map(name))
+        list_first(4, used.into_iter().map(device_name))
     ))
 }

@@ -26,6 +26,7 @@ mod search_limits;
 pub use self::across::SharedSetting;
 pub use self::claims::{Claim, Evidence, ReferenceCheck};
 pub use self::data::{Estimate, Run};
+pub use self::devices::{cores_per_job, device_warnings};
 pub use self::disturbance::{Disturbance, busy_warning, is_negligible_waiting};
 pub use self::facets::{facets, facets_by};
 pub use self::feasibility::{LimitBound, LimitCheck, NearestMiss};

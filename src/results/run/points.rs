@@ -19,6 +19,8 @@ pub struct PointResult {
     pub problem: usize,
     pub side: Option<Side>,
     pub failure: Option<Failure>,
+    /// The device on which its exploration failed, if a job of a team explored it.
+    pub failed_on: Option<String>,
     pub stopped: StopReason,
     /// The time limit, in seconds, at which its last sample timed out or was cut short.
     pub limit: Option<f64>,
@@ -130,6 +132,7 @@ pub fn group(history: &mut History, layout: &RunLayout) -> (Vec<PointResult>, Ve
             point: declared.point,
             problem: index,
             side: declared.side,
+            failed_on: recorded.failed_on.filter(|_| failure.is_some()),
             failure,
             stopped,
             limit,

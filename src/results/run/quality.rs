@@ -3,7 +3,7 @@
 
 use super::across::across_warning;
 use super::contradiction::contradiction_warning;
-use super::devices::device_warning;
+use super::devices::device_warnings;
 use super::disturbance::busy_warning;
 use super::edges::edge_warnings;
 use super::feasibility::undecided_warning;
@@ -37,7 +37,7 @@ pub fn quality_warnings(run: &Run) -> Vec<String> {
         late.extend(&relative[relative.len() - relative.len() / 3..]);
     }
     let mut warnings: Vec<String> = busy_warning(run).into_iter().chain(node_warning(run)).collect();
-    warnings.extend(device_warning(run));
+    warnings.extend(device_warnings(run));
     warnings.extend(contradiction_warning(run).into_iter().chain(rounding_warnings(run)));
     warnings.extend(search_limit_warnings(run).into_iter().chain(edge_warnings(run)));
     warnings.extend(undecided_warning(run).into_iter().chain(across_warning(run)));

@@ -32,8 +32,9 @@ pub fn remove_site_settings(tree: &mut Json) {
 /// The `start` record to publish. It describes one unsharded invocation, without site settings or the user's name.
 pub fn public_start(start: &InvocationStart, identity: &UserIdentity) -> InvocationStart {
     let hide = |text: &str| identity.hide(text);
-    let mut public =
-        mapped(&InvocationStart { invocation: 1, shard: None, ..start.clone() }, &|text| identity.mark(text));
+    let mut public = mapped(&InvocationStart { invocation: 1, shard: None, team: None, ..start.clone() }, &|text| {
+        identity.mark(text)
+    });
     remove_site_settings(&mut public.experiment);
     public.sets.retain(|set| {
         let key = set.split('=').next().unwrap_or_default().trim();

@@ -12,7 +12,7 @@ use crate::host::temporary::{self, Temporary};
 use crate::host::{disk, git};
 use crate::model::{Error, Machine, Result};
 use crate::results::journal::Part;
-use crate::results::run::Run;
+use crate::results::run::{Run, cores_per_job};
 
 const SUMMARY_FILE: &str = "README.md";
 /// These files keep git from converting line endings or ignoring a file, either of which would break the checksums.
@@ -56,6 +56,8 @@ pub fn publish(
     let files = collector.collect(&draft.join(FILES_FOLDER))?;
     let FileCollector { file, project, identity, mut warnings, .. } = collector;
     let mut start = public_journal::public_start(run.start(), &identity);
+    // The last invocation may have had the whole machine, and have found nothing left to measure.
+    start.machine.cores = cores_per_job(run).unwrap_or(start.machine.cores);
     let public_machine = |machine: &Machine| Machine { name: identity.hide(&machine.name), ..machine.clone() };
     let mut manifest = Manifest {
         format: manifest::FORMAT,
