@@ -48,14 +48,19 @@ def seconds_with_cold_cache(name: str, *arguments: object) -> float:
     return seconds(lambda: runner(*arguments, "--out", name, env={"RUNNER_CACHE": f"{Path.cwd()}/cache-{name}"}))
 
 
-def in_turns(rounds: int, *sides: Callable[[], float]) -> list[float]:
-    """Calls each side once in each round, and returns their medians. The order rotates, so that drift favours none."""
+def readings_in_turns(rounds: int, *sides: Callable[[], float]) -> list[list[float]]:
+    """Calls each side once in each round. The order rotates, so that drift favours none."""
     readings: list[list[float]] = [[] for _ in sides]
     for round_ in range(rounds):
         for offset in range(len(sides)):
             index = (round_ + offset) % len(sides)
             readings[index].append(sides[index]())
-    return [statistics.median(side) for side in readings]
+    return readings
+
+
+def in_turns(rounds: int, *sides: Callable[[], float]) -> list[float]:
+    """The median of each side's readings."""
+    return [statistics.median(side) for side in readings_in_turns(rounds, *sides)]
 
 
 def usage(*command: object) -> tuple[float, float]:

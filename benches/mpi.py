@@ -4,8 +4,9 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
+from statistics import median
 
-from harness import EXPERIMENTS, ROOT, call, figure, in_turns, rows, runner, seconds, write
+from harness import EXPERIMENTS, ROOT, call, figure, in_turns, readings_in_turns, rows, runner, seconds, write
 
 
 def with_runner(metric: str, settings: str) -> float:
@@ -28,11 +29,13 @@ def compare_with_plain_c(cases: list[tuple[str, int, int]], prefix: str = "") ->
     call("mpicc", "-O2", "-o", "plain_mpi", ROOT / "benches/plain_mpi.c")
     for benchmark, size, iterations in cases:
         settings = f'benchmark = "{benchmark}"\nbytes = {size}'
-        ours, theirs = in_turns(
-            9, partial(with_runner, "time", settings), partial(with_plain_c, benchmark, size, iterations)
+        ours, theirs = readings_in_turns(
+            21, partial(with_runner, "time", settings), partial(with_plain_c, benchmark, size, iterations)
         )
-        detail = f"{ours * 1e6:.3g} µs and {theirs * 1e6:.3g} µs"
-        figure(f"{prefix}{benchmark} at {size} B ÷ plain C", ours / theirs, detail)
+        # Latency can treble for seconds on end in a virtual machine, so only times of one round are comparable.
+        ratio = median(mine / other for mine, other in zip(ours, theirs, strict=True))
+        detail = f"{median(ours) * 1e6:.3g} µs and {median(theirs) * 1e6:.3g} µs"
+        figure(f"{prefix}{benchmark} at {size} B ÷ plain C", ratio, detail)
 
 
 def run(_: Path | None) -> None:
