@@ -31,7 +31,7 @@ mod fft;
 pub mod found;
 mod inputs;
 pub mod kernel;
-mod launcher;
+pub mod launcher;
 pub mod mpi;
 mod plugin;
 mod python;

@@ -76,7 +76,7 @@ mod shared_grid;
 #[cfg(feature = "engine")]
 mod stored_starts;
 #[cfg(feature = "engine")]
-mod team;
+pub mod team;
 #[cfg(feature = "engine")]
 mod timed;
 #[cfg(feature = "engine")]

@@ -1,8 +1,10 @@
 //! Fuzzes the readers of other programs' files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{attempt, file};
+use super::{attempt, file, two_files};
+use crate::backend::device::gpu::code_object;
+use crate::backend::device::signature;
 use crate::backend::kernel::npy::Npy;
 use crate::config::cells::KnownValues;
 use crate::config::document::parse_assignment;
@@ -11,6 +13,7 @@ use crate::math::stats::SignificanceTest;
 use crate::model::{Bindings, Result};
 use crate::results::recording::ResultsFile;
 use crate::workflow::compare::{self, ComparisonSide, ImportOptions};
+use crate::workflow::history::{self, Timeline};
 use crate::workflow::published::{Manifest, PublishedFolder};
 use crate::workflow::store::StoreFile;
 
@@ -21,6 +24,8 @@ pub fn imports(input: &[u8]) {
     let known = known.map(|(name, value)| (name.into(), KnownValues::new([value].iter()))).into();
     attempt(|| ResultsFile::read(&path)?.interpret(&path, &known).map(drop));
     attempt(|| compare_with_itself(&path));
+    attempt(|| compare_with_itself(&criterion_folder(input)));
+    attempt(|| trend(&path));
     attempt(|| rows(&path));
     attempt(|| rows(&file("rows.json", input)));
     attempt(|| array(&path));
@@ -29,6 +34,24 @@ pub fn imports(input: &[u8]) {
     file("published/checksums.b3", input);
     attempt(|| Manifest::read(&folder).map(drop));
     attempt(|| PublishedFolder::open(&folder).map(drop));
+    let text = String::from_utf8_lossy(input);
+    drop((signature::from_ptx(&text, "k"), signature::from_opencl(&text), code_object::parameters(input, "k")));
+}
+
+/// The folder of one benchmark. Its three files have different keys, so one text can stand for two of them.
+fn criterion_folder(input: &[u8]) -> PathBuf {
+    let [summary, sample] = two_files(input);
+    file("criterion/new/sample.json", sample);
+    file("criterion/new/estimates.json", summary);
+    file("criterion/new/benchmark.json", summary).with_file_name("")
+}
+
+fn trend(path: &Path) -> Result<()> {
+    let mut timeline = Timeline::default();
+    history::csv::read(&mut timeline, path, None, &[])?;
+    let trend = timeline.find_steps(0.01)?;
+    trend.steps().for_each(|(series, step)| drop(trend.range(series, step)));
+    Ok(())
 }
 
 fn compare_with_itself(path: &Path) -> Result<()> {

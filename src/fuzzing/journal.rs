@@ -2,21 +2,27 @@
 
 use std::path::Path;
 
-use super::{attempt, file};
+use super::{attempt, file, two_files};
+use crate::engine::team::{Member, Team};
 use crate::model::{InvocationFinish, Phase, Record, Result};
-use crate::results::journal::{self, Journal};
-use crate::results::run::{self as results, Claim, Outliers, Ranking, ReferenceCheck, Run};
+use crate::results::journal::{self, History, Journal};
+use crate::results::run::{self as results, Claim, Importance, Outliers, Ranking, ReferenceCheck, Run};
 use crate::workflow::compare::{Comparison, ComparisonSide};
 
-/// The input is a journal. A line without a checksum is given the right one, so that its record gets parsed.
+/// The input is a journal, and after a form feed that of a second job. A line without a checksum is given the right
+/// one, so that its record gets parsed.
 pub fn journal(input: &[u8]) {
     let with_checksum = |line: &[u8]| match line.strip_prefix(b"{").filter(|rest| !rest.starts_with(b"\"crc")) {
         Some(rest) => [format!("{{\"crc\":\"{:08x}\",", crc32fast::hash(line)).as_bytes(), rest].concat(),
         None => line.to_vec(),
     };
-    let lines: Vec<Vec<u8>> = input.split(|byte| *byte == b'\n').map(with_checksum).collect();
-    let path = file("run/journal.jsonl", &lines.join(&b'\n'));
-    drop(journal::first_start(&path));
+    let [first, second] =
+        two_files(input).map(|text| Vec::from_iter(text.split(|byte| *byte == b'\n').map(with_checksum)).join(&b'\n'));
+    let (path, helper) = (file("run/journal.jsonl", &first), file("run/journal.job-2.jsonl", &second));
+    if second.is_empty() {
+        std::fs::remove_file(helper).unwrap();
+    }
+    attempt(|| follow_claims(&path));
     attempt(|| examine(&path.with_file_name("")));
     attempt(|| {
         let count = || {
@@ -31,6 +37,16 @@ pub fn journal(input: &[u8]) {
     });
 }
 
+/// Reads the journals as the first job of their team does.
+fn follow_claims(path: &Path) -> Result<()> {
+    let Some(info) = journal::first_start(path).and_then(|start| start.team) else { return Ok(()) };
+    let mut team = Team::new(Member { info, ..Member::alone() }, &path.with_file_name(""), path, true);
+    team.catch_up(&mut History::default())?;
+    team.take_over();
+    assert!(team.declared().iter().all(|point| team.is_open(point.key)), "the first job may finish any point");
+    Ok(())
+}
+
 /// Runs every analysis that tables and reports use.
 pub(super) fn examine(folder: &Path) -> Result<()> {
     let run = Run::open(folder)?;
@@ -40,6 +56,7 @@ pub(super) fn examine(folder: &Path) -> Result<()> {
         results::quality_warnings(&run),
         Ranking::of(&run).is_negative(),
         run.backend(),
+        Importance::of(&run, run.shown_metric()),
     ));
     let points: Vec<usize> = (0..run.points().len()).collect();
     for (point, phase) in points.iter().flat_map(|point| [(*point, Phase::Explore), (*point, Phase::Final)]) {

@@ -1,14 +1,17 @@
 //! Fuzzes the extraction of metrics from a program's output.
 
-use super::file;
+use std::path::Path;
+
+use super::{attempt, file};
 use crate::backend::Registry;
 use crate::backend::command::extract::{Extractor, line_regex};
 use crate::backend::command::rows;
 use crate::backend::command::values::{MetricValue, ValueReader};
 use crate::config::experiment::{Case, ExperimentRequest};
+use crate::config::result_sheet::harness::Harness;
 use crate::engine::LoadedExperiment;
 use crate::host::{Capture, ProcessOutput};
-use crate::model::number;
+use crate::model::{BenchmarkNames, Quantity, Result, number};
 
 const EXPERIMENT: &str = r#"
 params = { n = 8, name = "copy" }
@@ -54,6 +57,12 @@ pub fn metrics(input: &[u8]) {
     if let Ok(number) = number::parse(&text) {
         assert_eq!(number::parse(&number.to_string()), Ok(number));
     }
+    // The first line is also a quantity, and the second a unit to convert it to.
+    let mut lines = text.lines();
+    if let (Some(Ok(quantity)), Some(unit)) = (lines.next().map(Quantity::parse), lines.next()) {
+        drop((quantity.base_unit(), [None, Some(1024.0)].map(|kilo| quantity.in_unit(unit, kilo))));
+    }
+    Harness::ALL.into_iter().for_each(|harness| attempt(|| suite(harness, &text)));
     drop(output.error_line());
     READERS.with(|Readers { extractors, table, case }| {
         for extractor in extractors {
@@ -62,4 +71,17 @@ pub fn metrics(input: &[u8]) {
         }
         drop(rows::pick(table, &text, &table.captures_iter(&text).collect::<Vec<_>>(), case));
     });
+}
+
+/// Reads a suite's output as that of two launches, which must agree on the benchmarks' names.
+fn suite(harness: Harness, text: &str) -> Result<()> {
+    let benchmarks = harness.read(Path::new("output"), text, Some(text))?;
+    let mut known = BenchmarkNames::default();
+    let [first, second] = [(); 2].map(|()| {
+        let mut names = Vec::from_iter(benchmarks.iter().map(|benchmark| benchmark.id.clone()));
+        known.assign(&mut names);
+        names
+    });
+    assert_eq!(first, second);
+    harness.check_finished(text, false)
 }

@@ -43,6 +43,12 @@ fn file(name: &str, content: &[u8]) -> PathBuf {
     path
 }
 
+/// Divides an input that holds two files at its first form feed. Without one, the second is empty.
+fn two_files(input: &[u8]) -> [&[u8]; 2] {
+    let mut files = input.splitn(2, |byte| *byte == b'\x0c');
+    [(); 2].map(|()| files.next().unwrap_or_default())
+}
+
 /// Runs `read` with access to the scratch folder only, and renders its error as it would be for a user.
 fn attempt(read: impl FnOnce() -> Result<()>) {
     let _allowlist = ReadAllowlist::restrict_to([&*SCRATCH]);

@@ -15,7 +15,7 @@ mod cpu;
 #[cfg(feature = "engine")]
 pub mod element;
 #[cfg(feature = "engine")]
-mod gpu;
+pub mod gpu;
 #[cfg(feature = "engine")]
 mod interface;
 #[cfg(feature = "engine")]
@@ -29,7 +29,7 @@ pub mod protocol;
 pub mod schedule;
 pub mod select;
 #[cfg(feature = "engine")]
-mod signature;
+pub mod signature;
 mod types;
 
 #[cfg(feature = "engine")]

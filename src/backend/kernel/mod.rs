@@ -13,7 +13,7 @@ mod fast_math;
 #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only its worker reads an array's data"))]
 pub mod npy;
 pub mod protocol;
-mod source;
+pub mod source;
 mod table;
 mod task;
 mod unused_axes;

@@ -4,10 +4,10 @@
 //! ranks really got. `runner-mpi` reports those itself, and for a user's program [`TrialLaunches`] finds them out.
 //! `errors` interprets what a launcher prints when it fails.
 
-mod errors;
+pub mod errors;
 mod launch;
 pub mod placement;
-mod trial;
+pub mod trial;
 
 use std::path::Path;
 

@@ -118,7 +118,7 @@ fn check(
 }
 
 /// Reads one line of the script's output, which the launcher may have prefixed with the rank.
-fn parse_report(line: &str) -> Option<(Placement, &str)> {
+pub fn parse_report(line: &str) -> Option<(Placement, &str)> {
     let [host, node, cpus, siblings, missing] = line.split_once(MARK)?.1.split('|').collect::<Vec<_>>()[..] else {
         return None;
     };

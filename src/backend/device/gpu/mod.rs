@@ -4,7 +4,7 @@
 //! the headers and flags from `options`, and `module` loads what it has compiled. `timer` measures time, and `nvml` and
 //! `power` measure energy.
 
-mod code_object;
+pub mod code_object;
 mod compiler;
 mod driver;
 mod hardware;

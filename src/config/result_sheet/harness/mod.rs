@@ -45,7 +45,7 @@ pub enum Harness {
 
 impl Harness {
     /// In the order in which they are tried on a text. Go's is the least distinctive format.
-    const ALL: [Self; 7] = [
+    pub const ALL: [Self; 7] = [
         Self::GoogleBenchmark,
         Self::PytestBenchmark,
         Self::Jmh,
