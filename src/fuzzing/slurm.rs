@@ -36,7 +36,9 @@ fn placement(text: &str) {
     if !runner.cpus.is_empty() {
         assert_eq!(parse_cpu_list(&format_cpu_list(&runner.cpus)).as_ref(), Some(&runner.cpus));
     }
-    for (binding, is_confined) in [(CoreBinding::Given, true), (CoreBinding::Unbound, false), (CoreBinding::CoresPerRank(2), false)] {
+    for (binding, is_confined) in
+        [(CoreBinding::Given, true), (CoreBinding::Unbound, false), (CoreBinding::CoresPerRank(2), false)]
+    {
         let expected = json!({"binding": binding, "runner": runner, "is_confined": is_confined});
         drop(serde_json::from_value::<ExpectedPlacement>(expected).unwrap().check(&ranks));
     }
