@@ -63,6 +63,10 @@ impl KnownValues {
         self.has_numerals && self.typed.is_empty()
     }
 
+    pub fn are_numbers(&self) -> bool {
+        self.texts.is_empty() && !self.typed.is_empty() && self.typed.values().all(|value| value.as_f64().is_some())
+    }
+
     pub fn has_text(&self, text: &str) -> bool {
         self.texts.contains(text)
     }

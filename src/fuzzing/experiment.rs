@@ -18,7 +18,7 @@ thread_local! {
 pub fn experiment(input: &[u8]) {
     let [input, source] = two_files(input);
     drop(["input.c", "input.py"].map(|name| file(name, source)));
-    drop(external_names(&String::from_utf8_lossy(source), &["kernel"]));
+    drop(external_names(&String::from_utf8_lossy(source), &["kernel"], true));
     let mut pieces = input.split(|byte| *byte == 0);
     let file = file("input.toml", pieces.next().unwrap_or_default());
     let (sets, profiles) =

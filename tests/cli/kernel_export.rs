@@ -72,6 +72,19 @@ fn the_lookup_lends_no_setting_that_the_problem_forbids() {
 }
 
 #[test]
+fn the_lookup_checks_negative_numbers_and_steps_and_guesses_nothing() {
+    let params = "params = { n = [16, 64], kind = 'a', block = { values = 'range(1, n // 2, 7)' } }\n\
+        constraints.fits = 'block - n < -1 and (n % 2 == 0 or block == 1)'";
+    let project = tunable(params, "n", "per = ['n', 'kind']\nignore = 'n'");
+    let answers = assert_lookup_agrees(&project, &[100, 101, 40, 2], &["a"]);
+    assert_eq!(answers, ["n=64 kind=a: 29", "n=16 kind=a: 1", "n=16 kind=a: 1", "none"]);
+    // As a double, this odd number would be even.
+    project.write("main.c", "#include \"e.h\"\nint main(void) { return e_lookup((1LL << 53) + 1, \"a\") != 0; }");
+    project.shell_ok("cc main.c -lm && ./a.out");
+    project.runner("best e.toml --for 'n=1 MiB'").exits(2).stderr_has("`1 MiB` is text");
+}
+
+#[test]
 fn the_lookup_follows_the_store_across_problems_and_without_borrowing() {
     let params = "params = { n = [4, 64], kind = ['a', 'b'], block = [1, 2, 4] }";
     for (objective, answer) in [
@@ -199,6 +212,53 @@ fn the_exports_of_several_problems_link_into_one_program() {
     project.write("made/main.c", main);
     let build = format!("cc {STRICT} main.c {two}.cpp {three}.cpp @{two}.flags");
     assert_eq!(project.shell_ok(&format!("rm -r k.cpp my* && cd made && {build} && ./a.out")).stdout, "27 56 391 873");
+}
+
+#[test]
+fn exports_share_no_table_helper_or_flag() {
+    let project = TestProject::with(
+        r#"params = { factor = [2, 3], tile = [4, 16] }
+        objective = { minimize = 'time', per = 'factor', ignore = 'factor' }
+        [backend.kernel]
+        source = 'k.cpp'
+        name = 'fill'
+        flags = ['-std=c++17', '-DOWN={{ factor }}', "-D{{ 'ODD' if factor == 3 else 'EVEN' }}"]
+        size = 1
+        args.at = { type = 'f32', value = 0 }
+        args.y = { type = 'f32', shape = 6 }"#,
+    );
+    let source = "#include <array>\n#include <cmath>
+        inline constexpr std::array<float, 2> table = {factor, 0};
+        namespace fast { inline float steps[2] = {factor, 0}; inline float exp(float x) { return x + tile - tile; } }
+        struct twin { float x; }; inline twin sqrt(twin t) { return {std::sqrt(t.x)}; }
+        #define HELPER(name) inline __attribute__((noinline)) float name##_of(float x) { return x + factor; }
+        HELPER(sum)
+        #ifndef same
+        inline float same(float x) { return x; }
+        #endif
+        void fill(runner_block, float at, float *y) {
+            y[0] = table[(int)at], y[1] = fast::exp(fast::steps[(int)at]), y[2] = sum_of(at), y[3] = same(OWN);
+            y[4] = sqrt(twin{factor * factor + at}).x * std::exp(at);
+        #ifdef ODD
+            y[5] = 3;
+        #else
+            y[5] = 2;
+        #endif
+        }";
+    project.write("k.cpp", source);
+    project.runner_ok(&format!("export e.toml {QUICKLY}"));
+    let [two, three] = ["fill_tuned_factor_2", "fill_tuned_factor_3"];
+    let main = format!(
+        "#include <stdio.h>\n#include \"{two}.h\"\n#include \"{three}.h\"\nint main() {{ float y[12];
+            {two}(0, y), {three}(0, y + 6);
+            for (float value : y) printf(\"%g\", value); }}"
+    );
+    project.write("main.cpp", main);
+    let build = format!("c++ main.cpp {two}.cpp {three}.cpp @{two}.flags @{three}.flags && ./a.out");
+    assert_eq!(project.shell_ok(&build).stdout, "222222333333");
+
+    project.runner_ok(&format!("export e.toml --for factor=5 --name five {QUICKLY}"));
+    assert!(project.read("five.h").contains("is borrowed from factor=3"));
 }
 
 /// Tunes and exports two launches on a GPU, and builds `a.out` from them and `check_kernel_export.c`.

@@ -88,6 +88,18 @@ fn every_kind_of_plot_makes_a_figure() {
 }
 
 #[test]
+fn long_labels_can_be_told_apart_in_print() {
+    let long = "datasets/a-rather-long-folder/and-another-long-folder/with-yet-another-one/matrix";
+    let bars = replayed("input,time", [format!("{long}_one,1"), format!("{long}_two,3")], "");
+    let figure = Figure::of(&bars, "run --width 85mm");
+    let all: String = figure.all("text").filter_map(|element| element["text"].as_str()).collect();
+    assert!(all.contains(&format!("{long}_one")) && all.contains(&format!("{long}_two")), "{all}");
+    let rows = ["one,a,1", "one,b,2", "two,a,3", "two,b,4"].map(|row| format!("{long}_{row}"));
+    let heat_map = replayed("input,mode,time", rows, "objective.minimize = 'time'");
+    Figure::of(&heat_map, "run").shows(&["_one", "_two"]);
+}
+
+#[test]
 fn a_plot_is_chosen_by_its_number_or_its_title() {
     let project = scaling();
     let listed = project.runner_ok("report run --out f.svg").stderr_has("This is plot 1").stderr;

@@ -133,6 +133,21 @@ pub fn compile(routine: &Routine, toolchain: &Toolchain, timeout: Duration) -> R
     Ok(failure.map(|failure| with_vector_help(routine, failure)))
 }
 
+/// The routine's source after the preprocessor, with its line markers and its `#define` lines.
+#[cfg(feature = "engine")]
+pub fn preprocess(routine: &Routine, toolchain: &Toolchain) -> Result<String> {
+    let (text, flags) = source_and_flags(routine);
+    let parent = std::env::temp_dir();
+    let folder = Temporary::folder_in(&parent).map_err(|error| Error::unwritable(&parent, error))?;
+    let [source, output] = [if is_cpp(routine) { "in.cpp" } else { "in.c" }, "out"].map(|it| folder.path().join(it));
+    disk::write(&source, text.as_bytes())?;
+    let own = ["-E", "-dD", "-w", &source.to_string_lossy(), "-o", &output.to_string_lossy()].map(String::from);
+    crate::host::tool::output_of(toolchain.c_compiler.iter().chain(&own).chain(&flags), &toolchain.folder)?
+        .ok_or_else(|| Error::machine("the C compiler can't preprocess the kernel"))?;
+    let bytes = std::fs::read(&output).map_err(|error| Error::unreadable(&output, error))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Adds the remedy to a failure that may come from passing an array of numbers for a pointer to vectors. Tuners that
 /// don't check a signature accept that.
 fn with_vector_help(routine: &Routine, mut failure: Failure) -> Failure {

@@ -93,20 +93,25 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     for setting in &settings {
         let case = Case::new(&loaded.experiment, setting.point.clone())?;
         match loaded.backend.export(&case, arguments.name.as_deref()) {
-            Ok(files) => exports.push((case, files)),
+            Ok(files) => exports.push((case, files, setting)),
             // A problem that a library won has no source, but the other problems are still exported.
             Err(error) if error.cause() == Cause::Negative => refusals.push(error),
             Err(error) => return Err(error),
         }
     }
     // A backend's own names may leave out something that tells problems apart, such as the strides of an FFT.
-    let problems: Vec<_> = exports.iter().map(|(case, _)| loaded.experiment.problem_of(&case.point)).collect();
-    let mut names: Vec<_> = exports.iter().map(|(_, files)| stem(files)).zip(0..).collect();
+    let problems: Vec<_> = exports.iter().map(|(case, ..)| loaded.experiment.problem_of(&case.point)).collect();
+    let mut names: Vec<_> = exports.iter().map(|(_, files, _)| stem(files)).zip(0..).collect();
     let notes = [borrowing_notes(&loaded.experiment, &settings), make_distinct(&mut names, &problems)];
     notes.iter().flatten().for_each(|note| view::note(note));
     let mut outputs = Vec::new();
-    for ((case, files), (name, _)) in exports.into_iter().zip(names) {
-        let files = if name == stem(&files) { files } else { loaded.backend.export(&case, Some(&name))? };
+    for ((case, files, setting), (name, _)) in exports.into_iter().zip(names) {
+        let mut files = if name == stem(&files) { files } else { loaded.backend.export(&case, Some(&name))? };
+        if let Some((_, header)) = files.first_mut().filter(|(name, _)| name.ends_with(".h")) {
+            for note in borrowing_notes(&loaded.experiment, std::slice::from_ref(setting)) {
+                header.insert_str(0, &format!("/* {}. */\n", c_text::comment_text(&note)));
+            }
+        }
         outputs.push(Vec::from_iter(files.into_iter().map(|(name, text)| (arguments.out.join(name), text))));
     }
     ensure_no_source_is_replaced(&outputs.concat(), &mut arguments.lookup.load(registry)?, &settings)?;

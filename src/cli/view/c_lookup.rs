@@ -204,15 +204,15 @@ impl<'t> LookupWriter<'t> {
     fn number(&self, expression: &Arithmetic) -> String {
         let (operator, [left, right]) = match expression {
             Arithmetic::Constant(number) => return format!("{number:?}"),
-            Arithmetic::Slot(slot) => return self.variable(*slot),
+            Arithmetic::Slot(slot) => return self.checked(&self.variable(*slot)),
             Arithmetic::Not(_) => return format!("(double)({})", self.condition(expression)),
             Arithmetic::Binary(operator, operands) => (*operator, operands.each_ref().map(|it| self.number(it))),
         };
         let call = |function: &str| format!("{}_{function}({left}, {right}, &runner_ok)", self.prefix);
         match operator {
-            Operator::Add => format!("({left} + {right})"),
-            Operator::Subtract => format!("({left} - {right})"),
-            Operator::Multiply => format!("({left} * {right})"),
+            Operator::Add => self.checked(&format!("{left} + {right}")),
+            Operator::Subtract => self.checked(&format!("{left} - {right}")),
+            Operator::Multiply => self.checked(&format!("{left} * {right}")),
             Operator::Divide => call("divide"),
             Operator::FloorDivide => call("floor_divide"),
             Operator::Remainder => call("remainder"),
@@ -220,6 +220,11 @@ impl<'t> LookupWriter<'t> {
             Operator::Or => format!("({left} != 0 ? {left} : {right})"),
             Operator::Compare(..) => format!("(double)({})", self.condition(expression)),
         }
+    }
+
+    /// A number, with a check that it is too small for a `double` to have rounded it.
+    fn checked(&self, number: &str) -> String {
+        format!("{}_checked({number}, &runner_is_exact)", self.prefix)
     }
 
     fn variable(&self, slot: usize) -> String {

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::labels::Labels;
 use super::span::{AxisRange, min_max};
+use super::text::clipped;
 use super::units::{quantity, round_quantity};
 use crate::math::stats::{Interval, Verdict};
 use crate::model::{Better, Bindings, Metric, StopReason, Value, describe_bindings};
@@ -158,6 +159,20 @@ impl ChartAxis {
         match (self.unit, self.values[index].as_f64()) {
             (Some(_), Some(number)) => round_quantity(number, self.unit),
             _ => self.values[index].to_string(),
+        }
+    }
+
+    /// A label of at most `max_chars`. One that is too long first loses the start that all labels share.
+    pub fn short_label(&self, index: usize, max_chars: usize) -> String {
+        let label = self.label(index);
+        let excess = label.chars().count().saturating_sub(max_chars);
+        if excess == 0 {
+            return label;
+        }
+        let shared = |other: usize| self.label(other).chars().zip(label.chars()).take_while(|(a, b)| a == b).count();
+        match (0..self.values.len()).map(shared).min().unwrap_or(0).min(excess + 1) {
+            0 | 1 => clipped(&label, max_chars),
+            skipped => clipped(&String::from_iter(['…'].into_iter().chain(label.chars().skip(skipped))), max_chars),
         }
     }
 

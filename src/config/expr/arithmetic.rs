@@ -137,6 +137,9 @@ impl ArithmeticCompiler<'_> {
         match expression {
             ast::Expr::Const(constant) => exact_number(&from_jinja(&constant.value).ok()?).map(Arithmetic::Constant),
             ast::Expr::Var(variable) => self.names.iter().position(|name| name == variable.id).map(Arithmetic::Slot),
+            ast::Expr::UnaryOp(unary) if matches!(unary.op, UnaryOpKind::Neg) => {
+                binary(Operator::Subtract, Arithmetic::Constant(0.0), self.term(&unary.expr)?)
+            }
             ast::Expr::GetAttr(access) => {
                 let ast::Expr::Var(table) = &access.expr else { return None };
                 let is_shadowed = self.names.iter().any(|name| name == table.id);
@@ -177,7 +180,8 @@ mod tests {
     }
 
     fn condition() -> impl Strategy<Value = String> {
-        let leaf = prop::sample::select(&["a", "b", "c", "0", "3", "0.5", "4294967296"][..]).prop_map(String::from);
+        let leaf = prop::sample::select(&["a", "b", "c", "0", "3", "-2", "-a", "0.5", "4294967296"][..])
+            .prop_map(String::from);
         let term = leaf.prop_recursive(3, 8, 2, |inner| joined(inner, &["+", "-", "*", "/", "//", "%"])).boxed();
         let chain = (term.clone(), term.clone(), term.clone()).prop_map(|(a, b, c)| format!("(not {a} <= {b} < {c})"));
         let test = prop_oneof![joined(term.clone(), &["==", "!=", "<", "<=", ">", ">="]), chain, term];

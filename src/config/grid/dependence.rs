@@ -85,6 +85,9 @@ fn membership(axis: &Axis) -> Option<Expr> {
         ("powers_of_two", [min, max]) => format!("({min}) <= {name} <= ({max})"),
         ("range", [end]) => format!("{name} < ({end})"),
         ("range", [start, end]) => format!("({start}) <= {name} < ({end})"),
+        ("range", [start, end, step]) if step.trim().parse::<u32>().is_ok() => {
+            format!("({start}) <= {name} < ({end}) and ({name} - ({start})) % {step} == 0")
+        }
         _ => return None,
     };
     // In `range(a) + (b)`, the last bracket isn't the one that closes the call.

@@ -61,7 +61,17 @@ impl<'a> Lookup<'a> {
                 error
             });
         }
-        let grid = experiment.grid.pinned(&experiment.grid.interpret(values));
+        let values = experiment.grid.interpret(values);
+        // Text is equally far from every number, so it would borrow the first entry, however far that is from "1 MiB".
+        let may_differ =
+            |name| experiment.objective.ignore.as_slice().contains(name) || experiment.layout.across.contains(name);
+        for (name, value) in values.iter().filter(|(name, value)| value.as_str().is_some() && may_differ(name)) {
+            if experiment.grid.known_values()[name].are_numbers() {
+                return Err(Error::input(format!("the values of `{name}` are numbers, and `{value}` is text"))
+                    .help("write a plain number, without a unit"));
+            }
+        }
+        let grid = experiment.grid.pinned(&values);
         let mut problems = Vec::new();
         for problem in grid.combinations_of(&experiment.layout.per)? {
             let has_points = self.entries.get(&problem).is_some()

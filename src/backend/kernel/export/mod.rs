@@ -10,9 +10,9 @@ use indexmap::IndexSet;
 use minijinja::{Value, context};
 
 use self::arguments::Arguments;
-use self::flags::{response_file, with_absolute_paths};
+use self::flags::{response_file, take_macros, with_absolute_paths};
 use super::protocol::KernelTask;
-use super::source::external_names;
+use super::source::{external_names, with_conditions_unchanged};
 use crate::backend::compile::{DevicePoint, c, split_flags};
 use crate::backend::device::gpu_options;
 use crate::backend::device::protocol::{Api, Geometry, KernelLaunch};
@@ -41,7 +41,7 @@ struct Build {
 pub fn files(case: &Case, point: &DevicePoint<KernelTask>, name: Option<&str>) -> Result<Vec<(String, String)>> {
     let (task, routine) = (&point.task, &point.task.candidate);
     let name = &name.map_or_else(|| default_name(case, task), String::from);
-    let build = if routine.unit.api == Api::Cpu { for_cpu(case, point) } else { for_gpu(case, point) };
+    let build = if routine.unit.api == Api::Cpu { for_cpu(case, point, name)? } else { for_gpu(case, point) };
     let kernels: IndexSet<&str> = routine.launches.iter().map(|launch| launch.name.as_str()).collect();
     let arguments = Arguments::new(case, task)?;
     let launch = |launch: &KernelLaunch| {
@@ -95,7 +95,7 @@ fn function_name(kernel: &str) -> &str {
     kernel.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(kernel).trim()
 }
 
-fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>) -> Build {
+fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>, name: &str) -> Result<Build> {
     let mut routine = point.task.candidate.clone();
     routine.unit.flags = split_flags(&routine.unit.flags, case.folder());
     let (source, mut flags) = c::source_and_flags(&routine);
@@ -104,16 +104,17 @@ fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>) -> Build {
     // linker would keep only one version of a C++ template. So the source's own names get a prefix.
     let launches = point.task.routines().flat_map(|routine| &routine.launches);
     let kernels = Vec::from_iter(launches.map(|launch| function_name(&launch.name)));
-    let mut renamed = external_names(&routine.unit.source, &kernels);
-    renamed.extend((0..routine.launches.len()).map(|index| format!("runner_entry_{index}")));
+    let renamed = external_names(&c::preprocess(&routine, &point.toolchain)?, &kernels, c::is_cpp(&routine));
+    let source = with_conditions_unchanged(&source, &renamed, &format!("{name}__"));
     let variables = context! {
+        flag_macros => take_macros(&mut flags),
         renamed => renamed.into_iter().collect::<Value>(),
         compiler => point.toolchain.c_compiler().join(" "),
         has_openmp => flags.iter().any(|flag| flag == "-fopenmp"),
         // Without the key `threads`, the number of cores on the machine that runs it applies.
         threads => case.backend_table().get("threads").map(|_| point.threads),
     };
-    Build { source, flags: response_file(&with_absolute_paths(flags, case.folder())), variables }
+    Ok(Build { source, flags: response_file(&with_absolute_paths(flags, case.folder())), variables })
 }
 
 fn for_gpu(case: &Case, point: &DevicePoint<KernelTask>) -> Build {

@@ -1,6 +1,6 @@
 //! Draws bar charts, and charts of ratios around 1. Each value gets a row, with its label above it.
 
-use super::frame::Frame;
+use super::frame::{Frame, wrapped};
 use super::legend::{self, Sample};
 use super::markup::Markup;
 use super::{
@@ -17,6 +17,7 @@ const ROW_HEIGHT: f64 = 34.0;
 const LABEL_Y: f64 = 6.0;
 /// The distance from a row's top to the middle of its bar.
 const BAR_Y: f64 = 20.0;
+const LINE_HEIGHT: f64 = 14.0;
 
 pub fn draw(page: &mut Markup, chart: &Chart) {
     let rows: Vec<(usize, &Datum)> =
@@ -39,7 +40,10 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
         (false, true) => (10.0, 20.0),
         (false, false) => (0.0, 0.0),
     };
-    let height = ROW_HEIGHT * rows.len() as f64;
+    let width = page.paper.map(|paper| paper.width - 2.0 * side);
+    let names = Vec::from_iter(rows.iter().map(|(x, datum)| name_lines(chart, *x, datum, width)));
+    let further_lines = LINE_HEIGHT * (names.iter().map(Vec::len).max().unwrap_or(1) - 1) as f64;
+    let height = (ROW_HEIGHT + further_lines) * rows.len() as f64;
     Frame { height, left: side, right: side, bottom, remarks }.draw(page, chart, |svg| {
         if let Some(threshold) = threshold {
             // A change within this band is too small to count.
@@ -54,10 +58,10 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
             text(svg, ("50%", height + 34.0), "middle ink", &axis_title(&chart.metric));
         }
         for (row, (x, datum)) in rows.iter().enumerate() {
-            let top = ROW_HEIGHT * row as f64;
+            let top = (ROW_HEIGHT + further_lines) * row as f64 + further_lines;
             svg.element("g", &[("class", &colour_class(datum))], |svg| {
                 svg.leaf("title", &[], &tooltip(chart, (*x, 0), datum));
-                labels(svg, chart, *x, datum, top);
+                labels(svg, &names[row], value_label(chart, datum), top);
                 mark(svg, datum, span, top + BAR_Y, threshold.is_none());
             });
             for overlay in &chart.overlays {
@@ -81,23 +85,34 @@ fn colour_class(datum: &Datum) -> &'static str {
     }
 }
 
-fn labels(svg: &mut Markup, chart: &Chart, x: usize, datum: &Datum, top: f64) {
+/// The class and the text of what stands at the right of a row.
+fn value_label(chart: &Chart, datum: &Datum) -> (&'static str, String) {
     let value = datum.describe(|value| clipped(&chart.quantity(value), 24));
-    let (class, label) = match datum.highlight {
+    match datum.highlight {
         Some(Highlight::Verdict(verdict)) if datum.estimate.is_ok() => {
             ("end solid", format!("{} {value}", verdict.name()))
         }
         _ if datum.estimate.is_ok() => ("end strong", value),
         _ => ("end", value),
-    };
-    let name = symbol_of(datum).to_owned() + &clipped(&chart.x.setting(x), 120);
-    if let Some(paper) = svg.paper {
-        let max_chars = ((paper.part_width - width_of(&label)) / CHAR_WIDTH) as usize;
-        text(svg, ("0", top + LABEL_Y), "ink", &clipped(&name, max_chars.saturating_sub(2)));
+    }
+}
+
+/// A row's name. Print has no tooltips, so there it is wrapped to fit into `width` beside the value.
+fn name_lines(chart: &Chart, x: usize, datum: &Datum, width: Option<f64>) -> Vec<String> {
+    let name = symbol_of(datum).to_owned() + &clipped(&chart.x.setting(x), if width.is_some() { 400 } else { 120 });
+    let Some(width) = width else { return vec![name] };
+    wrapped(&name, width - width_of(&value_label(chart, datum).1) - 2.0 * CHAR_WIDTH)
+}
+
+fn labels(svg: &mut Markup, name: &[String], (class, label): (&str, String), top: f64) {
+    if svg.is_printed() {
+        for (above, line) in name.iter().rev().enumerate().rev() {
+            text(svg, ("0", top + LABEL_Y - LINE_HEIGHT * above as f64), "ink", line);
+        }
     } else {
         // A nested viewport clips a long name before it reaches the value.
         svg.element("svg", &[("y", &pixels(top + LABEL_Y - 8.0)), ("width", &"66%"), ("height", &16)], |svg| {
-            text(svg, ("0", 8.0), "ink", &name);
+            text(svg, ("0", 8.0), "ink", &name.concat());
         });
     }
     text(svg, ("100%", top + LABEL_Y), class, &label);

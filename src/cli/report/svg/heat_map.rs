@@ -40,7 +40,7 @@ impl<'c> Blocks<'c> {
     }
 
     fn ticks(&self, max_chars: usize) -> Vec<Tick> {
-        let label = |block: usize| clipped(&self.axis.label(block * self.size), max_chars);
+        let label = |block: usize| self.axis.short_label(block * self.size, max_chars);
         let tick = |block: usize| Tick { fraction: (block as f64 + 0.5) / self.count as f64, label: label(block) };
         (0..self.count).map(tick).collect()
     }

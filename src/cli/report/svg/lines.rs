@@ -108,7 +108,7 @@ pub fn draw_history(page: &mut Markup, chart: &Chart) {
     let left = y_axis_width(page, &y_ticks);
     let frame = Frame { height: HEIGHT, left, right: 28.0, bottom: 42.0, remarks: remarks.map(String::from).into() };
     frame.draw(page, chart, |svg| {
-        let tick = |x: usize| Tick { fraction: x_range.fraction(x as f64), label: clipped(&chart.x.label(x), 12) };
+        let tick = |x: usize| Tick { fraction: x_range.fraction(x as f64), label: chart.x.short_label(x, 12) };
         let commits: Vec<Tick> = (0..count).step_by((count - 1).div_ceil(8)).map(tick).collect();
         area.axes(svg, &commits, &y_ticks, frame.left + frame.right);
         svg.element("g", &[("class", &series_class(0))], |svg| area.history(svg));
