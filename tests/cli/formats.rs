@@ -106,7 +106,7 @@ fn journals_of_format_1_open_whole_and_resume_without_measuring() {
 fn unfinished_journals_of_format_1_are_completed() {
     let project = fixture("1");
     for (run, journal) in [("run", "journal.jsonl"), ("shards", "journal-finals.jsonl")] {
-        let samples = || records(&project, run, "sample").len();
+        let samples = || records(&project, run, "sample").iter().filter(|sample| sample["phase"] != "warmup").count();
         let whole = samples();
         drop_last_sample(&project, &format!("{run}/{journal}"));
         runner_on_fixture_cpu(&project, &format!("run tune.toml --out {run} --resume")).exits(0);
@@ -212,7 +212,7 @@ fn a_run_of_several_jobs_keeps_its_devices_units_and_text() {
     }
     // The program printed its unit, so its samples follow a change of the metric's.
     project.edit("jobs.toml", "unit = \"ms\"", "unit = \"us\"");
-    assert_eq!(resume(&project, "jobs"), 0);
+    assert_eq!(resume(&project, "jobs"), 2, "the failed point is tried again, beside the baseline on its new device");
     assert_eq!(project.column("show runs/jobs", "cost"), json!([1000.0, 2000.0, null, 4000.0]));
 }
 
