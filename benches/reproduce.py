@@ -38,7 +38,7 @@ repeat = 20
 
 
 def chosen(names: list[str]) -> list[str]:
-    """Those of the names that $BENCH_ONLY lists, or all if it lists none. An example is "busy compress mpi/ring"."""
+    """Those of the names that $BENCH_ONLY lists, or all if it lists none. An example is "busy compress mpi/pingpong"."""
     return [name for name in names if name in os.environ.get("BENCH_ONLY", "").split()] or names
 
 
@@ -80,8 +80,8 @@ def shipped(states: list[str]) -> None:
     names = chosen(sorted(str(folder) for folder in folders if folder.parts[0] != "runs"))
     for name in names:
         # These are the flags of scripts/publish.
-        few_samples = ["--set", 'measure.repeat={ min = 8, max = 12, time = "500ms" }']
-        publish(EXPERIMENTS / f"{name}.toml", name, *(["--profile", "quick"] if name == "fft" else few_samples))
+        flags = {"autotune": [], "fft": ["--profile", "quick"]}.get(name, ["--set", "measure.repeat=20"])
+        publish(EXPERIMENTS / f"{name}.toml", name, *flags)
     for state in states:
         total: Counter[str] = Counter()
         with two_spinners_on_each_core() if state == "busy" else nullcontext():
