@@ -38,7 +38,7 @@ repeat = 20
 
 
 def chosen(names: list[str]) -> list[str]:
-    """Those of the names that $BENCH_ONLY lists, or all if it lists none. An example is "busy compress mpi/pingpong"."""
+    """Those of the names that $BENCH_ONLY lists, or all if it lists none. An example is "busy compress fft"."""
     return [name for name in names if name in os.environ.get("BENCH_ONLY", "").split()] or names
 
 

@@ -9,7 +9,7 @@ use crate::backend::Reading;
 use crate::backend::found::BENCHMARK;
 use crate::config::experiment::{Case, Experiment};
 use crate::config::expr::Expr;
-use crate::model::{Exact, Failure, Key, MetricRow, RunLayout, Status, limits};
+use crate::model::{Exact, Failure, Key, Metric, MetricRow, RunLayout, Status, limits};
 use crate::results::journal::Samples;
 
 /// Works on a [`MetricRow`] for each reading. A slot is an index into a row.
@@ -99,8 +99,12 @@ impl Evaluator {
         }
         let texts = reading.labels.iter().map(|(name, text)| (name, Exact::Text(text.clone())));
         let integers = metrics.integers().iter().map(|(name, integer)| (name, Exact::Integer(*integer)));
+        let number = |metric: &Metric| {
+            let printed = reading.units.get(&metric.name).map(String::as_str);
+            metric.convert(metrics.get(&metric.name).unwrap_or(f64::NAN), printed)
+        };
         Ok(MetricRow {
-            numbers: layout.metrics.iter().map(|metric| metrics.get(&metric.name).unwrap_or(f64::NAN)).collect(),
+            numbers: layout.metrics.iter().map(number).collect(),
             exact: texts
                 .chain(integers)
                 .filter_map(|(name, value)| Some((layout.slot_for(name, &value)?, value)))

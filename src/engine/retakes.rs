@@ -90,7 +90,8 @@ impl InterferenceMeter {
     /// that never varies, was simulated or looked up.
     fn is_timed(&mut self, case: &Case, reading: &Reading, elapsed: Duration) -> bool {
         let measured = |metric: &Metric| {
-            let seconds_per_unit = metric.unit.as_deref().and_then(seconds_in).unwrap_or(0.0);
+            let seconds_per_unit =
+                metric.measured_in.as_deref().or(metric.unit.as_deref()).and_then(seconds_in).unwrap_or(0.0);
             reading.metrics.get(&metric.name).filter(|value| value * seconds_per_unit <= elapsed.as_secs_f64())
         };
         let Some(value) = self.timings.iter().find_map(measured) else { return false };

@@ -41,17 +41,32 @@ pub struct Metric {
     /// without measuring again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expr: Option<String>,
+    /// The unit of the stored values, if runner measures them itself and the experiment asks for another `unit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) measured_in: Option<String>,
 }
 
 impl Metric {
     /// Describes a measured metric. An empty `unit` means that it has none.
     pub fn new(name: &str, unit: &str, better: Option<Better>) -> Self {
-        Self { name: name.into(), unit: (!unit.is_empty()).then(|| unit.into()), better, expr: None }
+        Self { name: name.into(), unit: (!unit.is_empty()).then(|| unit.into()), better, expr: None, measured_in: None }
     }
 
     /// The metric `time`: the seconds that one iteration takes.
     pub fn time() -> Self {
         Self::new("time", "s", Some(Better::Lower))
+    }
+
+    /// Converts a stored value to the metric's unit. `printed` is the unit that was stored with it, if there was one.
+    /// The value is missing if the metric is now of another kind.
+    pub(crate) fn convert(&self, value: f64, printed: Option<&str>) -> f64 {
+        let Some(unit) = printed.or(self.measured_in.as_deref()).filter(|unit| self.unit.as_deref() != Some(unit))
+        else {
+            return value;
+        };
+        let stored = Unit::parse(unit);
+        let present = self.unit.as_deref().map_or_else(|| stored.clone().without_prefix(), Unit::parse);
+        if stored.is_like(&present) { stored.convert(value, &present) } else { f64::NAN }
     }
 
     /// Whether the unit is a unit of time.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{TestProject, assert_cells, assert_failure, column};
+use crate::project::{TestProject, assert_cells, assert_failure, column, number};
 
 /// A project with a point for each of `outputs`, which it prints. `rest` starts inside `[backend.command]`.
 fn printing(outputs: &[&str], rest: &str) -> TestProject {
@@ -222,4 +222,20 @@ fn messages_name_the_real_cause() {
     }
     let project = printing(&["1 2\n3 4"], "table = '(?<size>\\d) (?<rate>\\d)'");
     assert_failure(&project.run(1)[0], "failed", "none of its groups is named after a parameter");
+}
+
+#[test]
+fn what_runner_measures_is_converted_to_a_declared_unit() {
+    let project = TestProject::with("params.n = [1]\nbackend.command.run = ['sleep', '0.05']\nmeasure.repeat = 2\n");
+    project.append("e.toml", "checks.slept = \"time >= '50 ms'\"\n");
+    let before = project.rows("run e.toml --out run").remove(0);
+    project.edit("e.toml", "[1]", "[1, 2]");
+    project.append("e.toml", "metrics = { time.unit = 'ms', max_rss.unit = 'KiB' }\n");
+    let after = project.rows("run e.toml --out run --resume");
+    assert!((number(&after[0], "time") / number(&before, "time") - 1000.0).abs() < 1e-9, "{after:?}");
+    assert_eq!(number(&after[0], "max_rss") * 1024.0, number(&before, "max_rss"));
+    assert!(number(&after[1], "time") >= 50.0, "{after:?}");
+
+    let printed = printing(&["row 7"], "table = '^row (?<time>\\S+)'\n[metrics]\ntime.unit = 'ms'");
+    assert_eq!(column(&printed.run(0), "time"), json!([7.0]));
 }

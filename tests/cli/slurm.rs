@@ -108,7 +108,7 @@ fn host_facts_come_from_a_compute_node_and_the_users_text_is_quoted() {
         "#,
     );
     // Both the login node and Slurm say that there is one core.
-    intercept(&project, "sinfo", "echo 'main*|1|1|(null)'");
+    intercept(&project, "sinfo", "echo 'main*|1|1|(null)|1:1:1'");
     intercept(&project, "sbatch", "exec taskset -c 0,1 $real \"$@\"");
     project.shell_ok("taskset -c 0 \"$RUNNER\" run e.toml --on slurm");
     let rows = project.rows("show e.toml");
@@ -330,7 +330,7 @@ fn each_failure_to_submit_or_start_is_reported_with_its_cause() {
 fn the_first_job_submits_the_jobs_that_depend_on_host_facts() {
     let (_cluster, project) =
         start(&format!("{EXPERIMENT}setup = 'export CORES={{{{ host.cores }}}}'\n[objective]\nminimize = 'v'"));
-    intercept(&project, "sinfo", "echo 'main*|977|1|(null)'");
+    intercept(&project, "sinfo", "echo 'main*|977|1|(null)|977:1:1'");
     project.runner_ok("run e.toml --on slurm --detach");
     wait_until_queue_is_empty(&project);
     project.runner_ok("show e.toml --best").stdout_has("\n1 ").stderr_lacks("unfinished");

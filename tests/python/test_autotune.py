@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from conftest import edit, python, write
 from experiment_runner import RunnerError, autotune
@@ -269,3 +271,63 @@ async def coroutine(a):
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises((TypeError, ValueError, RunnerError), match=message):
         mistake()
+
+
+def test_closures_over_different_lists_are_tuned_apart():
+    def make(weights):
+        @quick({"way": ["sum", "uniform"]}, reference=lambda: sum(weights))
+        def total(way):
+            pause_unless(way == "uniform")
+            return weights[0] * len(weights) if way == "uniform" else sum(weights)
+
+        return total
+
+    assert (make([1, 1])(), make([1, 5])()) == (2, 6)
+
+
+def test_frames_of_other_types_are_other_problems():
+    f = quick({"a": [1, 2]}, per=["frame"])(lambda frame, a: None)
+    f(pd.DataFrame({"x": [1]}, dtype="int8"))
+    assert f.best(frame=pd.DataFrame({"x": [2]}, dtype="int8"))
+    assert not f.best(frame=pd.DataFrame({"x": [1]}, dtype="int64"))
+
+
+@pytest.mark.parametrize("make", [pl.Series, lambda values: pd.Series(values, dtype="Int64")])
+def test_integers_beside_a_null_must_be_equal(make):
+    @quick({"error": [0, 1]}, reference=lambda: make([10**12, None]))
+    def f(error):
+        pause_unless(error == 1)
+        return make([10**12 + error, None])
+
+    assert f()[0] == 10**12
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "import numpy\n@numpy.vectorize\ndef pick(_): return 2\ndef best(): return pick(0)",
+        "import functools\n@functools.singledispatch\ndef pick(_): pass\n@pick.register(int)\ndef _(_): return 2\n"
+        "def best(): return pick(0)",
+        "import numba.extending\ndef pick(): pass\n@numba.extending.overload(pick)\ndef compiled():\n"
+        " def run(): return 2\n return run\n@numba.njit\ndef best(): return pick()",
+    ],
+)
+def test_an_edit_to_a_registered_implementation_makes_the_setting_stale(helper):
+    write("main.py", PROGRAM)
+    write("helper.py", helper)
+    assert python("main.py", "call").stdout == python("main.py").stdout == "{'chunk': 2}\n"
+    edit("helper.py", "return 2", "return 1")
+    assert python("main.py").stdout == "None\n"
+
+
+def test_trials_leave_a_tuned_list_alone_and_a_winner_that_changes_its_input_is_reported(capsys):
+    @quick({"scratch": [[1], [2]]}, reference=lambda x: min(x))
+    def least(x, scratch):
+        pause_unless(scratch[0] == 2)
+        scratch.append(0)
+        if scratch[0] == 2:
+            x.sort()
+        return min(x)
+
+    assert least([2, 1]) == 1 and least.best() == {"scratch": [2, 0]}
+    assert "changes its arguments" in capsys.readouterr().err

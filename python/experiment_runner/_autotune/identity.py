@@ -14,6 +14,7 @@ import functools
 import hashlib
 import importlib.util
 import inspect
+import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,7 @@ from .problems import key_of, spell
 
 # A notebook's variables, with the name and the value of a function or a class among them.
 Helper = tuple[dict[str, Any], str, Any]
+_MAX_CAPTURED_ITEMS = 32
 
 
 def code_hash(function: Any, *others: Any) -> tuple[str, list[Helper]]:
@@ -45,8 +47,17 @@ def closure_hash(function: Any) -> str:
         for name, value in _captured(function):
             with contextlib.suppress(TypeError, ValueError):
                 if name not in assigned and name not in ("__class__", function.__name__):
-                    parts.append(f"{name}={spell(key_of(value))!r}")
+                    parts.append(f"{name}={spell(key_of(_as_tuple(value)))!r}")
     return digest(parts)[:8] if parts else ""
+
+
+def _as_tuple(value: Any) -> Any:
+    """A short list or dict is taken for configuration, and counts by its items. A long one is data, like an array."""
+    if type(value) not in (list, dict):
+        return value
+    if len(value) > _MAX_CAPTURED_ITEMS:
+        return len(value)
+    return tuple(value.items() if isinstance(value, dict) else value)
 
 
 class _Hasher:
@@ -108,11 +119,13 @@ class _Hasher:
         elif isinstance(value, property):
             self.add(value.fget, names)
         elif callable(value):
-            # Numba keeps its compiler's options here, and Triton its kernel in `fn`.
+            # Numba keeps its compiler's options here, Triton its kernel in `fn`, and `np.vectorize` its in `pyfunc`.
             attributes = getattr(value, "__dict__", {})
             self.parts.append(_text(sorted(attributes.get("targetoptions", {}).items())))
-            for name in "__wrapped__", "py_func", "fn":
+            for name in "__wrapped__", "py_func", "pyfunc", "fn":
                 self.add(attributes.get(name), names)
+            for implementation in _registered_for(value):
+                self.add(implementation, names)
 
     def _add_function(self, function: types.FunctionType) -> None:
         code = function.__code__
@@ -162,6 +175,17 @@ class _Hasher:
                 spec = importlib.util.find_spec(name)
                 if spec and spec.origin and spec.has_location and is_users_file(spec.origin):
                     self.parts.append(hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest())
+
+
+def _registered_for(function: Any) -> list[Any]:
+    """What `functools.singledispatch` and Numba's `overload` may call in place of a function."""
+    if not isinstance(function, types.FunctionType):
+        return []
+    registry = getattr(function, "registry", None)
+    numba = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
+    overloads = [it for it in getattr(numba, "functions", ()) if getattr(it, "key", None) is function]
+    dispatched = registry.values() if isinstance(registry, types.MappingProxyType) else ()
+    return [*dispatched, *(getattr(it, "_overload_func", None) for it in overloads)]
 
 
 def digest(parts: list[str]) -> str:

@@ -30,8 +30,12 @@ def key_of(value: Any) -> Any:
         return tuple(map(key_of, value))
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and shape:
-        device = getattr(value, "device", "cpu")
-        return tuple.__new__(ArrayType, (shape, getattr(value, "dtype", ""), str(getattr(device, "type", device))))
+        device, dtype = getattr(value, "device", "cpu"), getattr(value, "dtype", None)
+        if dtype is None:
+            dtype = ", ".join(map(str, getattr(value, "dtypes", ())))
+        elif hasattr(value, "nnz"):
+            dtype = f"{getattr(value, 'format', 'sparse')} {dtype}"
+        return tuple.__new__(ArrayType, (shape, dtype, str(getattr(device, "type", device))))
     if isinstance(value, getattr(sys.modules.get("numpy"), "dtype", ())):
         return str(value)
     if shape == ():

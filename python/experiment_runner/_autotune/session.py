@@ -54,10 +54,14 @@ class Session:
         # Without a reference, the settings are compared with the first one that works.
         self._first: tuple[Message, Expectation | None] | None = None
         self.disagreement: tuple[Message, Message] | None = None
+        # The parameters of each point that works, and whether it changes its arguments.
+        self.changes: list[tuple[Message, bool]] = []
 
     def _prepare(self, params: Message, _: Message) -> Trial:
         check = self._expectation.check if self._expectation else self._agreement_check(params)
-        return Trial(self._bind(params), self._arguments.copies, check)
+        trial = Trial(self._bind(params), self._arguments.copies, check)
+        self.changes.append((params, trial.changes_arguments))
+        return trial
 
     def _agreement_check(self, params: Message) -> Check | None:
         """Nothing says which of two results is right, so this check only notes a difference."""

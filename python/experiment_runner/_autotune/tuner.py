@@ -108,9 +108,18 @@ class Tuner:
                     "setting was chosen all the same; pass `reference` to rule out wrong ones",
                     file=sys.stderr,
                 )
+            changing = [self._setting(params, problem) for params, changes in session.changes if changes]
+            is_winner = (all(it[name] is value for name, value in setting.items()) for it in changing)
+            if len(changing) < len(session.changes) and any(is_winner):
+                print(
+                    f"{self._file.stem}: warning: the winner {setting} changes its arguments, unlike other settings",
+                    file=sys.stderr,
+                )
             return setting
 
     def _bind(self, arguments: CallArguments, setting: Setting, copies: Values) -> functools.partial[Any]:
+        # A trial must not change a list that the real call is going to get.
+        setting = {name: value.copy() if type(value) in (list, dict, set) else value for name, value in setting.items()}
         _thread.trials[self] = setting
         args, kwargs = arguments.values(copies)
         return functools.partial(self.function, *args, **kwargs, **setting)

@@ -163,10 +163,12 @@ def _plain(value: Any) -> Any:
     """Turns a data frame, a sparse matrix or a masked array into containers that hold all that it means."""
     package = type(value).__module__.partition(".")[0]
     if package == "pandas" and hasattr(value, "reset_index"):
-        data = [(name, column.to_numpy()) for name, column in value.items()] if value.ndim == 2 else value.to_numpy()
+        data = [(name, _values(column)) for name, column in value.items()] if value.ndim == 2 else _values(value)
         return {"index": value.index.to_numpy(), "data": data}
     if package == "polars" and hasattr(value, "get_columns"):
         return [(column.name, column.to_list()) for column in value.get_columns()]
+    if package == "polars" and hasattr(value, "dtype") and value.dtype.is_integer() and value.null_count():
+        return value.to_list()
     if package == "scipy" and hasattr(value, "toarray"):
         return value.toarray()
     if package == "numpy" and hasattr(value, "filled"):
@@ -175,6 +177,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping) and any(map(_is_array, value)):
         return list(value.items())
     return value
+
+
+def _values(column: Any) -> Any:
+    """A column of pandas as an array. Integers beside a null would otherwise become floats, and get a tolerance."""
+    if column.dtype.kind in "iu" and column.hasnans:
+        return column.to_numpy(dtype=object, na_value=None)
+    return column.to_numpy()
 
 
 def _on_host(array: Any) -> Any:

@@ -40,7 +40,7 @@ class Trial:
         self._bind, self._arguments, self._metrics, self._params = bind, arguments, metrics, params
         self._calls = 1
         self.warnings: list[str] = []
-        _, self._changes_arguments = arguments.use(lambda values: self._call_first(values, check))
+        _, self.changes_arguments = arguments.use(lambda values: self._call_first(values, check))
 
     def _call_first(self, values: Values, check: Check | None) -> None:
         call = self._bind(values)
@@ -62,13 +62,13 @@ class Trial:
     def sample(self) -> dict[str, Any]:
         """Returns the fields of a reading. It times larger batches of calls until one is long enough."""
         while True:
-            if self._changes_arguments or self._clear_cache:
+            if self.changes_arguments or self._clear_cache:
                 seconds, wall, result = self._time_one_by_one()
             else:
                 time_batch = functools.partial(self._time, calls=self._calls)
-                (seconds, result), self._changes_arguments = self._arguments.use(time_batch)
+                (seconds, result), self.changes_arguments = self._arguments.use(time_batch)
                 wall = seconds
-                if self._changes_arguments:
+                if self.changes_arguments:
                     self._calls = 1
                     continue
             growth = min(_SAMPLE_SECONDS / max(seconds, 1e-9), _MAX_WALL_SECONDS / max(wall, 1e-9), 100)

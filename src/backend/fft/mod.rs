@@ -166,7 +166,7 @@ impl Backend for FftBackend {
             Metric::new("error", "", Some(Better::Lower)),
             Metric::new("peak_error", "", Some(Better::Lower)),
         ];
-        Capabilities { builds_in_parallel: true, ..Capabilities::new(metrics) }
+        Capabilities { builds_in_parallel: true, ..Capabilities::measured(metrics) }
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {

@@ -17,7 +17,7 @@ use crate::workflow::published;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The commands to compare, each in quotes. `{n}` or `{{ n }}` stands for the parameter `n`
+    /// The commands to compare, each in quotes. `{size}` or `{{ size }}` stands for the parameter `size`
     #[arg(value_name = "COMMAND", required_unless_present = "words")]
     commands: Vec<String>,
     /// One more command, without quotes

@@ -8,7 +8,7 @@ use super::Formulas;
 use crate::config::document::Node;
 use crate::config::expr::{Expr, KnownNames, Scope};
 use crate::config::grid::Grid;
-use crate::model::units::Unit;
+use crate::model::units::{self, Unit};
 use crate::model::{Better, Error, Metric, Objective, Result, RunLayout, Value, limits};
 
 /// The metrics that a backend reports, and what else it can do.
@@ -28,6 +28,14 @@ pub struct Capabilities {
 impl Capabilities {
     pub fn new(metrics: Vec<Metric>) -> Self {
         Self { metrics, ..Self::default() }
+    }
+
+    /// For metrics that runner measures itself. Another `unit` converts them, whereas for a number of the user's it
+    /// says what that number means.
+    #[cfg(feature = "engine")]
+    pub(crate) fn measured(mut metrics: Vec<Metric>) -> Self {
+        metrics.iter_mut().for_each(|metric| metric.measured_in = metric.unit.clone());
+        Self::new(metrics)
     }
 }
 
@@ -121,9 +129,14 @@ pub fn read(
             continue;
         }
         let metric = metrics.entry(name.into()).or_insert_with(|| Metric::new(name, "", None));
+        metric.measured_in.take_if(|_| table.is_extracted() || table.expr.is_some());
         metric.unit = table.unit.or(metric.unit.take());
         metric.better = table.better.or(metric.better);
         metric.expr = table.expr;
+    }
+    for Metric { unit, measured_in, .. } in metrics.values_mut() {
+        let factor = |own: &str| units::conversion(own, unit.as_deref()?);
+        measured_in.take_if(|own| factor(own).is_none_or(|factor| factor == 1.0));
     }
     if count > limits::NAMES {
         return Err(root.nearest("metrics").error(format!("there are more than {} metrics", limits::NAMES)));

@@ -31,14 +31,13 @@ impl SampleDetails {
         }
     }
 
+    pub fn printed_unit(&self, row: usize, metric: &str) -> Option<&str> {
+        self.get(row)?.units.iter().find(|(name, _)| name == metric).map(|(_, unit)| unit.as_str())
+    }
+
     pub fn get(&self, row: usize) -> Option<&Details> {
         let index = self.rows.binary_search_by_key(&(row as u32), |(row, _)| *row).ok()?;
         self.distinct.get_index(self.rows[index].1 as usize)
-    }
-
-    /// The rows that have details.
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &Details)> {
-        self.rows.iter().map(|(row, index)| (*row as usize, &self.distinct[*index as usize]))
     }
 
     /// A sample's value of a text metric.

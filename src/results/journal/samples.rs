@@ -80,11 +80,9 @@ impl Samples {
 
     /// One sample's value for each of a layout's metrics, in the metric's present unit.
     pub fn row(&self, row: usize, layout: &RunLayout) -> MetricRow {
-        let details = self.details.get(row);
         let number = |metric: &Metric| {
             let value = self.metrics.get(&metric.name).map_or(f64::NAN, |column| column[row]);
-            let stored = details.and_then(|details| details.units.iter().find(|(name, _)| *name == metric.name));
-            stored.map_or(value, |(_, unit)| convert(value, unit, metric))
+            metric.convert(value, self.details.printed_unit(row, &metric.name))
         };
         MetricRow { numbers: layout.metrics.iter().map(number).collect(), exact: self.exact(row, layout) }
     }
@@ -95,15 +93,15 @@ impl Samples {
         exact.filter_map(|(name, value)| Some((layout.slot_for(name, value)?, value.clone()))).collect()
     }
 
-    /// Brings the values that were printed with a unit to the present unit of their metric. A metric that declares no
-    /// unit gets theirs. This must be done once, after which `row` no longer applies.
+    /// Brings the values to the present unit of their metric. A metric that declares no unit gets the one that they were
+    /// printed with. This must be done once, after which `row` no longer applies.
     pub fn apply_units(&mut self, metrics: &mut [Metric]) {
-        for (row, details) in self.details.iter() {
-            for (name, unit) in &details.units {
-                let metric = metrics.iter_mut().find(|metric| metric.name == *name);
-                let Some((metric, column)) = metric.zip(self.metrics.get_mut(name)) else { continue };
-                metric.unit.get_or_insert_with(|| Unit::parse(unit).base_name());
-                column[row] = convert(column[row], unit, metric);
+        for metric in metrics {
+            let Some(column) = self.metrics.get_mut(&metric.name) else { continue };
+            for (row, value) in column.iter_mut().enumerate() {
+                let printed = self.details.printed_unit(row, &metric.name);
+                metric.unit = metric.unit.take().or_else(|| Some(Unit::parse(printed?).base_name()));
+                *value = metric.convert(*value, printed);
             }
         }
     }
@@ -113,14 +111,4 @@ impl Samples {
 fn push_name(column: &mut Vec<u32>, names: &mut IndexSet<String>, name: &str) {
     let repeated = column.last().copied().filter(|last| names[*last as usize] == name);
     column.push(repeated.unwrap_or_else(|| names.insert_full(name.into()).0 as u32));
-}
-
-/// Converts a value that was stored in `unit`. It is missing if the metric is now of another kind.
-fn convert(value: f64, unit: &str, metric: &Metric) -> f64 {
-    if metric.unit.as_deref() == Some(unit) {
-        return value;
-    }
-    let stored = Unit::parse(unit);
-    let present = metric.unit.as_deref().map_or_else(|| stored.clone().without_prefix(), Unit::parse);
-    if stored.is_like(&present) { stored.convert(value, &present) } else { f64::NAN }
 }

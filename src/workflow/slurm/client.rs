@@ -136,11 +136,12 @@ pub fn guess_facts(layers: &Layers) -> Result<Bindings> {
     let document = layers.clone().resolve(host_facts(false)?)?;
     let setting = document.root.get("slurm").and_then(|table| table.get("partition"));
     let partition = setting.map(|node| node.to_value().to_string()).or_else(|| std::env::var("SBATCH_PARTITION").ok());
-    let listing = query("sinfo", &["--noheader", "--all", "--format=%P|%c|%m|%G"])?.unwrap_or_default();
+    let listing = query("sinfo", &["--noheader", "--all", "--format=%P|%c|%m|%G|%z"])?.unwrap_or_default();
     let size = queue::node_size(&listing, partition.as_deref()).or_else(|| queue::node_size(&listing, None));
-    let Some((cores, memory, gpus, gpu_api)) = size else { return Ok(Bindings::new()) };
+    let Some(([cores, physical_cores], memory, gpus, gpu_api)) = size else { return Ok(Bindings::new()) };
     let facts = [
         Some(("cores", cores.into())),
+        Some(("physical_cores", physical_cores.into())),
         // Slurm reports 1 MiB for a node whose memory isn't configured.
         (memory > 1 << 20).then(|| ("memory", memory.into())),
         Some(("gpus", gpus.into())),

@@ -126,12 +126,14 @@ pub fn array_limit(text: &str) -> usize {
     tasks.map_or(size, |tasks: usize| tasks.min(size))
 }
 
-/// Finds the cores, bytes of memory, GPUs and GPU API of a partition's nodes in the output of `sinfo -o "%P|%c|%m|%G"`.
+/// Finds the cores and physical cores, bytes of memory, GPUs and GPU API of a partition's nodes in the output of
+/// `sinfo -o "%P|%c|%m|%G|%z"`.
 /// `partition` may be a list with commas, and `None` stands for the default partition.
-pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, usize, &'static str)> {
+pub fn node_size(text: &str, partition: Option<&str>) -> Option<([usize; 2], usize, usize, &'static str)> {
     let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
     text.lines().find_map(|line| {
-        let [name, cores, megabytes, resources] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+        let [name, cores, megabytes, resources, topology] = line.split('|').map(str::trim).collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let is_wanted = partition
@@ -143,7 +145,14 @@ pub fn node_size(text: &str, partition: Option<&str>) -> Option<(usize, usize, u
         let is_amd = ["gpu:mi", "gpu:amd", "gpu:gfx"].iter().any(|start| resources.to_lowercase().contains(start))
             && !resources.contains("gpu:mig");
         let api = gpus.filter(|count| *count > 0).map_or("none", |_| if is_amd { "hip" } else { "cuda" });
-        is_wanted.then_some((number(cores)?, number(megabytes)?.saturating_mul(1 << 20), gpus.unwrap_or(0), api))
+        // The topology is sockets:cores:threads.
+        let physical = topology.split(':').take(2).try_fold(1_usize, |product, it| product.checked_mul(number(it)?))?;
+        is_wanted.then_some((
+            [number(cores)?, physical.min(number(cores)?)],
+            number(megabytes)?.saturating_mul(1 << 20),
+            gpus.unwrap_or(0),
+            api,
+        ))
     })
 }
 
@@ -203,10 +212,15 @@ mod tests {
                 .map(array_limit),
             [0, 300, 1_001]
         );
-        let nodes = "cpu*|64+|256000|(null)\ngpu|32|1024|gpu:a100:4(S:0-1)\namd|8|1|gpu:mi250x:8";
+        let nodes = "cpu*|64+|256000|(null)|2:16+:2\ngpu|32|1024|gpu:a100:4(S:0-1)|32:1:1\namd|8|1|gpu:mi250x:8|1:8:2";
         assert_eq!(
             [None, Some("gpu"), Some("amd"), Some("none")].map(|name| node_size(nodes, name)),
-            [Some((64, 256_000 << 20, 0, "none")), Some((32, 1 << 30, 4, "cuda")), Some((8, 1 << 20, 8, "hip")), None]
+            [
+                Some(([64, 32], 256_000 << 20, 0, "none")),
+                Some(([32, 32], 1 << 30, 4, "cuda")),
+                Some(([8, 8], 1 << 20, 8, "hip")),
+                None
+            ]
         );
     }
 }
