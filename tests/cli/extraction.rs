@@ -227,14 +227,14 @@ fn messages_name_the_real_cause() {
 #[test]
 fn what_runner_measures_is_converted_to_a_declared_unit() {
     let project = TestProject::with("params.n = [1]\nbackend.command.run = ['sleep', '0.05']\nmeasure.repeat = 2\n");
-    project.append("e.toml", "checks.slept = \"time >= '50 ms'\"\n");
     let before = project.rows("run e.toml --out run").remove(0);
     project.edit("e.toml", "[1]", "[1, 2]");
     project.append("e.toml", "metrics = { time.unit = 'ms', max_rss.unit = 'KiB' }\n");
     let after = project.rows("run e.toml --out run --resume");
     assert!((number(&after[0], "time") / number(&before, "time") - 1000.0).abs() < 1e-9, "{after:?}");
     assert_eq!(number(&after[0], "max_rss") * 1024.0, number(&before, "max_rss"));
-    assert!(number(&after[1], "time") >= 50.0, "{after:?}");
+    project.append("e.toml", "checks.slept = 'time >= 50'\n");
+    assert_eq!(column(&project.run(0), "status"), json!(["ok", "ok"]));
 
     let printed = printing(&["row 7"], "table = '^row (?<time>\\S+)'\n[metrics]\ntime.unit = 'ms'");
     assert_eq!(column(&printed.run(0), "time"), json!([7.0]));
