@@ -32,7 +32,6 @@ impl Capabilities {
 
     /// For metrics that runner measures itself. Another `unit` converts them, whereas for a number of the user's it
     /// says what that number means.
-    #[cfg(feature = "engine")]
     pub(crate) fn measured(mut metrics: Vec<Metric>) -> Self {
         metrics.iter_mut().for_each(|metric| metric.measured_in = metric.unit.clone());
         Self::new(metrics)
