@@ -24,7 +24,7 @@ mean = { regex = 'v=(\S*)|(\d+) ms', take = "mean" }
 least = { regex = '(\S+) s\b', take = "min", from = "stderr" }
 flat = { json = "time" }
 size = { regex = 'size (\S+?) ?(?<unit>[A-Za-z]*)$', unit = "MiB", take = "sum" }
-name = { json = "/a~1b/0", type = "text" }
+label = { json = "/a~1b/0", type = "text" }
 deep = { json = "stats.rates.1" }
 "#;
 
