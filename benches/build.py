@@ -1,13 +1,26 @@
-"""The time of a first build, from a fresh clone into an empty target folder."""
+"""The time of a first build, from a fresh clone into an empty target folder, beside that of the first release."""
 
 import os
+import shutil
 from pathlib import Path
 
 from harness import ROOT, call, figure, seconds
+
+FIRST_RELEASE = "53ec2ba"
+
+
+def first_build(revision: str) -> float:
+    """Downloads aren't timed, because they depend on the network."""
+    shutil.rmtree("target", ignore_errors=True)
+    call("git", "checkout", "-q", "--detach", revision)
+    call("cargo", "fetch", "--locked")
+    folders = {"CARGO_TARGET_DIR": "target", "CARGO_BUILD_BUILD_DIR": "target"}
+    return seconds(lambda: call("cargo", "build", "--locked", "--release", env=folders))
 
 
 def run(_: Path | None) -> None:
     call("git", "clone", "-q", ROOT, "clone")
     os.chdir("clone")
-    elapsed = seconds(lambda: call("cargo", "build", "--release", env={"CARGO_TARGET_DIR": "target"}))
-    figure("cargo build --release, minutes", elapsed / 60)
+    current, first = first_build("HEAD"), first_build(FIRST_RELEASE)
+    figure("cargo build --release, minutes", current / 60)
+    figure(f"its time ÷ that of commit {FIRST_RELEASE}", current / first, f"{first / 60:.1f} minutes")
