@@ -222,7 +222,8 @@ fn a_full_or_read_only_disk_is_named_and_nothing_on_it_changes() {
     project.runner_ok("run e.toml --out run");
     project.runner_ok("promote run --store kept/store");
     project.shell_ok("cp -r run kept/run");
-    for (damage, cause) in [("cat /dev/zero > disk/filler", "No space left"), ("mount -o remount,ro disk", "Read-only")]
+    for (damage, cause) in
+        [("cat /dev/zero > disk/filler", "No space left"), ("mount -o remount,ro,bind disk", "Read-only")]
     {
         for line in ["run e.toml --out disk/new", "promote run --store disk/store", "publish run --to disk/published"] {
             let script = format!(

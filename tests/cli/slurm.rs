@@ -321,7 +321,7 @@ fn each_failure_to_submit_or_start_is_reported_with_its_cause() {
     project.shell("PATH=/nowhere \"$RUNNER\" run e.toml --on slurm").exits(3).stderr_has("no Slurm here");
     // The nodes don't see what is mounted in another namespace.
     let run = "mount -t tmpfs none local && \"$RUNNER\" run e.toml --on slurm --out local/run";
-    let script = format!("mkdir local && unshare --map-root-user --mount sh -c '{run}'");
+    let script = format!("mkdir local && unshare --map-current-user --keep-caps --mount sh -c '{run}'");
     project.shell(&script).exits(3).stderr_has("the compute nodes can't see");
     wait_until_queue_is_empty(&project);
 }
