@@ -45,6 +45,8 @@ struct KillTest {
     project: TestProject,
     random: Pcg64,
     kills: u64,
+    /// Whether the experiment stops points that can't win.
+    races: bool,
     /// Holds the preloaded library, and serves as `TMPDIR` for the sockets and MPI files that a killed runner leaves.
     temporary: tempfile::TempDir,
 }
@@ -57,7 +59,7 @@ impl KillTest {
         capture(project.command("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(library)).exits(0);
         let seed = env_number("TEST_SEED").unwrap_or(0)
             ^ u64::from(crc32fast::hash(std::thread::current().name().unwrap().as_bytes()));
-        Self { project, random: Pcg64::seed_from_u64(seed), kills: 0, temporary }
+        Self { project, random: Pcg64::seed_from_u64(seed), kills: 0, races: false, temporary }
     }
 
     fn needs_more_kills(&self) -> bool {
@@ -142,9 +144,21 @@ impl KillTest {
             let columns: Vec<_> = row.as_object().unwrap().iter().collect();
             format!("{:?}", &columns[..=columns.iter().position(|(name, _)| *name == "round").unwrap()])
         };
-        let mut samples: Vec<String> = self.project.rows("show run --samples").iter().map(identity).collect();
+        let rows = self.project.rows("show run --samples");
+        let mut samples: Vec<String> = rows.iter().map(identity).collect();
         samples.sort();
-        samples
+        if !self.races {
+            return samples;
+        }
+        // A resumed race judges by the samples of the interrupted round too, so it may stop a point in another round.
+        // Each point must still have every round up to its last, and none twice.
+        assert!(samples.windows(2).all(|pair| pair[0] != pair[1]), "{samples:?}");
+        for mut row in rows.iter().filter(|row| row["round"] != 0).cloned() {
+            row["round"] = (row["round"].as_u64().unwrap() - 1).into();
+            assert!(samples.contains(&identity(&row)), "{row}");
+        }
+        let first = rows.iter().filter(|row| row["round"] == 0 && row["phase"] == "explore");
+        std::collections::BTreeSet::from_iter(first.map(identity)).into_iter().collect()
     }
 
     /// Repeatedly kills one of the commands that make a run, resumes, and checks that the samples are those of a run
@@ -216,6 +230,7 @@ fn a_killed_replay_with_racing_resumes() {
     );
     let rows: String = (1..=40).map(|n| format!("{n},0.0{}\n", 100 + n * 37 % 41 * 3)).collect();
     test.project.write("times.csv", format!("n,time\n{rows}"));
+    test.races = true;
     test.kill_and_resume(&[RUN], false);
 }
 
