@@ -4,9 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from harness import ROOT, call, figure, seconds
-
-FIRST_RELEASE = "53ec2ba"
+from harness import FIRST_RELEASE, ROOT, call, figure, seconds
 
 
 def first_build(revision: str) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 EXPERIMENTS = ROOT / "experiments"
+FIRST_RELEASE = "53ec2ba"
 Row = dict[str, Any]
 
 

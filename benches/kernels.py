@@ -5,11 +5,10 @@ import statistics
 import tomllib
 from pathlib import Path
 
-from harness import EXPERIMENTS, ROOT, Row, call, figure, rows, runner, seconds_with_cold_cache, write
+from harness import EXPERIMENTS, FIRST_RELEASE, ROOT, Row, call, figure, rows, runner, seconds_with_cold_cache, write
 
 MAIN_JOB = EXPERIMENTS / "autotune.toml"
 PEERS = ROOT / "benches/peers.toml"
-RELEASE = "53ec2ba"
 # The main job's baseline has a value for each tuned parameter.
 BASELINE: Row = tomllib.loads(MAIN_JOB.read_text())["objective"]["baseline"]
 # At full size the water at the walls is still at rest when results are checked. On this grid it has been reflected.
@@ -31,7 +30,7 @@ def run_on_cpu(file: Path, folder: str, *settings: str) -> list[Row]:
 
 
 def released_file(path: str) -> str:
-    return call("git", "-C", ROOT, "show", f"{RELEASE}:experiments/{path}").stdout
+    return call("git", "-C", ROOT, "show", f"{FIRST_RELEASE}:experiments/{path}").stdout
 
 
 def tune_released_kernels() -> dict[str, Row]:

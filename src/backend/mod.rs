@@ -322,7 +322,7 @@ fn build_all<B: Send, R: Send>(
 /// The capabilities of a backend that reports `time`, and those of `optional` that no parameter in `names` hides.
 fn time_and(optional: impl IntoIterator<Item = Metric>, names: &[String]) -> Capabilities {
     let optional = optional.into_iter().filter(|metric| !names.contains(&metric.name));
-    Capabilities::measured([Metric::time()].into_iter().chain(optional).collect())
+    Capabilities::new([Metric::time()].into_iter().chain(optional).map(Metric::measured_by_runner).collect())
 }
 
 /// Puts `prefix` before a failure's reason.

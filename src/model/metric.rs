@@ -57,6 +57,12 @@ impl Metric {
         Self::new("time", "s", Some(Better::Lower))
     }
 
+    /// Marks a metric that runner measures itself. Another `unit` then converts it, whereas for a number of the user's
+    /// it says what that number means.
+    pub(crate) fn measured_by_runner(self) -> Self {
+        Self { measured_in: self.unit.clone(), ..self }
+    }
+
     /// Converts a stored value to the metric's unit. `printed` is the unit that was stored with it, if there was one.
     /// The value is missing if the metric is now of another kind.
     pub(crate) fn convert(&self, value: f64, printed: Option<&str>) -> f64 {

@@ -198,12 +198,11 @@ impl Backend for CommandBackend {
         let groups = groups.map(|group| Metric::new(group, "", None));
         let services = self.services.metrics().filter(|it| !names.contains(&it.name) && !self.has_own_metric(&it.name));
         let counters = self.suite.iter().flat_map(|suite| suite.counters.values().cloned());
-        let measured = |metrics: Vec<Metric>| Capabilities::measured(metrics).metrics;
         let is_time_printed = self.table_groups.iter().any(|group| group == "time");
-        let time = if is_time_printed { vec![Metric::time()] } else { measured(vec![Metric::time()]) };
-        let (usage, services) = (measured(usage.into()), measured(services.collect()));
+        let time = if is_time_printed { Metric::time() } else { Metric::time().measured_by_runner() };
+        let (usage, services) = (usage.map(Metric::measured_by_runner), services.map(Metric::measured_by_runner));
         Capabilities {
-            metrics: time.into_iter().chain(counters).chain(usage).chain(groups).chain(services).collect(),
+            metrics: [time].into_iter().chain(counters).chain(usage).chain(groups).chain(services).collect(),
             extracts: true,
             open_ended: self.suite.as_ref().is_some_and(|suite| !suite.knows_counters()),
             builds_in_parallel: self.builds_in_parallel,

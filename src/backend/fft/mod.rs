@@ -166,7 +166,10 @@ impl Backend for FftBackend {
             Metric::new("error", "", Some(Better::Lower)),
             Metric::new("peak_error", "", Some(Better::Lower)),
         ];
-        Capabilities { builds_in_parallel: true, ..Capabilities::measured(metrics) }
+        Capabilities {
+            builds_in_parallel: true,
+            ..Capabilities::new(metrics.into_iter().map(Metric::measured_by_runner).collect())
+        }
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {

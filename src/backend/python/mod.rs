@@ -87,7 +87,7 @@ fn context(table: &PythonTable, case: &Case) -> Result<Key> {
 
 impl Backend for PythonBackend {
     fn offer(&self, _: &[String]) -> Capabilities {
-        Capabilities { open_ended: true, ..Capabilities::measured(vec![Metric::time()]) }
+        Capabilities { open_ended: true, ..Capabilities::new(vec![Metric::time().measured_by_runner()]) }
     }
 
     fn recipe(&mut self, case: &Case) -> Result<Fingerprint> {

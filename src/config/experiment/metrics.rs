@@ -29,13 +29,6 @@ impl Capabilities {
     pub fn new(metrics: Vec<Metric>) -> Self {
         Self { metrics, ..Self::default() }
     }
-
-    /// For metrics that runner measures itself. Another `unit` converts them, whereas for a number of the user's it
-    /// says what that number means.
-    pub(crate) fn measured(mut metrics: Vec<Metric>) -> Self {
-        metrics.iter_mut().for_each(|metric| metric.measured_in = metric.unit.clone());
-        Self::new(metrics)
-    }
 }
 
 /// Where a metric comes from, and what it means.

@@ -31,6 +31,11 @@ impl SampleDetails {
         }
     }
 
+    /// Whether any sample's value of a metric was printed with a unit.
+    pub fn has_printed_unit(&self, metric: &str) -> bool {
+        self.distinct.iter().flat_map(|details| &details.units).any(|(name, _)| name == metric)
+    }
+
     pub fn printed_unit(&self, row: usize, metric: &str) -> Option<&str> {
         self.get(row)?.units.iter().find(|(name, _)| name == metric).map(|(_, unit)| unit.as_str())
     }

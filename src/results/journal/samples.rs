@@ -96,7 +96,8 @@ impl Samples {
     /// Brings the values to the present unit of their metric. A metric that declares no unit gets the one that they were
     /// printed with. This must be done once, after which `row` no longer applies.
     pub fn apply_units(&mut self, metrics: &mut [Metric]) {
-        for metric in metrics {
+        let may_convert = |it: &&mut Metric| it.measured_in.is_some() || self.details.has_printed_unit(&it.name);
+        for metric in metrics.iter_mut().filter(may_convert) {
             let Some(column) = self.metrics.get_mut(&metric.name) else { continue };
             for (row, value) in column.iter_mut().enumerate() {
                 let printed = self.details.printed_unit(row, &metric.name);

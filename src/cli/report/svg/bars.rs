@@ -17,7 +17,8 @@ const ROW_HEIGHT: f64 = 34.0;
 const LABEL_Y: f64 = 6.0;
 /// The distance from a row's top to the middle of its bar.
 const BAR_Y: f64 = 20.0;
-const LINE_HEIGHT: f64 = 14.0;
+/// The distance between the lines of a wrapped name.
+const NAME_LINE_HEIGHT: f64 = 14.0;
 
 pub fn draw(page: &mut Markup, chart: &Chart) {
     let rows: Vec<(usize, &Datum)> =
@@ -42,8 +43,8 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
     };
     let width = page.paper.map(|paper| paper.width - 2.0 * side);
     let names = Vec::from_iter(rows.iter().map(|(x, datum)| name_lines(chart, *x, datum, width)));
-    let further_lines = LINE_HEIGHT * (names.iter().map(Vec::len).max().unwrap_or(1) - 1) as f64;
-    let height = (ROW_HEIGHT + further_lines) * rows.len() as f64;
+    let wrapping_height = NAME_LINE_HEIGHT * (names.iter().map(Vec::len).max().unwrap_or(1) - 1) as f64;
+    let height = (ROW_HEIGHT + wrapping_height) * rows.len() as f64;
     Frame { height, left: side, right: side, bottom, remarks }.draw(page, chart, |svg| {
         if let Some(threshold) = threshold {
             // A change within this band is too small to count.
@@ -58,7 +59,7 @@ pub fn draw(page: &mut Markup, chart: &Chart) {
             text(svg, ("50%", height + 34.0), "middle ink", &axis_title(&chart.metric));
         }
         for (row, (x, datum)) in rows.iter().enumerate() {
-            let top = (ROW_HEIGHT + further_lines) * row as f64 + further_lines;
+            let top = (ROW_HEIGHT + wrapping_height) * row as f64 + wrapping_height;
             svg.element("g", &[("class", &colour_class(datum))], |svg| {
                 svg.leaf("title", &[], &tooltip(chart, (*x, 0), datum));
                 labels(svg, &names[row], value_label(chart, datum), top);
@@ -107,7 +108,7 @@ fn name_lines(chart: &Chart, x: usize, datum: &Datum, width: Option<f64>) -> Vec
 fn labels(svg: &mut Markup, name: &[String], (class, label): (&str, String), top: f64) {
     if svg.is_printed() {
         for (above, line) in name.iter().rev().enumerate().rev() {
-            text(svg, ("0", top + LABEL_Y - LINE_HEIGHT * above as f64), "ink", line);
+            text(svg, ("0", top + LABEL_Y - NAME_LINE_HEIGHT * above as f64), "ink", line);
         }
     } else {
         // A nested viewport clips a long name before it reaches the value.
