@@ -223,17 +223,33 @@ impl KernelCompiler {
     }
 
     /// Hashes all that a built point does on its device, with the compiled code in place of the sources and flags.
-    /// Returns `None` if it has no code.
+    /// Returns `None` if it didn't compile. Code that the driver keeps to itself is left to [`Self::driver_code_key`].
     pub fn work_key<T: DeviceTask>(&mut self, point: DevicePoint<T>) -> Option<Key> {
         let DevicePoint { mut task, toolchain, threads } = self.locate(point).ok()?;
         for (_, Routine { unit, .. }) in task.routines_mut() {
-            let code = artifact::read(&unit.artifact).filter(|code| !code.is_empty())?;
+            let code = artifact::read(&unit.artifact)?;
             // A shared library holds the name of its source file, which is that of the artifact.
             let name = regex::bytes::Regex::new(unit.artifact.file_stem()?.to_str()?).ok()?;
             let code = name.replace_all(&code, &b""[..]);
             (unit.source, unit.flags, unit.artifact) = (Key::of_bytes(&code).to_string(), Vec::new(), PathBuf::new());
         }
         Some(Key::of(&(task, &toolchain.device, threads)))
+    }
+
+    /// Hashes the code of a built point that is missing from its artifacts, or returns `None` if the driver doesn't give
+    /// that either. This compiles those routines again, so it is only for points whose [`Self::work_key`]s are equal.
+    pub fn driver_code_key<T: DeviceTask>(&mut self, case: &Case, point: DevicePoint<T>) -> Option<Key> {
+        let (mut point, mut paths) = (self.locate(point).ok()?, Vec::new());
+        for (_, routine) in point.task.routines_mut() {
+            if artifact::read(&routine.unit.artifact)?.is_empty() {
+                routine.launches.clear();
+                routine.unit.artifact = self.artifact_path(routine, &point.toolchain).ok()?;
+                paths.push(routine.unit.artifact.clone());
+            }
+        }
+        self.compile(self.jobs(case, &mut point, &mut HashSet::new()), &|_, _| {}).ok()?;
+        let hashes = paths.iter().map(|path| artifact::read(path).filter(|hash| !hash.is_empty()));
+        Some(Key::of(&hashes.collect::<Option<Vec<_>>>()?))
     }
 
     /// Checks a point against the device's limits, and gives each routine its final flags and its path in the cache.

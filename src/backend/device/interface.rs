@@ -59,6 +59,9 @@ pub trait Device: Sized {
 pub trait Compile {
     /// Compiles a routine, checks its arguments against the kernels' signatures, and writes its artifact. `array_bytes`
     /// gives the size of each array, for a driver that finishes compiling only when a kernel is launched.
+    ///
+    /// The artifact is empty if the driver keeps the code to itself. That of a routine without launches may then hold a
+    /// hash of the code, which takes a compilation of its own.
     fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure>;
 }
 

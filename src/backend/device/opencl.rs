@@ -214,6 +214,10 @@ impl Opencl {
 
 impl Compile for Opencl {
     fn compile(&self, routine: &Routine, array_bytes: &[u64]) -> Result<(), Failure> {
+        let write = |code: Option<Vec<u8>>| artifact::write(&routine.unit.artifact, &code.unwrap_or_default());
+        if self.is_pocl() && routine.launches.is_empty() {
+            return write(self.pocl_code_hash(routine)).map_err(Failure::failed);
+        }
         let program = self.build_source(routine)?;
         // A kernel that exceeds the device's limits isn't a build failure. It is declined when it is loaded.
         let kernels = self
@@ -227,10 +231,9 @@ impl Compile for Opencl {
             signature::check(launch, &(0..count).map(parameter).collect::<Vec<_>>())?;
         }
         // Asking PoCL for a binary would make it compile a second, slower version. So `load` builds from source there,
-        // and the artifact only tells which kernels have the same code.
-        let binary =
-            if self.is_pocl() { self.pocl_code_hash(routine) } else { program.get_binaries().map_err(failure)?.pop() };
-        artifact::write(&routine.unit.artifact, &binary.unwrap_or_default()).map_err(Failure::failed)?;
+        // and the artifact is empty.
+        let binary = if self.is_pocl() { None } else { program.get_binaries().map_err(failure)?.pop() };
+        write(binary).map_err(Failure::failed)?;
         for (kernel, launch) in kernels.iter().zip(&routine.launches).filter(|_| self.is_pocl()) {
             self.warm_pocl_cache(kernel, launch, array_bytes)?;
         }

@@ -189,7 +189,11 @@ impl Backend for KernelBackend {
     }
 
     fn finish(&mut self) {
-        self.warnings.extend(self.unused_axes.warnings());
+        let unused = self.unused_axes.warnings(|case| {
+            let point = task::resolve(case, self.language, &mut self.sources, &mut self.warnings).ok()?;
+            self.compiler.driver_code_key(case, point)
+        });
+        self.warnings.extend(unused);
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

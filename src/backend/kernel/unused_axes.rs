@@ -26,10 +26,17 @@ impl UnusedAxes {
         self.points.insert(case.id(), (case.clone(), work));
     }
 
-    pub fn warnings(&self) -> Vec<String> {
+    /// `driver_code` hashes the code that a point's hash lacks. It is slow, so it gets only points that are otherwise
+    /// alike, until two of them differ.
+    pub fn warnings(&self, mut driver_code: impl FnMut(&Case) -> Option<Key>) -> Vec<String> {
         let Some((case, _)) = self.points.values().next() else { return Vec::new() };
         let grid = &case.experiment.grid;
-        let is_unused = |axis: &&str| grid.expand(axis).is_ok_and(|params| self.is_unused(&params, grid.params()));
+        let mut is_same =
+            |[first, second]: [&Case; 2]| driver_code(first).is_some_and(|it| driver_code(second) == Some(it));
+        let is_unused = |axis: &&str| {
+            let pairs = grid.expand(axis).ok().and_then(|params| self.pairs_if_all_alike(&params, grid.params()));
+            pairs.is_some_and(|pairs| pairs.into_iter().all(&mut is_same))
+        };
         let warning = |axis| {
             format!(
                 "the values of `{axis}` that were tried all compile to the same code and are launched alike, so only \
@@ -39,25 +46,25 @@ impl UnusedAxes {
         grid.axis_lengths().into_keys().filter(is_unused).map(warning).collect()
     }
 
-    /// Whether points that differ only in the parameters of one `axis` always do the same work.
-    fn is_unused(&self, axis: &[String], params: &[String]) -> bool {
-        let (mut firsts, mut values, mut compared, mut comparisons) =
-            (HashMap::new(), HashSet::new(), HashSet::new(), 0);
+    /// Pairs of points that differ only in the parameters of one `axis`, if there are enough and each has one hash.
+    fn pairs_if_all_alike(&self, axis: &[String], params: &[String]) -> Option<Vec<[&Case; 2]>> {
+        let (mut firsts, mut values, mut compared, mut pairs) =
+            (HashMap::new(), HashSet::new(), HashSet::new(), Vec::new());
         for (case, work) in self.points.values() {
             let [value, others] = [true, false].map(|is_in_axis| {
                 let chosen = params.iter().zip(&case.point).filter(|(name, _)| axis.contains(name) == is_in_axis);
                 Key::of(&chosen.map(|(_, value)| value).collect::<Vec<&Value>>())
             });
             values.insert(value);
-            let (first_value, first_work) = *firsts.entry(others).or_insert((value, *work));
+            let (first, first_value, first_work) = *firsts.entry(others).or_insert((case, value, *work));
             if first_work != *work {
-                return false;
+                return None;
             }
             if first_value != value {
                 compared.extend([first_value, value]);
-                comparisons += 1;
+                pairs.push([first, case]);
             }
         }
-        compared == values || comparisons >= ENOUGH_COMPARISONS
+        (compared == values || pairs.len() >= ENOUGH_COMPARISONS).then_some(pairs)
     }
 }
