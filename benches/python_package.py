@@ -32,7 +32,7 @@ def total(n, chunk):
 print(total(100_000), total.best(n=100_000))
 """
 TIMEIT = "import timeit, work; print(*timeit.repeat(work.{name}, number=10, repeat=30))"
-ROUNDS = 11
+ROUNDS = 41
 
 
 def install() -> None:
