@@ -20,6 +20,7 @@ def main() -> None:
         parser.error(f"there is no benchmark {', '.join(unknown)}")
     data = arguments.data.resolve() if arguments.data else None
     os.environ["RUNNER"] = os.path.abspath(os.environ["RUNNER"])
+    os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     for name in arguments.names or NAMES:
         benchmark = importlib.import_module(name)
         print(f"{name}: {benchmark.__doc__}", flush=True)

@@ -1,6 +1,5 @@
 """The built-in MPI benchmarks beside plain C loops and mpi4py.bench."""
 
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,6 @@ def with_mpi4py(executor: str, workers: int) -> float:
 
 def compare_with_plain_c(cases: list[tuple[str, int, int]], prefix: str = "") -> None:
     """Each case is a benchmark, the bytes of its message, and the iterations in a batch of the C loop."""
-    os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     call("mpicc", "-O2", "-o", "plain_mpi", ROOT / "benches/plain_mpi.c")
     for benchmark, size, iterations in cases:
         settings = f'benchmark = "{benchmark}"\nbytes = {size}'

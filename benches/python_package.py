@@ -7,6 +7,7 @@ import sys
 import timeit
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy
 from harness import ROOT, call, figure, in_turns, rows, seconds, write
@@ -68,7 +69,7 @@ def tuned_calls() -> None:
         figure(f"a tuned call − a plain one, per {what}, µs", (ours - theirs) * 10)
 
 
-def against_timeit(name: str) -> None:
+def against_timeit(name: str, condition: str = "") -> None:
     """Each round starts a new process on both sides, since a process's memory layout moves its times."""
     file = write("time.toml", f'backend.python.function = "work:{name}"\nmeasure.repeat = 30')
     least: list[float] = []
@@ -80,7 +81,7 @@ def against_timeit(name: str) -> None:
 
     ours, theirs = in_turns(ROUNDS, lambda: rows("run", file)[0]["time"], by_timeit)
     detail = f"of {theirs * 1e3:.3f} ms; {ours / statistics.median(least):.3f} of its least"
-    figure(f"the time of `{name}` ÷ timeit's median", ours / theirs, detail)
+    figure(f"the time of `{name}` ÷ timeit's median{condition}", ours / theirs, detail)
 
 
 def run(_: Path | None) -> None:
@@ -91,3 +92,6 @@ def run(_: Path | None) -> None:
     write("work.py", FUNCTIONS.format(count=round(0.001 / step)))
     for name in "loop", "spin":
         against_timeit(name)
+    # The loop allocates its integers, and what that costs in Python's own allocator depends on the process's history.
+    with patch.dict(os.environ, PYTHONMALLOC="malloc"):
+        against_timeit("loop", ", with malloc")
