@@ -320,6 +320,24 @@ def test_an_edit_to_a_registered_implementation_makes_the_setting_stale(helper):
     assert python("main.py").stdout == "None\n"
 
 
+@pytest.mark.parametrize(
+    "helper, constants",
+    [
+        ("from constants import T\ndef best(): return T(0).itemsize", "T = numpy.int16"),
+        ("from constants import T as U\ndef best(): return int(U[0])", "T = numpy.array([16]) // 8"),
+        ("from constants import *\ndef best(): return T[-1]", "T = [0] * 500 + [16 // 8]"),
+        ("from constants import best", "def best(kind=numpy.dtype('int16')): return kind.itemsize"),
+    ],
+)
+def test_an_edit_to_an_imported_object_makes_the_setting_stale(helper, constants):
+    write("main.py", PROGRAM)
+    write("helper.py", helper)
+    write("constants.py", f"import numpy\n{constants}")
+    assert python("main.py", "call").stdout == python("main.py").stdout == "{'chunk': 2}\n"
+    edit("constants.py", "16", "8")
+    assert python("main.py").stdout == "None\n"
+
+
 def test_trials_leave_a_tuned_list_alone_and_a_winner_that_changes_its_input_is_reported(capsys):
     @quick({"scratch": [[1], [2]]}, reference=lambda x: min(x))
     def least(x, scratch):

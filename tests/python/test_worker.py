@@ -56,6 +56,7 @@ def check(actual, expected, rtol=None):
     "actual, expected",
     [
         (0.1 + 0.2, 0.3),
+        (np.float32([3]), np.array([3])),
         (np.float32([0.1, np.nan, np.inf]), np.array([0.1, np.nan, np.inf])),
         ({"a": (1, Box(np.ones(2)))}, {"a": [1, Box(np.ones(2))]}),
         ({"result": 3, "steps": 7}, 3),
@@ -75,6 +76,9 @@ def test_a_right_result_passes(actual, expected):
         (float("nan"), 1.0),
         (float("inf"), -float("inf")),
         (2**60 + 1, 2**60),
+        (2.0**60, 2**60 + 1),
+        (np.float32(1000003000), 1000003000),
+        (np.array([2.0**60]), np.array([2**60 + 1])),
         (np.array([2**60 + 1]), np.array([2**60])),
         (np.zeros(2), np.full(2, 1e-30)),
         (np.ones(1), np.ones(3)),

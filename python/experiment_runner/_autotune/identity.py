@@ -159,11 +159,17 @@ class _Hasher:
         for name in names & variables.keys() - {"__name__", "__file__", "__spec__", "__loader__", "__builtins__"}:
             # A computed value, such as a path or the time of day, counts by its expression.
             definition = definitions.get(name, _Definition())
-            is_literal = _is_constant(variables[name]) and not definition.is_computed
+            is_literal = (
+                _is_constant(variables[name]) or isinstance(variables[name], type)
+            ) and not definition.is_computed
             constant = name, definition.text + (_text(variables[name]) if is_literal else "")
             if constant[1] and constant not in self._constants:
                 self._constants.add(constant)
                 self._add_globals(variables, frozenset(definition.names))
+            for module, original in definition.imports + definitions.get("*", _Definition()).imports:
+                with contextlib.suppress(ImportError, ValueError):
+                    source = sys.modules.get(importlib.util.resolve_name(module, variables.get("__package__")))
+                    self.add(source, frozenset([name if original == "*" else original]))
             if "__file__" not in variables and callable(variables[name]):
                 self.helpers[id(variables), name] = variables, name, variables[name]
             self.add(variables[name], names)
@@ -205,6 +211,8 @@ def _text(value: Any) -> str:
     if type(value) in (tuple, list, frozenset, set):
         items = [_text(item) for item in value]
         return repr(items if type(value) in (tuple, list) else sorted(items))
+    if isinstance(value, type):
+        return value.__qualname__
     return repr(value) if _is_constant(value) else type(value).__name__
 
 
@@ -239,6 +247,8 @@ class _Definition:
     # The variables that it reads.
     names: set[str] = dataclasses.field(default_factory=set)
     is_computed: bool = False
+    # Each module that it is imported from, with its name there.
+    imports: list[tuple[str, str]] = dataclasses.field(default_factory=list)
 
 
 def _definitions(file: str | None) -> dict[str, _Definition]:
@@ -257,7 +267,14 @@ def _definitions(file: str | None) -> dict[str, _Definition]:
                 definition.is_computed |= bool(definition.names)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             found[node.id].is_computed = True
-        elif not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                found[alias.asname or alias.name].imports.append(("." * node.level + (node.module or ""), alias.name))
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
+                found[node.name].text += ast.dump(default)
+                found[node.name].names |= _names_in(default)
+        elif not isinstance(node, ast.ClassDef):
             pending += ast.iter_child_nodes(node)
     return found
 

@@ -37,6 +37,8 @@ class Expectation:
             return complete(call(), keeps_items=True), taken
 
         self._rtol, self._atol = rtol, atol
+        # Unless a tolerance is given, a result in floats must equal a reference in integers too.
+        self._is_exact = rtol is None and atol is None
         (result, taken), has_changed = arguments.use(call_reference)
         before = _by_name(arguments.take()) if has_changed else {}
         changed = {name: it for name, it in taken.items() if has_changed and not self._is_same(it, before[name])}
@@ -98,6 +100,8 @@ class Expectation:
         pair = actual, expected
         if not all(isinstance(it, numbers.Complex) for it in pair) or all(isinstance(it, int) for it in pair):
             return False
+        if isinstance(expected, int) and self._is_exact:
+            return False
         if not (cmath.isfinite(actual) and cmath.isfinite(expected)):
             return cmath.isnan(actual) and cmath.isnan(expected)
         rtol, atol = self._tolerances(["float64"], abs(expected))
@@ -117,6 +121,9 @@ class Expectation:
             return self._compare(actual.tolist(), expected.tolist(), where)
         if kinds <= set("biu"):
             is_right = actual == expected
+        elif expected.dtype.kind in "biu" and self._is_exact:
+            # NumPy would round the integers to floats.
+            is_right = numpy.asarray(actual.astype(object) == expected.astype(object))
         else:
             largest = numpy.abs(expected[numpy.isfinite(expected)]).max(initial=0)
             is_right = numpy.isclose(actual, expected, *self._tolerances(types, float(largest)), equal_nan=True)
