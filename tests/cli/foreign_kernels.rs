@@ -163,6 +163,17 @@ fn a_source_that_redefines_a_parameter_fails_to_build() {
 }
 
 #[test]
+fn has_include_finds_a_header_beside_the_source() {
+    let head = "#if __has_include(\"own.h\") && !__has_include(\"absent.h\")\n#include \"own.h\"\n\
+                #else\n#define VALUE 1\n#endif";
+    for file in ["k.c", "k.cl"] {
+        let project = writing(file, "n = 3", head, "*y = VALUE", "n");
+        project.write("own.h", "#define VALUE 3\n");
+        project.runner_ok("run e.toml");
+    }
+}
+
+#[test]
 fn an_axis_that_leaves_the_code_as_it_is_gets_a_warning() {
     for file in ["k.c", "k.cl"] {
         let params = "absent = [1, 2]\ndead = [1, 2]\nused = [1, 2]";

@@ -246,7 +246,7 @@ fn exports_share_no_table_helper_or_flag() {
         #endif
         }";
     project.write("k.cpp", source);
-    project.runner_ok(&format!("export e.toml {QUICKLY}"));
+    project.runner_ok(&format!("export e.toml {QUICKLY}")).stderr_lacks("prefix");
     let [two, three] = ["fill_tuned_factor_2", "fill_tuned_factor_3"];
     let main = format!(
         "#include <stdio.h>\n#include \"{two}.h\"\n#include \"{three}.h\"\nint main() {{ float y[12];
@@ -259,6 +259,20 @@ fn exports_share_no_table_helper_or_flag() {
 
     project.runner_ok(&format!("export e.toml --for factor=5 --name five {QUICKLY}"));
     assert!(project.read("five.h").contains("is borrowed from factor=3"));
+}
+
+#[test]
+fn an_export_warns_of_what_keeps_its_name_and_still_builds() {
+    let project = TestProject::with(
+        "objective.minimize = 'time'\n[backend.kernel]\nsource = 'k.cpp'\nname = 'fill'\nsize = 1\n\
+         args.y = { type = 'f64', shape = 1 }",
+    );
+    let source = "#include <cmath>\ndouble sqrt(double x, int times) { return times * std::sqrt(x); }
+        void fill(runner_block, double *y) { *y = sqrt(9.0, 2); }";
+    project.write("k.cpp", source);
+    project.runner_ok(&format!("export e.toml {QUICKLY}")).stderr_has("`sqrt` can't get a prefix");
+    project.write("main.cpp", "#include \"fill_tuned.h\"\nint main() { double y; fill_tuned(&y); return y != 6; }");
+    project.shell_ok("c++ main.cpp fill_tuned.cpp @fill_tuned.flags && ./a.out");
 }
 
 /// Tunes and exports two launches on a GPU, and builds `a.out` from them and `check_kernel_export.c`.

@@ -185,7 +185,8 @@ impl Backend for KernelBackend {
 
     #[cfg(feature = "engine")]
     fn export(&mut self, case: &Case, name: Option<&str>) -> Result<Vec<(String, String)>> {
-        export::files(case, &task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?, name)
+        let point = task::resolve(case, self.language, &mut self.sources, &mut self.warnings)?;
+        export::files(case, &point, name, &mut self.warnings)
     }
 
     fn finish(&mut self) {

@@ -114,6 +114,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         }
         outputs.push(Vec::from_iter(files.into_iter().map(|(name, text)| (arguments.out.join(name), text))));
     }
+    loaded.backend.take_warnings().iter().for_each(|warning| view::warn(warning));
     ensure_no_source_is_replaced(&outputs.concat(), &mut arguments.lookup.load(registry)?, &settings)?;
     outputs.iter().try_for_each(|files| ensure_only_an_export_is_replaced(files))?;
     let mut written = Vec::new();

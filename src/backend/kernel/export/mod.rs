@@ -12,7 +12,7 @@ use minijinja::{Value, context};
 use self::arguments::Arguments;
 use self::flags::{response_file, take_macros, with_absolute_paths};
 use super::protocol::KernelTask;
-use super::source::{external_names, with_conditions_unchanged};
+use super::source::{ExternalNames, external_names, with_conditions_unchanged};
 use crate::backend::compile::{DevicePoint, c, split_flags};
 use crate::backend::device::gpu_options;
 use crate::backend::device::protocol::{Api, Geometry, KernelLaunch};
@@ -38,10 +38,15 @@ struct Build {
 }
 
 /// The name and the text of each file.
-pub fn files(case: &Case, point: &DevicePoint<KernelTask>, name: Option<&str>) -> Result<Vec<(String, String)>> {
+pub fn files(
+    case: &Case,
+    point: &DevicePoint<KernelTask>,
+    name: Option<&str>,
+    warnings: &mut IndexSet<String>,
+) -> Result<Vec<(String, String)>> {
     let (task, routine) = (&point.task, &point.task.candidate);
     let name = &name.map_or_else(|| default_name(case, task), String::from);
-    let build = if routine.unit.api == Api::Cpu { for_cpu(case, point, name)? } else { for_gpu(case, point) };
+    let build = if routine.unit.api == Api::Cpu { for_cpu(case, point, name, warnings)? } else { for_gpu(case, point) };
     let kernels: IndexSet<&str> = routine.launches.iter().map(|launch| launch.name.as_str()).collect();
     let arguments = Arguments::new(case, task)?;
     let launch = |launch: &KernelLaunch| {
@@ -75,7 +80,7 @@ pub fn files(case: &Case, point: &DevicePoint<KernelTask>, name: Option<&str>) -
             if problem.is_empty() { "" } else { ", for " }
         )],
         kernels,
-        setting: &format!("{setting}, on {}", point.toolchain.device.name),
+        setting: &format!("{setting}{}on {}", if setting.is_empty() { "" } else { ", " }, point.toolchain.device.name),
     };
     let mut files = export.files(&TEMPLATES, variables)?;
     files.push((format!("{name}.flags"), build.flags));
@@ -95,7 +100,7 @@ fn function_name(kernel: &str) -> &str {
     kernel.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(kernel).trim()
 }
 
-fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>, name: &str) -> Result<Build> {
+fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>, name: &str, warnings: &mut IndexSet<String>) -> Result<Build> {
     let mut routine = point.task.candidate.clone();
     routine.unit.flags = split_flags(&routine.unit.flags, case.folder());
     let (source, mut flags) = c::source_and_flags(&routine);
@@ -104,7 +109,14 @@ fn for_cpu(case: &Case, point: &DevicePoint<KernelTask>, name: &str) -> Result<B
     // linker would keep only one version of a C++ template. So the source's own names get a prefix.
     let launches = point.task.routines().flat_map(|routine| &routine.launches);
     let kernels = Vec::from_iter(launches.map(|launch| function_name(&launch.name)));
-    let renamed = external_names(&c::preprocess(&routine, &point.toolchain)?, &kernels, c::is_cpp(&routine));
+    let ExternalNames { own: renamed, shared } =
+        external_names(&c::preprocess(&routine, &point.toolchain)?, &kernels, c::is_cpp(&routine));
+    warnings.extend(shared.iter().map(|definition| {
+        format!(
+            "`{definition}` can't get a prefix, so a program with this export and another copy of the source would have \
+             only one version of it; make it `static`, or define it for a type of your own"
+        )
+    }));
     let source = with_conditions_unchanged(&source, &renamed, &format!("{name}__"));
     let variables = context! {
         flag_macros => take_macros(&mut flags),

@@ -15,6 +15,7 @@ use crate::host::allowlist;
 use crate::model::{Error, Key, Result, limits};
 
 static INCLUDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^[ \t]*#[ \t]*include[ \t]*(["<])([^">]+)[">]"#));
+static HAS_INCLUDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"__has_include\s*\(\s*(["<])([^">]+)[">]\s*\)"#));
 static PRAGMA_ONCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once"));
 
 /// An include folder that has one of these is part of CUDA or ROCm.
@@ -106,7 +107,12 @@ impl Headers {
                 }
                 found => {
                     state.left.extend(found.map(|(_, header)| header));
-                    state.whole.extend([line, "\n"]);
+                    // The compiler gets a copy of the source in another folder, so it wouldn't find these headers.
+                    let answer = |test: &Captures<'_>| {
+                        find(test, &path, state.folders).map_or_else(|| test[0].to_owned(), |_| "(1)".into())
+                    };
+                    let line = HAS_INCLUDE.replace_all(line, answer);
+                    state.whole.extend([&line, "\n"]);
                 }
             }
         }
@@ -159,8 +165,8 @@ impl Headers {
     }
 }
 
-/// The header that a match of [`INCLUDE`] in the file at `path` names, with its include folder unless it lies beside
-/// that file.
+/// The header that a match of [`INCLUDE`] or [`HAS_INCLUDE`] in the file at `path` names, with its include folder
+/// unless it lies beside that file.
 fn find<'a>(include: &Captures<'_>, path: &Path, folders: &'a [PathBuf]) -> Option<(Option<&'a PathBuf>, PathBuf)> {
     let header_in = |folder: &Path| folder.join(&include[2]).canonicalize().ok().filter(|header| header.is_file());
     let beside = path.parent().filter(|_| &include[1] == "\"").and_then(header_in).map(|header| (None, header));

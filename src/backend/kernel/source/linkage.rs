@@ -23,10 +23,20 @@ static CHARACTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"'(?:\\.|[^'\\])'"
 /// Matches a line marker of the preprocessor on entering a header (flag 1) or on leaving it (flag 2).
 static LINE_MARKER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^# \d+ ".*" ([12])(?: \d)*$"#));
 
+/// What a source shows to the linker.
+pub struct ExternalNames {
+    /// The names that a macro can give a prefix.
+    pub own: IndexSet<String>,
+    /// The C++ definitions whose symbols no such prefix changes, such as an operator on a library's types.
+    pub shared: IndexSet<String>,
+}
+
 #[derive(PartialEq)]
 enum Block {
     /// `extern "C" { … }`.
     Linkage,
+    /// `namespace std { … }`, which a source opens only to specialise its templates.
+    Std,
     Namespace,
     /// That of a function, a class or an initialiser.
     Body,
@@ -35,7 +45,7 @@ enum Block {
 /// The namespaces, classes, functions and variables that a source defines at its top level, unless they are `static`,
 /// and those of `kernels` that it mentions. `preprocessed` is the output of `cc -E -dD`. A name that is also a macro is
 /// left out, as is a C++ function whose symbol has the name of such a class in it anyway.
-pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> IndexSet<String> {
+pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> ExternalNames {
     let own = without_headers(preprocessed);
     let text = CHARACTER.replace_all(&own, "0");
     let text = NOT_CODE.replace_all(&text, " ");
@@ -43,7 +53,7 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ind
     let macros: HashSet<&str> = definitions.filter_map(|directive| tokens(directive.get(2)?.as_str()).next()).collect();
     let code = DIRECTIVE.replace_all(&text, " ");
     let mut names: IndexSet<String> = tokens(&code).filter(|token| kernels.contains(token)).map(String::from).collect();
-    let (mut open, mut classes, mut start) = (Vec::new(), HashSet::new(), 0);
+    let (mut open, mut classes, mut unnamed, mut start) = (Vec::new(), HashSet::new(), Vec::new(), 0);
     for (position, sign) in code.match_indices(['{', '}', ';']) {
         let head = &code[std::mem::replace(&mut start, position + 1)..position];
         if sign == "}" {
@@ -54,21 +64,26 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ind
             open.extend((sign == "{").then_some(Block::Body));
             continue;
         }
-        let head = without_all(&ANGLE_BRACKETS, &DECORATION.replace_all(head, " "));
+        let (whole_head, head) = (head, without_all(&ANGLE_BRACKETS, &DECORATION.replace_all(head, " ")));
         let words = Vec::from_iter(tokens(&head));
         let has_c_linkage = !is_cpp || open.contains(&Block::Linkage) || words.first() == Some(&"extern");
-        let is_visible = has_c_linkage || !open.contains(&Block::Namespace);
+        let is_visible = has_c_linkage || !(open.contains(&Block::Namespace) || open.contains(&Block::Std));
         let name_after =
             |keywords: &[&str]| Some(words.windows(2).find(|pair| keywords.contains(&pair[0]))?[1].to_owned());
         if sign == ";" {
             names.extend(variable_names(&head).filter(|_| is_visible));
         } else if words == ["extern"] {
             open.push(Block::Linkage);
+        } else if words == ["namespace", "std"] {
+            open.push(Block::Std);
         } else if words.contains(&"namespace") {
-            // A source opens `std` only to specialise its templates.
-            names.extend(name_after(&["namespace"]).filter(|name| open.is_empty() && name != "std"));
+            names.extend(name_after(&["namespace"]).filter(|_| open.is_empty()));
             open.push(Block::Namespace);
         } else {
+            let has_no_name = open.contains(&Block::Std) || words.contains(&"operator") || words.contains(&"template");
+            if is_cpp && has_no_name && !words.contains(&"static") && !open.contains(&Block::Namespace) {
+                unnamed.push(whole_head);
+            }
             open.push(Block::Body);
             let class = name_after(&["struct", "class", "union"]).filter(|_| !head.contains(['(', '=']));
             match class {
@@ -89,7 +104,14 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ind
         }
     }
     names.retain(|name| !macros.contains(name.as_str()));
-    names
+    // `<cmath>` undefines `sqrt` after `<math.h>` has declared it, so a macro of that name would break it.
+    let undefined = DIRECTIVE.captures_iter(preprocessed).filter(|directive| is_cpp && &directive[1] == "undef");
+    let undefined: HashSet<&str> =
+        undefined.filter_map(|directive| tokens(directive.get(2)?.as_str()).next()).collect();
+    let (mut shared, own): (IndexSet<_>, IndexSet<_>) = names.into_iter().partition(|it| undefined.contains(&**it));
+    unnamed.retain(|head| !tokens(head).any(|word| own.contains(word) || shared.contains(word)));
+    shared.extend(unnamed.iter().map(|head| Vec::from_iter(head.split_whitespace()).join(" ")));
+    ExternalNames { own, shared }
 }
 
 /// The source with `prefix` before each of `names` that a conditional directive tests. Such a name wasn't a macro in
@@ -159,7 +181,7 @@ mod tests {
     use super::external_names;
 
     fn names(source: &str, is_cpp: bool) -> String {
-        Vec::from_iter(external_names(source, &["kernel", "absent"], is_cpp)).join(" ")
+        Vec::from_iter(external_names(source, &["kernel", "absent"], is_cpp).own).join(" ")
     }
 
     #[test]
@@ -183,5 +205,18 @@ mod tests {
             template <class T, int N = 2> inline T times(T x) { return N * x; }
             template <int N> constexpr int twice = 2 * N; constexpr int size = 4; [[gnu::hot]] inline int one() { return 1; }";
         assert_eq!(names(source, true), "kernel point table fast shown ops times twice one");
+    }
+
+    #[test]
+    fn what_no_macro_can_rename_is_shared() {
+        let source = "# 1 \"cmath\" 1 3\n#undef sqrt\n# 2 \"k.cpp\" 2\ndouble sqrt(double x, int steps) { return x; }
+            struct point {}; point operator+(point a, point) { return a; } template <class T> T twice(T x) { return x; }
+            inline pair operator-(pair a) { return a; } static pair operator+(pair a) { return a; }
+            namespace std { template <> struct less<pair> {}; template <> struct less<point> {}; }
+            namespace { pair operator!(pair a) { return a; } }";
+        let names = external_names(source, &[], true);
+        assert_eq!(Vec::from_iter(names.own), ["point", "twice"]);
+        let shared = ["sqrt", "inline pair operator-(pair a)", "template <> struct less<pair>"];
+        assert_eq!(Vec::from_iter(names.shared), shared);
     }
 }

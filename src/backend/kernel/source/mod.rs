@@ -19,7 +19,7 @@ use regex::Regex;
 use self::headers::{Headers, include_folders};
 use self::lexer::{pattern, tokens};
 #[cfg(feature = "engine")]
-pub use self::linkage::{external_names, with_conditions_unchanged};
+pub use self::linkage::{ExternalNames, external_names, with_conditions_unchanged};
 use self::macros::Macros;
 use self::outline::Outline;
 use super::table::KernelTable;
