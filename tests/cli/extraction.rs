@@ -239,3 +239,36 @@ fn what_runner_measures_is_converted_to_a_declared_unit() {
     let printed = printing(&["row 7"], "table = '^row (?<time>\\S+)'\n[metrics]\ntime.unit = 'ms'");
     assert_eq!(column(&printed.run(0), "time"), json!([7.0]));
 }
+
+#[test]
+fn a_formula_for_seconds_is_refused_once_time_has_another_unit() {
+    let project = TestProject::once(
+        "params.n = 100\nbackend.command.run = ['true']\n[metrics]\ntime.unit = 'ms'\n\
+         plain = { expr = 'max_rss / time', unit = 'B/s' }\neach = { expr = 'time / n', unit = 'ms' }\n\
+         own = { expr = '1000 * n / time', unit = 'B/s' }\nrate = { expr = \"2 * n / time\", unit = 'B/s' }\n",
+    );
+    project.runner("run e.toml").exits(2).stderr_has("`time` is in ms").stderr_has("(time / '1 s')");
+    project.edit("e.toml", "2 * n / time", "2 * n / (time / '1 s')");
+    let row = project.run(0).remove(0);
+    let seconds = number(&row, "time") / 1000.0;
+    for (name, bytes) in [("rate", 200.0), ("own", 100.0), ("plain", number(&row, "max_rss"))] {
+        assert!((number(&row, name) * seconds / bytes - 1.0).abs() < 1e-9, "{name}: {row:?}");
+    }
+}
+
+#[test]
+fn a_stored_setting_is_stale_once_its_objective_has_another_unit_or_formula() {
+    let project = TestProject::with(
+        "params.n = [1, 2]\nderived.weight = '3'\nbackend.command.run = ['echo', '{{ n }}']\n\
+         objective.minimize = 'cost'\nmeasure = { repeat = 2, warmup = 0 }\n[metrics]\n\
+         v = { regex = '(.+)', unit = 'B' }\nhalf.expr = 'v / 2'\ncost.expr = 'weight * half'\nother.expr = 'v + 1'\n",
+    );
+    project.runner_ok("best e.toml --max-rounds 1");
+    for (old, new) in [("v / 2", "2 / v"), ("'3'", "'-3'"), ("'B'", "'kB'")] {
+        project.edit("e.toml", old, new);
+        project.runner("best e.toml --no-tune").exits(1).stderr_has("stale");
+        project.edit("e.toml", new, old);
+    }
+    project.edit("e.toml", "v + 1", "v + 2");
+    assert_eq!(project.column("best e.toml --no-tune", "n"), json!([1]));
+}

@@ -1,9 +1,9 @@
 //! Metrics that are computed from other metrics. They work on a [`MetricRow`].
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::config::expr::{Expr, MetricUnits, Names, Scale, Scope, evaluation_order};
-use crate::model::{Error, MetricRow, RunLayout};
+use crate::model::{Error, Metric, MetricRow, RunLayout};
 
 /// The compiled `expr` of every metric that has one.
 #[derive(Debug, Clone)]
@@ -31,7 +31,36 @@ impl Formulas {
                 formulas.units.insert(metric.name.clone(), expression.scale().clone().of_formula());
             }
         }
+        formulas.ordered.iter().try_for_each(|(slot, expression)| formulas.check_unit(layout, *slot, expression))?;
         Ok(formulas)
+    }
+
+    /// A formula with a number in it is believed to give its declared unit. But it may have been written for seconds or
+    /// bytes, so one is refused that reads a converted metric and doesn't make up for the conversion.
+    fn check_unit(&self, layout: &RunLayout, slot: usize, expression: &Expr) -> Result<(), (String, Error)> {
+        let Metric { name, unit, .. } = &layout.metrics[slot];
+        let Some(unit) = unit.as_deref().filter(|unit| expression.scale().misses_prefix_of(unit)) else {
+            return Ok(());
+        };
+        let conversion = |input: &&str| {
+            let metric = layout.metric(input)?;
+            Some((&metric.name, metric.unit.as_ref()?, metric.measured_in.as_ref()?))
+        };
+        let Some((input, present, own)) = self.inputs_of(name).iter().find_map(conversion) else { return Ok(()) };
+        let error = Error::input(format!("`{input}` is in {present}, so this formula may not give {unit}"));
+        Err((name.clone(), error.help(format!("write `({input} / '1 {own}')` for its value in {own}"))))
+    }
+
+    /// A metric's name, and all names that its formula reads, directly or through other formulas.
+    pub fn inputs_of<'a>(&'a self, metric: &'a str) -> BTreeSet<&'a str> {
+        let mut inputs = BTreeSet::from([metric]);
+        for (slot, expression) in self.ordered.iter().rev() {
+            if inputs.contains(self.names[*slot].as_str()) {
+                // `baseline.time` reads `time` too.
+                inputs.extend(expression.paths().iter().flat_map(|path| path.split('.')));
+            }
+        }
+        inputs
     }
 
     /// The formulas of a stored run. It must open even if its formulas mix units in a way that is now refused, so those

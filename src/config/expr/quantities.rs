@@ -47,8 +47,7 @@ pub fn rewrite_expression<'t>(
     if let Some(tree) = &tree {
         scale = rewriter.scale(tree)?;
         let declared = Scale::of_metric(result_unit);
-        let is_plain = scale.is_measured && scale.is_complete && !scale.has_factors();
-        if declared.is_complete && is_plain && scale.unit.is_like(&declared.unit) {
+        if scale.is_convertible_to(&declared) {
             rewriter.multiply(tree, scale.conversion_to(&declared)?);
         } else if scale.is_ratio && (scale.is_complete || !declared.is_complete) {
             scale = rewriter.as_plain_ratio(tree, scale, &Scale::of_number(None))?;

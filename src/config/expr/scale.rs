@@ -56,6 +56,18 @@ impl Scale {
         !self.factors.is_empty()
     }
 
+    /// Whether a formula of this scale is arithmetic on metrics alone, which can be converted to `declared`.
+    pub(super) fn is_convertible_to(&self, declared: &Self) -> bool {
+        let is_plain = self.is_measured && self.is_complete && !self.has_factors();
+        is_plain && declared.is_complete && self.unit.is_like(&declared.unit)
+    }
+
+    /// Whether a formula of this scale has another prefix than `unit`, and neither runner nor its own numbers convert it.
+    pub fn misses_prefix_of(&self, unit: &str) -> bool {
+        let declared = Self::of_metric(Some(unit));
+        self.is_prefixed() && !self.is_convertible_to(&declared) && self.conversion_to(&declared).ok() != Some(1.0)
+    }
+
     pub(super) fn times(mut self, other: &Self, power: i32) -> Self {
         let (had_dimension, unit) = (!self.unit.is_like(&Unit::ONE), self.unit.times(&other.unit, power));
         self.factors.extend(other.factors.iter().map(|factor| factor.powi(power)));

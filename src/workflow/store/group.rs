@@ -55,9 +55,8 @@ impl Group {
             let Some(points) = self.points(lookup, &member.setting, is_off_grid)? else { continue };
             let mut is_current = true;
             for (point, stored) in points.iter().zip(&self.stored) {
-                let code = lookup.code_hash(point)?;
-                let mut members = stored.iter().flat_map(StoreEntry::members);
-                is_current &= members.any(|it| it.setting == member.setting && it.code == code);
+                let same = stored.iter().flat_map(StoreEntry::members).find(|it| it.setting == member.setting);
+                is_current &= same.map_or(Ok(false), |same| lookup.is_current(point, same.code))?;
             }
             found.push(StoredPoints { points, is_current });
         }

@@ -102,11 +102,30 @@ impl<'a> Lookup<'a> {
 
     /// A hash of what runs at a point, and of what it was tuned for.
     pub fn code_hash(&mut self, point: &Point) -> Result<Key> {
+        Ok(self.code_hashes(point)?.0)
+    }
+
+    /// Whether an entry that has the hash `code` still holds for `point`.
+    pub fn is_current(&mut self, point: &Point, code: Key) -> Result<bool> {
+        let (present, released) = self.code_hashes(point)?;
+        Ok(code == present || Some(code) == released)
+    }
+
+    /// The hash that new entries get, and the one that the first release gave them, if that is still accepted. It
+    /// doesn't cover the objective's unit and formula, and its figures are in the unit that they were measured in.
+    fn code_hashes(&mut self, point: &Point) -> Result<(Key, Option<Key>)> {
         let fingerprint = self.loaded.fingerprint(&Case::new(&self.loaded.experiment, point.clone())?)?;
         let experiment = self.loaded.experiment.clone();
         let layout = &experiment.layout;
-        if !layout.has_compound_goal() {
-            return Ok(Key::of(&(fingerprint.content, &layout.objective)));
+        if let Some(objective) = layout.objective.as_ref().filter(|_| !layout.has_compound_goal()) {
+            let released = Key::of(&(fingerprint.content, &layout.objective));
+            let names = experiment.formulas.inputs_of(&objective.metric);
+            let metrics = || names.iter().filter_map(|name| layout.metric(name));
+            let definitions = Vec::from_iter(metrics().map(|metric| (&metric.name, &metric.unit, &metric.expr)));
+            let derived = layout.derived.iter().zip(&point[layout.params.len()..]);
+            let derived = Vec::from_iter(derived.filter(|(name, _)| names.contains(name.as_str())));
+            let is_unconverted = metrics().all(|metric| metric.measured_in.is_none());
+            return Ok((Key::of(&(released, definitions, derived)), is_unconverted.then_some(released)));
         }
         let mut group = Vec::from_iter(self.group_of(&experiment.problem_of(point))?.iter().map(problem_id));
         group.sort();
@@ -120,7 +139,7 @@ impl<'a> Lookup<'a> {
         }
         let baseline = (experiment.objective.baseline.as_ref().map(problem_id), baseline_code);
         let inputs = (layout.definitions(), derived, baseline);
-        Ok(Key::of(&(fingerprint.content, layout.goal_key(), group, inputs)))
+        Ok((Key::of(&(fingerprint.content, layout.goal_key(), group, inputs)), None))
     }
 
     /// The point that combines a problem with a setting, if the current experiment still allows it.
@@ -160,7 +179,7 @@ impl<'a> Lookup<'a> {
     /// The entry's point, unless the entry is stale.
     pub fn point_if_current(&mut self, entry: &StoreEntry) -> Result<Option<Point>> {
         let Some(point) = self.point(&entry.problem, &entry.setting)? else { return Ok(None) };
-        Ok((self.code_hash(&point)? == entry.code).then_some(point))
+        Ok(self.is_current(&point, entry.code)?.then_some(point))
     }
 
     /// Finds the problem's stored setting, or all those of its front. There are none if any of them is stale.
