@@ -159,9 +159,8 @@ class _Hasher:
         for name in names & variables.keys() - {"__name__", "__file__", "__spec__", "__loader__", "__builtins__"}:
             # A computed value, such as a path or the time of day, counts by its expression.
             definition = definitions.get(name, _Definition())
-            is_literal = (
-                _is_constant(variables[name]) or isinstance(variables[name], type)
-            ) and not definition.is_computed
+            has_text = _is_constant(variables[name]) or isinstance(variables[name], type)
+            is_literal = has_text and not definition.is_computed
             constant = name, definition.text + (_text(variables[name]) if is_literal else "")
             if constant[1] and constant not in self._constants:
                 self._constants.add(constant)

@@ -49,11 +49,10 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ext
     let own = without_headers(preprocessed);
     let text = CHARACTER.replace_all(&own, "0");
     let text = NOT_CODE.replace_all(&text, " ");
-    let definitions = DIRECTIVE.captures_iter(&text).filter(|directive| &directive[1] == "define");
-    let macros: HashSet<&str> = definitions.filter_map(|directive| tokens(directive.get(2)?.as_str()).next()).collect();
+    let macros = macro_names(&text, "define");
     let code = DIRECTIVE.replace_all(&text, " ");
     let mut names: IndexSet<String> = tokens(&code).filter(|token| kernels.contains(token)).map(String::from).collect();
-    let (mut open, mut classes, mut unnamed, mut start) = (Vec::new(), HashSet::new(), Vec::new(), 0);
+    let (mut open, mut classes, mut maybe_shared, mut start) = (Vec::new(), HashSet::new(), Vec::new(), 0);
     for (position, sign) in code.match_indices(['{', '}', ';']) {
         let head = &code[std::mem::replace(&mut start, position + 1)..position];
         if sign == "}" {
@@ -80,9 +79,11 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ext
             names.extend(name_after(&["namespace"]).filter(|_| open.is_empty()));
             open.push(Block::Namespace);
         } else {
-            let has_no_name = open.contains(&Block::Std) || words.contains(&"operator") || words.contains(&"template");
-            if is_cpp && has_no_name && !words.contains(&"static") && !open.contains(&Block::Namespace) {
-                unnamed.push(whole_head);
+            // The symbol of an operator or a specialisation gets a prefix only through an own name in its head.
+            let may_be_shared =
+                open.contains(&Block::Std) || words.contains(&"operator") || words.contains(&"template");
+            if is_cpp && may_be_shared && !words.contains(&"static") && !open.contains(&Block::Namespace) {
+                maybe_shared.push(whole_head);
             }
             open.push(Block::Body);
             let class = name_after(&["struct", "class", "union"]).filter(|_| !head.contains(['(', '=']));
@@ -105,13 +106,17 @@ pub fn external_names(preprocessed: &str, kernels: &[&str], is_cpp: bool) -> Ext
     }
     names.retain(|name| !macros.contains(name.as_str()));
     // `<cmath>` undefines `sqrt` after `<math.h>` has declared it, so a macro of that name would break it.
-    let undefined = DIRECTIVE.captures_iter(preprocessed).filter(|directive| is_cpp && &directive[1] == "undef");
-    let undefined: HashSet<&str> =
-        undefined.filter_map(|directive| tokens(directive.get(2)?.as_str()).next()).collect();
+    let undefined = if is_cpp { macro_names(preprocessed, "undef") } else { HashSet::new() };
     let (mut shared, own): (IndexSet<_>, IndexSet<_>) = names.into_iter().partition(|it| undefined.contains(&**it));
-    unnamed.retain(|head| !tokens(head).any(|word| own.contains(word) || shared.contains(word)));
-    shared.extend(unnamed.iter().map(|head| Vec::from_iter(head.split_whitespace()).join(" ")));
+    maybe_shared.retain(|head| !tokens(head).any(|word| own.contains(word) || shared.contains(word)));
+    shared.extend(maybe_shared.iter().map(|head| Vec::from_iter(head.split_whitespace()).join(" ")));
     ExternalNames { own, shared }
+}
+
+/// The macros that the directives of one `kind`, such as `define`, name.
+fn macro_names<'t>(text: &'t str, kind: &str) -> HashSet<&'t str> {
+    let directives = DIRECTIVE.captures_iter(text).filter(|directive| &directive[1] == kind);
+    directives.filter_map(|directive| tokens(directive.get(2)?.as_str()).next()).collect()
 }
 
 /// The source with `prefix` before each of `names` that a conditional directive tests. Such a name wasn't a macro in
